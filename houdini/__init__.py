@@ -1,0 +1,48 @@
+"""Houdini: neural-symbolic program synthesis for causal discovery.
+
+The names in `__all__` are the public API. Each is imported on first use, so that the command
+starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from houdini.errors import HoudiniError
+    from houdini.synthesis.progress import Progress
+    from houdini.synthesis.proposals import enumerate_programs
+    from houdini.synthesis.runs import Run, demo, load_run, run
+    from houdini.tasks.task import Task, load_task
+
+__all__ = [
+    "HoudiniError",
+    "Progress",
+    "Run",
+    "Task",
+    "demo",
+    "enumerate_programs",
+    "load_run",
+    "load_task",
+    "run",
+]
+
+_HOMES = {
+    "errors": ("HoudiniError",),
+    "synthesis.progress": ("Progress",),
+    "synthesis.proposals": ("enumerate_programs",),
+    "synthesis.runs": ("Run", "demo", "load_run", "run"),
+    "tasks.task": ("Task", "load_task"),
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"houdini.{home}"), name)
+        raise AttributeError(f"module 'houdini' has no attribute '{name}'")

@@ -1,0 +1,3 @@
+from houdini.cli import main
+
+main()

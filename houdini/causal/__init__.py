@@ -1,0 +1,1 @@
+"""Which variables cause the outcome. Needs numpy and scipy, and no torch."""

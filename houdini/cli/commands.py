@@ -1,0 +1,149 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+from itertools import count, islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import houdini
+
+app = typer.Typer(
+    help="Synthesise typed neural programs, and find what causes an outcome.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+TaskFile = Annotated[Path, typer.Argument(metavar="TASK", help="A task file, in TOML.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a finished run.")]
+Seed = Annotated[int, typer.Option(help="Fixes the split and all training.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a run that is in the folder.")
+]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("houdini-icp"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run folder; a new one by default.")
+    ] = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run the main job on built-in data, offline."""
+    from houdini.report.progress import showing_progress
+    from houdini.report.text import console
+    from houdini.tasks.intervened_mnist import ABOUT
+
+    folders = (Path("houdini-demo" + (f"-{n}" if n > 1 else "")) for n in count(1))
+    out = out or next(folder for folder in folders if overwrite or not folder.exists())
+    console().print(ABOUT, end="\n\n")
+    with showing_progress() as progress:
+        finished = houdini.demo(out, seed=seed, overwrite=overwrite, progress=progress)
+    _print_run(finished)
+    console().print(f"To start a task of your own, copy {out / 'task.toml'}.")
+
+
+@app.command()
+def check(task: TaskFile, seed: Seed = 0) -> None:
+    """Validate a task and its data. Trains nothing."""
+    from houdini.report.progress import showing_progress
+    from houdini.report.terminal import describe_dataset
+    from houdini.report.text import console
+    from houdini.synthesis.runs import checked_dataset
+
+    with showing_progress() as progress:
+        dataset = checked_dataset(houdini.load_task(task), seed, progress)
+    console().print(describe_dataset(dataset))
+
+
+@app.command("enumerate")
+def enumerate_(
+    task: TaskFile, limit: Annotated[int, typer.Option(min=0, help="How many to print.")] = 20
+) -> None:
+    """Print well-typed programs, smallest first. Trains nothing."""
+    for program in islice(houdini.enumerate_programs(task), limit):
+        print(program)
+
+
+@app.command()
+def run(
+    task: TaskFile,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder to write.")],
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Synthesise, train and rank programs for a task."""
+    from houdini.report.progress import showing_progress
+
+    with showing_progress() as progress:
+        finished = houdini.run(task, out, seed=seed, overwrite=overwrite, progress=progress)
+    _print_run(finished)
+
+
+@app.command()
+def show(run: RunFolder) -> None:
+    """Print the result of a finished run."""
+    from houdini.report.progress import showing_progress
+
+    finished = houdini.load_run(run)
+    with showing_progress() as progress:
+        for note in finished.result.data.notes:
+            progress.note(note)
+    _print_run(finished)
+
+
+@app.command()
+def predict(
+    run: RunFolder,
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="The rows to predict for.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="CSV", help="Standard output by default."),
+    ] = None,
+    rank: Annotated[int, typer.Option(help="Which of the ranked programs to apply.")] = 1,
+) -> None:
+    """Apply a run's top program to a table."""
+    from houdini.report.progress import showing_progress
+    from houdini.report.spreadsheet import as_csv
+    from houdini.synthesis.folder import write_bytes
+
+    if output and output.resolve() == table.resolve():
+        raise houdini.HoudiniError(f"{output} is the table itself. Write to another file.")
+    with showing_progress() as progress:
+        text = as_csv(houdini.load_run(run).predict(table, rank=rank, progress=progress))
+    if output:
+        write_bytes(output, text.encode())
+    else:
+        print(text, end="")
+
+
+def _print_run(finished: "houdini.Run") -> None:
+    from houdini.report.terminal import describe_result
+    from houdini.report.text import console, paragraph
+
+    console().print(
+        describe_result(finished.result), paragraph(f"The run is in {finished.folder}.")
+    )

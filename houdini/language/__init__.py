@@ -1,0 +1,1 @@
+"""The typed functional language: its syntax, primitives and checker. Needs no torch."""

@@ -1,0 +1,173 @@
+"""Text to terms and types."""
+
+import json
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+from itertools import accumulate
+from typing import Any, cast
+
+from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken, v_args
+from lark.exceptions import VisitError
+from lark.tree import Meta
+from lark.visitors import Transformer_NonRecursive
+
+from houdini.errors import suggestion
+from houdini.language import types
+from houdini.language.terms import Call, Hole, LanguageError, Number, Quoted, Selection, Span, Term
+from houdini.language.types import Constructed, Type, TypeVariable
+
+MAX_DEPTH = 64
+
+# How each type is written. Integers are dimensions, and `a` is any type.
+_FORMS = {
+    "Bool": "Bool",
+    "Real": "Real",
+    "Survival": "Survival",
+    "Category": "Category[3]",
+    "Ordinal": "Ordinal[3]",
+    "Tensor": "Tensor[32]",
+    "Image": "Image[3, 128, 128]",
+    "Visible": "Visible[a]",
+    "List": "List[a]",
+    "Graph": "Graph[a]",
+    "Variables": "Variables",
+    "Variable": "Variable",
+    "Pred": "Pred[a]",
+    "Initial": "Initial[a]",
+    "Count": "Count",
+}
+_TERMINALS = {
+    "NAME": "a name",
+    "INTEGER": "a whole number",
+    "STRING": "a quoted name",
+    "$END": "the end",
+}
+
+
+def parse(text: str) -> Term:
+    """Read a program or a sketch."""
+    return cast(Term, _parse(text, "term"))
+
+
+def parse_type(text: str) -> Type:
+    return cast(Type, _parse(text, "type"))
+
+
+@cache
+def _parser() -> Lark:
+    grammar = files("houdini.language").joinpath("grammar.lark").read_text(encoding="utf-8")
+    return Lark(
+        grammar, start=["term", "type"], parser="lalr", lexer="basic", propagate_positions=True
+    )
+
+
+def _parse(text: str, start: str) -> object:
+    parser = _parser().parse_interactive(text, start=start)
+    try:
+        tree = parser.resume_parse()
+        _refuse_deep_nesting(text)
+        return _Builder().transform(tree)
+    except UnexpectedCharacters as error:
+        span, found = (error.pos_in_stream or 0,) * 2, repr(error.char)
+    except UnexpectedToken as error:
+        token = error.token
+        ended = token.type == "$END"
+        span = (len(text.rstrip()),) * 2 if ended else (token.start_pos, token.end_pos)
+        found = "the end" if ended else repr(token.value)
+    except VisitError as error:
+        if isinstance(error.orig_exc, LanguageError):
+            raise error.orig_exc.within(text) from None
+        raise
+    expected = _expected_after(text[: span[0]], start)
+    raise LanguageError(f"expected {expected}, found {found}.", (span[0], span[-1]), text)
+
+
+def _expected_after(prefix: str, start: str) -> str:
+    # The failed parse may have reduced on the bad token, so its own state knows too little.
+    parser = _parser().parse_interactive(prefix, start=start)
+    parser.exhaust_lexer()
+    return _either(
+        _TERMINALS.get(name) or repr(_parser().get_terminal(name).pattern.value)
+        for name in parser.accepts()
+    )
+
+
+def _either(options: Iterable[str]) -> str:
+    *first, last = sorted(options)
+    return f"{', '.join(first)} or {last}" if first else last
+
+
+def _refuse_deep_nesting(text: str) -> None:
+    tokens = list(_parser().lex(text))
+    steps = ((token in ("(", "[", "->")) - (token in (")", "]")) for token in tokens)
+    for token, depth in zip(tokens, accumulate(steps), strict=True):
+        if depth > MAX_DEPTH:
+            reason = f"expected at most {MAX_DEPTH} levels of nesting, found more."
+            raise LanguageError(reason, (token.start_pos or 0, token.end_pos or 0), text)
+
+
+def _span(meta: Meta) -> Span:
+    return meta.start_pos, meta.end_pos
+
+
+@v_args(meta=True)
+class _Builder(Transformer_NonRecursive[Token, object]):
+    def call(self, meta: Meta, children: list[Any]) -> Term:
+        name, result, *groups = children
+        args = tuple(arg for group in groups for arg in group)
+        return Call(str(name), args, result, span=_span(meta))
+
+    def quoted(self, meta: Meta, children: list[Token]) -> Term:
+        return Quoted(json.loads(children[0]), span=_span(meta))
+
+    def selection(self, meta: Meta, children: list[str]) -> Term:
+        return Selection(frozenset(children), span=_span(meta))
+
+    def number(self, meta: Meta, children: list[Token]) -> Term:
+        return Number(int(children[0]), span=_span(meta))
+
+    def hole(self, meta: Meta, children: list[Type | None]) -> Term:
+        return Hole(children[0], span=_span(meta))
+
+    def annotation(self, meta: Meta, children: list[Type]) -> Type | None:
+        return children[0] if children else None
+
+    def arguments(self, meta: Meta, children: list[Term]) -> list[Term]:
+        return children
+
+    def label(self, meta: Meta, children: list[Token]) -> str:
+        return str(json.loads(children[0]) if children[0].type == "STRING" else children[0])
+
+    def function_type(self, meta: Meta, children: list[Type]) -> Type:
+        return types.function(*children)
+
+    def tuple_type(self, meta: Meta, children: list[Type]) -> Type:
+        return Constructed(types.TUPLE, tuple(children))
+
+    def dimension(self, meta: Meta, children: list[Token]) -> Type:
+        if int(children[0]) == 0:
+            raise LanguageError("expected a dimension of at least 1, found 0.", _span(meta))
+        return int(children[0])
+
+    def named_type(self, meta: Meta, children: list[Any]) -> Type:
+        return _named_type(str(children[0]), tuple(children[1:]), _span(meta))
+
+
+def _named_type(name: str, args: tuple[Type, ...], span: Span) -> Type:
+    # Variables are short, so that `real` is reported as a slip and not taken for one.
+    if name.islower() and len(name) <= 2 and len(args) <= 1:
+        return types.collection(TypeVariable(name), args[0]) if args else TypeVariable(name)
+    if name not in _FORMS:
+        raise LanguageError(f"expected a type, found '{name}'. {suggestion(name, _FORMS)}", span)
+    if name in ("Category", "Ordinal") and not args:
+        args = (TypeVariable(f"n'{span[0]}"),)
+    form = _FORMS[name]
+    wanted = form.count(",") + form.count("[")
+    unwanted = int if form.endswith("[a]") else Constructed
+    fits = len(args) >= 1 if name == "Tensor" else len(args) == wanted
+    if not fits or any(isinstance(arg, unwanted) for arg in args):
+        raise LanguageError(f"expected the form {form}, found other arguments to {name}.", span)
+    if name in ("List", "Graph"):
+        return types.collection(Constructed(name), args[0])
+    return types.VARIABLES if name == "Variables" else Constructed(name, args)

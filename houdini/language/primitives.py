@@ -1,0 +1,197 @@
+"""The built-in primitives, one record each."""
+
+from dataclasses import replace
+
+from houdini.errors import listing
+from houdini.language import spelling, types
+from houdini.language.registry import Node, Primitive, Registry, Requirement
+from houdini.language.scope import Scope
+from houdini.language.terms import Call, LanguageError, Number, Selection, Term
+from houdini.language.types import Type
+
+MAX_REPEATS = 1000
+
+
+def _is_item(type_: Type) -> bool:
+    return types.is_output(type_) or types.is_a(type_, "Image")
+
+
+def _is_cnn(type_: Type) -> bool:
+    assert types.is_a(type_, types.FUNCTION)
+    image, result = type_.args
+    return result == types.VARIABLES if types.is_a(image, "Visible") else types.is_output(result)
+
+
+def _is_repeatable(type_: Type) -> bool:
+    return types.is_output(type_) or types.is_list_or_graph(type_)
+
+
+def _is_operand(type_: Type) -> bool:
+    return type_ in (types.VARIABLES, types.HIDDEN)
+
+
+_VECTOR = Requirement("a", types.is_vector, "variables, a number, a class or a tensor")
+_OUTPUT = Requirement("b", types.is_output, "a number, a class or a tensor")
+_LIST_OR_GRAPH = Requirement("c[a]", types.is_list_or_graph, "a list or a graph")
+_ITEM = Requirement("a", _is_item, "items that are numbers, classes, tensors or images")
+_OPERAND = f"variables or a Tensor[{types.HIDDEN_WIDTH}]"
+
+
+def _apply(function: Term, argument: Term, whole: Call) -> Call:
+    if not isinstance(function, Call):
+        reason = "expected a named function here. To leave f open, write ?, not compose(?, g)(x)."
+        raise LanguageError(reason, function.span)
+    return replace(function, args=(*function.args, argument), span=whole.span)
+
+
+def _unfold_compose(call: Call) -> Term:
+    outer, inner, argument = call.args
+    applied = _apply(outer, _apply(inner, argument, call), call)
+    return applied if call.result is None else replace(applied, result=call.result)
+
+
+def _compose_junction(node: Node) -> tuple[Node, Node]:
+    outer, inner = node.children
+    return outer, inner.children[0] if inner.name == "compose" else inner
+
+
+def _filter_reads(children: tuple[Node, ...]) -> frozenset[str]:
+    if len(children) == 1:
+        return frozenset()
+    pred, subject = children
+    return pred.term.names if isinstance(pred.term, Selection) else subject.reads
+
+
+def _filter_objection(node: Node, scope: Scope) -> str | None:
+    if len(node.children) == 2 and (absent := node.reads - node.children[1].reads):
+        return (
+            f"expected a selection from {listing(sorted(node.children[1].reads))}, "
+            f"found {listing(sorted(absent))}."
+        )
+    return None
+
+
+def _concat_objection(node: Node, scope: Scope) -> str | None:
+    left, right = node.children
+    if shared := left.reads & right.reads:
+        return f"expected different variables on each side, found {listing(sorted(shared))} twice."
+    for side in node.children:
+        if side.type != types.VARIABLES and not (
+            len(side.reads) == 1 and side.reads <= scope.opaque
+        ):
+            return (
+                "expected variables, or the features of one list or graph, found a tensor "
+                f"computed from {listing(sorted(side.reads))}. Apply the network after concat."
+            )
+    return None
+
+
+def _repeat_objection(node: Node, scope: Scope) -> str | None:
+    count = node.children[0].term
+    if isinstance(count, Number) and not 1 <= count.value <= MAX_REPEATS:
+        return f"expected 1 to {MAX_REPEATS} repeats, found {count.value}."
+    return None
+
+
+_BUILT_IN = (
+    Primitive(
+        "linear",
+        "a -> b",
+        "houdini.library.networks:linear",
+        (_VECTOR, _OUTPUT),
+        (spelling.merged_linear,),
+    ),
+    Primitive(
+        "mlp",
+        "a -> b",
+        "houdini.library.networks:mlp",
+        (_VECTOR, _OUTPUT),
+        (spelling.merged_linear,),
+    ),
+    Primitive(
+        "cnn",
+        "a -> b",
+        "houdini.library.networks:cnn",
+        (
+            Requirement("a", lambda a: types.is_a(a, "Image", "Visible"), "an image"),
+            Requirement("a -> b", _is_cnn, "a task's image to become Variables"),
+        ),
+    ),
+    Primitive(
+        "pool",
+        "List[a] -> b",
+        "houdini.library.networks:Pool",
+        (Requirement("a", types.is_output, "items that are numbers, classes or tensors"), _OUTPUT),
+    ),
+    Primitive(
+        "concat",
+        "a -> b -> Variables",
+        "houdini.library.combinators:Concat",
+        (Requirement("a", _is_operand, _OPERAND), Requirement("b", _is_operand, _OPERAND)),
+        (spelling.ordered_concat,),
+        objection=_concat_objection,
+    ),
+    Primitive("softmax", "Pred[Variable]", "houdini.library.predicates:Gate"),
+    Primitive("soft", "(a -> Real) -> Pred[a]", "houdini.library.predicates:Soft"),
+    Primitive("hard", "(a -> Bool) -> Pred[a]", "houdini.library.predicates:Hard"),
+    Primitive(
+        "filter",
+        "Pred[a] -> c[a] -> c[a]",
+        "houdini.library.predicates:filter_",
+        rules=(spelling.one_selection, spelling.one_gate, spelling.ordered_filters),
+        reads=_filter_reads,
+        objection=_filter_objection,
+    ),
+    Primitive(
+        "branch",
+        "Pred[a] -> a -> b -> b -> b",
+        "houdini.library.predicates:Branch",
+        (_OUTPUT,),
+        (spelling.plain_branch,),
+    ),
+    Primitive(
+        "map",
+        "(a -> b) -> c[a] -> c[b]",
+        "houdini.library.combinators:Map",
+        (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
+        (spelling.fused_map,),
+    ),
+    Primitive(
+        "fold",
+        "((b, a) -> b) -> Initial[b] -> c[a] -> b",
+        "houdini.library.combinators:Fold",
+        (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
+        (spelling.fused_sum,),
+    ),
+    Primitive(
+        "add",
+        "(a -> b) -> (b, a) -> b",
+        "houdini.library.combinators:Add",
+        (Requirement("b", types.is_additive, "a number or a tensor"),),
+    ),
+    Primitive("zeros", "Initial[b]", "houdini.library.combinators:Zeros"),
+    Primitive(
+        "conv",
+        "(List[a] -> b) -> c[a] -> c[b]",
+        "houdini.library.combinators:Conv",
+        (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
+    ),
+    Primitive(
+        "repeat",
+        "Count -> (a -> a) -> a -> a",
+        "houdini.library.combinators:Repeat",
+        (Requirement("a", _is_repeatable, "a number, a class, a tensor, a list or a graph"),),
+        (spelling.plain_repeat,),
+        objection=_repeat_objection,
+    ),
+    Primitive(
+        "compose",
+        "(b -> c) -> (a -> b) -> a -> c",
+        "houdini.library.combinators:Compose",
+        rules=(spelling.compose_nests_right,),
+        junction=_compose_junction,
+        unfold=_unfold_compose,
+    ),
+)
+
+PRIMITIVES: Registry = {primitive.name: primitive for primitive in _BUILT_IN}

@@ -1,0 +1,138 @@
+"""The record that defines a primitive, and the typed tree that its hooks look at."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from houdini.language import types
+from houdini.language.parser import parse_type
+from houdini.language.scope import Scope
+from houdini.language.terms import Call, Term
+from houdini.language.types import Type
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """A term with every type solved."""
+
+    term: Term
+    type: Type
+    reads: frozenset[str] = frozenset()
+    """The variables that its value depends on."""
+    primitive: Primitive | None = None
+    children: tuple[Node, ...] = ()
+
+    @property
+    def name(self) -> str | None:
+        return self.primitive.name if self.primitive else None
+
+    @property
+    def argument(self) -> Type:
+        """The type of its last argument, whether that is given or still to come."""
+        return (
+            self.type.args[0] if types.is_a(self.type, types.FUNCTION) else self.children[-1].type
+        )
+
+    @property
+    def result(self) -> Type:
+        """The type that it has once all arguments are given."""
+        return self.type.args[1] if types.is_a(self.type, types.FUNCTION) else self.type
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A condition on a part of a signature that unification cannot express."""
+
+    part: str
+    holds: Callable[[Type], bool]
+    expected: str
+
+    @cached_property
+    def type(self) -> Type:
+        return parse_type(self.part)
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """Where a spelling rule looks: a node, and the node that computes its last argument."""
+
+    node: Node
+    source: Node | None
+    scope: Scope
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Recognises a term that the search already reaches under another spelling."""
+
+    name: str
+    matches: Callable[[Site], bool]
+
+
+def _all_reads(children: tuple[Node, ...]) -> frozenset[str]:
+    return frozenset().union(*(child.reads for child in children))
+
+
+def _last_argument(node: Node) -> tuple[Node, Node] | None:
+    applied = node.children and types.is_data(node.children[-1].type)
+    return (node, node.children[-1]) if applied else None
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    """All that the checker, the enumerator and the compiler know of one primitive."""
+
+    name: str
+    signature: str
+    """Its curried type. Functions and literals come before data."""
+    module: str
+    """`package.module:name` of what builds it in torch. A name, so that this needs no torch."""
+    requires: tuple[Requirement, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    reads: Callable[[tuple[Node, ...]], frozenset[str]] = _all_reads
+    objection: Callable[[Node, Scope], str | None] | None = None
+    """Why a well-typed use makes no sense for the variables that it is given, if it does not."""
+    junction: Callable[[Node], tuple[Node, Node] | None] = _last_argument
+    """The two nodes that a use joins, the one that consumes before the one that produces."""
+    unfold: Callable[[Call], Term] | None = None
+    """Rewrites a use with all its arguments into the plainer term that it abbreviates."""
+
+    @cached_property
+    def _arrows(self) -> tuple[Type, ...]:
+        chain = [parse_type(self.signature)]
+        while types.is_a(last := chain[-1], types.FUNCTION):
+            chain[-1:] = last.args
+        return tuple(chain)
+
+    @property
+    def parameters(self) -> tuple[Type, ...]:
+        return self._arrows[:-1]
+
+    @property
+    def result(self) -> Type:
+        return self._arrows[-1]
+
+    @cached_property
+    def is_passable(self) -> bool:
+        """Whether, short of its last argument, it is a function that holds no data."""
+        data = [types.is_data(parameter) for parameter in self.parameters]
+        return sum(data) == 1 and data[-1]
+
+    @cached_property
+    def chooses_result(self) -> bool:
+        """Whether its arguments leave its result type open, as a fresh network's do."""
+        return isinstance(self.result, types.TypeVariable) and not any(
+            self.result in types.variables_in(parameter) for parameter in self.parameters
+        )
+
+    def type_with(self, given: int) -> Type:
+        """Its type after `given` arguments, which are all or all but the last."""
+        if given == len(self.parameters):
+            return self.result
+        return types.function(self.parameters[-1], self.result)
+
+
+Registry: TypeAlias = Mapping[str, Primitive]

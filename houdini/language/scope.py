@@ -1,0 +1,64 @@
+"""What a program may read and must return: a task's signature, without its data."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from houdini.language.printer import is_identifier
+from houdini.language.terms import Call, Quoted, Term
+from houdini.language.types import VARIABLES, Constructed, Type
+
+COLUMNS = "columns"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Something that a program can name, and the variables that it carries."""
+
+    type: Type
+    variables: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Scope:
+    outcome: Type
+    columns: tuple[str, ...] = ()
+    inputs: Mapping[str, Type] = field(default_factory=dict)
+    """The inputs that are no plain column: images, lists and graphs."""
+    visible: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each image that a frozen CNN reads, the variables that it yields."""
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """Every variable, in row order. An input without visible variables counts as one."""
+        inner = (variable for name in self.inputs for variable in self.visible.get(name, (name,)))
+        return (*inner, *self.columns)
+
+    @cached_property
+    def opaque(self) -> frozenset[str]:
+        """The inputs whose place in a row is filled by the program's own networks."""
+        return frozenset(self.inputs) - frozenset(self.visible)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return (*self.inputs, *self.columns, *([COLUMNS] if self.columns else []))
+
+    def lookup(self, term: Call | Quoted) -> Source | None:
+        name = term.name
+        if name == COLUMNS and isinstance(term, Call):
+            return Source(VARIABLES, self.columns) if self.columns else None
+        if name in self.visible:
+            return Source(Constructed("Visible", (self.inputs[name],)), tuple(self.visible[name]))
+        if name in self.inputs:
+            return Source(self.inputs[name], (name,))
+        return Source(VARIABLES, (name,)) if name in self.columns else None
+
+    def references(self, taken: Container[str]) -> list[Term]:
+        """One term for each image, list and graph, and one for all columns together."""
+        terms: list[Term] = [
+            Call(name)
+            if is_identifier(name) and name != COLUMNS and name not in taken
+            else Quoted(name)
+            for name in self.inputs
+        ]
+        return [*terms, Call(COLUMNS)] if self.columns else terms

@@ -1,0 +1,125 @@
+"""The rules that keep one spelling of each program.
+
+Each rule matches a term only if another, which the search keeps, can compute the same functions.
+"""
+
+from collections.abc import Callable
+
+from houdini.language import types
+from houdini.language.printer import show
+from houdini.language.registry import Node, Rule, Site
+from houdini.language.terms import Number, Selection
+
+_NETWORKS = ("linear", "mlp", "cnn", "pool")
+
+
+def _rule(matches: Callable[[Site], bool]) -> Rule:
+    return Rule(matches.__name__.replace("_", "-"), matches)
+
+
+def _is_selection(node: Node) -> bool:
+    return node.name == "filter" and isinstance(node.children[0].term, Selection)
+
+
+def _is_hard_filter(node: Node) -> bool:
+    return node.name == "filter" and node.children[0].name == "hard"
+
+
+def _operands(node: Node) -> list[Node]:
+    if node.name != "concat":
+        return [node]
+    return [operand for child in node.children for operand in _operands(child)]
+
+
+def _adds_nothing(node: Node, between: types.Type) -> bool:
+    """Whether it is a linear map that merges into the dense layer across `between`."""
+    if node.name != "linear" or not types.is_additive(between):
+        return False
+    return between == types.HIDDEN or node.argument == node.result
+
+
+@_rule
+def merged_linear(site: Site) -> bool:
+    """`linear(mlp(x))` and `mlp(linear(x))` are `mlp(x)`."""
+    if site.source is None or site.source.name not in _NETWORKS:
+        return False
+    between = site.source.result
+    return _adds_nothing(site.node, between) or _adds_nothing(site.source, between)
+
+
+@_rule
+def compose_nests_right(site: Site) -> bool:
+    return site.node.children[0].name == "compose"
+
+
+@_rule
+def fused_map(site: Site) -> bool:
+    """`map(f, map(g, x))` is `map(compose(f, g), x)`."""
+    return site.source is not None and site.source.name == "map"
+
+
+@_rule
+def fused_sum(site: Site) -> bool:
+    """`fold(add(f), z, map(g, x))` is `fold(add(compose(f, g)), z, x)`."""
+    return site.node.children[0].name == "add" and fused_map.matches(site)
+
+
+@_rule
+def plain_repeat(site: Site) -> bool:
+    """On single values a repeat is a stack with tied weights. Nested repeats commute."""
+    count, body = site.node.children[:2]
+    if not types.is_list_or_graph(site.node.result):
+        return True
+    if body.name == "repeat":
+        outer, inner = count.term, body.children[0].term
+        return isinstance(outer, Number) and isinstance(inner, Number) and outer.value > inner.value
+    return body.name == "map" or _is_hard_filter(body)
+
+
+@_rule
+def one_selection(site: Site) -> bool:
+    """A selection comes before any gate, drops something, and keeps a part of each operand."""
+    node, source = site.node, site.source
+    if source is None or not _is_selection(node):
+        return False
+    if source.name == "filter" or node.reads == source.reads:
+        return True
+    return any(not operand.reads & node.reads for operand in _operands(source))
+
+
+@_rule
+def one_gate(site: Site) -> bool:
+    """Two gates in a row are one, and a gate on a single variable is none."""
+    if site.source is None or site.node.children[0].name != "softmax":
+        return False
+    gated = site.source.name == "filter" and site.source.children[0].name == "softmax"
+    return gated or len(site.source.reads) == 1
+
+
+@_rule
+def ordered_filters(site: Site) -> bool:
+    """Hard filters commute."""
+    if site.source is None or not (_is_hard_filter(site.node) and _is_hard_filter(site.source)):
+        return False
+    return show(site.node.children[0].term) > show(site.source.children[0].term)
+
+
+@_rule
+def ordered_concat(site: Site) -> bool:
+    """Operands stand in the task's order and nest to the right. Filters go outside."""
+    left, right = site.node.children
+    if left.name in ("concat", "filter") or right.name == "filter":
+        return True
+    place = site.scope.variables.index
+    return min(map(place, left.reads)) > min(map(place, right.reads))
+
+
+@_rule
+def plain_branch(site: Site) -> bool:
+    """A PRED can learn its own negation, and what it composes can move into its subject."""
+    pred, _, then, otherwise = site.node.children
+    if pred.children and pred.children[0].name == "compose":
+        return True
+    if then.primitive is None and then.term == otherwise.term:
+        return True
+    return show(then.term) > show(otherwise.term)

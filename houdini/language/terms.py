@@ -1,0 +1,103 @@
+"""Programs as syntax: immutable, and without weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from houdini.errors import HoudiniError
+from houdini.language.types import Type
+
+Span: TypeAlias = tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class _Located:
+    span: Span = field(default=(0, 0), compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Call(_Located):
+    """A primitive or an input, with any arguments and a stated result: `mlp[Bool](x)`."""
+
+    name: str
+    args: tuple[Term, ...] = ()
+    result: Type | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Quoted(_Located):
+    """An input whose name is no identifier, or is taken by the language: `"tumour size"`."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Selection(_Located):
+    """The hard PRED that is true of the named variables: `{age, stage}`."""
+
+    names: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Number(_Located):
+    value: int
+
+
+@dataclass(frozen=True, slots=True)
+class Hole(_Located):
+    """A part of a sketch that the search fills: `?` or `?[Type]`."""
+
+    type: Type | None = None
+
+
+Term: TypeAlias = Call | Quoted | Selection | Number | Hole
+
+
+def subterms(term: Term) -> Iterator[Term]:
+    yield term
+    if isinstance(term, Call):
+        for arg in term.args:
+            yield from subterms(arg)
+
+
+def size(term: Term) -> int:
+    """The number of primitives, inputs and literals."""
+    return sum(1 for _ in subterms(term))
+
+
+def has_holes(term: Term) -> bool:
+    return any(isinstance(part, Hole) for part in subterms(term))
+
+
+def shape(term: Term) -> Term:
+    """The term with its selections emptied. Programs of one shape can train as one stack."""
+    if isinstance(term, Call):
+        return replace(term, args=tuple(shape(arg) for arg in term.args))
+    return Selection(frozenset()) if isinstance(term, Selection) else term
+
+
+class LanguageError(HoudiniError):
+    """A syntax or type error. Once it knows the source text, it points at the place."""
+
+    def __init__(self, reason: str, span: Span, source: str | None = None) -> None:
+        super().__init__(reason if source is None else _point_at(span, source, reason))
+        self.reason = reason
+        self.span = span
+
+    def within(self, source: str) -> LanguageError:
+        return LanguageError(self.reason, self.span, source)
+
+
+def _point_at(span: Span, source: str, reason: str) -> str:
+    start, end = span
+    line_start = source.rfind("\n", 0, start) + 1
+    line = source[line_start:].partition("\n")[0].replace("\t", " ")
+    column = start - line_start
+    carets = "^" * max(1, min(end - start, len(line) - column))
+    place = f"column {column + 1}"
+    if "\n" in source:
+        line_number = source.count("\n", 0, start) + 1
+        place = f"line {line_number}, {place}"
+    return f"{place}: {reason}\n    {line}\n    {' ' * column}{carets}"

@@ -1,0 +1,1 @@
+"""Neural modules, and the compiler from programs to torch."""

@@ -1,0 +1,114 @@
+"""From typed programs to one torch module."""
+
+from collections.abc import Mapping, Sequence
+from pkgutil import resolve_name
+from typing import TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+from houdini.language import terms, types
+from houdini.language.registry import Node
+from houdini.language.terms import Number, Selection
+from houdini.library.blueprint import Blueprint
+from houdini.library.predicates import Select
+from houdini.library.values import Inputs, Layout, Value
+
+Weights: TypeAlias = dict[str, Tensor]
+
+
+class Population(nn.Module):
+    """Programs of one shape, each with its own seed, evaluated together and independently."""
+
+    def __init__(self, programs: Sequence[Node], seeds: Sequence[int], layout: Layout) -> None:
+        super().__init__()
+        if len({terms.shape(program.term) for program in programs}) != 1:
+            raise ValueError("a population's programs may differ only in their selections")
+        self.members = len(programs)
+        generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+        self.body = _Compiler(generators, layout).value(programs)
+
+    def forward(self, inputs: Inputs) -> Value:
+        result: Value = self.body(inputs)
+        return result
+
+    def weights(self) -> Weights:
+        """A copy of all that is learnt. The first axis of each tensor runs over the members."""
+        return {name: tensor.clone() for name, tensor in self.state_dict().items()}
+
+
+def members_of(weights: Mapping[str, Tensor], members: slice) -> Weights:
+    return {name: tensor[members].clone() for name, tensor in weights.items()}
+
+
+def joined(stacks: Sequence[Mapping[str, Tensor]]) -> Weights:
+    return {name: torch.cat([stack[name] for stack in stacks]) for name in stacks[0]}
+
+
+class _Compiler:
+    def __init__(self, generators: Sequence[torch.Generator], layout: Layout) -> None:
+        self.generators = generators
+        self.layout = layout
+
+    def value(self, nodes: Sequence[Node]) -> nn.Module:
+        """A module that computes the nodes' values from the inputs."""
+        node = nodes[0]
+        if node.primitive is not None:
+            data = [self.value(same) for same in _arguments(nodes) if types.is_data(same[0].type)]
+            return _Apply(self.function(nodes), data)
+        if node.type == types.VARIABLES or types.is_a(node.type, "Visible"):
+            return _ReadVariables(self.layout.membership([node.reads])[0, self.layout.owners])
+        return _ReadOpaque(min(node.reads))
+
+    def function(self, nodes: Sequence[Node]) -> nn.Module:
+        """A module that takes the nodes' data arguments."""
+        primitive = nodes[0].primitive
+        assert primitive is not None
+        parts = [self.part(same) for same in _arguments(nodes) if not types.is_data(same[0].type)]
+        build = resolve_name(primitive.module)
+        module: nn.Module = build(Blueprint(nodes, self.generators, self.layout, parts))
+        return module
+
+    def part(self, nodes: Sequence[Node]) -> nn.Module | int:
+        if isinstance(nodes[0].term, Number):
+            return nodes[0].term.value
+        if sets := [node.term.names for node in nodes if isinstance(node.term, Selection)]:
+            return Select(self.layout.membership(sets))
+        return self.function(nodes)
+
+
+def _arguments(nodes: Sequence[Node]) -> list[tuple[Node, ...]]:
+    """For each argument, the members' nodes."""
+    return list(zip(*(node.children for node in nodes), strict=True))
+
+
+class _Apply(nn.Module):
+    def __init__(self, function: nn.Module, arguments: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.function = function
+        self.arguments = nn.ModuleList(arguments)
+
+    def forward(self, inputs: Inputs) -> Value:
+        result: Value = self.function(*(argument(inputs) for argument in self.arguments))
+        return result
+
+
+class _ReadVariables(nn.Module):
+    mask: Tensor
+
+    def __init__(self, mask: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("mask", mask, persistent=False)
+        self.whole = bool(mask.all())
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        return inputs.variables if self.whole else inputs.variables * self.mask
+
+
+class _ReadOpaque(nn.Module):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+
+    def forward(self, inputs: Inputs) -> Value:
+        return inputs.opaque[self.name]

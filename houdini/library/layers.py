@@ -1,0 +1,86 @@
+"""Layers that hold a whole population's weights in one stack."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, stack_module_state
+
+from houdini.language import types
+from houdini.library.blueprint import Blueprint
+from houdini.library.values import for_members
+
+
+class Dense(nn.Module):
+    def __init__(self, plan: Blueprint, inputs: int, outputs: int, gain: float = 1.0) -> None:
+        super().__init__()
+        spread = gain / inputs**0.5
+        self.weight = plan.parameter(lambda g: spread * torch.randn(inputs, outputs, generator=g))
+        self.bias = plan.parameter(lambda g: 0.1 * gain * torch.randn(1, outputs, generator=g))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.ndim > 3:
+            return self.forward(x.flatten(1, -2)).reshape(len(self.weight), *x.shape[1:-1], -1)
+        if len(x) != len(self.weight):
+            x = for_members(x, len(self.weight))
+        return torch.baddbmm(self.bias, x, self.weight)
+
+
+class OneByOne(nn.Module):
+    """Stacks copies of an ordinary module and runs them in turn, which suits convolutions."""
+
+    def __init__(
+        self, plan: Blueprint, build: Callable[[], nn.Module], input_shape: tuple[int, ...]
+    ) -> None:
+        super().__init__()
+        copies = []
+        for generator in plan.generators:
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(int(torch.randint(2**62, (), generator=generator)))
+                copies.append(build())
+        self.input_shape = input_shape
+        self.copies = tuple(copies[:1])  # in a tuple, so that its own weights are not registered
+        self.members = len(copies)
+        parameters, buffers = stack_module_state(copies)
+        self.names = {name: name.replace(".", "/") for name in (*parameters, *buffers)}
+        for name, stack in parameters.items():
+            self.register_parameter(self.names[name], nn.Parameter(stack.detach()))
+        for name, stack in buffers.items():
+            self.register_buffer(self.names[name], stack)
+
+    def member(self, place: int) -> dict[str, Tensor]:
+        """One member's state, under the ordinary module's names."""
+        return {name: getattr(self, stored)[place] for name, stored in self.names.items()}
+
+    def forward(self, x: Tensor) -> Tensor:
+        template = self.copies[0].train(self.training)
+        outputs = []
+        for member, batch in enumerate(for_members(x, self.members)):
+            flat = batch.reshape(-1, *self.input_shape)
+            output = functional_call(template, self.member(member), flat)
+            outputs.append(output.reshape(*batch.shape[:-1], -1))
+        return torch.stack(outputs)
+
+
+class CumulativeLink(nn.Module):
+    """Class probabilities from one score and ordered thresholds."""
+
+    def __init__(self, plan: Blueprint, levels: int) -> None:
+        super().__init__()
+        even = torch.logit(torch.arange(1, levels) / levels)
+        self.steps = plan.parameter(lambda _: torch.cat([even[:1], even.diff().log()]))
+
+    def forward(self, score: Tensor) -> Tensor:
+        thresholds = torch.cat([self.steps[:, :1], self.steps[:, 1:].exp()], dim=1).cumsum(1)
+        below = torch.sigmoid(thresholds.reshape(len(score), *[1] * (score.ndim - 2), -1) - score)
+        return below.diff(prepend=torch.zeros_like(score), append=torch.ones_like(score))
+
+
+def head(plan: Blueprint) -> tuple[int, nn.Module]:
+    """How many scores the result type needs, and what turns them into a value of that type."""
+    width = plan.layout.width(plan.result)
+    if types.is_a(plan.result, "Ordinal"):
+        return 1, CumulativeLink(plan, width)
+    if types.is_a(plan.result, "Category"):
+        return width, nn.Softmax(dim=-1)
+    return width, nn.Sigmoid() if plan.result == types.BOOL else nn.Identity()

@@ -1,0 +1,1 @@
+"""What a person reads: terminal tables, progress, and files for spreadsheets."""

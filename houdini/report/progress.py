@@ -1,0 +1,52 @@
+"""Progress on standard error: bars on a terminal, and plain lines elsewhere."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import rich.progress
+from rich.console import Console
+
+from houdini.report.text import console, plain
+from houdini.synthesis.progress import Progress
+
+
+class _Lines(Progress):
+    def __init__(self, output: Console) -> None:
+        self.output = output
+
+    def start(self, stage: str, steps: int) -> None:
+        self.output.print(plain(stage), soft_wrap=True)
+
+    def note(self, text: str) -> None:
+        self.output.print(f"Note: {plain(text)}", style="yellow", soft_wrap=True)
+
+
+class _Bars(_Lines):
+    def __init__(self, bars: rich.progress.Progress) -> None:
+        super().__init__(bars.console)
+        self.bars = bars
+
+    def start(self, stage: str, steps: int) -> None:
+        self.current = self.bars.add_task(plain(stage), total=steps)
+
+    def advance(self, steps: int = 1) -> None:
+        self.bars.advance(self.current, steps)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    output = console(stderr=True)
+    if not output.is_terminal:
+        yield _Lines(output)
+        return
+    with rich.progress.Progress(
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(),
+        rich.progress.TaskProgressColumn(),
+        rich.progress.TimeElapsedColumn(),
+        console=output,
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=False,
+    ) as bars:
+        yield _Bars(bars)

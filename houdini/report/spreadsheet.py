@@ -1,0 +1,10 @@
+"""Tables that people will open in a spreadsheet."""
+
+import pandas as pd
+
+from houdini.report.text import spreadsheet_safe
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    cells = frame.map(lambda cell: spreadsheet_safe(cell) if isinstance(cell, str) else cell)
+    return cells.to_csv(float_format="%.9g", lineterminator="\n")

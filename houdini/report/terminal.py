@@ -1,0 +1,107 @@
+"""A run's result, and a task's summary, for the terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+
+from houdini.errors import counted, listing
+from houdini.report.causes import describe_causes
+from houdini.report.text import add_row, figure, new_table, paragraph, spread_of
+from houdini.synthesis.records import Result, Scores, SearchSummary
+from houdini.tasks.dataset import Dataset
+
+_STOPS = {
+    "budget": "the budget of programs was spent",
+    "exhausted": "there are no more programs within the size limit",
+    "time_limit": "the time limit was reached",
+}
+
+
+def describe_result(result: Result) -> Group:
+    return Group(*_programs(result), "", *describe_causes(result.causes), "", *_context(result))
+
+
+def describe_dataset(dataset: Dataset) -> Group:
+    cohort, spec = dataset.cohort, dataset.cohort.task.spec
+    table = new_table("Column", "Role", "Type", "Empty", "Values", right=("Empty",))
+    for name, images in dataset.images.items():
+        add_row(table, name, "input", spec.inputs[name].type, str((~images.present).sum()), "")
+    for column in (*cohort.variables.values(), cohort.outcome):
+        role = "input" if column.name in spec.inputs else "visible"
+        known = column.values[~column.gaps]
+        values = listing(column.levels, 8) or f"{known.min():g} to {known.max():g}"
+        if column is cohort.outcome:
+            role = "outcome"
+            values += (
+                "" if cohort.events is None else f", {counted(int(cohort.events.sum()), 'event')}"
+            )
+        add_row(table, column.name, role, column.kind, str(column.gaps.sum()), values)
+    rows = {name: len(rows) for name, rows in dataset.split.items()}
+    return Group(
+        table,
+        paragraph(_rows_line(rows, dataset.environments.names)),
+        paragraph(f"{cohort.task.path} is ready to run.", "green"),
+    )
+
+
+def _programs(result: Result) -> Iterator[RenderableType]:
+    data = result.data
+    yield paragraph(f"Programs for {data.outcome} ({data.outcome_type})", "bold")
+    metric = next(iter(result.baseline.metrics))
+    numbers = ("Size", "Validation loss", "Test loss", f"Test {metric}", "FID")
+    table = new_table("Rank", "Program", *numbers, right=numbers)
+    for program in result.programs:
+        pick = program.rank == 1
+        marks = f"{program.rank}{' ◀' if pick else ''}{' *' if program.frontier else ''}"
+        cells = _figures(program, metric)
+        add_row(
+            table, marks, program.program, str(program.size), *cells, style="bold" if pick else ""
+        )
+    add_row(table, "", "constant baseline", "", *_figures(result.baseline, metric), style="dim")
+    yield table
+    yield paragraph(
+        f"◀ the pick. * on the frontier of loss, FID and size. The loss is the {data.loss}, ± its "
+        "spread over seeds. FID is the largest between one environment's residuals and the rest's. "
+        "Losses within noise of each other are ordered by FID, and then by size.",
+        "dim",
+    )
+
+
+def _figures(scores: Scores, metric: str) -> list[str]:
+    spread = scores.spread.validation
+    return [
+        figure(scores.loss.validation)
+        + ("" if spread is None else f" ± {spread_of(scores.loss.validation, spread)}"),
+        figure(scores.loss.test),
+        figure(scores.metrics[metric].test),
+        figure(scores.fid.environments),
+    ]
+
+
+def _context(result: Result) -> Iterator[RenderableType]:
+    data = result.data
+    yield paragraph(_rows_line(data.rows, data.environments))
+    if data.readings:
+        read = (f"{name} ({r.measure} {figure(r.value)})" for name, r in data.readings.items())
+        yield paragraph(f"Read from images, on validation rows: {', '.join(read)}.")
+    yield paragraph(_search_line(result.search))
+    for attempt in result.search.candidates:
+        if attempt.failure:
+            yield paragraph(f"Failed: {attempt.program}: {attempt.failure}", "red")
+
+
+def _rows_line(rows: dict[str, int], environments: Sequence[str]) -> str:
+    shares = ", ".join(f"{count:,} {name}" for name, count in rows.items())
+    return (
+        f"{counted(sum(rows.values()), 'row')} ({shares}) in "
+        f"{counted(len(environments), 'environment')}: {'; '.join(environments[:6])}"
+        f"{'; …' if len(environments) > 6 else '.'}"
+    )
+
+
+def _search_line(search: SearchSummary) -> str:
+    return (
+        f"The search stopped because {_STOPS[search.stopped]}: {search.enumerated:,} enumerated, "
+        f"{search.pruned:,} other spellings pruned, {search.trained:,} trained, "
+        f"{search.failed:,} failed."
+    )

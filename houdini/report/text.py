@@ -1,0 +1,58 @@
+"""Keeping users' text as text, wherever it is shown."""
+
+import re
+from collections.abc import Container
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.,]*$)")
+_PIPE_WIDTH = 132
+
+
+def plain(text: str) -> str:
+    """Spell out the control characters that a terminal would obey."""
+    return _CONTROL.sub(lambda match: repr(match.group())[1:-1], text)
+
+
+def spreadsheet_safe(text: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def console(stderr: bool = False) -> Console:
+    """A console that finds no markup, emoji or highlights in what it prints."""
+    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not made.is_terminal:
+        made.width = max(made.width, _PIPE_WIDTH)
+    return made
+
+
+def figure(value: float | None) -> str:
+    """Three decimals, or three significant digits where those would show nothing or too much."""
+    if value is None:
+        return "–"
+    return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1e4 else f"{value:.2e}"
+
+
+def spread_of(value: float | None, spread: float) -> str:
+    """A spread, in the notation of its value."""
+    return f"{spread:.0e}" if "e" in figure(value) else f"{spread:.3f}"
+
+
+def paragraph(text: str, style: str = "") -> Text:
+    return Text(plain(text), style)
+
+
+def new_table(*headers: str, right: Container[str] = ()) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for header in headers:
+        table.add_column(header, justify="right" if header in right else "left", overflow="fold")
+    return table
+
+
+def add_row(table: Table, *cells: str, style: str = "") -> None:
+    table.add_row(*map(paragraph, cells), style=style)

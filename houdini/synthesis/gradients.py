@@ -1,0 +1,141 @@
+"""Each variable's gradient norm, and the ε that it is held against.
+
+A probe network reads every variable and some decoys: shuffled copies, which cannot matter.
+"""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from houdini.errors import HoudiniError
+from houdini.language.checker import check
+from houdini.library.compiler import Population
+from houdini.library.values import Inputs, Layout
+from houdini.synthesis.objective import Recipe
+from houdini.synthesis.problem import Problem, predict
+from houdini.synthesis.progress import Progress
+from houdini.synthesis.proposals import reading_everything
+from houdini.synthesis.records import Gradient
+from houdini.synthesis.seeds import seed_for
+from houdini.synthesis.training import train
+from houdini.tasks.columns import Floats, Indices
+
+DECOYS = 6
+DECOY_MARGIN = 1.5
+LEAST_EPSILON = 0.02
+EPSILON_RULE = (
+    f"{DECOY_MARGIN} times the largest norm among {DECOYS} shuffled decoy inputs, "
+    f"and at least {LEAST_EPSILON}"
+)
+_SEEDS = 4
+_ROWS = 3000
+_NUDGE = 0.05
+_SWAPS = 3
+
+
+@dataclass(frozen=True)
+class Gradients:
+    variables: dict[str, Gradient]
+    """Largest first."""
+    epsilon: float
+
+    @property
+    def above_epsilon(self) -> list[str]:
+        return [name for name, found in self.variables.items() if found.norm > self.epsilon]
+
+
+def measure_gradients(
+    problem: Problem, recipe: Recipe, steps: int, seed: int, progress: Progress
+) -> Gradients:
+    generator = torch.Generator().manual_seed(seed_for(seed, "decoys"))
+    decoyed = _with_decoys(problem, generator)
+    program = check(reading_everything(decoyed.scope), decoyed.scope)
+    seeds = [seed_for(seed, "probe", replicate) for replicate in range(_SEEDS)]
+    probe = Population([program] * _SEEDS, seeds, decoyed.layout)
+    progress.start("Measuring gradient norms", steps)
+    if not train(probe, decoyed, recipe, steps, seed_for(seed, "probe"), progress).isfinite().all():
+        raise HoudiniError("Training diverged. Lower learning_rate under [training].")
+
+    seen = torch.from_numpy(problem.split.seen)
+    rows = seen[torch.randperm(len(seen), generator=generator)[:_ROWS]]
+    inputs = decoyed.inputs.take(rows)
+    squares = np.stack(
+        [_squared_change(probe, inputs, name, decoyed) for name in decoyed.layout.widths]
+    )
+    norms = np.sqrt(squares.mean(axis=2))  # [variables, seeds]
+    names = list(problem.layout.widths)
+    ranks = _ranks(squares[: len(names)], problem.environments.codes[rows.numpy()])
+    found = {
+        name: Gradient(
+            norm=norms[place].mean(),
+            spread=norms[place].std(ddof=1),
+            rank=ranks[place].mean(),
+            rank_spread=ranks[place].std(),
+        )
+        for place, name in enumerate(names)
+    }
+    epsilon = max(LEAST_EPSILON, DECOY_MARGIN * float(norms[len(names) :].mean(axis=1).max()))
+    return Gradients(dict(sorted(found.items(), key=lambda item: -item[1].norm)), epsilon)
+
+
+def _with_decoys(problem: Problem, generator: torch.Generator) -> Problem:
+    layout, variables = problem.layout, problem.inputs.variables
+    models = [name for name in layout.widths if name not in problem.scope.opaque]
+    order = torch.randperm(len(models), generator=generator).tolist()
+    widths, units, blocks = dict(layout.widths), dict(problem.units), [variables]
+    for model in islice(cycle(models[place] for place in order), DECOYS):
+        decoy = _unused_name(model, widths)
+        shuffled = torch.arange(len(problem.inputs))
+        for rows in map(torch.from_numpy, (problem.split.train, problem.split.validation)):
+            shuffled[rows] = rows[torch.randperm(len(rows), generator=generator)]
+        blocks.append(variables[:, shuffled, layout.places[model]])
+        widths[decoy] = widths[model]
+        if model in units:
+            units[decoy] = units[model]
+    decoys = tuple(widths)[len(layout.widths) :]
+    return replace(
+        problem,
+        scope=replace(problem.scope, columns=problem.scope.columns + decoys),
+        layout=Layout(widths),
+        inputs=replace(problem.inputs, variables=torch.cat(blocks, dim=-1)),
+        units=units,
+    )
+
+
+def _unused_name(name: str, taken: Collection[str]) -> str:
+    return _unused_name(name + "'", taken) if name in taken else name
+
+
+def _squared_change(probe: Population, inputs: Inputs, name: str, problem: Problem) -> Floats:
+    """`[seeds, rows]`: the squared change of the prediction, for one deviation of the variable."""
+    place = problem.layout.places[name]
+
+    def predicted(values: Tensor) -> Tensor:
+        variables = inputs.variables.clone()
+        variables[..., place] = values
+        return predict(probe, replace(inputs, variables=variables))
+
+    own = inputs.variables[..., place]
+    if name in problem.units:
+        nudge = _NUDGE * torch.eye(own.shape[-1])[0]
+        changes = [(predicted(own + nudge) - predicted(own - nudge)) / (2 * _NUDGE)]
+    else:
+        # A slope at a level means nothing, so take another row's level. The root of 2 makes this
+        # agree with the slope of a linear effect.
+        before = predicted(own)
+        others = (own.roll(shift + 1, dims=1) for shift in range(_SWAPS))
+        changes = [(predicted(other) - before) / math.sqrt(2) for other in others]
+    relative = torch.stack(changes).double() / problem.outcome.spread
+    return relative.square().sum(dim=-1).mean(dim=0).numpy()
+
+
+def _ranks(squares: Floats, codes: Indices) -> Floats:
+    """`[variables, seeds × environments]`: each variable's rank, where 1 is the largest norm."""
+    within = [squares[..., codes == code].mean(axis=2) for code in np.unique(codes)]
+    places = np.argsort(np.argsort(-np.concatenate(within, axis=1), axis=0), axis=0)
+    return (1 + places).astype(float)

@@ -1,0 +1,17 @@
+"""How a run tells its caller what it is doing."""
+
+
+class Progress:
+    """Hears of a run's progress, and does nothing. Override what you want to show."""
+
+    def start(self, stage: str, steps: int) -> None:
+        """A stage of that many steps begins, and the one before it is over."""
+
+    def advance(self, steps: int = 1) -> None:
+        """The current stage has made steps."""
+
+    def note(self, text: str) -> None:
+        """Something in the data was left out, filled in or read loosely."""
+
+
+SILENT = Progress()

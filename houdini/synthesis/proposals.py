@@ -1,0 +1,106 @@
+"""Which programs a run trains. Like enumeration, this sees signatures and no data."""
+
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain, islice
+from os import PathLike
+
+from houdini.errors import HoudiniError
+from houdini.language import types
+from houdini.language.checker import check, leaf
+from houdini.language.primitives import PRIMITIVES
+from houdini.language.printer import show
+from houdini.language.registry import Node
+from houdini.language.scope import Scope
+from houdini.language.terms import Call, LanguageError, Term, has_holes
+from houdini.synthesis.enumeration import Enumerator, Space, Stream
+from houdini.tasks.task import Task, as_task, scope_of
+
+_PATIENCE = 3000  # programs in a row that read something else, before a set of inputs is given up
+
+
+@dataclass(frozen=True)
+class Proposals:
+    programs: list[Node]
+    exhausted: bool
+    """Whether these are all the programs that the task allows."""
+    enumerated: int
+    pruned: Counter[str]
+
+
+def enumerate_programs(task: Task | str | PathLike[str]) -> Iterator[str]:
+    """The task's well-typed programs, smallest first. Its table is not opened.
+
+    The selections on offer are each variable alone, and all but each.
+    """
+    task = as_task(task)
+    scope = scope_of(task.spec)
+    if not has_holes(task.sketch):
+        return iter([show(_fixed_program(task, scope).term)])
+    alone = [frozenset([name]) for name in scope.variables]
+    selections = [*alone, *(frozenset(scope.variables) - one for one in alone)]
+    programs = iter(_enumerator(task, scope, [names for names in selections if names]))
+    if (first := next(programs, None)) is None:
+        raise _nothing_fits(task)
+    return (show(node.term) for node in chain([first], programs))
+
+
+def propose(task: Task, scope: Scope, input_sets: Sequence[frozenset[str]]) -> Proposals:
+    """Take in turn the smallest program over each set of inputs, and the smallest over any."""
+    if not has_holes(task.sketch):
+        return Proposals([_fixed_program(task, scope)], True, 1, Counter())
+    enumerator = _enumerator(task, scope, input_sets)
+    shared = Stream(iter(enumerator))
+    queues = deque([*(_reading(names, shared) for names in input_sets), iter(shared)])
+    budget = task.spec.search.programs
+    chosen: dict[Term, Node] = {}
+    while queues and len(chosen) <= budget:
+        queue = queues.popleft()
+        if node := next((node for node in queue if node.term not in chosen), None):
+            chosen[node.term] = node
+            queues.append(queue)
+    if not chosen:
+        raise _nothing_fits(task)
+    programs = list(islice(chosen.values(), budget))
+    return Proposals(programs, len(chosen) <= budget, len(shared.seen), enumerator.pruned)
+
+
+def reading_everything(scope: Scope) -> Term:
+    """`mlp(concat(cnn(image), …, columns))`"""
+    operands = [_as_operand(term, scope) for term in scope.references(PRIMITIVES)]
+    return Call("mlp", (reduce(lambda right, left: Call("concat", (left, right)), operands[::-1]),))
+
+
+def _as_operand(term: Term, scope: Scope) -> Term:
+    return term if leaf(term, scope).type == types.VARIABLES else Call("cnn", (term,))
+
+
+def _reading(names: frozenset[str], programs: Stream) -> Iterator[Node]:
+    misses = 0
+    for node in programs:
+        misses = 0 if node.reads == names else misses + 1
+        if misses == 0:
+            yield node
+        elif misses > _PATIENCE:
+            return
+
+
+def _enumerator(task: Task, scope: Scope, selections: Sequence[frozenset[str]]) -> Enumerator:
+    search = task.spec.search
+    return Enumerator(Space(scope, search.max_size, task.sketch, selections, search.primitives))
+
+
+def _fixed_program(task: Task, scope: Scope) -> Node:
+    try:
+        return check(show(task.sketch), scope)
+    except LanguageError as error:
+        raise HoudiniError(f"{task.path}: [search] the program, {error}") from None
+
+
+def _nothing_fits(task: Task) -> HoudiniError:
+    return HoudiniError(
+        f"{task.path}: [search] no well-typed program fits the sketch, the primitives and "
+        f"max_size = {task.spec.search.max_size}. Allow more primitives or a larger size."
+    )

@@ -1,0 +1,106 @@
+"""The contents of `result.json`."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+FORMAT = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class BySplit(Record):
+    train: float | None = None
+    validation: float | None = None
+    test: float | None = None
+
+
+class Fid(Record):
+    environments: float | None
+    train_validation: float | None
+    train_test: float | None
+
+
+class Scores(Record):
+    loss: BySplit
+    spread: BySplit
+    fid: Fid
+    metrics: dict[str, BySplit]
+
+
+class _Identity(Record):
+    rank: int
+    program: str
+    size: int
+    reads: list[str]
+    frontier: bool
+    steps: int
+
+
+class RankedProgram(Scores, _Identity):
+    """A program that was kept. Its figures are those of the mean prediction over its seeds."""
+
+
+class Attempt(Record):
+    program: str
+    fate: Literal["kept", "halved", "failed", "untrained"]
+    steps: int
+    validation_loss: float | None
+    failure: str | None
+
+
+class SearchSummary(Record):
+    stopped: Literal["budget", "exhausted", "time_limit"]
+    enumerated: int
+    pruned: int
+    trained: int
+    failed: int
+    pruned_by_rule: dict[str, int]
+    candidates: list[Attempt]
+
+
+class Reading(Record):
+    image: str
+    measure: str
+    value: float
+
+
+class DataSummary(Record):
+    outcome: str
+    outcome_type: str
+    loss: str
+    rows: dict[str, int]
+    environments: list[str]
+    readings: dict[str, Reading]
+    notes: list[str]
+
+
+class Gradient(Record):
+    norm: float
+    spread: float
+    rank: float
+    rank_spread: float
+
+
+class Causes(Record):
+    status: Literal["undetermined"] = "undetermined"
+    certified: list[str] = []
+    plausible: list[str]
+    basis: Literal["gradient"] = "gradient"
+    epsilon: float
+    epsilon_rule: str
+    gradients: dict[str, Gradient]
+
+
+class Result(Record):
+    format: int = FORMAT
+    version: str
+    seed: int
+    programs: list[RankedProgram]
+    baseline: Scores
+    causes: Causes
+    search: SearchSummary
+    data: DataSummary
+    timings: dict[str, float]

@@ -1,0 +1,67 @@
+"""From predictions to the figures that rank a program and describe it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from houdini.synthesis.metrics import FEWEST_FID_ROWS, fid, fid_between_environments
+from houdini.synthesis.problem import Problem
+from houdini.synthesis.ranking import Estimate, Standing
+from houdini.synthesis.records import BySplit, Fid, Scores
+from houdini.tasks.columns import Indices
+
+_RESAMPLES = 60
+
+
+def resamples(rows: Indices, groups: Indices, seed: int) -> Iterator[Indices]:
+    """Bootstrap samples of the rows, drawn group by group."""
+    rng = np.random.default_rng(seed)
+    found, member_of = np.unique(groups[rows], return_inverse=True)
+    for _ in range(_RESAMPLES):
+        times = np.bincount(rng.integers(len(found), size=len(found)), minlength=len(found))
+        yield np.repeat(rows, times[member_of])
+
+
+def standing(problem: Problem, members: Tensor, size: int, samples: list[Indices]) -> Standing:
+    """A program is the mean of its `members`' predictions. Only validation rows count here."""
+    mean = members.mean(dim=0)
+    residuals, codes = problem.outcome.residuals(mean), problem.environments.codes
+    samples = [problem.split.validation, *samples]
+    losses = [float(_losses(problem, mean[None], rows)) for rows in samples]
+    fids = [fid_between_environments(residuals[rows], codes[rows]) or 0.0 for rows in samples]
+    return Standing(Estimate(losses[0], losses[1:]), Estimate(fids[0], fids[1:]), size)
+
+
+def scores(problem: Problem, members: Tensor) -> Scores:
+    outcome, split, mean = problem.outcome, problem.split, members.mean(dim=0)
+    parts = {name: rows for name, rows in split.items() if len(rows)}
+    residuals = outcome.residuals(mean)
+    metrics = {name: outcome.metrics(mean, rows) for name, rows in parts.items()}
+    own = {name: _losses(problem, members, rows) for name, rows in parts.items()}
+
+    def from_training(rows: Indices) -> float | None:
+        enough = min(len(rows), len(split.train)) >= FEWEST_FID_ROWS
+        return fid(residuals[split.train], residuals[rows]) if enough else None
+
+    return Scores(
+        loss=BySplit(**{n: float(_losses(problem, mean[None], rows)) for n, rows in parts.items()}),
+        spread=BySplit(**{n: float(losses.std()) for n, losses in own.items() if len(losses) > 1}),
+        fid=Fid(
+            environments=fid_between_environments(
+                residuals[split.validation], problem.environments.codes[split.validation]
+            ),
+            train_validation=from_training(split.validation),
+            train_test=from_training(split.test),
+        ),
+        metrics={
+            metric: BySplit(**{name: found[metric] for name, found in metrics.items()})
+            for metric in metrics["train"]
+        },
+    )
+
+
+def _losses(problem: Problem, members: Tensor, rows: Indices) -> Tensor:
+    index = torch.from_numpy(rows)
+    return problem.outcome.unit * problem.outcome.loss(members[:, index].double(), index)

@@ -1,0 +1,1 @@
+"""Task files, and their data from the table to encoded, split rows. Needs no torch."""

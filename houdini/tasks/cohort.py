@@ -1,0 +1,148 @@
+"""A task's rows, read and checked, before they are split or encoded."""
+
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from houdini.errors import HoudiniError, counted, listing
+from houdini.language.types import dimensions
+from houdini.tasks.columns import (
+    Column,
+    Floats,
+    Indices,
+    is_truth,
+    read_column,
+    read_labels,
+    read_reals,
+)
+from houdini.tasks.images import Images, read_images
+from houdini.tasks.numbers import marks_that_read
+from houdini.tasks.schema import SCALARS, Declaration
+from houdini.tasks.table import Table, read_table
+from houdini.tasks.task import Task
+
+_MOST_CONTROL_LEVELS = 10
+
+
+@dataclass(frozen=True)
+class Cohort:
+    task: Task
+    table: Table
+    variables: dict[str, Column]
+    """The labels of the visible variables, and then the plain columns."""
+    outcome: Column
+    """For a Survival outcome, the time."""
+    events: Floats | None
+    environment: Column | None
+    controls: tuple[Column, ...]
+    groups: Indices
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def read_images(self) -> dict[str, Images]:
+        folders = [self.task.path.parent, self.table.folder]
+        return {
+            name: read_images(self.table, name, dimensions(image.parsed), folders)
+            for name, image in self.task.spec.images.items()
+        }
+
+
+def read_cohort(task: Task) -> Cohort:
+    spec, data = task.spec, task.spec.data
+    for name, declared in (spec.inputs | spec.outcome).items():
+        if declared.kind not in (*SCALARS, "Image", "Survival"):
+            raise HoudiniError(
+                f"{task.path}: '{name}': a {declared.kind} cannot be read from a table. "
+                "Use columns and images; `houdini enumerate` accepts any type."
+            )
+    split = data.split if isinstance(data.split, str) else None
+    roles = [*spec.outcome_columns, data.environment, *data.controls, data.group, split]
+    wanted = dict.fromkeys([*spec.inputs, *spec.scalars, *filter(None, roles)])
+    table = _without_unusable_rows(read_table(task.table, wanted, data.decimal), task)
+    variables = {name: read_column(table, name, spec.scalars[name]) for name in spec.scalars}
+    for name, column in variables.items():
+        _account_for_gaps(table, column, is_label=name not in spec.inputs)
+    outcome, *events = _read_outcome(table, task)
+    _check_outcome(table, outcome, *events)
+    return Cohort(
+        task,
+        table,
+        variables,
+        outcome,
+        events[0].values if events else None,
+        read_labels(table, data.environment) if data.environment else None,
+        tuple(variables.get(name) or _read_control(table, name) for name in data.controls),
+        _read_groups(table, data.group),
+    )
+
+
+def _read_outcome(table: Table, task: Task) -> list[Column]:
+    spec = task.spec
+    if spec.target.kind != "Survival":
+        return [read_column(table, spec.outcome_name, spec.target)]
+    time, event = spec.outcome_columns
+    events = read_column(table, event, spec.target)
+    if spec.target.levels is None and not is_truth(events.levels):
+        raise table.error(
+            event,
+            None,
+            f"it is not clear which of {listing(events.levels)} marks an event. Give the outcome "
+            "levels = [the value for censored, the value for an event].",
+        )
+    return [Column(time, "Survival", read_reals(table, time)), events]
+
+
+def _without_unusable_rows(table: Table, task: Task) -> Table:
+    environment = task.spec.data.environment
+    needed = _read_outcome(replace(table, notes=[]), task)
+    usable = np.ones(len(table), dtype=bool)
+    for column in [*needed, *([read_labels(table, environment)] if environment else [])]:
+        if lines := list(map(str, compress(table.lines, column.gaps & usable))):
+            table.notes.append(
+                f"Left out {counted(len(lines), 'row')} without '{column.name}' "
+                f"(line {listing(lines, 5)})."
+            )
+        usable &= ~column.gaps
+        if not usable.any():
+            raise table.error(column.name, None, "no row has a value. Fill it, or name another.")
+    return table if usable.all() else table.keeping(np.flatnonzero(usable).tolist())
+
+
+def _check_outcome(table: Table, outcome: Column, events: Column | None = None) -> None:
+    if np.ptp(outcome.values) == 0:
+        problem = "the outcome is the same in every row, so there is nothing to explain."
+        raise table.error(outcome.name, None, f"{problem} Check the column.")
+    if events is None:
+        return
+    if (outcome.values < 0).any():
+        row = int(np.argmax(outcome.values < 0))
+        raise table.error(outcome.name, row, "a time cannot be negative. Correct the cell.")
+    if not events.values.any():
+        raise table.error(events.name, None, "no row has an event. Check how events are coded.")
+
+
+def _account_for_gaps(table: Table, column: Column, is_label: bool) -> None:
+    gaps = int(column.gaps.sum())
+    if gaps == len(table):
+        raise table.error(column.name, None, "every cell is empty. Remove it from the task file.")
+    if gaps:
+        fate = "they do not label the image" if is_label else "programs get the training mean"
+        table.notes.append(f"'{column.name}' has {counted(gaps, 'empty cell')}; {fate}.")
+
+
+def _read_control(table: Table, name: str) -> Column:
+    cells = set(table.cells[name])
+    measured = len(cells) > _MOST_CONTROL_LEVELS and marks_that_read(cells)
+    return read_column(table, name, Declaration(type="Real" if measured else "Category"))
+
+
+def _read_groups(table: Table, name: str | None) -> Indices:
+    if name is None:
+        return np.arange(len(table))
+    labels = read_labels(table, name)
+    if alone := int(labels.gaps.sum()):
+        table.notes.append(f"'{name}' has {counted(alone, 'empty cell')}; each is its own group.")
+    own = len(labels.levels) + np.cumsum(labels.gaps) - 1
+    return np.where(labels.gaps, own, labels.values).astype(np.intp)

@@ -1,0 +1,165 @@
+"""From a column's text to its values."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from houdini.errors import listing, suggestion
+from houdini.tasks.numbers import GAPS, marks_that_read, read_number
+from houdini.tasks.schema import Declaration
+from houdini.tasks.table import Table, folded
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+
+MAX_LEVELS = 1000
+_TRUTH = dict.fromkeys(("0", "false", "no", "n", "f"), "0") | dict.fromkeys(
+    ("1", "true", "yes", "y", "t"), "1"
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: str
+    values: Floats
+    """Numbers, or places in `levels`. A gap is NaN."""
+    levels: tuple[str, ...] = ()
+
+    @property
+    def gaps(self) -> NDArray[np.bool_]:
+        return np.isnan(self.values)
+
+    def take(self, rows: Indices) -> Self:
+        return replace(self, values=self.values[rows])
+
+
+def read_column(table: Table, name: str, declared: Declaration) -> Column:
+    kind = "Bool" if declared.kind == "Survival" else declared.kind
+    if kind == "Real":
+        return Column(name, kind, read_reals(table, name))
+    levels = declared.levels or _find_levels(table, name, kind)
+    column, unknown = read_levels(table, name, kind, levels)
+    if unknown:
+        cell = table.cells[name][unknown[0]]
+        problem = f"'{cell}' is not among the levels in the task file. {suggestion(cell, levels)}"
+        raise table.error(name, unknown[0], problem)
+    stated = declared.parsed.args[0] if declared.parsed.args else None
+    if isinstance(stated, int) and stated != len(levels):
+        raise table.error(name, None, f"it has {len(levels)} levels, not {stated}. Write {kind}.")
+    return column
+
+
+def read_reals(table: Table, name: str) -> Floats:
+    cells = table.cells[name]
+    mark = table.decimal or _decimal_mark(table, name)
+    numbers = [read_number(cell, mark) for cell in cells]
+    for row, number in enumerate(numbers):
+        if number is None or math.isinf(number):
+            raise table.error(
+                name,
+                row,
+                f"expected a finite number, found '{cells[row]}'. Correct or empty the cell, or "
+                "declare the column a Category.",
+            )
+    return np.array(numbers, dtype=float)
+
+
+def _decimal_mark(table: Table, name: str) -> str:
+    cells = table.cells[name]
+    marks = marks_that_read(cells)
+    if not marks:  # choose the reading under which the first bad cell is the odd one out
+        return min(".,", key=lambda mark: sum(read_number(c, mark) is None for c in cells))
+    doubtful = (row for row, cell in enumerate(cells) if len(cell) > 1 and {".", ","} & set(cell))
+    if len(marks) == 1 or (row := next(doubtful, None)) is None:
+        return marks[0]
+    if len(table.proven_marks) == 1:
+        return min(table.proven_marks)
+    if "," not in cells[row] and not table.proven_marks:
+        return "."
+    raise table.error(
+        name,
+        row,
+        f"'{cells[row]}' could have decimals or thousands. "
+        'Add decimal = "." or decimal = "," under [data] in the task file.',
+    )
+
+
+def read_levels(
+    table: Table, name: str, kind: str, levels: Sequence[str]
+) -> tuple[Column, list[int]]:
+    """The column, and the rows whose cell is no gap and matches no level. Those become gaps."""
+    truths = kind == "Bool" and {_TRUTH.get(_key(level)) for level in levels} == {"0", "1"}
+    keys = [_key(level, truths) for level in levels]
+    loose = {key: place for place, key in enumerate(keys) if keys.count(key) == 1}
+    exact = {level.strip(): place for place, level in enumerate(levels)}
+    cells = table.cells[name]
+    places = {cell: exact.get(cell, loose.get(_key(cell, truths))) for cell in set(cells)}
+    strange = {cell for cell, place in places.items() if place is None and _key(cell) not in GAPS}
+    values = np.array([places[cell] for cell in cells], dtype=float)
+    unknown = [row for row, cell in enumerate(cells) if cell in strange]
+    return Column(name, kind, values, tuple(levels)), unknown
+
+
+def read_labels(table: Table, name: str) -> Column:
+    """A column of identifiers, which may be as many as the rows. `007` is not `7` here."""
+    keys = [folded(cell) for cell in table.cells[name]]
+    spellings = dict(zip(reversed(keys), reversed(table.cells[name]), strict=True))
+    # Only an empty cell is surely a gap: NA may well be a site.
+    ordered = sorted(key for key in spellings if key)
+    places = {key: place for place, key in enumerate(ordered)}
+    values = np.array([places.get(key) for key in keys], dtype=float)
+    return Column(name, "Category", values, tuple(spellings[key] for key in ordered))
+
+
+def is_truth(levels: Sequence[str]) -> bool:
+    """Whether the levels are a spelling of no and yes."""
+    return all(_key(level) in _TRUTH for level in levels)
+
+
+def _key(cell: str, truths: bool = False) -> str:
+    """What two spellings of one level share: `1.0` is `1`, and for a Bool so is `Yes`."""
+    key = folded(cell)
+    whole, mark, fraction = key.replace(",", ".").partition(".")
+    if mark and whole.lstrip("-").isdecimal() and fraction in ("0", "00"):
+        key = whole
+    return _TRUTH.get(key, key) if truths else key
+
+
+def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
+    counts = Counter(cell for cell in table.cells[name] if _key(cell) not in GAPS)
+    truths = kind == "Bool" and is_truth(list(counts))
+    spellings: dict[str, list[str]] = {}
+    for cell, _ in counts.most_common():
+        spellings.setdefault(_key(cell, truths), []).append(cell)
+    if truths:
+        return tuple(spellings.get(key, [key])[0] for key in "01")
+    if merged := [" = ".join(cells) for cells in spellings.values() if len(cells) > 1]:
+        table.notes.append(
+            f"'{name}': read as one level each: {listing(merged, 5)}. To keep them apart, list "
+            "the levels in the task file."
+        )
+    levels = [spellings[key][0] for key in sorted(spellings)]
+    if kind == "Bool" and len(levels) > 2:
+        problem = f"a Bool has two values, and this has {listing(levels)}. Declare it a Category."
+        raise table.error(name, None, problem)
+    if len(levels) > MAX_LEVELS:
+        problem = f"it has {len(levels):,} levels, and {MAX_LEVELS:,} is the most. Is it a Real?"
+        raise table.error(name, None, problem)
+    if marks := marks_that_read(levels):
+        numbers = [read_number(level, marks[0]) for level in levels]
+        if not np.isnan(np.array(numbers, dtype=float)).any():
+            return tuple(level for _, level in sorted(zip(numbers, levels, strict=True)))
+    if kind == "Ordinal":
+        raise table.error(
+            name,
+            None,
+            f"the order of {listing(levels)} is not known. List them in the task file, lowest "
+            'first: { type = "Ordinal", levels = [...] }.',
+        )
+    return tuple(levels)

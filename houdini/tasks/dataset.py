@@ -1,0 +1,53 @@
+"""A cohort made ready for training: split, with environments and encodings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from houdini.errors import counted, listing
+from houdini.tasks.cohort import Cohort, read_cohort
+from houdini.tasks.encoding import Encoding
+from houdini.tasks.environments import Environments, environments_of
+from houdini.tasks.images import Images
+from houdini.tasks.splits import Split, split_rows
+from houdini.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Dataset:
+    cohort: Cohort
+    images: dict[str, Images]
+    split: Split
+    environments: Environments
+    encodings: dict[str, Encoding]
+    notes: tuple[str, ...]
+    """All that was left out, filled in or read loosely."""
+
+
+def load_dataset(task: Task, seed: int) -> Dataset:
+    cohort = read_cohort(task)
+    split = split_rows(cohort, seed)
+    notes = list(cohort.table.notes)
+    encodings = {}
+    for name, column in cohort.variables.items():
+        encoding = Encoding.fit(column, split.train, may_flag=name in task.spec.inputs)
+        encodings[name] = encoding
+        numbers = encoding.numbers(column)
+        if unseen := int((np.isnan(numbers) & ~column.gaps).sum()):
+            rows = counted(unseen, "row")
+            notes.append(f"'{name}': {rows} with a level that no training row has count as empty.")
+        if len(np.unique(numbers[split.train])) == 1:
+            notes.append(f"'{name}' is the same in every training row, so it can explain nothing.")
+    outcome = cohort.outcome
+    trained = set(outcome.values[split.train].tolist())
+    if absent := [level for place, level in enumerate(outcome.levels) if place not in trained]:
+        notes.append(f"No training row has the outcome {listing(absent)}.")
+    images = cohort.read_images()
+    for name, column_of_images in images.items():
+        if column_of_images.present[split.train].sum() < 2:
+            problem = "fewer than two training rows have an image. Remove it from the task file."
+            raise cohort.table.error(name, None, problem)
+        if empty := int((~column_of_images.present).sum()):
+            notes.append(f"'{name}' has {counted(empty, 'empty cell')}; programs get the mean.")
+    environments = environments_of(cohort, split.train)
+    return Dataset(cohort, images, split, environments, encodings, tuple(notes))

@@ -1,0 +1,74 @@
+"""How a variable becomes numbers. Every statistic comes from training rows."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from houdini.tasks.columns import Column, Floats, Indices
+
+
+class Encoding(BaseModel):
+    """Centred columns with a total variance of 1, so that no default depends on units.
+
+    A gap becomes zeros, which is the training mean, and raises a flag if training had gaps too.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    kind: str
+    mean: float = 0.0
+    scale: float = 1.0
+    levels: tuple[str, ...] = ()
+    shares: tuple[float, ...] = ()
+    flags_gaps: bool = False
+
+    @classmethod
+    def fit(cls, column: Column, train: Indices, may_flag: bool = True) -> Self:
+        gaps = column.gaps[train]
+        values, flags = column.values[train][~gaps], may_flag and bool(gaps.any())
+        if column.kind == "Real" or not len(values):
+            mean = float(values.mean()) if len(values) else 0.0
+            scale = float(values.std()) if len(values) and np.ptp(values) > 0 else 1.0
+            return cls(name=column.name, kind=column.kind, mean=mean, scale=scale, flags_gaps=flags)
+        places, counts = np.unique(values.astype(int), return_counts=True)
+        return cls(
+            name=column.name,
+            kind=column.kind,
+            levels=tuple(column.levels[place] for place in places),
+            shares=tuple((counts / counts.sum()).tolist()),
+            flags_gaps=flags,
+        )
+
+    @property
+    def codes(self) -> Floats:
+        """`[levels, width]`: what each level becomes, without the flag."""
+        count = len(self.levels)
+        if count < 2:
+            return np.zeros((count, 1))
+        one_hot = self.kind == "Category" and count > 2
+        raw = np.eye(count) if one_hot else np.tri(count, count - 1, -1)
+        centred = raw - np.array(self.shares) @ raw
+        codes: Floats = centred / np.sqrt(np.array(self.shares) @ np.square(centred).sum(axis=1))
+        return codes
+
+    @property
+    def width(self) -> int:
+        return int(self.codes.shape[1]) + self.flags_gaps
+
+    def numbers(self, column: Column) -> Floats:
+        """Standard scores, or places in this encoding's levels. NaN for gaps and unseen levels."""
+        if self.kind == "Real":
+            return (column.values - self.mean) / self.scale
+        place = {level: index for index, level in enumerate(self.levels)}
+        lookup = np.array([*(place.get(level) for level in column.levels), None], dtype=float)
+        return lookup[np.nan_to_num(column.values, nan=-1).astype(np.intp)]
+
+    def encode(self, column: Column) -> Floats:
+        numbers = self.numbers(column)
+        gaps = np.isnan(numbers)
+        features = np.zeros((len(numbers), self.codes.shape[1]))
+        known = numbers[~gaps]
+        features[~gaps] = known[:, None] if self.kind == "Real" else self.codes[known.astype(int)]
+        return np.column_stack([features, gaps]) if self.flags_gaps else features

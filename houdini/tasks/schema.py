@@ -1,0 +1,179 @@
+"""The task file's format."""
+
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from houdini.errors import suggestion
+from houdini.language import types
+from houdini.language.parser import parse_type
+from houdini.language.terms import LanguageError
+from houdini.tasks.settings import CauseSettings, SearchSettings, Section, TrainingSettings
+
+FORMAT = 1
+SCALARS = ("Real", "Bool", "Category", "Ordinal")
+_DISCRETE = SCALARS[1:]
+
+
+def _as_text(level: Any) -> Any:
+    return str(level) if isinstance(level, int | float) else level
+
+
+def _as_table(declaration: Any) -> Any:
+    return {"type": declaration} if isinstance(declaration, str) else declaration
+
+
+class Declaration(Section):
+    """An input, a visible variable or the outcome."""
+
+    type: str
+    levels: tuple[Annotated[str, BeforeValidator(_as_text)], ...] | None = None
+    visible: dict[str, "Declared"] = Field(default_factory=dict)
+    time: str | None = None
+    event: str | None = None
+
+    @property
+    def parsed(self) -> types.Constructed:
+        type_ = parse_type(self.type)
+        assert isinstance(type_, types.Constructed)
+        return type_
+
+    @property
+    def kind(self) -> str:
+        """The type's outermost name."""
+        type_: types.Type = self.parsed
+        outermost = type_.args[0] if types.is_list_or_graph(type_) else type_
+        assert isinstance(outermost, types.Constructed)
+        return outermost.name
+
+    @field_validator("type")
+    @classmethod
+    def _is_a_type(cls, text: str) -> str:
+        try:
+            type_ = parse_type(text)
+        except LanguageError as error:
+            raise ValueError(str(error)) from None
+        item = type_.args[1] if types.is_list_or_graph(type_) else type_
+        if not types.is_a(item, *SCALARS, "Survival", "Image", "Tensor"):
+            raise ValueError(f"'{text}' is no type of data. {suggestion(text, SCALARS)}")
+        if types.variables_in(item) and not (item is type_ and item.name in _DISCRETE):
+            raise ValueError(f"'{text}' leaves a size open. Give each size as a number.")
+        if item.name == "Image" and item.args[0] not in (1, 3):
+            raise ValueError("an image has 1 or 3 channels. Write Image[channels, height, width].")
+        return text
+
+    @model_validator(mode="after")
+    def _keys_suit_the_type(self) -> Self:
+        kind = self.kind
+        if self.visible and kind != "Image":
+            raise ValueError("only an Image has visible variables. Remove 'visible'.")
+        if kind != "Survival" and (self.time or self.event):
+            raise ValueError("only a Survival outcome has a time and an event. Remove them.")
+        if self.levels is None:
+            return self
+        if kind not in (*_DISCRETE, "Survival"):
+            raise ValueError(f"a {kind} has no levels. Remove them, or use Category or Ordinal.")
+        if len({level.strip() for level in self.levels}) < max(2, len(self.levels)):
+            raise ValueError("list at least two levels, and each once.")
+        if kind in ("Bool", "Survival") and len(self.levels) != 2:
+            raise ValueError(f"a {kind} has two levels, the one for 'no' and then that for 'yes'.")
+        return self
+
+
+Declared: TypeAlias = Annotated[Declaration, BeforeValidator(_as_table)]
+
+
+class DataSection(Section):
+    table: str
+    environment: str | None = None
+    controls: Annotated[tuple[str, ...], Field(max_length=2)] = ()
+    group: str | None = None
+    split: str | tuple[float, ...] = (0.6, 0.2, 0.2)
+    decimal: Literal[".", ","] | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.environment and self.controls:
+            raise ValueError("both environment and controls are given. Keep one of them.")
+        if len(set(self.controls)) < len(self.controls):
+            raise ValueError("controls names one column twice. Name it once.")
+        shares = self.split
+        if not isinstance(shares, str) and not (
+            len(shares) == 3 and min(shares[:2]) > 0 <= shares[2] and abs(sum(shares) - 1) < 1e-6
+        ):
+            raise ValueError(
+                "split needs training, validation and test shares that add up to 1, such as "
+                "[0.6, 0.2, 0.2], or the name of a column."
+            )
+        return self
+
+
+class TaskFile(Section):
+    format: int = FORMAT
+    data: DataSection
+    inputs: Annotated[dict[str, Declared], Field(min_length=1)]
+    outcome: Annotated[dict[str, Declared], Field(min_length=1, max_length=1)]
+    search: SearchSettings = SearchSettings()
+    training: TrainingSettings = TrainingSettings()
+    causes: CauseSettings = CauseSettings()
+
+    @property
+    def outcome_name(self) -> str:
+        return next(iter(self.outcome))
+
+    @property
+    def target(self) -> Declaration:
+        return self.outcome[self.outcome_name]
+
+    @property
+    def outcome_columns(self) -> tuple[str, ...]:
+        time = self.target.time or self.outcome_name
+        return (time, self.target.event) if self.target.event else (time,)
+
+    @property
+    def images(self) -> dict[str, Declaration]:
+        return {name: input_ for name, input_ in self.inputs.items() if input_.kind == "Image"}
+
+    @property
+    def scalars(self) -> dict[str, Declaration]:
+        """The visible variables and then the plain columns."""
+        visible = {name: v for image in self.images.values() for name, v in image.visible.items()}
+        return visible | {name: v for name, v in self.inputs.items() if v.kind in SCALARS}
+
+    @model_validator(mode="after")
+    def _roles_fit(self) -> Self:
+        outcome = f"[outcome] {self.outcome_name}"
+        if self.target.kind in ("Image", "Tensor"):
+            raise ValueError(f"{outcome}: use Real, Bool, Category, Ordinal or Survival.")
+        if self.target.kind == "Survival" and not self.target.event:
+            raise ValueError(
+                f'{outcome}: name its columns, as in {{ type = "Survival", time = "days", '
+                'event = "died" }.'
+            )
+        for name, input_ in self.inputs.items():
+            if input_.kind == "Survival":
+                raise ValueError(f"[inputs] {name}: only the outcome can be Survival. Use Real.")
+            for label, visible in input_.visible.items():
+                if visible.kind not in SCALARS:
+                    raise ValueError(
+                        f"[inputs] {name}.visible.{label}: use Real, Bool, Category or Ordinal."
+                    )
+        return self
+
+    @model_validator(mode="after")
+    def _each_column_has_one_role(self) -> Self:
+        roles = [(name, "an input") for name in self.inputs]
+        roles += [(v, f"visible in {name}") for name, i in self.inputs.items() for v in i.visible]
+        roles += [(name, "part of the outcome") for name in self.outcome_columns]
+        roles += [(self.data.environment, "the environment")] if self.data.environment else []
+        seen: dict[str, str] = {}
+        for name, role in roles:
+            if (key := name.strip().casefold()) in seen:
+                raise ValueError(f"'{name}' is both {seen[key]} and {role}. Give it one role.")
+            seen[key] = role
+        for name in self.data.controls:
+            if name in self.outcome_columns or (name in self.inputs and name not in self.scalars):
+                raise ValueError(
+                    f"[data] controls: cannot stratify on '{name}'. Use a plain input."
+                )
+        return self

@@ -1,0 +1,58 @@
+"""The optional sections of a task file, and their defaults."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from houdini.errors import suggestion
+
+Count = Annotated[int, Field(ge=1, strict=True)]
+Positive = Annotated[float, Field(gt=0, strict=True)]
+NonNegative = Annotated[float, Field(ge=0, strict=True)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"there is no key '{key}'. {suggestion(key, cls.model_fields)}")
+        return given
+
+
+class SearchSettings(Section):
+    sketch: str | None = None
+    program: str | None = None
+    primitives: tuple[str, ...] | None = None
+    programs: Count = 30
+    max_size: Annotated[Count, Field(le=40)] = 12
+    keep: Count = 6
+    time_limit: Positive | None = None
+
+    @model_validator(mode="after")
+    def _one_starting_point(self) -> Self:
+        if self.sketch is not None and self.program is not None:
+            raise ValueError("both sketch and program are given. Keep one of them.")
+        return self
+
+
+class TrainingSettings(Section):
+    """A setting left at None takes its value from the preset."""
+
+    preset: Literal["default", "paper"] = "default"
+    steps: Count = 630
+    seeds: Count = 3
+    batch_size: Annotated[Count, Field(ge=2)] = 128
+    image_steps: Count = 1500
+    learning_rate: Positive | None = None
+    pooled_weight: NonNegative | None = None
+    environment_weight: NonNegative | None = None
+    penalty: NonNegative | None = None
+    k: Positive | None = None
+
+
+class CauseSettings(Section):
+    epsilon: NonNegative | None = None

@@ -1,0 +1,134 @@
+"""A table as text: finding its delimiter, its header and its columns."""
+
+from __future__ import annotations
+
+import csv
+import io
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from houdini.errors import HoudiniError, suggestion
+from houdini.tasks.numbers import marks_that_read
+from houdini.tasks.text import read_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 50  # lines
+
+
+def folded(text: str) -> str:
+    """What is left of a name once spacing and letter case are set aside."""
+    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    folder: Path
+    """What the paths in its cells are relative to."""
+    cells: Mapping[str, Sequence[str]]
+    """The columns that were asked for, stripped of surrounding spaces."""
+    lines: Sequence[int]
+    """Each row's line in the file."""
+    decimal: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def error(self, column: str, row: int | None, problem: str) -> HoudiniError:
+        line = "" if row is None else f"line {self.lines[row]}, "
+        return HoudiniError(f"{self.source}: {line}column '{column}': {problem}")
+
+    def keeping(self, rows: Sequence[int]) -> Table:
+        cells = {name: [column[row] for row in rows] for name, column in self.cells.items()}
+        lines = [self.lines[row] for row in rows]
+        return replace(self, cells=cells, lines=lines)
+
+    @cached_property
+    def proven_marks(self) -> set[str]:
+        """The decimal marks that some column cannot be read without."""
+        readings = (marks_that_read(column) for column in self.cells.values())
+        return {marks[0] for marks in readings if len(marks) == 1}
+
+
+def read_table(path: Path, columns: Collection[str], decimal: str | None = None) -> Table:
+    text = read_text(path)
+    delimiter, header_line, header = _find_header(text, path, columns)
+    places = _locate(columns, header, str(path))
+    used = max(place for place, name in enumerate(header) if name.strip()) + 1
+    rows, lines = [], []
+    for line, row in _records(text, delimiter, path):
+        if line <= header_line or not "".join(row).strip():
+            continue
+        if len(row) < used or "".join(row[len(header) :]).strip():
+            raise HoudiniError(
+                f"{path}: line {line} has {len(row)} cells, and the header has {used}. Complete "
+                f"or remove the line, and put quotes around any cell that holds {delimiter!r}."
+            )
+        rows.append(row)
+        lines.append(line)
+    if not rows:
+        raise HoudiniError(f"{path}: there are no rows under the header. Add the data.")
+    cells = {name: [row[place].strip() for row in rows] for name, place in places.items()}
+    return Table(str(path), path.parent, cells, lines, decimal)
+
+
+def table_of_frame(frame: pd.DataFrame, columns: Collection[str]) -> Table:
+    """Rows are numbered as they would be in a file with a header."""
+    source, cells = "the DataFrame", {}
+    for name, place in _locate(columns, [str(label) for label in frame.columns], source).items():
+        series = frame.iloc[:, place]
+        pairs = zip(series.tolist(), series.isna().tolist(), strict=True)
+        cells[name] = ["" if empty else str(value).strip() for value, empty in pairs]
+    return Table(source, Path(), cells, range(2, len(frame) + 2), decimal=".")
+
+
+def _records(text: str, delimiter: str, path: Path | None) -> Iterator[tuple[int, list[str]]]:
+    """Rows with their first lines. Faulty quoting is an error only if a `path` is given."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if path is not None:
+            raise HoudiniError(f"{path}: line {line}: {error}. Close its quotes.") from None
+
+
+def _find_header(text: str, path: Path, columns: Collection[str]) -> tuple[str, int, list[str]]:
+    """The header is the early line that names the most of the columns we are after."""
+    wanted = {folded(name) for name in columns}
+    candidates = [
+        (delimiter, line, row)
+        for delimiter in _DELIMITERS
+        for line, row in islice(_records(text, delimiter, None), _HEADER_WITHIN)
+        if "".join(row).strip()
+    ]
+    if not candidates:
+        raise HoudiniError(f"{path}: the file is empty. It needs a header and rows.")
+    return max(candidates, key=lambda c: (len(wanted & set(map(folded, c[2]))), -c[1], len(c[2])))
+
+
+def _locate(columns: Collection[str], header: Sequence[str], source: str) -> dict[str, int]:
+    exact, loose = [label.strip() for label in header], [folded(label) for label in header]
+    places = {}
+    for name in columns:
+        labels, key = (exact, name) if name in exact else (loose, folded(name))
+        if key not in labels:
+            hint = suggestion(name, filter(None, exact))
+            raise HoudiniError(f"{source}: there is no column '{name}'. {hint}")
+        if labels.count(key) > 1:
+            raise HoudiniError(
+                f"{source}: several columns are called '{name}'. Rename all but one."
+            )
+        places[name] = labels.index(key)
+    return places
