@@ -70,6 +70,10 @@ class Rule:
 
     name: str
     matches: Callable[[Site], bool]
+    needs: str | None = None
+    """A primitive that the other spelling uses. A search without it cannot apply the rule."""
+    keeps_head: bool = False
+    """Whether the other spelling starts with the same primitive, and so fits the same sketch."""
 
 
 def _all_reads(children: tuple[Node, ...]) -> frozenset[str]:

@@ -13,8 +13,10 @@ from houdini.language.terms import Number, Selection
 _NETWORKS = ("linear", "mlp", "cnn", "pool")
 
 
-def _rule(matches: Callable[[Site], bool]) -> Rule:
-    return Rule(matches.__name__.replace("_", "-"), matches)
+def _rule(
+    needs: str | None = None, keeps_head: bool = False
+) -> Callable[[Callable[[Site], bool]], Rule]:
+    return lambda matches: Rule(matches.__name__.replace("_", "-"), matches, needs, keeps_head)
 
 
 def _is_selection(node: Node) -> bool:
@@ -38,33 +40,38 @@ def _adds_nothing(node: Node, between: types.Type) -> bool:
     return between == types.HIDDEN or node.argument == node.result
 
 
-@_rule
-def merged_linear(site: Site) -> bool:
-    """`linear(mlp(x))` and `mlp(linear(x))` are `mlp(x)`."""
+@_rule(keeps_head=True)
+def linear_before(site: Site) -> bool:
+    """`mlp(linear(x))` is `mlp(x)`."""
+    return site.source is not None and _adds_nothing(site.source, site.source.result)
+
+
+@_rule()
+def linear_after(site: Site) -> bool:
+    """`linear(mlp(x))` is `mlp(x)`."""
     if site.source is None or site.source.name not in _NETWORKS:
         return False
-    between = site.source.result
-    return _adds_nothing(site.node, between) or _adds_nothing(site.source, between)
+    return _adds_nothing(site.node, site.source.result)
 
 
-@_rule
+@_rule(keeps_head=True)
 def compose_nests_right(site: Site) -> bool:
     return site.node.children[0].name == "compose"
 
 
-@_rule
+@_rule(needs="compose", keeps_head=True)
 def fused_map(site: Site) -> bool:
     """`map(f, map(g, x))` is `map(compose(f, g), x)`."""
     return site.source is not None and site.source.name == "map"
 
 
-@_rule
+@_rule(needs="compose", keeps_head=True)
 def fused_sum(site: Site) -> bool:
     """`fold(add(f), z, map(g, x))` is `fold(add(compose(f, g)), z, x)`."""
     return site.node.children[0].name == "add" and fused_map.matches(site)
 
 
-@_rule
+@_rule()
 def plain_repeat(site: Site) -> bool:
     """On single values a repeat is a stack with tied weights. Nested repeats commute."""
     count, body = site.node.children[:2]
@@ -76,7 +83,7 @@ def plain_repeat(site: Site) -> bool:
     return body.name == "map" or _is_hard_filter(body)
 
 
-@_rule
+@_rule()
 def one_selection(site: Site) -> bool:
     """A selection comes before any gate, drops something, and keeps a part of each operand."""
     node, source = site.node, site.source
@@ -87,7 +94,7 @@ def one_selection(site: Site) -> bool:
     return any(not operand.reads & node.reads for operand in _operands(source))
 
 
-@_rule
+@_rule()
 def one_gate(site: Site) -> bool:
     """Two gates in a row are one, and a gate on a single variable is none."""
     if site.source is None or site.node.children[0].name != "softmax":
@@ -96,7 +103,7 @@ def one_gate(site: Site) -> bool:
     return gated or len(site.source.reads) == 1
 
 
-@_rule
+@_rule(keeps_head=True)
 def ordered_filters(site: Site) -> bool:
     """Hard filters commute."""
     if site.source is None or not (_is_hard_filter(site.node) and _is_hard_filter(site.source)):
@@ -104,17 +111,22 @@ def ordered_filters(site: Site) -> bool:
     return show(site.node.children[0].term) > show(site.source.children[0].term)
 
 
-@_rule
+@_rule(keeps_head=True)
 def ordered_concat(site: Site) -> bool:
-    """Operands stand in the task's order and nest to the right. Filters go outside."""
+    """Operands stand in the task's order, and nest to the right."""
     left, right = site.node.children
-    if left.name in ("concat", "filter") or right.name == "filter":
+    if left.name == "concat":
         return True
     place = site.scope.variables.index
     return min(map(place, left.reads)) > min(map(place, right.reads))
 
 
-@_rule
+@_rule()
+def filters_outside(site: Site) -> bool:
+    return any(operand.name == "filter" for operand in site.node.children)
+
+
+@_rule(keeps_head=True)
 def plain_branch(site: Site) -> bool:
     """A PRED can learn its own negation, and what it composes can move into its subject."""
     pred, _, then, otherwise = site.node.children

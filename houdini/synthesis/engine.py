@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from importlib.metadata import version
 
 from houdini.errors import HoudiniError
-from houdini.language import terms
 from houdini.library.compiler import Population
 from houdini.library.values import Inputs
 from houdini.synthesis import scoring
@@ -40,7 +39,7 @@ def synthesise(dataset: Dataset, folder: RunFolder, seed: int, progress: Progres
     search, training = task.spec.search, task.spec.training
     deadline = time.monotonic() + (search.time_limit or math.inf)
     model, problem = prepare(dataset)
-    recipe = recipe_for(training, task.spec.target.kind)
+    recipe = recipe_for(training, task.spec.target.kind, len(dataset.split.train))
     with _timed(timings, "images"):
         readers = train_readers(dataset, model, problem, recipe, seed, progress)
     with _timed(timings, "gradients"):
@@ -50,8 +49,17 @@ def synthesise(dataset: Dataset, folder: RunFolder, seed: int, progress: Progres
     with _timed(timings, "search"):
         proposals = propose(task, problem.scope, _input_sets(gradients))
         candidates = [Candidate(program) for program in proposals.programs]
+        judge = scoring.Judge(problem, dataset.cohort.groups, seed_for(seed, "resamples"))
         tournament = Tournament(
-            problem, recipe, training.steps, training.seeds, search.keep, seed, progress, deadline
+            problem,
+            judge,
+            recipe,
+            training.steps,
+            training.seeds,
+            search.keep,
+            seed,
+            progress,
+            deadline,
         )
         finalists = tournament.play(candidates)
     if not finalists:
@@ -60,7 +68,7 @@ def synthesise(dataset: Dataset, folder: RunFolder, seed: int, progress: Progres
             "Lower learning_rate or batch_size under [training]."
         )
     with _timed(timings, "ranking"):
-        ranked = _ranked(finalists, problem, dataset, seed)
+        ranked = _ranked(finalists, problem, training.seeds)
     result = Result(
         version=version("houdini-icp"),
         seed=seed,
@@ -114,19 +122,14 @@ def _input_sets(gradients: Gradients) -> list[frozenset[str]]:
 
 
 def _ranked(
-    finalists: list[Candidate], problem: Problem, dataset: Dataset, seed: int
+    finalists: list[Candidate], problem: Problem, seeds: int
 ) -> dict[Candidate, RankedProgram]:
-    seeds = dataset.cohort.task.spec.training.seeds
-    resampling = seed_for(seed, "resamples")
-    samples = list(scoring.resamples(problem.split.validation, dataset.cohort.groups, resampling))
-    standings, scores = [], []
+    standings = [candidate.standing for candidate in finalists if candidate.standing]
+    scores = []
     for candidate in finalists:
         population = Population([candidate.program] * seeds, range(seeds), problem.layout)
         population.load_state_dict(candidate.weights or {})
-        members = predict(population, problem.inputs)
-        size = terms.size(candidate.program.term)
-        standings.append(scoring.standing(problem, members, size, samples))
-        scores.append(scoring.scores(problem, members))
+        scores.append(scoring.scores(problem, predict(population, problem.inputs)))
     frontier = on_frontier(standings)
     return {
         finalists[place]: RankedProgram(
@@ -150,7 +153,6 @@ def _summary(
     finalists: list[Candidate],
     tournament: Tournament,
 ) -> SearchSummary:
-    unit = tournament.problem.outcome.unit
     attempts = [
         Attempt(
             program=c.text,
@@ -162,7 +164,7 @@ def _summary(
             if c.steps
             else "untrained",
             steps=c.steps,
-            validation_loss=unit * c.loss if math.isfinite(c.loss) else None,
+            validation_loss=c.standing.loss.value if c.standing else None,
             failure=c.failure,
         )
         for c in candidates

@@ -8,7 +8,7 @@ from functools import cache
 from houdini.language import terms, types
 from houdini.language.checker import leaf
 from houdini.language.primitives import PRIMITIVES
-from houdini.language.registry import Node, Registry, Site
+from houdini.language.registry import Node, Registry, Rule, Site
 from houdini.language.scope import Scope
 from houdini.language.terms import Call, Hole, Number, Selection, Term
 from houdini.language.unification import unify
@@ -69,22 +69,11 @@ class Enumerator:
         ]
         self._leaves = [leaf(term, space.scope) for term in offered]
         self._palette = intermediate_types(space.scope, registry, _stated_types(space.sketch))
-        self._respell_sketch = True
+        self._allowed = registry if space.allowed is None else space.allowed
         self._productions = cache(self._find_productions)
         self._stream = cache(self._open_stream)
 
     def __iter__(self) -> Iterator[Node]:
-        found = False
-        for node in self._programs():
-            found = True
-            yield node
-        if not found and self._respell_sketch:
-            # The sketch itself is a spelling that the rules avoid, and the user's word stands.
-            self._respell_sketch = False
-            self._stream.cache_clear()
-            yield from self._programs()
-
-    def _programs(self) -> Iterator[Node]:
         sketch = self.space.sketch
         written = sum(not isinstance(part, Hole) for part in terms.subterms(sketch))
         goal = Goal(self.space.scope.outcome, evident=True)
@@ -117,11 +106,10 @@ class Enumerator:
     ) -> list[tuple[Production, tuple[Term, ...]]]:
         """The productions that the pattern allows, each with the patterns of its arguments."""
         if isinstance(pattern, Hole):
-            allowed = self.registry if self.space.allowed is None else self.space.allowed
             return [
                 (production, (ANYTHING,) * len(production.arguments))
                 for name, primitive in self.registry.items()
-                if name in allowed
+                if name in self._allowed
                 for production in productions(goal, primitive, self._palette)
             ]
         if not isinstance(pattern, Call) or pattern.name not in self.registry:
@@ -163,18 +151,24 @@ class Enumerator:
         node = Node(term, goal.type, primitive.reads(children), primitive, children)
         if primitive.objection and primitive.objection(node, scope):
             return None
-        if not (isinstance(pattern, Hole) or self._respell_sketch):
-            return node
         junction = primitive.junction(node)
         sites = [Site(*junction, scope)] if junction else []
         if not junction or junction[0] is not node:
             sites.append(Site(node, None, scope))
         for site in sites:
             for rule in site.node.primitive.rules if site.node.primitive else ():
-                if rule.name not in self.space.rules_off and rule.matches(site):
+                if rule.matches(site) and self._may_apply(rule, pattern):
                     self.pruned[rule.name] += 1
                     return None
         return node
+
+    def _may_apply(self, rule: Rule, pattern: Term) -> bool:
+        """Whether this search reaches the spelling that the rule prefers."""
+        if rule.name in self.space.rules_off or (rule.needs and rule.needs not in self._allowed):
+            return False
+        if isinstance(pattern, Call):
+            return rule.keeps_head and all(arg == ANYTHING for arg in pattern.args)
+        return True
 
 
 def _lazy_product(streams: tuple[Stream, ...]) -> Iterator[tuple[Node, ...]]:

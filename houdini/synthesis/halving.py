@@ -12,8 +12,10 @@ from houdini.language.printer import show
 from houdini.language.registry import Node
 from houdini.library.compiler import Population, Weights, joined, members_of
 from houdini.synthesis.objective import Recipe
-from houdini.synthesis.problem import Problem
+from houdini.synthesis.problem import Problem, predict
 from houdini.synthesis.progress import Progress
+from houdini.synthesis.ranking import Standing, survivors
+from houdini.synthesis.scoring import Judge
 from houdini.synthesis.seeds import seed_for
 from houdini.synthesis.training import train
 
@@ -25,8 +27,7 @@ class Candidate:
     program: Node
     weights: Weights | None = None
     steps: int = 0
-    loss: float = math.inf
-    """On validation rows, averaged over its seeds."""
+    standing: Standing | None = None
     failure: str | None = None
 
     @property
@@ -37,6 +38,7 @@ class Candidate:
 @dataclass
 class Tournament:
     problem: Problem
+    judge: Judge
     recipe: Recipe
     steps: int
     seeds: int
@@ -65,7 +67,9 @@ class Tournament:
         return field
 
     def _best(self, field: Sequence[Candidate], count: int) -> list[Candidate]:
-        return sorted(filter(_is_usable, field), key=lambda c: (c.loss, c.text))[:count]
+        usable = sorted(filter(_is_usable, field), key=lambda candidate: candidate.text)
+        standings = [candidate.standing for candidate in usable if candidate.standing]
+        return [usable[place] for place in survivors(standings, count)]
 
     def _train(self, candidates: Sequence[Candidate], steps: int, batch_seed: int) -> None:
         members = [(c, replicate) for c in candidates for replicate in range(self.seeds)]
@@ -81,6 +85,7 @@ class Tournament:
             if earlier := [c.weights for c in candidates if c.weights is not None]:
                 population.load_state_dict(joined(earlier))
             losses = train(population, self.problem, self.recipe, steps, batch_seed, self.progress)
+            predictions = predict(population, self.problem.inputs)
         except (RuntimeError, MemoryError) as error:
             for candidate in candidates:
                 candidate.failure = f"{type(error).__name__}: {error}"
@@ -90,13 +95,14 @@ class Tournament:
             own = slice(place * self.seeds, (place + 1) * self.seeds)
             candidate.weights = members_of(weights, own)
             candidate.steps += steps
-            candidate.loss = float(losses[own].mean())
-            if not math.isfinite(candidate.loss):
+            if losses[own].isfinite().all():
+                candidate.standing = self.judge.standing(candidate.program, predictions[own])
+            else:
                 candidate.failure = "the loss diverged"
 
 
 def _is_usable(candidate: Candidate) -> bool:
-    return candidate.steps > 0 and candidate.failure is None
+    return candidate.standing is not None and candidate.failure is None
 
 
 def _by_shape(candidates: Sequence[Candidate]) -> list[list[Candidate]]:

@@ -9,21 +9,34 @@ FEWEST_FID_ROWS = 5
 
 def fid(first: Floats, second: Floats) -> float:
     """The squared Fréchet distance between Gaussians fitted to two `[rows, width]` samples."""
-    covariances = [np.atleast_2d(np.cov(sample, rowvar=False)) for sample in (first, second)]
-    values, vectors = np.linalg.eigh(covariances[0])
-    root = vectors * np.sqrt(values.clip(min=0))
-    # This symmetric product has the eigenvalues of C0·C1, and is safe for singular covariances.
-    overlap = np.sqrt(np.linalg.eigvalsh(root.T @ covariances[1] @ root).clip(min=0)).sum()
-    shift = np.square(first.mean(axis=0) - second.mean(axis=0)).sum()
-    return max(0.0, float(shift + sum(map(np.trace, covariances)) - 2 * overlap))
+    codes = np.repeat([0, 1], [len(first), len(second)])
+    return float(_against_the_rest(np.concatenate([first, second]), codes, np.array([0]))[0])
 
 
 def fid_between_environments(residuals: Floats, codes: Indices) -> float | None:
     """The largest FID between one environment and all other rows, or None if none can be had."""
     found, sizes = np.unique(codes, return_counts=True)
     enough = (found >= 0) & (np.minimum(sizes, len(codes) - sizes) >= FEWEST_FID_ROWS)
-    distances = (fid(residuals[codes == code], residuals[codes != code]) for code in found[enough])
-    return max(distances, default=None)
+    return float(_against_the_rest(residuals, codes, found[enough]).max()) if enough.any() else None
+
+
+def _against_the_rest(sample: Floats, codes: Indices, chosen: Indices) -> Floats:
+    rows = np.column_stack([np.ones(len(sample)), sample - sample.mean(axis=0)])
+    inside = np.array([part.T @ part for part in (rows[codes == code] for code in chosen)])
+    (mean, covariance), (other_mean, other) = map(_gaussians, (inside, rows.T @ rows - inside))
+    values, vectors = np.linalg.eigh(covariance)
+    root = vectors * np.sqrt(values.clip(min=0))[:, None]
+    # This symmetric product has the eigenvalues of C0·C1, and is safe for singular covariances.
+    overlap = np.sqrt(np.linalg.eigvalsh(root.mT @ other @ root).clip(min=0)).sum(axis=1)
+    traces = np.trace(covariance + other, axis1=1, axis2=2)
+    distances: Floats = np.square(mean - other_mean).sum(axis=1) + traces - 2 * overlap
+    return distances.clip(min=0)
+
+
+def _gaussians(grams: Floats) -> tuple[Floats, Floats]:
+    """Means and covariances from Gram matrices whose first column is that of a constant."""
+    count, sums = grams[:, :1, :1], grams[:, 1:, :1]
+    return (sums / count)[..., 0], (grams[:, 1:, 1:] - sums @ sums.mT / count) / (count - 1)
 
 
 def concordance(risk: Floats, time: Floats, event: Floats) -> float | None:

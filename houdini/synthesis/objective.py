@@ -18,20 +18,21 @@ class Recipe:
     penalty: float = 0.1
     """λr"""
     k: float = 1.0
-    weight_decay: float = 0.1
-    batch_size: int = 128
+    weight_decay: float = 0.0
+    batch_size: int = 64
     as_published: bool = False
     """Algorithm 1 to the letter: Eq. 11 in the data's own units, environments drawn evenly, a
     constant learning rate, no halving, and the last weights instead of the best."""
 
 
-def recipe_for(settings: TrainingSettings, outcome_kind: str) -> Recipe:
+def recipe_for(settings: TrainingSettings, outcome_kind: str, training_rows: int) -> Recipe:
     if settings.preset == "default":
-        preset = Recipe()
+        # Few rows call for a stronger prior, and a class or an event says less than a number.
+        preset = Recipe(weight_decay=(12 if outcome_kind == "Real" else 30) / training_rows**0.5)
     elif outcome_kind == "Real":
-        preset = Recipe(0.03, 2, 2, 5, weight_decay=0, as_published=True)
+        preset = Recipe(0.03, 2, 2, 5, as_published=True)
     else:
-        preset = Recipe(0.004, 10, 0.1, 20, weight_decay=0, as_published=True)
+        preset = Recipe(0.004, 10, 0.1, 20, as_published=True)
     stated = settings.model_dump(include=set(Recipe.__dataclass_fields__), exclude_none=True)
     return replace(preset, **stated)
 

@@ -16,12 +16,13 @@ from houdini.library.readers import Reader
 from houdini.library.values import Inputs
 from houdini.synthesis.model import Model
 from houdini.synthesis.objective import Recipe
+from houdini.synthesis.optimiser import Optimiser
 from houdini.synthesis.problem import Problem
 from houdini.synthesis.progress import Progress
 from houdini.synthesis.proposals import reading_everything
 from houdini.synthesis.records import Reading
 from houdini.synthesis.seeds import seed_for
-from houdini.synthesis.training import rate_at, train
+from houdini.synthesis.training import train
 from houdini.tasks.dataset import Dataset
 
 _BATCH = 64
@@ -95,16 +96,14 @@ def _fit_to_labels(
     rows = rows[labels[:, rows].isfinite().any(dim=0)]
     steps = _updates(dataset, len(rows))
     progress.start(f"Learning to read {name}", steps)
-    optimiser = torch.optim.AdamW(reader.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
+    optimiser = Optimiser(reader, _LEARNING_RATE, _WEIGHT_DECAY)
     reader.train()
     for step in range(steps):
-        optimiser.param_groups[0]["lr"] = _LEARNING_RATE * rate_at(step, steps)
+        optimiser.anneal(step, steps)
         batch = rows[torch.randint(len(rows), (_BATCH,))]
         parts = zip(reader.scores(pixels[batch]), labels[:, batch], reader.codes, strict=True)
         losses = [_label_loss(scores, label, code is None) for scores, label, code in parts]
-        optimiser.zero_grad()
-        torch.autograd.backward(torch.stack(losses).sum())
-        optimiser.step()
+        optimiser.minimise(torch.stack(losses).sum())
         progress.advance()
 
 

@@ -1,8 +1,13 @@
 """The one ordering of programs, and the frontier. It sees plain records."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import pstdev
+from itertools import chain
+
+import numpy as np
+
+# The leader is the best of many, so by luck alone it leads by more than one standard error.
+_NOISE_IN_STANDARD_ERRORS = 2
 
 
 @dataclass(frozen=True)
@@ -12,9 +17,8 @@ class Estimate:
     """The same figure on resamples of the rows, which are the same for every program."""
 
     def is_within_noise_of(self, best: "Estimate") -> bool:
-        """Whether it trails by at most one standard error of the paired difference."""
-        differences = [own - other for own, other in zip(self.draws, best.draws, strict=True)]
-        return self.value - best.value <= (pstdev(differences) if differences else 0)
+        error = np.subtract(self.draws, best.draws).std() if self.draws else 0
+        return bool(self.value - best.value <= _NOISE_IN_STANDARD_ERRORS * error)
 
 
 @dataclass(frozen=True)
@@ -28,16 +32,23 @@ def rank(standings: Sequence[Standing]) -> list[int]:
     """The places of the standings, best first: by loss, within noise by FID, then by size."""
     left, order = dict(enumerate(standings)), []
     while left:
-        tied = left
-        loss = min((s.loss for s in tied.values()), key=lambda estimate: estimate.value)
-        tied = {place: s for place, s in tied.items() if s.loss.is_within_noise_of(loss)}
-        fid = min((s.fid for s in tied.values()), key=lambda estimate: estimate.value)
-        tied = {place: s for place, s in tied.items() if s.fid.is_within_noise_of(fid)}
-        order.append(
-            min(tied, key=lambda place: (standings[place].size, standings[place].loss.value))
-        )
+        tied = _within_noise(_within_noise(left, lambda s: s.loss), lambda s: s.fid)
+        order.append(min(tied, key=lambda place: (left[place].size, left[place].loss.value)))
         del left[order[-1]]
     return order
+
+
+def survivors(standings: Sequence[Standing], count: int) -> list[int]:
+    """Taken in turn by rank and by loss alone, so that the most accurate is never lost."""
+    by_loss = sorted(range(len(standings)), key=lambda place: standings[place].loss.value)
+    return list(dict.fromkeys(chain(*zip(rank(standings), by_loss, strict=True))))[:count]
+
+
+def _within_noise(
+    standings: dict[int, Standing], figure: Callable[[Standing], Estimate]
+) -> dict[int, Standing]:
+    best = min(map(figure, standings.values()), key=lambda estimate: estimate.value)
+    return {place: s for place, s in standings.items() if figure(s).is_within_noise_of(best)}
 
 
 def on_frontier(standings: Sequence[Standing]) -> list[bool]:

@@ -1,37 +1,40 @@
 """From predictions to the figures that rank a program and describe it."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch import Tensor
 
+from houdini.language import terms
+from houdini.language.registry import Node
 from houdini.synthesis.metrics import FEWEST_FID_ROWS, fid, fid_between_environments
 from houdini.synthesis.problem import Problem
 from houdini.synthesis.ranking import Estimate, Standing
 from houdini.synthesis.records import BySplit, Fid, Scores
 from houdini.tasks.columns import Indices
 
-_RESAMPLES = 60
+_RESAMPLES = 40
 
 
-def resamples(rows: Indices, groups: Indices, seed: int) -> Iterator[Indices]:
-    """Bootstrap samples of the rows, drawn group by group."""
-    rng = np.random.default_rng(seed)
-    found, member_of = np.unique(groups[rows], return_inverse=True)
-    for _ in range(_RESAMPLES):
-        times = np.bincount(rng.integers(len(found), size=len(found)), minlength=len(found))
-        yield np.repeat(rows, times[member_of])
+class Judge:
+    """Finds a program's standing from the validation rows, and its noise from their resamples."""
 
+    def __init__(self, problem: Problem, groups: Indices, seed: int) -> None:
+        self.problem = problem
+        rows, rng = problem.split.validation, np.random.default_rng(seed)
+        found, member_of = np.unique(groups[rows], return_inverse=True)
+        draws = rng.integers(len(found), size=(_RESAMPLES, len(found)))
+        counts = (np.bincount(draw, minlength=len(found)) for draw in draws)
+        self.samples = [rows, *(np.repeat(rows, times[member_of]) for times in counts)]
 
-def standing(problem: Problem, members: Tensor, size: int, samples: list[Indices]) -> Standing:
-    """A program is the mean of its `members`' predictions. Only validation rows count here."""
-    mean = members.mean(dim=0)
-    residuals, codes = problem.outcome.residuals(mean), problem.environments.codes
-    samples = [problem.split.validation, *samples]
-    losses = [float(_losses(problem, mean[None], rows)) for rows in samples]
-    fids = [fid_between_environments(residuals[rows], codes[rows]) or 0.0 for rows in samples]
-    return Standing(Estimate(losses[0], losses[1:]), Estimate(fids[0], fids[1:]), size)
+    def standing(self, program: Node, members: Tensor) -> Standing:
+        """A program is the mean of its `members`' predictions."""
+        problem, mean = self.problem, members.mean(dim=0)
+        residuals, codes = problem.outcome.residuals(mean), problem.environments.codes
+        losses = [float(_losses(problem, mean[None], rows)) for rows in self.samples]
+        fids = [fid_between_environments(residuals[r], codes[r]) or 0.0 for r in self.samples]
+        return Standing(
+            Estimate(losses[0], losses[1:]), Estimate(fids[0], fids[1:]), terms.size(program.term)
+        )
 
 
 def scores(problem: Problem, members: Tensor) -> Scores:

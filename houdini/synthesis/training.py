@@ -11,6 +11,7 @@ from torch import Tensor
 from houdini.library.compiler import Population
 from houdini.library.values import for_members
 from houdini.synthesis.objective import Recipe, gradient_penalty
+from houdini.synthesis.optimiser import Optimiser
 from houdini.synthesis.problem import Problem, predict
 from houdini.synthesis.progress import SILENT, Progress
 
@@ -38,18 +39,13 @@ def train(
         torch.manual_seed(seed)
         for step in range(steps):
             if not recipe.as_published:
-                trainer.set_rate(recipe.learning_rate * rate_at(step, steps))
+                trainer.optimiser.anneal(step, steps)
             trainer.pooled_step()
             trainer.environment_step()
             if step == steps - 1 or ((step + 1) % interval == 0 and not recipe.as_published):
                 best.check()
             progress.advance()
     return best.restore()
-
-
-def rate_at(step: int, steps: int) -> float:
-    """A short warm-up and then a cosine decay, as a share of the highest learning rate."""
-    return min(1, (step + 1) / (0.05 * steps + 1)) * (1 + math.cos(math.pi * step / steps)) / 2
 
 
 @contextmanager
@@ -66,12 +62,7 @@ def _threads_for(problem: Problem) -> Iterator[None]:
 class _Trainer:
     def __init__(self, population: Population, problem: Problem, recipe: Recipe) -> None:
         self.population, self.problem, self.recipe = population, problem, recipe
-        self.optimiser = torch.optim.AdamW(
-            population.parameters(),
-            recipe.learning_rate,
-            weight_decay=recipe.weight_decay,
-            fused=True,
-        )
+        self.optimiser = Optimiser(population, recipe.learning_rate, recipe.weight_decay)
         self.train_rows = torch.from_numpy(problem.split.train)
         self.environments = problem.training_rows_by_environment
         # An environment of a few rows would be learnt by heart if it came up as often as the rest.
@@ -79,9 +70,6 @@ class _Trainer:
         self.odds = torch.tensor([float(min(len(rows), most)) for rows in self.environments])
         self.k = recipe.k * (1 if recipe.as_published else self.spread(self.train_rows))
         self.units = problem.row_units if recipe.as_published else 1.0
-
-    def set_rate(self, rate: float) -> None:
-        self.optimiser.param_groups[0]["lr"] = rate
 
     def pooled_step(self) -> None:
         rows = self.batch(self.train_rows)
@@ -110,10 +98,8 @@ class _Trainer:
         return math.sqrt(self.problem.constant_residuals[rows].var(dim=0).sum())
 
     def update(self, losses: Tensor) -> None:
-        self.optimiser.zero_grad()
         # Adam works element by element, so under a sum the members stay independent.
-        torch.autograd.backward(losses.sum(), inputs=self.optimiser.param_groups[0]["params"])
-        self.optimiser.step()
+        self.optimiser.minimise(losses.sum())
 
 
 class _BestWeights:

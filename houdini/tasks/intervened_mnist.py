@@ -27,7 +27,7 @@ _AGES = {"student": (14, 18), "staff": (19, 57)}
 _LEVELS = {"occupation": ("staff", "student"), "gender": ("female", "male")}
 _INTERVENED = ("shift_x", "shift_y", "rotation", "occupation", "gender", "age", "income")
 
-_TASK = f"""\
+TASK_FILE = f"""\
 # Intervened MNIST, Y0. Copy this file as a start for a task of your own.
 # The digits carry no writer labels, so occupation is drawn at random.
 format = 1
@@ -69,7 +69,7 @@ def write_task(folder: Path, seed: int) -> Path:
         writer.writerow(["specimen", "image", *table])
         writer.writerows(zip(specimens, paths, *table.values(), strict=True))
     task = folder / "task.toml"
-    task.write_text(_TASK, encoding="utf-8")
+    task.write_text(TASK_FILE, encoding="utf-8")
     return task
 
 

@@ -45,9 +45,10 @@ class TrainingSettings(Section):
     preset: Literal["default", "paper"] = "default"
     steps: Count = 630
     seeds: Count = 3
-    batch_size: Annotated[Count, Field(ge=2)] = 128
+    batch_size: Annotated[Count, Field(ge=2)] = 64
     image_steps: Count = 1500
     learning_rate: Positive | None = None
+    weight_decay: NonNegative | None = None
     pooled_weight: NonNegative | None = None
     environment_weight: NonNegative | None = None
     penalty: NonNegative | None = None

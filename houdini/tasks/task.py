@@ -107,7 +107,7 @@ def _explain(error: ErrorDetails) -> str:
             return f"{place}this is missing. Add it."
         case "too_long" | "too_short":
             bound, key = ("most", "max") if "max_length" in context else ("least", "min")
-            limit, found = context[f"{key}_length"], context["actual_length"]
+            limit, found = context[f"{key}_length"], len(error["input"])
             return f"{place}found {found} entries. Give at {bound} {limit}."
         case "tuple_type":
             return f"{place}found {error['input']!r}. Give a list in square brackets."

@@ -1,0 +1,42 @@
+"""AdamW, through torch's functional form: its class costs seconds to import and slows small steps."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+
+class Optimiser:
+    def __init__(self, module: nn.Module, learning_rate: float, weight_decay: float) -> None:
+        self.parameters: list[Tensor] = [p for p in module.parameters() if p.requires_grad]
+        self.peak_rate = self.rate = learning_rate
+        self.weight_decay = weight_decay
+        self.means = [torch.zeros_like(p) for p in self.parameters]
+        self.squares = [torch.zeros_like(p) for p in self.parameters]
+        self.counts = [p.new_zeros(()) for p in self.parameters]
+
+    def anneal(self, step: int, steps: int) -> None:
+        """Follow a short warm-up and then a cosine decay."""
+        warm_up = min(1, (step + 1) / (0.05 * steps + 1))
+        self.rate = self.peak_rate * warm_up * (1 + math.cos(math.pi * step / steps)) / 2
+
+    def minimise(self, loss: Tensor) -> None:
+        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        with torch.no_grad():
+            adamw(
+                self.parameters,
+                [gradient.contiguous() for gradient in gradients],  # as the fused kernel assumes
+                self.means,
+                self.squares,
+                [],
+                self.counts,
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=self.rate,
+                weight_decay=self.weight_decay,
+                eps=1e-8,
+                maximize=False,
+            )

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import torch
+from scipy.linalg import sqrtm
+from sklearn.metrics import log_loss
+from statsmodels.duration.hazard_regression import PHReg
+
+from houdini.synthesis.metrics import concordance, fid, fid_between_environments
+from houdini.synthesis.outcomes import ClassOutcome, SurvivalOutcome
+from houdini.synthesis.ranking import Estimate, Standing, on_frontier, rank, survivors
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_fid_in_one_dimension_is_the_squared_gap_in_mean_and_in_deviation(rng):
+    sample = rng.normal(size=(50, 1))
+    sample = (sample - sample.mean()) / sample.std(ddof=1)
+    assert fid(sample, 3 * sample + 5) == pytest.approx(5**2 + 2**2)
+    assert fid(sample, sample) == pytest.approx(0, abs=1e-12)
+
+
+def test_fid_matches_the_formula_when_covariances_do_not_commute(rng):
+    a, b = (rng.normal(size=(n, 3)) @ rng.normal(size=(3, 3)) + n for n in (40, 45))
+    ca, cb = np.cov(a.T), np.cov(b.T)
+    formula = np.sum((a.mean(0) - b.mean(0)) ** 2) + np.trace(ca + cb - 2 * sqrtm(ca @ cb).real)
+    assert fid(a, b) == pytest.approx(formula)
+
+
+def test_a_programs_fid_is_that_of_its_worst_environment(rng):
+    codes = np.repeat([-1, 0, 1, 2], [30, 30, 30, 2])
+    residuals = rng.normal(size=(92, 2)) + (codes == 1)[:, None]
+    worst = fid(residuals[codes == 1], residuals[codes != 1])
+    assert fid_between_environments(residuals, codes) == pytest.approx(worst)
+    assert fid_between_environments(residuals, 0 * codes) is None
+
+
+@pytest.mark.parametrize("rows", [2, 17, 64, 301])
+def test_concordance_matches_counting_pairs(rng, rows):
+    risk, time = rng.integers(6, size=rows) * 1.0, np.r_[0, rng.integers(1, 9, size=rows - 1)] * 1.0
+    event = np.r_[1.0, rng.random(rows - 1) < 0.6]
+    pairs = [
+        (np.sign(risk[i] - risk[j]) + 1) / 2
+        for i in range(rows)
+        for j in range(rows)
+        if event[i] and (time[i] < time[j] or (time[i] == time[j] and not event[j]))
+    ]
+    assert concordance(risk, time, event) == pytest.approx(np.mean(pairs))
+
+
+def test_cox_loss_and_residuals_match_a_reference_with_ties(rng):
+    x, time, event = rng.normal(size=(80, 1)), rng.integers(1, 15, 80) * 1.0, rng.random(80) < 0.7
+    outcome, risk = SurvivalOutcome(time, event * 1.0, np.arange(80)), torch.tensor(0.8 * x)
+    reference = PHReg(time, x, status=event, ties="breslow")
+    loss = outcome.loss(risk[None], torch.arange(80))
+    assert loss.item() == pytest.approx(-reference.loglike(np.array([0.8])) / event.sum())
+    # The score of the partial likelihood is the inputs times the martingale residuals.
+    assert (x * outcome.residuals(risk)).sum() == pytest.approx(reference.score(np.array([0.8]))[0])
+
+
+def test_cross_entropy_matches_a_reference(rng):
+    classes, probabilities = rng.integers(3, size=30), rng.dirichlet([2, 2, 2], 30)
+    outcome = ClassOutcome(classes * 1.0, 3, False, np.arange(30))
+    loss = outcome.loss(torch.tensor(probabilities)[None], torch.arange(30))
+    assert loss.item() == pytest.approx(log_loss(classes, probabilities), rel=1e-5)
+
+
+def standing(loss, fid, size, noise=0.0):
+    return Standing(Estimate(loss, [loss - noise, loss + noise]), Estimate(fid), size)
+
+
+def test_ordering_is_loss_then_fid_within_noise_then_size():
+    assert rank([standing(2, 0, 1), standing(1, 9, 9)]) == [1, 0]
+    assert rank([standing(1, 9, 1), standing(1.1, 5, 9, noise=0.1)]) == [1, 0]
+    assert rank([standing(1, 5, 9), standing(1.1, 5, 2, noise=0.1)]) == [1, 0]
+
+
+def test_halving_keeps_the_most_accurate_beside_the_best_ranked():
+    field = [standing(1, 5, 9), *(standing(1.1, 5, size, noise=0.1) for size in (2, 3, 4))]
+    assert survivors(field, 2) == [1, 0]
+
+
+def test_the_frontier_holds_what_nothing_beats_on_every_count():
+    field = [standing(1, 5, 9), standing(2, 5, 2), standing(2, 5, 3), standing(3, 1, 9)]
+    assert on_frontier(field) == [True, True, False, True]

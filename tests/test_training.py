@@ -1,0 +1,132 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from helpers import layout_of, problem_of, random_inputs, scope, trial
+from houdini.language.checker import check
+from houdini.library.compiler import Population
+from houdini.synthesis.objective import Recipe, gradient_penalty, recipe_for
+from houdini.synthesis.outcomes import RealOutcome
+from houdini.synthesis.problem import Problem, predict
+from houdini.synthesis.training import train
+from houdini.tasks.encoding import Encoding
+from houdini.tasks.environments import Environments
+from houdini.tasks.settings import TrainingSettings
+from houdini.tasks.splits import Split
+
+
+def trained(programs, seeds, problem, steps=40, recipe=None):
+    population = Population([check(p, problem.scope) for p in programs], seeds, problem.layout)
+    return population, train(population, problem, recipe or Recipe(weight_decay=0.1), steps, seed=7)
+
+
+def collection_problem(within, target, rows=300):
+    inputs = random_inputs(within, rows)
+    scores = target(*inputs.opaque.values())[0].double().numpy()
+    split = Split(np.arange(240), np.arange(240, rows), np.arange(0))
+    outcome = RealOutcome(Encoding(name="y", kind="Real"), scores, split.train)
+    environments = Environments(("a", "b"), np.arange(rows) % 2)
+    return Problem(within, layout_of(within), inputs, outcome, split, environments, {})
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "mlp(filter(softmax, filter({}, columns)))",
+        "branch(hard(mlp), filter({}, columns), linear(columns), mlp(columns))",
+    ],
+)
+def test_a_member_trains_as_it_would_alone(tmp_path, shape):
+    problem = problem_of(tmp_path, trial())
+    programs = [shape.format(s) for s in ("{dose, arm}", "{noise, arm}", "{dose, smoker}")]
+    together, losses = trained(programs, [1, 2, 3], problem)
+    alone, loss = trained(programs[1:2], [2], problem)
+    assert torch.allclose(losses[1], loss[0], atol=1e-4)
+    assert torch.allclose(
+        predict(together, problem.inputs)[1], predict(alone, problem.inputs)[0], atol=1e-3
+    )
+    assert abs(losses[0] - losses[1]) > 1e-3
+
+
+def test_a_diverging_member_is_reported_and_harms_no_other(tmp_path):
+    problem = problem_of(tmp_path, trial())
+    population = Population([check("mlp(columns)", problem.scope)] * 2, [1, 2], problem.layout)
+    with torch.no_grad():
+        next(population.parameters())[0] = torch.nan
+    losses = train(population, problem, Recipe(weight_decay=0.1), 40, seed=7)
+    assert losses[0] == torch.inf
+    assert torch.allclose(losses[1], trained(["mlp(columns)"], [2], problem)[1][0], atol=1e-4)
+
+
+def test_the_penalty_is_equation_11():
+    x = torch.tensor([[[1.0, 5], [2, 5], [4, 5]]], requires_grad=True)
+    f = x[..., 0] ** 2 + 3 * x[..., 1]  # the second variable is held fixed, so it goes free
+    expected = (1 - np.tanh(0.7 / 2)) * np.tanh(np.std([1, 2, 4], ddof=1)) * np.mean([2, 4, 8])
+    assert gradient_penalty(f, x, 0.7, 2).item() == pytest.approx(expected, rel=1e-6)
+
+
+def test_the_paper_preset_is_algorithm_1_in_the_datas_own_units(tmp_path):
+    """Against the algorithm written out plainly, on raw columns and with the same batches."""
+    table = trial()
+    problem = problem_of(tmp_path, table, inputs='dose = "Real"\nnoise = "Real"')
+    recipe = recipe_for(TrainingSettings(preset="paper", k=8), "Real", len(table))
+    population = Population([check("mlp(columns)", problem.scope)], [1], problem.layout)
+    plain = Population([check("mlp(columns)", problem.scope)], [1], problem.layout)
+    train(population, problem, recipe, 10, seed=7)
+
+    x, y = torch.tensor(table[["dose", "noise"]].to_numpy()), torch.tensor(table.y.to_numpy())
+    rows, sites = torch.from_numpy(problem.split.train), problem.training_rows_by_environment
+
+    def f(raw):
+        standard = (raw - x[rows].mean(0)) / x[rows].std(0, correction=0)
+        scores = plain(replace(problem.inputs, variables=standard[None].float()))[0, :, 0]
+        return y[rows].mean() + y[rows].std(correction=0) * scores
+
+    def update(loss):
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+
+    optimiser = torch.optim.Adam(plain.parameters(), lr=0.03)
+    torch.manual_seed(7)
+    for _ in range(10):
+        batch = rows[torch.randint(len(rows), (recipe.batch_size,))]
+        update(2 * (y[batch] - f(x[batch])).abs().mean())
+        site = sites[int(torch.multinomial(torch.ones(3), 1))]
+        batch = site[torch.randint(len(site), (recipe.batch_size,))]
+        raw = x[batch].requires_grad_()
+        (slopes,) = torch.autograd.grad(f(raw).sum(), raw, create_graph=True)
+        k_hat = 1 - torch.tanh(y[batch].std() / 8)
+        penalty = k_hat * (torch.tanh(x[batch].std(0)) * slopes).norm(dim=1).mean()
+        update(2 * (y[batch] - f(raw)).abs().mean() + 5 * penalty)
+    assert torch.allclose(
+        predict(population, problem.inputs), predict(plain, problem.inputs), atol=2e-3
+    )
+
+
+def test_a_list_program_learns_a_sum_of_the_positive_items():
+    problem = collection_problem(
+        scope(xs="List[Real]"), lambda xs: (xs.values[..., 0].relu() * xs.weights).sum(-1)
+    )
+    programs = ["fold(add(linear), zeros, filter(hard(linear), xs))"] * 3
+    _, losses = trained(programs, [0, 1, 2], problem, 200, Recipe(0.05, penalty=0.0))
+    _, unfiltered = trained(["fold(add(linear), zeros, xs)"], [0], problem, 200, Recipe(0.05))
+    assert losses.min() < unfiltered[0] / 3
+
+
+def test_a_graph_program_learns_to_count_edges():
+    problem = collection_problem(
+        scope(g="Graph[Real]"), lambda g: (g.neighbours >= 0).sum((-1, -2)) / 2
+    )
+    program = "fold(add(linear), zeros, conv(fold(add(linear[Real]), zeros), g))"
+    assert trained([program], [0], problem, 300, Recipe(0.05))[1][0] < 0.1
+
+
+def test_a_cnn_learns_inside_a_list_program():
+    problem = collection_problem(
+        scope(xs="List[Image[1, 2, 2]]"), lambda xs: (xs.values.mean(-1) * xs.weights).sum(-1)
+    )
+    _, loss = trained(["fold(add(cnn), zeros, xs)"], [0], problem, 60, Recipe(batch_size=32))
+    assert loss[0] < problem.outcome.scores.abs().mean() / 3
