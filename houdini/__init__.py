@@ -8,25 +8,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from houdini.causal.records import Causes
     from houdini.errors import HoudiniError
+    from houdini.synthesis.causes import find_causes, linear_icp, nonlinear_icp
+    from houdini.synthesis.experiments import Campaign, active_icp
     from houdini.synthesis.progress import Progress
     from houdini.synthesis.proposals import enumerate_programs
     from houdini.synthesis.runs import Run, demo, load_run, run
     from houdini.tasks.task import Task, load_task
 
 __all__ = [
+    "Campaign",
+    "Causes",
     "HoudiniError",
     "Progress",
     "Run",
     "Task",
+    "active_icp",
     "demo",
     "enumerate_programs",
+    "find_causes",
+    "linear_icp",
     "load_run",
     "load_task",
+    "nonlinear_icp",
     "run",
 ]
 
 _HOMES = {
+    "causal.records": ("Causes",),
+    "synthesis.causes": ("find_causes", "linear_icp", "nonlinear_icp"),
+    "synthesis.experiments": ("Campaign", "active_icp"),
     "errors": ("HoudiniError",),
     "synthesis.progress": ("Progress",),
     "synthesis.proposals": ("enumerate_programs",),

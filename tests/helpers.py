@@ -12,7 +12,7 @@ from houdini.language import types
 from houdini.language.parser import parse_type
 from houdini.language.scope import Scope
 from houdini.library.values import Inputs, Items, Layout
-from houdini.synthesis.engine import prepare
+from houdini.synthesis.problem import prepare
 from houdini.tasks.dataset import load_dataset
 from houdini.tasks.task import load_task
 

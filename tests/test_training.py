@@ -4,16 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import layout_of, problem_of, random_inputs, scope, trial
+from helpers import dataset_of, layout_of, problem_of, random_inputs, scope, trial
 from houdini.language.checker import check
 from houdini.library.compiler import Population
 from houdini.synthesis.objective import Recipe, gradient_penalty, recipe_for
 from houdini.synthesis.outcomes import RealOutcome
-from houdini.synthesis.problem import Problem, predict
+from houdini.synthesis.problem import Problem, predict, prepare
 from houdini.synthesis.training import train
 from houdini.tasks.encoding import Encoding
 from houdini.tasks.environments import Environments
-from houdini.tasks.settings import TrainingSettings
 from houdini.tasks.splits import Split
 
 
@@ -70,8 +69,9 @@ def test_the_penalty_is_equation_11():
 def test_the_paper_preset_is_algorithm_1_in_the_datas_own_units(tmp_path):
     """Against the algorithm written out plainly, on raw columns and with the same batches."""
     table = trial()
-    problem = problem_of(tmp_path, table, inputs='dose = "Real"\nnoise = "Real"')
-    recipe = recipe_for(TrainingSettings(preset="paper", k=8), "Real", len(table))
+    inputs, rest = 'dose = "Real"\nnoise = "Real"', '[training]\npreset = "paper"\nk = 8'
+    dataset = dataset_of(tmp_path, table, inputs=inputs, rest=rest)
+    problem, recipe = prepare(dataset)[1], recipe_for(dataset)
     population = Population([check("mlp(columns)", problem.scope)], [1], problem.layout)
     plain = Population([check("mlp(columns)", problem.scope)], [1], problem.layout)
     train(population, problem, recipe, 10, seed=7)

@@ -1,8 +1,9 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import json
 from itertools import count, islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -101,6 +102,33 @@ def run(
     with showing_progress() as progress:
         finished = houdini.run(task, out, seed=seed, overwrite=overwrite, progress=progress)
     _print_run(finished)
+
+
+@app.command()
+def causes(
+    task: TaskFile,
+    method: Annotated[
+        Literal["auto", "linear", "nonlinear", "active"] | None,
+        typer.Option(help="The task's own by default, or else auto."),
+    ] = None,
+    alpha: Annotated[
+        float | None, typer.Option(help="The error rate; the task's own by default, or else 0.05.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON.")] = False,
+    seed: Seed = 0,
+) -> None:
+    """Say which inputs cause the outcome, at a known error rate."""
+    from houdini.report.causes import describe_causes
+    from houdini.report.progress import showing_progress
+    from houdini.report.text import console
+
+    with showing_progress() as progress:
+        found = houdini.find_causes(task, method=method, alpha=alpha, seed=seed, progress=progress)
+    if as_json:
+        print(json.dumps(found.model_dump(mode="json"), indent=2))
+        return
+    for part in describe_causes(found):
+        console().print(part)
 
 
 @app.command()

@@ -10,6 +10,7 @@ from houdini.report.text import add_row, figure, new_table, paragraph, spread_of
 from houdini.synthesis.records import Result, Scores, SearchSummary
 from houdini.tasks.dataset import Dataset
 
+_INVARIANT = {True: "yes", False: "no", None: "untested"}
 _STOPS = {
     "budget": "the budget of programs was spent",
     "exhausted": "there are no more programs within the size limit",
@@ -49,11 +50,12 @@ def _programs(result: Result) -> Iterator[RenderableType]:
     yield paragraph(f"Programs for {data.outcome} ({data.outcome_type})", "bold")
     metric = next(iter(result.baseline.metrics))
     numbers = ("Size", "Validation loss", "Test loss", f"Test {metric}", "FID")
-    table = new_table("Rank", "Program", *numbers, right=numbers)
+    tested = any(program.invariant is not None for program in result.programs)
+    table = new_table("Rank", "Program", *numbers, *["Invariant"] * tested, right=numbers)
     for program in result.programs:
         pick = program.rank == 1
         marks = f"{program.rank}{' ◀' if pick else ''}{' *' if program.frontier else ''}"
-        cells = _figures(program, metric)
+        cells = _figures(program, metric) + [_INVARIANT[program.invariant]] * tested
         add_row(
             table, marks, program.program, str(program.size), *cells, style="bold" if pick else ""
         )
@@ -62,7 +64,8 @@ def _programs(result: Result) -> Iterator[RenderableType]:
     yield paragraph(
         f"◀ the pick. * on the frontier of loss, FID and size. The loss is the {data.loss}, ± its "
         "spread over seeds. FID is the largest between one environment's residuals and the rest's. "
-        "Losses within noise of each other are ordered by FID, and then by size.",
+        + "Programs whose inputs agree with the causal verdict come first. " * tested
+        + "Losses within noise of each other are ordered by FID, and then by size.",
         "dim",
     )
 

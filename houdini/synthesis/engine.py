@@ -6,30 +6,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
+from houdini.causal.analysis import Analysis
 from houdini.errors import HoudiniError
 from houdini.library.compiler import Population
-from houdini.library.values import Inputs
 from houdini.synthesis import scoring
+from houdini.synthesis.causes import analyse
 from houdini.synthesis.folder import RunFolder
-from houdini.synthesis.gradients import EPSILON_RULE, Gradients, measure_gradients
+from houdini.synthesis.gradients import measure_gradients
 from houdini.synthesis.halving import Candidate, Tournament
-from houdini.synthesis.model import Model
 from houdini.synthesis.objective import recipe_for
-from houdini.synthesis.outcomes import outcome_of
 from houdini.synthesis.perception import readings, train_readers
-from houdini.synthesis.problem import Problem, predict
+from houdini.synthesis.problem import Problem, predict, prepare
 from houdini.synthesis.progress import Progress
 from houdini.synthesis.proposals import Proposals, propose
 from houdini.synthesis.ranking import on_frontier, rank
 from houdini.synthesis.records import (
     Attempt,
-    Causes,
     DataSummary,
     RankedProgram,
     Result,
     SearchSummary,
 )
 from houdini.synthesis.seeds import seed_for
+from houdini.synthesis.steering import Steering
 from houdini.synthesis.storage import save_run
 from houdini.tasks.dataset import Dataset
 
@@ -39,17 +38,20 @@ def synthesise(dataset: Dataset, folder: RunFolder, seed: int, progress: Progres
     search, training = task.spec.search, task.spec.training
     deadline = time.monotonic() + (search.time_limit or math.inf)
     model, problem = prepare(dataset)
-    recipe = recipe_for(training, task.spec.target.kind, len(dataset.split.train))
+    recipe = recipe_for(dataset)
+    with _timed(timings, "invariance"):
+        early = analyse(dataset.cohort, dataset.split.seen, progress, seed)
     with _timed(timings, "images"):
         readers = train_readers(dataset, model, problem, recipe, seed, progress)
     with _timed(timings, "gradients"):
-        gradients = measure_gradients(problem, recipe, training.steps, seed, progress)
-        if (epsilon := task.spec.causes.epsilon) is not None:
-            gradients = Gradients(gradients.variables, epsilon)
+        gradients = measure_gradients(problem, recipe, task.spec, seed, progress)
     with _timed(timings, "search"):
-        proposals = propose(task, problem.scope, _input_sets(gradients))
+        steering = Steering(early, gradients)
+        proposals = propose(task, problem.scope, steering.input_sets())
         candidates = [Candidate(program) for program in proposals.programs]
-        judge = scoring.Judge(problem, dataset.cohort.groups, seed_for(seed, "resamples"))
+        judge = scoring.Judge(
+            problem, dataset.cohort.groups, steering.tier, seed_for(seed, "resamples")
+        )
         tournament = Tournament(
             problem,
             judge,
@@ -67,8 +69,12 @@ def synthesise(dataset: Dataset, folder: RunFolder, seed: int, progress: Progres
             f"{task.path}: every program failed, the first because {candidates[0].failure}. "
             "Lower learning_rate or batch_size under [training]."
         )
-    with _timed(timings, "ranking"):
-        ranked = _ranked(finalists, problem, training.seeds)
+    with _timed(timings, "verdict"):
+        # All rows take part only now, when the order of the programs can no longer change.
+        final = analyse(dataset.cohort, None, progress, seed) if len(dataset.split.test) else early
+        ranked = _ranked(finalists, problem, training.seeds, final)
+        final.notes += steering.disagreement(final)
+        causes = final.verdict(gradients)
     result = Result(
         version=version("houdini-icp"),
         seed=seed,
@@ -76,12 +82,7 @@ def synthesise(dataset: Dataset, folder: RunFolder, seed: int, progress: Progres
         baseline=scoring.scores(
             problem, problem.outcome.constant.expand(1, len(problem.inputs), -1)
         ),
-        causes=Causes(
-            plausible=gradients.above_epsilon,
-            epsilon=gradients.epsilon,
-            epsilon_rule=EPSILON_RULE if epsilon is None else "set in the task file",
-            gradients=gradients.variables,
-        ),
+        causes=causes,
         search=_summary(proposals, candidates, finalists, tournament),
         data=DataSummary(
             outcome=task.spec.outcome_name,
@@ -98,31 +99,8 @@ def synthesise(dataset: Dataset, folder: RunFolder, seed: int, progress: Progres
     return result
 
 
-def prepare(dataset: Dataset) -> tuple[Model, Problem]:
-    """Encode the dataset. The variables that are read from images are still zero."""
-    cohort = dataset.cohort
-    outcome, encoding = outcome_of(cohort, dataset.split.train)
-    model = Model(task=cohort.task.spec, encodings=dataset.encodings, outcome=encoding)
-    return model, Problem(
-        model.scope,
-        model.layout,
-        Inputs(model.encode(len(cohort), cohort.variables), {}),
-        outcome,
-        dataset.split,
-        dataset.environments,
-        units={name: e.scale for name, e in dataset.encodings.items() if e.kind == "Real"},
-    )
-
-
-def _input_sets(gradients: Gradients) -> list[frozenset[str]]:
-    """All variables, those above ε, and the next smaller and larger sets by gradient norm."""
-    names, above = list(gradients.variables), len(gradients.above_epsilon)
-    sizes = [len(names), above, above + 2, (above + len(names) + 1) // 2, above - 1]
-    return list(dict.fromkeys(frozenset(names[:size]) for size in sizes if size > 0))
-
-
 def _ranked(
-    finalists: list[Candidate], problem: Problem, seeds: int
+    finalists: list[Candidate], problem: Problem, seeds: int, analysis: Analysis
 ) -> dict[Candidate, RankedProgram]:
     standings = [candidate.standing for candidate in finalists if candidate.standing]
     scores = []
@@ -139,6 +117,7 @@ def _ranked(
             reads=[
                 name for name in problem.scope.variables if name in finalists[place].program.reads
             ],
+            invariant=analysis.passes(finalists[place].program.reads),
             frontier=frontier[place],
             steps=finalists[place].steps,
             **dict(scores[place]),

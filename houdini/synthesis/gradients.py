@@ -5,13 +5,14 @@ A probe network reads every variable and some decoys: shuffled copies, which can
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import cycle, islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from houdini.causal.records import Gradient, Gradients
 from houdini.errors import HoudiniError
 from houdini.language.checker import check
 from houdini.library.compiler import Population
@@ -20,10 +21,10 @@ from houdini.synthesis.objective import Recipe
 from houdini.synthesis.problem import Problem, predict
 from houdini.synthesis.progress import Progress
 from houdini.synthesis.proposals import reading_everything
-from houdini.synthesis.records import Gradient
 from houdini.synthesis.seeds import seed_for
 from houdini.synthesis.training import train
 from houdini.tasks.columns import Floats, Indices
+from houdini.tasks.schema import TaskFile
 
 DECOYS = 6
 DECOY_MARGIN = 1.5
@@ -38,25 +39,15 @@ _NUDGE = 0.05
 _SWAPS = 3
 
 
-@dataclass(frozen=True)
-class Gradients:
-    variables: dict[str, Gradient]
-    """Largest first."""
-    epsilon: float
-
-    @property
-    def above_epsilon(self) -> list[str]:
-        return [name for name, found in self.variables.items() if found.norm > self.epsilon]
-
-
 def measure_gradients(
-    problem: Problem, recipe: Recipe, steps: int, seed: int, progress: Progress
+    problem: Problem, recipe: Recipe, spec: TaskFile, seed: int, progress: Progress
 ) -> Gradients:
     generator = torch.Generator().manual_seed(seed_for(seed, "decoys"))
     decoyed = _with_decoys(problem, generator)
     program = check(reading_everything(decoyed.scope), decoyed.scope)
     seeds = [seed_for(seed, "probe", replicate) for replicate in range(_SEEDS)]
     probe = Population([program] * _SEEDS, seeds, decoyed.layout)
+    steps = spec.training.steps
     progress.start("Measuring gradient norms", steps)
     if not train(probe, decoyed, recipe, steps, seed_for(seed, "probe"), progress).isfinite().all():
         raise HoudiniError("Training diverged. Lower learning_rate under [training].")
@@ -80,7 +71,12 @@ def measure_gradients(
         for place, name in enumerate(names)
     }
     epsilon = max(LEAST_EPSILON, DECOY_MARGIN * float(norms[len(names) :].mean(axis=1).max()))
-    return Gradients(dict(sorted(found.items(), key=lambda item: -item[1].norm)), epsilon)
+    stated = spec.causes.epsilon
+    return Gradients(
+        variables=dict(sorted(found.items(), key=lambda item: -item[1].norm)),
+        epsilon=epsilon if stated is None else stated,
+        rule=EPSILON_RULE if stated is None else "set in the task file",
+    )
 
 
 def _with_decoys(problem: Problem, generator: torch.Generator) -> Problem:

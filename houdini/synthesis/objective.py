@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from houdini.tasks.settings import TrainingSettings
+from houdini.tasks.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,9 @@ class Recipe:
     constant learning rate, no halving, and the last weights instead of the best."""
 
 
-def recipe_for(settings: TrainingSettings, outcome_kind: str, training_rows: int) -> Recipe:
+def recipe_for(dataset: Dataset) -> Recipe:
+    spec, training_rows = dataset.cohort.task.spec, len(dataset.split.train)
+    settings, outcome_kind = spec.training, spec.target.kind
     if settings.preset == "default":
         # Few rows call for a stronger prior, and a class or an event says less than a number.
         preset = Recipe(weight_decay=(12 if outcome_kind == "Real" else 30) / training_rows**0.5)

@@ -1,4 +1,4 @@
-"""AdamW, through torch's functional form: its class costs seconds to import and slows small steps."""
+"""AdamW, in torch's functional form: the class takes seconds to import and slows small steps."""
 
 import math
 

@@ -9,7 +9,9 @@ from torch import Tensor
 from houdini.language.scope import Scope
 from houdini.library.compiler import Population
 from houdini.library.values import Inputs, Layout
-from houdini.synthesis.outcomes import Outcome
+from houdini.synthesis.model import Model
+from houdini.synthesis.outcomes import Outcome, outcome_of
+from houdini.tasks.dataset import Dataset
 from houdini.tasks.environments import Environments
 from houdini.tasks.splits import Split
 
@@ -45,6 +47,22 @@ class Problem:
         for name, unit in self.units.items():
             units[self.layout.places[name].start] = unit
         return units
+
+
+def prepare(dataset: Dataset) -> tuple[Model, Problem]:
+    """Encode the dataset. The variables that are read from images are still zero."""
+    cohort = dataset.cohort
+    outcome, encoding = outcome_of(cohort, dataset.split.train)
+    model = Model(task=cohort.task.spec, encodings=dataset.encodings, outcome=encoding)
+    return model, Problem(
+        model.scope,
+        model.layout,
+        Inputs(model.encode(len(cohort), cohort.variables), {}),
+        outcome,
+        dataset.split,
+        dataset.environments,
+        units={name: e.scale for name, e in dataset.encodings.items() if e.kind == "Real"},
+    )
 
 
 @torch.no_grad()

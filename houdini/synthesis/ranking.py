@@ -26,13 +26,17 @@ class Standing:
     loss: Estimate
     fid: Estimate
     size: int
+    tier: int = 0
+    """How well its inputs agree with the causal verdict, where 0 is best."""
 
 
 def rank(standings: Sequence[Standing]) -> list[int]:
-    """The places of the standings, best first: by loss, within noise by FID, then by size."""
+    """The places of the standings, best first: by tier, loss, within noise FID, and then size."""
     left, order = dict(enumerate(standings)), []
     while left:
-        tied = _within_noise(_within_noise(left, lambda s: s.loss), lambda s: s.fid)
+        tier = min(standing.tier for standing in left.values())
+        tied = {place: standing for place, standing in left.items() if standing.tier == tier}
+        tied = _within_noise(_within_noise(tied, lambda s: s.loss), lambda s: s.fid)
         order.append(min(tied, key=lambda place: (left[place].size, left[place].loss.value)))
         del left[order[-1]]
     return order

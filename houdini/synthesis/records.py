@@ -2,13 +2,9 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from houdini.causal.records import Causes, Record
 
 FORMAT = 1
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
 
 
 class BySplit(Record):
@@ -35,6 +31,8 @@ class _Identity(Record):
     program: str
     size: int
     reads: list[str]
+    invariant: bool | None
+    """Whether the variables that it reads pass the test, or None if they cannot be tested."""
     frontier: bool
     steps: int
 
@@ -75,23 +73,6 @@ class DataSummary(Record):
     environments: list[str]
     readings: dict[str, Reading]
     notes: list[str]
-
-
-class Gradient(Record):
-    norm: float
-    spread: float
-    rank: float
-    rank_spread: float
-
-
-class Causes(Record):
-    status: Literal["undetermined"] = "undetermined"
-    certified: list[str] = []
-    plausible: list[str]
-    basis: Literal["gradient"] = "gradient"
-    epsilon: float
-    epsilon_rule: str
-    gradients: dict[str, Gradient]
 
 
 class Result(Record):

@@ -1,5 +1,7 @@
 """From predictions to the figures that rank a program and describe it."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,8 +20,10 @@ _RESAMPLES = 40
 class Judge:
     """Finds a program's standing from the validation rows, and its noise from their resamples."""
 
-    def __init__(self, problem: Problem, groups: Indices, seed: int) -> None:
-        self.problem = problem
+    def __init__(
+        self, problem: Problem, groups: Indices, tier: Callable[[frozenset[str]], int], seed: int
+    ) -> None:
+        self.problem, self.tier = problem, tier
         rows, rng = problem.split.validation, np.random.default_rng(seed)
         found, member_of = np.unique(groups[rows], return_inverse=True)
         draws = rng.integers(len(found), size=(_RESAMPLES, len(found)))
@@ -33,7 +37,10 @@ class Judge:
         losses = [float(_losses(problem, mean[None], rows)) for rows in self.samples]
         fids = [fid_between_environments(residuals[r], codes[r]) or 0.0 for r in self.samples]
         return Standing(
-            Estimate(losses[0], losses[1:]), Estimate(fids[0], fids[1:]), terms.size(program.term)
+            Estimate(losses[0], losses[1:]),
+            Estimate(fids[0], fids[1:]),
+            terms.size(program.term),
+            self.tier(program.reads),
         )
 
 

@@ -19,7 +19,7 @@ from houdini.tasks.columns import (
 from houdini.tasks.images import Images, read_images
 from houdini.tasks.numbers import marks_that_read
 from houdini.tasks.schema import SCALARS, Declaration
-from houdini.tasks.table import Table, read_table
+from houdini.tasks.table import Table
 from houdini.tasks.task import Task
 
 _MOST_CONTROL_LEVELS = 10
@@ -60,10 +60,10 @@ def read_cohort(task: Task) -> Cohort:
     split = data.split if isinstance(data.split, str) else None
     roles = [*spec.outcome_columns, data.environment, *data.controls, data.group, split]
     wanted = dict.fromkeys([*spec.inputs, *spec.scalars, *filter(None, roles)])
-    table = _without_unusable_rows(read_table(task.table, wanted, data.decimal), task)
+    table = _without_unusable_rows(task.read_table(wanted), task)
     variables = {name: read_column(table, name, spec.scalars[name]) for name in spec.scalars}
-    for name, column in variables.items():
-        _account_for_gaps(table, column, is_label=name not in spec.inputs)
+    for column in variables.values():
+        _account_for_gaps(table, column)
     outcome, *events = _read_outcome(table, task)
     _check_outcome(table, outcome, *events)
     return Cohort(
@@ -123,13 +123,12 @@ def _check_outcome(table: Table, outcome: Column, events: Column | None = None) 
         raise table.error(events.name, None, "no row has an event. Check how events are coded.")
 
 
-def _account_for_gaps(table: Table, column: Column, is_label: bool) -> None:
+def _account_for_gaps(table: Table, column: Column) -> None:
     gaps = int(column.gaps.sum())
     if gaps == len(table):
         raise table.error(column.name, None, "every cell is empty. Remove it from the task file.")
     if gaps:
-        fate = "they do not label the image" if is_label else "programs get the training mean"
-        table.notes.append(f"'{column.name}' has {counted(gaps, 'empty cell')}; {fate}.")
+        table.notes.append(f"'{column.name}' has {counted(gaps, 'empty cell')}.")
 
 
 def _read_control(table: Table, name: str) -> Column:

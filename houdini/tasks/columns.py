@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from houdini.errors import listing, suggestion
-from houdini.tasks.numbers import GAPS, marks_that_read, read_number
+from houdini.tasks.numbers import GAPS, marks_that_read, read_number, read_numbers
 from houdini.tasks.schema import Declaration
 from houdini.tasks.table import Table, folded
 
@@ -58,16 +58,17 @@ def read_column(table: Table, name: str, declared: Declaration) -> Column:
 def read_reals(table: Table, name: str) -> Floats:
     cells = table.cells[name]
     mark = table.decimal or _decimal_mark(table, name)
-    numbers = [read_number(cell, mark) for cell in cells]
-    for row, number in enumerate(numbers):
-        if number is None or math.isinf(number):
-            raise table.error(
-                name,
-                row,
-                f"expected a finite number, found '{cells[row]}'. Correct or empty the cell, or "
-                "declare the column a Category.",
-            )
-    return np.array(numbers, dtype=float)
+    numbers = read_numbers(cells, mark)
+    if numbers is not None and not np.isinf(values := np.array(numbers)).any():
+        return values
+    singly = (read_number(cell, mark) for cell in cells)
+    row = next(row for row, number in enumerate(singly) if number is None or math.isinf(number))
+    raise table.error(
+        name,
+        row,
+        f"expected a finite number, found '{cells[row]}'. Correct or empty the cell, or declare "
+        "the column a Category.",
+    )
 
 
 def _decimal_mark(table: Table, name: str) -> str:

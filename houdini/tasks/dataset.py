@@ -25,12 +25,15 @@ class Dataset:
 
 
 def load_dataset(task: Task, seed: int) -> Dataset:
-    cohort = read_cohort(task)
+    return split_and_encode(read_cohort(task), seed)
+
+
+def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
     split = split_rows(cohort, seed)
     notes = list(cohort.table.notes)
     encodings = {}
     for name, column in cohort.variables.items():
-        encoding = Encoding.fit(column, split.train, may_flag=name in task.spec.inputs)
+        encoding = Encoding.fit(column, split.train, may_flag=name in cohort.task.spec.inputs)
         encodings[name] = encoding
         numbers = encoding.numbers(column)
         if unseen := int((np.isnan(numbers) & ~column.gaps).sum()):
@@ -38,6 +41,8 @@ def load_dataset(task: Task, seed: int) -> Dataset:
             notes.append(f"'{name}': {rows} with a level that no training row has count as empty.")
         if len(np.unique(numbers[split.train])) == 1:
             notes.append(f"'{name}' is the same in every training row, so it can explain nothing.")
+    if any(c.gaps.any() for c in cohort.variables.values() if c.name in cohort.task.spec.inputs):
+        notes.append("For an empty cell, programs get the training mean and a flag.")
     outcome = cohort.outcome
     trained = set(outcome.values[split.train].tolist())
     if absent := [level for place, level in enumerate(outcome.levels) if place not in trained]:

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
+from contextlib import suppress
 
 GAPS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", ".", "?"})
 # These are ordinary levels of a category, but never numbers.
@@ -18,6 +19,7 @@ def _pattern(mark: str, other: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_NOT_PLAIN = re.compile(r"[^-+.0-9eE]")
 _TO_PYTHON = {
     mark: str.maketrans(f"{mark}\N{MINUS SIGN}", ".-", other + _GROUPING)
     for mark, other in (".,", ",.")
@@ -31,7 +33,19 @@ def read_number(cell: str, mark: str) -> float | None:
     return math.nan if cell.casefold() in NUMERIC_GAPS else None
 
 
-def marks_that_read(cells: Iterable[str]) -> list[str]:
+def read_numbers(cells: Collection[str], mark: str) -> list[float] | None:
+    """The cells' values, or None unless every cell is a number or a gap."""
+    if mark == "." and not _NOT_PLAIN.search("".join(cells)):
+        with suppress(ValueError):  # most columns need nothing more, and this is ten times faster
+            return [float(cell or "nan") for cell in cells]
+    numbers = []
+    for cell in cells:
+        if (number := read_number(cell, mark)) is None:
+            return None
+        numbers.append(number)
+    return numbers
+
+
+def marks_that_read(cells: Collection[str]) -> list[str]:
     """The decimal marks under which every cell is a number or a gap."""
-    distinct = set(cells)
-    return [m for m in _PATTERNS if all(read_number(cell, m) is not None for cell in distinct)]
+    return [mark for mark in _PATTERNS if read_numbers(cells, mark) is not None]

@@ -161,6 +161,25 @@ class TaskFile(Section):
         return self
 
     @model_validator(mode="after")
+    def _causes_name_variables(self) -> Self:
+        named = {
+            "precede": self.causes.precede,
+            "interventions": self.causes.interventions.values(),
+        }
+        for key, names in named.items():
+            for name in names:
+                if name not in self.scalars:
+                    hint = suggestion(name, self.scalars)
+                    raise ValueError(f"[causes] {key}: there is no variable '{name}'. {hint}")
+        kind = self.target.kind
+        if self.causes.method in ("linear", "nonlinear") and kind != "Real":
+            raise ValueError(
+                f"the {self.causes.method} method needs a Real outcome, and '{self.outcome_name}' "
+                f"is {kind}. Use the default method, auto."
+            )
+        return self
+
+    @model_validator(mode="after")
     def _each_column_has_one_role(self) -> Self:
         roles = [(name, "an input") for name in self.inputs]
         roles += [(v, f"visible in {name}") for name, i in self.inputs.items() for v in i.visible]

@@ -56,4 +56,10 @@ class TrainingSettings(Section):
 
 
 class CauseSettings(Section):
+    method: Literal["auto", "linear", "nonlinear", "active"] = "auto"
+    alpha: Annotated[Positive, Field(lt=1)] = 0.05
+    tolerance: NonNegative | None = None
+    precede: tuple[str, ...] = ()
+    policies: tuple[Literal["empty-set", "ratio", "markov"], ...] | None = None
+    interventions: dict[str, str] = Field(default_factory=dict)
     epsilon: NonNegative | None = None

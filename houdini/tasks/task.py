@@ -1,10 +1,14 @@
 """A task: what its file declares, checked without reading its data."""
 
+from __future__ import annotations
+
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -16,7 +20,11 @@ from houdini.language.primitives import PRIMITIVES
 from houdini.language.scope import Scope
 from houdini.language.terms import Hole, LanguageError, Term
 from houdini.tasks.schema import FORMAT, SCALARS, TaskFile
+from houdini.tasks.table import Table, read_table, table_of_frame
 from houdini.tasks.text import read_text
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -25,10 +33,19 @@ class Task:
 
     path: Path
     spec: TaskFile
+    frame: pd.DataFrame | None = field(default=None, compare=False, repr=False)
 
-    @property
-    def table(self) -> Path:
-        return resolve_path(self.spec.data.table, self.path.parent)
+    def read_table(self, columns: Collection[str]) -> Table:
+        if self.frame is not None:
+            return table_of_frame(self.frame, columns)
+        data = self.spec.data
+        return read_table(resolve_path(data.table, self.path.parent), columns, data.decimal)
+
+    def with_causes(self, **settings: object) -> Task:
+        """The task with other values under [causes]. None leaves a value as it is."""
+        document = self.spec.model_dump()
+        document["causes"] |= {key: value for key, value in settings.items() if value is not None}
+        return replace(self, spec=validated(document, self.path))
 
     @cached_property
     def sketch(self) -> Term:
@@ -77,10 +94,7 @@ def load_task(path: str | PathLike[str]) -> Task:
             f"{path}: format {document['format']!r} is not one that this version of Houdini reads "
             f"({FORMAT}). Upgrade Houdini."
         )
-    try:
-        spec = TaskFile.model_validate(document)
-    except ValidationError as error:
-        raise HoudiniError(f"{path}: {_explain(error.errors()[0])}") from None
+    spec = validated(document, path)
     for name in spec.search.primitives or ():
         if name not in PRIMITIVES:
             hint = suggestion(name, PRIMITIVES)
@@ -88,6 +102,13 @@ def load_task(path: str | PathLike[str]) -> Task:
     task = Task(path, spec)
     _ = task.sketch
     return task
+
+
+def validated(document: Mapping[str, object], path: Path) -> TaskFile:
+    try:
+        return TaskFile.model_validate(document)
+    except ValidationError as error:
+        raise HoudiniError(f"{path}: {_explain(error.errors()[0])}") from None
 
 
 def as_task(task: Task | str | PathLike[str]) -> Task:

@@ -1,0 +1,135 @@
+"""The functions of a set of variables that a regression on it may use.
+
+Blocks are `[functions, rows]`, and zero in the rows where a variable has a gap.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache, reduce
+from itertools import combinations
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from numpy.typing import NDArray
+
+from houdini.causal.study import Floats, Indices, Study, Subset, Variable
+
+Term: TypeAlias = tuple[Literal["line", "curve", "product", "surface"], tuple[int, ...]]
+
+_MOST_VALUES_OF_A_FACTOR = 5
+_MOST_ORDINAL_LEVELS = 8
+_ROWS_PER_FUNCTION = 8
+_MOST_FUNCTIONS = 128
+_MOST_WITH_FINE_TERMS = 64
+_MOST_IN_A_PRODUCT = 40
+
+
+class Expansion:
+    """One variable's functions."""
+
+    def __init__(self, variable: Variable, knots: int) -> None:
+        self.known, self.knots = variable.known, knots
+        self.values = variable.values[self.known]
+        self.distinct, self.place, self.counts = np.unique(
+            self.values, return_inverse=True, return_counts=True
+        )
+        most = {"Real": _MOST_VALUES_OF_A_FACTOR, "Ordinal": _MOST_ORDINAL_LEVELS}
+        self.is_factor = len(self.distinct) <= most.get(variable.kind, np.inf)
+
+    @cached_property
+    def line(self) -> Floats:
+        """The value itself, or contrasts between a factor's levels."""
+        if self.is_factor:
+            return self._orthonormal(self.place == np.arange(1, len(self.distinct))[:, None])
+        return self._orthonormal(self.values[None])
+
+    @cached_property
+    def curve(self) -> Floats:
+        """A natural cubic spline with knots at quantiles, less its straight part."""
+        if self.is_factor:
+            return self.line[:0]
+        x = self.line[0, self.known]
+        knots = np.unique(np.quantile(x, np.linspace(0.01, 0.99, self.knots)))
+        if len(knots) < self.knots:  # most rows share one value
+            knots = np.quantile(np.unique(x), np.linspace(0, 1, self.knots))
+        cubes = np.maximum(x - knots[:, None], 0) ** 3
+        slopes = (cubes[:-1] - cubes[-1]) / (knots[-1] - knots[:-1, None])
+        spline = slopes[:-1] - slopes[-1]
+        return self._orthonormal(spline - np.outer(spline @ x / len(x), x))
+
+    @cached_property
+    def bounded(self) -> Floats:
+        """Polynomials of the rank, which no outlier can dominate. The first is monotone."""
+        if self.is_factor:
+            return self.line
+        ranks = (np.cumsum(self.counts) - self.counts / 2)[self.place] / len(self.values)
+        block = np.zeros((3, len(self.known)))
+        block[:, self.known] = legvander(2 * ranks - 1, 3).T[1:] * np.sqrt([[3], [5], [7]])
+        return block
+
+    @property
+    def monotone(self) -> Floats:
+        return self.bounded if self.is_factor else self.bounded[:1]
+
+    def _orthonormal(self, functions: NDArray[Any]) -> Floats:
+        block = np.zeros((len(functions), len(self.known)))
+        if not len(functions):
+            return block
+        centred = functions - functions.mean(axis=1, keepdims=True)
+        _, strengths, directions = np.linalg.svd(centred, full_matrices=False)
+        block[:, self.known] = directions * np.sqrt(len(self.values))
+        return block[: np.count_nonzero(strengths > 1e-9 * strengths[0])]
+
+
+def expansions_of(study: Study) -> list[Expansion]:
+    knots = int(np.clip(round(1.1 * len(np.unique(study.groups)) ** 0.25), 4, 10))
+    return [Expansion(variable, knots) for variable in study.variables]
+
+
+class Basis:
+    """The functions of a study's variables, on some of its rows."""
+
+    def __init__(self, expansions: Sequence[Expansion], rows: Indices) -> None:
+        self.expansions, self.rows = expansions, rows
+        self.block = lru_cache(maxsize=512)(lambda term: self._block(term).take(rows, axis=1))
+
+    def terms(self, subset: Subset, information: int, additive: bool = False) -> list[Term]:
+        """As much as `information` independent rows can support: a small set gets a finer fit."""
+        members = sorted(subset)
+        pairs = list(combinations(members, 2))
+        tiers: list[tuple[list[Term], int]] = [
+            ([("curve", (member,)) for member in members], 2 * _MOST_FUNCTIONS),
+            ([("product", pair) for pair in pairs], _MOST_FUNCTIONS),
+            ([("product", triple) for triple in combinations(members, 3)], _MOST_WITH_FINE_TERMS),
+            ([("surface", pair) for pair in pairs], _MOST_WITH_FINE_TERMS),
+        ]
+        chosen: list[Term] = [("line", (member,)) for member in members]
+        width = sum(len(self.block(term)) for term in chosen)
+        for tier, most in tiers[: 1 if additive else None]:
+            room = min(most, information / _ROWS_PER_FUNCTION)
+            if width + len(tier) > room or (width := width + self._width(tier)) > room:
+                break
+            chosen += tier
+        return chosen
+
+    def _width(self, terms: list[Term]) -> int:
+        return sum(len(self.block(term)) for term in terms)
+
+    def _block(self, term: Term) -> Floats:
+        kind, members = term
+        parts = [self.expansions[member] for member in members]
+        if kind in ("line", "curve"):
+            return parts[0].line if kind == "line" else parts[0].curve
+        nothing, all_factors = parts[0].line[:0], all(part.is_factor for part in parts)
+        if np.prod([len(part.line) for part in parts]) > _MOST_IN_A_PRODUCT:
+            return nothing
+        if kind == "surface":
+            return nothing if all_factors else _products([part.bounded for part in parts])[1:]
+        straight = _products([part.line for part in parts])
+        if all_factors:
+            return straight
+        return np.concatenate([straight, _products([part.monotone for part in parts])])
+
+
+def _products(blocks: list[Floats]) -> Floats:
+    return reduce(lambda a, b: (a[:, None] * b).reshape(-1, b.shape[1]), blocks)

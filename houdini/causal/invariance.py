@@ -1,0 +1,148 @@
+"""The default test: given a set of variables, is the outcome's mean alike in all environments?"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from houdini.causal.basis import Basis, Term, expansions_of
+from houdini.causal.likelihoods import Likelihood, views_of
+from houdini.causal.misses import Departures
+from houdini.causal.regression import Coefficients, Regression, ScoreTest
+from houdini.causal.study import Floats, Indices, Study, Subset
+
+TOLERANCE = 0.005
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The strongest of several tests, with Bonferroni's correction."""
+
+    strongest: ScoreTest
+    tests: int
+
+    @staticmethod
+    def among(tests: Iterable[ScoreTest]) -> "Evidence":
+        tests = list(tests)
+        count = sum(test.freedom > 0 for test in tests)
+        return Evidence(max(tests, key=lambda test: test.surprise), max(1, count))
+
+    @property
+    def p_value(self) -> float:
+        return min(1.0, self.tests * self.strongest.p_value)
+
+    @property
+    def surprise(self) -> float:
+        return self.strongest.surprise
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """One view of the outcome, on the rows that have certain variables."""
+
+    likelihood: Likelihood
+    basis: Basis
+    groups: Indices
+    environments: Floats
+
+
+class Tester:
+    """Each set is tested on the rows that have all of its variables: a filled gap would carry the
+    environment's rate of gaps into the residuals."""
+
+    def __init__(self, study: Study, tolerance: float = TOLERANCE) -> None:
+        self.study, self.tolerance = study, tolerance
+        self.expansions = expansions_of(study)
+        self._views = views_of(study)
+        self._with_gaps = frozenset(p for p, e in enumerate(self.expansions) if not e.known.all())
+        self._coefficients: dict[Subset, list[Coefficients]] = {}
+        self._samples = lru_cache(maxsize=4)(self._draw_samples)
+        self._fits = lru_cache(maxsize=2)(self._fit)
+        self.invariance = cache(self._invariance)
+
+    @property
+    def unit(self) -> str:
+        return self._samples(frozenset())[0].likelihood.unit
+
+    def p_value(self, subset: Subset) -> float:
+        return self.invariance(subset).p_value
+
+    def departures(self, subset: Subset) -> Departures:
+        test = self.invariance(subset).strongest
+        return Departures(test.shifts, test.z_scores)
+
+    def relevance(self, place: int, given: Subset) -> Evidence:
+        """Whether a variable improves a set's fit: as a line, as a curve, or in products."""
+        gappy = (given | {place}) & self._with_gaps
+        line: list[Term] = [("line", (place,))]
+        products: list[Term] = [
+            ("product", tuple(sorted((place, other)))) for other in sorted(given)
+        ]
+        options = [line, [*line, ("curve", (place,))], products]
+        return Evidence.among(
+            fit.test(np.concatenate([sample.basis.block(term) for term in terms]), self.tolerance)
+            for sample, fit in zip(self._samples(gappy), self._fits(given, gappy), strict=True)
+            for terms in filter(None, options)
+        )
+
+    def prospects(self, given: Subset) -> dict[int, float]:
+        """For each other variable, the log of a rough p-value for its improving the set's fit."""
+        others = [p for p in sorted(self.study.everything - given) if len(self.expansions[p].line)]
+        if not others:
+            return {}
+        shapes = [self.expansions[p] for p in others]
+        alone = [e.line if e.is_factor else np.vstack([e.line, e.bounded]) for e in shapes]
+        partners = [row for p in sorted(given) for row in self.expansions[p].monotone[:1]]
+        firsts = np.array([e.monotone[0] for e in shapes])
+        starts = np.cumsum([0, *map(len, alone[:-1])])
+        gappy, stacked, best = given & self._with_gaps, np.vstack(alone), np.zeros(len(others))
+        for sample, fit in zip(self._samples(gappy), self._fits(given, gappy), strict=True):
+            rows = sample.basis.rows
+            found = [np.maximum.reduceat(np.abs(fit.scan(stacked.take(rows, axis=1))), starts)]
+            found += [np.abs(fit.scan((firsts * p).take(rows, axis=1))) for p in partners]
+            best = np.max([best, *found], axis=0)
+        tests = len(self._views) * (np.array([len(block) for block in alone]) + len(partners))
+        return dict(zip(others, (log_ndtr(-best) + np.log(2 * tests)).tolist(), strict=True))
+
+    def movement(self, place: int) -> float:
+        """The p-value for a variable's being distributed alike in every environment."""
+        variable, expansion = self.study.variables[place], self.expansions[place]
+        aspects = [replace(variable, kind="Category")]
+        if not expansion.is_factor:  # location and spread
+            aspects = [replace(variable, kind="Real", values=v) for v in expansion.bounded[:2]]
+        rows = np.flatnonzero(variable.known)
+        studies = (replace(self.study, variables=(), outcome=a, events=None) for a in aspects)
+        p_values = [Tester(study.take(rows)).p_value(frozenset()) for study in studies]
+        return min(1.0, len(p_values) * min(p_values))
+
+    def _invariance(self, subset: Subset) -> Evidence:
+        gappy = subset & self._with_gaps
+        pairs = zip(self._samples(gappy), self._fits(subset, gappy), strict=True)
+        return Evidence.among(
+            fit.test(sample.environments, self.tolerance) for sample, fit in pairs
+        )
+
+    def _fit(self, subset: Subset, gappy: Subset) -> list[Regression]:
+        # An earlier fit of a similar set saves Newton steps.
+        similar = (
+            self._coefficients.get(subset - {place}) for place in sorted(subset, reverse=True)
+        )
+        starts: list[Coefficients] = next(filter(None, similar), [{}] * len(self._views))
+        fits = [
+            Regression(sample.likelihood, sample.basis, subset, sample.groups, start)
+            for sample, start in zip(self._samples(gappy), starts, strict=True)
+        ]
+        self._coefficients[subset] = [fit.coefficients for fit in fits]
+        return fits
+
+    def _draw_samples(self, gappy: Subset) -> list[_Sample]:
+        study, complete, samples = self.study, self.study.complete(gappy), []
+        codes = np.arange(len(study.environment_names))[:, None]
+        for view in self._views:
+            rows = view.rows[complete[view.rows]]
+            indicators = (study.environments[rows] == codes).astype(float)
+            basis = Basis(self.expansions, rows)
+            samples.append(_Sample(view.likelihood(rows), basis, study.groups[rows], indicators))
+        return samples

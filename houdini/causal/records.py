@@ -1,0 +1,82 @@
+"""The verdict on causes, as `result.json` and `houdini causes --json` give it."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict
+
+Method: TypeAlias = Literal["auto", "linear", "nonlinear", "active"]
+Basis: TypeAlias = Literal["smallest_passing_set", "nearest_set", "gradient"]
+Status: TypeAlias = Literal["identified", "undetermined", "no_invariant_set"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class TestedSet(Record):
+    variables: list[str]
+    p_value: float
+
+
+class Miss(Record):
+    """How far one environment's outcome lies from the others', given a set."""
+
+    environment: str
+    shift: float
+    spread: float | None
+    z: float
+
+
+class NearestSet(TestedSet):
+    breaking: list[Miss]
+    unit: str
+    passes_without_them: bool
+
+
+class Experiment(Record):
+    """What to intervene on next."""
+
+    variables: list[str]
+    """The best first."""
+    ruled_out: dict[str, list[str]]
+
+
+class Gradient(Record):
+    norm: float
+    spread: float
+    rank: float
+    rank_spread: float
+
+
+class Gradients(Record):
+    variables: dict[str, Gradient]
+    """Largest first."""
+    epsilon: float
+    rule: str
+
+    @property
+    def above_epsilon(self) -> list[str]:
+        return [name for name, found in self.variables.items() if found.norm > self.epsilon]
+
+
+class Causes(Record):
+    status: Status
+    certified: list[str]
+    plausible: list[str]
+    basis: Basis
+    """What `plausible` rests on."""
+    method: Method
+    alpha: float
+    p_values: dict[str, float]
+    sets_tested: int = 0
+    sets_passed: int = 0
+    passing_sets: list[TestedSet] = []
+    screened: list[str] | None = None
+    nearest: NearestSet | None = None
+    intervals: dict[str, tuple[float, float]] | None = None
+    next_experiment: Experiment | None = None
+    assumptions: list[str] = []
+    notes: list[str] = []
+    epsilon: float | None = None
+    epsilon_rule: str | None = None
+    gradients: dict[str, Gradient] | None = None

@@ -1,0 +1,150 @@
+"""A flexible fit of the outcome on a set of variables, and score tests of what it leaves out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy.special import chdtrc, ndtri
+
+from houdini.causal.basis import Basis, Term
+from houdini.causal.likelihoods import Gaussian, Likelihood
+from houdini.causal.study import Floats, Indices, Subset
+
+Coefficients: TypeAlias = Mapping[Term | None, Floats]
+"""By term. None stands for the intercept."""
+
+_MOST_STEPS = 30
+_CONVERGED = 0.5  # in twice the log-likelihood; a score test is insensitive to so little
+_SPARE_ROWS = 3
+_LEAST_SHARE_LEFT = 1e-5
+
+
+@dataclass(frozen=True)
+class ScoreTest:
+    statistic: float
+    freedom: int
+    shifts: Floats
+    """For each tested function alone, the coefficient that it would get."""
+    z_scores: Floats
+
+    @staticmethod
+    def without_evidence(functions: int) -> "ScoreTest":
+        return ScoreTest(0.0, 0, np.zeros(functions), np.zeros(functions))
+
+    @property
+    def p_value(self) -> float:
+        return float(chdtrc(self.freedom, self.statistic)) if self.freedom else 1.0
+
+    @property
+    def surprise(self) -> float:
+        """The p-value as a normal deviate, which still tells tests apart once it underflows."""
+        if (p_value := self.p_value) > 1e-300:
+            return -float(ndtri(p_value))
+        return max(37.0, float(np.sqrt(self.statistic - self.freedom)))
+
+
+class Regression:
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        basis: Basis,
+        subset: Subset,
+        groups: Indices,
+        start: Coefficients,
+    ) -> None:
+        """Fit by Newton's method from `start`, which comes from a similar set."""
+        self.likelihood, self.groups = likelihood, groups
+        self.units = int(np.count_nonzero(np.bincount(groups)))
+        terms = basis.terms(subset, min(self.units, 2 * likelihood.information))
+        blocks: dict[Term | None, Floats] = {
+            None: np.ones((1, len(groups))),
+            **{term: basis.block(term) for term in terms},
+        }
+        self.design = np.concatenate(list(blocks.values()))
+        self.coefficients: Coefficients = {}
+        self.is_possible = (
+            likelihood.information > 0 and self.units > len(self.design) + _SPARE_ROWS
+        )
+        if self.is_possible:
+            first = [start.get(term, np.zeros(len(block))) for term, block in blocks.items()]
+            fitted = self._fit(np.concatenate(first))
+            ends = np.cumsum([len(block) for block in blocks.values()])
+            self.coefficients = dict(zip(blocks, np.split(fitted, ends[:-1]), strict=True))
+
+    def _fit(self, beta: Floats) -> Floats:
+        likelihood, design, ridge = self.likelihood, self.design, self.likelihood.ridge
+        self.state = likelihood.at(beta @ design)
+        for _ in range(_MOST_STEPS):
+            self.curvature = likelihood.rough_curvature(design, design, self.state)
+            self.curvature[np.diag_indices(len(beta))] += ridge + 1e-12 * self.curvature.trace()
+            gradient = design @ self.state.residuals - ridge * beta
+            step = np.linalg.solve(self.curvature, gradient)
+            if isinstance(likelihood, Gaussian):
+                self.state = likelihood.at((beta + step) @ design)
+                return beta + step
+            if gradient @ step < _CONVERGED:
+                break
+            height = self.state.log_likelihood - ridge * beta @ beta / 2
+            for _ in range(_MOST_STEPS):
+                self.state = likelihood.at((moved := beta + step) @ design)
+                if self.state.log_likelihood - ridge * moved @ moved / 2 > height:
+                    break
+                step /= 2
+            beta = moved
+        return beta
+
+    def scan(self, block: Floats) -> Floats:
+        """A rough z-score for adding each function alone: quick, and only fit for screening."""
+        if not self.is_possible:
+            return np.zeros(len(block))
+        overlap = self.likelihood.rough_curvature(self.design, block, self.state)
+        sizes = np.square(block) @ self.state.weights
+        left = sizes - (overlap * np.linalg.solve(self.curvature, overlap)).sum(axis=0)
+        left = np.where(left > _LEAST_SHARE_LEFT * sizes, left, np.inf)
+        z_scores: Floats = block @ self.state.residuals / np.sqrt(left * (self.dispersion + 1e-6))
+        return z_scores
+
+    @property
+    def dispersion(self) -> float:
+        if not isinstance(self.likelihood, Gaussian):
+            return 1.0
+        return -2 * self.state.log_likelihood / (len(self.groups) - len(self.design))
+
+    def test(self, block: Floats, tolerance: float = 0.0) -> ScoreTest:
+        """Whether the block's functions would improve the fit.
+
+        The statistic is the generalised covariance between the outcome's residuals and the block's,
+        both given the set. Coefficients of about `tolerance` count as zero.
+        """
+        if not self.is_possible or not len(block):
+            return ScoreTest.without_evidence(len(block))
+        likelihood, state = self.likelihood, self.state
+        overlap = likelihood.rough_curvature(self.design, block, state)
+        left = block - np.linalg.solve(self.curvature, overlap).T @ self.design
+        # Only the directions that the set does not itself explain can be tested.
+        sizes = np.sqrt(np.square(block) @ state.weights).clip(min=1e-12)
+        information = likelihood.curvature(left, left, state)
+        shares, directions = np.linalg.eigh(information / np.outer(sizes, sizes))
+        testable = directions[:, shares > _LEAST_SHARE_LEFT] / sizes[:, None]
+        if not testable.size:
+            return ScoreTest.without_evidence(len(block))
+
+        scores = likelihood.scores(left, state)
+        total = scores.sum(axis=1)
+        if self.units < len(self.groups):
+            scores = np.array([np.bincount(self.groups, row) for row in scores])
+        inflation = self.units / (self.units - len(self.design))
+        slack = 1e-12 * information
+        if isinstance(likelihood, Gaussian):
+            slack = slack + tolerance**2 * information @ information
+        # The model's variance fails under uneven noise and groups, and the empirical one in small
+        # environments with rare events or skewed noise. A set is rejected only if both reject it.
+        variances = [self.dispersion * information + slack, inflation * scores @ scores.T + slack]
+        seen = testable.T @ total
+        statistic = min(seen @ np.linalg.solve(testable.T @ v @ testable, seen) for v in variances)
+        spreads = np.sqrt(np.maximum(*map(np.diag, variances)).clip(min=1e-300))
+        own = np.diag(information)
+        usable = own > _LEAST_SHARE_LEFT * sizes**2
+        shifts, z_scores = total / np.where(usable, own, np.inf), usable * total / spreads
+        return ScoreTest(float(statistic), testable.shape[1], shifts, z_scores)

@@ -1,0 +1,38 @@
+"""Finding the few inputs, among many, that could be causes."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+from houdini.causal.invariance import Tester
+from houdini.causal.study import Study, Subset
+
+_RELEVANT = 0.05  # shared among the candidates
+_MOST_PREDICTORS = 40
+
+
+class Screen:
+    """Relevance is judged within environments, or all that they move would look relevant."""
+
+    def __init__(self, study: Study) -> None:
+        self.tester = Tester(replace(study, variables=(*study.variables, study.environment)))
+        self.environment = len(study.variables)
+
+    def relevant_to(self, given: Subset) -> list[int]:
+        """The variables that would clearly improve the set's fit, strongest first."""
+        prospects = self.tester.prospects(given | {self.environment})
+        ordered = sorted(prospects, key=prospects.__getitem__)
+        return [place for place in ordered if prospects[place] < math.log(_RELEVANT / len(ordered))]
+
+    @cached_property
+    def predictors(self) -> list[int]:
+        """Forward selection: an estimate of the outcome's Markov blanket, strongest first."""
+        chosen: list[int] = []
+        while len(chosen) < _MOST_PREDICTORS and (relevant := self.relevant_to(frozenset(chosen))):
+            chosen.append(relevant[0])
+        return chosen
+
+    def pool(self, least: int, most: int) -> list[int]:
+        """The best predictors together, and then the best alone, as an effect can mask a cause."""
+        ranked = dict.fromkeys([*self.predictors, *self.relevant_to(frozenset())])
+        return list(ranked)[: min(most, max(least, len(self.predictors)))]

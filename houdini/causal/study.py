@@ -1,0 +1,76 @@
+"""The plain arrays that every causal method works on."""
+
+from collections.abc import Container
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Flags: TypeAlias = NDArray[np.bool_]
+Subset: TypeAlias = frozenset[int]
+"""A set of variables, as places in `Study.variables`."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    kind: str
+    """Real, Bool, Category, Ordinal or, for an outcome's time, Survival."""
+    values: Floats
+    """Numbers, or places in `levels`. A gap is NaN."""
+    levels: tuple[str, ...] = ()
+
+    @property
+    def known(self) -> Flags:
+        return ~np.isnan(self.values)
+
+    def take(self, rows: Indices) -> Self:
+        return replace(self, values=self.values[rows])
+
+
+@dataclass(frozen=True)
+class Study:
+    variables: tuple[Variable, ...]
+    outcome: Variable
+    events: Floats | None
+    environments: Indices
+    """Each row's place in `environment_names`."""
+    environment_names: tuple[str, ...]
+    groups: Indices
+
+    def __len__(self) -> int:
+        return len(self.environments)
+
+    def take(self, rows: Indices) -> Self:
+        return replace(
+            self,
+            variables=tuple(variable.take(rows) for variable in self.variables),
+            outcome=self.outcome.take(rows),
+            events=None if self.events is None else self.events[rows],
+            environments=self.environments[rows],
+            groups=self.groups[rows],
+        )
+
+    @property
+    def environment(self) -> Variable:
+        return Variable("", "Category", self.environments.astype(float), self.environment_names)
+
+    @property
+    def everything(self) -> Subset:
+        return frozenset(range(len(self.variables)))
+
+    def names(self, subset: Subset) -> list[str]:
+        return [self.variables[place].name for place in sorted(subset)]
+
+    def subset(self, names: Container[str]) -> Subset:
+        return frozenset(p for p, variable in enumerate(self.variables) if variable.name in names)
+
+    def complete(self, subset: Subset) -> Flags:
+        """The rows that have every variable of the set."""
+        rows = np.ones(len(self), dtype=bool)
+        for place in subset:
+            rows &= self.variables[place].known
+        return rows

@@ -1,0 +1,150 @@
+"""The causal verdict for a task or a DataFrame."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from houdini.causal.analysis import Analysis, Options
+from houdini.causal.records import Causes, Gradients, Method
+from houdini.causal.study import Study, Variable
+from houdini.errors import HoudiniError, listing, suggestion
+from houdini.synthesis.progress import SILENT, Progress
+from houdini.synthesis.seeds import seed_for
+from houdini.tasks.cohort import Cohort, read_cohort
+from houdini.tasks.columns import Column, Indices
+from houdini.tasks.dataset import split_and_encode
+from houdini.tasks.frames import task_of_frame
+from houdini.tasks.task import Task, as_task
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def find_causes(
+    source: Task | str | PathLike[str] | pd.DataFrame,
+    outcome: str | None = None,
+    environment: str | None = None,
+    *,
+    inputs: Sequence[str] | None = None,
+    event: str | None = None,
+    group: str | None = None,
+    method: Method | None = None,
+    alpha: float | None = None,
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> Causes:
+    """Say which inputs cause the outcome, for a task or for a DataFrame.
+
+    A DataFrame needs `outcome` and `environment`. Its `inputs` are by default all other columns,
+    typed by their dtypes. With `event`, the outcome is a censored time. `method` and `alpha`
+    override a task's own.
+    """
+    if not isinstance(source, Task | str | PathLike):
+        source = task_of_frame(source, outcome, environment, inputs, event, group)
+    elif any([outcome, environment, inputs, event, group]):
+        raise HoudiniError("A task names its own columns. Name them only with a DataFrame.")
+    cohort = read_cohort(as_task(source).with_causes(method=method, alpha=alpha))
+    if not cohort.variables:
+        raise HoudiniError(
+            f"{cohort.task.path}: there is no variable to test. Add columns, or give the images "
+            "visible variables."
+        )
+    for note in cohort.table.notes:
+        progress.note(note)
+    return conclude(analyse(cohort, progress=progress, seed=seed), cohort, seed, progress)
+
+
+def linear_icp(
+    frame: pd.DataFrame,
+    outcome: str,
+    environment: str,
+    *,
+    inputs: Sequence[str] | None = None,
+    alpha: float = 0.05,
+) -> Causes:
+    """ICP for a linear Gaussian model, with confidence intervals (Peters et al., 2016)."""
+    return find_causes(frame, outcome, environment, inputs=inputs, method="linear", alpha=alpha)
+
+
+def nonlinear_icp(
+    frame: pd.DataFrame,
+    outcome: str,
+    environment: str,
+    *,
+    inputs: Sequence[str] | None = None,
+    alpha: float = 0.05,
+) -> Causes:
+    """ICP for an additive model, by Wilcoxon's and Levene's tests (Heinze-Deml et al., 2018)."""
+    return find_causes(frame, outcome, environment, inputs=inputs, method="nonlinear", alpha=alpha)
+
+
+def analyse(
+    cohort: Cohort, rows: Indices | None = None, progress: Progress = SILENT, seed: int = 0
+) -> Analysis:
+    """Test the sets of the cohort's variables, on the given rows or on all."""
+    spec, study = cohort.task.spec, _study_of(cohort)
+    for name in spec.causes.interventions:
+        if name not in study.environment_names:
+            raise HoudiniError(
+                f"{cohort.task.path}: [causes] interventions: there is no environment '{name}'. "
+                f"{suggestion(name, study.environment_names)}"
+            )
+    options = Options(**spec.causes.model_dump(exclude={"epsilon"}, exclude_none=True), seed=seed)
+    progress.start("Testing invariance" + ("" if rows is None else ", without the test rows"), 1)
+    analysis = Analysis(study if rows is None else study.take(rows), options, _limits(cohort))
+    progress.advance()
+    return analysis
+
+
+def conclude(analysis: Analysis, cohort: Cohort, seed: int, progress: Progress) -> Causes:
+    """The verdict, with a network trained for its gradients only if no set can say anything."""
+    return analysis.verdict(
+        _gradients(cohort, seed, progress) if analysis.needs_gradients else None
+    )
+
+
+def _gradients(cohort: Cohort, seed: int, progress: Progress) -> Gradients:
+    from houdini.synthesis.gradients import measure_gradients
+    from houdini.synthesis.objective import recipe_for
+    from houdini.synthesis.problem import prepare
+
+    # Visible variables enter by their labels, so that no CNN need be trained.
+    spec = cohort.task.spec.model_copy(update={"inputs": cohort.task.spec.scalars})
+    tabular = replace(cohort, task=replace(cohort.task, spec=spec))
+    dataset = split_and_encode(tabular, seed_for(seed, "split"))
+    return measure_gradients(prepare(dataset)[1], recipe_for(dataset), spec, seed, progress)
+
+
+def _study_of(cohort: Cohort) -> Study:
+    def variable(column: Column) -> Variable:
+        return Variable(column.name, column.kind, column.values, column.levels)
+
+    environment = cohort.environment
+    return Study(
+        tuple(map(variable, cohort.variables.values())),
+        variable(cohort.outcome),
+        cohort.events,
+        environment.values.astype(np.intp) if environment else np.zeros(len(cohort), np.intp),
+        environment.levels if environment else ("all rows",),
+        cohort.groups,
+    )
+
+
+def _limits(cohort: Cohort) -> list[str]:
+    spec, notes = cohort.task.spec, []
+    if spec.data.controls:
+        notes.append(
+            "Environments made by stratifying on controls certify nothing, since any set that "
+            "holds the controls passes. Name a column of sites or experiments as the environment."
+        )
+    if unlabelled := [name for name, image in spec.images.items() if not image.visible]:
+        notes.append(
+            f"Images without visible variables cannot be tested: {listing(unlabelled)}. A cause "
+            "that only they show acts like an unrecorded variable."
+        )
+    return notes
