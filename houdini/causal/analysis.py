@@ -12,7 +12,7 @@ from houdini.causal.findings import Findings
 from houdini.causal.invariance import TOLERANCE, Tester
 from houdini.causal.misses import SetTest, explain_miss
 from houdini.causal.nonlinear import ResidualTest
-from houdini.causal.plausible import plausible_set
+from houdini.causal.plausible import plausible_set, starting_set
 from houdini.causal.records import (
     Basis,
     Causes,
@@ -28,7 +28,6 @@ from houdini.causal.study import Study, Subset
 
 MOST_SETS_LISTED = 100
 _EXPOSED = 0.001
-_MOST_TIES = 4096
 
 _ASSUMPTIONS = (
     "No environment acts on the outcome itself, only on the inputs.",
@@ -176,13 +175,7 @@ class Analysis:
 
     @cached_property
     def _start(self) -> Subset:
-        """The smallest passing set, or else the nearest to passing."""
-        findings = self.findings
-        if len(findings.passing):
-            return findings.subset(findings.passing[0])
-        # Where p-values underflow, the default test still tells the nearer from the further.
-        tied = np.flatnonzero(findings.p_values == findings.p_values.max())[:_MOST_TIES]
-        return min(map(findings.subset, tied), key=lambda s: self.tester.invariance(s).surprise)
+        return starting_set(self.tester, self.findings)
 
     @cached_property
     def _plausible(self) -> Subset:

@@ -11,7 +11,7 @@ from houdini.causal.basis import Basis, Term, expansions_of
 from houdini.causal.likelihoods import Likelihood, views_of
 from houdini.causal.misses import Departures
 from houdini.causal.regression import Coefficients, Regression, ScoreTest
-from houdini.causal.study import Floats, Indices, Study, Subset
+from houdini.causal.study import Floats, Indices, Study, Subset, Variable
 
 TOLERANCE = 0.005
 
@@ -106,15 +106,15 @@ class Tester:
         tests = len(self._views) * (np.array([len(block) for block in alone]) + len(partners))
         return dict(zip(others, (log_ndtr(-best) + np.log(2 * tests)).tolist(), strict=True))
 
-    def movement(self, place: int) -> float:
+    def movement(self, place: int, given: tuple[Variable, ...] = ()) -> float:
         """The p-value for a variable's being distributed alike in every environment."""
         variable, expansion = self.study.variables[place], self.expansions[place]
         aspects = [replace(variable, kind="Category")]
         if not expansion.is_factor:  # location and spread
             aspects = [replace(variable, kind="Real", values=v) for v in expansion.bounded[:2]]
         rows = np.flatnonzero(variable.known)
-        studies = (replace(self.study, variables=(), outcome=a, events=None) for a in aspects)
-        p_values = [Tester(study.take(rows)).p_value(frozenset()) for study in studies]
+        studies = [replace(self.study, variables=given, outcome=a, events=None) for a in aspects]
+        p_values = [Tester(study.take(rows)).p_value(study.everything) for study in studies]
         return min(1.0, len(p_values) * min(p_values))
 
     def _invariance(self, subset: Subset) -> Evidence:

@@ -108,7 +108,8 @@ class Regression:
     @property
     def dispersion(self) -> float:
         if not isinstance(self.likelihood, Gaussian):
-            return 1.0
+            # A fit to few events overstates how much they say.
+            return 1 + len(self.design) / self.likelihood.information
         return -2 * self.state.log_likelihood / (len(self.groups) - len(self.design))
 
     def test(self, block: Floats, tolerance: float = 0.0) -> ScoreTest:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from itertools import accumulate
 from typing import Any, cast
@@ -50,6 +50,7 @@ def parse(text: str) -> Term:
     return cast(Term, _parse(text, "term"))
 
 
+@lru_cache(maxsize=256)
 def parse_type(text: str) -> Type:
     return cast(Type, _parse(text, "type"))
 
