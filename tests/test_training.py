@@ -130,3 +130,10 @@ def test_a_cnn_learns_inside_a_list_program():
     )
     _, loss = trained(["fold(add(cnn), zeros, xs)"], [0], problem, 60, Recipe(batch_size=32))
     assert loss[0] < problem.outcome.scores.abs().mean() / 3
+
+
+def test_weight_decay_does_not_cap_a_linear_models_coefficients(tmp_path):
+    table = trial().assign(y=lambda t: t.dose + 3 * t.noise > 60)
+    problem = problem_of(tmp_path, table, inputs='dose = "Real"', outcome='y = "Bool"')
+    population, _ = trained(["linear(columns)"], [0], problem, 400, Recipe(weight_decay=2))
+    assert next(population.parameters()).item() > 2

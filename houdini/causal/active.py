@@ -34,7 +34,9 @@ def candidates(
     `interventions` names, for some environments, the variable that was intervened on there. The
     other environments count as observational.
     """
-    certified, blanket = findings.certified, Screen(study).predictors
+    certified, screen = findings.certified, Screen(study)
+    # An effect can hide a cause from the blanket's estimate, but not from the certified causes.
+    blanket = list(dict.fromkeys([*screen.predictors, *screen.relevant_to(certified)]))
     passing = findings.members[findings.passing]
     informative = len(passing) and passing[0].any()  # if the empty set passes, nearly all do
     ratios = passing.mean(axis=0) if informative else np.full(len(study.variables), 0.5)

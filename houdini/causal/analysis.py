@@ -63,6 +63,9 @@ class Analysis:
         self.study = hygiene.without_constants(study, self.notes)
         self.tester = Tester(self.study, options.tolerance)
         self.has_contrast = bool(np.ptp(self.study.environments) > 0)
+        if not self.has_contrast and any(study.environment_names):
+            name = study.environment_names[study.environments[0]]
+            self.notes.append(f"There is only one environment to test in: {name}.")
         self.intervals: dict[str, tuple[float, float]] | None = None
         self.test = self._test_on(self.study) if options.method in _MODELS else self.tester
         with threadpool_limits(1):  # the matrices are too small to share among threads
@@ -116,8 +119,7 @@ class Analysis:
         if not self.needs_gradients:
             return self.study.names(self._plausible)
         # The paper's rule, less any effect of the outcome that an environment gives away.
-        assert gradients is not None
-        kept = gradients.above_epsilon
+        kept = gradients.above_epsilon if gradients else []
         while self.is_exposed(kept):
             kept.remove(min(kept, key=lambda name: self._surprise(set(kept) - {name})))
         return kept

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from scipy.special import chdtrc
 
 from houdini.causal.findings import Findings
 from houdini.causal.invariance import Tester
@@ -11,7 +12,8 @@ from houdini.causal.study import Subset, Variable
 _IMPROVES = 0.01  # shared among the candidates
 _HOPEFUL = 0.1  # by a rough test, which spares the exact one for most variables
 _UNMOVED = 0.01
-_MOST_TIES = 4096
+_HOPELESS = 1e-4
+_MOST_COMPARED = 4096
 
 
 def starting_set(tester: Tester, findings: Findings) -> Subset:
@@ -21,9 +23,7 @@ def starting_set(tester: Tester, findings: Findings) -> Subset:
     preferred in which no variable merely follows the outcome from environment to environment.
     """
     if not len(findings.passing):
-        # Where p-values underflow, the default test still tells the nearer from the further.
-        tied = np.flatnonzero(findings.p_values == findings.p_values.max())[:_MOST_TIES]
-        return min(map(findings.subset, tied), key=lambda s: tester.invariance(s).surprise)
+        return _nearest_set(tester, findings)
     study, rows = tester.study, findings.passing
     outcome: tuple[Variable, ...] = (study.outcome,)
     if study.events is not None:
@@ -36,6 +36,22 @@ def starting_set(tester: Tester, findings: Findings) -> Subset:
         rows = rows[~findings.members[rows][:, followers].any(axis=1)]
         if not followers or not len(rows):
             return start
+
+
+def _nearest_set(tester: Tester, findings: Findings) -> Subset:
+    nearest = np.argsort(-findings.p_values, kind="stable")[:_MOST_COMPARED]
+    sets = sorted(map(findings.subset, nearest), key=len)
+    best = findings.p_values[nearest[0]]
+    if best > _HOPELESS:
+        return findings.subset(nearest[0])
+    # Among hopeless sets the noisiest has the largest p-value, and explains least. One that a
+    # single environment breaks says more.
+    for subset in sets:
+        test = tester.invariance(subset).strongest
+        rest = test.statistic - np.square(test.z_scores).max()
+        if test.freedom > 2 and chdtrc(test.freedom - 1, max(rest, 0)) > findings.alpha:
+            return subset
+    return min(sets, key=lambda subset: tester.invariance(subset).surprise)
 
 
 def plausible_set(tester: Tester, start: Subset, certified: Subset, earlier: Subset) -> Subset:

@@ -11,6 +11,10 @@ from houdini.library.blueprint import Blueprint
 from houdini.library.values import for_members
 
 
+class Undecayed(nn.Module):
+    """A module whose few weights escape weight decay, which would cap their size."""
+
+
 class Dense(nn.Module):
     def __init__(self, plan: Blueprint, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
@@ -24,6 +28,10 @@ class Dense(nn.Module):
         if len(x) != len(self.weight):
             x = for_members(x, len(self.weight))
         return torch.baddbmm(self.bias, x, self.weight)
+
+
+class Coefficients(Dense, Undecayed):
+    """The one layer of a linear model."""
 
 
 class OneByOne(nn.Module):
@@ -62,7 +70,7 @@ class OneByOne(nn.Module):
         return torch.stack(outputs)
 
 
-class CumulativeLink(nn.Module):
+class CumulativeLink(Undecayed):
     """Class probabilities from one score and ordered thresholds."""
 
     def __init__(self, plan: Blueprint, levels: int) -> None:

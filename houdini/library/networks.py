@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from houdini.language import types
 from houdini.library.backbones import SmallCnn
 from houdini.library.blueprint import Blueprint
-from houdini.library.layers import Dense, OneByOne, head
+from houdini.library.layers import Coefficients, Dense, OneByOne, head
 from houdini.library.values import Items, for_members
 
 # A network that starts near a constant has no chance slopes to unlearn.
@@ -15,7 +15,9 @@ _LAST_LAYER_GAIN = 0.1
 
 def linear(plan: Blueprint) -> nn.Module:
     scores, finish = head(plan)
-    return nn.Sequential(Dense(plan, plan.layout.width(plan.argument), scores, _gain(plan)), finish)
+    return nn.Sequential(
+        Coefficients(plan, plan.layout.width(plan.argument), scores, _gain(plan)), finish
+    )
 
 
 def mlp(plan: Blueprint) -> nn.Module:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from houdini.language import types
 from houdini.library.blueprint import Blueprint
+from houdini.library.layers import Undecayed
 from houdini.library.values import Items
 
 
@@ -23,7 +24,7 @@ class Select(nn.Module):
         return self.kept
 
 
-class Gate(nn.Module):
+class Gate(Undecayed):
     """The soft PRED over variables: one softmax weight each, scaled to average 1."""
 
     def __init__(self, plan: Blueprint) -> None:

@@ -87,7 +87,7 @@ def analyse(
     cohort: Cohort, rows: Indices | None = None, progress: Progress = SILENT, seed: int = 0
 ) -> Analysis:
     """Test the sets of the cohort's variables, on the given rows or on all."""
-    spec, study = cohort.task.spec, _study_of(cohort)
+    spec, study = cohort.task.spec, study_of(cohort)
     for name in spec.causes.interventions:
         if name not in study.environment_names:
             raise HoudiniError(
@@ -103,9 +103,14 @@ def analyse(
 
 def conclude(analysis: Analysis, cohort: Cohort, seed: int, progress: Progress) -> Causes:
     """The verdict, with a network trained for its gradients only if no set can say anything."""
-    return analysis.verdict(
-        _gradients(cohort, seed, progress) if analysis.needs_gradients else None
-    )
+    if not analysis.needs_gradients:
+        return analysis.verdict(None)
+    try:
+        gradients = _gradients(cohort, seed, progress)
+    except HoudiniError as error:  # the test's own answer still stands
+        analysis.notes.append(f"Nothing is plausible, as no network could be trained: {error}")
+        gradients = None
+    return analysis.verdict(gradients)
 
 
 def _gradients(cohort: Cohort, seed: int, progress: Progress) -> Gradients:
@@ -120,7 +125,7 @@ def _gradients(cohort: Cohort, seed: int, progress: Progress) -> Gradients:
     return measure_gradients(prepare(dataset)[1], recipe_for(dataset), spec, seed, progress)
 
 
-def _study_of(cohort: Cohort) -> Study:
+def study_of(cohort: Cohort) -> Study:
     def variable(column: Column) -> Variable:
         return Variable(column.name, column.kind, column.values, column.levels)
 
@@ -130,7 +135,7 @@ def _study_of(cohort: Cohort) -> Study:
         variable(cohort.outcome),
         cohort.events,
         environment.values.astype(np.intp) if environment else np.zeros(len(cohort), np.intp),
-        environment.levels if environment else ("all rows",),
+        environment.levels if environment else ("",),
         cohort.groups,
     )
 
@@ -142,6 +147,8 @@ def _limits(cohort: Cohort) -> list[str]:
             "Environments made by stratifying on controls certify nothing, since any set that "
             "holds the controls passes. Name a column of sites or experiments as the environment."
         )
+    elif cohort.environment is None:
+        notes.append("The task names no environment. Name a column of sites or experiments as one.")
     if unlabelled := [name for name, image in spec.images.items() if not image.visible]:
         notes.append(
             f"Images without visible variables cannot be tested: {listing(unlabelled)}. A cause "

@@ -4,13 +4,17 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
+from torch.optim.adam import adam
+
+from houdini.library.layers import Undecayed
 
 
 class Optimiser:
     def __init__(self, module: nn.Module, learning_rate: float, weight_decay: float) -> None:
         self.parameters: list[Tensor] = [p for p in module.parameters() if p.requires_grad]
         self.peak_rate = self.rate = learning_rate
+        spared = {p for m in module.modules() if isinstance(m, Undecayed) for p in m.parameters()}
+        self.decayed = [p for p in self.parameters if p not in spared]
         self.weight_decay = weight_decay
         self.means = [torch.zeros_like(p) for p in self.parameters]
         self.squares = [torch.zeros_like(p) for p in self.parameters]
@@ -24,7 +28,9 @@ class Optimiser:
     def minimise(self, loss: Tensor) -> None:
         gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         with torch.no_grad():
-            adamw(
+            for parameter in self.decayed:
+                parameter.mul_(1 - self.rate * self.weight_decay)
+            adam(
                 self.parameters,
                 [gradient.contiguous() for gradient in gradients],  # as the fused kernel assumes
                 self.means,
@@ -36,7 +42,7 @@ class Optimiser:
                 beta1=0.9,
                 beta2=0.999,
                 lr=self.rate,
-                weight_decay=self.weight_decay,
+                weight_decay=0.0,
                 eps=1e-8,
                 maximize=False,
             )
