@@ -273,3 +273,55 @@ def test_the_light_tunnel(public_data):
     assert (
         houdini.linear_icp(table, "ir_1", "experiment", inputs=inputs).status == "no_invariant_set"
     )
+
+
+def with_close_effect(table, rng):
+    return table.assign(effect=table.y + 0.1 * rng.normal(size=len(table)))
+
+
+def test_screening_keeps_a_cause_that_is_fixed_within_environments():
+    rng, site = np.random.default_rng(0), np.arange(2400) % 8
+    table = (
+        pd.DataFrame(rng.normal(size=(2400, 12))).add_prefix("x").assign(site=site, dose=site / 3)
+    )
+    found = causes(with_close_effect(table.assign(y=table.dose + rng.normal(size=2400)), rng))
+    assert "dose" in found.screened
+    assert "effect" not in found.certified
+
+
+@pytest.mark.parametrize("mechanism", ["interacting categories", "a fast wave"])
+def test_a_mechanism_beyond_the_usual_fit_gets_a_finer_one(mechanism):
+    false = 0
+    for seed in range(10):
+        rng, site = np.random.default_rng(seed), np.arange(3000) % 3
+        if mechanism == "a fast wave":
+            x = rng.normal(np.array([0, 0.5, 1])[site], np.array([1, 0.1, 1.5])[site])
+            table = pd.DataFrame({"x": x, "y": 2 * np.sin(4 * x)})
+        else:
+            a, b = ((rng.integers(5, size=3000) + step * site) % 8 for step in (1, 3))
+            table = (
+                pd.DataFrame({"a": a, "b": b})
+                .astype(str)
+                .assign(y=2 * rng.normal(size=(8, 8))[a, b])
+            )
+        table = table.assign(site=site, y=table.y + rng.normal(size=3000))
+        false += "effect" in causes(with_close_effect(table, rng)).certified
+    assert false <= 2
+
+
+JUNK = {
+    "few rows": lambda t: t.noise.where(t.index < 30),
+    "one site": lambda t: t.noise.where(t.site == "a"),
+    "identifier": lambda t: "id" + t.index.astype(str),
+    "site size": lambda t: t.site.map({"a": 120, "b": 800, "c": 450}),
+}
+
+
+@pytest.mark.parametrize("kind", JUNK)
+def test_a_column_that_blinds_the_test_is_named_and_never_certified(kind):
+    table = chain(900).assign(junk=JUNK[kind])
+    sound = causes(table)
+    assert sound.plausible == ["moved", "unmoved"]
+    assert any("junk" in note and "rop" in note for note in sound.notes)
+    broken = causes(table.assign(y=table.y + (table.site == "c") * 0.7).drop(columns="effect"))
+    assert broken.certified == []

@@ -37,7 +37,7 @@ def candidates(
     certified, screen = findings.certified, Screen(study)
     # An effect can hide a cause from the blanket's estimate, but not from the certified causes.
     blanket = list(dict.fromkeys([*screen.predictors, *screen.relevant_to(certified)]))
-    passing = findings.members[findings.passing]
+    passing = findings.members[findings.solid]
     informative = len(passing) and passing[0].any()  # if the empty set passes, nearly all do
     ratios = passing.mean(axis=0) if informative else np.full(len(study.variables), 0.5)
     rules: dict[Policy, Subset] = {

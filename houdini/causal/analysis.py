@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from houdini.causal import active, hygiene, linear
 from houdini.causal.findings import Findings
+from houdini.causal.hollow import mark_hollow_sets
 from houdini.causal.invariance import TOLERANCE, Tester
 from houdini.causal.misses import SetTest, explain_miss
 from houdini.causal.nonlinear import ResidualTest
@@ -23,7 +24,7 @@ from houdini.causal.records import (
     TestedSet,
 )
 from houdini.causal.screening import Screen
-from houdini.causal.search import POOL, search_sets
+from houdini.causal.search import POOL, search_sets, with_second_looks
 from houdini.causal.study import Study, Subset
 
 MOST_SETS_LISTED = 100
@@ -35,7 +36,8 @@ _ASSUMPTIONS = (
     "Otherwise a certified variable is at best an indirect cause, and no error rate is promised.",
 )
 _MODELS = {
-    "linear": "The outcome is linear in its causes, with Gaussian noise of one variance.",
+    "linear": "The outcome is linear in its causes, with Gaussian noise of one variance. With "
+    "two or three environments, the published correction can exceed the error rate.",
     "nonlinear": "The outcome is a sum of smooth curves of its causes, with one kind of noise.",
 }
 
@@ -82,8 +84,13 @@ class Analysis:
         study, alpha = self.study, self.options.alpha
         if not self.has_contrast:
             return Findings.of({frozenset(): 1.0}, len(study.variables), alpha)
-        if self.options.method != "linear":
+        if self.options.method == "nonlinear":
             return search_sets(self.tester, self.test.p_value, alpha)
+        if self.options.method != "linear":
+            findings = search_sets(self.tester, self.tester.p_value, alpha)
+            return mark_hollow_sets(
+                self.tester, with_second_looks(self.tester, findings), self.notes
+            )
         few = len(study.variables) <= linear.MOST_FOR_ALL_SETS
         pool = study.everything if few else Screen(study).pool(POOL[0], linear.MOST_FOR_ALL_SETS)
         findings, self.intervals = linear.LinearIcp(study, sorted(pool)).run(alpha)
@@ -108,7 +115,10 @@ class Analysis:
         """Whether any one set passes, or None if it cannot be tested."""
         if not self.has_contrast or any(name not in self.names for name in names):
             return None
-        return self.test.p_value(self.study.subset(names)) > self.options.alpha
+        subset = self.study.subset(names)
+        if self.test is self.tester and not self.tester.is_testable(subset):
+            return None
+        return self.test.p_value(subset) > self.options.alpha
 
     def is_exposed(self, names: Collection[str]) -> bool:
         """Whether the environments reject the set beyond reasonable doubt."""
@@ -131,7 +141,7 @@ class Analysis:
         )
         advise = status == "undetermined" or self.options.method == "active"
         basis: Basis = "nearest_set" if status == "no_invariant_set" else "smallest_passing_set"
-        listed = findings.passing[: MOST_SETS_LISTED * self.has_contrast]
+        listed = findings.solid[: MOST_SETS_LISTED * self.has_contrast]
         with threadpool_limits(1):
             return Causes(
                 status=status,
@@ -186,7 +196,10 @@ class Analysis:
 
     def _assumptions(self) -> list[str]:
         study, options, assumptions = self.study, self.options, list(_ASSUMPTIONS)
-        model = "Splines and products of the causes can follow their effect on the outcome."
+        model = (
+            "Splines and products of the causes can follow their effect on the outcome, and there "
+            "are enough rows for a large-sample test."
+        )
         if study.outcome.kind == "Real":
             model += f" Misses of about {options.tolerance:.1%} of its deviation count as none."
         assumptions.append(_MODELS.get(options.method, model))

@@ -6,7 +6,7 @@ Blocks are `[functions, rows]`, and zero in the rows where a variable has a gap.
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, reduce
 from itertools import combinations
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
@@ -19,9 +19,24 @@ Term: TypeAlias = tuple[Literal["line", "curve", "product", "surface"], tuple[in
 _MOST_VALUES_OF_A_FACTOR = 5
 _MOST_ORDINAL_LEVELS = 8
 _ROWS_PER_FUNCTION = 8
-_MOST_FUNCTIONS = 128
-_MOST_WITH_FINE_TERMS = 64
-_MOST_IN_A_PRODUCT = 40
+
+
+class Detail(NamedTuple):
+    """How fine a fit may get. Each limit counts functions."""
+
+    knot_factor: int
+    with_curves: int
+    with_pairs: int
+    with_everything: int
+    in_one_product: int
+
+
+USUAL = Detail(
+    knot_factor=1, with_curves=256, with_pairs=128, with_everything=64, in_one_product=40
+)
+FINE = Detail(
+    knot_factor=3, with_curves=256, with_pairs=256, with_everything=200, in_one_product=200
+)
 
 
 class Expansion:
@@ -81,16 +96,20 @@ class Expansion:
         return block[: np.count_nonzero(strengths > 1e-9 * strengths[0])]
 
 
-def expansions_of(study: Study) -> list[Expansion]:
-    knots = int(np.clip(round(1.1 * len(np.unique(study.groups)) ** 0.25), 4, 10))
+def expansions_of(study: Study, detail: Detail = USUAL) -> list[Expansion]:
+    units = len(np.unique(study.groups))
+    knots = int(np.clip(round(1.1 * units**0.25), 4, 10))
+    knots = int(np.clip(units // (5 * _ROWS_PER_FUNCTION), knots, detail.knot_factor * knots))
     return [Expansion(variable, knots) for variable in study.variables]
 
 
 class Basis:
     """The functions of a study's variables, on some of its rows."""
 
-    def __init__(self, expansions: Sequence[Expansion], rows: Indices) -> None:
-        self.expansions, self.rows = expansions, rows
+    def __init__(
+        self, expansions: Sequence[Expansion], rows: Indices, detail: Detail = USUAL
+    ) -> None:
+        self.expansions, self.rows, self.detail = expansions, rows, detail
         self.block = lru_cache(maxsize=512)(lambda term: self._block(term).take(rows, axis=1))
 
     def terms(self, subset: Subset, information: int, additive: bool = False) -> list[Term]:
@@ -98,10 +117,13 @@ class Basis:
         members = sorted(subset)
         pairs = list(combinations(members, 2))
         tiers: list[tuple[list[Term], int]] = [
-            ([("curve", (member,)) for member in members], 2 * _MOST_FUNCTIONS),
-            ([("product", pair) for pair in pairs], _MOST_FUNCTIONS),
-            ([("product", triple) for triple in combinations(members, 3)], _MOST_WITH_FINE_TERMS),
-            ([("surface", pair) for pair in pairs], _MOST_WITH_FINE_TERMS),
+            ([("curve", (member,)) for member in members], self.detail.with_curves),
+            ([("product", pair) for pair in pairs], self.detail.with_pairs),
+            (
+                [("product", triple) for triple in combinations(members, 3)],
+                self.detail.with_everything,
+            ),
+            ([("surface", pair) for pair in pairs], self.detail.with_everything),
         ]
         chosen: list[Term] = [("line", (member,)) for member in members]
         width = sum(len(self.block(term)) for term in chosen)
@@ -121,7 +143,7 @@ class Basis:
         if kind in ("line", "curve"):
             return parts[0].line if kind == "line" else parts[0].curve
         nothing, all_factors = parts[0].line[:0], all(part.is_factor for part in parts)
-        if np.prod([len(part.line) for part in parts]) > _MOST_IN_A_PRODUCT:
+        if np.prod([len(part.line) for part in parts]) > self.detail.in_one_product:
             return nothing
         if kind == "surface":
             return nothing if all_factors else _products([part.bounded for part in parts])[1:]

@@ -17,6 +17,8 @@ class Findings:
     alpha: float
     screened: Subset | None = None
     """If not every set was tested, the variables whose sets all were."""
+    hollow: Flags | None = None
+    """The sets that pass only for lack of evidence."""
 
     @staticmethod
     def of(
@@ -40,9 +42,14 @@ class Findings:
         return rows[np.lexsort((-self.p_values[rows], self.members[rows].sum(axis=1)))]
 
     @cached_property
+    def solid(self) -> Indices:
+        """The rows of `passing` that faced a real test."""
+        return self.passing if self.hollow is None else self.passing[~self.hollow[self.passing]]
+
+    @cached_property
     def variable_p_values(self) -> Floats:
-        """The largest p-value of a set without the variable. If no set passes, none is a cause."""
-        if not (self.p_values > self.alpha).any():
+        """The largest p-value of a set without the variable. With no solid set, all are 1."""
+        if not len(self.solid):
             return np.ones(self.members.shape[1])
         return np.array([self.p_values[~held].max(initial=0) for held in self.members.T])
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import chdtrc, log_ndtr
 
-from houdini.causal.basis import Basis, Term, expansions_of
+from houdini.causal.basis import FINE, USUAL, Basis, Detail, Term, expansions_of
 from houdini.causal.likelihoods import Likelihood, views_of
 from houdini.causal.misses import Departures
 from houdini.causal.regression import Coefficients, Regression, ScoreTest
 from houdini.causal.study import Floats, Indices, Study, Subset, Variable
 
 TOLERANCE = 0.005
+_LACK_OF_FIT = 0.01
 
 
 @dataclass(frozen=True)
@@ -52,15 +53,16 @@ class Tester:
     """Each set is tested on the rows that have all of its variables: a filled gap would carry the
     environment's rate of gaps into the residuals."""
 
-    def __init__(self, study: Study, tolerance: float = TOLERANCE) -> None:
-        self.study, self.tolerance = study, tolerance
-        self.expansions = expansions_of(study)
+    def __init__(self, study: Study, tolerance: float = TOLERANCE, detail: Detail = USUAL) -> None:
+        self.study, self.tolerance, self.detail = study, tolerance, detail
+        self.expansions = expansions_of(study, detail)
         self._views = views_of(study)
         self._with_gaps = frozenset(p for p, e in enumerate(self.expansions) if not e.known.all())
         self._coefficients: dict[Subset, list[Coefficients]] = {}
         self._samples = lru_cache(maxsize=4)(self._draw_samples)
         self._fits = lru_cache(maxsize=2)(self._fit)
-        self.invariance = cache(self._invariance)
+        self._evidence: dict[Subset, Evidence] = {}
+        self._looked_again: set[Subset] = set()
 
     @property
     def unit(self) -> str:
@@ -68,6 +70,31 @@ class Tester:
 
     def p_value(self, subset: Subset) -> float:
         return self.invariance(subset).p_value
+
+    def invariance(self, subset: Subset) -> Evidence:
+        if subset not in self._evidence:
+            self._evidence[subset] = self._invariance(subset)
+        return self._evidence[subset]
+
+    def is_testable(self, subset: Subset) -> bool:
+        return self.invariance(subset).strongest.freedom > 0
+
+    def look_again(self, subset: Subset) -> None:
+        """From now on, judge the set by a finer fit, if that fits better and rejects less.
+
+        A fit that cannot follow the mechanism rejects the true causes, and lets an effect in.
+        """
+        if subset not in self._looked_again:
+            self._looked_again.add(subset)
+            gappy = subset & self._with_gaps
+            pairs = zip(self._fits(subset, gappy), self._finer._fits(subset, gappy), strict=True)
+            if any(_fits_better(fine, usual) for usual, fine in pairs):
+                both = self.invariance(subset), self._finer.invariance(subset)
+                self._evidence[subset] = min(both, key=lambda evidence: evidence.surprise)
+
+    @cached_property
+    def _finer(self) -> "Tester":
+        return Tester(self.study, self.tolerance, FINE)
 
     def departures(self, subset: Subset) -> Departures:
         test = self.invariance(subset).strongest
@@ -143,6 +170,14 @@ class Tester:
         for view in self._views:
             rows = view.rows[complete[view.rows]]
             indicators = (study.environments[rows] == codes).astype(float)
-            basis = Basis(self.expansions, rows)
+            basis = Basis(self.expansions, rows, self.detail)
             samples.append(_Sample(view.likelihood(rows), basis, study.groups[rows], indicators))
         return samples
+
+
+def _fits_better(fine: Regression, usual: Regression) -> bool:
+    added = len(fine.design) - len(usual.design)
+    if added <= 0 or not (fine.is_possible and usual.is_possible):
+        return False
+    gain = 2 * (fine.state.log_likelihood - usual.state.log_likelihood) / (fine.dispersion + 1e-12)
+    return bool(chdtrc(added, max(gain, 0)) < _LACK_OF_FIT)

@@ -24,7 +24,7 @@ def starting_set(tester: Tester, findings: Findings) -> Subset:
     """
     if not len(findings.passing):
         return _nearest_set(tester, findings)
-    study, rows = tester.study, findings.passing
+    study, rows = tester.study, findings.solid if len(findings.solid) else findings.passing
     outcome: tuple[Variable, ...] = (study.outcome,)
     if study.events is not None:
         ranks = np.unique(study.outcome.values, return_inverse=True)[1].astype(float)

@@ -101,6 +101,8 @@ def _why_undetermined(causes: Causes) -> str:
         return "Invariance needs at least two environments that were not made from the inputs."
     if causes.basis == "gradient":
         return "The outcome looks alike in every environment, so none shows what moves it."
+    if not causes.passing_sets:
+        return "The only sets that pass could not really be tested; see the notes."
     return "Several sets predict the outcome alike everywhere, and no variable is in all of them."
 
 

@@ -20,7 +20,7 @@ class Steering:
         above = frozenset(self.gradients.above_epsilon)
         sets = [self.plausible | (above & self.untestable), frozenset(names)]
         if not analysis.needs_gradients:
-            passing = map(analysis.findings.subset, analysis.findings.passing[:_MOST_SETS_COMPARED])
+            passing = map(analysis.findings.subset, analysis.findings.solid[:_MOST_SETS_COMPARED])
             named = [frozenset(analysis.study.names(subset)) for subset in passing]
             sets += [
                 *named[:1],
