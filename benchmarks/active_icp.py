@@ -1,6 +1,6 @@
 """How many experiments each policy of active ICP needs to certify every cause, beside chance.
 
-python benchmarks/active_icp.py [-n 30]
+python benchmarks/active_icp.py [-n 20]
 """
 
 import argparse
@@ -54,7 +54,7 @@ def experiments_needed(seed: int, policies: tuple[str, ...], inputs: int = 8) ->
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-n", "--simulations", type=int, default=30)
+    parser.add_argument("-n", "--simulations", type=int, default=20)
     seeds, means = range(parser.parse_args().simulations), {}
     for name, policies in POLICIES.items():
         needed = [experiments_needed(seed, policies) for seed in seeds]

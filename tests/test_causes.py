@@ -312,7 +312,7 @@ def test_a_mechanism_beyond_the_usual_fit_gets_a_finer_one(mechanism):
 JUNK = {
     "few rows": lambda t: t.noise.where(t.index < 30),
     "one site": lambda t: t.noise.where(t.site == "a"),
-    "identifier": lambda t: "id" + t.index.astype(str),
+    "ward": lambda t: "ward " + (t.index % 300).astype(str),
     "site size": lambda t: t.site.map({"a": 120, "b": 800, "c": 450}),
 }
 
@@ -325,3 +325,15 @@ def test_a_column_that_blinds_the_test_is_named_and_never_certified(kind):
     assert any("junk" in note and "rop" in note for note in sound.notes)
     broken = causes(table.assign(y=table.y + (table.site == "c") * 0.7).drop(columns="effect"))
     assert broken.certified == []
+
+
+def test_a_frame_is_never_mistyped_silently():
+    table = chain(300)
+    with pytest.raises(houdini.HoudiniError, match=r"'id': it has 300 levels.*identifier"):
+        causes(table.assign(id="p" + table.index.astype(str)))
+    as_text = table.assign(moved=table.moved.astype(str))
+    assert causes(as_text).p_values == causes(table).p_values
+    as_text.loc[4, "moved"] = "<0.5"
+    with pytest.raises(houdini.HoudiniError, match=r"position 4, column 'moved'.*'<0\.5'"):
+        causes(as_text)
+    assert houdini.find_causes(table.set_axis(range(6), axis=1), 5, 0).certified == ["1"]

@@ -3,9 +3,11 @@ import os
 
 import pandas as pd
 import pytest
+from rich.console import Console
 
 import houdini
 from helpers import INPUTS, command, trial, write_task
+from houdini.report.terminal import describe_result
 from houdini.report.text import plain, spreadsheet_safe
 
 ODD_NAME = "[red]x:smile:"
@@ -45,7 +47,7 @@ def test_predict_takes_columns_in_any_order_and_tells_of_unseen_levels(ran):
     done = command("predict", folder / "run", folder / "new.csv", "-o", folder / "out.csv")
     written = pd.read_csv(folder / "out.csv")
     assert written.prediction[:4].tolist() == pytest.approx(trial().y[:4].tolist(), abs=1.5)
-    assert "'arm': 1 row with a level that training never saw (z)" in done.stderr
+    assert "'arm' counts as empty in 1 row with a level that training never saw (z)" in done.stderr
     piped = command("predict", folder / "run", folder / "new.csv").stdout
     assert pd.read_csv(io.StringIO(piped)).equals(written)
 
@@ -87,3 +89,9 @@ def test_users_text_stays_text():
 
 def test_every_public_name_exists():
     assert [getattr(houdini, name).__name__ for name in houdini.__all__] == houdini.__all__
+
+
+def test_a_narrow_terminal_keeps_programs_whole(ran):
+    result, narrow = houdini.load_run(ran[0] / "run").result, Console(width=80, record=True)
+    narrow.print(describe_result(result, 80))
+    assert result.programs[0].program in narrow.export_text()

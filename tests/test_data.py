@@ -24,6 +24,7 @@ SAVED_AS = {
     "upper-case header": CLEAN.replace("site,dose", "SITE,Dose"),
     "yes and no": TABLE.assign(smoker=TABLE.smoker.map(["No", "YES"].__getitem__)),
     "1.0 and 0.0": TABLE.assign(smoker=TABLE.smoker * 1.0),
+    "a row of totals": CLEAN + "Total,99,,30,1.5,800\n",
     "NA": TABLE.to_csv(index=False, na_rep="N/A"),
     "thousands": TABLE.assign(dose=TABLE.dose.map("{:,.2f}".format)),
     "other column order": TABLE[TABLE.columns[::-1]],

@@ -148,3 +148,10 @@ def test_every_proposed_set_of_inputs_gets_a_share_of_the_budget(tmp_path):
     proposals = propose(task, scope_of(task.spec), sets)
     assert [sum(node.reads == s for node in proposals.programs) for s in sets] == [3, 3]
     assert (len(proposals.programs), proposals.exhausted) == (9, False)
+
+
+def test_a_set_of_inputs_fills_every_hole_of_a_sketch(tmp_path):
+    rest = '[search]\nsketch = "branch(hard(?), smoker, ?, ?)"'
+    task = houdini.load_task(write_task(tmp_path, trial(), rest=rest))
+    first = propose(task, scope_of(task.spec), [frozenset({"dose", "arm"})]).programs[0]
+    assert first.reads == {"dose", "arm", "smoker"}

@@ -172,3 +172,8 @@ def test_a_damaged_run_is_named(finished, tmp_path, name, contents, words):
     (tmp_path / "run" / name).write_bytes(contents)
     with pytest.raises(houdini.HoudiniError, match=f"{name}.*{words}"):
         houdini.load_run(tmp_path / "run").predict(trial())
+
+
+def test_an_overflowing_value_is_named_and_not_predicted_as_blank(finished):
+    with pytest.raises(houdini.HoudiniError, match="position 1, column 'dose'"):
+        finished.predict(trial(2).assign(dose=[50, 1e45]))

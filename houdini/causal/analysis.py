@@ -192,7 +192,7 @@ class Analysis:
     @cached_property
     def _plausible(self) -> Subset:
         earlier = self.study.subset(self.options.precede)
-        return plausible_set(self.tester, self._start, self.findings.certified, earlier)
+        return plausible_set(self.tester, self.findings, self._start, earlier)
 
     def _assumptions(self) -> list[str]:
         study, options, assumptions = self.study, self.options, list(_ASSUMPTIONS)

@@ -54,7 +54,7 @@ def _nearest_set(tester: Tester, findings: Findings) -> Subset:
     return min(sets, key=lambda subset: tester.invariance(subset).surprise)
 
 
-def plausible_set(tester: Tester, start: Subset, certified: Subset, earlier: Subset) -> Subset:
+def plausible_set(tester: Tester, findings: Findings, start: Subset, earlier: Subset) -> Subset:
     """Add to `start` what improves its fit and cannot be an effect of the outcome.
 
     An environment that moves the outcome moves its effects too. So a variable that none moves is
@@ -70,10 +70,11 @@ def plausible_set(tester: Tester, start: Subset, certified: Subset, earlier: Sub
             break
         chosen |= {best}
     # What stood in for a cause is not needed once the cause is there.
-    while doubtful := sorted(chosen - certified):
+    while doubtful := sorted(chosen - findings.certified):
         evidence = {place: tester.relevance(place, chosen - {place}) for place in doubtful}
         weakest = min(doubtful, key=lambda place: evidence[place].surprise)
-        if evidence[weakest].p_value <= _IMPROVES:
+        needed = tester.p_value(chosen - {weakest}) <= findings.alpha < tester.p_value(chosen)
+        if evidence[weakest].p_value <= (_HOPEFUL if needed else _IMPROVES):
             break
         chosen -= {weakest}
     return chosen

@@ -173,5 +173,6 @@ def _print_run(finished: "houdini.Run") -> None:
     from houdini.report.text import console, paragraph
 
     console().print(
-        describe_result(finished.result), paragraph(f"The run is in {finished.folder}.")
+        describe_result(finished.result, console().width),
+        paragraph(f"The run is in {finished.folder}."),
     )

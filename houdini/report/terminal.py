@@ -11,6 +11,7 @@ from houdini.synthesis.records import Result, Scores, SearchSummary
 from houdini.tasks.dataset import Dataset
 
 _INVARIANT = {True: "yes", False: "no", None: "untested"}
+_WIDE = 120
 _STOPS = {
     "budget": "the budget of programs was spent",
     "exhausted": "there are no more programs within the size limit",
@@ -18,8 +19,14 @@ _STOPS = {
 }
 
 
-def describe_result(result: Result) -> Group:
-    return Group(*_programs(result), "", *describe_causes(result.causes), "", *_context(result))
+def describe_result(result: Result, width: int) -> Group:
+    return Group(
+        *_programs(result, width < _WIDE),
+        "",
+        *describe_causes(result.causes),
+        "",
+        *_context(result),
+    )
 
 
 def describe_dataset(dataset: Dataset) -> Group:
@@ -45,22 +52,37 @@ def describe_dataset(dataset: Dataset) -> Group:
     )
 
 
-def _programs(result: Result) -> Iterator[RenderableType]:
+def _programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
     data = result.data
     yield paragraph(f"Programs for {data.outcome} ({data.outcome_type})", "bold")
     metric = next(iter(result.baseline.metrics))
     numbers = ("Size", "Validation loss", "Test loss", f"Test {metric}", "FID")
     tested = any(program.invariant is not None for program in result.programs)
-    table = new_table("Rank", "Program", *numbers, *["Invariant"] * tested, right=numbers)
-    for program in result.programs:
-        pick = program.rank == 1
-        marks = f"{program.rank}{' ◀' if pick else ''}{' *' if program.frontier else ''}"
-        cells = _figures(program, metric) + [_INVARIANT[program.invariant]] * tested
-        add_row(
-            table, marks, program.program, str(program.size), *cells, style="bold" if pick else ""
+    headers = ["Rank", "Program", *numbers, *["Invariant"] * tested]
+    rows = [
+        [
+            f"{p.rank}{' ◀' * (p.rank == 1)}{' *' * p.frontier}",
+            p.program,
+            str(p.size),
+            *_figures(p, metric),
+            _INVARIANT[p.invariant],
+        ]
+        for p in result.programs
+    ]
+    rows.append(["–", "constant baseline", "", *_figures(result.baseline, metric), ""])
+    styles = ["bold", *[""] * (len(rows) - 2), "dim"]
+    # In a narrow terminal the figures get a table of their own, or the programs would be shredded.
+    for shown in [range(3), [0, *range(3, len(headers))]] if narrow else [range(len(headers))]:
+        table = new_table(*(headers[place] for place in shown), right=numbers)
+        for cells, style in zip(rows, styles, strict=True):
+            add_row(table, *(cells[place] for place in shown), style=style)
+        yield table
+    if result.programs[0].invariant is False and result.causes.passing_sets:
+        yield paragraph(
+            "The pick's inputs fail the test of invariance, so it may not hold at a new site. "
+            "Compare them with the verdict below.",
+            "bold yellow",
         )
-    add_row(table, "", "constant baseline", "", *_figures(result.baseline, metric), style="dim")
-    yield table
     yield paragraph(
         f"◀ the pick. * on the frontier of loss, FID and size. The loss is the {data.loss}, ± its "
         "spread over seeds. FID is the largest between one environment's residuals and the rest's. "

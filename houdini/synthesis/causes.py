@@ -46,7 +46,7 @@ def find_causes(
     """
     if not isinstance(source, Task | str | PathLike):
         source = task_of_frame(source, outcome, environment, inputs, event, group)
-    elif any([outcome, environment, inputs, event, group]):
+    elif any(name is not None for name in (outcome, environment, inputs, event, group)):
         raise HoudiniError("A task names its own columns. Name them only with a DataFrame.")
     cohort = read_cohort(as_task(source).with_causes(method=method, alpha=alpha))
     if not cohort.variables:

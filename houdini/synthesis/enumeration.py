@@ -30,29 +30,31 @@ class Space:
     """The hard PREDs on offer."""
     allowed: Collection[str] | None = None
     """The primitives that may fill a hole; None for all."""
+    readable: frozenset[str] | None = None
+    """The only variables that a network may read; None for all."""
     rules_off: Collection[str] = ()
 
 
-class Stream:
+class _Stream:
     """Remembers an iterator's items, so that many holes can share work that is done lazily."""
 
     def __init__(self, source: Iterator[Node]) -> None:
         self._source = source
-        self.seen: list[Node] = []
+        self._seen: list[Node] = []
 
     def __iter__(self) -> Iterator[Node]:
         place = 0
-        while place < len(self.seen) or self._advance():
-            yield self.seen[place]
+        while place < len(self._seen) or self._advance():
+            yield self._seen[place]
             place += 1
 
     def __bool__(self) -> bool:
-        return bool(self.seen) or self._advance()
+        return bool(self._seen) or self._advance()
 
     def _advance(self) -> bool:
         node = next(self._source, None)
         if node is not None:
-            self.seen.append(node)
+            self._seen.append(node)
         return node is not None
 
 
@@ -80,8 +82,8 @@ class Enumerator:
         for size in range(terms.size(sketch), written + self.space.max_size + 1):
             yield from self._refine(goal, sketch, size)
 
-    def _open_stream(self, goal: Goal, pattern: Term, size: int) -> Stream:
-        return Stream(self._refine(goal, pattern, size))
+    def _open_stream(self, goal: Goal, pattern: Term, size: int) -> _Stream:
+        return _Stream(self._refine(goal, pattern, size))
 
     def _refine(self, goal: Goal, pattern: Term, size: int) -> Iterator[Node]:
         """Every term of this type and size that the pattern allows."""
@@ -132,7 +134,7 @@ class Enumerator:
 
     def _divisions(
         self, holes: tuple[tuple[Goal, Term], ...], size: int
-    ) -> Iterator[tuple[Stream, ...]]:
+    ) -> Iterator[tuple[_Stream, ...]]:
         if not holes:
             if size == 0:
                 yield ()
@@ -150,6 +152,9 @@ class Enumerator:
         term = Call(primitive.name, tuple(child.term for child in children), production.annotation)
         node = Node(term, goal.type, primitive.reads(children), primitive, children)
         if primitive.objection and primitive.objection(node, scope):
+            return None
+        readable = self.space.readable
+        if readable is not None and goal.type != types.VARIABLES and not node.reads <= readable:
             return None
         junction = primitive.junction(node)
         sites = [Site(*junction, scope)] if junction else []
@@ -171,7 +176,7 @@ class Enumerator:
         return True
 
 
-def _lazy_product(streams: tuple[Stream, ...]) -> Iterator[tuple[Node, ...]]:
+def _lazy_product(streams: tuple[_Stream, ...]) -> Iterator[tuple[Node, ...]]:
     # itertools.product would exhaust each stream before it yields anything.
     if not streams:
         yield ()

@@ -62,6 +62,10 @@ def active_icp(
             causes = conclude(analysis, cohort, seed, SILENT)
             return Campaign(causes, list(interventions.values()), certified[1:])
         name, rows = f"{len(frames)}: {choices[0]}", experiment(choices[0])
+        if not isinstance(rows, pd.DataFrame) or rows.empty:
+            raise HoudiniError(
+                f"The experiment on '{choices[0]}' gave no rows. Return a DataFrame."
+            )
         needed = [*task.spec.inputs, *task.spec.outcome_columns]
         if lacking := [column for column in needed if column not in map(str, rows.columns)]:
             raise HoudiniError(

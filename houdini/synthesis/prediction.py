@@ -1,5 +1,6 @@
 """Applying a stored program to new rows."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -46,7 +47,9 @@ def apply_program(
     if isinstance(source, pd.DataFrame):
         table, index = table_of_frame(source, columns + images), source.index
     else:
-        table = read_table(Path(source), columns + images, model.task.data.decimal)
+        table = read_table(Path(source), columns + images)
+        if len(table.proven_marks) != 1:  # this table need not be saved as the task's was
+            table = replace(table, decimal=model.task.data.decimal)
         index = pd.Index(table.lines, name="line")
     variables = model.encode(len(table), {name: _read(table, model, name) for name in columns})
     for name in images:
@@ -59,6 +62,11 @@ def apply_program(
     for note in table.notes:
         progress.note(note)
     predictions = predict(population, Inputs(variables, {})).mean(dim=0)
+    if not (finite := predictions.isfinite().all(dim=1)).all():
+        row = int(finite.int().argmin())
+        owner = int(model.layout.owners[variables[0, row].abs().argmax()])
+        problem = "the value is too far outside the training range to predict from. Correct it."
+        raise table.error(list(model.layout.widths)[owner], row, problem)
     return pd.DataFrame(_decode(predictions.double(), model.outcome), index=index)
 
 
@@ -71,8 +79,8 @@ def _read(table: Table, model: Model, name: str) -> Column:
     if unknown:
         cells = listing(dict.fromkeys(table.cells[name][row] for row in unknown), 5)
         table.notes.append(
-            f"'{name}': {counted(len(unknown), 'row')} with a level that training never saw "
-            f"({cells}) count as empty."
+            f"'{name}' counts as empty in {counted(len(unknown), 'row')} with a level that "
+            f"training never saw ({cells})."
         )
     _note_gaps(table, name, int(column.gaps.sum()) - len(unknown))
     return column

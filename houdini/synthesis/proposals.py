@@ -13,9 +13,9 @@ from houdini.language.checker import check, leaf
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.printer import show
 from houdini.language.registry import Node
-from houdini.language.scope import Scope
-from houdini.language.terms import Call, LanguageError, Term, has_holes
-from houdini.synthesis.enumeration import Enumerator, Space, Stream
+from houdini.language.scope import COLUMNS, Scope
+from houdini.language.terms import Call, LanguageError, Quoted, Term, has_holes, subterms
+from houdini.synthesis.enumeration import Enumerator, Space
 from houdini.tasks.task import Task, as_task, scope_of
 
 _PATIENCE = 3000  # programs in a row that read something else, before a set of inputs is given up
@@ -51,9 +51,13 @@ def propose(task: Task, scope: Scope, input_sets: Sequence[frozenset[str]]) -> P
     """Take in turn the smallest program over each set of inputs, and the smallest over any."""
     if not has_holes(task.sketch):
         return Proposals([_fixed_program(task, scope)], True, 1, Counter())
-    enumerator = _enumerator(task, scope, input_sets)
-    shared = Stream(iter(enumerator))
-    queues = deque([*(_reading(names, shared) for names in input_sets), iter(shared)])
+    # What the sketch names outright is read whatever fills its holes.
+    named = (leaf(term, scope).reads for term in subterms(task.sketch) if _is_column(term, scope))
+    fixed = frozenset[str]().union(*named)
+    searches = [(_enumerator(task, scope, [names], names | fixed), names) for names in input_sets]
+    searches.append((_enumerator(task, scope, input_sets), frozenset()))
+    seen: set[Term] = set()
+    queues = deque(_reading(names, enumerator, seen) for enumerator, names in searches)
     budget = task.spec.search.programs
     chosen: dict[Term, Node] = {}
     while queues and len(chosen) <= budget:
@@ -63,8 +67,9 @@ def propose(task: Task, scope: Scope, input_sets: Sequence[frozenset[str]]) -> P
             queues.append(queue)
     if not chosen:
         raise _nothing_fits(task)
+    pruned = sum((enumerator.pruned for enumerator, _ in searches), Counter[str]())
     programs = list(islice(chosen.values(), budget))
-    return Proposals(programs, len(chosen) <= budget, len(shared.seen), enumerator.pruned)
+    return Proposals(programs, len(chosen) <= budget, len(seen), pruned)
 
 
 def reading_everything(scope: Scope) -> Term:
@@ -77,19 +82,32 @@ def _as_operand(term: Term, scope: Scope) -> Term:
     return term if leaf(term, scope).type == types.VARIABLES else Call("cnn", (term,))
 
 
-def _reading(names: frozenset[str], programs: Stream) -> Iterator[Node]:
+def _is_column(term: Term, scope: Scope) -> bool:
+    if isinstance(term, Call):
+        return term.name in scope.columns and term.name not in (*PRIMITIVES, COLUMNS)
+    return isinstance(term, Quoted) and term.name in scope.columns
+
+
+def _reading(names: frozenset[str], programs: Enumerator, seen: set[Term]) -> Iterator[Node]:
     misses = 0
     for node in programs:
-        misses = 0 if node.reads == names else misses + 1
+        seen.add(node.term)
+        misses = 0 if node.reads >= names else misses + 1
         if misses == 0:
             yield node
         elif misses > _PATIENCE:
             return
 
 
-def _enumerator(task: Task, scope: Scope, selections: Sequence[frozenset[str]]) -> Enumerator:
+def _enumerator(
+    task: Task,
+    scope: Scope,
+    selections: Sequence[frozenset[str]],
+    readable: frozenset[str] | None = None,
+) -> Enumerator:
     search = task.spec.search
-    return Enumerator(Space(scope, search.max_size, task.sketch, selections, search.primitives))
+    space = Space(scope, search.max_size, task.sketch, selections, search.primitives, readable)
+    return Enumerator(space)
 
 
 def _fixed_program(task: Task, scope: Scope) -> Node:

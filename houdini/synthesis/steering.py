@@ -39,7 +39,9 @@ class Steering:
             return 0
         if self.analysis.needs_gradients:
             return int(self.analysis.is_exposed(tested))
-        return 0 if tested == self.plausible else 1 if tested < self.plausible else 2
+        if tested <= self.plausible:
+            return int(tested != self.plausible)
+        return 2 if self.analysis.passes(tested) else 3
 
     def disagreement(self, final: Analysis) -> list[str]:
         """A note for the reader, if all rows give another verdict than the one that steered."""

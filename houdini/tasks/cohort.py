@@ -88,8 +88,8 @@ def _read_outcome(table: Table, task: Task) -> list[Column]:
         raise table.error(
             event,
             None,
-            f"it is not clear which of {listing(events.levels)} marks an event. Give the outcome "
-            "levels = [the value for censored, the value for an event].",
+            f"it is not clear which of {listing(events.levels)} marks an event. Code events as 1 "
+            "and the rest as 0, or in a task file give the outcome levels = [censored, event].",
         )
     return [Column(time, "Survival", read_reals(table, time)), events]
 
@@ -102,7 +102,7 @@ def _without_unusable_rows(table: Table, task: Task) -> Table:
         if lines := list(map(str, compress(table.lines, column.gaps & usable))):
             table.notes.append(
                 f"Left out {counted(len(lines), 'row')} without '{column.name}' "
-                f"(line {listing(lines, 5)})."
+                f"({table.line_name}{'s' * (len(lines) > 1)} {listing(lines, 5)})."
             )
         usable &= ~column.gaps
         if not usable.any():
@@ -126,7 +126,7 @@ def _check_outcome(table: Table, outcome: Column, events: Column | None = None) 
 def _account_for_gaps(table: Table, column: Column) -> None:
     gaps = int(column.gaps.sum())
     if gaps == len(table):
-        raise table.error(column.name, None, "every cell is empty. Remove it from the task file.")
+        raise table.error(column.name, None, "every cell is empty. Leave it out.")
     if gaps:
         table.notes.append(f"'{column.name}' has {counted(gaps, 'empty cell')}.")
 

@@ -9,7 +9,7 @@ from typing import Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from houdini.errors import listing, suggestion
+from houdini.errors import counted, listing, suggestion
 from houdini.tasks.numbers import GAPS, marks_that_read, read_number, read_numbers
 from houdini.tasks.schema import Declaration
 from houdini.tasks.table import Table, folded
@@ -18,6 +18,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 
 MAX_LEVELS = 1000
+_FEW_LEVELS = 20
 _TRUTH = dict.fromkeys(("0", "false", "no", "n", "f"), "0") | dict.fromkeys(
     ("1", "true", "yes", "y", "t"), "1"
 )
@@ -62,13 +63,14 @@ def read_reals(table: Table, name: str) -> Floats:
     if numbers is not None and not np.isinf(values := np.array(numbers)).any():
         return values
     singly = (read_number(cell, mark) for cell in cells)
-    row = next(row for row, number in enumerate(singly) if number is None or math.isinf(number))
-    raise table.error(
-        name,
-        row,
-        f"expected a finite number, found '{cells[row]}'. Correct or empty the cell, or declare "
-        "the column a Category.",
-    )
+    bad = [row for row, number in enumerate(singly) if number is None or math.isinf(number)]
+    if len(bad) > len(cells) / 2 and not marks_that_read(cells):
+        remedy = "If the column holds levels, declare it a Category."
+    elif marks_that_read([cells[bad[0]]]) == ["," if mark == "." else "."]:
+        remedy = f"The decimal mark here is '{mark}'. Use one mark throughout."
+    else:
+        remedy = f"Correct or empty the {counted(len(bad), 'cell')} like this."
+    raise table.error(name, bad[0], f"expected a finite number, found '{cells[bad[0]]}'. {remedy}")
 
 
 def _decimal_mark(table: Table, name: str) -> str:
@@ -150,8 +152,15 @@ def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
         problem = f"a Bool has two values, and this has {listing(levels)}. Declare it a Category."
         raise table.error(name, None, problem)
     if len(levels) > MAX_LEVELS:
-        problem = f"it has {len(levels):,} levels, and {MAX_LEVELS:,} is the most. Is it a Real?"
+        problem = f"it has {len(levels):,} levels, and {MAX_LEVELS:,} is the most. Leave it out."
         raise table.error(name, None, problem)
+    if kind == "Category" and len(levels) > max(_FEW_LEVELS, counts.total() / 2):
+        raise table.error(
+            name,
+            None,
+            f"it has {len(levels):,} levels in {counts.total():,} rows, too many to learn from. "
+            "Leave out an identifier or a date, and declare a measurement Real.",
+        )
     if marks := marks_that_read(levels):
         numbers = [read_number(level, marks[0]) for level in levels]
         if not np.isnan(np.array(numbers, dtype=float)).any():

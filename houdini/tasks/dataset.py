@@ -38,7 +38,7 @@ def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
         numbers = encoding.numbers(column)
         if unseen := int((np.isnan(numbers) & ~column.gaps).sum()):
             rows = counted(unseen, "row")
-            notes.append(f"'{name}': {rows} with a level that no training row has count as empty.")
+            notes.append(f"'{name}' counts as empty in {rows} with a level that training lacks.")
         if len(np.unique(numbers[split.train])) == 1:
             notes.append(f"'{name}' is the same in every training row, so it can explain nothing.")
     if any(c.gaps.any() for c in cohort.variables.values() if c.name in cohort.task.spec.inputs):

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from houdini.errors import HoudiniError, suggestion
+from houdini.tasks.numbers import marks_that_read
 from houdini.tasks.task import Task, validated
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _SOURCE = Path("the DataFrame")
+_MOST_CODES = 10
 
 
 def task_of_frame(
@@ -25,6 +27,11 @@ def task_of_frame(
 ) -> Task:
     if outcome is None:
         raise HoudiniError(f"{_SOURCE}: no outcome is named. Pass its column as `outcome`.")
+    # pandas also has integer labels, and a lone name is a list of one.
+    outcome = str(outcome)
+    environment, event, group = (None if n is None else str(n) for n in (environment, event, group))
+    if inputs is not None:
+        inputs = [inputs] if isinstance(inputs, str) else [str(name) for name in inputs]
     columns = {str(label): frame.iloc[:, place] for place, label in enumerate(frame.columns)}
     if inputs is None:
         inputs = [name for name in columns if name not in (outcome, environment, event, group)]
@@ -47,4 +54,12 @@ def _declaration(series: pd.Series[Any]) -> dict[str, object]:
         return {"type": "Ordinal", "levels": [str(level) for level in series.cat.categories]}
     if series.dtype.kind == "b" or series.nunique() == 2:
         return {"type": "Bool"}
-    return {"type": "Real" if series.infer_objects().dtype.kind in "iuf" else "Category"}
+    is_measured = series.infer_objects().dtype.kind in "iuf" or _holds_numbers_as_text(series)
+    return {"type": "Real" if is_measured else "Category"}
+
+
+def _holds_numbers_as_text(series: pd.Series[Any]) -> bool:
+    """One cell such as `<0.5` should get an error, and not turn a measurement into levels."""
+    cells = [] if series.dtype.name == "category" else series.dropna().unique()
+    numbers = sum(bool(marks_that_read([str(cell).strip()])) for cell in cells)
+    return numbers > max(_MOST_CODES, len(cells) / 2)

@@ -188,6 +188,8 @@ class TaskFile(Section):
         seen: dict[str, str] = {}
         for name, role in roles:
             if (key := name.strip().casefold()) in seen:
+                if seen[key] == role:
+                    raise ValueError(f"two inputs are called '{name}', case aside. Rename one.")
                 raise ValueError(f"'{name}' is both {seen[key]} and {role}. Give it one role.")
             seen[key] = role
         for name in self.data.controls:

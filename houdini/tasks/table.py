@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from houdini.errors import HoudiniError, suggestion
+from houdini.errors import HoudiniError, counted, suggestion
 from houdini.tasks.numbers import marks_that_read
 from houdini.tasks.text import read_text
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _DELIMITERS = ",;\t|"
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _HEADER_WITHIN = 50  # lines
 
 
@@ -39,12 +40,13 @@ class Table:
     """Each row's line in the file."""
     decimal: str | None = None
     notes: list[str] = field(default_factory=list)
+    line_name: str = "line"
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def error(self, column: str, row: int | None, problem: str) -> HoudiniError:
-        line = "" if row is None else f"line {self.lines[row]}, "
+        line = "" if row is None else f"{self.line_name} {self.lines[row]}, "
         return HoudiniError(f"{self.source}: {line}column '{column}': {problem}")
 
     def keeping(self, rows: Sequence[int]) -> Table:
@@ -70,25 +72,38 @@ def read_table(path: Path, columns: Collection[str], decimal: str | None = None)
             continue
         if len(row) < used or "".join(row[len(header) :]).strip():
             raise HoudiniError(
-                f"{path}: line {line} has {len(row)} cells, and the header has {used}. Complete "
-                f"or remove the line, and put quotes around any cell that holds {delimiter!r}."
+                f"{path}: line {line} has {counted(len(row), 'cell')}, and the header has "
+                f"{used}. Complete or remove the line, and quote any cell that holds {delimiter!r}."
             )
         rows.append(row)
         lines.append(line)
+    notes = []
+    if _ends_in_summary(rows):
+        notes.append(f"Left out line {lines.pop()}, which sums up the rows above it.")
+        rows.pop()
     if not rows:
         raise HoudiniError(f"{path}: there are no rows under the header. Add the data.")
     cells = {name: [row[place].strip() for row in rows] for name, place in places.items()}
-    return Table(str(path), path.parent, cells, lines, decimal)
+    return Table(str(path), path.parent, cells, lines, decimal, notes)
 
 
 def table_of_frame(frame: pd.DataFrame, columns: Collection[str]) -> Table:
-    """Rows are numbered as they would be in a file with a header."""
     source, cells = "the DataFrame", {}
     for name, place in _locate(columns, [str(label) for label in frame.columns], source).items():
         series = frame.iloc[:, place]
         pairs = zip(series.tolist(), series.isna().tolist(), strict=True)
         cells[name] = ["" if empty else str(value).strip() for value, empty in pairs]
-    return Table(source, Path(), cells, range(2, len(frame) + 2), decimal=".")
+    return Table(source, Path(), cells, range(len(frame)), decimal=".", line_name="position")
+
+
+def _ends_in_summary(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the last row starts with a word such as Total, which no other row has there."""
+    if len(rows) < 2:
+        return False
+    place, label = next((p, folded(cell)) for p, cell in enumerate(rows[-1]) if cell.strip())
+    if label.rstrip(":") not in _SUMMARIES:
+        return False
+    return all(folded("".join(row[place : place + 1])) != label for row in rows[:-1])
 
 
 def _records(text: str, delimiter: str, path: Path | None) -> Iterator[tuple[int, list[str]]]:
