@@ -2,6 +2,14 @@ import os
 from pathlib import Path
 
 import pytest
+from threadpoolctl import threadpool_limits
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """The tests' matrices are small, and threads that wait on a busy machine slow them down."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -34,6 +34,13 @@ def test_run_prints_results_to_stdout_and_plain_progress_to_stderr(ran):
     assert "\x1b" not in done.stdout + done.stderr
 
 
+def test_another_process_gives_the_same_result(ran):
+    folder, _ = ran
+    again = houdini.run(folder / "task.toml", folder / "again").result
+    stored = houdini.load_run(folder / "run").result
+    assert again.model_dump(exclude={"timings"}) == stored.model_dump(exclude={"timings"})
+
+
 def test_show_prints_what_run_printed(ran):
     folder, done = ran
     assert command("show", folder / "run").stdout == done.stdout

@@ -1,5 +1,6 @@
 import random
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 
 import networkx as nx
@@ -28,12 +29,18 @@ SCOPES = [
 
 
 def sample(within):
+    return _sample(SCOPES.index(within))
+
+
+@cache
+def _sample(place):
     """Seeded picks among the first programs, with some for each primitive that occurs."""
+    within = SCOPES[place]
     selections = [frozenset(within.variables[::2])]
     nodes = list(islice(Enumerator(Space(within, 14, selections=selections)), 8000))
-    rng, chosen = random.Random(0), nodes[:10]
+    rng, chosen, names = random.Random(0), nodes[:10], list(map(names_in, nodes))
     for name in PRIMITIVES:
-        using = [node for node in nodes if name in names_in(node)]
+        using = [node for node, own in zip(nodes, names, strict=True) if name in own]
         chosen += rng.sample(using, min(4, len(using)))
     return chosen
 

@@ -36,8 +36,8 @@ _ASSUMPTIONS = (
     "Otherwise a certified variable is at best an indirect cause, and no error rate is promised.",
 )
 _MODELS = {
-    "linear": "The outcome is linear in its causes, with Gaussian noise of one variance. With "
-    "two or three environments, the published correction can exceed the error rate.",
+    "linear": "The outcome is linear in its causes, with Gaussian noise of one variance. Past "
+    "two environments, the published correction can exceed the error rate slightly.",
     "nonlinear": "The outcome is a sum of smooth curves of its causes, with one kind of noise.",
 }
 

@@ -19,6 +19,8 @@ Term: TypeAlias = tuple[Literal["line", "curve", "product", "surface"], tuple[in
 _MOST_VALUES_OF_A_FACTOR = 5
 _MOST_ORDINAL_LEVELS = 8
 _ROWS_PER_FUNCTION = 8
+_MOST_SHARING = 12  # variables
+_FEWEST_TERMS_SHARING = 20  # fewer are as quick to multiply out
 
 
 class Detail(NamedTuple):
@@ -133,6 +135,26 @@ class Basis:
                 break
             chosen += tier
         return chosen
+
+    def gram(self, terms: list[Term]) -> Floats | None:
+        """That of a constant and the terms, if it can be cut from one that large sets share."""
+        if len(self.expansions) > _MOST_SHARING or len(terms) < _FEWEST_TERMS_SHARING:
+            return None
+        places, gram = self._shared_gram
+        if any(term not in places for term in terms):
+            return None
+        index = np.concatenate([[0], *(places[term] for term in terms)])
+        return gram.take(index, axis=0).take(index, axis=1)
+
+    @cached_property
+    def _shared_gram(self) -> tuple[dict[Term, Indices], Floats]:
+        everything = range(len(self.expansions))
+        terms: list[Term] = [("line", (place,)) for place in everything]
+        terms += [("curve", (place,)) for place in everything]
+        terms += [("product", pair) for pair in combinations(everything, 2)]
+        design = np.concatenate([np.ones((1, len(self.rows))), *map(self.block, terms)])
+        ends = np.cumsum([1, *(len(self.block(term)) for term in terms)])
+        return dict(zip(terms, map(np.arange, ends, ends[1:]), strict=True)), design @ design.T
 
     def _width(self, terms: list[Term]) -> int:
         return sum(len(self.block(term)) for term in terms)

@@ -53,7 +53,7 @@ class Regression:
         groups: Indices,
         start: Coefficients,
     ) -> None:
-        """Fit by Newton's method from `start`, which comes from a similar set."""
+        """`start` comes from a similar set, and saves Newton's method some steps."""
         self.likelihood, self.groups = likelihood, groups
         self.units = int(np.count_nonzero(np.bincount(groups)))
         terms = basis.terms(subset, min(self.units, 2 * likelihood.information))
@@ -66,23 +66,31 @@ class Regression:
         self.is_possible = (
             likelihood.information > 0 and self.units > len(self.design) + _SPARE_ROWS
         )
-        if self.is_possible:
+        if self.is_possible and isinstance(likelihood, Gaussian):
+            self._solve(basis.gram(terms))
+        elif self.is_possible:
             first = [start.get(term, np.zeros(len(block))) for term, block in blocks.items()]
-            fitted = self._fit(np.concatenate(first))
+            fitted = self._climb(np.concatenate(first))
             ends = np.cumsum([len(block) for block in blocks.values()])
             self.coefficients = dict(zip(blocks, np.split(fitted, ends[:-1]), strict=True))
 
-    def _fit(self, beta: Floats) -> Floats:
+    def _steadied(self, curvature: Floats) -> Floats:
+        curvature.flat[:: len(curvature) + 1] += self.likelihood.ridge + 1e-12 * curvature.trace()
+        return curvature
+
+    def _solve(self, gram: Floats | None) -> None:
+        assert isinstance(self.likelihood, Gaussian)
+        self.curvature = self._steadied(self.design @ self.design.T if gram is None else gram)
+        beta = np.linalg.solve(self.curvature, self.design @ self.likelihood.y)
+        self.state = self.likelihood.at(beta @ self.design)
+
+    def _climb(self, beta: Floats) -> Floats:
         likelihood, design, ridge = self.likelihood, self.design, self.likelihood.ridge
         self.state = likelihood.at(beta @ design)
         for _ in range(_MOST_STEPS):
-            self.curvature = likelihood.rough_curvature(design, design, self.state)
-            self.curvature[np.diag_indices(len(beta))] += ridge + 1e-12 * self.curvature.trace()
+            self.curvature = self._steadied(likelihood.rough_curvature(design, design, self.state))
             gradient = design @ self.state.residuals - ridge * beta
             step = np.linalg.solve(self.curvature, gradient)
-            if isinstance(likelihood, Gaussian):
-                self.state = likelihood.at((beta + step) @ design)
-                return beta + step
             if gradient @ step < _CONVERGED:
                 break
             height = self.state.log_likelihood - ridge * beta @ beta / 2

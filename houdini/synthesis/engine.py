@@ -23,9 +23,11 @@ from houdini.synthesis.ranking import on_frontier, rank
 from houdini.synthesis.records import (
     Attempt,
     DataSummary,
+    Fate,
     RankedProgram,
     Result,
     SearchSummary,
+    Stop,
 )
 from houdini.synthesis.seeds import seed_for
 from houdini.synthesis.steering import Steering
@@ -75,13 +77,12 @@ def synthesise(dataset: Dataset, folder: RunFolder, seed: int, progress: Progres
         ranked = _ranked(finalists, problem, training.seeds, final)
         final.notes += steering.disagreement(final)
         causes = final.verdict(gradients)
+    constant = problem.outcome.constant.expand(1, len(problem.inputs), -1)
     result = Result(
         version=version("houdini-icp"),
         seed=seed,
         programs=list(ranked.values()),
-        baseline=scoring.scores(
-            problem, problem.outcome.constant.expand(1, len(problem.inputs), -1)
-        ),
+        baseline=scoring.scores(problem, constant),
         causes=causes,
         search=_summary(proposals, candidates, finalists, tournament),
         data=DataSummary(
@@ -135,25 +136,16 @@ def _summary(
     attempts = [
         Attempt(
             program=c.text,
-            fate="failed"
-            if c.failure
-            else "kept"
-            if c in finalists
-            else "halved"
-            if c.steps
-            else "untrained",
+            fate=_fate(c, finalists),
             steps=c.steps,
             validation_loss=c.standing.loss.value if c.standing else None,
             failure=c.failure,
         )
         for c in candidates
     ]
+    finished: Stop = "exhausted" if proposals.exhausted else "budget"
     return SearchSummary(
-        stopped="time_limit"
-        if tournament.timed_out
-        else "exhausted"
-        if proposals.exhausted
-        else "budget",
+        stopped="time_limit" if tournament.timed_out else finished,
         enumerated=proposals.enumerated,
         pruned=proposals.pruned.total(),
         trained=sum(attempt.fate in ("kept", "halved") for attempt in attempts),
@@ -161,6 +153,14 @@ def _summary(
         pruned_by_rule=dict(sorted(proposals.pruned.items())),
         candidates=attempts,
     )
+
+
+def _fate(candidate: Candidate, finalists: list[Candidate]) -> Fate:
+    if candidate.failure:
+        return "failed"
+    if candidate in finalists:
+        return "kept"
+    return "halved" if candidate.steps else "untrained"
 
 
 @contextmanager

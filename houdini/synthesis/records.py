@@ -1,10 +1,12 @@
 """The contents of `result.json`."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from houdini.causal.records import Causes, Record
 
 FORMAT = 1
+Fate: TypeAlias = Literal["kept", "halved", "failed", "untrained"]
+Stop: TypeAlias = Literal["budget", "exhausted", "time_limit"]
 
 
 class BySplit(Record):
@@ -43,14 +45,14 @@ class RankedProgram(Scores, _Identity):
 
 class Attempt(Record):
     program: str
-    fate: Literal["kept", "halved", "failed", "untrained"]
+    fate: Fate
     steps: int
     validation_loss: float | None
     failure: str | None
 
 
 class SearchSummary(Record):
-    stopped: Literal["budget", "exhausted", "time_limit"]
+    stopped: Stop
     enumerated: int
     pruned: int
     trained: int
