@@ -5,8 +5,8 @@ from PIL import Image
 
 from helpers import dataset_of, trial
 from houdini import HoudiniError
+from houdini.common.encoding import Encoding
 from houdini.tasks import intervened_mnist
-from houdini.tasks.encoding import Encoding
 
 TABLE = trial(60).assign(arm=lambda t: t.arm.replace("c", "Café"), dose=lambda t: t.dose * 31)
 TABLE = TABLE.round(3)

@@ -8,7 +8,8 @@ from statsmodels.duration.hazard_regression import PHReg
 import hard_problems
 from houdini.causal import invariance
 from houdini.causal.likelihoods import Cox
-from houdini.causal.study import Study, Variable
+from houdini.causal.study import Study
+from houdini.common.columns import Column
 from houdini.synthesis.causes import study_of
 from houdini.tasks.cohort import read_cohort
 from houdini.tasks.frames import task_of_frame
@@ -74,7 +75,7 @@ def test_for_a_bool_outcome_it_is_close_to_raos_score_test():
     rng = np.random.default_rng(2)
     site, x = rng.integers(3, size=6000), rng.integers(2, size=6000) * 1.0
     y = (x + 0.2 * (site == 1) + rng.logistic(size=6000) > 0.5) * 1.0
-    variables, outcome = (Variable("x", "Bool", x),), Variable("y", "Bool", y)
+    variables, outcome = (Column("x", "Bool", x),), Column("y", "Bool", y)
     study = Study(variables, outcome, None, site, ("a", "b", "c"), np.arange(6000))
     fit = sm.GLM(y, sm.add_constant(x), family=sm.families.Binomial()).fit()
     reference = fit.score_test(exog_extra=np.eye(3)[site, 1:])

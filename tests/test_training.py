@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from helpers import dataset_of, layout_of, problem_of, random_inputs, scope, trial
+from houdini.common.encoding import Encoding
 from houdini.language.checker import check
 from houdini.library.compiler import Population
 from houdini.synthesis.objective import Recipe, gradient_penalty, recipe_for
 from houdini.synthesis.outcomes import RealOutcome
 from houdini.synthesis.problem import Problem, predict, prepare
 from houdini.synthesis.training import train
-from houdini.tasks.encoding import Encoding
 from houdini.tasks.environments import Environments
 from houdini.tasks.splits import Split
 

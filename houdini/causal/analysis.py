@@ -14,15 +14,7 @@ from houdini.causal.invariance import TOLERANCE, Tester
 from houdini.causal.misses import SetTest, explain_miss
 from houdini.causal.nonlinear import ResidualTest
 from houdini.causal.plausible import plausible_set, starting_set
-from houdini.causal.records import (
-    Basis,
-    Causes,
-    Experiment,
-    Gradients,
-    Method,
-    Status,
-    TestedSet,
-)
+from houdini.causal.records import Basis, Causes, Experiment, Gradients, Method, Status, TestedSet
 from houdini.causal.screening import Screen
 from houdini.causal.search import POOL, search_sets, with_second_looks
 from houdini.causal.study import Study, Subset

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
 
-from houdini.causal.study import Floats, Indices, Study, Subset, Variable
+from houdini.causal.study import Study, Subset
+from houdini.common.columns import Column, Floats, Indices
 
 Term: TypeAlias = tuple[Literal["line", "curve", "product", "surface"], tuple[int, ...]]
 
@@ -44,7 +45,7 @@ FINE = Detail(
 class Expansion:
     """One variable's functions."""
 
-    def __init__(self, variable: Variable, knots: int) -> None:
+    def __init__(self, variable: Column, knots: int) -> None:
         self.known, self.knots = variable.known, knots
         self.values = variable.values[self.known]
         self.distinct, self.place, self.counts = np.unique(

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from houdini.causal.study import Flags, Floats, Indices, Subset
+from houdini.causal.study import Subset
+from houdini.common.columns import Flags, Floats, Indices
 
 
 @dataclass(frozen=True)

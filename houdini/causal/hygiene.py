@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from houdini.causal.invariance import Tester
-from houdini.causal.study import Study, Variable
+from houdini.causal.study import Study
+from houdini.common.columns import Column
 from houdini.errors import HoudiniError, counted, listing
 
 _FEWEST_ROWS = 3
@@ -15,7 +16,7 @@ _DEPENDENT_GAPS = 0.001
 
 
 def without_constants(study: Study, notes: list[str]) -> Study:
-    def varies(variable: Variable) -> bool:
+    def varies(variable: Column) -> bool:
         known = variable.values[variable.known]
         return bool(len(known) and np.ptp(known) > 0)
 
@@ -75,7 +76,7 @@ def _collinear(tester: Tester) -> list[str]:
     return tester.study.names(frozenset(owners[involved].tolist()))
 
 
-def _gap_caveats(study: Study, variable: Variable) -> Iterator[str]:
+def _gap_caveats(study: Study, variable: Column) -> Iterator[str]:
     name = variable.name
     yield f"Sets that hold '{name}' were tested on the {variable.known.sum():,} rows that have it."
     lacking = sorted(
@@ -84,7 +85,7 @@ def _gap_caveats(study: Study, variable: Variable) -> Iterator[str]:
     if lacking:
         names = listing(study.environment_names[code] for code in lacking)
         yield f"'{name}' is never recorded in {names}, so those cannot reject a set that holds it."
-    gap = Variable("", "Bool", (~variable.known).astype(float))
+    gap = Column("", "Bool", (~variable.known).astype(float))
     evidence = Tester(replace(study, variables=(study.environment, gap))).relevance(
         1, frozenset([0])
     )

@@ -11,7 +11,8 @@ from houdini.causal.basis import FINE, USUAL, Basis, Detail, Term, expansions_of
 from houdini.causal.likelihoods import Likelihood, views_of
 from houdini.causal.misses import Departures
 from houdini.causal.regression import Coefficients, Regression, ScoreTest
-from houdini.causal.study import Floats, Indices, Study, Subset, Variable
+from houdini.causal.study import Study, Subset
+from houdini.common.columns import Column, Floats, Indices
 
 TOLERANCE = 0.005
 _LACK_OF_FIT = 0.01
@@ -133,7 +134,7 @@ class Tester:
         tests = len(self._views) * (np.array([len(block) for block in alone]) + len(partners))
         return dict(zip(others, (log_ndtr(-best) + np.log(2 * tests)).tolist(), strict=True))
 
-    def movement(self, place: int, given: tuple[Variable, ...] = ()) -> float:
+    def movement(self, place: int, given: tuple[Column, ...] = ()) -> float:
         """The p-value for a variable's being distributed alike in every environment."""
         variable, expansion = self.study.variables[place], self.expansions[place]
         aspects = [replace(variable, kind="Category")]

@@ -7,7 +7,8 @@ from typing import ClassVar, final
 import numpy as np
 from scipy.special import expit
 
-from houdini.causal.study import Floats, Indices, Study
+from houdini.causal.study import Study
+from houdini.common.columns import Floats, Indices
 
 _MOST_ORDINAL_CUTS = 3
 _ROUGH_MOMENTS = 100

@@ -14,7 +14,8 @@ from scipy.special import fdtr, ndtri, stdtr
 from houdini.causal.findings import Findings
 from houdini.causal.likelihoods import Gaussian
 from houdini.causal.misses import Departures, residual_departures
-from houdini.causal.study import Floats, Indices, Study, Subset
+from houdini.causal.study import Study, Subset
+from houdini.common.columns import Floats, Indices
 
 MOST_FOR_ALL_SETS = 20
 _BATCH = 2**12

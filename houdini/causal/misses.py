@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from houdini.causal.records import Miss, NearestSet
-from houdini.causal.study import Floats, Indices, Study, Subset
+from houdini.causal.study import Study, Subset
+from houdini.common.columns import Floats, Indices
 
 
 class Departures(NamedTuple):

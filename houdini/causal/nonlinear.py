@@ -10,7 +10,8 @@ from scipy.special import ndtr
 from houdini.causal.basis import Basis, expansions_of
 from houdini.causal.likelihoods import Gaussian
 from houdini.causal.misses import Departures, residual_departures
-from houdini.causal.study import Floats, Indices, Study, Subset
+from houdini.causal.study import Study, Subset
+from houdini.common.columns import Floats, Indices
 
 _DIGITS = 7  # past these, the residuals of an exact fit are rounding error
 

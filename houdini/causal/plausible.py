@@ -7,7 +7,8 @@ from scipy.special import chdtrc
 
 from houdini.causal.findings import Findings
 from houdini.causal.invariance import Tester
-from houdini.causal.study import Subset, Variable
+from houdini.causal.study import Subset
+from houdini.common.columns import Column
 
 _IMPROVES = 0.01  # shared among the candidates
 _HOPEFUL = 0.1  # by a rough test, which spares the exact one for most variables
@@ -25,10 +26,10 @@ def starting_set(tester: Tester, findings: Findings) -> Subset:
     if not len(findings.passing):
         return _nearest_set(tester, findings)
     study, rows = tester.study, findings.solid if len(findings.solid) else findings.passing
-    outcome: tuple[Variable, ...] = (study.outcome,)
+    outcome: tuple[Column, ...] = (study.outcome,)
     if study.events is not None:
         ranks = np.unique(study.outcome.values, return_inverse=True)[1].astype(float)
-        outcome = (Variable("", "Real", ranks), Variable("", "Bool", study.events))
+        outcome = (Column("", "Real", ranks), Column("", "Bool", study.events))
     while True:
         start = findings.subset(rows[0])
         doubtful = sorted(start - findings.certified)

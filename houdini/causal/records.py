@@ -2,15 +2,13 @@
 
 from typing import Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field
+
+from houdini.common.files import Record
 
 Method: TypeAlias = Literal["auto", "linear", "nonlinear", "active"]
 Basis: TypeAlias = Literal["smallest_passing_set", "nearest_set", "gradient"]
 Status: TypeAlias = Literal["identified", "undetermined", "no_invariant_set"]
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
 
 
 class TestedSet(Record):
@@ -70,13 +68,13 @@ class Causes(Record):
     p_values: dict[str, float]
     sets_tested: int = 0
     sets_passed: int = 0
-    passing_sets: list[TestedSet] = []
+    passing_sets: list[TestedSet] = Field(default_factory=list)
     screened: list[str] | None = None
     nearest: NearestSet | None = None
     intervals: dict[str, tuple[float, float]] | None = None
     next_experiment: Experiment | None = None
-    assumptions: list[str] = []
-    notes: list[str] = []
+    assumptions: list[str] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
     epsilon: float | None = None
     epsilon_rule: str | None = None
     gradients: dict[str, Gradient] | None = None

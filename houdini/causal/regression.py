@@ -9,7 +9,8 @@ from scipy.special import chdtrc, ndtri
 
 from houdini.causal.basis import Basis, Term
 from houdini.causal.likelihoods import Gaussian, Likelihood
-from houdini.causal.study import Floats, Indices, Subset
+from houdini.causal.study import Subset
+from houdini.common.columns import Floats, Indices
 
 Coefficients: TypeAlias = Mapping[Term | None, Floats]
 """By term. None stands for the intercept."""

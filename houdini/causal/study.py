@@ -5,36 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.intp]
-Flags: TypeAlias = NDArray[np.bool_]
+from houdini.common.columns import Column, Flags, Floats, Indices
+
 Subset: TypeAlias = frozenset[int]
 """A set of variables, as places in `Study.variables`."""
 
 
 @dataclass(frozen=True)
-class Variable:
-    name: str
-    kind: str
-    """Real, Bool, Category, Ordinal or, for an outcome's time, Survival."""
-    values: Floats
-    """Numbers, or places in `levels`. A gap is NaN."""
-    levels: tuple[str, ...] = ()
-
-    @property
-    def known(self) -> Flags:
-        return ~np.isnan(self.values)
-
-    def take(self, rows: Indices) -> Self:
-        return replace(self, values=self.values[rows])
-
-
-@dataclass(frozen=True)
 class Study:
-    variables: tuple[Variable, ...]
-    outcome: Variable
+    variables: tuple[Column, ...]
+    outcome: Column
     events: Floats | None
     environments: Indices
     """Each row's place in `environment_names`."""
@@ -55,8 +36,8 @@ class Study:
         )
 
     @property
-    def environment(self) -> Variable:
-        return Variable("", "Category", self.environments.astype(float), self.environment_names)
+    def environment(self) -> Column:
+        return Column("", "Category", self.environments.astype(float), self.environment_names)
 
     @property
     def everything(self) -> Subset:

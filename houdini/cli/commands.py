@@ -154,9 +154,9 @@ def predict(
     rank: Annotated[int, typer.Option(help="Which of the ranked programs to apply.")] = 1,
 ) -> None:
     """Apply a run's top program to a table."""
+    from houdini.common.files import write_bytes
     from houdini.report.progress import showing_progress
     from houdini.report.spreadsheet import as_csv
-    from houdini.synthesis.folder import write_bytes
 
     if output and output.resolve() == table.resolve():
         raise houdini.HoudiniError(f"{output} is the table itself. Write to another file.")

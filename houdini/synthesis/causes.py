@@ -11,12 +11,12 @@ import numpy as np
 
 from houdini.causal.analysis import Analysis, Options
 from houdini.causal.records import Causes, Gradients, Method
-from houdini.causal.study import Study, Variable
+from houdini.causal.study import Study
+from houdini.common.columns import Indices
 from houdini.errors import HoudiniError, listing, suggestion
 from houdini.synthesis.progress import SILENT, Progress
 from houdini.synthesis.seeds import seed_for
 from houdini.tasks.cohort import Cohort, read_cohort
-from houdini.tasks.columns import Column, Indices
 from houdini.tasks.dataset import split_and_encode
 from houdini.tasks.frames import task_of_frame
 from houdini.tasks.task import Task, as_task
@@ -126,13 +126,10 @@ def _gradients(cohort: Cohort, seed: int, progress: Progress) -> Gradients:
 
 
 def study_of(cohort: Cohort) -> Study:
-    def variable(column: Column) -> Variable:
-        return Variable(column.name, column.kind, column.values, column.levels)
-
     environment = cohort.environment
     return Study(
-        tuple(map(variable, cohort.variables.values())),
-        variable(cohort.outcome),
+        tuple(cohort.variables.values()),
+        cohort.outcome,
         cohort.events,
         environment.values.astype(np.intp) if environment else np.zeros(len(cohort), np.intp),
         environment.levels if environment else ("",),

@@ -1,19 +1,14 @@
 """A run folder: where its files lie, and how they are written and read."""
 
-import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
-
+from houdini.common.files import writing
 from houdini.errors import HoudiniError
-from houdini.synthesis.records import FORMAT
 
-_Stored = TypeVar("_Stored", bound=BaseModel)
+REMEDY = "Give the folder of a finished run, restore the file, or run the task again."
 
 
 @dataclass(frozen=True)
@@ -61,53 +56,3 @@ class RunFolder:
         ]
         for path in (self.result, *stored):
             path.unlink(missing_ok=True)
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise HoudiniError(
-            f"{path}: cannot be written ({error.strerror or error}). Choose another place, or "
-            "free some space."
-        ) from None
-
-
-def write_bytes(path: Path, contents: bytes) -> None:
-    """Write the file whole or not at all."""
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.partial")
-        try:
-            partial.write_bytes(contents)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-
-
-def write_record(path: Path, record: BaseModel) -> None:
-    write_bytes(path, (record.model_dump_json(indent=2) + "\n").encode())
-
-
-def read_record(path: Path, kind: type[_Stored]) -> _Stored:
-    try:
-        document = json.loads(path.read_bytes())
-        if isinstance(document, dict) and document.get("format", FORMAT) != FORMAT:
-            raise HoudiniError(
-                f"{path}: format {document['format']!r} is not one that this version of Houdini "
-                f"reads ({FORMAT}). Upgrade Houdini."
-            )
-        return kind.model_validate(document)
-    except OSError as error:
-        raise HoudiniError(
-            f"{path}: cannot be read ({error.strerror}). Give the folder of a finished run."
-        ) from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        damage = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    except ValueError as error:
-        damage = str(error)
-    raise HoudiniError(
-        f"{path}: the file is damaged ({damage}). Restore it, or run the task again."
-    )

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from houdini.causal.records import Gradient, Gradients
+from houdini.common.columns import Floats, Indices
 from houdini.errors import HoudiniError
 from houdini.language.checker import check
 from houdini.library.compiler import Population
@@ -23,7 +24,6 @@ from houdini.synthesis.progress import Progress
 from houdini.synthesis.proposals import reading_everything
 from houdini.synthesis.seeds import seed_for
 from houdini.synthesis.training import train
-from houdini.tasks.columns import Floats, Indices
 from houdini.tasks.schema import TaskFile
 
 DECOYS = 6

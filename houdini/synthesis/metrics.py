@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from houdini.tasks.columns import Floats, Indices
+from houdini.common.columns import Floats, Indices
 
 FEWEST_FID_ROWS = 5
 

@@ -4,24 +4,22 @@ from collections.abc import Mapping
 from functools import cached_property
 
 import torch
-from pydantic import BaseModel, ConfigDict
 from torch import Tensor
 
+from houdini.common.columns import Column
+from houdini.common.encoding import Encoding
+from houdini.common.files import Record
 from houdini.language import types
 from houdini.language.scope import Scope
 from houdini.library.readers import Reader
 from houdini.library.values import Layout
 from houdini.synthesis.records import FORMAT
-from houdini.tasks.columns import Column
-from houdini.tasks.encoding import Encoding
 from houdini.tasks.images import Images
 from houdini.tasks.schema import TaskFile
 from houdini.tasks.task import scope_of
 
 
-class Model(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Model(Record):
     format: int = FORMAT
     task: TaskFile
     encodings: dict[str, Encoding]

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from houdini.common.columns import Floats, Indices
+from houdini.common.encoding import Encoding
 from houdini.synthesis.metrics import concordance
 from houdini.tasks.cohort import Cohort
-from houdini.tasks.columns import Floats, Indices
-from houdini.tasks.encoding import Encoding
 
 _LEAST_PROBABILITY = 1e-7
 

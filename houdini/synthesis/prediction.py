@@ -8,21 +8,23 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from houdini.common.columns import Column
+from houdini.common.encoding import Encoding
+from houdini.common.files import read_record
 from houdini.errors import HoudiniError, counted, listing
 from houdini.language import types
 from houdini.language.checker import check
 from houdini.language.terms import LanguageError
 from houdini.library.compiler import Population
 from houdini.library.values import Inputs
-from houdini.synthesis.folder import RunFolder, read_record
+from houdini.synthesis.folder import REMEDY, RunFolder
 from houdini.synthesis.model import Model
 from houdini.synthesis.outcomes import class_probabilities
 from houdini.synthesis.problem import predict
 from houdini.synthesis.progress import Progress
 from houdini.synthesis.records import RankedProgram
 from houdini.synthesis.storage import load_weights
-from houdini.tasks.columns import Column, read_levels, read_reals
-from houdini.tasks.encoding import Encoding
+from houdini.tasks.columns import read_levels, read_reals
 from houdini.tasks.images import read_images
 from houdini.tasks.table import Table, read_table, table_of_frame
 
@@ -33,7 +35,7 @@ def apply_program(
     source: pd.DataFrame | str | PathLike[str],
     progress: Progress,
 ) -> pd.DataFrame:
-    model = read_record(folder.model, Model)
+    model = read_record(folder.model, Model, REMEDY)
     try:
         program = check(ranked.program, model.scope)
     except LanguageError as error:

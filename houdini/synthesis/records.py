@@ -2,7 +2,8 @@
 
 from typing import Literal, TypeAlias
 
-from houdini.causal.records import Causes, Record
+from houdini.causal.records import Causes
+from houdini.common.files import Record
 
 FORMAT = 1
 Fate: TypeAlias = Literal["kept", "halved", "failed", "untrained"]

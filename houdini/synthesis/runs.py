@@ -7,8 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from houdini.common.files import read_record, writing
 from houdini.errors import HoudiniError
-from houdini.synthesis.folder import RunFolder, read_record, writing
+from houdini.synthesis.folder import REMEDY, RunFolder
 from houdini.synthesis.progress import SILENT, Progress
 from houdini.synthesis.proposals import enumerate_programs
 from houdini.synthesis.records import Result
@@ -81,7 +82,7 @@ def demo(
 
 def load_run(folder: str | PathLike[str]) -> Run:
     """Open a run folder."""
-    return Run(Path(folder), read_record(RunFolder(Path(folder)).result, Result))
+    return Run(Path(folder), read_record(RunFolder(Path(folder)).result, Result, REMEDY))
 
 
 def checked_dataset(task: Task, seed: int, progress: Progress) -> Dataset:

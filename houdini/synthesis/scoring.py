@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from houdini.common.columns import Indices
 from houdini.language import terms
 from houdini.language.registry import Node
 from houdini.synthesis.metrics import FEWEST_FID_ROWS, fid, fid_between_environments
 from houdini.synthesis.problem import Problem
 from houdini.synthesis.ranking import Estimate, Standing
 from houdini.synthesis.records import BySplit, Fid, Scores
-from houdini.tasks.columns import Indices
 
 _RESAMPLES = 40
 

@@ -8,9 +8,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+from houdini.common.files import write_bytes, write_record, writing
 from houdini.errors import HoudiniError
 from houdini.library.readers import Reader
-from houdini.synthesis.folder import RunFolder, write_bytes, write_record, writing
+from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.model import Model
 from houdini.synthesis.records import Result
 from houdini.tasks.dataset import Dataset

@@ -5,17 +5,10 @@ from itertools import compress
 
 import numpy as np
 
+from houdini.common.columns import Column, Floats, Indices
 from houdini.errors import HoudiniError, counted, listing
 from houdini.language.types import dimensions
-from houdini.tasks.columns import (
-    Column,
-    Floats,
-    Indices,
-    is_truth,
-    read_column,
-    read_labels,
-    read_reals,
-)
+from houdini.tasks.columns import is_truth, read_column, read_labels, read_reals
 from houdini.tasks.images import Images, read_images
 from houdini.tasks.numbers import marks_that_read
 from houdini.tasks.schema import SCALARS, Declaration

@@ -3,41 +3,20 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from houdini.common.columns import Column, Floats
 from houdini.errors import counted, listing, suggestion
 from houdini.tasks.numbers import GAPS, marks_that_read, read_number, read_numbers
 from houdini.tasks.schema import Declaration
 from houdini.tasks.table import Table, folded
-
-Floats: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.intp]
 
 MAX_LEVELS = 1000
 _FEW_LEVELS = 20
 _TRUTH = dict.fromkeys(("0", "false", "no", "n", "f"), "0") | dict.fromkeys(
     ("1", "true", "yes", "y", "t"), "1"
 )
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    kind: str
-    values: Floats
-    """Numbers, or places in `levels`. A gap is NaN."""
-    levels: tuple[str, ...] = ()
-
-    @property
-    def gaps(self) -> NDArray[np.bool_]:
-        return np.isnan(self.values)
-
-    def take(self, rows: Indices) -> Self:
-        return replace(self, values=self.values[rows])
 
 
 def read_column(table: Table, name: str, declared: Declaration) -> Column:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from houdini.common.encoding import Encoding
 from houdini.errors import counted, listing
 from houdini.tasks.cohort import Cohort, read_cohort
-from houdini.tasks.encoding import Encoding
 from houdini.tasks.environments import Environments, environments_of
 from houdini.tasks.images import Images
 from houdini.tasks.splits import Split, split_rows

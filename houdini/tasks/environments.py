@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from houdini.common.columns import Column, Indices
 from houdini.tasks.cohort import Cohort
-from houdini.tasks.columns import Column, Indices
 
 _EXTREME_SHARE = 0.25
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from houdini.common.columns import Floats
 from houdini.errors import HoudiniError
-from houdini.tasks.columns import Floats
 
 ABOUT = (
     "Intervened MNIST, Y0: quantity is the digit for a student, and 0.45 times the digit for "

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from houdini.common.columns import Indices
 from houdini.errors import HoudiniError, counted
 from houdini.tasks.cohort import Cohort
-from houdini.tasks.columns import Indices
 from houdini.tasks.table import folded
 
 NAMES = ("train", "validation", "test")

@@ -3,18 +3,16 @@
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
-from houdini.tasks.columns import Column, Floats, Indices
+from houdini.common.columns import Column, Floats, Indices
+from houdini.common.files import Record
 
 
-class Encoding(BaseModel):
+class Encoding(Record):
     """Centred columns with a total variance of 1, so that no default depends on units.
 
     A gap becomes zeros, which is the training mean, and raises a flag if training had gaps too.
     """
-
-    model_config = ConfigDict(frozen=True)
 
     name: str
     kind: str

@@ -1,0 +1,1 @@
+"""What several packages share: columns, their encodings, and stored records."""

@@ -1,0 +1,32 @@
+"""A column of values."""
+
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Flags: TypeAlias = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: str
+    """Real, Bool, Category, Ordinal or, for an outcome's time, Survival."""
+    values: Floats
+    """Numbers, or places in `levels`. A gap is NaN."""
+    levels: tuple[str, ...] = ()
+
+    @property
+    def gaps(self) -> Flags:
+        return np.isnan(self.values)
+
+    @property
+    def known(self) -> Flags:
+        return ~self.gaps
+
+    def take(self, rows: Indices) -> Self:
+        return replace(self, values=self.values[rows])
