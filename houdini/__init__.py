@@ -10,29 +10,38 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from houdini.causal.records import Causes
     from houdini.errors import HoudiniError
+    from houdini.library.custom import register_primitive
     from houdini.synthesis.causes import find_causes, linear_icp, nonlinear_icp
     from houdini.synthesis.experiments import Campaign, active_icp
+    from houdini.synthesis.libraries import Library
     from houdini.synthesis.progress import Progress
     from houdini.synthesis.proposals import enumerate_programs
     from houdini.synthesis.runs import Run, demo, load_run, run
+    from houdini.synthesis.sequences import demo_sequence, run_sequence
+    from houdini.tasks.frames import make_task
     from houdini.tasks.task import Task, load_task
 
 __all__ = [
     "Campaign",
     "Causes",
     "HoudiniError",
+    "Library",
     "Progress",
     "Run",
     "Task",
     "active_icp",
     "demo",
+    "demo_sequence",
     "enumerate_programs",
     "find_causes",
     "linear_icp",
     "load_run",
     "load_task",
+    "make_task",
     "nonlinear_icp",
+    "register_primitive",
     "run",
+    "run_sequence",
 ]
 
 _HOMES = {
@@ -43,6 +52,10 @@ _HOMES = {
     "synthesis.progress": ("Progress",),
     "synthesis.proposals": ("enumerate_programs",),
     "synthesis.runs": ("Run", "demo", "load_run", "run"),
+    "library.custom": ("register_primitive",),
+    "synthesis.libraries": ("Library",),
+    "synthesis.sequences": ("demo_sequence", "run_sequence"),
+    "tasks.frames": ("make_task",),
     "tasks.task": ("Task", "load_task"),
 }
 

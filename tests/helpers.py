@@ -11,11 +11,14 @@ import torch
 from houdini.language import types
 from houdini.language.parser import parse_type
 from houdini.language.scope import Scope
-from houdini.library.values import Inputs, Items, Layout
+from houdini.library.album import Album
+from houdini.library.values import Collections, Layout, Rows
 from houdini.synthesis.problem import prepare
 from houdini.tasks.dataset import load_dataset
+from houdini.tasks.graphs import adjacency
 from houdini.tasks.task import load_task
 
+PICTURES = 200
 QUICK = "[search]\nprograms = 6\nkeep = 3\n[training]\nsteps = 90\nseeds = 2\n"
 INPUTS = 'dose = "Real"\narm = "Category"\nsmoker = "Bool"\nnoise = "Real"'
 
@@ -68,13 +71,28 @@ def command(*arguments, **options):
 
 
 def layout_of(scope):
-    return Layout({v: types.HIDDEN_WIDTH if v in scope.opaque else 2 for v in scope.variables})
+    """Its albums hold a few random images, which `random_inputs` draws from."""
+    generator, albums = torch.Generator().manual_seed(0), {}
+    for item in (types.item_of(scope.inputs[name]) for name in scope.opaque):
+        if types.is_a(item, "Image"):
+            albums[item] = Album(item.args)
+            albums[item].add(torch.randint(256, (PICTURES, *item.args), generator=generator).byte())
+    widths = {v: types.HIDDEN_WIDTH if v in scope.opaque else 2 for v in scope.variables}
+    return Layout(widths, albums)
 
 
-def random_inputs(scope, rows, seed=0):
+def collections(values, graphs=None):
+    """From one tensor for each row."""
+    neighbours = graphs and [around for graph in graphs for around in adjacency(graph)]
+    return Collections(torch.cat(values), torch.tensor([len(own) for own in values]), neighbours)
+
+
+def random_rows(scope, rows, seed=0):
     generator, layout = torch.Generator().manual_seed(seed), layout_of(scope)
 
     def draw(count, type_):
+        if types.is_a(type_, "Image"):
+            return 1.0 + torch.randint(PICTURES, (count, 1), generator=generator)
         return torch.randn(count, layout.width(type_), generator=generator)
 
     def value(type_):
@@ -83,9 +101,13 @@ def random_inputs(scope, rows, seed=0):
         lengths = torch.randint(2, 6, (rows,), generator=generator).tolist()
         values = [draw(length, type_.args[1]) for length in lengths]
         if type_.args[0] == types.LIST:
-            return Items.of_lists(values)
+            return collections(values)
         graphs = [nx.gnp_random_graph(n, 0.6, seed=seed + row) for row, n in enumerate(lengths)]
-        return Items.of_graphs(graphs, values)
+        return collections(values, graphs)
 
     opaque = {name: value(scope.inputs[name]) for name in sorted(scope.opaque)}
-    return Inputs(draw(rows, types.VARIABLES)[None], opaque)
+    return Rows(draw(rows, types.VARIABLES)[None], opaque)
+
+
+def random_inputs(scope, rows, seed=0):
+    return random_rows(scope, rows, seed).take(torch.arange(rows))

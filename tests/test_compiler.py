@@ -7,7 +7,7 @@ import networkx as nx
 import pytest
 import torch
 
-from helpers import layout_of, random_inputs, scope
+from helpers import collections, layout_of, random_inputs, scope
 from houdini.language import terms, types
 from houdini.language.checker import check
 from houdini.language.primitives import PRIMITIVES
@@ -109,7 +109,9 @@ def set_linear(population, *layers):
 
 def lists(*rows):
     values = [torch.tensor(row, dtype=torch.float32).reshape(-1, 1) for row in rows]
-    return Inputs(torch.zeros(1, len(rows), 32), {"xs": Items.of_lists(values)})
+    return Inputs(
+        torch.zeros(1, len(rows), 32), {"xs": collections(values).take(torch.arange(len(rows)))}
+    )
 
 
 def test_fold_and_hard_filter_compute_what_they_say():
@@ -132,7 +134,9 @@ def test_repeated_graph_conv_is_a_power_of_the_adjacency_matrix():
     graph = nx.relabel_nodes(nx.gnp_random_graph(7, 0.4, seed=1), lambda node: f"n{6 - node}")
     values = torch.arange(7.0)[:, None]
     population = compiled("repeat(2, conv(fold(add(linear), zeros)), g)", within)
-    inputs = Inputs(torch.zeros(1, 1, 32), {"g": Items.of_graphs([graph], [values])})
+    inputs = Inputs(
+        torch.zeros(1, 1, 32), {"g": collections([values], [graph]).take(torch.arange(1))}
+    )
     step = torch.tensor(nx.to_numpy_array(graph)).float() + torch.eye(7)
     assert torch.equal(set_linear(population, (1.0, 0))(inputs).values[0, 0], step @ step @ values)
 

@@ -11,7 +11,7 @@ from houdini.language.checker import check, check_sketch
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.printer import show
 from houdini.synthesis.enumeration import Enumerator, Space
-from houdini.synthesis.proposals import propose
+from houdini.synthesis.proposals import Ground, propose
 from houdini.tasks import intervened_mnist
 from houdini.tasks.task import scope_of
 from reference_search import brute_force, meaning
@@ -145,7 +145,7 @@ def test_a_list_task_is_enumerated_without_its_table(tmp_path):
 def test_every_proposed_set_of_inputs_gets_a_share_of_the_budget(tmp_path):
     task = houdini.load_task(write_task(tmp_path, trial(), rest="[search]\nprograms = 9"))
     sets = [frozenset({"dose"}), frozenset({"dose", "arm"})]
-    proposals = propose(task, scope_of(task.spec), sets)
+    proposals = propose(Ground(task, task.scope, sets), 9)
     assert [sum(node.reads == s for node in proposals.programs) for s in sets] == [3, 3]
     assert (len(proposals.programs), proposals.exhausted) == (9, False)
 
@@ -153,5 +153,5 @@ def test_every_proposed_set_of_inputs_gets_a_share_of_the_budget(tmp_path):
 def test_a_set_of_inputs_fills_every_hole_of_a_sketch(tmp_path):
     rest = '[search]\nsketch = "branch(hard(?), smoker, ?, ?)"'
     task = houdini.load_task(write_task(tmp_path, trial(), rest=rest))
-    first = propose(task, scope_of(task.spec), [frozenset({"dose", "arm"})]).programs[0]
+    first = propose(Ground(task, task.scope, [frozenset({"dose", "arm"})]), 9).programs[0]
     assert first.reads == {"dose", "arm", "smoker"}

@@ -12,7 +12,7 @@ from helpers import QUICK, trial, write_task
 
 def without_timings(run):
     stored = json.loads((run.folder / "result.json").read_text(encoding="utf-8"))
-    del stored["timings"]
+    del stored["timings"], stored["task"]
     return stored
 
 

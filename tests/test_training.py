@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import dataset_of, layout_of, problem_of, random_inputs, scope, trial
+from helpers import dataset_of, layout_of, problem_of, random_rows, scope, trial
 from houdini.common.encoding import Encoding
 from houdini.language.checker import check
 from houdini.library.compiler import Population
@@ -22,8 +22,8 @@ def trained(programs, seeds, problem, steps=40, recipe=None):
 
 
 def collection_problem(within, target, rows=300):
-    inputs = random_inputs(within, rows)
-    scores = target(*inputs.opaque.values())[0].double().numpy()
+    inputs = random_rows(within, rows)
+    scores = target(*inputs.take(torch.arange(rows)).opaque.values())[0].double().numpy()
     split = Split(np.arange(240), np.arange(240, rows), np.arange(0))
     outcome = RealOutcome(Encoding(name="y", kind="Real"), scores, split.train)
     environments = Environments(("a", "b"), np.arange(rows) % 2)
@@ -125,8 +125,11 @@ def test_a_graph_program_learns_to_count_edges():
 
 
 def test_a_cnn_learns_inside_a_list_program():
+    within = scope(xs="List[Image[1, 2, 2]]")
+    (album,) = layout_of(within).albums.values()
+    brightness = (album.pixels / 255 - 0.5).mean((1, 2, 3)) * 4
     problem = collection_problem(
-        scope(xs="List[Image[1, 2, 2]]"), lambda xs: (xs.values.mean(-1) * xs.weights).sum(-1)
+        within, lambda xs: (brightness[xs.values[..., 0].long()] * xs.weights).sum(-1)
     )
     _, loss = trained(["fold(add(cnn), zeros, xs)"], [0], problem, 60, Recipe(batch_size=32))
     assert loss[0] < problem.outcome.scores.abs().mean() / 3

@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 import typer
 
 import houdini
+from houdini.cli import library as library_commands
+from houdini.cli.plugins import load_plugin
 
 app = typer.Typer(
     help="Synthesise typed neural programs, and find what causes an outcome.",
@@ -16,12 +18,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(library_commands.app, name="library")
 
 TaskFile = Annotated[Path, typer.Argument(metavar="TASK", help="A task file, in TOML.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a finished run.")]
 Seed = Annotated[int, typer.Option(help="Fixes the split and all training.")]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace a run that is in the folder.")
+]
+LibraryFolder = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Build on this library's modules, and add the pick's."),
 ]
 
 
@@ -41,8 +48,13 @@ def _options(
             "--version", callback=_print_version, is_eager=True, help="Print the version."
         ),
     ] = False,
+    plugin: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Run this Python file first, to register primitives."),
+    ] = None,
 ) -> None:
-    pass
+    for path in plugin or ():
+        load_plugin(path)
 
 
 @app.command()
@@ -52,17 +64,55 @@ def demo(
     ] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
+    outcome: Annotated[Literal["y0", "y1"], typer.Option(help="Of Intervened MNIST.")] = "y0",
+    sequence: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Run one of HOUDINI's task sequences instead: counting, counting-backwards, "
+            "counting-across, summing, shortest-path, shortest-path-across or long.",
+        ),
+    ] = None,
+    mnist: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="All of MNIST, as four IDX files.")
+    ] = None,
+    fashion: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Fashion-MNIST, as four IDX files.")
+    ] = None,
+    library: LibraryFolder = None,
 ) -> None:
     """Run the main job on built-in data, offline."""
     from houdini.report.progress import showing_progress
     from houdini.report.text import console
-    from houdini.tasks.intervened_mnist import ABOUT
+    from houdini.tasks.intervened_mnist import about
 
     folders = (Path("houdini-demo" + (f"-{n}" if n > 1 else "")) for n in count(1))
     out = out or next(folder for folder in folders if overwrite or not folder.exists())
-    console().print(ABOUT, end="\n\n")
+    if sequence is not None:
+        with showing_progress() as progress:
+            runs = houdini.demo_sequence(
+                sequence,
+                out,
+                mnist=mnist,
+                fashion=fashion,
+                library=library,
+                seed=seed,
+                overwrite=overwrite,
+                progress=progress,
+            )
+        _print_sequence(runs)
+        return
+    console().print(about(outcome, mnist is None), end="\n\n")
     with showing_progress() as progress:
-        finished = houdini.demo(out, seed=seed, overwrite=overwrite, progress=progress)
+        finished = houdini.demo(
+            out,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+            outcome=outcome,
+            mnist=mnist,
+            library=library,
+        )
     _print_run(finished)
     console().print(f"To start a task of your own, copy {out / 'task.toml'}.")
 
@@ -95,13 +145,36 @@ def run(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder to write.")],
     seed: Seed = 0,
     overwrite: Overwrite = False,
+    library: LibraryFolder = None,
 ) -> None:
     """Synthesise, train and rank programs for a task."""
     from houdini.report.progress import showing_progress
 
     with showing_progress() as progress:
-        finished = houdini.run(task, out, seed=seed, overwrite=overwrite, progress=progress)
+        finished = houdini.run(
+            task, out, seed=seed, overwrite=overwrite, progress=progress, library=library
+        )
     _print_run(finished)
+
+
+@app.command()
+def sequence(
+    tasks: Annotated[list[Path], typer.Argument(metavar="TASK...", help="Task files, in order.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets a run folder for each task.")],
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+    library: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The library; OUT/library by default.")
+    ] = None,
+) -> None:
+    """Run several tasks in turn, each building on the modules of those before it."""
+    from houdini.report.progress import showing_progress
+
+    with showing_progress() as progress:
+        runs = houdini.run_sequence(
+            tasks, out, library=library, seed=seed, overwrite=overwrite, progress=progress
+        )
+    _print_sequence(runs)
 
 
 @app.command()
@@ -175,4 +248,14 @@ def _print_run(finished: "houdini.Run") -> None:
     console().print(
         describe_result(finished.result, console().width),
         paragraph(f"The run is in {finished.folder}."),
+    )
+
+
+def _print_sequence(runs: "list[houdini.Run]") -> None:
+    from houdini.report.library import describe_sequence
+    from houdini.report.text import console, paragraph
+
+    console().print(
+        describe_sequence([finished.result for finished in runs]),
+        paragraph(f"For more on a task: houdini show {runs[-1].folder}"),
     )

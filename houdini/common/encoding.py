@@ -11,7 +11,7 @@ from houdini.common.files import Record
 class Encoding(Record):
     """Centred columns with a total variance of 1, so that no default depends on units.
 
-    A gap becomes zeros, which is the training mean, and raises a flag if training had gaps too.
+    A gap becomes the training mean, and raises a flag if training had gaps too.
     """
 
     name: str
@@ -21,6 +21,8 @@ class Encoding(Record):
     levels: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
     flags_gaps: bool = False
+    as_probabilities: bool = False
+    """Whether a level is a sure probability, as for outcomes and items, and not a centred code."""
 
     @classmethod
     def fit(cls, column: Column, train: Indices, may_flag: bool = True) -> Self:
@@ -39,10 +41,31 @@ class Encoding(Record):
             flags_gaps=flags,
         )
 
+    @classmethod
+    def fit_items(cls, column: Column, train: Indices) -> Self:
+        """For the items of a list or a graph, which look like a network's outputs."""
+        fitted = cls.fit(column, train, may_flag=False)
+        if column.kind == "Real":
+            return fitted
+        levels = column.levels if column.kind == "Bool" else fitted.levels or column.levels
+        shares = dict(zip(fitted.levels, fitted.shares, strict=True))
+        update = {"levels": levels, "shares": tuple(shares.get(level, 0.0) for level in levels)}
+        return fitted.model_copy(update={**update, "as_probabilities": True})
+
+    @property
+    def blank(self) -> Floats:
+        """What a gap becomes, without the flag."""
+        if self.as_probabilities and self.shares:
+            mean: Floats = np.array(self.shares) @ self.codes
+            return mean
+        return np.zeros(self.codes.shape[1])
+
     @property
     def codes(self) -> Floats:
         """`[levels, width]`: what each level becomes, without the flag."""
         count = len(self.levels)
+        if self.as_probabilities:
+            return np.eye(count)[:, -1:] if self.kind == "Bool" else np.eye(count)
         if count < 2:
             return np.zeros((count, 1))
         one_hot = self.kind == "Category" and count > 2
@@ -66,7 +89,7 @@ class Encoding(Record):
     def encode(self, column: Column) -> Floats:
         numbers = self.numbers(column)
         gaps = np.isnan(numbers)
-        features = np.zeros((len(numbers), self.codes.shape[1]))
+        features = np.tile(self.blank, (len(numbers), 1))
         known = numbers[~gaps]
         features[~gaps] = known[:, None] if self.kind == "Real" else self.codes[known.astype(int)]
         return np.column_stack([features, gaps]) if self.flags_gaps else features

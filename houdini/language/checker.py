@@ -12,7 +12,17 @@ from houdini.language.primitives import PRIMITIVES
 from houdini.language.printer import show_type
 from houdini.language.registry import Node, Primitive, Registry, Requirement
 from houdini.language.scope import Scope
-from houdini.language.terms import Call, Hole, LanguageError, Number, Quoted, Selection, Span, Term
+from houdini.language.terms import (
+    MODULE,
+    Call,
+    Hole,
+    LanguageError,
+    Number,
+    Quoted,
+    Selection,
+    Span,
+    Term,
+)
 from houdini.language.types import Type, TypeVariable
 from houdini.language.unification import Substitution, resolve, unify
 
@@ -110,6 +120,11 @@ class _Inference:
             return _Draft(term, resolve(stated, self.renaming(stated)))
         if isinstance(term, Call) and term.name in self.registry:
             return self.infer_call(term, self.registry[term.name])
+        if isinstance(term, Call) and term.name.startswith(MODULE):
+            modules = [name for name in self.registry if name.startswith(MODULE)]
+            hint = suggestion(term.name, modules) if modules else "Give its library with --library."
+            reason = f"expected a module that fits the task, found '{term.name}'. {hint}"
+            raise LanguageError(reason, _head(term))
         if isinstance(term, Call) and (term.args or self.scope.lookup(term) is None):
             known = [*self.registry, *(() if term.args else self.scope.names)]
             wanted = "a function" if term.args else "an input or a primitive"

@@ -39,6 +39,7 @@ _FORMS = {
 }
 _TERMINALS = {
     "NAME": "a name",
+    "MODULE": "a name",
     "INTEGER": "a whole number",
     "STRING": "a quoted name",
     "$END": "the end",
@@ -95,7 +96,7 @@ def _expected_after(prefix: str, start: str) -> str:
 
 
 def _either(options: Iterable[str]) -> str:
-    *first, last = sorted(options)
+    *first, last = sorted(set(options))
     return f"{', '.join(first)} or {last}" if first else last
 
 

@@ -100,6 +100,7 @@ _BUILT_IN = (
         "houdini.library.networks:linear",
         (_VECTOR, _OUTPUT),
         (spelling.linear_before, spelling.linear_after),
+        cost=0.7,
     ),
     Primitive(
         "mlp",
@@ -130,6 +131,7 @@ _BUILT_IN = (
         (Requirement("a", _is_operand, _OPERAND), Requirement("b", _is_operand, _OPERAND)),
         (spelling.ordered_concat, spelling.filters_outside),
         objection=_concat_objection,
+        cost=0.0,
     ),
     Primitive("softmax", "Pred[Variable]", "houdini.library.predicates:Gate"),
     Primitive("soft", "(a -> Real) -> Pred[a]", "houdini.library.predicates:Soft"),
@@ -141,6 +143,7 @@ _BUILT_IN = (
         rules=(spelling.one_selection, spelling.one_gate, spelling.ordered_filters),
         reads=_filter_reads,
         objection=_filter_objection,
+        cost=0.5,
     ),
     Primitive(
         "branch",
@@ -155,6 +158,7 @@ _BUILT_IN = (
         "houdini.library.combinators:Map",
         (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
         (spelling.fused_map,),
+        cost=0.1,
     ),
     Primitive(
         "fold",
@@ -162,19 +166,22 @@ _BUILT_IN = (
         "houdini.library.combinators:Fold",
         (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
         (spelling.fused_sum,),
+        cost=0.3,
     ),
     Primitive(
         "add",
         "(a -> b) -> (b, a) -> b",
         "houdini.library.combinators:Add",
         (Requirement("b", types.is_additive, "a number or a tensor"),),
+        cost=-0.4,  # a sum carries over to longer lists, which no validation row can show
     ),
-    Primitive("zeros", "Initial[b]", "houdini.library.combinators:Zeros"),
+    Primitive("zeros", "Initial[b]", "houdini.library.combinators:Zeros", cost=0.0),
     Primitive(
         "conv",
         "(List[a] -> b) -> c[a] -> c[b]",
         "houdini.library.combinators:Conv",
         (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
+        cost=0.3,
     ),
     Primitive(
         "repeat",
@@ -183,6 +190,7 @@ _BUILT_IN = (
         (Requirement("a", _is_repeatable, "a number, a class, a tensor, a list or a graph"),),
         (spelling.plain_repeat,),
         objection=_repeat_objection,
+        cost=0.1,
     ),
     Primitive(
         "compose",
@@ -191,7 +199,10 @@ _BUILT_IN = (
         rules=(spelling.compose_nests_right,),
         junction=_compose_junction,
         unfold=_unfold_compose,
+        cost=0.4,
     ),
 )
 
-PRIMITIVES: Registry = {primitive.name: primitive for primitive in _BUILT_IN}
+BUILT_IN: Registry = {primitive.name: primitive for primitive in _BUILT_IN}
+# With those that users register.
+PRIMITIVES = dict(BUILT_IN)

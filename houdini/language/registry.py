@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from houdini.language import types
 from houdini.language.parser import parse_type
@@ -28,6 +28,24 @@ class Node:
     @property
     def name(self) -> str | None:
         return self.primitive.name if self.primitive else None
+
+    def __iter__(self) -> Iterator[Node]:
+        """This node and all below it."""
+        yield self
+        for child in self.children:
+            yield from child
+
+    @property
+    def is_network(self) -> bool:
+        return self.primitive is not None and self.primitive.is_network
+
+    @property
+    def reads_images(self) -> bool:
+        """Whether it is a network on pixels, which a task's frozen reader is not."""
+        if not self.is_network:
+            return False
+        taken = [self.argument, *(child.type for child in self.children)]
+        return any(types.is_a(types.item_of(type_), "Image") for type_ in taken)
 
     @property
     def argument(self) -> Type:
@@ -92,8 +110,8 @@ class Primitive:
     name: str
     signature: str
     """Its curried type. Functions and literals come before data."""
-    module: str
-    """`package.module:name` of what builds it in torch. A name, so that this needs no torch."""
+    module: str | Callable[[Any], Any]
+    """What builds it in torch, or else its `package.module:name`, so that this needs no torch."""
     requires: tuple[Requirement, ...] = ()
     rules: tuple[Rule, ...] = ()
     reads: Callable[[tuple[Node, ...]], frozenset[str]] = _all_reads
@@ -103,6 +121,10 @@ class Primitive:
     """The two nodes that a use joins, the one that consumes before the one that produces."""
     unfold: Callable[[Call], Term] | None = None
     """Rewrites a use with all its arguments into the plainer term that it abbreviates."""
+    cost: float = 1.0
+    """What a use counts against a program, where too many are small for size to order them."""
+    searched: bool = True
+    """Whether it fills holes even if the task does not list it."""
 
     @cached_property
     def _arrows(self) -> tuple[Type, ...]:
@@ -124,6 +146,15 @@ class Primitive:
         """Whether, short of its last argument, it is a function that holds no data."""
         data = [types.is_data(parameter) for parameter in self.parameters]
         return sum(data) == 1 and data[-1]
+
+    @cached_property
+    def is_network(self) -> bool:
+        """Whether it computes from data alone, and is no combinator or PRED."""
+        return (
+            bool(self.parameters)
+            and all(map(types.is_data, self.parameters))
+            and self.result != types.VARIABLES
+        )
 
     @cached_property
     def chooses_result(self) -> bool:

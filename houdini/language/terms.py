@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -10,6 +10,10 @@ from houdini.errors import HoudiniError
 from houdini.language.types import Type
 
 Span: TypeAlias = tuple[int, int]
+
+# `@name` calls a library's module as it is, and `@name.tuned` trains a copy of it.
+MODULE = "@"
+TUNED = ".tuned"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +73,14 @@ def size(term: Term) -> int:
 
 def has_holes(term: Term) -> bool:
     return any(isinstance(part, Hole) for part in subterms(term))
+
+
+def substitute(term: Term, replacements: Mapping[Term, Term]) -> Term:
+    if term in replacements:
+        return replacements[term]
+    if isinstance(term, Call):
+        return replace(term, args=tuple(substitute(arg, replacements) for arg in term.args))
+    return term
 
 
 def shape(term: Term) -> Term:

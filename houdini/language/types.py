@@ -63,6 +63,16 @@ def is_list_or_graph(type_: Type) -> TypeGuard[Constructed]:
     return is_a(type_, COLLECTION) and type_.args[0] in (LIST, GRAPH)
 
 
+def item_of(type_: Type) -> Type:
+    """The type of a list's or graph's items. Any other type is its own."""
+    return type_.args[1] if is_list_or_graph(type_) else type_
+
+
+def with_item(type_: Type, item: Type) -> Type:
+    """The same kind of collection around another item, or that item alone."""
+    return collection(type_.args[0], item) if is_list_or_graph(type_) else item
+
+
 def is_output(type_: Type) -> bool:
     """Whether a network can return it."""
     return is_a(type_, "Bool", "Real", "Survival", "Tensor", "Category", "Ordinal")

@@ -9,6 +9,8 @@ from houdini.language import types
 from houdini.library.blueprint import Blueprint
 from houdini.library.values import Items, Value, for_members
 
+_REPEATED_RATE = 0.03
+
 
 class Compose(nn.Sequential):
     def __init__(self, plan: Blueprint) -> None:
@@ -20,6 +22,7 @@ class Repeat(nn.Module):
         super().__init__()
         self.count: int = plan.parts[0]
         self.body: nn.Module = plan.parts[1]
+        self.most_rate = _REPEATED_RATE / self.count  # each step of its weights acts that often
 
     def forward(self, value: Value) -> Value:
         for _ in range(self.count):
@@ -112,7 +115,6 @@ class Fold(nn.Module):
             terms: Tensor = self.step.term(items.values)
             return total + (weights * terms).sum(-2)
         for item, weight in zip(items.values.unbind(-2), weights.unbind(-2), strict=True):
-            item = item / 255 if item.dtype == torch.uint8 else item
             pair = torch.cat([total, for_members(item, len(total))], dim=-1)
             total = total + weight * (self.step(pair) - total)
         return total

@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import TypeAlias
 
 import torch
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from houdini.language import terms, types
@@ -26,7 +27,10 @@ class Population(nn.Module):
             raise ValueError("a population's programs may differ only in their selections")
         self.members = len(programs)
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
-        self.body = _Compiler(generators, layout).value(programs)
+        compiler = _Compiler(generators, layout)
+        self.body = compiler.value(programs)
+        self.networks = compiler.networks
+        """The first program's networks, each with what it was compiled to."""
 
     def forward(self, inputs: Inputs) -> Value:
         result: Value = self.body(inputs)
@@ -45,10 +49,26 @@ def joined(stacks: Sequence[Mapping[str, Tensor]]) -> Weights:
     return {name: torch.cat([stack[name] for stack in stacks]) for name in stacks[0]}
 
 
+def prefixed(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
+    return {prefix + name: tensor for name, tensor in weights.items()}
+
+
+def under(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
+    """The inverse of `prefixed`."""
+    return {n.removeprefix(prefix): tensor for n, tensor in weights.items() if n.startswith(prefix)}
+
+
+def as_bytes(weights: Mapping[str, Tensor]) -> bytes:
+    # Copies, because safetensors refuses tensors that share their memory.
+    contiguous = torch.contiguous_format
+    return save({name: w.detach().clone(memory_format=contiguous) for name, w in weights.items()})
+
+
 class _Compiler:
     def __init__(self, generators: Sequence[torch.Generator], layout: Layout) -> None:
         self.generators = generators
         self.layout = layout
+        self.networks: list[tuple[Node, nn.Module]] = []
 
     def value(self, nodes: Sequence[Node]) -> nn.Module:
         """A module that computes the nodes' values from the inputs."""
@@ -65,8 +85,10 @@ class _Compiler:
         primitive = nodes[0].primitive
         assert primitive is not None
         parts = [self.part(same) for same in _arguments(nodes) if not types.is_data(same[0].type)]
-        build = resolve_name(primitive.module)
+        build = primitive.module if callable(primitive.module) else resolve_name(primitive.module)
         module: nn.Module = build(Blueprint(nodes, self.generators, self.layout, parts))
+        if primitive.is_network:
+            self.networks.append((nodes[0], module))
         return module
 
     def part(self, nodes: Sequence[Node]) -> nn.Module | int:

@@ -8,7 +8,7 @@ from torch.func import functional_call, stack_module_state
 
 from houdini.language import types
 from houdini.library.blueprint import Blueprint
-from houdini.library.values import for_members
+from houdini.library.values import Items, for_members
 
 
 class Undecayed(nn.Module):
@@ -37,22 +37,23 @@ class Coefficients(Dense, Undecayed):
 class OneByOne(nn.Module):
     """Stacks copies of an ordinary module and runs them in turn, which suits convolutions."""
 
-    def __init__(
-        self, plan: Blueprint, build: Callable[[], nn.Module], input_shape: tuple[int, ...]
-    ) -> None:
+    def __init__(self, plan: Blueprint, build: Callable[[], nn.Module], most_rate: float) -> None:
         super().__init__()
         copies = []
         for generator in plan.generators:
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(int(torch.randint(2**62, (), generator=generator)))
                 copies.append(build())
-        self.input_shape = input_shape
+        self.item_shape = types.dimensions(types.item_of(plan.argument)) or (1,)
+        self.album = plan.layout.albums.get(plan.argument)
+        self.most_rate = getattr(copies[0], "most_rate", most_rate)
         self.copies = tuple(copies[:1])  # in a tuple, so that its own weights are not registered
         self.members = len(copies)
         parameters, buffers = stack_module_state(copies)
-        self.names = {name: name.replace(".", "/") for name in (*parameters, *buffers)}
+        self.names = {name: stacked_name(name) for name in (*parameters, *buffers)}
         for name, stack in parameters.items():
-            self.register_parameter(self.names[name], nn.Parameter(stack.detach()))
+            parameter = nn.Parameter(stack.detach(), stack.requires_grad)
+            self.register_parameter(self.names[name], parameter)
         for name, stack in buffers.items():
             self.register_buffer(self.names[name], stack)
 
@@ -60,14 +61,30 @@ class OneByOne(nn.Module):
         """One member's state, under the ordinary module's names."""
         return {name: getattr(self, stored)[place] for name, stored in self.names.items()}
 
-    def forward(self, x: Tensor) -> Tensor:
-        template = self.copies[0].train(self.training)
-        outputs = []
-        for member, batch in enumerate(for_members(x, self.members)):
-            flat = batch.reshape(-1, *self.input_shape)
-            output = functional_call(template, self.member(member), flat)
-            outputs.append(output.reshape(*batch.shape[:-1], -1))
-        return torch.stack(outputs)
+    def forward(self, x: Tensor | Items) -> Tensor:
+        self.copies[0].train(self.training)
+        return torch.stack([self._run(member, x) for member in range(self.members)])
+
+    def _run(self, member: int, x: Tensor | Items) -> Tensor:
+        def network(*batch: Tensor) -> Tensor:
+            output: Tensor = functional_call(self.copies[0], self.member(member), batch)
+            return output.reshape(len(batch[0]), -1)
+
+        def own(tensor: Tensor) -> Tensor:
+            return for_members(tensor, self.members)[member]
+
+        if isinstance(x, Items):
+            weights = own(x.weights)
+            values = own(x.values).reshape(-1, weights.shape[-1], *self.item_shape)
+            return network(values, weights.flatten(0, -2)).reshape(*weights.shape[:-1], -1)
+        if self.album:
+            return self.album.apply(network, own(x))
+        return network(own(x).reshape(-1, *self.item_shape)).reshape(*x.shape[1:-1], -1)
+
+
+def stacked_name(name: str) -> str:
+    """What `OneByOne` calls an ordinary module's weight. The slash keeps it from any attribute."""
+    return "/" + name.replace(".", "/")
 
 
 class CumulativeLink(Undecayed):
@@ -89,6 +106,11 @@ def head(plan: Blueprint) -> tuple[int, nn.Module]:
     width = plan.layout.width(plan.result)
     if types.is_a(plan.result, "Ordinal"):
         return 1, CumulativeLink(plan, width)
-    if types.is_a(plan.result, "Category"):
-        return width, nn.Softmax(dim=-1)
-    return width, nn.Sigmoid() if plan.result == types.BOOL else nn.Identity()
+    return width, as_result(plan.result)
+
+
+def as_result(type_: types.Type) -> nn.Module:
+    """What turns one score for each of the type's components into a value."""
+    if types.is_a(type_, "Category", "Ordinal"):
+        return nn.Softmax(dim=-1)
+    return nn.Sigmoid() if type_ == types.BOOL else nn.Identity()

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from houdini.language.types import HIDDEN_WIDTH
-from houdini.library.backbones import SmallCnn
-
-_PIXELS_AT_ONCE = 2**19
+from houdini.library.album import at_once
+from houdini.library.backbones import Backbone
 
 
 class Reader(nn.Module):
@@ -17,27 +16,35 @@ class Reader(nn.Module):
     With no visible variables, it yields the features that it learnt from the outcome.
     """
 
-    centre: Tensor
-    scale: Tensor
-
-    def __init__(self, shape: tuple[int, ...], codes: Sequence[Tensor | None]) -> None:
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        codes: Sequence[Tensor | None],
+        backbone: str,
+        pretrained: bool,
+    ) -> None:
         super().__init__()
         self.codes = codes
         self.sizes = [1 if code is None else len(code) for code in codes] or [HIDDEN_WIDTH]
-        self.backbone = SmallCnn(shape, sum(self.sizes))
-        self.register_buffer("centre", torch.zeros(HIDDEN_WIDTH))
-        self.register_buffer("scale", torch.ones(()))
+        self.backbone = Backbone(backbone, shape, sum(self.sizes), pretrained)
 
     def scores(self, pixels: Tensor) -> Sequence[Tensor]:
         """For each visible variable, its standard score or the logits of its levels."""
-        return torch.split(self.backbone(pixels), self.sizes, dim=1)
+        return torch.split(self.backbone(pixels / 255), self.sizes, dim=1)
 
     def forward(self, pixels: Tensor) -> Tensor:
         scores = self.scores(pixels)
         if not self.codes:
-            return (scores[0] - self.centre) / self.scale
+            return scores[0]
         parts = zip(scores, self.codes, strict=True)
         return torch.cat([s if code is None else s.softmax(1) @ code for s, code in parts], dim=1)
+
+    @torch.no_grad()
+    def standardise(self, features: Tensor) -> None:
+        """Change the last layer, so that these outputs are centred and of total variance 1."""
+        scale, last = features.var(dim=0).sum().sqrt().clamp(min=1e-6), self.backbone.last
+        last.weight.div_(scale)
+        last.bias.copy_((last.bias - features.mean(dim=0)) / scale)
 
     @torch.no_grad()
     def read(self, pixels: Tensor, present: Tensor) -> Tensor:
@@ -46,8 +53,3 @@ class Reader(nn.Module):
         return (
             torch.cat([self(chunk) for chunk in pixels.split(at_once(pixels))]) * present[:, None]
         )
-
-
-def at_once(pixels: Tensor) -> int:
-    """How many of these images to evaluate together."""
-    return max(1, _PIXELS_AT_ONCE // pixels.shape[1:].numel())

@@ -1,26 +1,26 @@
 """What flows between modules.
 
 A value is a tensor `[members, rows, ..., width]`, or `Items` for a list or a graph. The first axis
-has length 1 while all members of a population see the same value. Images and tuples are flat.
+has length 1 while all members of a population see the same value. Tuples are flat, and an image
+is its place in an `Album`.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
+from houdini.common.backbones import DEFAULT_BACKBONE
 from houdini.language import types
 from houdini.language.types import Type
-
-if TYPE_CHECKING:
-    import networkx as nx
+from houdini.library.album import Album
 
 
 @dataclass(frozen=True)
@@ -34,34 +34,16 @@ class Items:
     neighbours: Tensor | None = None
     """`[1, rows, length, degree]` for graphs, padded with -1."""
 
-    @staticmethod
-    def of_lists(lists: Sequence[Tensor]) -> Items:
-        """Batch tensors of shape `[length, ...]`."""
-        longest = max(1, *(len(items) for items in lists))
-        values = lists[0].new_zeros(len(lists), longest, math.prod(lists[0].shape[1:]))
-        for row, items in zip(values, lists, strict=True):
-            if len(items):
-                # Padding with real items keeps it from skewing a CNN's batch statistics.
-                row.copy_(items.reshape(len(items), -1)[torch.arange(longest) % len(items)])
-        lengths = torch.tensor([len(items) for items in lists])
-        return Items(values[None], (torch.arange(longest) < lengths[:, None]).float()[None])
-
-    @staticmethod
-    def of_graphs(graphs: Sequence[nx.Graph[Any]], values: Sequence[Tensor]) -> Items:
-        """Batch graphs, each with one value for each node in the order of `graph.nodes`."""
-        items = Items.of_lists(values)
-        degree = max([1, *(len(graph[node]) for graph in graphs for node in graph)])
-        neighbours = torch.full((*items.weights.shape, degree), -1)
-        for row, graph in zip(neighbours[0], graphs, strict=True):
-            place = {node: index for index, node in enumerate(graph)}
-            for node in graph:
-                adjacent = sorted(place[other] for other in graph[node])
-                row[place[node], : len(adjacent)] = torch.tensor(adjacent, dtype=torch.long)
-        return replace(items, neighbours=neighbours)
-
     def pick(self, index: Tensor) -> Items:
         """The items at `index`, `[members, rows, ..., count]`, as lists. -1 gives padding."""
-        members = max(len(self.values), len(self.weights), len(index))
+        if len(index) == 1:  # one flat lookup is far quicker, above all in its gradient
+            length = self.weights.shape[-1]
+            starts = length * torch.arange(index[0, ..., 0].numel(), device=index.device)
+            flat = (starts.view(*index.shape[1:-1], 1) + index[0].clamp(min=0)).flatten()
+            values = self.values.flatten(1, -2).index_select(1, flat).unflatten(1, index.shape[1:])
+            weights = self.weights.flatten(1).index_select(1, flat).unflatten(1, index.shape[1:])
+            return Items(values, weights * (index >= 0))
+        members = len(index)
         place = for_members(index, members).clamp(min=0)
         values = for_members(self.values, members).take_along_dim(place[..., None], dim=-2)
         weights = for_members(self.weights, members).take_along_dim(place, dim=-1)
@@ -75,11 +57,38 @@ def for_members(tensor: Tensor, members: int) -> Tensor:
     return tensor.expand(members, *tensor.shape[1:])
 
 
-def take_rows(value: Value, rows: Tensor) -> Value:
-    if isinstance(value, Tensor):
-        return value.index_select(1, rows)
-    neighbours = None if value.neighbours is None else value.neighbours[:, rows]
-    return Items(value.values[:, rows], value.weights[:, rows], neighbours)
+class Collections:
+    """A column of lists or graphs, stored without padding. A batch is padded to its own longest."""
+
+    def __init__(
+        self, values: Tensor, lengths: Tensor, neighbours: Sequence[Sequence[int]] | None = None
+    ) -> None:
+        """`values` is `[items, width]`, and `neighbours` has places within each item's graph."""
+        self.lengths = lengths
+        self._items = _Runs(values, lengths, padding=0)
+        self._around = None
+        if neighbours is not None:
+            flat = torch.tensor([place for own in neighbours for place in own], dtype=torch.long)
+            self._around = _Runs(flat, torch.tensor([*map(len, neighbours), 0]), padding=-1)
+
+    def take(self, rows: Tensor) -> Items:
+        places = self._items.places(rows)
+        runs = self._around
+        around = runs.values[runs.places(places)][None] if runs else None
+        return Items(self._items.values[places][None], (places >= 0).float()[None], around)
+
+
+class _Runs:
+    """Runs of values, one after another. Place -1 holds the padding."""
+
+    def __init__(self, values: Tensor, lengths: Tensor, padding: int) -> None:
+        self.values = torch.cat([values, values.new_full((1, *values.shape[1:]), padding)])
+        self.lengths, self.starts = lengths, lengths.cumsum(0) - lengths
+
+    def places(self, runs: Tensor) -> Tensor:
+        lengths = self.lengths[runs][..., None]
+        steps = torch.arange(max(1, int(lengths.max())))
+        return (self.starts[runs][..., None] + steps).masked_fill(steps >= lengths, -1)
 
 
 @dataclass(frozen=True)
@@ -89,25 +98,50 @@ class Inputs:
     variables: Tensor
     """`[members, rows, width]`: every variable, encoded and placed as the `Layout` says."""
     opaque: Mapping[str, Value]
-    """The lists, graphs and images that the program's own networks read."""
+    """The lists, graphs, tensors and images that the program's own networks read."""
 
     def __len__(self) -> int:
         return self.variables.shape[1]
 
+
+@dataclass(frozen=True)
+class Rows:
+    """All of a table's rows, from which batches of `Inputs` are taken."""
+
+    variables: Tensor
+    opaque: Mapping[str, Tensor | Collections]
+
+    def __len__(self) -> int:
+        return self.variables.shape[1]
+
+    @cached_property
+    def items(self) -> Tensor:
+        """How many items each row has, in its longest list or graph."""
+        lengths = [v.lengths for v in self.opaque.values() if isinstance(v, Collections)]
+        return torch.stack([torch.ones(len(self), dtype=torch.long), *lengths]).amax(0)
+
     def take(self, rows: Tensor) -> Inputs:
-        opaque = {name: take_rows(value, rows) for name, value in self.opaque.items()}
+        opaque: dict[str, Value] = {
+            name: value.index_select(1, rows) if isinstance(value, Tensor) else value.take(rows)
+            for name, value in self.opaque.items()
+        }
         return Inputs(self.variables.index_select(1, rows), opaque)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Where each variable lies in a row.
+    """Where each variable lies in a row, and where the images are.
 
     Every value of type `Variables` spans the whole row, with zeros for the variables that it lacks.
     Programs that differ only in what they select thus have weights of the same shapes.
     """
 
     widths: Mapping[str, int]
+    albums: Mapping[Type, Album] = field(default_factory=dict)
+    backbone: str = DEFAULT_BACKBONE
+    """What `cnn` builds."""
+    pretrained: bool = True
+    """False where stored weights are about to replace a backbone's published ones."""
 
     @cached_property
     def places(self) -> dict[str, slice]:
@@ -130,4 +164,4 @@ class Layout:
             return sum(self.widths.values())
         if type_.name == types.TUPLE:
             return sum(map(self.width, type_.args))
-        return math.prod(types.dimensions(type_))
+        return 1 if type_.name == "Image" else math.prod(types.dimensions(type_))

@@ -6,12 +6,14 @@ from rich.console import Group, RenderableType
 
 from houdini.errors import counted, listing
 from houdini.report.causes import describe_causes
+from houdini.report.library import describe_loan
 from houdini.report.text import add_row, figure, new_table, paragraph, spread_of
 from houdini.synthesis.records import Result, Scores, SearchSummary
 from houdini.tasks.dataset import Dataset
 
 _INVARIANT = {True: "yes", False: "no", None: "untested"}
 _WIDE = 120
+_NO_VARIABLES = "Nothing is said of causes: only columns and visible variables can be tested."
 _STOPS = {
     "budget": "the budget of programs was spent",
     "exhausted": "there are no more programs within the size limit",
@@ -23,7 +25,7 @@ def describe_result(result: Result, width: int) -> Group:
     return Group(
         *_programs(result, width < _WIDE),
         "",
-        *describe_causes(result.causes),
+        *(describe_causes(result.causes) if result.causes.p_values else [paragraph(_NO_VARIABLES)]),
         "",
         *_context(result),
     )
@@ -32,8 +34,15 @@ def describe_result(result: Result, width: int) -> Group:
 def describe_dataset(dataset: Dataset) -> Group:
     cohort, spec = dataset.cohort, dataset.cohort.task.spec
     table = new_table("Column", "Role", "Type", "Empty", "Values", right=("Empty",))
-    for name, images in dataset.images.items():
-        add_row(table, name, "input", spec.inputs[name].type, str((~images.present).sum()), "")
+    for name, declared in spec.inputs.items():
+        if name in cohort.structures:
+            lengths = cohort.structures[name].lengths
+            sizes = f"{lengths.min()} to {lengths.max()} items" * (declared.kind != "Tensor")
+            add_row(table, name, "input", declared.type, str((lengths == 0).sum()), sizes)
+        elif name in dataset.images:
+            add_row(
+                table, name, "input", declared.type, str((~dataset.images[name].present).sum()), ""
+            )
     for column in (*cohort.variables.values(), cohort.outcome):
         role = "input" if column.name in spec.inputs else "visible"
         known = column.values[~column.gaps]
@@ -87,7 +96,7 @@ def _programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
         f"◀ the pick. * on the frontier of loss, FID and size. The loss is the {data.loss}, ± its "
         "spread over seeds. FID is the largest between one environment's residuals and the rest's. "
         + "Programs whose inputs agree with the causal verdict come first. " * tested
-        + "Losses within noise of each other are ordered by FID, and then by size.",
+        + "Losses within noise of each other are ordered by FID, and then by simplicity.",
         "dim",
     )
 
@@ -110,6 +119,8 @@ def _context(result: Result) -> Iterator[RenderableType]:
         read = (f"{name} ({r.measure} {figure(r.value)})" for name, r in data.readings.items())
         yield paragraph(f"Read from images, on validation rows: {', '.join(read)}.")
     yield paragraph(_search_line(result.search))
+    if result.library:
+        yield from describe_loan(result.library)
     for attempt in result.search.candidates:
         if attempt.failure:
             yield paragraph(f"Failed: {attempt.program}: {attempt.failure}", "red")

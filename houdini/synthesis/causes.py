@@ -12,7 +12,7 @@ import numpy as np
 from houdini.causal.analysis import Analysis, Options
 from houdini.causal.records import Causes, Gradients, Method
 from houdini.causal.study import Study
-from houdini.common.columns import Indices
+from houdini.common.columns import Column, Indices
 from houdini.errors import HoudiniError, listing, suggestion
 from houdini.synthesis.progress import SILENT, Progress
 from houdini.synthesis.seeds import seed_for
@@ -120,16 +120,21 @@ def _gradients(cohort: Cohort, seed: int, progress: Progress) -> Gradients:
 
     # Visible variables enter by their labels, so that no CNN need be trained.
     spec = cohort.task.spec.model_copy(update={"inputs": cohort.task.spec.scalars})
-    tabular = replace(cohort, task=replace(cohort.task, spec=spec))
+    tabular = replace(cohort, task=replace(cohort.task, spec=spec), structures={}, components={})
     dataset = split_and_encode(tabular, seed_for(seed, "split"))
     return measure_gradients(prepare(dataset)[1], recipe_for(dataset), spec, seed, progress)
 
 
 def study_of(cohort: Cohort) -> Study:
-    environment = cohort.environment
+    environment, outcome = cohort.environment, cohort.outcome
+    if (items := cohort.outcome_follows) is not None:
+        # Such a task has no variable to test, and each row needs only some value.
+        owners = np.repeat(np.arange(len(cohort)), items.lengths)[outcome.known]
+        means = np.bincount(owners, outcome.values[outcome.known]) / np.bincount(owners)
+        outcome = Column(outcome.name, "Real", means)
     return Study(
         tuple(cohort.variables.values()),
-        cohort.outcome,
+        outcome,
         cohort.events,
         environment.values.astype(np.intp) if environment else np.zeros(len(cohort), np.intp),
         environment.levels if environment else ("",),
@@ -150,5 +155,10 @@ def _limits(cohort: Cohort) -> list[str]:
         notes.append(
             f"Images without visible variables cannot be tested: {listing(unlabelled)}. A cause "
             "that only they show acts like an unrecorded variable."
+        )
+    if spec.structures:
+        notes.append(
+            f"Lists, graphs and tensors cannot be tested: {listing(spec.structures)}. A cause "
+            "that only they hold acts like an unrecorded variable."
         )
     return notes

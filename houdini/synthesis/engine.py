@@ -4,21 +4,26 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
+
+import numpy as np
 
 from houdini.causal.analysis import Analysis
 from houdini.errors import HoudiniError
 from houdini.library.compiler import Population
+from houdini.library.store import Store
 from houdini.synthesis import scoring
 from houdini.synthesis.causes import analyse
 from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.gradients import measure_gradients
 from houdini.synthesis.halving import Candidate, Tournament
+from houdini.synthesis.loan import Loan
 from houdini.synthesis.objective import recipe_for
-from houdini.synthesis.perception import readings, train_readers
-from houdini.synthesis.problem import Problem, predict, prepare
+from houdini.synthesis.perception import Perception, readings
+from houdini.synthesis.problem import Problem, prepare
 from houdini.synthesis.progress import Progress
-from houdini.synthesis.proposals import Proposals, propose
+from houdini.synthesis.proposals import Proposals
 from houdini.synthesis.ranking import on_frontier, rank
 from houdini.synthesis.records import (
     Attempt,
@@ -30,85 +35,96 @@ from houdini.synthesis.records import (
     Stop,
 )
 from houdini.synthesis.seeds import seed_for
-from houdini.synthesis.steering import Steering
+from houdini.synthesis.steering import Steering, repeat_counts
+from houdini.synthesis.stems import modules_in
 from houdini.synthesis.storage import save_run
+from houdini.synthesis.strategies import strategy_for
 from houdini.tasks.dataset import Dataset
 
 
-def synthesise(dataset: Dataset, folder: RunFolder, seed: int, progress: Progress) -> Result:
+def synthesise(
+    dataset: Dataset, folder: RunFolder, seed: int, progress: Progress, store: Store | None = None
+) -> Result:
     task, timings = dataset.cohort.task, dict[str, float]()
-    search, training = task.spec.search, task.spec.training
-    deadline = time.monotonic() + (search.time_limit or math.inf)
-    model, problem = prepare(dataset)
+    deadline = time.monotonic() + (task.spec.search.time_limit or math.inf)
+    loan = Loan(store, dataset, progress)
+    model, problem = prepare(dataset, loan.has_image_modules)
+    loan.offer(model)
     recipe = recipe_for(dataset)
     with _timed(timings, "invariance"):
         early = analyse(dataset.cohort, dataset.split.seen, progress, seed)
     with _timed(timings, "images"):
-        readers = train_readers(dataset, model, problem, recipe, seed, progress)
+        perception = Perception(dataset, model, problem, recipe, progress)
+        readers, lent = perception.readers(loan.shelf.fits, seed)
+        loan.check_rows(loan.offers[origin.module].fit for origin in lent.values())
     with _timed(timings, "gradients"):
         gradients = measure_gradients(problem, recipe, task.spec, seed, progress)
+    with _timed(timings, "probes"):
+        ground = loan.ground(problem)
     with _timed(timings, "search"):
-        steering = Steering(early, gradients)
-        proposals = propose(task, problem.scope, steering.input_sets())
-        candidates = [Candidate(program) for program in proposals.programs]
+        steering = Steering(early, gradients, problem.scope.opaque)
+        ground = replace(ground, input_sets=steering.input_sets(), counts=repeat_counts(dataset))
+        strategy = strategy_for(ground, seed_for(seed, "strategy"))
         judge = scoring.Judge(
             problem, dataset.cohort.groups, steering.tier, seed_for(seed, "resamples")
         )
-        tournament = Tournament(
-            problem,
-            judge,
-            recipe,
-            training.steps,
-            training.seeds,
-            search.keep,
-            seed,
-            progress,
-            deadline,
-        )
-        finalists = tournament.play(candidates)
+        tournament = Tournament(problem, judge, recipe, task.spec, seed, progress, deadline)
+        finalists = tournament.play(strategy)
     if not finalists:
         raise HoudiniError(
-            f"{task.path}: every program failed, the first because {candidates[0].failure}. "
-            "Lower learning_rate or batch_size under [training]."
+            f"{task.path}: every program failed, the first because "
+            f"{tournament.candidates[0].failure}. Lower learning_rate or batch_size under "
+            "[training]."
         )
     with _timed(timings, "verdict"):
         # All rows take part only now, when the order of the programs can no longer change.
         final = analyse(dataset.cohort, None, progress, seed) if len(dataset.split.test) else early
-        ranked = _ranked(finalists, problem, training.seeds, final)
+        ranked = _ranked(finalists, problem, final)
         final.notes += steering.disagreement(final)
-        causes = final.verdict(gradients)
-    constant = problem.outcome.constant.expand(1, len(problem.inputs), -1)
+        causes = final.verdict(gradients if gradients.variables else None)
+    pick = next(iter(ranked)).program
+    used = {o.module for name, o in lent.items() if pick.reads & set(problem.scope.visible[name])}
     result = Result(
         version=version("houdini-icp"),
+        task=str(task.path),
         seed=seed,
         programs=list(ranked.values()),
-        baseline=scoring.scores(problem, constant),
+        baseline=scoring.scores(problem, problem.constant[None]),
         causes=causes,
-        search=_summary(proposals, candidates, finalists, tournament),
+        search=_summary(strategy.proposals, finalists, tournament),
         data=DataSummary(
             outcome=task.spec.outcome_name,
-            outcome_type=task.spec.target.kind,
+            outcome_type=task.spec.target.type
+            if problem.known is not None
+            else task.spec.target.kind,
             loss=problem.outcome.loss_name,
             rows={name: len(rows) for name, rows in dataset.split.items()},
             environments=list(dataset.environments.names),
             readings=readings(dataset, model, problem.inputs.variables),
             notes=list(dataset.notes),
         ),
+        library=loan.summary(used | modules_in(pick)),
         timings=timings,
     )
-    save_run(folder, result, model, dataset, readers, [c.weights or {} for c in ranked])
+    save_run(
+        folder, result, model.model_copy(update={"readers": lent}), loan, readers, list(ranked)
+    )
     return result
 
 
 def _ranked(
-    finalists: list[Candidate], problem: Problem, seeds: int, analysis: Analysis
+    finalists: list[Candidate], problem: Problem, analysis: Analysis
 ) -> dict[Candidate, RankedProgram]:
     standings = [candidate.standing for candidate in finalists if candidate.standing]
-    scores = []
+    scores, best_seeds, layout = [], [], replace(problem.layout, pretrained=False)
     for candidate in finalists:
-        population = Population([candidate.program] * seeds, range(seeds), problem.layout)
+        population = Population(
+            [candidate.program] * candidate.seeds, range(candidate.seeds), layout
+        )
         population.load_state_dict(candidate.weights or {})
-        scores.append(scoring.scores(problem, predict(population, problem.inputs)))
+        predictions = problem.predict(population, np.arange(len(problem.inputs)))
+        scores.append(scoring.scores(problem, predictions))
+        best_seeds.append(scoring.best_member(problem, predictions))
     frontier = on_frontier(standings)
     return {
         finalists[place]: RankedProgram(
@@ -121,6 +137,8 @@ def _ranked(
             invariant=analysis.passes(finalists[place].program.reads),
             frontier=frontier[place],
             steps=finalists[place].steps,
+            seeds=finalists[place].seeds,
+            best_seed=best_seeds[place],
             **dict(scores[place]),
         )
         for position, place in enumerate(rank(standings), start=1)
@@ -129,7 +147,6 @@ def _ranked(
 
 def _summary(
     proposals: Proposals,
-    candidates: list[Candidate],
     finalists: list[Candidate],
     tournament: Tournament,
 ) -> SearchSummary:
@@ -141,7 +158,7 @@ def _summary(
             validation_loss=c.standing.loss.value if c.standing else None,
             failure=c.failure,
         )
-        for c in candidates
+        for c in tournament.candidates
     ]
     finished: Stop = "exhausted" if proposals.exhausted else "budget"
     return SearchSummary(
@@ -160,7 +177,7 @@ def _fate(candidate: Candidate, finalists: list[Candidate]) -> Fate:
         return "failed"
     if candidate in finalists:
         return "kept"
-    return "halved" if candidate.steps else "untrained"
+    return "halved" if candidate.standing else "untrained"
 
 
 @contextmanager

@@ -33,6 +33,7 @@ class Space:
     readable: frozenset[str] | None = None
     """The only variables that a network may read; None for all."""
     rules_off: Collection[str] = ()
+    counts: Sequence[int] = REPEAT_COUNTS
 
 
 class _Stream:
@@ -67,11 +68,14 @@ class Enumerator:
         offered: list[Term] = [
             *space.scope.references(registry),
             *map(Selection, dict.fromkeys(space.selections)),
-            *map(Number, REPEAT_COUNTS),
+            *map(Number, space.counts),
         ]
         self._leaves = [leaf(term, space.scope) for term in offered]
-        self._palette = intermediate_types(space.scope, registry, _stated_types(space.sketch))
         self._allowed = registry if space.allowed is None else space.allowed
+        named = {part.name for part in terms.subterms(space.sketch) if isinstance(part, Call)}
+        used = (p for name, p in registry.items() if name in self._allowed or name in named)
+        stated = [*_stated_types(space.sketch), *(types.item_of(p.result) for p in used)]
+        self._palette = intermediate_types(space.scope, registry, stated)
         self._productions = cache(self._find_productions)
         self._stream = cache(self._open_stream)
 

@@ -37,9 +37,17 @@ class RunFolder:
     def reader_weights(self, place: int) -> Path:
         return self.weights / f"reader-{place + 1}.safetensors"
 
+    def module_weights(self, place: int) -> Path:
+        return self.weights / f"module-{place + 1}.safetensors"
+
+    @property
+    def fingerprints(self) -> Path:
+        return self.path / "fingerprints.safetensors"
+
     def claim(self, overwrite: bool, also: Iterable[str] = ()) -> None:
         """Make sure, before any work, that the folder can be written and that nothing is lost."""
-        own = [self.result, self.model, self.split, self.weights, *(self.path / n for n in also)]
+        own = [self.result, self.model, self.split, self.weights, self.fingerprints]
+        own += [self.path / name for name in also]
         with writing(self.path):
             if not overwrite and (taken := next((path for path in own if path.exists()), None)):
                 raise HoudiniError(
@@ -50,9 +58,7 @@ class RunFolder:
 
     def clear(self) -> None:
         """Remove an earlier run. Its result goes first, as that is what marks a run as whole."""
-        stored = [
-            *self.weights.glob("program-*.safetensors"),
-            *self.weights.glob("reader-*.safetensors"),
-        ]
+        kinds = ("program", "reader", "module")
+        stored = [path for kind in kinds for path in self.weights.glob(f"{kind}-*.safetensors")]
         for path in (self.result, *stored):
             path.unlink(missing_ok=True)

@@ -16,13 +16,14 @@ from houdini.causal.records import Gradient, Gradients
 from houdini.common.columns import Floats, Indices
 from houdini.errors import HoudiniError
 from houdini.language.checker import check
+from houdini.language.terms import Call
 from houdini.library.compiler import Population
-from houdini.library.values import Inputs, Layout
+from houdini.library.values import Layout, Rows
 from houdini.synthesis.objective import Recipe
 from houdini.synthesis.problem import Problem, predict
 from houdini.synthesis.progress import Progress
-from houdini.synthesis.proposals import reading_everything
 from houdini.synthesis.seeds import seed_for
+from houdini.synthesis.stems import all_variables
 from houdini.synthesis.training import train
 from houdini.tasks.schema import TaskFile
 
@@ -42,9 +43,13 @@ _SWAPS = 3
 def measure_gradients(
     problem: Problem, recipe: Recipe, spec: TaskFile, seed: int, progress: Progress
 ) -> Gradients:
+    """Those of the variables alone: lists, graphs and tensors take no part."""
+    problem = _without_opaque(problem)
+    if not problem.scope.variables:
+        return Gradients(variables={}, epsilon=LEAST_EPSILON, rule=EPSILON_RULE)
     generator = torch.Generator().manual_seed(seed_for(seed, "decoys"))
     decoyed = _with_decoys(problem, generator)
-    program = check(reading_everything(decoyed.scope), decoyed.scope)
+    program = check(Call("mlp", (all_variables(decoyed.scope),)), decoyed.scope)
     seeds = [seed_for(seed, "probe", replicate) for replicate in range(_SEEDS)]
     probe = Population([program] * _SEEDS, seeds, decoyed.layout)
     steps = spec.training.steps
@@ -54,7 +59,7 @@ def measure_gradients(
 
     seen = torch.from_numpy(problem.split.seen)
     rows = seen[torch.randperm(len(seen), generator=generator)[:_ROWS]]
-    inputs = decoyed.inputs.take(rows)
+    inputs = Rows(decoyed.inputs.variables[:, rows], {})
     squares = np.stack(
         [_squared_change(probe, inputs, name, decoyed) for name in decoyed.layout.widths]
     )
@@ -79,9 +84,20 @@ def measure_gradients(
     )
 
 
+def _without_opaque(problem: Problem) -> Problem:
+    scope, layout = problem.scope, problem.layout
+    kept = layout.membership([frozenset(scope.variables) - scope.opaque])[0, layout.owners] > 0
+    return replace(
+        problem,
+        scope=replace(scope, inputs={name: scope.inputs[name] for name in scope.visible}),
+        layout=Layout({name: w for name, w in layout.widths.items() if name not in scope.opaque}),
+        inputs=Rows(problem.inputs.variables[..., kept], {}),
+    )
+
+
 def _with_decoys(problem: Problem, generator: torch.Generator) -> Problem:
     layout, variables = problem.layout, problem.inputs.variables
-    models = [name for name in layout.widths if name not in problem.scope.opaque]
+    models = list(layout.widths)
     order = torch.randperm(len(models), generator=generator).tolist()
     widths, units, blocks = dict(layout.widths), dict(problem.units), [variables]
     for model in islice(cycle(models[place] for place in order), DECOYS):
@@ -107,7 +123,7 @@ def _unused_name(name: str, taken: Collection[str]) -> str:
     return _unused_name(name + "'", taken) if name in taken else name
 
 
-def _squared_change(probe: Population, inputs: Inputs, name: str, problem: Problem) -> Floats:
+def _squared_change(probe: Population, inputs: Rows, name: str, problem: Problem) -> Floats:
     """`[seeds, rows]`: the squared change of the prediction, for one deviation of the variable."""
     place = problem.layout.places[name]
 

@@ -4,7 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from houdini.errors import counted
 from houdini.language import terms
@@ -12,19 +12,25 @@ from houdini.language.printer import show
 from houdini.language.registry import Node
 from houdini.library.compiler import Population, Weights, joined, members_of
 from houdini.synthesis.objective import Recipe
-from houdini.synthesis.problem import Problem, predict
+from houdini.synthesis.problem import Problem
 from houdini.synthesis.progress import Progress
-from houdini.synthesis.ranking import Standing, survivors
+from houdini.synthesis.ranking import Standing, rank, survivors
 from houdini.synthesis.scoring import Judge
 from houdini.synthesis.seeds import seed_for
-from houdini.synthesis.training import train
+from houdini.synthesis.stems import is_frozen, trains_images
+from houdini.synthesis.strategies import Strategy
+from houdini.synthesis.training import image_updates, train
+from houdini.tasks.schema import TaskFile
 
-_ROUND_ENDS = (1 / 9, 1 / 3, 1)  # as shares of all steps
+# As shares of all steps. A network on pixels shows nothing after a ninth of its few.
+_ROUND_ENDS = (1 / 9, 1 / 3, 1)
+_IMAGE_ROUND_ENDS = (1 / 3, 1 / 3, 1)
 
 
 @dataclass(eq=False)
 class Candidate:
     program: Node
+    seeds: int
     weights: Weights | None = None
     steps: int = 0
     standing: Standing | None = None
@@ -40,69 +46,104 @@ class Tournament:
     problem: Problem
     judge: Judge
     recipe: Recipe
-    steps: int
-    seeds: int
-    keep: int
+    spec: TaskFile
     seed: int
     progress: Progress
     deadline: float = math.inf
     timed_out: bool = False
+    candidates: list[Candidate] = field(default_factory=list)
 
-    def play(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        """Train the candidates in place, and return the finalists."""
-        shares = (1,) if self.recipe.as_published else _ROUND_ENDS
-        ends = sorted({math.ceil(share * self.steps) for share in shares})
-        field = list(candidates)
-        for number, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-            populations = _by_shape(field)
-            stage = f"Round {number + 1} of {len(ends)}: {counted(len(field), 'program')}"
-            self.progress.start(stage, len(populations) * (end - start))
-            for population in populations:
-                if time.monotonic() > self.deadline and any(map(_is_usable, field)):
-                    self.timed_out = True
-                    return self._best(field, self.keep)
-                self._train(population, end - start, seed_for(self.seed, "batches", number))
-            halve = number < len(ends) - 2
-            field = self._best(field, max(self.keep, len(field) // 2 if halve else 0))
-        return field
+    def play(self, strategy: Strategy) -> list[Candidate]:
+        """Train what the strategy proposes, and return the finalists."""
+        rounds, keep = 1 if self.recipe.as_published else len(_ROUND_ENDS), self.spec.search.keep
+        while not self.timed_out and (programs := strategy.generation(self._ranked())):
+            entrants = [Candidate(program, self._seeds(program)) for program in programs]
+            self.candidates += entrants
+            self._play_round(entrants, 0, rounds)
+        field = self.candidates
+        for number in range(1, rounds):
+            if self.timed_out:
+                break
+            # Programs that learn to read images start slowly, so they are cut among themselves.
+            slow = [c for c in field if trains_images(c.program)]
+            quick = [c for c in field if c not in slow]
+            slow = self._best(slow, max(1, len(slow) // 3) if number == 1 else len(slow))
+            count = max(keep, len(quick) // 2) if number < rounds - 1 else max(1, keep - len(slow))
+            field = [*self._best(quick, count), *slow]
+            self._play_round(field, number, rounds)
+        return self._best(field, keep)
+
+    def _seeds(self, program: Node) -> int:
+        is_fixed = all(is_frozen(node) for node in program if node.is_network)
+        return 1 if is_fixed or trains_images(program) else self.spec.training.seeds
+
+    def _steps_due(self, candidate: Candidate, number: int, rounds: int) -> int:
+        steps, ends = self.spec.training.steps, _ROUND_ENDS
+        if trains_images(candidate.program):
+            # A step makes two updates.
+            steps, ends = math.ceil(image_updates(self.problem, self.spec) / 2), _IMAGE_ROUND_ENDS
+        return math.ceil(steps * (ends[number] if rounds > 1 else 1)) - candidate.steps
+
+    def _play_round(self, field: Sequence[Candidate], number: int, rounds: int) -> None:
+        due = [(own, self._steps_due(own[0], number, rounds)) for own in _by_shape(field)]
+        stage = f"Round {number + 1} of {rounds}: {counted(len(field), 'program')}"
+        self.progress.start(stage, sum(steps for _, steps in due))
+        for population, steps in due:
+            if time.monotonic() > self.deadline and any(map(_is_usable, self.candidates)):
+                self.timed_out = True
+                return
+            if steps:
+                self._train(population, steps, seed_for(self.seed, "batches", number))
+
+    def _ranked(self) -> list[Node]:
+        usable = _usable(self.candidates)
+        return [usable[place].program for place in rank([c.standing for c in usable if c.standing])]
 
     def _best(self, field: Sequence[Candidate], count: int) -> list[Candidate]:
-        usable = sorted(filter(_is_usable, field), key=lambda candidate: candidate.text)
+        usable = _usable(field)
         standings = [candidate.standing for candidate in usable if candidate.standing]
         return [usable[place] for place in survivors(standings, count)]
 
     def _train(self, candidates: Sequence[Candidate], steps: int, batch_seed: int) -> None:
-        members = [(c, replicate) for c in candidates for replicate in range(self.seeds)]
+        seeds, first = candidates[0].seeds, candidates[0]
+        members = [(c, replicate) for c in candidates for replicate in range(seeds)]
         try:
             population = Population(
                 [candidate.program for candidate, _ in members],
-                [
-                    seed_for(self.seed, candidate.text, replicate)
-                    for candidate, replicate in members
-                ],
+                [seed_for(self.seed, c.text, replicate) for c, replicate in members],
                 self.problem.layout,
             )
+            learnt = sum(p[0].numel() for p in population.parameters() if p.requires_grad)
+            if first.standing and not learnt:
+                self.progress.advance(steps)
+                return
             if earlier := [c.weights for c in candidates if c.weights is not None]:
                 population.load_state_dict(joined(earlier))
             losses = train(population, self.problem, self.recipe, steps, batch_seed, self.progress)
-            predictions = predict(population, self.problem.inputs)
+            predictions = self.problem.predict(population, self.judge.rows_needed)
         except (RuntimeError, MemoryError) as error:
             for candidate in candidates:
                 candidate.failure = f"{type(error).__name__}: {error}"
             return
         weights = population.state_dict()
         for place, candidate in enumerate(candidates):
-            own = slice(place * self.seeds, (place + 1) * self.seeds)
+            own = slice(place * seeds, (place + 1) * seeds)
             candidate.weights = members_of(weights, own)
-            candidate.steps += steps
-            if losses[own].isfinite().all():
-                candidate.standing = self.judge.standing(candidate.program, predictions[own])
+            candidate.steps += steps * bool(learnt)
+            if losses[own].isfinite().all() and predictions[own].isfinite().all():
+                candidate.standing = self.judge.standing(
+                    candidate.program, predictions[own], learnt
+                )
             else:
                 candidate.failure = "the loss diverged"
 
 
 def _is_usable(candidate: Candidate) -> bool:
     return candidate.standing is not None and candidate.failure is None
+
+
+def _usable(candidates: Sequence[Candidate]) -> list[Candidate]:
+    return sorted(filter(_is_usable, candidates), key=lambda candidate: candidate.text)
 
 
 def _by_shape(candidates: Sequence[Candidate]) -> list[list[Candidate]]:

@@ -1,53 +1,114 @@
-"""What a run's weights mean: the task's signature, and how its columns and images are encoded."""
+"""What a run's weights mean: the task's signature, and how its inputs are encoded."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
+from houdini.common.backbones import DEFAULT_BACKBONE
 from houdini.common.columns import Column
 from houdini.common.encoding import Encoding
 from houdini.common.files import Record
 from houdini.language import types
 from houdini.language.scope import Scope
+from houdini.library.album import Album
+from houdini.library.entries import Architecture, Port
 from houdini.library.readers import Reader
-from houdini.library.values import Layout
+from houdini.library.values import Collections, Layout, Rows
 from houdini.synthesis.records import FORMAT
 from houdini.tasks.images import Images
 from houdini.tasks.schema import TaskFile
+from houdini.tasks.structures import Structure
 from houdini.tasks.task import scope_of
+
+
+class Borrowing(Record):
+    """A library's module that a kept program calls. The run folder has its own copy."""
+
+    architecture: Architecture
+    output: Port
+    hash: str
+
+
+class ReaderOrigin(Record):
+    """The library's module that an image's CNN came from."""
+
+    module: str
+    hash: str
+    backbone: str
+    tuned: bool
 
 
 class Model(Record):
     format: int = FORMAT
     task: TaskFile
     encodings: dict[str, Encoding]
+    item_encodings: dict[str, tuple[Encoding, ...]] = Field(default_factory=dict)
     outcome: Encoding
+    ports: dict[str, Port] = Field(default_factory=dict)
+    has_image_modules: bool = False
+    modules: dict[str, Borrowing] = Field(default_factory=dict)
+    readers: dict[str, ReaderOrigin] = Field(default_factory=dict)
+    registered: dict[str, str] = Field(default_factory=dict)
+    """The users' own primitives that kept programs call, with their signatures."""
 
     @cached_property
     def scope(self) -> Scope:
-        return scope_of(self.task, classes=len(self.outcome.levels))
+        levels = {name: len(own[0].levels) for name, own in self.item_encodings.items()}
+        levels[self.task.outcome_name] = len(self.outcome.levels)
+        return scope_of(self.task, levels, self.has_image_modules)
 
     @cached_property
     def layout(self) -> Layout:
+        """With no images yet."""
         widths = {name: encoding.width for name, encoding in self.encodings.items()}
-        return Layout({name: widths.get(name, types.HIDDEN_WIDTH) for name in self.scope.variables})
+        items = {types.item_of(self.scope.inputs[name]) for name in self.scope.opaque}
+        return Layout(
+            {name: widths.get(name, types.HIDDEN_WIDTH) for name in self.scope.variables},
+            {item: Album(types.dimensions(item)) for item in items if types.is_a(item, "Image")},
+            self.task.training.backbone or DEFAULT_BACKBONE,
+        )
 
-    def new_reader(self, image: str) -> Reader:
+    def backbone_of(self, image: str) -> str:
+        return self.readers[image].backbone if image in self.readers else self.layout.backbone
+
+    def new_reader(self, image: str, backbone: str, pretrained: bool = False) -> Reader:
         declared = self.task.images[image]
         encodings = [self.encodings[name] for name in declared.visible]
         codes = [None if e.kind == "Real" else torch.tensor(e.codes).float() for e in encodings]
-        return Reader(types.dimensions(declared.parsed), codes)
+        return Reader(types.dimensions(declared.parsed), codes, backbone, pretrained)
 
-    def encode(self, rows: int, columns: Mapping[str, Column]) -> Tensor:
-        """`[1, rows, width]`, with the given plain columns filled in and zeros elsewhere."""
+    def encode(
+        self,
+        rows: int,
+        columns: Mapping[str, Column],
+        structures: Mapping[str, Structure],
+        components: Mapping[str, Sequence[Column]],
+        images: Mapping[str, Images],
+    ) -> Rows:
+        """The given inputs, with zeros for other variables. Images go into the layout's albums."""
         variables = torch.zeros(1, rows, self.layout.width(types.VARIABLES))
         for name in self.scope.columns:
             if name in columns:
                 encoded = self.encodings[name].encode(columns[name])
                 variables[0, :, self.layout.places[name]] = torch.from_numpy(encoded)
-        return variables
+        opaque: dict[str, Tensor | Collections] = {}
+        for name in sorted(self.scope.opaque & {*components, *images}):
+            type_ = self.scope.inputs[name]
+            if name in images:
+                album = self.layout.albums[types.item_of(type_)]
+                values = album.add(torch.from_numpy(images[name].pixels))
+            else:
+                pairs = zip(self.item_encodings[name], components[name], strict=True)
+                values = torch.from_numpy(np.hstack([e.encode(c) for e, c in pairs])).float()
+            opaque[name] = values[None]
+            if types.is_list_or_graph(type_):
+                own = structures[name]
+                opaque[name] = Collections(values, torch.from_numpy(own.lengths), own.neighbours)
+        return Rows(variables, opaque)
 
     def read_into(self, variables: Tensor, name: str, reader: Reader, images: Images) -> None:
         """Fill in the variables that the reader sees in the images."""

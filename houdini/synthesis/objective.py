@@ -31,6 +31,13 @@ def recipe_for(dataset: Dataset) -> Recipe:
     if settings.preset == "default":
         # Few rows call for a stronger prior, and a class or an event says less than a number.
         preset = Recipe(weight_decay=(12 if outcome_kind == "Real" else 30) / training_rows**0.5)
+        if len(spec.inputs) == len(spec.structures):
+            # Weights on items must grow large, and there are many items to a row.
+            items = max(
+                int(s.lengths[dataset.split.train].sum())
+                for s in dataset.cohort.structures.values()
+            )
+            preset = Recipe(0.03, weight_decay=1 / items**0.5)
     elif outcome_kind == "Real":
         preset = Recipe(0.03, 2, 2, 5, as_published=True)
     else:

@@ -1,6 +1,7 @@
 """For each type of outcome: its loss, its residuals and its constant predictor.
 
 Predictions are `[members, rows, width]`. Those that are scored as a whole lack the first axis.
+Where the outcome is a list or a graph, each item counts as a row here.
 """
 
 from abc import ABC, abstractmethod
@@ -14,12 +15,15 @@ from houdini.common.columns import Floats, Indices
 from houdini.common.encoding import Encoding
 from houdini.synthesis.metrics import concordance
 from houdini.tasks.cohort import Cohort
+from houdini.tasks.schema import COLLECTIONS
 
 _LEAST_PROBABILITY = 1e-7
+_FAR_FROM_ZERO = 5  # standard deviations
 
 
 class Outcome(ABC):
     loss_name: ClassVar[str]
+    residuals_need_training_rows: ClassVar[bool] = False
     unit: float = 1.0
     """What turns a loss into the outcome's own units."""
     spread: float = 1.0
@@ -102,6 +106,7 @@ class SurvivalOutcome(Outcome):
     """Predictions are log hazard ratios. Ties are treated as by Breslow."""
 
     loss_name = "Cox partial likelihood"
+    residuals_need_training_rows = True
 
     def __init__(self, times: Floats, events: Floats, train: Indices) -> None:
         self.times, self.events, self.train = times, events, train
@@ -136,10 +141,23 @@ class SurvivalOutcome(Outcome):
 def outcome_of(cohort: Cohort, train: Indices) -> tuple[Outcome, Encoding]:
     """The outcome, and what is needed to turn a prediction back into its terms."""
     column = cohort.outcome
+    if (items := cohort.outcome_follows) is not None:
+        places, known = items.places(train), column.known
+        column, train = (
+            column.take(np.flatnonzero(known)),
+            (np.cumsum(known) - 1)[places[known[places]]],
+        )
     if column.kind == "Real":
         encoding = Encoding.fit(column, train)
+        # A sum of items carries over to longer lists only if zero stays where it is.
+        has_items = any(v.kind in COLLECTIONS for v in cohort.task.spec.inputs.values())
+        if has_items and abs(encoding.mean) < _FAR_FROM_ZERO * encoding.scale:
+            encoding = encoding.model_copy(update={"mean": 0.0})
         return RealOutcome(encoding, encoding.numbers(column), train), encoding
-    encoding = Encoding(name=column.name, kind=column.kind, levels=column.levels)
     if cohort.events is not None:
+        encoding = Encoding(name=column.name, kind=column.kind)
         return SurvivalOutcome(column.values, cohort.events, train), encoding
+    encoding = Encoding(
+        name=column.name, kind=column.kind, levels=column.levels, as_probabilities=True
+    )
     return ClassOutcome(column.values, len(column.levels), column.kind == "Bool", train), encoding

@@ -1,7 +1,8 @@
 """Training each image's CNN once, so that every candidate shares its cached outputs."""
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,50 +10,174 @@ from torch import Tensor
 from torch.nn import functional
 
 from houdini.errors import HoudiniError
+from houdini.language import types
 from houdini.language.checker import check
+from houdini.language.terms import Call, Quoted
+from houdini.library.album import Album, at_once
+from houdini.library.backbones import FRESH_RATE, TUNING_RATE
 from houdini.library.compiler import Population
 from houdini.library.layers import OneByOne
 from houdini.library.readers import Reader
-from houdini.library.values import Inputs
-from houdini.synthesis.model import Model
+from houdini.library.values import Rows
+from houdini.synthesis.lent_readers import lent_readers
+from houdini.synthesis.model import Model, ReaderOrigin
 from houdini.synthesis.objective import Recipe
 from houdini.synthesis.optimiser import Optimiser
 from houdini.synthesis.problem import Problem
 from houdini.synthesis.progress import Progress
-from houdini.synthesis.proposals import reading_everything
 from houdini.synthesis.records import Reading
 from houdini.synthesis.seeds import seed_for
-from houdini.synthesis.training import train
+from houdini.synthesis.shelf import Fit
+from houdini.synthesis.stems import all_variables
+from houdini.synthesis.training import image_updates, train
 from houdini.tasks.dataset import Dataset
 
-_BATCH = 64
-_LEARNING_RATE = 0.005
 _WEIGHT_DECAY = 0.05
-_MOST_EPOCHS = 40
-_FEWEST_STEPS = 150
+_PROBE_ROWS = 1000
+_TRIAL_SHARE = 0.05  # of the updates, in which a lent reader may show that it has more to learn
+_LEAST_GAIN = 0.1
 
 
-def train_readers(
-    dataset: Dataset, model: Model, problem: Problem, recipe: Recipe, seed: int, progress: Progress
-) -> dict[str, Reader]:
-    """Train a reader for each image, and fill what it sees into the problem's variables."""
-    readers = {}
-    # Labelled images first: the others learn what those and the columns leave unexplained.
-    for name, image in sorted(model.task.images.items(), key=lambda item: not item[1].visible):
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed_for(seed, "reader", name))
-            reader = readers[name] = model.new_reader(name)
-            if image.visible:
-                _fit_to_labels(reader, name, dataset, model, progress)
-            else:
-                _fit_to_outcome(reader, name, dataset, problem, recipe, progress)
-        model.read_into(problem.inputs.variables, name, reader, dataset.images[name])
-        if not problem.inputs.variables[0, dataset.split.seen].isfinite().all():
-            raise HoudiniError(
-                f"{dataset.cohort.task.path}: the CNN for '{name}' diverged. Check its labels for "
-                "extreme values, or lower learning_rate under [training]."
-            )
-    return readers
+@dataclass(frozen=True)
+class Perception:
+    dataset: Dataset
+    model: Model
+    problem: Problem
+    recipe: Recipe
+    progress: Progress
+
+    def readers(
+        self, fits: Sequence[Fit], seed: int
+    ) -> tuple[dict[str, Reader], dict[str, ReaderOrigin]]:
+        """Train or borrow a reader for each image, and fill what it sees into the variables."""
+        readers, origins, model = {}, {}, self.model
+        # Labelled images first: the others learn what those and the columns leave unexplained.
+        for name in sorted(
+            model.scope.visible, key=lambda name: not model.task.images[name].visible
+        ):
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(seed_for(seed, "reader", name))
+                if not model.task.images[name].visible:
+                    readers[name] = self._fit_to_outcome(name)
+                elif borrowed := self._borrow(name, fits):
+                    readers[name], origins[name] = borrowed
+                else:
+                    readers[name] = model.new_reader(name, model.layout.backbone, pretrained=True)
+                    _Labels(self, name).fit(readers[name], f"Learning to read {name}", FRESH_RATE)
+            variables = self.problem.inputs.variables
+            model.read_into(variables, name, readers[name], self.dataset.images[name])
+            if not variables[0, self.dataset.split.seen].isfinite().all():
+                raise HoudiniError(
+                    f"{self.dataset.cohort.task.path}: the CNN for '{name}' diverged. Check its "
+                    "labels for extreme values, or lower learning_rate under [training]."
+                )
+        return readers, origins
+
+    def _borrow(self, name: str, fits: Sequence[Fit]) -> tuple[Reader, ReaderOrigin] | None:
+        """The library's best reader: as it is, unless a short trial shows that a copy gains."""
+        labels, best = _Labels(self, name), None
+        for lent in lent_readers(name, fits, self.model):
+            found = (not lent.is_complete, labels.validation_loss(lent.reader))
+            if best is None or found < best[0]:
+                best = found, lent
+        if best is None:
+            return None
+        (_, before), lent = best
+        reader, called = lent.reader, lent.fit.name
+        kept = {key: tensor.clone() for key, tensor in reader.state_dict().items()}
+        is_tuned = not lent.is_complete
+        if lent.is_complete:
+            labels.fit(reader, f"Trying {called} on {name}", TUNING_RATE / 4, _TRIAL_SHARE)
+            is_tuned = labels.validation_loss(reader) < (1 - _LEAST_GAIN) * before
+        if is_tuned:
+            labels.fit(reader, f"Learning to read {name}, from {called}", FRESH_RATE / 2)
+        else:
+            reader.load_state_dict(kept)
+        backbone, digest = lent.fit.entry.architecture.backbone, lent.fit.entry.hash
+        return reader, ReaderOrigin(module=called, hash=digest, backbone=backbone, tuned=is_tuned)
+
+    def _fit_to_outcome(self, name: str) -> Reader:
+        """Train `mlp(concat(cnn(image), …))` end to end, and keep its CNN."""
+        problem, pixels = self.problem, torch.from_numpy(self.dataset.images[name].pixels)
+        type_ = problem.scope.inputs[name]
+        album = Album(types.dimensions(type_))
+        others = {image: seen for image, seen in problem.scope.visible.items() if image != name}
+        problem = replace(
+            problem,
+            scope=replace(problem.scope, visible=others),
+            layout=replace(problem.layout, albums={type_: album}),
+            inputs=Rows(problem.inputs.variables, {name: album.add(pixels)[None]}),
+        )
+        both = Call("concat", (Call("cnn", (Quoted(name),)), all_variables(problem.scope)))
+        seed = int(torch.randint(2**62, ()))
+        pilot = Population([check(Call("mlp", (both,)), problem.scope)], [seed], problem.layout)
+        steps = math.ceil(image_updates(problem, self.model.task) / 2)  # a step makes two updates
+        self.progress.start(f"Learning to read {name}, end to end", steps)
+        recipe = replace(self.recipe, learning_rate=self.recipe.learning_rate / 4)
+        train(pilot, problem, recipe, steps, seed, self.progress)
+        (stack,) = (module for module in pilot.modules() if isinstance(module, OneByOne))
+        reader = self.model.new_reader(name, problem.layout.backbone)
+        own = stack.member(0)
+        reader.backbone.load_state_dict({key: own[key] for key in reader.backbone.state_dict()})
+        rows = self.dataset.images_in(name, self.dataset.split.train)
+        reader.standardise(reader.read(pixels[rows], torch.ones(len(rows))))
+        return reader
+
+
+class _Labels:
+    """One image's visible variables, as something to fit a reader to."""
+
+    def __init__(self, perception: Perception, name: str) -> None:
+        dataset, model = perception.dataset, perception.model
+        visible = model.task.images[name].visible
+        numbers = [model.encodings[v].numbers(dataset.cohort.variables[v]) for v in visible]
+        self.labels = torch.tensor(np.array(numbers)).float()
+        self.pixels = torch.from_numpy(dataset.images[name].pixels)
+        train, validation = (
+            torch.from_numpy(dataset.images_in(name, rows))
+            for rows in (dataset.split.train, dataset.split.validation)
+        )
+        for variable, known in zip(visible, self.labels[:, train].isfinite().any(1), strict=True):
+            if not known:
+                problem = "no training row has both this label and an image. Label more rows."
+                raise dataset.cohort.table.error(variable, None, problem)
+        self.train, validation = (
+            rows[self.labels[:, rows].isfinite().any(dim=0)] for rows in (train, validation)
+        )
+        validation = validation if len(validation) else self.train
+        self.validation = validation[:: math.ceil(len(validation) / _PROBE_ROWS)]
+        self.updates = image_updates(perception.problem, model.task, len(self.train))
+        self.batch_size, self.progress = model.task.training.batch_size, perception.progress
+
+    def fit(self, reader: Reader, stage: str, rate: float, share: float = 1.0) -> None:
+        steps = math.ceil(share * self.updates)
+        self.progress.start(stage, steps)
+        optimiser = Optimiser(reader, rate, _WEIGHT_DECAY)
+        reader.train()
+        for step in range(steps):
+            optimiser.anneal(step, steps)
+            batch = self.train[torch.randint(len(self.train), (self.batch_size,))]
+            optimiser.minimise(self._loss(reader, batch) / len(batch))
+            self.progress.advance()
+
+    @torch.no_grad()
+    def validation_loss(self, reader: Reader) -> float:
+        batches = self.validation.split(at_once(self.pixels))
+        return sum(float(self._loss(reader.eval(), batch)) for batch in batches)
+
+    def _loss(self, reader: Reader, rows: Tensor) -> Tensor:
+        parts = zip(
+            reader.scores(self.pixels[rows]), self.labels[:, rows], reader.codes, strict=True
+        )
+        return torch.stack([_label_loss(s, label, code is None) for s, label, code in parts]).sum()
+
+
+def _label_loss(scores: Tensor, labels: Tensor, is_real: bool) -> Tensor:
+    known = labels.isfinite()
+    scores, labels = scores[known], labels[known]
+    if is_real:
+        return functional.huber_loss(scores[:, 0], labels, reduction="sum", delta=0.5)
+    return functional.cross_entropy(scores, labels.long(), reduction="sum")
 
 
 def readings(dataset: Dataset, model: Model, variables: Tensor) -> dict[str, Reading]:
@@ -75,70 +200,3 @@ def readings(dataset: Dataset, model: Model, variables: Tensor) -> dict[str, Rea
                 accuracy = (nearest == labels[rows]).mean()
                 found[name] = Reading(image=image, measure="accuracy", value=accuracy)
     return found
-
-
-def _updates(dataset: Dataset, rows: int) -> int:
-    enough = max(_FEWEST_STEPS, math.ceil(_MOST_EPOCHS * rows / _BATCH))
-    return min(dataset.cohort.task.spec.training.image_steps, enough)
-
-
-def _fit_to_labels(
-    reader: Reader, name: str, dataset: Dataset, model: Model, progress: Progress
-) -> None:
-    images, visible = dataset.images[name], model.task.images[name].visible
-    numbers = [model.encodings[v].numbers(dataset.cohort.variables[v]) for v in visible]
-    labels, pixels = torch.tensor(np.array(numbers)).float(), torch.from_numpy(images.pixels)
-    rows = torch.from_numpy(dataset.split.train[images.present[dataset.split.train]])
-    for variable, known in zip(visible, labels[:, rows].isfinite().any(dim=1), strict=True):
-        if not known:
-            problem = "no training row has both this label and an image. Label more rows."
-            raise dataset.cohort.table.error(variable, None, problem)
-    rows = rows[labels[:, rows].isfinite().any(dim=0)]
-    steps = _updates(dataset, len(rows))
-    progress.start(f"Learning to read {name}", steps)
-    optimiser = Optimiser(reader, _LEARNING_RATE, _WEIGHT_DECAY)
-    reader.train()
-    for step in range(steps):
-        optimiser.anneal(step, steps)
-        batch = rows[torch.randint(len(rows), (_BATCH,))]
-        parts = zip(reader.scores(pixels[batch]), labels[:, batch], reader.codes, strict=True)
-        losses = [_label_loss(scores, label, code is None) for scores, label, code in parts]
-        optimiser.minimise(torch.stack(losses).sum())
-        progress.advance()
-
-
-def _label_loss(scores: Tensor, labels: Tensor, is_real: bool) -> Tensor:
-    known = labels.isfinite()
-    scores, labels = scores[known], labels[known]
-    if is_real:
-        return functional.huber_loss(scores[:, 0], labels, reduction="sum", delta=0.5) / len(known)
-    return functional.cross_entropy(scores, labels.long(), reduction="sum") / len(known)
-
-
-def _fit_to_outcome(
-    reader: Reader,
-    name: str,
-    dataset: Dataset,
-    problem: Problem,
-    recipe: Recipe,
-    progress: Progress,
-) -> None:
-    """Train `mlp(concat(cnn(image), …))` end to end, and keep its CNN."""
-    pixels = torch.from_numpy(dataset.images[name].pixels)
-    visible = {image: seen for image, seen in problem.scope.visible.items() if image != name}
-    scope = replace(problem.scope, visible=visible)
-    inputs = Inputs(
-        problem.inputs.variables, {**problem.inputs.opaque, name: pixels.flatten(1)[None]}
-    )
-    seed = int(torch.randint(2**62, ()))
-    pilot = Population([check(reading_everything(scope), scope)], [seed], problem.layout)
-    steps = math.ceil(_updates(dataset, len(dataset.split.train)) / 2)  # a step makes two updates
-    progress.start(f"Learning to read {name}, end to end", steps)
-    recipe = replace(recipe, learning_rate=recipe.learning_rate / 4, batch_size=_BATCH)
-    train(pilot, replace(problem, scope=scope, inputs=inputs), recipe, steps, seed, progress)
-    (stack,) = (module for module in pilot.modules() if isinstance(module, OneByOne))
-    reader.backbone.load_state_dict(stack.member(0))
-    rows = dataset.split.train[dataset.images[name].present[dataset.split.train]]
-    features = reader.read(pixels[rows], torch.ones(len(rows)))
-    reader.centre.copy_(features.mean(dim=0))
-    reader.scale.copy_(features.var(dim=0).sum().sqrt().clamp(min=1e-6))

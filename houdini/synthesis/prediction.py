@@ -10,22 +10,17 @@ from torch import Tensor
 
 from houdini.common.columns import Column
 from houdini.common.encoding import Encoding
-from houdini.common.files import read_record
 from houdini.errors import HoudiniError, counted, listing
 from houdini.language import types
-from houdini.language.checker import check
-from houdini.language.terms import LanguageError
-from houdini.library.compiler import Population
-from houdini.library.values import Inputs
-from houdini.synthesis.folder import REMEDY, RunFolder
-from houdini.synthesis.model import Model
+from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.outcomes import class_probabilities
 from houdini.synthesis.problem import predict
 from houdini.synthesis.progress import Progress
 from houdini.synthesis.records import RankedProgram
-from houdini.synthesis.storage import load_weights
+from houdini.synthesis.storage import StoredProgram
 from houdini.tasks.columns import read_levels, read_reals
 from houdini.tasks.images import read_images
+from houdini.tasks.structures import note_gaps, read_structure
 from houdini.tasks.table import Table, read_table, table_of_frame
 
 
@@ -35,45 +30,65 @@ def apply_program(
     source: pd.DataFrame | str | PathLike[str],
     progress: Progress,
 ) -> pd.DataFrame:
-    model = read_record(folder.model, Model, REMEDY)
-    try:
-        program = check(ranked.program, model.scope)
-    except LanguageError as error:
-        raise HoudiniError(f"{folder.result}: the program does not fit its task, {error}") from None
-    seeds = model.task.training.seeds
-    population = Population([program] * seeds, range(seeds), model.layout)
-    load_weights(population, folder.program_weights(ranked.rank))
-
-    columns = [name for name in model.scope.columns if name in program.reads]
-    images = [name for name, seen in model.scope.visible.items() if program.reads & set(seen)]
+    stored = StoredProgram(folder, ranked)
+    model, reads = stored.model, set(ranked.reads)
+    scope, spec = model.scope, model.task
+    columns = [name for name in scope.columns if name in reads]
+    others = [name for name in scope.inputs if reads & set(scope.visible.get(name, [name]))]
     if isinstance(source, pd.DataFrame):
-        table, index = table_of_frame(source, columns + images), source.index
+        table, index = table_of_frame(source, columns + others), source.index
     else:
-        table = read_table(Path(source), columns + images)
+        table = read_table(Path(source), columns + others)
         if len(table.proven_marks) != 1:  # this table need not be saved as the task's was
-            table = replace(table, decimal=model.task.data.decimal)
-        index = pd.Index(table.lines, name="line")
-    variables = model.encode(len(table), {name: _read(table, model, name) for name in columns})
-    for name in images:
-        reader = model.new_reader(name)
-        load_weights(reader, folder.reader_weights(list(model.task.images).index(name)))
-        shape = types.dimensions(model.scope.inputs[name])
-        read = read_images(table, name, shape, [table.folder, Path()])
-        model.read_into(variables, name, reader, read)
-        _note_gaps(table, name, int((~read.present).sum()))
+            table = replace(table, decimal=spec.data.decimal)
+        table, index = (
+            replace(table, folders=[*table.folders, Path()]),
+            pd.Index(table.lines, name="line"),
+        )
+    if not len(table):
+        raise HoudiniError(f"{table.source}: there are no rows to predict for. Give at least one.")
+    structures = {
+        n: read_structure(table, n, spec.inputs[n]) for n in others if n in spec.structures
+    }
+    images, components = {}, {}
+    for name in others:
+        cells, item = (
+            structures[name].items if name in structures else table,
+            spec.inputs[name].item,
+        )
+        if item.name == "Image":
+            images[name] = read_images(cells, name, types.dimensions(item))
+            if absent := int((~images[name].present).sum()):
+                table.notes.append(f"'{name}' lacks {counted(absent, 'image')}.")
+        else:
+            parts = zip(cells.cells, model.item_encodings[name], strict=True)
+            components[name] = [_read(cells, part, encoding) for part, encoding in parts]
+        if name in structures:
+            note_gaps(structures[name], name, ())
+    plain = {name: _read(table, name, model.encodings[name]) for name in columns}
+    inputs = model.encode(len(table), plain, structures, components, images)
+    for name in images.keys() - scope.opaque:
+        model.read_into(inputs.variables, name, stored.reader(name), images[name])
     for note in table.notes:
         progress.note(note)
-    predictions = predict(population, Inputs(variables, {})).mean(dim=0)
+    predictions = predict(stored.population(), inputs).mean(dim=0)
+    labels, rows = {}, np.arange(len(table))
+    if types.is_list_or_graph(scope.outcome):
+        (items,) = structures.values()
+        labels, rows = (
+            {"item" if items.graphs is None else "node": items.labels},
+            rows.repeat(items.lengths),
+        )
     if not (finite := predictions.isfinite().all(dim=1)).all():
-        row = int(finite.int().argmin())
-        owner = int(model.layout.owners[variables[0, row].abs().argmax()])
+        row = int(rows[finite.int().argmin()])
+        owner = int(model.layout.owners[inputs.variables[0, row].abs().argmax()])
         problem = "the value is too far outside the training range to predict from. Correct it."
         raise table.error(list(model.layout.widths)[owner], row, problem)
-    return pd.DataFrame(_decode(predictions.double(), model.outcome), index=index)
+    return pd.DataFrame(labels | _decode(predictions.double(), model.outcome), index=index[rows])
 
 
-def _read(table: Table, model: Model, name: str) -> Column:
-    encoding, unknown = model.encodings[name], list[int]()
+def _read(table: Table, name: str, encoding: Encoding) -> Column:
+    unknown = list[int]()
     if encoding.kind == "Real":
         column = Column(name, encoding.kind, read_reals(table, name))
     else:

@@ -1,34 +1,77 @@
 """Everything that training needs, as tensors that are made once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from houdini.common.columns import Flags, Floats, Indices
+from houdini.common.ragged import spans
 from houdini.language.scope import Scope
 from houdini.library.compiler import Population
-from houdini.library.values import Inputs, Layout
+from houdini.library.values import Inputs, Items, Layout, Rows, Value
 from houdini.synthesis.model import Model
 from houdini.synthesis.outcomes import Outcome, outcome_of
+from houdini.synthesis.ports import ports_of
 from houdini.tasks.dataset import Dataset
 from houdini.tasks.environments import Environments
 from houdini.tasks.splits import Split
 
 _ROWS_AT_ONCE = 4096
-_OPAQUE_ROWS_AT_ONCE = 128
+_ITEMS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
 class Problem:
+    """The outcome has one case for each row, or for each item whose value is `known`."""
+
     scope: Scope
     layout: Layout
-    inputs: Inputs
+    inputs: Rows
     outcome: Outcome
     split: Split
     environments: Environments
     units: dict[str, float]
     """The standard deviation of each Real variable, in its own units."""
+    known: Flags | None = None
+
+    def cases(self, rows: Tensor | Indices) -> Tensor:
+        if self.known is None:
+            return torch.as_tensor(rows)
+        return torch.from_numpy(spans(self._cases_in_row, np.asarray(rows)))
+
+    def at_cases(self, outputs: Tensor, rows: Tensor) -> Tensor:
+        """From the outputs for all items of these rows, those that have an outcome."""
+        if self.known is None or self._all_known:
+            return outputs
+        return outputs[
+            :, torch.from_numpy(self.known[spans(self.inputs.items.numpy(), rows.numpy())])
+        ]
+
+    def predict(self, population: Population, rows: Indices) -> Tensor:
+        """`[members, cases, width]` for all cases. Those of other rows get the constant's."""
+        index = torch.from_numpy(rows)
+        found = self.at_cases(predict(population, self.inputs, index), index)
+        predictions = self.constant.repeat(len(found), 1, 1)
+        predictions[:, self.cases(rows)] = found
+        return predictions
+
+    def residuals(self, predictions: Tensor) -> Floats:
+        """One for each row: for a list or a graph, the mean over its items."""
+        residuals = self.outcome.residuals(predictions)
+        if self.known is None:
+            return residuals
+        counts = self._cases_in_row
+        return np.add.reduceat(residuals, np.cumsum(counts) - counts) / counts[:, None]
+
+    @cached_property
+    def constant(self) -> Tensor:
+        """`[cases, width]`"""
+        cases = len(self.inputs) if self.known is None else int(self.known.sum())
+        return self.outcome.constant.expand(cases, -1)
 
     @cached_property
     def training_rows_by_environment(self) -> list[Tensor]:
@@ -38,8 +81,8 @@ class Problem:
 
     @cached_property
     def constant_residuals(self) -> Tensor:
-        constant = self.outcome.constant.expand(len(self.inputs), -1)
-        return torch.from_numpy(self.outcome.residuals(constant))
+        """One for each case."""
+        return torch.from_numpy(self.outcome.residuals(self.constant))
 
     @cached_property
     def row_units(self) -> Tensor:
@@ -48,28 +91,77 @@ class Problem:
             units[self.layout.places[name].start] = unit
         return units
 
+    @cached_property
+    def items_in_a_row(self) -> float:
+        return float(self.inputs.items[self.split.train].double().mean())
 
-def prepare(dataset: Dataset) -> tuple[Model, Problem]:
+    def some(self, rows: Indices, items: int) -> Tensor:
+        """Evenly spaced rows that hold no more than about that many items."""
+        return torch.from_numpy(rows[:: 1 + int((len(rows) * self.items_in_a_row - 1) / items)])
+
+    @cached_property
+    def _all_known(self) -> bool:
+        return self.known is None or bool(self.known.all())
+
+    @cached_property
+    def _cases_in_row(self) -> Indices:
+        owners = np.repeat(np.arange(len(self.inputs)), self.inputs.items.numpy())
+        return np.bincount(owners[self.known], minlength=len(self.inputs))
+
+
+def prepare(dataset: Dataset, has_image_modules: bool = False) -> tuple[Model, Problem]:
     """Encode the dataset. The variables that are read from images are still zero."""
     cohort = dataset.cohort
     outcome, encoding = outcome_of(cohort, dataset.split.train)
-    model = Model(task=cohort.task.spec, encodings=dataset.encodings, outcome=encoding)
+    model = Model(
+        task=cohort.task.spec,
+        encodings=dataset.encodings,
+        item_encodings=dataset.item_encodings,
+        outcome=encoding,
+        ports=ports_of(dataset),
+        has_image_modules=has_image_modules,
+    )
+    inputs = model.encode(
+        len(cohort), cohort.variables, cohort.structures, cohort.components, dataset.images
+    )
     return model, Problem(
         model.scope,
         model.layout,
-        Inputs(model.encode(len(cohort), cohort.variables), {}),
+        inputs,
         outcome,
         dataset.split,
         dataset.environments,
         units={name: e.scale for name, e in dataset.encodings.items() if e.kind == "Real"},
+        known=cohort.outcome.known if cohort.outcome_follows else None,
     )
+
+
+def flat(result: Value, inputs: Inputs) -> Tensor:
+    """`[members, rows, width]`, or for lists and graphs `[members, items, width]`."""
+    if isinstance(result, Items):
+        (given,) = (value for value in inputs.opaque.values() if isinstance(value, Items))
+        return result.values[:, given.weights[0] > 0]
+    return result
 
 
 @torch.no_grad()
-def predict(population: Population, inputs: Inputs) -> Tensor:
-    """`[members, rows, width]`"""
+def predict(population: Population, inputs: Rows, rows: Tensor | None = None) -> Tensor:
+    """The `flat` outputs for the given rows, or for all."""
     population.eval()
-    chunks = torch.arange(len(inputs)).split(
-        _OPAQUE_ROWS_AT_ONCE if inputs.opaque else _ROWS_AT_ONCE
-    )
-    return torch.cat([population(inputs.take(rows)) for rows in chunks], dim=1)
+    rows = torch.arange(len(inputs)) if rows is None else rows
+    batches = map(inputs.take, chunks(inputs, rows))
+    return torch.cat([flat(population(batch), batch) for batch in batches], dim=1)
+
+
+def chunks(inputs: Rows, rows: Tensor) -> Iterator[Tensor]:
+    """Runs of the rows that stay small once they are padded."""
+    if not inputs.opaque:
+        yield from rows.split(_ROWS_AT_ONCE)
+        return
+    start = longest = 0
+    for place, items in enumerate(inputs.items[rows].tolist()):
+        longest = max(longest, items)
+        if place > start and (place + 1 - start) * longest > _ITEMS_AT_ONCE:
+            yield rows[start:place]
+            start, longest = place, items
+    yield rows[start:]

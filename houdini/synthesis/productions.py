@@ -31,8 +31,7 @@ def intermediate_types(scope: Scope, registry: Registry, stated: Iterable[Type])
     """The finite list of types that the search passes between primitives."""
     inputs = [leaf(term, scope).type for term in scope.references(registry)]
     collections = [t for t in (*inputs, scope.outcome) if types.is_list_or_graph(t)]
-    known = [*stated, *(primitive.result for primitive in registry.values())]
-    items: list[Type] = [types.HIDDEN, *(t for t in known if not types.variables_in(t))]
+    items: list[Type] = [types.HIDDEN, *(t for t in stated if not types.variables_in(t))]
     if collections:
         items += [types.REAL, types.BOOL, *(t.args[1] for t in collections)]
     items = [t for t in items if types.is_data(t) and t != types.VARIABLES]

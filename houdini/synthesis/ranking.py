@@ -28,16 +28,18 @@ class Standing:
     size: int
     tier: int = 0
     """How well its inputs agree with the causal verdict, where 0 is best."""
+    learnt: int = 0
+    """How many weights it trains, where its size says little: on lists, graphs and pixels."""
 
 
 def rank(standings: Sequence[Standing]) -> list[int]:
-    """The places of the standings, best first: by tier, loss, within noise FID, and then size."""
+    """The standings' places, best first: by tier, loss, within noise FID, and then simplicity."""
     left, order = dict(enumerate(standings)), []
     while left:
         tier = min(standing.tier for standing in left.values())
         tied = {place: standing for place, standing in left.items() if standing.tier == tier}
         tied = _within_noise(_within_noise(tied, lambda s: s.loss), lambda s: s.fid)
-        order.append(min(tied, key=lambda place: (left[place].size, left[place].loss.value)))
+        order.append(min(tied, key=lambda p: (left[p].learnt, left[p].size, left[p].loss.value)))
         del left[order[-1]]
     return order
 

@@ -38,6 +38,9 @@ class _Identity(Record):
     """Whether the variables that it reads pass the test, or None if they cannot be tested."""
     frontier: bool
     steps: int
+    seeds: int
+    best_seed: int
+    """The one with the lowest validation loss, whose modules a library takes."""
 
 
 class RankedProgram(Scores, _Identity):
@@ -78,13 +81,25 @@ class DataSummary(Record):
     notes: list[str]
 
 
+class LibrarySummary(Record):
+    path: str
+    offered: dict[str, float | None]
+    """Each module that fits, with the share of the outcome that it explained in a probe."""
+    passed_over: dict[str, str]
+    used: list[str]
+    added: list[str]
+    warnings: list[str]
+
+
 class Result(Record):
     format: int = FORMAT
     version: str
+    task: str
     seed: int
     programs: list[RankedProgram]
     baseline: Scores
     causes: Causes
     search: SearchSummary
     data: DataSummary
+    library: LibrarySummary | None = None
     timings: dict[str, float]

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from houdini.common.files import read_record, writing
-from houdini.errors import HoudiniError
+from houdini.errors import HoudiniError, suggestion
+from houdini.library.store import Store
 from houdini.synthesis.folder import REMEDY, RunFolder
 from houdini.synthesis.progress import SILENT, Progress
 from houdini.synthesis.proposals import enumerate_programs
-from houdini.synthesis.records import Result
+from houdini.synthesis.records import RankedProgram, Result
 from houdini.synthesis.seeds import seed_for
-from houdini.tasks import intervened_mnist
+from houdini.tasks import intervened_mnist, pictures
 from houdini.tasks.dataset import Dataset, load_dataset
 from houdini.tasks.task import Task, as_task
 
@@ -37,16 +39,19 @@ class Run:
         progress: Progress = SILENT,
     ) -> pd.DataFrame:
         """Apply a ranked program to each row. The table needs only the columns that it reads."""
+        ranked = self.program(rank)
+        from houdini.synthesis.prediction import apply_program
+
+        return apply_program(RunFolder(self.folder), ranked, table, progress)
+
+    def program(self, rank: int = 1) -> RankedProgram:
+        """The record of one ranked program, which is the pick by default."""
         if not 1 <= rank <= len(self.result.programs):
             raise HoudiniError(
                 f"{self.folder}: there is no program of rank {rank}. Choose one from 1 to "
                 f"{len(self.result.programs)}."
             )
-        from houdini.synthesis.prediction import apply_program
-
-        return apply_program(
-            RunFolder(self.folder), self.result.programs[rank - 1], table, progress
-        )
+        return self.result.programs[rank - 1]
 
 
 def run(
@@ -56,28 +61,54 @@ def run(
     seed: int = 0,
     overwrite: bool = False,
     progress: Progress = SILENT,
+    library: str | PathLike[str] | None = None,
 ) -> Run:
-    """Synthesise, train and rank programs for the task, and write the run folder `out`."""
-    dataset = checked_dataset(as_task(task), seed, progress)
-    folder = RunFolder(Path(out))
-    folder.claim(overwrite)
-    from houdini.synthesis.engine import synthesise
+    """Synthesise, train and rank programs for the task, and write the run folder `out`.
 
-    return Run(folder.path, synthesise(dataset, folder, seed, progress))
+    The search builds on the modules of a `library`, and the pick's new ones are added to it.
+    """
+    dataset = checked_dataset(as_task(task), seed, progress)
+    folder, store = RunFolder(Path(out)), None if library is None else Store(Path(library))
+    folder.claim(overwrite)
+    if store and store.path.exists() and not os.access(store.path, os.W_OK):
+        progress.note(f"{store.path} is read-only, so nothing can be added to it.")
+    elif store:
+        store.open_for_writing()
+    from houdini.synthesis.engine import synthesise
+    from houdini.synthesis.harvest import add_pick
+
+    result = synthesise(dataset, folder, seed, progress, store)
+    return Run(folder.path, add_pick(folder, result, store) if store else result)
 
 
 def demo(
-    out: str | PathLike[str], *, seed: int = 0, overwrite: bool = False, progress: Progress = SILENT
+    out: str | PathLike[str],
+    *,
+    seed: int = 0,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+    outcome: str = "y0",
+    mnist: str | PathLike[str] | None = None,
+    library: str | PathLike[str] | None = None,
 ) -> Run:
-    """Write Intervened MNIST's Y0 into `out` as an ordinary task, and run it there."""
+    """Write Intervened MNIST's `y0` or `y1` into `out` as an ordinary task, and run it there.
+
+    `mnist` is a folder of MNIST's IDX files. Without it, 5,000 packaged digits are used.
+    """
+    if outcome not in intervened_mnist.OUTCOMES:
+        hint = suggestion(outcome, intervened_mnist.OUTCOMES)
+        raise HoudiniError(f"Intervened MNIST has no outcome '{outcome}'. {hint}")
     folder = RunFolder(Path(out))
-    folder.claim(overwrite, also=("task.toml", "data.csv", "images"))
+    folder.claim(overwrite, also=("task.toml", "data.csv", "images", "images.npy"))
     progress.start("Drawing Intervened MNIST", 1)
+    digits = pictures.digits(mnist)
     with writing(folder.path):
         folder.clear()
-        task = intervened_mnist.write_task(folder.path, seed_for(seed, "demo"))
+        task = intervened_mnist.write_task(
+            folder.path, seed_for(seed, "demo", outcome), digits, outcome
+        )
     progress.advance()
-    return run(task, out, seed=seed, overwrite=overwrite, progress=progress)
+    return run(task, out, seed=seed, overwrite=overwrite, progress=progress, library=library)
 
 
 def load_run(folder: str | PathLike[str]) -> Run:
@@ -87,7 +118,8 @@ def load_run(folder: str | PathLike[str]) -> Run:
 
 def checked_dataset(task: Task, seed: int, progress: Progress) -> Dataset:
     """Find every fault that can be found without training."""
-    enumerate_programs(task)
+    if not task.modules_named:
+        enumerate_programs(task)
     progress.start("Reading the data", 1)
     dataset = load_dataset(task, seed_for(seed, "split"))
     progress.advance()

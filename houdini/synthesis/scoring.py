@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from houdini.common.columns import Indices
@@ -25,15 +24,17 @@ class Judge:
     ) -> None:
         self.problem, self.tier = problem, tier
         rows, rng = problem.split.validation, np.random.default_rng(seed)
+        everywhere = problem.outcome.residuals_need_training_rows
+        self.rows_needed = problem.split.seen if everywhere else rows
         found, member_of = np.unique(groups[rows], return_inverse=True)
         draws = rng.integers(len(found), size=(_RESAMPLES, len(found)))
         counts = (np.bincount(draw, minlength=len(found)) for draw in draws)
         self.samples = [rows, *(np.repeat(rows, times[member_of]) for times in counts)]
 
-    def standing(self, program: Node, members: Tensor) -> Standing:
+    def standing(self, program: Node, members: Tensor, learnt: int) -> Standing:
         """A program is the mean of its `members`' predictions."""
         problem, mean = self.problem, members.mean(dim=0)
-        residuals, codes = problem.outcome.residuals(mean), problem.environments.codes
+        residuals, codes = problem.residuals(mean), problem.environments.codes
         losses = [float(_losses(problem, mean[None], rows)) for rows in self.samples]
         fids = [fid_between_environments(residuals[r], codes[r]) or 0.0 for r in self.samples]
         return Standing(
@@ -41,14 +42,17 @@ class Judge:
             Estimate(fids[0], fids[1:]),
             terms.size(program.term),
             self.tier(program.reads),
+            learnt if problem.scope.opaque else 0,
         )
 
 
 def scores(problem: Problem, members: Tensor) -> Scores:
     outcome, split, mean = problem.outcome, problem.split, members.mean(dim=0)
     parts = {name: rows for name, rows in split.items() if len(rows)}
-    residuals = outcome.residuals(mean)
-    metrics = {name: outcome.metrics(mean, rows) for name, rows in parts.items()}
+    residuals = problem.residuals(mean)
+    metrics = {
+        name: outcome.metrics(mean, problem.cases(rows).numpy()) for name, rows in parts.items()
+    }
     own = {name: _losses(problem, members, rows) for name, rows in parts.items()}
 
     def from_training(rows: Indices) -> float | None:
@@ -72,6 +76,10 @@ def scores(problem: Problem, members: Tensor) -> Scores:
     )
 
 
+def best_member(problem: Problem, members: Tensor) -> int:
+    return int(_losses(problem, members, problem.split.validation).argmin())
+
+
 def _losses(problem: Problem, members: Tensor, rows: Indices) -> Tensor:
-    index = torch.from_numpy(rows)
+    index = problem.cases(rows)
     return problem.outcome.unit * problem.outcome.loss(members[:, index].double(), index)

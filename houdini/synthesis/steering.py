@@ -1,17 +1,40 @@
-"""How the evidence on causes steers the search. It must be found without the test rows."""
+"""How the data, and the evidence on causes, steer the search. Test rows take no part."""
+
+import math
+from collections.abc import Sequence
 
 from houdini.causal.analysis import Analysis
 from houdini.causal.records import Gradients
 from houdini.errors import listing
+from houdini.synthesis.enumeration import REPEAT_COUNTS
+from houdini.tasks.dataset import Dataset
+from houdini.tasks.graphs import reach
 
+_GRAPHS_MEASURED = 200
+_DETOUR = 1.5
+_MOST_REPEATS = 12
 _MOST_SETS = 5
 _MOST_SETS_COMPARED = 4096
 
 
+def repeat_counts(dataset: Dataset) -> Sequence[int]:
+    """On graphs, enough repeats for a message to cross the widest training graph by a detour."""
+    graphs = [
+        structure.graphs[row]
+        for structure in dataset.cohort.structures.values()
+        if structure.graphs is not None
+        for row in dataset.split.train[:_GRAPHS_MEASURED]
+    ]
+    widths = [reach(graph) for graph in graphs if graph]
+    return (
+        (min(max(2, math.ceil(_DETOUR * max(widths))), _MOST_REPEATS),) if widths else REPEAT_COUNTS
+    )
+
+
 class Steering:
-    def __init__(self, analysis: Analysis, gradients: Gradients) -> None:
+    def __init__(self, analysis: Analysis, gradients: Gradients, opaque: frozenset[str]) -> None:
         self.analysis, self.gradients = analysis, gradients
-        self.untestable = frozenset(gradients.variables).difference(analysis.names)
+        self.untestable = opaque.union(gradients.variables).difference(analysis.names)
         self.plausible = frozenset(analysis.plausible(gradients)) - self.untestable
 
     def input_sets(self) -> list[frozenset[str]]:

@@ -9,14 +9,21 @@ import torch
 from torch import Tensor
 
 from houdini.library.compiler import Population
-from houdini.library.values import for_members
+from houdini.library.values import Inputs, for_members
 from houdini.synthesis.objective import Recipe, gradient_penalty
 from houdini.synthesis.optimiser import Optimiser
-from houdini.synthesis.problem import Problem, predict
+from houdini.synthesis.problem import Problem, flat, predict
 from houdini.synthesis.progress import SILENT, Progress
+from houdini.synthesis.stems import is_frozen
+from houdini.tasks.schema import TaskFile
 
 _CHECKS = 20
-_CHECK_ROWS = 4096
+_CHECK_ITEMS = 4096
+_FEWEST_STEPS_BETWEEN_SLOW_CHECKS = 25
+_BATCH_ITEMS = 4  # as a multiple of the batch size
+_FEWEST_BATCH_ROWS = 4
+_MOST_EPOCHS = 40
+_FEWEST_IMAGE_UPDATES = 150
 
 
 def train(
@@ -33,9 +40,15 @@ def train(
     """
     trainer = _Trainer(population, problem, recipe)
     best = _BestWeights(population, problem)
+    if not trainer.optimiser.parameters:
+        best.check()
+        progress.advance(steps)
+        return best.restore()
     population.train()
     interval = math.ceil(steps / _CHECKS)
-    with torch.random.fork_rng(devices=[]), _threads_for(problem):
+    if problem.inputs.opaque:
+        interval = max(interval, _FEWEST_STEPS_BETWEEN_SLOW_CHECKS)
+    with torch.random.fork_rng(devices=[]), _threads_for(population):
         torch.manual_seed(seed)
         for step in range(steps):
             if not recipe.as_published:
@@ -48,11 +61,25 @@ def train(
     return best.restore()
 
 
+def image_updates(problem: Problem, spec: TaskFile, rows: int | None = None) -> int:
+    """How often to update a network on pixels, which learns from `rows` or all training rows."""
+    batches = (rows or len(problem.split.train)) / _batch_rows(problem, spec.training.batch_size)
+    enough = max(_FEWEST_IMAGE_UPDATES, math.ceil(_MOST_EPOCHS * batches))
+    return min(spec.training.image_steps, enough)
+
+
+def _batch_rows(problem: Problem, batch_size: int) -> int:
+    """Fewer where rows are long lists or large graphs."""
+    fitting = max(_FEWEST_BATCH_ROWS, int(_BATCH_ITEMS * batch_size / problem.items_in_a_row))
+    return min(batch_size, fitting)
+
+
 @contextmanager
-def _threads_for(problem: Problem) -> Iterator[None]:
+def _threads_for(population: Population) -> Iterator[None]:
     """Small dense layers gain nothing from threads, and lose much when the cores are busy."""
     threads = torch.get_num_threads()
-    torch.set_num_threads(threads if problem.inputs.opaque else 1)
+    is_heavy = any(node.reads_images and not is_frozen(node) for node, _ in population.networks)
+    torch.set_num_threads(threads if is_heavy else 1)
     try:
         yield
     finally:
@@ -69,33 +96,43 @@ class _Trainer:
         most = 1 if recipe.as_published else recipe.batch_size
         self.odds = torch.tensor([float(min(len(rows), most)) for rows in self.environments])
         self.k = recipe.k * (1 if recipe.as_published else self.spread(self.train_rows))
+        self.batch_rows = _batch_rows(problem, recipe.batch_size)
+        self.is_penalised = recipe.penalty > 0 and len(problem.scope.opaque) < len(
+            problem.scope.variables
+        )
         self.units = problem.row_units if recipe.as_published else 1.0
 
     def pooled_step(self) -> None:
         rows = self.batch(self.train_rows)
-        predictions = self.population(self.problem.inputs.take(rows))
-        self.update(self.recipe.pooled_weight * self.problem.outcome.loss(predictions, rows))
+        predictions = self.predict(self.problem.inputs.take(rows), rows)
+        loss = self.problem.outcome.loss(predictions, self.problem.cases(rows))
+        self.update(self.recipe.pooled_weight * loss)
 
     def environment_step(self) -> None:
         outcome, recipe = self.problem.outcome, self.recipe
         rows = self.batch(self.environments[int(torch.multinomial(self.odds, 1))])
         inputs = self.problem.inputs.take(rows)
         x = for_members(inputs.variables, self.population.members).contiguous().requires_grad_()
-        predictions = self.population(replace(inputs, variables=x))
-        loss = recipe.environment_weight * outcome.loss(predictions, rows)
-        if recipe.penalty:
+        predictions = self.predict(
+            replace(inputs, variables=x) if self.is_penalised else inputs, rows
+        )
+        loss = recipe.environment_weight * outcome.loss(predictions, self.problem.cases(rows))
+        if self.is_penalised:
             f = outcome.penalised(predictions, rows)
             loss = loss + recipe.penalty * gradient_penalty(
                 f, x, self.spread(rows), self.k, self.units
             )
         self.update(loss)
 
+    def predict(self, inputs: Inputs, rows: Tensor) -> Tensor:
+        return self.problem.at_cases(flat(self.population(inputs), inputs), rows)
+
     def batch(self, rows: Tensor) -> Tensor:
-        return rows[torch.randint(len(rows), (self.recipe.batch_size,))]
+        return rows[torch.randint(len(rows), (self.batch_rows,))]
 
     def spread(self, rows: Tensor) -> float:
         """std(y), taken of the constant predictor's residuals so that every outcome has one."""
-        return math.sqrt(self.problem.constant_residuals[rows].var(dim=0).sum())
+        return math.sqrt(self.problem.constant_residuals[self.problem.cases(rows)].var(dim=0).sum())
 
     def update(self, losses: Tensor) -> None:
         # Adam works element by element, so under a sum the members stay independent.
@@ -106,16 +143,16 @@ class _BestWeights:
     """Each member's weights from the check at which its validation loss was lowest."""
 
     def __init__(self, population: Population, problem: Problem) -> None:
-        validation = torch.from_numpy(problem.split.validation)
-        self.rows = validation[:: math.ceil(len(validation) / _CHECK_ROWS)]
-        self.inputs = problem.inputs.take(self.rows)
-        self.population, self.outcome = population, problem.outcome
+        self.rows = problem.some(problem.split.validation, _CHECK_ITEMS)
+        self.population, self.problem = population, problem
         self.weights = population.weights()
         self.losses = torch.full((population.members,), torch.inf)
         self.diverged = torch.zeros(population.members, dtype=torch.bool)
 
     def check(self) -> None:
-        losses = self.outcome.loss(predict(self.population, self.inputs), self.rows)
+        problem, rows = self.problem, self.rows
+        predictions = problem.at_cases(predict(self.population, problem.inputs, rows), rows)
+        losses = problem.outcome.loss(predictions, problem.cases(rows))
         self.population.train()
         self.diverged |= ~losses.isfinite()
         better = losses < self.losses

@@ -6,12 +6,13 @@ from itertools import compress
 import numpy as np
 
 from houdini.common.columns import Column, Floats, Indices
-from houdini.errors import HoudiniError, counted, listing
+from houdini.errors import counted, listing
 from houdini.language.types import dimensions
 from houdini.tasks.columns import is_truth, read_column, read_labels, read_reals
 from houdini.tasks.images import Images, read_images
 from houdini.tasks.numbers import marks_that_read
-from houdini.tasks.schema import SCALARS, Declaration
+from houdini.tasks.schema import COLLECTIONS, Declaration
+from houdini.tasks.structures import Structure, note_gaps, outcome_along, read_structure
 from houdini.tasks.table import Table
 from houdini.tasks.task import Task
 
@@ -25,39 +26,57 @@ class Cohort:
     variables: dict[str, Column]
     """The labels of the visible variables, and then the plain columns."""
     outcome: Column
-    """For a Survival outcome, the time."""
+    """For a Survival outcome, the time. For a list or a graph, all items in turn."""
     events: Floats | None
     environment: Column | None
     controls: tuple[Column, ...]
     groups: Indices
+    structures: dict[str, Structure]
+    components: dict[str, list[Column]]
+    """The items of each structure that holds no images."""
 
     def __len__(self) -> int:
         return len(self.table)
 
+    @property
+    def outcome_follows(self) -> Structure | None:
+        """The input for each of whose items the outcome has a value, if it is a list or a graph."""
+        by_item = self.task.spec.target.kind in COLLECTIONS
+        return next(iter(self.structures.values())) if by_item else None
+
+    def outcome_in(self, rows: Indices) -> Floats:
+        """The known values of the outcome in these rows."""
+        places = rows if self.outcome_follows is None else self.outcome_follows.places(rows)
+        return self.outcome.values[places][self.outcome.known[places]]
+
     def read_images(self) -> dict[str, Images]:
-        folders = [self.task.path.parent, self.table.folder]
+        """For a list or a graph, the images of all items in turn."""
         return {
-            name: read_images(self.table, name, dimensions(image.parsed), folders)
-            for name, image in self.task.spec.images.items()
+            name: read_images(
+                self.structures[name].items if name in self.structures else self.table,
+                name,
+                dimensions(declared.item),
+            )
+            for name, declared in self.task.spec.inputs.items()
+            if declared.item.name == "Image"
         }
 
 
 def read_cohort(task: Task) -> Cohort:
     spec, data = task.spec, task.spec.data
-    for name, declared in (spec.inputs | spec.outcome).items():
-        if declared.kind not in (*SCALARS, "Image", "Survival"):
-            raise HoudiniError(
-                f"{task.path}: '{name}': a {declared.kind} cannot be read from a table. "
-                "Use columns and images; `houdini enumerate` accepts any type."
-            )
     split = data.split if isinstance(data.split, str) else None
     roles = [*spec.outcome_columns, data.environment, *data.controls, data.group, split]
     wanted = dict.fromkeys([*spec.inputs, *spec.scalars, *filter(None, roles)])
-    table = _without_unusable_rows(task.read_table(wanted), task)
+    table = task.read_table(wanted)
+    structures = _read_structures(table, task)
+    if len(usable := _usable_rows(table, task, structures)) < len(table):
+        table = table.keeping(usable)
+        structures = _read_structures(table, task)
+    components = {n: _read_components(s, n, spec.inputs[n]) for n, s in structures.items()}
     variables = {name: read_column(table, name, spec.scalars[name]) for name in spec.scalars}
     for column in variables.values():
         _account_for_gaps(table, column)
-    outcome, *events = _read_outcome(table, task)
+    outcome, *events = _read_outcome(table, task, structures)
     _check_outcome(table, outcome, *events)
     return Cohort(
         task,
@@ -68,11 +87,30 @@ def read_cohort(task: Task) -> Cohort:
         read_labels(table, data.environment) if data.environment else None,
         tuple(variables.get(name) or _read_control(table, name) for name in data.controls),
         _read_groups(table, data.group),
+        structures,
+        {name: columns for name, columns in components.items() if columns},
     )
 
 
-def _read_outcome(table: Table, task: Task) -> list[Column]:
+def _read_structures(table: Table, task: Task) -> dict[str, Structure]:
+    return {name: read_structure(table, name, v) for name, v in task.spec.structures.items()}
+
+
+def _read_components(structure: Structure, name: str, declared: Declaration) -> list[Column]:
+    items = structure.items
+    if not any(cell for column in items.cells.values() for cell in column):
+        raise items.error(name, None, "every cell is empty. Leave it out.")
+    is_image = declared.item.name == "Image"
+    columns = [] if is_image else [read_column(items, part, declared) for part in items.cells]
+    note_gaps(structure, name, columns)
+    return columns
+
+
+def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) -> list[Column]:
     spec = task.spec
+    if spec.target.kind in COLLECTIONS:
+        ((over, source),) = structures.items()
+        table = outcome_along(source, table, over, spec.outcome_name, spec.target).items
     if spec.target.kind != "Survival":
         return [read_column(table, spec.outcome_name, spec.target)]
     time, event = spec.outcome_columns
@@ -87,9 +125,14 @@ def _read_outcome(table: Table, task: Task) -> list[Column]:
     return [Column(time, "Survival", read_reals(table, time)), events]
 
 
-def _without_unusable_rows(table: Table, task: Task) -> Table:
+def _usable_rows(table: Table, task: Task, structures: dict[str, Structure]) -> list[int]:
     environment = task.spec.data.environment
-    needed = _read_outcome(replace(table, notes=[]), task)
+    needed = _read_outcome(replace(table, notes=[]), task, structures)
+    if task.spec.target.kind in COLLECTIONS:
+        (items,), (source,) = needed, structures.values()
+        has_any = np.full(len(table), np.nan)
+        has_any[np.repeat(np.arange(len(table)), source.lengths)[items.known]] = 0
+        needed = [replace(items, values=has_any)]
     usable = np.ones(len(table), dtype=bool)
     for column in [*needed, *([read_labels(table, environment)] if environment else [])]:
         if lines := list(map(str, compress(table.lines, column.gaps & usable))):
@@ -100,11 +143,13 @@ def _without_unusable_rows(table: Table, task: Task) -> Table:
         usable &= ~column.gaps
         if not usable.any():
             raise table.error(column.name, None, "no row has a value. Fill it, or name another.")
-    return table if usable.all() else table.keeping(np.flatnonzero(usable).tolist())
+    return list(compress(range(len(table)), usable))
 
 
 def _check_outcome(table: Table, outcome: Column, events: Column | None = None) -> None:
-    if np.ptp(outcome.values) == 0:
+    if gaps := int(outcome.gaps.sum()):
+        table.notes.append(f"{counted(gaps, 'item')} without '{outcome.name}' count in no loss.")
+    if np.ptp(outcome.values[outcome.known]) == 0:
         problem = "the outcome is the same in every row, so there is nothing to explain."
         raise table.error(outcome.name, None, f"{problem} Check the column.")
     if events is None:

@@ -20,16 +20,16 @@ _TRUTH = dict.fromkeys(("0", "false", "no", "n", "f"), "0") | dict.fromkeys(
 
 
 def read_column(table: Table, name: str, declared: Declaration) -> Column:
-    kind = "Bool" if declared.kind == "Survival" else declared.kind
-    if kind == "Real":
-        return Column(name, kind, read_reals(table, name))
+    kind = "Bool" if declared.kind == "Survival" else declared.item.name
+    if kind in ("Real", "Tensor"):
+        return Column(name, "Real", read_reals(table, name))
     levels = declared.levels or _find_levels(table, name, kind)
     column, unknown = read_levels(table, name, kind, levels)
     if unknown:
         cell = table.cells[name][unknown[0]]
         problem = f"'{cell}' is not among the levels in the task file. {suggestion(cell, levels)}"
         raise table.error(name, unknown[0], problem)
-    stated = declared.parsed.args[0] if declared.parsed.args else None
+    stated = declared.item.args[0] if declared.item.args else None
     if isinstance(stated, int) and stated != len(levels):
         raise table.error(name, None, f"it has {len(levels)} levels, not {stated}. Write {kind}.")
     return column
@@ -76,13 +76,15 @@ def read_levels(
     table: Table, name: str, kind: str, levels: Sequence[str]
 ) -> tuple[Column, list[int]]:
     """The column, and the rows whose cell is no gap and matches no level. Those become gaps."""
-    truths = kind == "Bool" and {_TRUTH.get(_key(level)) for level in levels} == {"0", "1"}
-    keys = [_key(level, truths) for level in levels]
+    truths = kind == "Bool" and {_TRUTH.get(level_key(level)) for level in levels} == {"0", "1"}
+    keys = [level_key(level, truths) for level in levels]
     loose = {key: place for place, key in enumerate(keys) if keys.count(key) == 1}
     exact = {level.strip(): place for place, level in enumerate(levels)}
     cells = table.cells[name]
-    places = {cell: exact.get(cell, loose.get(_key(cell, truths))) for cell in set(cells)}
-    strange = {cell for cell, place in places.items() if place is None and _key(cell) not in GAPS}
+    places = {cell: exact.get(cell, loose.get(level_key(cell, truths))) for cell in set(cells)}
+    strange = {
+        cell for cell, place in places.items() if place is None and level_key(cell) not in GAPS
+    }
     values = np.array([places[cell] for cell in cells], dtype=float)
     unknown = [row for row, cell in enumerate(cells) if cell in strange]
     return Column(name, kind, values, tuple(levels)), unknown
@@ -101,10 +103,10 @@ def read_labels(table: Table, name: str) -> Column:
 
 def is_truth(levels: Sequence[str]) -> bool:
     """Whether the levels are a spelling of no and yes."""
-    return all(_key(level) in _TRUTH for level in levels)
+    return all(level_key(level) in _TRUTH for level in levels)
 
 
-def _key(cell: str, truths: bool = False) -> str:
+def level_key(cell: str, truths: bool = False) -> str:
     """What two spellings of one level share: `1.0` is `1`, and for a Bool so is `Yes`."""
     key = folded(cell)
     whole, mark, fraction = key.replace(",", ".").partition(".")
@@ -114,11 +116,11 @@ def _key(cell: str, truths: bool = False) -> str:
 
 
 def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
-    counts = Counter(cell for cell in table.cells[name] if _key(cell) not in GAPS)
+    counts = Counter(cell for cell in table.cells[name] if level_key(cell) not in GAPS)
     truths = kind == "Bool" and is_truth(list(counts))
     spellings: dict[str, list[str]] = {}
     for cell, _ in counts.most_common():
-        spellings.setdefault(_key(cell, truths), []).append(cell)
+        spellings.setdefault(level_key(cell, truths), []).append(cell)
     if truths:
         return tuple(spellings.get(key, [key])[0] for key in "01")
     if merged := [" = ".join(cells) for cells in spellings.values() if len(cells) > 1]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from houdini.common.columns import Indices
 from houdini.common.encoding import Encoding
 from houdini.errors import counted, listing
 from houdini.tasks.cohort import Cohort, read_cohort
@@ -20,8 +21,16 @@ class Dataset:
     split: Split
     environments: Environments
     encodings: dict[str, Encoding]
+    item_encodings: dict[str, tuple[Encoding, ...]]
+    """For each component of the items of each structure that holds no images."""
     notes: tuple[str, ...]
     """All that was left out, filled in or read loosely."""
+
+    def images_in(self, name: str, rows: Indices) -> Indices:
+        """The places of the images that these rows have."""
+        structure = self.cohort.structures.get(name)
+        places = structure.places(rows) if structure else rows
+        return places[self.images[name].present[places]]
 
 
 def load_dataset(task: Task, seed: int) -> Dataset:
@@ -44,15 +53,25 @@ def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
     if any(c.gaps.any() for c in cohort.variables.values() if c.name in cohort.task.spec.inputs):
         notes.append("For an empty cell, programs get the training mean and a flag.")
     outcome = cohort.outcome
-    trained = set(outcome.values[split.train].tolist())
+    trained = set(cohort.outcome_in(split.train).tolist())
     if absent := [level for place, level in enumerate(outcome.levels) if place not in trained]:
         notes.append(f"No training row has the outcome {listing(absent)}.")
     images = cohort.read_images()
     for name, column_of_images in images.items():
-        if column_of_images.present[split.train].sum() < 2:
+        structure = cohort.structures.get(name)
+        trained_on = structure.places(split.train) if structure else split.train
+        if column_of_images.present[trained_on].sum() < 2:
             problem = "fewer than two training rows have an image. Remove it from the task file."
             raise cohort.table.error(name, None, problem)
         if empty := int((~column_of_images.present).sum()):
-            notes.append(f"'{name}' has {counted(empty, 'empty cell')}; programs get the mean.")
+            notes.append(f"'{name}' lacks {counted(empty, 'image')}.")
+    item_encodings = {}
+    for name, columns in cohort.components.items():
+        places = cohort.structures[name].places(split.train)
+        item_encodings[name] = tuple(Encoding.fit_items(column, places) for column in columns)
+        numbers = item_encodings[name][0].numbers(columns[0])
+        if unseen := int((np.isnan(numbers) & columns[0].known).sum()):
+            items = counted(unseen, "item")
+            notes.append(f"'{name}' counts as empty in {items} with a level that training lacks.")
     environments = environments_of(cohort, split.train)
-    return Dataset(cohort, images, split, environments, encodings, tuple(notes))
+    return Dataset(cohort, images, split, environments, encodings, item_encodings, tuple(notes))

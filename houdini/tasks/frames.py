@@ -1,20 +1,44 @@
-"""A task for a DataFrame, with its types taken from the dtypes."""
+"""Tasks for DataFrames: declared as in a task file, or typed by their dtypes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from houdini.errors import HoudiniError, suggestion
 from houdini.tasks.numbers import marks_that_read
-from houdini.tasks.task import Task, validated
+from houdini.tasks.task import Task, checked, validated
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _SOURCE = Path("the DataFrame")
 _MOST_CODES = 10
+
+
+def make_task(
+    frame: pd.DataFrame,
+    inputs: Mapping[str, object],
+    outcome: Mapping[str, object],
+    *,
+    data: Mapping[str, object] | None = None,
+    search: Mapping[str, object] | None = None,
+    training: Mapping[str, object] | None = None,
+    causes: Mapping[str, object] | None = None,
+) -> Task:
+    """A task over a DataFrame. Each argument holds the keys of that section of a task file.
+
+    Cells may hold lists, arrays, Pillow images and networkx graphs.
+    """
+    sections = {"search": search, "training": training, "causes": causes}
+    document = {
+        "data": {**(data or {}), "table": ""},
+        "inputs": inputs,
+        "outcome": outcome,
+        **{name: section for name, section in sections.items() if section is not None},
+    }
+    return checked(Task(_SOURCE, validated(document, _SOURCE), frame))
 
 
 def task_of_frame(
@@ -41,12 +65,12 @@ def task_of_frame(
                 f"{_SOURCE}: there is no column '{name}'. {suggestion(name, columns)}"
             )
     survival = {"type": "Survival", "event": event}
-    document = {
-        "data": {"table": "", "environment": environment, "group": group},
-        "inputs": {name: _declaration(columns[name]) for name in inputs},
-        "outcome": {outcome: survival if event else _declaration(columns[outcome])},
-    }
-    return Task(_SOURCE, validated(document, _SOURCE), frame)
+    return make_task(
+        frame,
+        {name: _declaration(columns[name]) for name in inputs},
+        {outcome: survival if event else _declaration(columns[outcome])},
+        data={"environment": environment, "group": group},
+    )
 
 
 def _declaration(series: pd.Series[Any]) -> dict[str, object]:

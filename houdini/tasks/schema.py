@@ -12,6 +12,7 @@ from houdini.tasks.settings import CauseSettings, SearchSettings, Section, Train
 
 FORMAT = 1
 SCALARS = ("Real", "Bool", "Category", "Ordinal")
+COLLECTIONS = ("List", "Graph")
 _DISCRETE = SCALARS[1:]
 
 
@@ -31,6 +32,10 @@ class Declaration(Section):
     visible: dict[str, "Declared"] = Field(default_factory=dict)
     time: str | None = None
     event: str | None = None
+    attribute: str | None = None
+    """The node attribute that holds a Graph's values."""
+    meaning: Annotated[str, Field(min_length=1)] | None = None
+    """What it is, for matching it with a library's modules."""
 
     @property
     def parsed(self) -> types.Constructed:
@@ -46,6 +51,13 @@ class Declaration(Section):
         assert isinstance(outermost, types.Constructed)
         return outermost.name
 
+    @property
+    def item(self) -> types.Constructed:
+        """The type of its items, or its own if it is no list or graph."""
+        item = types.item_of(self.parsed)
+        assert isinstance(item, types.Constructed)
+        return item
+
     @field_validator("type")
     @classmethod
     def _is_a_type(cls, text: str) -> str:
@@ -53,10 +65,11 @@ class Declaration(Section):
             type_ = parse_type(text)
         except LanguageError as error:
             raise ValueError(str(error)) from None
-        item = type_.args[1] if types.is_list_or_graph(type_) else type_
-        if not types.is_a(item, *SCALARS, "Survival", "Image", "Tensor"):
+        item = types.item_of(type_)
+        if not types.is_a(item, *SCALARS, "Image", "Tensor") and type_ != types.SURVIVAL:
             raise ValueError(f"'{text}' is no type of data. {suggestion(text, SCALARS)}")
-        if types.variables_in(item) and not (item is type_ and item.name in _DISCRETE):
+        assert isinstance(item, types.Constructed)
+        if types.variables_in(item) and item.name not in _DISCRETE:
             raise ValueError(f"'{text}' leaves a size open. Give each size as a number.")
         if item.name == "Image" and item.args[0] not in (1, 3):
             raise ValueError("an image has 1 or 3 channels. Write Image[channels, height, width].")
@@ -69,8 +82,11 @@ class Declaration(Section):
             raise ValueError("only an Image has visible variables. Remove 'visible'.")
         if kind != "Survival" and (self.time or self.event):
             raise ValueError("only a Survival outcome has a time and an event. Remove them.")
+        if self.attribute and kind != "Graph":
+            raise ValueError("only a Graph has an attribute. Remove it.")
         if self.levels is None:
             return self
+        kind = self.item.name
         if kind not in (*_DISCRETE, "Survival"):
             raise ValueError(f"a {kind} has no levels. Remove them, or use Category or Ordinal.")
         if len({level.strip() for level in self.levels}) < max(2, len(self.levels)):
@@ -127,12 +143,19 @@ class TaskFile(Section):
 
     @property
     def outcome_columns(self) -> tuple[str, ...]:
+        if self.target.kind == "Graph":
+            return ()  # it lies on the nodes of the input
         time = self.target.time or self.outcome_name
         return (time, self.target.event) if self.target.event else (time,)
 
     @property
     def images(self) -> dict[str, Declaration]:
         return {name: input_ for name, input_ in self.inputs.items() if input_.kind == "Image"}
+
+    @property
+    def structures(self) -> dict[str, Declaration]:
+        """The lists, graphs and tensors."""
+        return {n: v for n, v in self.inputs.items() if v.kind in (*COLLECTIONS, "Tensor")}
 
     @property
     def scalars(self) -> dict[str, Declaration]:
@@ -143,8 +166,11 @@ class TaskFile(Section):
     @model_validator(mode="after")
     def _roles_fit(self) -> Self:
         outcome = f"[outcome] {self.outcome_name}"
-        if self.target.kind in ("Image", "Tensor"):
-            raise ValueError(f"{outcome}: use Real, Bool, Category, Ordinal or Survival.")
+        if self.target.item.name in ("Image", "Tensor"):
+            raise ValueError(
+                f"{outcome}: use Real, Bool, Category, Ordinal, Survival, or a List or Graph of "
+                "one of the first four."
+            )
         if self.target.kind == "Survival" and not self.target.event:
             raise ValueError(
                 f'{outcome}: name its columns, as in {{ type = "Survival", time = "days", '
@@ -158,6 +184,24 @@ class TaskFile(Section):
                     raise ValueError(
                         f"[inputs] {name}.visible.{label}: use Real, Bool, Category or Ordinal."
                     )
+        return self
+
+    @model_validator(mode="after")
+    def _items_follow_an_input(self) -> Self:
+        name, kind = self.outcome_name, self.target.kind
+        if kind not in COLLECTIONS:
+            return self
+        (over, source), *others = self.inputs.items()
+        if others or source.kind != kind:
+            raise ValueError(
+                f"[outcome] {name}: a {kind} outcome has a value for each item of one {kind} "
+                "input. Give the task that input alone."
+            )
+        attributes = {
+            (d.attribute or n).casefold() for n, d in ((over, source), (name, self.target))
+        }
+        if kind == "Graph" and len(attributes) == 1:
+            raise ValueError(f"[outcome] {name}: the input has the same attribute. Name another.")
         return self
 
     @model_validator(mode="after")

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from houdini.common.backbones import known_backbone
 from houdini.errors import suggestion
 
 Count = Annotated[int, Field(ge=1, strict=True)]
@@ -27,7 +28,9 @@ class SearchSettings(Section):
     sketch: str | None = None
     program: str | None = None
     primitives: tuple[str, ...] | None = None
+    strategy: Literal["enumeration", "evolution"] = "enumeration"
     programs: Count = 30
+    image_programs: Count = 4
     max_size: Annotated[Count, Field(le=40)] = 12
     keep: Count = 6
     time_limit: Positive | None = None
@@ -47,6 +50,7 @@ class TrainingSettings(Section):
     seeds: Count = 3
     batch_size: Annotated[Count, Field(ge=2)] = 64
     image_steps: Count = 1500
+    backbone: Annotated[str, AfterValidator(known_backbone)] | None = None
     learning_rate: Positive | None = None
     weight_decay: NonNegative | None = None
     pooled_weight: NonNegative | None = None

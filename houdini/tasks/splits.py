@@ -39,7 +39,7 @@ def split_rows(cohort: Cohort, seed: int) -> Split:
             lack = f"{counted(len(rows), 'row')}, and needs {_FEWEST_ROWS}"
         elif cohort.events is not None and not cohort.events[rows].any():
             lack = "no event"
-        elif name == "train" and np.ptp(cohort.outcome.values[rows]) == 0:
+        elif name == "train" and np.ptp(cohort.outcome_in(rows)) == 0:
             lack = "only one value of the outcome"
         if lack:
             raise HoudiniError(

@@ -5,11 +5,12 @@ from __future__ import annotations
 import csv
 import io
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from houdini.errors import HoudiniError, counted, suggestion
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _DELIMITERS = ",;\t|"
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _HEADER_WITHIN = 50  # lines
+_PLAIN = (str, int, float, PurePath, type(None))
 
 
 def folded(text: str) -> str:
@@ -29,11 +31,16 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
+def resolve_path(written: str, folder: Path) -> Path:
+    """A path from a user's file, which may have been written on Windows."""
+    return folder / Path(written.replace("\\", "/")).expanduser()
+
+
 @dataclass(frozen=True)
 class Table:
     source: str
-    folder: Path
-    """What the paths in its cells are relative to."""
+    folders: Sequence[Path]
+    """Where the paths in its cells are looked for, in turn."""
     cells: Mapping[str, Sequence[str]]
     """The columns that were asked for, stripped of surrounding spaces."""
     lines: Sequence[int]
@@ -41,6 +48,8 @@ class Table:
     decimal: str | None = None
     notes: list[str] = field(default_factory=list)
     line_name: str = "line"
+    objects: Mapping[str, Sequence[object]] = field(default_factory=dict)
+    """For columns that hold lists, arrays or graphs: those, and None where a cell is plain."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -52,7 +61,30 @@ class Table:
     def keeping(self, rows: Sequence[int]) -> Table:
         cells = {name: [column[row] for row in rows] for name, column in self.cells.items()}
         lines = [self.lines[row] for row in rows]
-        return replace(self, cells=cells, lines=lines)
+        objects = {name: [column[row] for row in rows] for name, column in self.objects.items()}
+        return replace(self, cells=cells, lines=lines, objects=objects)
+
+    def holding(self, columns: Mapping[str, Sequence[object]]) -> Table:
+        """The table with these columns of Python values in place of its own."""
+        objects = {
+            name: [None if isinstance(value, _PLAIN) else value for value in column]
+            for name, column in columns.items()
+            if not all(issubclass(kind, _PLAIN) for kind in set(map(type, column)))
+        }
+        cells = {name: list(map(_as_cell, column)) for name, column in columns.items()}
+        return replace(self, cells=cells, objects=objects)
+
+    def value(self, column: str, row: int) -> object:
+        """The object in a cell, or else its text."""
+        given = self.objects[column][row] if column in self.objects else None
+        return self.cells[column][row] if given is None else given
+
+    def find_file(self, column: str, row: int, written: str) -> Path:
+        paths = [resolve_path(written, folder) for folder in self.folders]
+        with suppress(OSError, ValueError):  # such as a name that is too long to be a file's
+            if found := next((path for path in paths if path.is_file()), None):
+                return found
+        raise self.error(column, row, f"there is no file {paths[0]}. Correct or empty the cell.")
 
     @cached_property
     def proven_marks(self) -> set[str]:
@@ -84,16 +116,26 @@ def read_table(path: Path, columns: Collection[str], decimal: str | None = None)
     if not rows:
         raise HoudiniError(f"{path}: there are no rows under the header. Add the data.")
     cells = {name: [row[place].strip() for row in rows] for name, place in places.items()}
-    return Table(str(path), path.parent, cells, lines, decimal, notes)
+    return Table(str(path), [path.parent], cells, lines, decimal, notes)
 
 
 def table_of_frame(frame: pd.DataFrame, columns: Collection[str]) -> Table:
-    source, cells = "the DataFrame", {}
+    source, values = "the DataFrame", {}
     for name, place in _locate(columns, [str(label) for label in frame.columns], source).items():
         series = frame.iloc[:, place]
         pairs = zip(series.tolist(), series.isna().tolist(), strict=True)
-        cells[name] = ["" if empty else str(value).strip() for value, empty in pairs]
-    return Table(source, Path(), cells, range(len(frame)), decimal=".", line_name="position")
+        values[name] = [None if empty else value for value, empty in pairs]
+    table = Table(source, [Path()], {}, range(len(frame)), decimal=".", line_name="position")
+    return table.holding(values)
+
+
+def _as_cell(value: object) -> str:
+    if isinstance(value, _PLAIN):
+        return "" if value is None else str(value).strip()
+    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
+        return str(value.item())
+    # Printing an array is slow, and its text is never read.
+    return f"a {type(value).__name__}" if isinstance(value, Sized) else str(value).strip()
 
 
 def _ends_in_summary(rows: Sequence[Sequence[str]]) -> bool:

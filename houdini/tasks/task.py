@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,11 +16,13 @@ from pydantic_core import ErrorDetails
 from houdini.errors import HoudiniError, suggestion
 from houdini.language import types
 from houdini.language.checker import check, check_sketch
+from houdini.language.parser import parse
 from houdini.language.primitives import PRIMITIVES
+from houdini.language.registry import Registry
 from houdini.language.scope import Scope
-from houdini.language.terms import Hole, LanguageError, Term
-from houdini.tasks.schema import FORMAT, SCALARS, TaskFile
-from houdini.tasks.table import Table, read_table, table_of_frame
+from houdini.language.terms import MODULE, Call, LanguageError, Term, subterms
+from houdini.tasks.schema import FORMAT, SCALARS, Declaration, TaskFile
+from houdini.tasks.table import Table, read_table, resolve_path, table_of_frame
 from houdini.tasks.text import read_text
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Task:
-    """A task file that has been read and checked. Get one from `load_task`."""
+    """A task file that has been read and checked. Get one from `load_task` or `make_task`."""
 
     path: Path
     spec: TaskFile
@@ -39,7 +41,8 @@ class Task:
         if self.frame is not None:
             return table_of_frame(self.frame, columns)
         data = self.spec.data
-        return read_table(resolve_path(data.table, self.path.parent), columns, data.decimal)
+        table = read_table(resolve_path(data.table, self.path.parent), columns, data.decimal)
+        return replace(table, folders=[self.path.parent, *table.folders])
 
     def with_causes(self, **settings: object) -> Task:
         """The task with other values under [causes]. None leaves a value as it is."""
@@ -47,36 +50,77 @@ class Task:
         document["causes"] |= {key: value for key, value in settings.items() if value is not None}
         return replace(self, spec=validated(document, self.path))
 
-    @cached_property
-    def sketch(self) -> Term:
+    @property
+    def scope(self) -> Scope:
+        """Its signature, as far as that is known without the data and a library."""
+        return scope_of(self.spec, has_image_modules=self.has_image_primitives)
+
+    @property
+    def modules_named(self) -> set[str]:
+        """The library's modules that its program or sketch calls."""
+        return {name for name in self._called if name.startswith(MODULE)}
+
+    @property
+    def has_image_primitives(self) -> bool:
+        """Whether a primitive of the user's own may read one of its unlabelled images."""
+        images = [(image.parsed,) for image in self.spec.images.values() if not image.visible]
+        listed, called = self.spec.search.primitives, self._called
+        return any(
+            primitive.parameters in images
+            and (name in called or (primitive.searched if listed is None else name in listed))
+            for name, primitive in PRIMITIVES.items()
+        )
+
+    @property
+    def _called(self) -> set[str]:
+        with self.reading_sketch() as text:
+            return {part.name for part in subterms(parse(text)) if isinstance(part, Call)}
+
+    def sketch(self, scope: Scope, registry: Registry = PRIMITIVES) -> Term:
         """Where the search starts: the task's program, its sketch, or a single hole."""
-        search, scope = self.spec.search, scope_of(self.spec)
+        with self.reading_sketch() as text:
+            if self.spec.search.program is not None:
+                return check(text, scope, registry).term
+            return check_sketch(text, scope, registry)
+
+    @contextmanager
+    def reading_sketch(self) -> Iterator[str]:
+        search = self.spec.search
+        key, text = (
+            ("sketch", search.sketch) if search.program is None else ("program", search.program)
+        )
         try:
-            if search.program is not None:
-                return check(search.program, scope).term
-            return Hole() if search.sketch is None else check_sketch(search.sketch, scope)
+            yield "?" if text is None else text
         except LanguageError as error:
-            key = "sketch" if search.program is None else "program"
             raise HoudiniError(f"{self.path}: [search] {key}, {error}") from None
 
 
-def scope_of(spec: TaskFile, classes: int = 2) -> Scope:
-    """The task's signature. The number of `classes` changes no program's text, only its weights."""
-    outcome = spec.target.parsed
-    if spec.target.kind in ("Category", "Ordinal"):
-        outcome = types.Constructed(outcome.name, (classes,))
+def scope_of(
+    spec: TaskFile, levels: Mapping[str, int] | None = None, has_image_modules: bool = False
+) -> Scope:
+    """The task's signature. `levels` has the numbers of classes, once the data have been read."""
+
+    def sized(name: str, declared: Declaration) -> types.Type:
+        item = declared.item
+        if item.name not in ("Category", "Ordinal"):
+            return declared.parsed
+        stated = len(declared.levels or ()) or max(types.dimensions(item), default=2)
+        count = (levels or {}).get(name, stated)
+        return types.with_item(declared.parsed, types.Constructed(item.name, (count,)))
+
+    # Beside plain variables, what a CNN learns without labels stands as one more, under the
+    # image's name. Otherwise programs read such an image themselves.
+    as_variable = spec.scalars and not spec.structures and not has_image_modules
     return Scope(
-        outcome,
+        sized(spec.outcome_name, spec.target),
         columns=tuple(name for name, input_ in spec.inputs.items() if input_.kind in SCALARS),
-        inputs={name: v.parsed for name, v in spec.inputs.items() if v.kind not in SCALARS},
-        # Without labels, what a CNN learns stands as one variable under the image's name.
-        visible={name: tuple(image.visible) or (name,) for name, image in spec.images.items()},
+        inputs={name: sized(name, v) for name, v in spec.inputs.items() if v.kind not in SCALARS},
+        visible={
+            name: tuple(image.visible) or (name,)
+            for name, image in spec.images.items()
+            if image.visible or as_variable
+        },
     )
-
-
-def resolve_path(written: str, folder: Path) -> Path:
-    """A path from a user's file, which may have been written on Windows."""
-    return folder / Path(written.replace("\\", "/")).expanduser()
 
 
 def load_task(path: str | PathLike[str]) -> Task:
@@ -94,13 +138,16 @@ def load_task(path: str | PathLike[str]) -> Task:
             f"{path}: format {document['format']!r} is not one that this version of Houdini reads "
             f"({FORMAT}). Upgrade Houdini."
         )
-    spec = validated(document, path)
-    for name in spec.search.primitives or ():
+    return checked(Task(path, validated(document, path)))
+
+
+def checked(task: Task) -> Task:
+    for name in task.spec.search.primitives or ():
         if name not in PRIMITIVES:
             hint = suggestion(name, PRIMITIVES)
-            raise HoudiniError(f"{path}: [search] primitives: there is no '{name}'. {hint}")
-    task = Task(path, spec)
-    _ = task.sketch
+            raise HoudiniError(f"{task.path}: [search] primitives: there is no '{name}'. {hint}")
+    if not task.modules_named:  # those are known only once a library is open
+        task.sketch(task.scope)
     return task
 
 

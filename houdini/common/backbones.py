@@ -1,0 +1,26 @@
+"""The names of the networks that can read images."""
+
+import re
+
+from houdini.errors import suggestion
+
+DEFAULT_BACKBONE = "small"
+BUILT_IN = (
+    DEFAULT_BACKBONE,
+    "dropconnect",
+    "resnet50",
+    "mobilenetv2",
+    "shufflenetv2",
+    "densenet121",
+)
+TIMM = "timm/"
+
+
+def known_backbone(name: str) -> str:
+    # timm also takes addresses and folders, which a stored file must not be able to name.
+    if name in BUILT_IN or re.fullmatch(rf"{TIMM}\w[\w.-]*", name):
+        return name
+    raise ValueError(
+        f"there is no backbone '{name}'. {suggestion(name, BUILT_IN)} A pretrained one is named "
+        f"like {TIMM}resnet18.a1_in1k."
+    )

@@ -1,0 +1,100 @@
+"""Users' own primitives."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import nn
+
+from houdini.errors import HoudiniError
+from houdini.language import types
+from houdini.language.parser import parse_type
+from houdini.language.primitives import BUILT_IN, PRIMITIVES
+from houdini.language.printer import is_identifier, show_type
+from houdini.language.registry import Primitive
+from houdini.language.scope import COLUMNS
+from houdini.language.terms import LanguageError
+from houdini.library.backbones import FRESH_RATE
+from houdini.library.blueprint import Blueprint
+from houdini.library.layers import OneByOne, as_result
+
+_TRIAL_ROWS = 2
+
+
+def register_primitive(
+    name: str, signature: str, constructor: Callable[[], nn.Module], *, search: bool = True
+) -> None:
+    """Add a primitive, such as `("gru", "List[Real] -> Tensor[32]", MyGru)`, to the language.
+
+    The constructor's network maps a batch to a batch: images come as `[batch, channels, height,
+    width]` from 0 to 1, and a list as its padded values and a weight for each. For `Bool` and for
+    classes it returns logits. With `search` false, only sketches and libraries use it.
+    """
+    place = f"register_primitive('{name}')"
+    if not is_identifier(name) or name in (*BUILT_IN, COLUMNS):
+        raise HoudiniError(f"{place}: the name is taken, or is no identifier. Choose another.")
+    try:
+        type_ = parse_type(signature)
+    except LanguageError as error:
+        raise HoudiniError(f"{place}: the signature, {error}") from None
+    if not (types.is_a(type_, types.FUNCTION) and _is_supported(type_)):
+        raise HoudiniError(
+            f"{place}: '{signature}' is not a signature that it can have. Write argument -> result "
+            "with every size stated. Both may be Real, Bool, Category, Ordinal or Tensor, and the "
+            "argument also an Image or a List of those others."
+        )
+    if isinstance(constructor, nn.Module):
+        raise HoudiniError(
+            f"{place}: this is a network. Give the class or function that builds it."
+        )
+    _try_out(constructor, type_, place)
+    build = partial(_build, constructor)
+    PRIMITIVES[name] = Primitive(name, show_type(type_), build, cost=0.5, searched=search)
+
+
+def registered(name: str) -> tuple[Primitive, Callable[[], nn.Module]]:
+    """A user's primitive, and its constructor."""
+    primitive = PRIMITIVES.get(name)
+    if primitive is None or not isinstance(primitive.module, partial):
+        raise HoudiniError(
+            f"No primitive '{name}' is registered. First call houdini.register_primitive("
+            f'"{name}", signature, constructor), or put that call in a file and start the command '
+            "with: houdini --plugin FILE"
+        )
+    return primitive, primitive.module.args[0]
+
+
+def _is_supported(signature: types.Constructed) -> bool:
+    argument, result = signature.args
+    item = types.item_of(argument)
+    fits = types.is_output(item) and argument in (item, types.collection(types.LIST, item))
+    is_image = types.is_a(argument, "Image")
+    return (fits or is_image) and types.is_output(result) and not types.variables_in(signature)
+
+
+@torch.no_grad()
+def _try_out(constructor: Callable[[], nn.Module], type_: types.Constructed, place: str) -> None:
+    argument, result = type_.args
+    shape = types.dimensions(types.item_of(argument)) or (1,)
+    batch = [torch.zeros(_TRIAL_ROWS, *shape)]
+    if types.is_list_or_graph(argument):
+        batch = [torch.zeros(_TRIAL_ROWS, 3, *shape), torch.ones(_TRIAL_ROWS, 3)]
+    given = " and ".join(str(list(tensor.shape)) for tensor in batch)
+    wanted = torch.Size(types.dimensions(result) or (1,))
+    try:
+        with torch.random.fork_rng(devices=[]):
+            found = constructor().eval()(*batch).shape
+    except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
+        raise HoudiniError(
+            f"{place}: its network fails on a batch of shape {given} ({error}). Give a constructor "
+            "without arguments, of a torch module that fits the signature."
+        ) from error
+    if found[:1] != (_TRIAL_ROWS,) or found[1:].numel() != wanted.numel():
+        raise HoudiniError(
+            f"{place}: for a batch of shape {given} its network returns {list(found)}, and "
+            f"{show_type(result)} needs {[_TRIAL_ROWS, *wanted]}. Correct one of the two."
+        )
+
+
+def _build(constructor: Callable[[], nn.Module], plan: Blueprint) -> nn.Module:
+    return nn.Sequential(OneByOne(plan, constructor, FRESH_RATE), as_result(plan.result))

@@ -1,0 +1,100 @@
+"""What a library says about each of its modules: the contents of `module.json`."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from houdini.common.backbones import DEFAULT_BACKBONE, known_backbone
+from houdini.common.encoding import Encoding
+from houdini.common.files import Record
+from houdini.language.parser import parse_type
+from houdini.language.printer import show_type
+from houdini.language.scope import Scope
+from houdini.language.types import Type
+
+FORMAT = 1
+
+
+class Port(Record):
+    """The meaning and the encoding of one input or output."""
+
+    type: str
+    meaning: str | None = None
+    """What a task declared it to mean, or else its name. None fits anything of the type."""
+    declared: bool = False
+    inner: bool = False
+    """Whether it was read from images by another module, and was no input of a task."""
+    encodings: tuple[Encoding, ...] = ()
+    """One for each component."""
+    look: tuple[float, ...] = ()
+    """For images, the share of pixels in each band of brightness."""
+
+
+class Architecture(Record):
+    """A program over named inputs. It is all that is needed to rebuild a module for its weights."""
+
+    program: str
+    result: str
+    arguments: tuple[str, ...]
+    """The inputs that it is given, in order, after the variables if it `takes_variables`."""
+    takes_variables: bool = False
+    inputs: dict[str, str]
+    columns: tuple[str, ...] = ()
+    visible: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    widths: dict[str, int] = Field(default_factory=dict)
+    backbone: Annotated[str, AfterValidator(known_backbone)] = DEFAULT_BACKBONE
+    parts: dict[str, Architecture] = Field(default_factory=dict)
+    """The other modules that it calls. Their weights are stored with its own."""
+    registered: dict[str, str] = Field(default_factory=dict)
+    """The users' own primitives that it calls, with their signatures."""
+
+    @cached_property
+    def scope(self) -> Scope:
+        inputs = {name: parse_type(text) for name, text in self.inputs.items()}
+        return Scope(parse_type(self.result), self.columns, inputs, self.visible)
+
+    @property
+    def signature(self) -> str:
+        given = ["Variables"] * self.takes_variables + [self.inputs[n] for n in self.arguments]
+        return " -> ".join([*given, self.result])
+
+
+def network_on(network: str, argument: Type, result: Type) -> Architecture:
+    """One network on one input."""
+    return Architecture(
+        program=f'{network}("x")' if network == "x" else f"{network}(x)",
+        result=show_type(result),
+        arguments=("x",),
+        inputs={"x": show_type(argument)},
+    )
+
+
+class Origin(Record):
+    added: str
+    version: str
+    task: str | None = None
+    run: str | None = None
+    seed: int | None = None
+    program: str | None = None
+    """The whole program that it was a part of."""
+    training_rows: int | None = None
+    validation_loss: float | None = None
+    built_on: dict[str, str] = Field(default_factory=dict)
+    """The names and hashes of the modules that the run used."""
+
+
+class Entry(Record):
+    format: int = FORMAT
+    architecture: Architecture
+    inputs: dict[str, Port]
+    output: Port
+    origin: Origin
+    hash: str = ""
+    """SHA-256 of the architecture, the ports and the weights file."""
+
+    @property
+    def signature(self) -> str:
+        return f"{self.architecture.signature.rpartition(' -> ')[0]} -> {self.output.type}"

@@ -1,0 +1,129 @@
+"""A library's part in one run: what is offered, what is tried, and what the user must know."""
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+import numpy as np
+
+from houdini.errors import HoudiniError, counted
+from houdini.language.parser import parse
+from houdini.language.primitives import PRIMITIVES
+from houdini.language.registry import Registry
+from houdini.language.terms import MODULE, TUNED, LanguageError
+from houdini.library.borrowed import ROWS
+from houdini.library.store import Store
+from houdini.synthesis.fingerprints import Fingerprints, Hashes
+from houdini.synthesis.model import Model
+from houdini.synthesis.offers import Offer, make_offers
+from houdini.synthesis.ordering import outline
+from houdini.synthesis.ports import ports_of
+from houdini.synthesis.probes import Shortlist, shortlist
+from houdini.synthesis.problem import Problem
+from houdini.synthesis.progress import Progress
+from houdini.synthesis.proposals import Ground
+from houdini.synthesis.records import LibrarySummary
+from houdini.synthesis.shelf import Fit, Shelf, open_shelf
+from houdini.synthesis.stems import modules_in
+from houdini.synthesis.wiring import Wiring
+from houdini.tasks.dataset import Dataset
+
+
+class Loan:
+    """Without a store, it offers nothing."""
+
+    def __init__(self, store: Store | None, dataset: Dataset, progress: Progress) -> None:
+        self.store, self.dataset, self.progress = store, dataset, progress
+        self.task, self.ports = dataset.cohort.task, ports_of(dataset)
+        self.shelf = open_shelf(store, self.ports) if store else Shelf()
+        self.fingerprints = Fingerprints(dataset, self.ports)
+        self.offers: dict[str, Offer] = {}
+        self.shortlist = Shortlist([], {})
+        self.warnings: list[str] = []
+        for problem in self.shelf.problems:
+            self._warn(problem)
+        for name in self.named & self.shelf.passed_over.keys():
+            reason = self.shelf.passed_over[name]
+            raise HoudiniError(
+                f"{self.task.path}: [search] {MODULE}{name} cannot be used: {reason}"
+            )
+
+    @cached_property
+    def named(self) -> set[str]:
+        """The modules that the task's own program or sketch calls."""
+        return {name.removeprefix(MODULE).removesuffix(TUNED) for name in self.task.modules_named}
+
+    @property
+    def has_image_modules(self) -> bool:
+        unlabelled = {name for name, image in self.task.spec.images.items() if not image.visible}
+        read = {name for fit in self.shelf.fits for own in fit.sources.values() for name in own}
+        return bool(read & unlabelled) or self.task.has_image_primitives
+
+    def offer(self, model: Model) -> None:
+        """Convert the modules for the task, and check its sketch before anything trains."""
+        self.offers = {offer.name: offer for offer in make_offers(self.shelf.fits, model)}
+        self.task.sketch(model.scope, self._registry(self.offers))
+
+    def ground(self, problem: Problem) -> Ground:
+        """Probe the modules, and give the search the best of them."""
+        offers = list(self.offers.values())
+        wiring = Wiring(offers, self.ports)
+        if self.task.spec.search.program is None:
+            self.shortlist = shortlist(offers, self.shelf, wiring, problem, self.progress)
+        tried = self.named.union(*(modules_in(stem.node) for stem in self.shortlist.stems))
+        self.check_rows(self.offers[name].fit for name in sorted(tried))
+        return Ground(
+            self.task,
+            problem.scope,
+            registry=self._registry(tried),
+            stems=self.shortlist.stems,
+            well_read=self.shortlist.well_read,
+            precedents=self._precedents(),
+            fault=wiring.fault,
+        )
+
+    def check_rows(self, fits: Iterable[Fit]) -> None:
+        """Warn of each module that was trained on rows that this task holds out."""
+        for fit in fits:
+            names = [name for own in fit.sources.values() for name in own]
+            for count, sign in self.fingerprints.held_out(trained_on(fit), names):
+                self._warn(
+                    f"{MODULE}{fit.name} was trained on rows that this task holds out: "
+                    f"{counted(count, 'validation or test row')} {sign} as in its training. Losses "
+                    "that rest on it may be too low. Give both tasks the same split column."
+                )
+                break
+
+    def summary(self, used: Collection[str]) -> LibrarySummary | None:
+        if self.store is None:
+            return None
+        return LibrarySummary(
+            path=str(self.store.path),
+            offered={name: self.shortlist.scores.get(name) for name in self.offers},
+            passed_over=self.shelf.passed_over,
+            used=sorted(used),
+            added=[],
+            warnings=self.warnings,
+        )
+
+    def _registry(self, names: Iterable[str]) -> Registry:
+        offered = (self.offers[name].primitives for name in sorted(names))
+        return {**PRIMITIVES, **{name: p for own in offered for name, p in own.items()}}
+
+    def _precedents(self) -> set[frozenset[str]]:
+        outlines = set()
+        for entry in self.shelf.entries.values():
+            try:
+                outlines.add(outline(parse(entry.origin.program or "?")))
+            except LanguageError:
+                continue
+        return outlines - {frozenset()}
+
+    def _warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            self.progress.note(text)
+
+
+def trained_on(fit: Fit) -> Hashes:
+    weights = fit.module.weights
+    return weights[ROWS].numpy() if ROWS in weights else np.zeros(0, np.int64)

@@ -1,0 +1,48 @@
+"""The order in which programs on lists and graphs are tried, of which thousands are small."""
+
+import heapq
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+
+from houdini.language.registry import Node
+from houdini.language.terms import Call, Term, subterms
+
+_NARROWING = 0.6  # for a stated result, which is narrower than the hidden width
+_REPETITION = 1.0  # for each earlier program of the same outline
+_PRECEDENT = 0.3
+_DENSE = ("linear", "mlp", "compose", "map")
+
+
+def outline(term: Term) -> frozenset[str]:
+    """Its primitives, less those that act on one value at a time."""
+    calls = (part for part in subterms(term) if isinstance(part, Call) and part.args)
+    passed = (part for part in subterms(term) if isinstance(part, Call) and part.name == "pool")
+    return frozenset(call.name for call in (*calls, *passed) if call.name.isalpha()) - {
+        *_DENSE,
+        "cnn",
+    }
+
+
+def most_promising_first(
+    programs: Iterable[Node], precedents: Collection[frozenset[str]] = ()
+) -> Iterator[Node]:
+    """Cheapest first, where an outline costs less if it has worked before, and more once tried."""
+    heap = []
+    for place, node in enumerate(programs):
+        own = outline(node.term)
+        heap.append((_cost(node) - _PRECEDENT * (own in precedents), place, 0, own, node))
+    heapq.heapify(heap)
+    tried = Counter[frozenset[str]]()
+    while heap:
+        cost, place, counted, own, node = heapq.heappop(heap)
+        if counted < tried[own]:
+            cost += _REPETITION * (tried[own] - counted)
+            heapq.heappush(heap, (cost, place, tried[own], own, node))
+        else:
+            tried[own] += 1
+            yield node
+
+
+def _cost(program: Node) -> float:
+    stated = sum(isinstance(n.term, Call) and n.term.result is not None for n in program)
+    return round(sum(n.primitive.cost for n in program if n.primitive) + _NARROWING * stated, 6)

@@ -1,0 +1,152 @@
+"""Cheap evidence on which of a library's modules are worth building programs on."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from houdini.common.columns import Floats
+from houdini.language import types
+from houdini.language.primitives import PRIMITIVES
+from houdini.language.registry import Node
+from houdini.language.terms import MODULE, TUNED
+from houdini.library.compiler import Population
+from houdini.library.values import Items
+from houdini.synthesis.offers import Offer
+from houdini.synthesis.problem import Problem, chunks, flat
+from houdini.synthesis.progress import Progress
+from houdini.synthesis.shelf import Shelf
+from houdini.synthesis.stems import Grower, Stem, trains_images
+from houdini.synthesis.wiring import Wiring
+
+_ITEMS = 1500  # from the training rows, and as many from the validation rows
+_SHORTLIST = 3
+_LEAST_SCORE = 0.02
+_LEAST_SHARE_OF_BEST = 0.25
+_NEARLY_ALL = 0.9
+_RIDGES = (1e-3, 1e-1, 1e1)
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    stems: list[Stem]
+    """Those that the library gives, best first."""
+    scores: dict[str, float | None]
+    """For each module, the share of the outcome's variance that it explains, if it can be run."""
+    well_read: frozenset[str] = frozenset()
+
+
+def shortlist(
+    offers: Sequence[Offer], shelf: Shelf, wiring: Wiring, problem: Problem, progress: Progress
+) -> Shortlist:
+    """Probe the modules that read inputs, and then those that can follow the best of them."""
+    if not offers:
+        return Shortlist([], {})
+    progress.start("Probing the library", len(offers))
+    registry = {**PRIMITIVES, **{n: p for offer in offers for n, p in offer.primitives.items()}}
+    grower, probe = Grower(problem.scope, registry), _Probe(problem)
+    uses = Counter(h for entry in shelf.entries.values() for h in entry.origin.built_on.values())
+    # Where probes cannot decide, what later tasks built on comes first, and then the newest.
+    offers = sorted(offers, key=lambda o: (uses[o.fit.entry.hash], o.fit.entry.origin.added))[::-1]
+    scores: dict[str, float | None] = dict.fromkeys(offer.name for offer in offers)
+
+    well_read: set[str] = set()
+
+    def applied(offer: Offer, sources: Sequence[Node], suffix: str = "") -> Iterator[Node]:
+        nodes = grower.applications(registry[MODULE + offer.name + suffix], sources)
+        return (node for node in nodes if wiring.fault(node) is None)
+
+    def best_on(sources: Sequence[Node], first: bool) -> list[Stem]:
+        scored = []
+        for offer in offers:
+            for node in applied(offer, sources):
+                scored.append((score := probe.score(node), node, offer))
+                scores[offer.name] = max(score, scores[offer.name] or 0.0)
+            progress.advance(first)
+        stems: list[Stem] = []
+        # Each input gets modules of its own, as a weak one may add what a strong one lacks.
+        for reads in dict.fromkeys(node.reads for _, node, _ in scored):
+            own = sorted((s for s in scored if s[1].reads == reads), key=lambda s: -s[0])
+            best, _, offer = own[0]
+            well_read.update(reads if best >= _NEARLY_ALL else ())
+            least = max(_LEAST_SCORE, _LEAST_SHARE_OF_BEST * best)
+            stems += [Stem(n, (s / best) ** 2) for s, n, _ in own[:_SHORTLIST] if s >= least]
+            copies = (node for node in applied(offer, sources, TUNED) if node.reads == reads)
+            stems += [Stem(node) for node, _ in zip(copies, range(1), strict=False)]
+        return stems
+
+    inputs = grower.inputs()
+    first = best_on([*inputs, *grower.variables()], first=True)
+    read = [
+        stem.node for stem in first if not any(n.name and n.name.endswith(TUNED) for n in stem.node)
+    ]
+    later = best_on(read, first=False)
+    # A module that follows an image network can also teach a new one, or a copy, what to read.
+    followers = [o for o in offers if any(port.inner for port in o.fit.entry.inputs.values())]
+    followers.sort(key=lambda offer: -(scores[offer.name] or 0.0))
+    taught = []
+    for offer in followers:
+        item = types.item_of(offer.module.parameters[-1])
+        learners = [stem.node for stem in first if trains_images(stem.node)]
+        learners += [
+            node
+            for source in inputs
+            if not source.reads <= well_read
+            for node in grower.each_item("cnn", source, item)
+        ]
+        nodes = applied(offer, learners)
+        taught += [Stem(node) for node in nodes if node.type == problem.scope.outcome]
+    return Shortlist([*later, *taught[: _SHORTLIST - 1], *first], scores, frozenset(well_read))
+
+
+class _Probe:
+    """A ridge regression of the outcome on a frozen program's outputs, summed over items."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.rows = [
+            problem.some(own, _ITEMS) for own in (problem.split.train, problem.split.validation)
+        ]
+        self.targets = [problem.constant_residuals[problem.cases(own)].numpy() for own in self.rows]
+        lengths = problem.inputs.items.double()
+        if problem.known is not None:
+            lengths = lengths.repeat_interleave(problem.inputs.items)[
+                torch.from_numpy(problem.known)
+            ]
+        self.lengths = [lengths[problem.cases(own), None].numpy() for own in self.rows]
+        self.unexplained = self._error(self.lengths)
+
+    def score(self, program: Node) -> float:
+        """What the outputs explain on validation rows, beyond the lengths of the lists."""
+        if self.problem.known is not None and not types.is_list_or_graph(program.type):
+            return 0.0
+        population = Population([program], [0], self.problem.layout).eval()
+        pairs = zip(self.lengths, self.rows, strict=True)
+        features = [np.hstack([own, self._outputs(population, rows)]) for own, rows in pairs]
+        if not all(np.isfinite(own).all() for own in features) or not self.unexplained:
+            return 0.0
+        return max(0.0, 1 - self._error(features) / self.unexplained)
+
+    @torch.no_grad()
+    def _outputs(self, population: Population, rows: Tensor) -> Floats:
+        found = []
+        for chunk in chunks(self.problem.inputs, rows):
+            value = population(inputs := self.problem.inputs.take(chunk))
+            if isinstance(value, Items) and self.problem.known is None:
+                value = (value.values * value.weights[..., None]).sum(-2)
+            found.append(flat(value, inputs))
+        outputs: Floats = self.problem.at_cases(torch.cat(found, dim=1), rows)[0].double().numpy()
+        return outputs
+
+    def _error(self, features: Sequence[Floats]) -> float:
+        centre, level = features[0].mean(axis=0), self.targets[0].mean(axis=0)
+        scale = features[0].std(axis=0).clip(min=1e-6)
+        train, validation = ((own - centre) / scale for own in features)
+        left, sizes, right = np.linalg.svd(train / len(train) ** 0.5, full_matrices=False)
+        projected = left.T @ (self.targets[0] - level) / len(train) ** 0.5
+        slopes = (right.T @ ((sizes / (sizes**2 + r))[:, None] * projected) for r in _RIDGES)
+        misses = (self.targets[1] - level - validation @ slope for slope in slopes)
+        return min(float(np.square(miss).mean()) for miss in misses)

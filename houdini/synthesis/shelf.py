@@ -1,0 +1,86 @@
+"""The modules of a library that fit a task, read into memory so that the library may change."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from safetensors import SafetensorError
+from safetensors.torch import load
+
+from houdini.errors import HoudiniError
+from houdini.language import types
+from houdini.language.parser import parse_type
+from houdini.library.borrowed import Module
+from houdini.library.entries import Entry, Port
+from houdini.library.store import Store
+from houdini.synthesis.matching import mismatch
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    name: str
+    entry: Entry
+    module: Module
+    sources: Mapping[str, tuple[str, ...]]
+    """For each of its inputs, those of the task that could be it. None are for an inner one."""
+
+    @property
+    def reads_one_image(self) -> bool:
+        return [types.is_a(taken, "Image") for taken in self.module.parameters] == [True]
+
+
+@dataclass(frozen=True)
+class Shelf:
+    fits: list[Fit] = field(default_factory=list)
+    passed_over: dict[str, str] = field(default_factory=dict)
+    """The modules whose types fit and that are not offered, each with the reason."""
+    problems: list[str] = field(default_factory=list)
+    entries: Mapping[str, Entry] = field(default_factory=dict)
+
+
+def open_shelf(store: Store, ports: Mapping[str, Port]) -> Shelf:
+    contents = store.contents()
+    shelf = Shelf(problems=contents.problems, entries=contents.entries)
+    for name, entry in contents.entries.items():
+        try:
+            if (sources := _sources(entry, ports)) is None:
+                continue
+            module = Module(entry.architecture, load(store.read(name)[1]))
+            _ = module.program
+            shelf.fits.append(Fit(name, entry, module, sources))
+        except (HoudiniError, SafetensorError) as error:
+            shelf.passed_over[name] = str(error)
+    return shelf
+
+
+def _sources(entry: Entry, ports: Mapping[str, Port]) -> dict[str, tuple[str, ...]] | None:
+    """None if the types rule the module out. If only the meanings do, an error says why."""
+    typed = {}
+    for own, wanted in entry.inputs.items():
+        is_variable = own not in entry.architecture.arguments
+        typed[own] = [
+            name
+            for name, given in ports.items()
+            if _has_type(given, wanted.type, is_variable)
+            and (not is_variable or given.meaning == wanted.meaning)
+        ]
+        if not typed[own] and not wanted.inner:
+            if is_variable and any(_has_type(given, wanted.type, True) for given in ports.values()):
+                raise HoudiniError(
+                    f"it reads the {wanted.type} '{wanted.meaning}', which the task lacks. If an "
+                    f'input is the same thing, give it meaning = "{wanted.meaning}".'
+                )
+            return None
+    sources = {}
+    for own, wanted in entry.inputs.items():
+        reasons = {name: mismatch(wanted, ports[name], name) for name in typed[own]}
+        sources[own] = tuple(name for name, reason in reasons.items() if reason is None)
+        if not sources[own] and not wanted.inner:
+            raise HoudiniError(reasons[typed[own][0]])
+    return sources
+
+
+def _has_type(given: Port, wanted: str, is_variable: bool) -> bool:
+    type_ = parse_type(given.type)
+    if types.is_a(type_, "Real", "Bool", "Category", "Ordinal"):
+        return is_variable and given.type == wanted
+    return not is_variable and parse_type(wanted) in (type_, types.item_of(type_))

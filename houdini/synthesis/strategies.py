@@ -1,0 +1,144 @@
+"""How a search chooses its next programs, given how the earlier ones did."""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Protocol
+
+from houdini.language import terms
+from houdini.language.checker import check
+from houdini.language.registry import Node
+from houdini.language.terms import Call, Hole, LanguageError, Term
+from houdini.language.unification import unify
+from houdini.synthesis.enumeration import Enumerator
+from houdini.synthesis.proposals import Ground, Proposals, propose
+from houdini.synthesis.stems import trains_images
+
+_GENERATIONS = 3
+_CROSSOVER_SHARE = 0.3
+_GROWTH = 3
+_FILLINGS = 20
+_ATTEMPTS = 30  # for each child
+
+
+class Strategy(Protocol):
+    proposals: Proposals
+    """All that it has proposed so far."""
+
+    def generation(self, ranked: Sequence[Node]) -> list[Node]:
+        """New programs to try, or none to end. `ranked` has those tried, best first."""
+
+
+def strategy_for(ground: Ground, seed: int) -> Strategy:
+    if ground.task.spec.search.strategy == "evolution":
+        return Evolution(ground, seed)
+    return Enumeration(ground)
+
+
+class Enumeration:
+    """One generation: the most promising programs, as many as the budget allows."""
+
+    def __init__(self, ground: Ground) -> None:
+        self.proposals = propose(ground, ground.task.spec.search.programs)
+        self._waiting = self.proposals.programs
+
+    def generation(self, ranked: Sequence[Node]) -> list[Node]:
+        programs, self._waiting = self._waiting, []
+        return programs
+
+
+class Evolution:
+    """Starts as enumeration does, and then breeds from the better programs, keeping types."""
+
+    def __init__(self, ground: Ground, seed: int) -> None:
+        self.ground, self.settings, self.rng = ground, ground.task.spec.search, random.Random(seed)
+        self.brood = -(-self.settings.programs // _GENERATIONS)
+        self.proposals = propose(ground, self.brood)
+        self._waiting = self.proposals.programs
+        written = sum(not isinstance(part, Hole) for part in terms.subterms(ground.sketch))
+        sizes = (terms.size(program.term) for program in self._waiting)
+        self.largest = max(written + self.settings.max_size, *sizes)
+
+    def generation(self, ranked: Sequence[Node]) -> list[Node]:
+        children, self._waiting = self._waiting, []
+        if children or not ranked or self.proposals.exhausted:
+            return children
+        tried = list(self.proposals.programs)
+        wanted = min(self.brood, self.settings.programs - len(tried))
+        for _ in range(_ATTEMPTS * wanted):
+            child = self._child(ranked)
+            if child and self._is_welcome(child, tried + children):
+                children.append(child)
+            if len(children) == wanted:
+                break
+        enumerated = self.proposals.enumerated + len(children)
+        self.proposals = replace(self.proposals, programs=tried + children, enumerated=enumerated)
+        return children
+
+    def _child(self, ranked: Sequence[Node]) -> Node | None:
+        parent = self._parent(ranked)
+        path, part = self.rng.choice(list(_parts(parent)))
+        if self.rng.random() < _CROSSOVER_SHARE:
+            donors = [node for _, node in _parts(self._parent(ranked)) if node.type == part.type]
+            options = [_replaced(parent.term, path, donor.term) for donor in donors]
+        else:
+            options = self._mutations(_replaced(parent.term, path, Hole()), terms.size(part.term))
+        try:
+            ground = self.ground
+            return (
+                check(self.rng.choice(options), ground.scope, ground.registry) if options else None
+            )
+        except LanguageError:
+            return None
+
+    def _parent(self, ranked: Sequence[Node]) -> Node:
+        """The best of three that are drawn at random."""
+        return ranked[min(self.rng.randrange(len(ranked)) for _ in range(3))]
+
+    def _mutations(self, sketch: Term, size: int) -> list[Term]:
+        ground = self.ground
+        space = ground.space(ground.scope, sketch)
+        sets = [names | ground.scope.opaque for names in ground.input_sets]
+        space = replace(space, max_size=min(size + _GROWTH, space.max_size), selections=sets)
+        return [node.term for node in islice(Enumerator(space, ground.registry), _FILLINGS)]
+
+    def _is_welcome(self, child: Node, tried: Sequence[Node]) -> bool:
+        has_room = sum(map(trains_images, tried)) < self.settings.image_programs
+        return (
+            child.primitive is not None
+            and all(child.term != program.term for program in tried)
+            and terms.size(child.term) <= self.largest
+            and _fills(self.ground.sketch, child, self.ground)
+            and (has_room or not trains_images(child))
+            and self.ground.fault(child) is None
+        )
+
+
+def _parts(node: Node, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Node]]:
+    yield path, node
+    for place, child in enumerate(node.children):
+        yield from _parts(child, (*path, place))
+
+
+def _replaced(term: Term, path: tuple[int, ...], part: Term) -> Term:
+    if not path:
+        return part
+    assert isinstance(term, Call)
+    args = list(term.args)
+    args[path[0]] = _replaced(args[path[0]], path[1:], part)
+    return replace(term, args=tuple(args))
+
+
+def _fills(sketch: Term, node: Node, ground: Ground) -> bool:
+    if isinstance(sketch, Hole):
+        is_typed = sketch.type is None or unify(sketch.type, node.type, {}) is not None
+        return is_typed and all(part.name in ground.allowed for part in node if part.name)
+    if not isinstance(sketch, Call) or not node.primitive:
+        return sketch == node.term
+    is_typed = sketch.result is None or unify(sketch.result, node.result, {}) is not None
+    return (
+        is_typed
+        and (sketch.name, len(sketch.args)) == (node.name, len(node.children))
+        and all(_fills(*pair, ground) for pair in zip(sketch.args, node.children, strict=True))
+    )
