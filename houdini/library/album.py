@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 _PIXELS_AT_ONCE = 2**18
+_LARGEST_FROZEN_BATCH = 64
 
 
 class Album:
@@ -34,21 +35,22 @@ class Album:
     ) -> Tensor:
         """What a frozen function of `[1, count, 1]` images gives. Each is computed only once.
 
-        They are computed in fixed blocks, so that rounding does not depend on who asks first.
+        All batches have one size, so that rounding does not depend on which images share one.
         """
-        places, size = images[..., 0].long(), at_once(self.pixels)
-        blocks = torch.arange(len(self.pixels)).float().split(size)
-        if key not in self._outputs:
-            first = frozen(blocks[0][None, :, None])[0]
-            table = first.new_zeros(len(self.pixels), first.shape[-1])
-            table[: len(first)] = first
-            self._outputs[key] = table, torch.arange(len(blocks)) == 0
-        table, done = self._outputs[key]
-        if not done.all():
-            wanted = (places // size).flatten()
-            for block in wanted[~done[wanted]].unique().tolist():
-                table[blocks[block].long()] = frozen(blocks[block][None, :, None])[0]
-                done[block] = True
+        places, size = images[..., 0].long(), min(at_once(self.pixels), _LARGEST_FROZEN_BATCH)
+        table, done = self._outputs.get(key) or (
+            None,
+            torch.zeros(len(self.pixels), dtype=torch.bool),
+        )
+        known = done[places]
+        for batch in () if known.all() else places[~known].unique().split(size):
+            padded = torch.cat([batch, batch.new_zeros(size - len(batch))])
+            outputs = frozen(padded.float()[None, :, None])[0, : len(batch)]
+            if table is None:
+                table = outputs.new_zeros(len(self.pixels), outputs.shape[1])
+                self._outputs[key] = table, done
+            table[batch], done[batch] = outputs, True
+        assert table is not None
         return table[places]
 
 

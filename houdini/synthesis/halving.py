@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from houdini.errors import counted
-from houdini.language import terms
+from houdini.language import terms, types
 from houdini.language.printer import show
 from houdini.language.registry import Node
 from houdini.library.compiler import Population, Weights, joined, members_of
@@ -25,6 +25,7 @@ from houdini.tasks.schema import TaskFile
 # As shares of all steps. A network on pixels shows nothing after a ninth of its few.
 _ROUND_ENDS = (1 / 9, 1 / 3, 1)
 _IMAGE_ROUND_ENDS = (1 / 3, 1 / 3, 1)
+_LITTLE_LEFT = 0.1  # of the constant predictor's loss
 
 
 @dataclass(eq=False)
@@ -54,39 +55,68 @@ class Tournament:
     candidates: list[Candidate] = field(default_factory=list)
 
     def play(self, strategy: Strategy) -> list[Candidate]:
-        """Train what the strategy proposes, and return the finalists."""
-        rounds, keep = 1 if self.recipe.as_published else len(_ROUND_ENDS), self.spec.search.keep
+        """Train what the strategy proposes, and return the finalists.
+
+        Programs that learn to read images are slow, and start slowly. They play among themselves,
+        after the others.
+        """
+        keep = self.spec.search.keep
         while not self.timed_out and (programs := strategy.generation(self._ranked())):
             entrants = [Candidate(program, self._seeds(program)) for program in programs]
             self.candidates += entrants
-            self._play_round(entrants, 0, rounds)
-        field = self.candidates
-        for number in range(1, rounds):
-            if self.timed_out:
-                break
-            # Programs that learn to read images start slowly, so they are cut among themselves.
-            slow = [c for c in field if trains_images(c.program)]
-            quick = [c for c in field if c not in slow]
-            slow = self._best(slow, max(1, len(slow) // 3) if number == 1 else len(slow))
-            count = max(keep, len(quick) // 2) if number < rounds - 1 else max(1, keep - len(slow))
-            field = [*self._best(quick, count), *slow]
-            self._play_round(field, number, rounds)
-        return self._best(field, keep)
+            has_quick = not all(trains_images(c.program) for c in self.candidates)
+            self._play_round([c for c in entrants if trains_images(c.program) != has_quick], 0)
+        slow = [c for c in self.candidates if trains_images(c.program)]
+        quick = [c for c in self.candidates if c not in slow]
+        for number in range(1, self._rounds):
+            is_last = number == self._rounds - 1
+            quick = self._best(quick, keep if is_last else max(keep, len(quick) // 2))
+            self._play_round(quick, number)
+        if quick := self._best(quick, keep):
+            if self._reads_well(quick[0]):
+                return quick
+            slow = self._with_tuned(strategy.tuned(quick[0].program), slow)
+            self._play_round(slow, 0)
+        if self._rounds > 1:
+            slow = self._best(slow, max(1, len(slow) // 3))
+            self._play_round(slow, self._rounds - 1)
+        return self._best([*quick, *slow], keep)
+
+    @property
+    def _rounds(self) -> int:
+        return 1 if self.recipe.as_published else len(_ROUND_ENDS)
+
+    def _reads_well(self, best: Candidate) -> bool:
+        """Whether a library's modules see so much in every image that no CNN need learn to."""
+        assert best.standing is not None
+        scope = self.problem.scope
+        images = {n for n in scope.opaque if types.is_a(types.item_of(scope.inputs[n]), "Image")}
+        is_close = best.standing.loss.value < _LITTLE_LEFT * self.judge.constant_loss
+        return is_close and images <= best.program.reads
+
+    def _with_tuned(self, program: Node | None, slow: list[Candidate]) -> list[Candidate]:
+        if program is None or any(program.term == c.program.term for c in slow):
+            return slow
+        self.candidates.append(Candidate(program, seeds=1))
+        return [self.candidates[-1], *slow][: self.spec.search.image_programs]
 
     def _seeds(self, program: Node) -> int:
         is_fixed = all(is_frozen(node) for node in program if node.is_network)
         return 1 if is_fixed or trains_images(program) else self.spec.training.seeds
 
-    def _steps_due(self, candidate: Candidate, number: int, rounds: int) -> int:
+    def _steps_due(self, candidate: Candidate, number: int) -> int:
         steps, ends = self.spec.training.steps, _ROUND_ENDS
         if trains_images(candidate.program):
             # A step makes two updates.
             steps, ends = math.ceil(image_updates(self.problem, self.spec) / 2), _IMAGE_ROUND_ENDS
-        return math.ceil(steps * (ends[number] if rounds > 1 else 1)) - candidate.steps
+        return math.ceil(steps * (ends[number] if self._rounds > 1 else 1)) - candidate.steps
 
-    def _play_round(self, field: Sequence[Candidate], number: int, rounds: int) -> None:
-        due = [(own, self._steps_due(own[0], number, rounds)) for own in _by_shape(field)]
-        stage = f"Round {number + 1} of {rounds}: {counted(len(field), 'program')}"
+    def _play_round(self, field: Sequence[Candidate], number: int) -> None:
+        if self.timed_out or not field:
+            return
+        due = [(own, self._steps_due(own[0], number)) for own in _by_shape(field)]
+        stage = f"Round {number + 1} of {self._rounds}: {counted(len(field), 'program')}"
+        stage += " with a CNN to train" * trains_images(field[0].program)
         self.progress.start(stage, sum(steps for _, steps in due))
         for population, steps in due:
             if time.monotonic() > self.deadline and any(map(_is_usable, self.candidates)):

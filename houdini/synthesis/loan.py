@@ -76,7 +76,6 @@ class Loan:
             problem.scope,
             registry=self._registry(tried),
             stems=self.shortlist.stems,
-            well_read=self.shortlist.well_read,
             precedents=self._precedents(),
             fault=wiring.fault,
         )

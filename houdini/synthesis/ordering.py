@@ -1,15 +1,17 @@
 """The order in which programs on lists and graphs are tried, of which thousands are small."""
 
 import heapq
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 from houdini.language.registry import Node
-from houdini.language.terms import Call, Term, subterms
+from houdini.language.terms import Call, Number, Term, subterms
 
 _NARROWING = 0.6  # for a stated result, which is narrower than the hidden width
 _REPETITION = 1.0  # for each earlier program of the same outline
 _PRECEDENT = 0.3
+_MANY_PASSES = 30  # repeats, nested ones multiplied, that cost as much as a network
 _DENSE = ("linear", "mlp", "compose", "map")
 
 
@@ -45,4 +47,6 @@ def most_promising_first(
 
 def _cost(program: Node) -> float:
     stated = sum(isinstance(n.term, Call) and n.term.result is not None for n in program)
-    return round(sum(n.primitive.cost for n in program if n.primitive) + _NARROWING * stated, 6)
+    passes = math.prod(n.term.value for n in program if isinstance(n.term, Number))
+    uses = sum(n.primitive.cost for n in program if n.primitive)
+    return round(uses + _NARROWING * stated + (passes / _MANY_PASSES) ** 2, 6)

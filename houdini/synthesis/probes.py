@@ -26,7 +26,6 @@ _ITEMS = 1500  # from the training rows, and as many from the validation rows
 _SHORTLIST = 3
 _LEAST_SCORE = 0.02
 _LEAST_SHARE_OF_BEST = 0.25
-_NEARLY_ALL = 0.9
 _RIDGES = (1e-3, 1e-1, 1e1)
 
 
@@ -36,7 +35,6 @@ class Shortlist:
     """Those that the library gives, best first."""
     scores: dict[str, float | None]
     """For each module, the share of the outcome's variance that it explains, if it can be run."""
-    well_read: frozenset[str] = frozenset()
 
 
 def shortlist(
@@ -52,8 +50,6 @@ def shortlist(
     # Where probes cannot decide, what later tasks built on comes first, and then the newest.
     offers = sorted(offers, key=lambda o: (uses[o.fit.entry.hash], o.fit.entry.origin.added))[::-1]
     scores: dict[str, float | None] = dict.fromkeys(offer.name for offer in offers)
-
-    well_read: set[str] = set()
 
     def applied(offer: Offer, sources: Sequence[Node], suffix: str = "") -> Iterator[Node]:
         nodes = grower.applications(registry[MODULE + offer.name + suffix], sources)
@@ -71,7 +67,6 @@ def shortlist(
         for reads in dict.fromkeys(node.reads for _, node, _ in scored):
             own = sorted((s for s in scored if s[1].reads == reads), key=lambda s: -s[0])
             best, _, offer = own[0]
-            well_read.update(reads if best >= _NEARLY_ALL else ())
             least = max(_LEAST_SCORE, _LEAST_SHARE_OF_BEST * best)
             stems += [Stem(n, (s / best) ** 2) for s, n, _ in own[:_SHORTLIST] if s >= least]
             copies = (node for node in applied(offer, sources, TUNED) if node.reads == reads)
@@ -91,15 +86,10 @@ def shortlist(
     for offer in followers:
         item = types.item_of(offer.module.parameters[-1])
         learners = [stem.node for stem in first if trains_images(stem.node)]
-        learners += [
-            node
-            for source in inputs
-            if not source.reads <= well_read
-            for node in grower.each_item("cnn", source, item)
-        ]
+        learners += [node for source in inputs for node in grower.each_item("cnn", source, item)]
         nodes = applied(offer, learners)
         taught += [Stem(node) for node in nodes if node.type == problem.scope.outcome]
-    return Shortlist([*later, *taught[: _SHORTLIST - 1], *first], scores, frozenset(well_read))
+    return Shortlist([*later, *taught[: _SHORTLIST - 1], *first], scores)
 
 
 class _Probe:

@@ -47,8 +47,6 @@ class Ground:
     registry: Registry = field(default_factory=lambda: PRIMITIVES)
     stems: Sequence[Stem] = ()
     """Those that a library gives."""
-    well_read: Collection[str] = ()
-    """The images in which a module sees so much of the outcome that no fresh CNN need try."""
     counts: Sequence[int] = REPEAT_COUNTS
     precedents: Collection[frozenset[str]] = ()
     fault: Callable[[Node], str | None] = lambda program: None
@@ -173,8 +171,6 @@ class _Queues:
             for name, primitive in self.fresh.items():
                 if primitive.is_network and not primitive.chooses_result:
                     yield from map(Stem, self.grower.each_item(name, source))
-            if source.reads <= {*self.ground.well_read}:
-                continue
             results: list[Type] = [types.REAL, types.HIDDEN, types.BOOL]
             if types.is_list_or_graph(self.scope.outcome):
                 results = [types.HIDDEN, types.item_of(self.scope.outcome)]

@@ -26,6 +26,7 @@ class Judge:
         rows, rng = problem.split.validation, np.random.default_rng(seed)
         everywhere = problem.outcome.residuals_need_training_rows
         self.rows_needed = problem.split.seen if everywhere else rows
+        self.constant_loss = float(_losses(problem, problem.constant[None], rows))
         found, member_of = np.unique(groups[rows], return_inverse=True)
         draws = rng.integers(len(found), size=(_RESAMPLES, len(found)))
         counts = (np.bincount(draw, minlength=len(found)) for draw in draws)

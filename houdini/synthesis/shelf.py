@@ -63,7 +63,7 @@ def _sources(entry: Entry, ports: Mapping[str, Port]) -> dict[str, tuple[str, ..
             if _has_type(given, wanted.type, is_variable)
             and (not is_variable or given.meaning == wanted.meaning)
         ]
-        if not typed[own] and not wanted.inner:
+        if not typed[own] and not (wanted.inner and _can_be_read(wanted, ports)):
             if is_variable and any(_has_type(given, wanted.type, True) for given in ports.values()):
                 raise HoudiniError(
                     f"it reads the {wanted.type} '{wanted.meaning}', which the task lacks. If an "
@@ -84,3 +84,11 @@ def _has_type(given: Port, wanted: str, is_variable: bool) -> bool:
     if types.is_a(type_, "Real", "Bool", "Category", "Ordinal"):
         return is_variable and given.type == wanted
     return not is_variable and parse_type(wanted) in (type_, types.item_of(type_))
+
+
+def _can_be_read(wanted: Port, ports: Mapping[str, Port]) -> bool:
+    """Whether some network on the task's images could give it."""
+    type_ = parse_type(wanted.type)
+    images = (parse_type(given.type) for given in ports.values() if given.look)
+    forms = [types.with_item(own, types.item_of(type_)) for own in images]
+    return type_ in forms or bool(forms and not types.is_list_or_graph(type_))

@@ -1,19 +1,20 @@
 """How a search chooses its next programs, given how the earlier ones did."""
 
 import random
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Protocol
+from typing import final
 
 from houdini.language import terms
 from houdini.language.checker import check
 from houdini.language.registry import Node
-from houdini.language.terms import Call, Hole, LanguageError, Term
+from houdini.language.terms import TUNED, Call, Hole, LanguageError, Term
 from houdini.language.unification import unify
 from houdini.synthesis.enumeration import Enumerator
 from houdini.synthesis.proposals import Ground, Proposals, propose
-from houdini.synthesis.stems import trains_images
+from houdini.synthesis.stems import is_frozen, trains_images
 
 _GENERATIONS = 3
 _CROSSOVER_SHARE = 0.3
@@ -22,12 +23,27 @@ _FILLINGS = 20
 _ATTEMPTS = 30  # for each child
 
 
-class Strategy(Protocol):
+class Strategy(ABC):
     proposals: Proposals
     """All that it has proposed so far."""
 
+    def __init__(self, ground: Ground) -> None:
+        self.ground, self.settings = ground, ground.task.spec.search
+
+    @abstractmethod
     def generation(self, ranked: Sequence[Node]) -> list[Node]:
         """New programs to try, or none to end. `ranked` has those tried, best first."""
+
+    def tuned(self, best: Node) -> Node | None:
+        """The program with copies of its image modules in their place, if the sketch allows."""
+        frozen = [(path, n) for path, n in _parts(best) if n.reads_images and is_frozen(n)]
+        term = best.term
+        for path, node in reversed(frozen):
+            assert isinstance(node.term, Call)
+            term = _replaced(term, path, replace(node.term, name=node.term.name + TUNED))
+        program = check(term, self.ground.scope, self.ground.registry)
+        is_allowed = _fills(self.ground.sketch, program, self.ground)
+        return program if frozen and is_allowed and not self.ground.fault(program) else None
 
 
 def strategy_for(ground: Ground, seed: int) -> Strategy:
@@ -36,11 +52,13 @@ def strategy_for(ground: Ground, seed: int) -> Strategy:
     return Enumeration(ground)
 
 
-class Enumeration:
+@final
+class Enumeration(Strategy):
     """One generation: the most promising programs, as many as the budget allows."""
 
     def __init__(self, ground: Ground) -> None:
-        self.proposals = propose(ground, ground.task.spec.search.programs)
+        super().__init__(ground)
+        self.proposals = propose(ground, self.settings.programs)
         self._waiting = self.proposals.programs
 
     def generation(self, ranked: Sequence[Node]) -> list[Node]:
@@ -48,11 +66,13 @@ class Enumeration:
         return programs
 
 
-class Evolution:
+@final
+class Evolution(Strategy):
     """Starts as enumeration does, and then breeds from the better programs, keeping types."""
 
     def __init__(self, ground: Ground, seed: int) -> None:
-        self.ground, self.settings, self.rng = ground, ground.task.spec.search, random.Random(seed)
+        super().__init__(ground)
+        self.rng = random.Random(seed)
         self.brood = -(-self.settings.programs // _GENERATIONS)
         self.proposals = propose(ground, self.brood)
         self._waiting = self.proposals.programs

@@ -80,7 +80,7 @@ SEQUENCES = {
         Step("count", GARMENT, _BAG),
         Step("classify"),
         Step("count", label=7),
-        Step("count", GARMENT, _SNEAKER, rows=1200),
+        Step("count", GARMENT, _SNEAKER, rows=600),
         Step("recognise", GARMENT, _SNEAKER),
         Step("sum"),
     ),
