@@ -253,6 +253,8 @@ def test_an_unlabelled_image_beside_columns_is_read_by_a_module(library, tmp_pat
 
 
 class Largest(nn.Module):
+    most_rate = 0.03
+
     def __init__(self):
         super().__init__()
         self.scale = nn.Linear(1, 1)
