@@ -56,7 +56,7 @@ def timed_run(task, out, seed, library=None):
     seconds, pick = time.process_time() - start, run.result.programs[0]
     print(
         f"seed {seed}, {run.result.data.outcome}: {pick.program}, test loss {pick.loss.test:.4f}, "
-        f"{seconds:.0f} s",
+        f"{seconds:.0f} s {run.result.timings}",
         flush=True,
     )
     return run, seconds

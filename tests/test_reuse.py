@@ -208,14 +208,12 @@ def test_a_conversion_gives_what_the_other_encoding_would(seed):
     assert np.allclose(source.encode(column) @ affine[:-1] + affine[-1], target.encode(column))
 
 
-def labelled(seed, visible, **training):
+def labelled(seed, visible, program="linear(cnn(image))", **training):
     frame = shapes.singles(300, seed)
     frame["mean"] = [image.mean() for image in frame.image]
     frame["y"] = frame.corner * 2.0
     inputs = {"image": {"type": shapes.IMAGE, "visible": visible}}
-    return shapes.task(
-        frame, inputs, {"y": "Real"}, search={"program": "linear(cnn(image))"}, training=training
-    )
+    return shapes.task(frame, inputs, {"y": "Real"}, search={"program": program}, training=training)
 
 
 def test_a_cnn_for_visible_variables_is_reused_or_taught_more(tmp_path):
@@ -230,6 +228,8 @@ def test_a_cnn_for_visible_variables_is_reused_or_taught_more(tmp_path):
     assert (second.library.used, second.library.added) == (["image_reader"], ["y_2"])
     assert second.data.readings["corner"].value == 1
     assert second.data.readings["mean"].value < 1.5 * first.result.data.readings["mean"].value
+    whole = labelled(3, both, "@y(cnn(image))", image_steps=1)
+    assert houdini.run(whole, tmp_path / "whole", library=library).program().loss.test < 0.3
     third = houdini.run(
         labelled(2, both | {"is_first": "Bool"}), tmp_path / "third", library=library
     )

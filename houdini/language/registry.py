@@ -37,11 +37,11 @@ class Node:
 
     @property
     def is_network(self) -> bool:
-        return self.primitive is not None and self.primitive.is_network
+        """Whether it computes from data alone. A frozen reader's `cnn` only names variables."""
+        return bool(self.primitive and self.primitive.is_network) and self.result != types.VARIABLES
 
     @property
     def reads_images(self) -> bool:
-        """Whether it is a network on pixels, which a task's frozen reader is not."""
         if not self.is_network:
             return False
         taken = [self.argument, *(child.type for child in self.children)]

@@ -87,7 +87,7 @@ class _Compiler:
         parts = [self.part(same) for same in _arguments(nodes) if not types.is_data(same[0].type)]
         build = primitive.module if callable(primitive.module) else resolve_name(primitive.module)
         module: nn.Module = build(Blueprint(nodes, self.generators, self.layout, parts))
-        if primitive.is_network:
+        if nodes[0].is_network:
             self.networks.append((nodes[0], module))
         return module
 

@@ -33,9 +33,10 @@ from houdini.synthesis.training import image_updates, train
 from houdini.tasks.dataset import Dataset
 
 _WEIGHT_DECAY = 0.05
-_PROBE_ROWS = 1000
-_TRIAL_SHARE = 0.05  # of the updates, in which a lent reader may show that it has more to learn
-_LEAST_GAIN = 0.1
+_PROBE_ROWS = 4000
+_TRIAL_SHARE = 0.15  # of the updates, in which a lent reader may show that it has more to learn
+# By how much the trial must lower the loss for its weights to be kept, and for training to go on.
+_SOME_GAIN, _LARGE_GAIN = 0.02, 0.25
 
 
 @dataclass(frozen=True)
@@ -85,13 +86,13 @@ class Perception:
         (_, before), lent = best
         reader, called = lent.reader, lent.fit.name
         kept = {key: tensor.clone() for key, tensor in reader.state_dict().items()}
-        is_tuned = not lent.is_complete
+        gain = 1.0
         if lent.is_complete:
-            labels.fit(reader, f"Trying {called} on {name}", TUNING_RATE / 4, _TRIAL_SHARE)
-            is_tuned = labels.validation_loss(reader) < (1 - _LEAST_GAIN) * before
-        if is_tuned:
+            labels.fit(reader, f"Trying {called} on {name}", TUNING_RATE, _TRIAL_SHARE)
+            gain = 1 - labels.validation_loss(reader) / before if before else 0.0
+        if gain > _LARGE_GAIN:
             labels.fit(reader, f"Learning to read {name}, from {called}", FRESH_RATE / 2)
-        else:
+        if not (is_tuned := gain > _SOME_GAIN):
             reader.load_state_dict(kept)
         backbone, digest = lent.fit.entry.architecture.backbone, lent.fit.entry.hash
         return reader, ReaderOrigin(module=called, hash=digest, backbone=backbone, tuned=is_tuned)
