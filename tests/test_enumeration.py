@@ -11,7 +11,8 @@ from houdini.language.checker import check, check_sketch
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.printer import show
 from houdini.synthesis.enumeration import Enumerator, Space
-from houdini.synthesis.proposals import Ground, propose
+from houdini.synthesis.ground import Ground
+from houdini.synthesis.proposals import propose
 from houdini.tasks import intervened_mnist
 from houdini.tasks.task import scope_of
 from reference_search import brute_force, meaning

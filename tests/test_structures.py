@@ -238,3 +238,8 @@ def test_a_list_of_classes_as_the_outcome(tmp_path):
     frame.at[3, "y"] = ["low"] * 9
     with pytest.raises(houdini.HoudiniError, match=r"position 3, column 'y': it has 9 items"):
         read_cohort(task)
+
+
+def test_a_comma_that_could_be_a_decimal_mark_is_not_guessed_at(tmp_path):
+    with pytest.raises(houdini.HoudiniError, match=r"line 3.*'1,5' could be one number or two"):
+        cohort_of(tmp_path, ["7", "1,5", "2,25"] * 8)

@@ -68,6 +68,19 @@ class Module:
             population.load_state_dict({n: for_members(w, members) for n, w in weights.items()})
         return population
 
+    def verify(self) -> None:
+        """Raise a `HoudiniError` now if it could not be built later."""
+        try:
+            population = self.compile(Layout({}), 1)
+            for part in population.modules():
+                if isinstance(part, _Frozen):
+                    part.source.verify()
+        except RuntimeError as error:
+            raise HoudiniError(
+                f"its weights do not fit the network that is built for it ("
+                f"{' '.join(str(error).split())}). Register the constructor that it was trained with."
+            ) from None
+
     def is_plain(self, primitive: str) -> bool:
         """Whether it is one use of the primitive, and nothing else."""
         return self.program.name == primitive and self.program.children[0].primitive is None

@@ -13,6 +13,7 @@ from houdini.language.terms import MODULE, TUNED, LanguageError
 from houdini.library.borrowed import ROWS
 from houdini.library.store import Store
 from houdini.synthesis.fingerprints import Fingerprints, Hashes
+from houdini.synthesis.ground import Ground
 from houdini.synthesis.model import Model
 from houdini.synthesis.offers import Offer, make_offers
 from houdini.synthesis.ordering import outline
@@ -20,7 +21,6 @@ from houdini.synthesis.ports import ports_of
 from houdini.synthesis.probes import Shortlist, shortlist
 from houdini.synthesis.problem import Problem
 from houdini.synthesis.progress import Progress
-from houdini.synthesis.proposals import Ground
 from houdini.synthesis.records import LibrarySummary
 from houdini.synthesis.shelf import Fit, Shelf, open_shelf
 from houdini.synthesis.stems import modules_in

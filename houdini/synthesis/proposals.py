@@ -1,31 +1,21 @@
 """Which programs a run trains. Like enumeration, this sees signatures and no data."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import chain, islice, tee
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, tee
 from os import PathLike
 
 from houdini.errors import HoudiniError
-from houdini.language import types
-from houdini.language.checker import check, leaf
-from houdini.language.primitives import PRIMITIVES
+from houdini.language.checker import check
 from houdini.language.printer import show
-from houdini.language.registry import Node, Registry
-from houdini.language.scope import Scope
-from houdini.language.terms import MODULE, Call, Quoted, Term, has_holes, substitute, subterms
-from houdini.language.types import Type
-from houdini.synthesis.enumeration import ANYTHING, REPEAT_COUNTS, Enumerator, Space
-from houdini.synthesis.ordering import most_promising_first
-from houdini.synthesis.stems import Grower, Stem, trains_images
+from houdini.language.registry import Node
+from houdini.language.terms import Term, has_holes
+from houdini.synthesis.enumeration import Enumerator
+from houdini.synthesis.ground import Ground
+from houdini.synthesis.queues import Queue, Queues
+from houdini.synthesis.stems import trains_images
 from houdini.tasks.task import Task, as_task
-
-_PATIENCE = 3000  # programs in a row that read something else, before a set of inputs is given up
-_COMPARED = 2500  # the smallest programs on a list or a graph, which are then put in order
-_ON_ONE_VALUE = 3  # as it is, through a linear layer, and through an MLP
-_SIDE_SHARE = 0.3  # for programs that leave out some of the inputs
-_STEM = Call("x")
 
 
 @dataclass(frozen=True)
@@ -35,37 +25,6 @@ class Proposals:
     """Whether these are all the programs that the task allows."""
     enumerated: int
     pruned: Counter[str]
-
-
-@dataclass(frozen=True)
-class Ground:
-    """What a search may build with."""
-
-    task: Task
-    scope: Scope
-    input_sets: Sequence[frozenset[str]] = ()
-    registry: Registry = field(default_factory=lambda: PRIMITIVES)
-    stems: Sequence[Stem] = ()
-    """Those that a library gives."""
-    counts: Sequence[int] = REPEAT_COUNTS
-    precedents: Collection[frozenset[str]] = ()
-    fault: Callable[[Node], str | None] = lambda program: None
-    """Why a well-typed program misuses a module, if it does."""
-
-    @cached_property
-    def sketch(self) -> Term:
-        return self.task.sketch(self.scope, self.registry)
-
-    @cached_property
-    def allowed(self) -> set[str]:
-        listed = self.task.spec.search.primitives
-        if listed is None:
-            return {name for name, primitive in self.registry.items() if primitive.searched}
-        return {*listed, *(name for name in self.registry if name.startswith(MODULE))}
-
-    def space(self, scope: Scope, sketch: Term = ANYTHING) -> Space:
-        size = self.task.spec.search.max_size
-        return Space(scope, size, sketch, self.input_sets, self.allowed, counts=self.counts)
 
 
 def enumerate_programs(task: Task | str | PathLike[str]) -> Iterator[str]:
@@ -95,7 +54,7 @@ def propose(ground: Ground, budget: int) -> Proposals:
     """Take programs in turn from a queue for each stem and each set of inputs."""
     if not has_holes(ground.sketch):
         return Proposals([_fixed_program(ground)], True, 1, Counter())
-    source = _Queues(ground)
+    source = Queues(ground)
     quota = ground.task.spec.search.image_programs
     queues = source.all()
     slow = _in_turn([q for q in queues if q.slow is not False], quota, True)
@@ -111,15 +70,7 @@ def propose(ground: Ground, budget: int) -> Proposals:
     return Proposals(programs, exhausted, len(source.seen), pruned)
 
 
-@dataclass
-class _Queue:
-    programs: Iterator[Node]
-    weight: float = 1.0
-    slow: bool | None = False
-    """Whether its programs train an image network. None where only some may."""
-
-
-def _in_turn(queues: Sequence[_Queue], budget: int, slow: bool) -> list[Node]:
+def _in_turn(queues: Sequence[Queue], budget: int, slow: bool) -> list[Node]:
     """Up to one more than the budget, each queue giving a share that follows its weight."""
     waiting = {}
     for place, queue in enumerate(queues):
@@ -135,182 +86,6 @@ def _in_turn(queues: Sequence[_Queue], budget: int, slow: bool) -> list[Node]:
         else:
             del waiting[place]
     return list(chosen.values())
-
-
-class _Queues:
-    def __init__(self, ground: Ground) -> None:
-        self.ground, self.scope = ground, ground.scope
-        self.grower = Grower(ground.scope, ground.registry)
-        self.fresh = {n: p for n, p in ground.registry.items() if not n.startswith(MODULE)}
-        self.enumerators: list[Enumerator] = []
-        self.seen: set[tuple[Type | None, Term]] = set()
-        self.was_cut = False
-        self._bodies: dict[Type, list[Node]] = {}
-
-    def all(self) -> list[_Queue]:
-        ground, scope = self.ground, self.scope
-        stems = [s for s in (*ground.stems, *self._own_stems()) if self._is_allowed(s.node)]
-        if ground.sketch != ANYTHING or (scope.opaque and not stems):
-            return self._filling_the_sketch()
-        if len(scope.variables) == 1 and scope.opaque:
-            return list(map(self._after, stems))
-        plain = replace(scope, inputs={name: scope.inputs[name] for name in scope.visible})
-        share = _SIDE_SHARE if scope.opaque else 1.0
-        return [
-            *(q for stems_ in self._summaries(stems) for q in self._joining(stems_)),
-            *(replace(q, weight=share) for q in self._by_input_set(plain, self.fresh)),
-            *(self._after(replace(stem, weight=share * stem.weight)) for stem in stems),
-        ]
-
-    def _own_stems(self) -> Iterator[Stem]:
-        """The inputs themselves, and images through each network that could learn to read them."""
-        for source in self.grower.inputs():
-            if not types.is_a(types.item_of(source.type), "Image"):
-                yield from self._widened(Stem(source))
-                continue
-            for name, primitive in self.fresh.items():
-                if primitive.is_network and not primitive.chooses_result:
-                    yield from map(Stem, self.grower.each_item(name, source))
-            results: list[Type] = [types.REAL, types.HIDDEN, types.BOOL]
-            if types.is_list_or_graph(self.scope.outcome):
-                results = [types.HIDDEN, types.item_of(self.scope.outcome)]
-            elif not types.is_list_or_graph(source.type):
-                results = [self.scope.outcome] if len(self.scope.variables) == 1 else [types.HIDDEN]
-            for result in results:
-                yield from map(Stem, self.grower.each_item("cnn", source, result))
-        frozen = (
-            s
-            for s in self.ground.stems
-            if s.weight == 1 and not (s.node.is_network or trains_images(s.node))
-        )
-        yield from (wide for stem in frozen for wide in islice(self._widened(stem), 1, None))
-
-    def _widened(self, stem: Stem) -> Iterator[Stem]:
-        """The stem, and for passing messages also its items with room for more than they hold."""
-        yield stem
-        type_ = stem.node.type
-        if not types.is_list_or_graph(type_) or type_.args[1] == types.HIDDEN:
-            return
-        if type_.args[0] == types.GRAPH or types.is_list_or_graph(self.scope.outcome):
-            wide = self.grower.each_item("linear", stem.node, types.HIDDEN)
-            yield from (Stem(node, stem.weight) for node in wide)
-
-    def _is_allowed(self, stem: Node) -> bool:
-        return all(node.name in self.ground.allowed for node in stem if node.name)
-
-    def _after(self, stem: Stem) -> _Queue:
-        """Programs that read nothing but the stem."""
-        slow, type_ = trains_images(stem.node), stem.node.type
-
-        def programs() -> Iterator[Node]:
-            bodies: Iterable[Node] = self._bodies_on(type_)
-            if types.is_list_or_graph(type_):
-                bodies = most_promising_first(bodies, self.ground.precedents)
-            if stem.node.is_network:  # a last step after one is worth a try, but not a search
-                bodies = islice(bodies, 1 if slow else _ON_ONE_VALUE)
-            for body in bodies:
-                term = substitute(body.term, {_STEM: stem.node.term})
-                if body.term == _STEM and isinstance(term, Call):
-                    term = replace(term, result=None)  # which the outcome's type now implies
-                if (node := check(term, self.scope, self.ground.registry)).primitive:
-                    yield node
-
-        return _Queue(programs(), stem.weight, slow)
-
-    def _bodies_on(self, type_: Type) -> list[Node]:
-        if type_ not in self._bodies:
-            space = self.ground.space(Scope(self.scope.outcome, inputs={_STEM.name: type_}))
-            # An outcome for each item leaves no item to drop.
-            unwanted = {"filter"} if types.is_list_or_graph(self.scope.outcome) else set()
-            space = replace(space, selections=(), allowed=self.ground.allowed - unwanted)
-            enumerator = self._enumerator(space, self.fresh)
-            most = (
-                _COMPARED
-                if types.is_list_or_graph(type_)
-                else self.ground.task.spec.search.programs
-            )
-            self._bodies[type_] = list(islice(enumerator, most))
-            self.seen |= {(type_, node.term) for node in self._bodies[type_]}
-            self.was_cut |= len(self._bodies[type_]) == most
-        return self._bodies[type_]
-
-    def _summaries(self, stems: Sequence[Stem]) -> Iterator[dict[Term, Node]]:
-        """Ways to make every opaque input a tensor: the best stem of each, and then the next."""
-        options = {}
-        for source in self.grower.inputs():
-            own = [stem.node for stem in stems if stem.node.reads == source.reads]
-            own = [
-                n
-                for n in own
-                if types.is_list_or_graph(n.type) == types.is_list_or_graph(source.type)
-            ]
-            found = [s for node in own for s in self.grower.summaries(node) if self._is_allowed(s)]
-            quick = [node for node in found if not trains_images(node)][:2]
-            slow = [node for node in found if trains_images(node)]
-            options[source.term] = quick + slow[:1] + slow[1:][-1:]
-        for place in range(max(map(len, options.values()), default=0)):
-            if all(options.values()):
-                yield {term: own[min(place, len(own) - 1)] for term, own in options.items()}
-
-    def _joining(self, summaries: Mapping[Term, Node]) -> Iterator[_Queue]:
-        """Programs in which each opaque input stands, as a tensor, beside the variables."""
-        scope = self.scope
-        inputs = {n: types.HIDDEN if n in scope.opaque else t for n, t in scope.inputs.items()}
-        terms = {term: node.term for term, node in summaries.items()}
-        slow = any(map(trains_images, summaries.values()))
-        for queue in self._by_input_set(replace(scope, inputs=inputs), self.fresh):
-            whole = (node for node in queue.programs if scope.opaque <= node.reads)
-            programs = (
-                check(substitute(n.term, terms), scope, self.ground.registry) for n in whole
-            )
-            yield _Queue(programs, slow=slow)
-
-    def _filling_the_sketch(self) -> list[_Queue]:
-        queues = self._by_input_set(self.scope, self.ground.registry, self.ground.sketch)
-        for queue in queues:
-            queue.programs = (node for node in queue.programs if not self.ground.fault(node))
-            if self.scope.opaque:
-                compared = list(islice(queue.programs, _COMPARED))
-                self.was_cut |= len(compared) == _COMPARED
-                queue.programs, queue.slow = most_promising_first(compared), None
-        return queues
-
-    def _by_input_set(
-        self, scope: Scope, registry: Registry, sketch: Term = ANYTHING
-    ) -> list[_Queue]:
-        """The smallest programs over each set of inputs, and over any."""
-        if not scope.variables:
-            return []
-        # What the sketch names outright is read whatever fills its holes.
-        fixed = frozenset[str]().union(*_columns_named(sketch, scope, registry))
-        sets = [names | scope.opaque for names in self.ground.input_sets]
-        space = replace(self.ground.space(scope, sketch), selections=sets)
-        searches = [(replace(space, selections=[own], readable=own | fixed), own) for own in sets]
-        return [
-            _Queue(self._reading(names, self._enumerator(own, registry)))
-            for own, names in (*searches, (space, frozenset[str]()))
-        ]
-
-    def _enumerator(self, space: Space, registry: Registry) -> Enumerator:
-        self.enumerators.append(Enumerator(space, registry))
-        return self.enumerators[-1]
-
-    def _reading(self, names: frozenset[str], programs: Enumerator) -> Iterator[Node]:
-        misses = 0
-        for node in programs:
-            self.seen.add((None, node.term))
-            misses = 0 if node.reads >= names else misses + 1
-            if misses == 0:
-                yield node
-            elif misses > _PATIENCE:
-                return
-
-
-def _columns_named(sketch: Term, scope: Scope, registry: Registry) -> Iterator[frozenset[str]]:
-    for term in subterms(sketch):
-        is_name = isinstance(term, Quoted) or (isinstance(term, Call) and term.name not in registry)
-        if is_name and (reads := leaf(term, scope).reads) == {getattr(term, "name", "")}:
-            yield reads
 
 
 def _fixed_program(ground: Ground) -> Node:

@@ -45,7 +45,7 @@ def open_shelf(store: Store, ports: Mapping[str, Port]) -> Shelf:
             if (sources := _sources(entry, ports)) is None:
                 continue
             module = Module(entry.architecture, load(store.read(name)[1]))
-            _ = module.program
+            module.verify()
             shelf.fits.append(Fit(name, entry, module, sources))
         except (HoudiniError, SafetensorError) as error:
             shelf.passed_over[name] = str(error)

@@ -114,7 +114,7 @@ class StoredProgram:
         with self._fitting():
             require_registered({n: s for n, s in self.model.registered.items() if n in self.called})
             for name, module in self.modules.items():
-                _ = module.program
+                module.verify()
                 registry |= module.primitives(name)
             return check(self.ranked.program, self.model.scope, registry)
 

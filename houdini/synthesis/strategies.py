@@ -13,7 +13,8 @@ from houdini.language.registry import Node
 from houdini.language.terms import TUNED, Call, Hole, LanguageError, Term
 from houdini.language.unification import unify
 from houdini.synthesis.enumeration import Enumerator
-from houdini.synthesis.proposals import Ground, Proposals, propose
+from houdini.synthesis.ground import Ground
+from houdini.synthesis.proposals import Proposals, propose
 from houdini.synthesis.stems import is_frozen, trains_images
 
 _GENERATIONS = 3

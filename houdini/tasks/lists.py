@@ -5,14 +5,19 @@ import json
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from houdini.tasks.numbers import GAPS
+from houdini.tasks.numbers import GAPS, marks_that_read
 from houdini.tasks.table import Table
 
 
 def read_lists(table: Table, name: str, numeric: bool) -> list[list[object] | None]:
     """Each row's items, or None for an empty cell. Only `numeric` items are parted by spaces."""
     cells, objects = table.cells[name], table.objects.get(name)
-    separator = _separator([c for c in cells if not _is_bracketed(c)], numeric, table.decimal)
+    bare = [cell for cell in cells if not _is_bracketed(cell)]
+    separator = _separator(bare, numeric, table.decimal)
+    if numeric and separator == "," and table.decimal is None and "," in marks_that_read(bare):
+        row = next(row for row, cell in enumerate(cells) if "," in cell)
+        problem = f'\'{cells[row]}\' could be one number or two. Add decimal = "." or decimal = ","'
+        raise table.error(name, row, f"{problem} under [data] in the task file.")
     lists: list[list[object] | None] = []
     for row, cell in enumerate(cells):
         if objects and (given := objects[row]) is not None:

@@ -1,0 +1,42 @@
+"""What a search may build with."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from houdini.language.primitives import PRIMITIVES
+from houdini.language.registry import Node, Registry
+from houdini.language.scope import Scope
+from houdini.language.terms import MODULE, Term
+from houdini.synthesis.enumeration import ANYTHING, REPEAT_COUNTS, Space
+from houdini.synthesis.stems import Stem
+from houdini.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Ground:
+    task: Task
+    scope: Scope
+    input_sets: Sequence[frozenset[str]] = ()
+    registry: Registry = field(default_factory=lambda: PRIMITIVES)
+    stems: Sequence[Stem] = ()
+    """Those that a library gives."""
+    counts: Sequence[int] = REPEAT_COUNTS
+    precedents: Collection[frozenset[str]] = ()
+    fault: Callable[[Node], str | None] = lambda program: None
+    """Why a well-typed program misuses a module, if it does."""
+
+    @cached_property
+    def sketch(self) -> Term:
+        return self.task.sketch(self.scope, self.registry)
+
+    @cached_property
+    def allowed(self) -> set[str]:
+        listed = self.task.spec.search.primitives
+        if listed is None:
+            return {name for name, primitive in self.registry.items() if primitive.searched}
+        return {*listed, *(name for name in self.registry if name.startswith(MODULE))}
+
+    def space(self, scope: Scope, sketch: Term = ANYTHING) -> Space:
+        size = self.task.spec.search.max_size
+        return Space(scope, size, sketch, self.input_sets, self.allowed, counts=self.counts)
