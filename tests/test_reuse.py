@@ -1,6 +1,7 @@
 """Runs that build on a library."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from houdini.common.columns import Column
 from houdini.common.encoding import Encoding
 from houdini.language.primitives import BUILT_IN, PRIMITIVES
 from houdini.synthesis.matching import conversion
+from houdini.tasks.settings import SearchSettings
 
 COLUMNS = {"dose": "Real", "arm": "Category"}
 
@@ -245,6 +247,8 @@ def test_an_unlabelled_image_beside_columns_is_read_by_a_module(library, tmp_pat
     assert (run.result.library.used, run.program().reads) == (["is_first"], ["image", "dose"])
     assert run.program().loss.test < 0.15 * run.result.baseline.loss.test
     assert library.module("y").signature == "Variables -> Bool -> Real"
+    rerun = houdini.run(task, tmp_path / "rerun", library=library).result
+    assert rerun.library.offered["y"] > 0.9
     stored = shapes.task(
         frame, task.spec.inputs, {"y": "Real"}, **fixed("@y(columns, @is_first(image))")
     )
@@ -323,3 +327,89 @@ def test_a_users_network_is_added_from_the_command_line_and_keeps_its_units(tmp_
     houdini.register_primitive("own", "Tensor[2] -> Real", lambda: nn.Linear(2, 1))
     predicted = houdini.run(task, tmp_path / "run", library=tmp_path / "library").predict(table)
     assert np.allclose(predicted, network(torch.tensor(xs).float()).detach(), atol=1e-3)
+
+
+def trained_then_frozen(folder, first, second, program):
+    houdini.run(first, folder / "first", library=folder / "library")
+    again = replace(
+        second, spec=second.spec.model_copy(update={"search": SearchSettings(program=program)})
+    )
+    return houdini.load_run(folder / "first"), houdini.run(
+        again, folder / "again", library=folder / "library", seed=1
+    )
+
+
+def test_a_survival_module_gives_its_risks_under_any_outcome_name(tmp_path):
+    table = trial().assign(died=1, days=lambda t: np.exp(-t.y / 3))
+    tasks = (
+        shapes.task(
+            table,
+            COLUMNS,
+            {name: {"type": "Survival", "time": "days", "event": "died"}},
+            **fixed("linear(columns)", 30),
+        )
+        for name in ("dfs", "os")
+    )
+    first, again = trained_then_frozen(tmp_path, *tasks, "@dfs(columns)")
+    assert np.corrcoef(first.predict(table).risk, again.predict(table).risk)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize(
+    ("kind", "program", "call"),
+    [
+        ("Real", "linear(columns)", "@y(columns)"),
+        ("Tensor[1]", "linear(concat(linear(a), linear(b)))", "@y(a, b)"),
+    ],
+)
+def test_inputs_of_one_meaning_are_told_apart_by_name(tmp_path, kind, program, call):
+    a, b = np.random.default_rng(0).normal(size=(2, 200))
+    frame, declared = pd.DataFrame({"a": a, "b": b, "y": a - b}), {"type": kind, "meaning": "eye"}
+    task = shapes.task(frame, dict.fromkeys("ab", declared), {"y": "Real"}, **fixed(program, 200))
+    assert trained_then_frozen(tmp_path, task, task, call)[1].program().loss.test < 0.1
+    renamed = shapes.task(
+        frame.rename(columns={"a": "c"}),
+        dict.fromkeys("cb", declared),
+        {"y": "Real"},
+        **fixed(call),
+    )
+    with pytest.raises(houdini.HoudiniError, match="not clear which is which"):
+        houdini.run(renamed, tmp_path / "renamed", library=tmp_path / "library")
+
+
+def test_another_outcome_on_the_same_table_is_warned_of(tmp_path):
+    inputs, table = {"arm": "Category"}, trial()
+    tasks = (
+        shapes.task(table, inputs, {name: "Real"}, **fixed("linear(columns)"))
+        for name in ("y", "dose")
+    )
+    (warning,) = trained_then_frozen(tmp_path, *tasks, "@y(columns)")[1].result.library.warnings
+    assert "are the same rows of the same table" in warning
+
+
+def test_two_cnns_of_one_spelling_stay_apart(tmp_path):
+    frame = shapes.lists().assign(others=shapes.lists(seed=7).images, dose=range(150))
+    inputs = {"images": f"List[{shapes.IMAGE}]", "others": f"List[{shapes.IMAGE}]", "dose": "Real"}
+    pooled = [f"pool(map(cnn[Real], {name}))" for name in ("images", "others")]
+    program = f"linear(concat({pooled[0]}, concat({pooled[1]}, columns)))"
+    task = shapes.task(frame, inputs, {"count": "Real"}, search={"program": program})
+    call = "@count(columns, map(@count_reader, images), map(@count_reader{}, others))"
+    first, again = trained_then_frozen(tmp_path, task, task, call.format("_2"))
+    assert np.allclose(first.predict(frame), again.predict(frame), atol=1e-4)
+    miswired = shapes.task(frame, inputs, {"count": "Real"}, **fixed(call.format("")))
+    with pytest.raises(houdini.HoudiniError, match="is given something else"):
+        houdini.run(miswired, tmp_path / "miswired", library=tmp_path / "library")
+
+
+def test_a_repeated_sequence_does_not_build_on_its_earlier_self(tmp_path):
+    name = "a very long outcome " * 4
+    frame = shapes.lists().rename(columns={"count": name})
+    task = shapes.task(
+        frame,
+        {"images": f"List[{shapes.IMAGE}]"},
+        {name.strip(): "Real"},
+        training={"image_steps": 4},
+    )
+    first, again = (houdini.run_sequence([task], tmp_path, overwrite=True)[0].result for _ in "ab")
+    assert first.library == again.library
+    assert set(houdini.Library(tmp_path / "library").modules()) == set(first.library.added)
+    assert len(first.library.added) == 2

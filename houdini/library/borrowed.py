@@ -78,7 +78,7 @@ class Module:
         except RuntimeError as error:
             raise HoudiniError(
                 f"its weights do not fit the network that is built for it ("
-                f"{' '.join(str(error).split())}). Register the constructor that it was trained with."
+                f"{' '.join(str(error).split())}). Register the constructor that trained it."
             ) from None
 
     def is_plain(self, primitive: str) -> bool:

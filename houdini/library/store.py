@@ -21,6 +21,8 @@ _ENTRY, _WEIGHTS = "module.json", "weights.safetensors"
 # Only the holder of the lock writes here, so whatever it finds here was left by a killed writer.
 _UNFINISHED = ".unfinished"
 _LONGEST_NAME = 60
+_ROOM_FOR_A_NUMBER = 6
+_LONGEST_MADE_NAME = 45
 _NAME = re.compile(rf"[a-z0-9_]{{1,{_LONGEST_NAME}}}")
 _PATIENCE = 600  # seconds
 _REMEDY = "Restore it, or delete the module with `houdini library remove`."
@@ -90,6 +92,7 @@ class Store:
                 self.refuse_unless_free(name)
             elif twin := next((n for n in self.names() if self._holds(n, digest)), None):
                 return twin
+            name = name if exact else name[: _LONGEST_NAME - _ROOM_FOR_A_NUMBER]
             numbered = chain([name], (f"{name}_{number}" for number in count(2)))
             name = next(option for option in numbered if not (self.path / option).exists())
             write_bytes(unfinished / _WEIGHTS, weights)
@@ -163,7 +166,7 @@ def readable(text: str) -> str:
     letters = "".join(
         c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)
     )
-    return "_".join(re.findall("[a-z0-9]+", letters.casefold()))[: _LONGEST_NAME - 6] or "module"
+    return "_".join(re.findall("[a-z0-9]+", letters.casefold()))[:_LONGEST_MADE_NAME] or "module"
 
 
 def _is_module(folder: Path) -> bool:

@@ -39,10 +39,10 @@ class Fingerprints:
         signs = [
             *(
                 (self.of_images(n), "have the same image")
-                for n in names
+                for n in sorted(names)
                 if n in self.dataset.images
             ),
-            (self.of_table, "are the same rows of the same table"),
+            (self.of_table(names), "are the same rows of the same table"),
             (values := self.of_values(names), "have the same values"),
             (self.of_groups, f"have the same '{self.dataset.cohort.task.spec.data.group}'"),
         ]
@@ -51,10 +51,11 @@ class Fingerprints:
             if count > (_CHANCE * len(held) if marks is values else 0):
                 yield count, sign
 
-    @cached_property
-    def of_table(self) -> Marks:
-        table = _hash(self.dataset.cohort.outcome.values.tobytes())
-        return self.rows, _mixed(self.rows.astype(np.int64) ^ table)
+    def of_table(self, names: Collection[str]) -> Marks:
+        """Each row's place, in a table that has just these values in these inputs."""
+        hashes = self._values(names)
+        rows = self.rows[: len(self.rows) * bool(hashes.any())]
+        return rows, _mixed(rows.astype(np.int64) ^ _hash(hashes.tobytes()))
 
     @cached_property
     def of_groups(self) -> Marks:
@@ -66,17 +67,21 @@ class Fingerprints:
         return np.array(rows, np.intp), np.array([*map(_hash, labels)], np.int64)
 
     def of_values(self, names: Collection[str]) -> Marks:
+        hashes = self._values(names)
+        train = hashes[self.dataset.split.train]
+        rows = self.rows[: len(self.rows) * (len(np.unique(train)) >= _LEAST_DISTINCT * len(train))]
+        return rows, hashes[rows]
+
+    def _values(self, names: Collection[str]) -> Hashes:
         cohort, hashes = self.dataset.cohort, np.zeros(len(self.rows), np.int64)
-        for name in sorted(names, key=lambda name: self.ports[name].meaning or ""):
+        for name in sorted(set(names), key=lambda name: (self.ports[name].meaning, name)):
             if name in cohort.variables:
                 hashes = _mixed(hashes ^ _bits(cohort.variables[name]))
             for column in cohort.components.get(name, ()):
                 owners = np.repeat(self.rows, cohort.structures[name].lengths)
                 np.add.at(hashes, owners, _mixed(_bits(column)))
                 hashes = _mixed(hashes)
-        train = hashes[self.dataset.split.train]
-        rows = self.rows[: len(self.rows) * (len(np.unique(train)) >= _LEAST_DISTINCT * len(train))]
-        return rows, hashes[rows]
+        return hashes
 
     def _of_images(self, name: str) -> Marks:
         pixels = self.dataset.images[name].pixels

@@ -85,10 +85,10 @@ class Harvest:
             if not (node.reads_images and types.is_a(node.argument, "Image")):
                 continue
             if is_frozen(node):
-                outputs[node.term] = self.model.modules[module_name(node)].output
+                outputs[id(node)] = self.model.modules[module_name(node)].output
                 continue
             crop = self._image_network(node, members_of(compiled.state_dict(), self.seed))
-            outputs[node.term] = crop.entry.output
+            outputs[id(node)] = crop.entry.output
             yield crop
         if not (program.is_network and types.is_a(program.argument, "Image")):
             yield from self._rest(outputs)
@@ -139,7 +139,7 @@ class Harvest:
         name = self.name if is_whole else f"{self.name}_reader"
         return self._crop(name, architecture, {"x": given}, output, weights, [image])
 
-    def _rest(self, outputs: Mapping[Term, Port]) -> Iterator[Crop]:
+    def _rest(self, outputs: Mapping[int, Port]) -> Iterator[Crop]:
         """The program without those image networks that are the first step from an input."""
         model, program, reads = self.model, self.stored.node, self.stored.ranked.reads
         scope, ports = model.scope, {name: model.ports[name] for name in reads}
@@ -153,9 +153,9 @@ class Harvest:
                 for n in program
                 if any(c.primitive is None and c.reads == {name} for c in n.children)
             ]
-            if len(uses) == 1 and (network := _first_step(uses[0])) and network.term in outputs:
+            if len(uses) == 1 and (network := _first_step(uses[0])) and id(network) in outputs:
                 cuts[uses[0].term], inputs[name] = uses[0].children[-1].term, uses[0].type
-                own = outputs[network.term]
+                own = outputs[id(network)]
                 anything = types.item_of(uses[0].type) == types.BOOL
                 ports[name] = Port(
                     type=show_type(uses[0].type),
@@ -221,7 +221,7 @@ class Harvest:
         images = under("image/", self.prints)
         inherited = [key for key in weights if key.startswith(PART) and key.endswith(f"/{ROWS}")]
         prints = [
-            self.prints["rows"],
+            self.prints["groups"],
             self.prints[f"values/{self.stored.ranked.rank}"],
             *(images[name] for name in reads if name in images),
             *(weights[key] for key in inherited),

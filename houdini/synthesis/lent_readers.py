@@ -49,6 +49,8 @@ def _re_encoded(
         e.name: (e, old[end - (len(e.levels) or 1) : end])
         for e, end in zip(known, ends, strict=True)
     }
+    for names in ([e.name for e in known], [port.meaning for port in visible.values()]):
+        scores = {name: own for name, own in scores.items() if names.count(name) < 2}  # ambiguous
     rows: list[Tensor | None] = []
     for name, port in visible.items():
         (wanted,), (own, lines) = port.encodings, scores.get(port.meaning or "", (None, old))

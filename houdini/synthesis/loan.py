@@ -83,7 +83,8 @@ class Loan:
     def check_rows(self, fits: Iterable[Fit]) -> None:
         """Warn of each module that was trained on rows that this task holds out."""
         for fit in fits:
-            names = [name for own in fit.sources.values() for name in own]
+            images = {n for own in fit.sources.values() for n in own if n in self.dataset.images}
+            names = images | {own[0] for own in fit.sources.values() if own}
             for count, sign in self.fingerprints.held_out(trained_on(fit), names):
                 self._warn(
                     f"{MODULE}{fit.name} was trained on rows that this task holds out: "

@@ -41,7 +41,7 @@ def mismatch(wanted: Port, given: Port, name: str) -> str | None:
             for level, share in zip(theirs.levels, theirs.shares, strict=False)
             if level_place(level, own) is None
         }
-        if sum(unknown.values()) > _MOST_UNKNOWN_SHARE:
+        if sum(unknown.values()) > _MOST_UNKNOWN_SHARE or (unknown and own.kind == "Bool"):
             return (
                 f"it knows '{name}' as {listing(own.levels, 5)}, and not as "
                 f"{listing(unknown, 5)}. Spell the levels alike."

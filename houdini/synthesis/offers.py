@@ -81,7 +81,7 @@ class _Encodings:
         self.by_meaning = {self._key(p): p.encodings for p in (self.outcome, *own[::-1])}
 
     def __call__(self, own: Port) -> tuple[Encoding, ...]:
-        if own.meaning is None or own.type == "Variables" or not own.encodings:
+        if own.meaning is None or own.type in ("Variables", "Survival") or not own.encodings:
             return ()
         shared = self.by_meaning.setdefault(self._key(own), self._first_choice(own.encodings))
         return shared if _are_alike(own.encodings, shared) else own.encodings

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
@@ -51,9 +52,16 @@ def shortlist(
     offers = sorted(offers, key=lambda o: (uses[o.fit.entry.hash], o.fit.entry.origin.added))[::-1]
     scores: dict[str, float | None] = dict.fromkeys(offer.name for offer in offers)
 
+    inputs = grower.inputs()
+    given = [*inputs, *grower.variables()]
+
     def applied(offer: Offer, sources: Sequence[Node], suffix: str = "") -> Iterator[Node]:
-        nodes = grower.applications(registry[MODULE + offer.name + suffix], sources)
-        return (node for node in nodes if wiring.fault(node) is None)
+        """The module on any of the task's inputs, and on at least one of the sources."""
+        nodes = grower.applications(
+            registry[MODULE + offer.name + suffix], [*dict.fromkeys([*sources, *given])]
+        )
+        fed = (node for node in nodes if any(child in sources for child in node.children))
+        return (node for node in fed if wiring.fault(node) is None)
 
     def best_on(sources: Sequence[Node], first: bool) -> list[Stem]:
         scored = []
@@ -70,11 +78,10 @@ def shortlist(
             least = max(_LEAST_SCORE, _LEAST_SHARE_OF_BEST * best)
             stems += [Stem(n, (s / best) ** 2) for s, n, _ in own[:_SHORTLIST] if s >= least]
             copies = (node for node in applied(offer, sources, TUNED) if node.reads == reads)
-            stems += [Stem(node) for node, _ in zip(copies, range(1), strict=False)]
+            stems += map(Stem, islice(copies, 1))
         return stems
 
-    inputs = grower.inputs()
-    first = best_on([*inputs, *grower.variables()], first=True)
+    first = best_on(given, first=True)
     read = [
         stem.node for stem in first if not any(n.name and n.name.endswith(TUNED) for n in stem.node)
     ]

@@ -15,10 +15,14 @@ class Estimate:
     value: float
     draws: Sequence[float] = ()
     """The same figure on resamples of the rows, which are the same for every program."""
+    tolerance: float = 0.0
+    """A difference that is too small to matter, however surely it is measured."""
 
     def is_within_noise_of(self, best: "Estimate") -> bool:
         error = np.subtract(self.draws, best.draws).std() if self.draws else 0
-        return bool(self.value - best.value <= _NOISE_IN_STANDARD_ERRORS * error)
+        return bool(
+            self.value - best.value <= max(_NOISE_IN_STANDARD_ERRORS * error, self.tolerance)
+        )
 
 
 @dataclass(frozen=True)

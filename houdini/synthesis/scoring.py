@@ -14,6 +14,9 @@ from houdini.synthesis.ranking import Estimate, Standing
 from houdini.synthesis.records import BySplit, Fid, Scores
 
 _RESAMPLES = 40
+# As a share of the constant's loss. Among programs on lists and graphs, the one that learns less
+# is likelier to hold for longer ones, which a gain this small on short ones does not outweigh.
+_TOLERANCE = 0.01
 
 
 class Judge:
@@ -39,7 +42,9 @@ class Judge:
         losses = [float(_losses(problem, mean[None], rows)) for rows in self.samples]
         fids = [fid_between_environments(residuals[r], codes[r]) or 0.0 for r in self.samples]
         return Standing(
-            Estimate(losses[0], losses[1:]),
+            Estimate(
+                losses[0], losses[1:], _TOLERANCE * self.constant_loss * bool(problem.scope.opaque)
+            ),
             Estimate(fids[0], fids[1:]),
             terms.size(program.term),
             self.tier(program.reads),

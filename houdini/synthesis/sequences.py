@@ -6,7 +6,7 @@ from pathlib import Path
 
 from houdini.common.files import writing
 from houdini.errors import HoudiniError
-from houdini.library.store import readable
+from houdini.library.store import Store, readable
 from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.progress import SILENT, Progress
 from houdini.synthesis.runs import Run, run
@@ -34,6 +34,12 @@ def run_sequence(
     for folder in folders:
         RunFolder(folder).claim(overwrite)
     shared = Path(out, "library") if library is None else library
+    if overwrite and library is None and Path(shared).is_dir():
+        # What the runs that are being replaced added would leak into their own repeats.
+        store, replaced = Store(Path(shared)), {str(folder.absolute()) for folder in folders}
+        for name, entry in store.contents().entries.items():
+            if entry.origin.run in replaced:
+                store.remove(name)
     runs = []
     for number, (task, folder) in enumerate(zip(loaded, folders, strict=True), start=1):
         progress.start(f"Task {number} of {len(loaded)}: {task.spec.outcome_name}", 1)

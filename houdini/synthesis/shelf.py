@@ -21,11 +21,7 @@ class Fit:
     entry: Entry
     module: Module
     sources: Mapping[str, tuple[str, ...]]
-    """For each of its inputs, those of the task that could be it. None are for an inner one."""
-
-    @property
-    def reads_one_image(self) -> bool:
-        return [types.is_a(taken, "Image") for taken in self.module.parameters] == [True]
+    """For each of its inputs, those of the task that could be it, the likeliest first."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +38,12 @@ def open_shelf(store: Store, ports: Mapping[str, Port]) -> Shelf:
     shelf = Shelf(problems=contents.problems, entries=contents.entries)
     for name, entry in contents.entries.items():
         try:
+            if _sources(entry, ports) is None:
+                continue
+            entry, weights = store.read(name)  # together, in case it has been replaced since
             if (sources := _sources(entry, ports)) is None:
                 continue
-            module = Module(entry.architecture, load(store.read(name)[1]))
+            module = Module(entry.architecture, load(weights))
             module.verify()
             shelf.fits.append(Fit(name, entry, module, sources))
         except (HoudiniError, SafetensorError) as error:
@@ -76,6 +75,20 @@ def _sources(entry: Entry, ports: Mapping[str, Port]) -> dict[str, tuple[str, ..
         sources[own] = tuple(name for name, reason in reasons.items() if reason is None)
         if not sources[own] and not wanted.inner:
             raise HoudiniError(reasons[typed[own][0]])
+    return _one_to_one(sources, entry)
+
+
+def _one_to_one(sources: dict[str, tuple[str, ...]], entry: Entry) -> dict[str, tuple[str, ...]]:
+    """Where several of its inputs have one meaning, only their names can tell them apart."""
+    for own, options in list(sources.items()):
+        rivals = [other for other in sources if other != own and {*options} & {*sources[other]}]
+        if own in options and (rivals or len(options) > 1):
+            sources[own] = (own, *(() if rivals else (name for name in options if name != own)))
+        elif rivals and not entry.inputs[own].inner:
+            raise HoudiniError(
+                f"its inputs '{own}' and '{rivals[0]}' have one meaning, so it is not clear which "
+                "is which. Give the task's inputs those names."
+            )
     return sources
 
 

@@ -74,9 +74,11 @@ def save_run(
 def _fingerprints(loan: Loan, model: Model, programs: Sequence[Node]) -> Weights:
     """Those of the training rows, for the modules that a library may later take from this run."""
     prints = loan.fingerprints
-    found = {"rows": prints.trained(prints.of_table, prints.of_groups)}
+    found = {"groups": prints.trained(prints.of_groups)}
     for rank, program in enumerate(programs, start=1):
-        found[f"values/{rank}"] = prints.trained(prints.of_values(program.reads))
+        found[f"values/{rank}"] = prints.trained(
+            prints.of_values(program.reads), prints.of_table(program.reads)
+        )
     for name in loan.dataset.images:
         lent = [
             trained_on(loan.offers[o.module].fit) for n, o in model.readers.items() if n == name
