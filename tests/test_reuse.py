@@ -316,7 +316,7 @@ def test_a_users_network_is_added_from_the_command_line_and_keeps_its_units(tmp_
         "--primitive",
         "own",
     ]
-    assert command("--plugin", plugin, *add, "--reads", "xs").stdout == "The library has score.\n"
+    assert command("--plugin", plugin, *add, "--reads", "xs").stdout == "Added score.\n"
     xs = np.random.default_rng(0).normal([500, -3], [40, 0.1], (40, 2))
     table = pd.DataFrame({"xs": [str(row.tolist()) for row in xs], "y": xs[:, 0]})
     task = write_task(
@@ -413,3 +413,26 @@ def test_a_repeated_sequence_does_not_build_on_its_earlier_self(tmp_path):
     assert first.library == again.library
     assert set(houdini.Library(tmp_path / "library").modules()) == set(first.library.added)
     assert len(first.library.added) == 2
+
+
+def test_a_network_that_its_constructor_does_not_rebuild_is_refused(tmp_path):
+    houdini.register_primitive("own", "Real -> Real", lambda: nn.Sequential(nn.Linear(1, 1)))
+    library, squashed = houdini.Library(tmp_path), nn.Sequential(nn.Linear(1, 1), nn.Sigmoid())
+    with pytest.raises(houdini.HoudiniError, match="computes something else"):
+        library.add_network("score", squashed, "own")
+    with pytest.raises(houdini.HoudiniError, match="Did you mean 'own'"):
+        library.add_network("score", squashed, "onw")
+    assert library.modules() == {}
+
+
+def test_a_sketch_around_a_module_is_filled_only_with_what_it_reads(tmp_path):
+    frame = pd.DataFrame({"xs": [[x, x + 1.0] for x in range(60)], "y": range(60)})
+
+    def run(name, **search):
+        task = shapes.task(frame, {"xs": "List[Real]"}, {"y": "Real"}, search, {"steps": 1})
+        return houdini.run(task, tmp_path / name, library=tmp_path / "library").result.search
+
+    run("first", program="pool(xs)")
+    tried = [attempt.program for attempt in run("again", sketch="@y(?)").candidates]
+    assert tried[0] == "@y(xs)"
+    assert not any("map" in program or "conv" in program for program in tried)

@@ -142,6 +142,23 @@ def test_the_commands(ran, library):
 
     printed("rename", "@y", "response")
     printed("remove", "other")
-    assert printed("add", ran / "run") == "The library has response."
+    assert printed("add", ran / "run") == "response is there already."
     assert "response Variables -> Real dose, arm y" in printed("list")
     assert "Input arm Category, meaning arm: (a, b, c)" in printed("show", "response")
+
+
+def test_other_things_are_not_taken_for_a_library(ran, library, tmp_path):
+    for place, words in [
+        (ran / "run", "a run's folder"),
+        (ran / "data.csv", "is a file"),
+        (library.folder / "y", "is one module"),
+    ]:
+        with pytest.raises(houdini.HoudiniError, match=words):
+            houdini.run(ran / "task.toml", tmp_path / "run", library=place)
+
+
+def test_a_broken_plugin_is_bad_input(library, tmp_path):
+    (tmp_path / "networks.py").write_text("\nimport absent_package\n", encoding="utf-8")
+    done = command("--plugin", tmp_path / "networks.py", "library", "list", library.folder)
+    assert done.returncode == 2
+    assert "networks.py: line 2: ModuleNotFoundError" in done.stderr

@@ -16,7 +16,7 @@ from houdini.library.values import Rows
 from houdini.synthesis.problem import chunks
 from houdini.tasks.cohort import read_cohort
 from houdini.tasks.images import read_images
-from houdini.tasks.table import table_of_frame
+from houdini.tasks.table import read_table, table_of_frame
 
 LISTS = [[1.5, 2.0], [3.0], [], [-4.0, 5.25, 6.0]] * 6
 
@@ -33,6 +33,7 @@ def cohort_of(folder, cells, declared='"List[Real]"', sep=","):
     [
         json.dumps,
         lambda xs: str(tuple(xs)),
+        lambda xs: str(list(np.array(xs))),
         lambda xs: str(np.array(xs)),
         lambda xs: "; ".join(map(str, xs)),
         lambda xs: ",".join(map(str, xs)),
@@ -48,7 +49,10 @@ def test_lists_as_people_write_them(tmp_path, written):
     assert "'xs' has no items in 6 rows." in cohort.table.notes
 
 
-@pytest.mark.parametrize("written", [json.dumps, str, lambda xs: str(np.array(xs)), "; ".join])
+@pytest.mark.parametrize(
+    "written",
+    [json.dumps, str, lambda xs: str(list(np.array(xs))), lambda xs: str(np.array(xs)), "; ".join],
+)
 def test_lists_of_levels_keep_their_spaces(tmp_path, written):
     rows = [["stage one", "b"], ["b"], ["c d", "b", "stage one"]] * 8
     (column,) = cohort_of(tmp_path, list(map(written, rows)), '"List[Category]"').components["xs"]
@@ -103,7 +107,8 @@ def test_graphs_from_files(tmp_path, form):
     ("contents", "words"),
     [
         ("{", "not a readable graph"),
-        ('{"nodes": [{"id": 0, "ys": 1}]}', "Did you mean 'ys'|are: ys"),
+        (json.dumps(nx.adjacency_data(molecule())), "no list of edges"),
+        ('{"nodes": [{"id": 0, "ys": 1}], "edges": []}', "Did you mean 'ys'|are: ys"),
     ],
 )
 def test_a_bad_graph_is_named(tmp_path, contents, words):
@@ -240,6 +245,12 @@ def test_a_list_of_classes_as_the_outcome(tmp_path):
         read_cohort(task)
 
 
-def test_a_comma_that_could_be_a_decimal_mark_is_not_guessed_at(tmp_path):
+@pytest.mark.parametrize("other", ["2,25", "1;2;3"])
+def test_a_comma_that_could_be_a_decimal_mark_is_not_guessed_at(tmp_path, other):
     with pytest.raises(houdini.HoudiniError, match=r"line 3.*'1,5' could be one number or two"):
-        cohort_of(tmp_path, ["7", "1,5", "2,25"] * 8)
+        cohort_of(tmp_path, ["7", "1,5", other] * 8)
+
+
+def test_an_empty_list_in_a_table_of_one_column_keeps_its_row(tmp_path):
+    pd.DataFrame({"xs": ["1; 2", "", "3", ""]}).to_csv(tmp_path / "new.csv", index=False)
+    assert read_table(tmp_path / "new.csv", ["xs"]).cells["xs"] == ["1; 2", "", "3", ""]

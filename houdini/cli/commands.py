@@ -127,6 +127,8 @@ def check(task: TaskFile, seed: Seed = 0) -> None:
 
     with showing_progress() as progress:
         dataset = checked_dataset(houdini.load_task(task), seed, progress)
+        if named := dataset.cohort.task.modules_named:
+            progress.note(f"Only a run with --library can check {', '.join(sorted(named))}.")
     console().print(describe_dataset(dataset))
 
 

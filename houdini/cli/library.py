@@ -66,9 +66,10 @@ def add(
     levels: Annotated[str | None, typer.Option(help="Its classes, parted by commas.")] = None,
 ) -> None:
     """Add the modules that a run trained, or a network of your own."""
-    from houdini.library.store import readable
+    from houdini.library.store import Store, readable
 
     library, name = houdini.Library(folder), name and _bare(name)
+    before = Store(folder).names() if folder.exists() else []
     if primitive is not None:
         added = [name or readable(source.stem)]
         classes = None if levels is None else [level.strip() for level in levels.split(",")]
@@ -81,7 +82,8 @@ def add(
         )
     else:
         added = library.add_run(source, rank=rank, name=name)
-    print(f"The library has {', '.join(added)}." if added else "That program trained nothing new.")
+    lines = (f"{own} is there already." if own in before else f"Added {own}." for own in added)
+    print("\n".join(lines) or "That program trained nothing new.")
 
 
 @app.command()

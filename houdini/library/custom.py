@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from houdini.errors import HoudiniError
+from houdini.errors import HoudiniError, suggestion
 from houdini.language import types
 from houdini.language.parser import parse_type
 from houdini.language.primitives import BUILT_IN, PRIMITIVES
@@ -56,8 +56,11 @@ def registered(name: str) -> tuple[Primitive, Callable[[], nn.Module]]:
     """A user's primitive, and its constructor."""
     primitive = PRIMITIVES.get(name)
     if primitive is None or not isinstance(primitive.module, partial):
+        own = PRIMITIVES.keys() - BUILT_IN.keys()
         raise HoudiniError(
-            f"No primitive '{name}' is registered. First call houdini.register_primitive("
+            f"You have registered no primitive '{name}'. {suggestion(name, sorted(own))}"
+            if own
+            else f"You have registered no primitive. First call houdini.register_primitive("
             f'"{name}", signature, constructor), or put that call in a file and start the command '
             "with: houdini --plugin FILE"
         )
@@ -72,13 +75,18 @@ def _is_supported(signature: types.Constructed) -> bool:
     return (fits or is_image) and types.is_output(result) and not types.variables_in(signature)
 
 
+def trial_batch(argument: types.Type) -> list[Tensor]:
+    """Arguments that a user's network of this type must accept."""
+    shape, generator = types.dimensions(types.item_of(argument)) or (1,), torch.Generator()
+    if not types.is_list_or_graph(argument):
+        return [torch.rand(_TRIAL_ROWS, *shape, generator=generator)]
+    return [torch.rand(_TRIAL_ROWS, 3, *shape, generator=generator), torch.ones(_TRIAL_ROWS, 3)]
+
+
 @torch.no_grad()
 def _try_out(constructor: Callable[[], nn.Module], type_: types.Constructed, place: str) -> None:
     argument, result = type_.args
-    shape = types.dimensions(types.item_of(argument)) or (1,)
-    batch = [torch.zeros(_TRIAL_ROWS, *shape)]
-    if types.is_list_or_graph(argument):
-        batch = [torch.zeros(_TRIAL_ROWS, 3, *shape), torch.ones(_TRIAL_ROWS, 3)]
+    batch = trial_batch(argument)
     given = " and ".join(str(list(tensor.shape)) for tensor in batch)
     wanted = torch.Size(types.dimensions(result) or (1,))
     try:

@@ -39,6 +39,7 @@ class Store:
     path: Path
 
     def names(self) -> list[str]:
+        self._refuse_other_things()
         try:
             folders = [path for path in self.path.iterdir() if _is_module(path)]
         except OSError as error:
@@ -122,6 +123,7 @@ class Store:
     @contextmanager
     def _writing(self) -> Iterator[Path]:
         unfinished = self.path / _UNFINISHED
+        self._refuse_other_things()
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             try:
@@ -137,6 +139,12 @@ class Store:
                     yield unfinished
                 finally:
                     shutil.rmtree(unfinished, ignore_errors=True)
+
+    def _refuse_other_things(self) -> None:
+        if self.path.is_file():
+            raise HoudiniError(f"{self.path} is a file, and a library is a folder. Give a folder.")
+        if (self.path / _ENTRY).is_file():
+            raise HoudiniError(f"{self.path} is one module. Give its library: {self.path.parent}")
 
     def _holds(self, name: str, digest: str) -> bool:
         try:

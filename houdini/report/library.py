@@ -103,5 +103,5 @@ def _port(port: Port) -> str:
 
 def _encoding(encoding: Encoding) -> str:
     if encoding.kind == "Real":
-        return f"(less {encoding.mean:.4g}, over {encoding.scale:.4g})"
+        return f"(centre {encoding.mean:.4g}, scale {encoding.scale:.4g})"
     return f"({listing(encoding.levels)})"

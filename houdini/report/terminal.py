@@ -52,7 +52,15 @@ def describe_dataset(dataset: Dataset) -> Group:
             values += (
                 "" if cohort.events is None else f", {counted(int(cohort.events.sum()), 'event')}"
             )
-        add_row(table, column.name, role, column.kind, str(column.gaps.sum()), values)
+        is_by_item = column is cohort.outcome and cohort.outcome_follows
+        add_row(
+            table,
+            column.name,
+            role,
+            spec.target.type if is_by_item else column.kind,
+            str(column.gaps.sum()),
+            values,
+        )
     rows = {name: len(rows) for name, rows in dataset.split.items()}
     return Group(
         table,

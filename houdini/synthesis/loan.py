@@ -41,8 +41,11 @@ class Loan:
         self.warnings: list[str] = []
         for problem in self.shelf.problems:
             self._warn(problem)
-        for name in self.named & self.shelf.passed_over.keys():
-            reason = self.shelf.passed_over[name]
+        for name in sorted(
+            self.named & self.shelf.entries.keys() - {f.name for f in self.shelf.fits}
+        ):
+            unfit = f"its type, {self.shelf.entries[name].signature}, fits no input of the task."
+            reason = self.shelf.passed_over.get(name, unfit)
             raise HoudiniError(
                 f"{self.task.path}: [search] {MODULE}{name} cannot be used: {reason}"
             )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from os import PathLike
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from houdini.language import types
 from houdini.language.printer import show_type
 from houdini.library.borrowed import plain_weights
 from houdini.library.compiler import as_bytes
-from houdini.library.custom import registered
+from houdini.library.custom import registered, trial_batch
 from houdini.library.entries import Entry, Port, network_on
 from houdini.synthesis.harvest import new_origin
 from houdini.tasks.table import folded
@@ -40,6 +41,11 @@ def entry_for(
             "the constructor of the network that they come from."
         ) from None
     (argument,), result = primitive.parameters, primitive.result
+    if isinstance(network, nn.Module) and not _agree(network, rebuilt, trial_batch(argument)):
+        raise HoudiniError(
+            f"With these weights, what '{name}' builds computes something else than your network "
+            "does. Register the constructor of that very network."
+        )
     architecture = network_on(name, argument, result)
     entry = Entry(
         architecture=architecture.model_copy(update={"registered": {name: primitive.signature}}),
@@ -48,6 +54,12 @@ def entry_for(
         origin=new_origin(),
     )
     return entry, as_bytes(plain_weights(rebuilt.cpu()))
+
+
+@torch.no_grad()
+def _agree(network: nn.Module, rebuilt: nn.Module, batch: list[Tensor]) -> bool:
+    theirs, ours = (own.cpu().float().eval()(*batch) for own in (deepcopy(network), rebuilt))
+    return theirs.shape == ours.shape and torch.allclose(theirs, ours, atol=1e-5, equal_nan=True)
 
 
 def _state(network: nn.Module | Mapping[str, Tensor] | str | PathLike[str]) -> Mapping[str, Tensor]:

@@ -106,7 +106,7 @@ def _read(table: Table, name: str, encoding: Encoding) -> Column:
 def _note_gaps(table: Table, name: str, gaps: int) -> None:
     if gaps:
         table.notes.append(
-            f"'{name}' has {counted(gaps, 'empty cell')}; the training mean is used."
+            f"'{name}' has {counted(gaps, 'empty value')}; the training mean is used."
         )
 
 

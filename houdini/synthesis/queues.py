@@ -160,12 +160,11 @@ class Queues:
 
     def _filling_the_sketch(self) -> list[Queue]:
         queues = self._by_input_set(self.scope, self.ground.registry, self.ground.sketch)
-        for queue in queues:
-            queue.programs = (node for node in queue.programs if not self.ground.fault(node))
-            if self.scope.opaque:
-                compared = list(islice(queue.programs, _COMPARED))
-                self.was_cut |= len(compared) == _COMPARED
-                queue.programs, queue.slow = most_promising_first(compared), None
+        for queue in queues if self.scope.opaque else ():
+            compared = list(islice(queue.programs, _COMPARED))
+            self.was_cut |= len(compared) == _COMPARED
+            sound = (node for node in compared if not self.ground.fault(node))
+            queue.programs, queue.slow = most_promising_first(sound), None
         return queues
 
     def _by_input_set(

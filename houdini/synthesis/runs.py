@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from dataclasses import dataclass
 from os import PathLike
@@ -67,8 +68,16 @@ def run(
 
     The search builds on the modules of a `library`, and the pick's new ones are added to it.
     """
+    seed = operator.index(seed)
     dataset = checked_dataset(as_task(task), seed, progress)
     folder, store = RunFolder(Path(out)), None if library is None else Store(Path(library))
+    if store and (
+        RunFolder(store.path).result.exists() or store.path.resolve() == folder.path.resolve()
+    ):
+        raise HoudiniError(
+            f"{store.path} is a run's folder. Give the library a folder of its own. To take a "
+            "run's modules, use `houdini library add`."
+        )
     folder.claim(overwrite)
     if store and store.path.exists() and not os.access(store.path, os.W_OK):
         progress.note(f"{store.path} is read-only, so nothing can be added to it.")

@@ -1,6 +1,7 @@
 """From a column's text to its values."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -43,7 +44,9 @@ def read_reals(table: Table, name: str) -> Floats:
         return values
     singly = (read_number(cell, mark) for cell in cells)
     bad = [row for row, number in enumerate(singly) if number is None or math.isinf(number)]
-    if len(bad) > len(cells) / 2 and not marks_that_read(cells):
+    if re.fullmatch(r"[\[(].*[\])]|.*\d\s*[;|]\s*-?\d.*", cells[bad[0]]):
+        remedy = "If the column holds lists of numbers, declare it a List[Real] or a Tensor."
+    elif len(bad) > len(cells) / 2 and not marks_that_read(cells):
         remedy = "If the column holds levels, declare it a Category."
     elif marks_that_read([cells[bad[0]]]) == ["," if mark == "." else "."]:
         remedy = f"The decimal mark here is '{mark}'. Use one mark throughout."

@@ -31,6 +31,11 @@ def make_task(
 
     Cells may hold lists, arrays, Pillow images and networkx graphs.
     """
+    if not hasattr(frame, "iloc"):
+        raise HoudiniError(
+            f"make_task needs a DataFrame, and got a {type(frame).__name__}. Read the table with "
+            "pandas, or name it in a task file."
+        )
     sections = {"search": search, "training": training, "causes": causes}
     document = {
         "data": {**(data or {}), "table": ""},

@@ -114,4 +114,6 @@ def _of_json(text: str) -> Graph:
 
     document = json.loads(text)
     edges = "links" if "links" in document else "edges"  # networkx has written both
-    return nx.node_link_graph({edges: [], **document}, edges=edges)
+    if edges not in document:
+        raise ValueError("it has no list of edges or links")
+    return nx.node_link_graph(document, edges=edges)

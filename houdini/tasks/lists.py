@@ -3,10 +3,12 @@
 import ast
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 
 from houdini.tasks.numbers import GAPS, marks_that_read
 from houdini.tasks.table import Table
+
+_NUMPY_SCALAR = re.compile(r"""np\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)|np\.(True|False)_""")
 
 
 def read_lists(table: Table, name: str, numeric: bool) -> list[list[object] | None]:
@@ -14,10 +16,13 @@ def read_lists(table: Table, name: str, numeric: bool) -> list[list[object] | No
     cells, objects = table.cells[name], table.objects.get(name)
     bare = [cell for cell in cells if not _is_bracketed(cell)]
     separator = _separator(bare, numeric, table.decimal)
-    if numeric and separator == "," and table.decimal is None and "," in marks_that_read(bare):
-        row = next(row for row, cell in enumerate(cells) if "," in cell)
-        problem = f'\'{cells[row]}\' could be one number or two. Add decimal = "." or decimal = ","'
-        raise table.error(name, row, f"{problem} under [data] in the task file.")
+    if numeric and table.decimal is None and (doubtful := _doubtful_comma(bare, separator)):
+        raise table.error(
+            name,
+            cells.index(doubtful),
+            f"'{doubtful}' could be one number or two. Write the lists as JSON, such as [1.5, 2], "
+            'or set decimal = "." or "," under [data] in the task file.',
+        )
     lists: list[list[object] | None] = []
     for row, cell in enumerate(cells):
         if objects and (given := objects[row]) is not None:
@@ -53,13 +58,24 @@ def _separator(cells: Sequence[str], numeric: bool, decimal: str | None) -> str 
     return next(found, None if numeric else ";")
 
 
+def _doubtful_comma(cells: Sequence[str], separator: str | None) -> str | None:
+    """A cell such as `1,5`, unless another cell shows what commas are for."""
+    with_commas = [cell for cell in cells if "," in cell]
+    if separator == ",":
+        is_settled = "," not in marks_that_read(with_commas)
+    else:
+        is_settled = any(separator in cell for cell in with_commas if separator)
+    return None if is_settled else next(iter(with_commas), None)
+
+
 def _split(text: str, separator: str | None) -> list[str]:
     items = [item.strip() for item in text.split(separator)]
     return items[:-1] if items and not items[-1] else items  # a closing separator adds no item
 
 
 def _of_object(given: object, table: Table, name: str, row: int) -> list[object]:
-    if isinstance(given, Collection) and not isinstance(given, dict | set | frozenset):
+    is_unordered = isinstance(given, Mapping | Set) or hasattr(given, "nodes")
+    if isinstance(given, Collection) and not is_unordered:
         return list(given)
     raise table.error(name, row, f"expected a list, found a {type(given).__name__}. Give a list.")
 
@@ -68,6 +84,7 @@ def _of_brackets(cell: str, numeric: bool, table: Table, name: str, row: int) ->
     """JSON, or a list as pandas and numpy write one."""
     if "..." in cell and numeric:
         raise table.error(name, row, "the list was cut short with '...'. Write all its items.")
+    cell = _NUMPY_SCALAR.sub(lambda match: match[1] or match[2], cell)
     inner = cell[1:-1].strip()
     if not re.search(r"[][(\"']", inner):
         items = _split(inner, _separator([inner], numeric, None)) if inner else []

@@ -14,6 +14,10 @@ FORMAT = 1
 SCALARS = ("Real", "Bool", "Category", "Ordinal")
 COLLECTIONS = ("List", "Graph")
 _DISCRETE = SCALARS[1:]
+_TYPES = (
+    "Data can be Real, Bool, Category, Ordinal, Image[c, h, w] or Tensor[d], or a List or a Graph "
+    "of one of those, as in List[Real]."
+)
 
 
 def _as_text(level: Any) -> Any:
@@ -64,10 +68,10 @@ class Declaration(Section):
         try:
             type_ = parse_type(text)
         except LanguageError as error:
-            raise ValueError(str(error)) from None
+            raise ValueError(f"{error}\n{_TYPES}") from None
         item = types.item_of(type_)
         if not types.is_a(item, *SCALARS, "Image", "Tensor") and type_ != types.SURVIVAL:
-            raise ValueError(f"'{text}' is no type of data. {suggestion(text, SCALARS)}")
+            raise ValueError(f"'{text}' is no type of data. {_TYPES}")
         assert isinstance(item, types.Constructed)
         if types.variables_in(item) and item.name not in _DISCRETE:
             raise ValueError(f"'{text}' leaves a size open. Give each size as a number.")

@@ -100,7 +100,8 @@ def read_table(path: Path, columns: Collection[str], decimal: str | None = None)
     used = max(place for place, name in enumerate(header) if name.strip()) + 1
     rows, lines = [], []
     for line, row in _records(text, delimiter, path):
-        if line <= header_line or not "".join(row).strip():
+        # In a table of one column, `""` is an empty cell and not an empty line.
+        if line <= header_line or not ("".join(row).strip() or len(row) == len(header) == 1):
             continue
         if len(row) < used or "".join(row[len(header) :]).strip():
             raise HoudiniError(
@@ -140,7 +141,7 @@ def _as_cell(value: object) -> str:
 
 def _ends_in_summary(rows: Sequence[Sequence[str]]) -> bool:
     """Whether the last row starts with a word such as Total, which no other row has there."""
-    if len(rows) < 2:
+    if len(rows) < 2 or not "".join(rows[-1]).strip():
         return False
     place, label = next((p, folded(cell)) for p, cell in enumerate(rows[-1]) if cell.strip())
     if label.rstrip(":") not in _SUMMARIES:
