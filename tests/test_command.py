@@ -8,7 +8,7 @@ from rich.console import Console
 import houdini
 from helpers import INPUTS, command, trial, write_task
 from houdini.report.terminal import describe_result
-from houdini.report.text import plain, spreadsheet_safe
+from houdini.report.text import plain, spread_of, spreadsheet_safe
 
 ODD_NAME = "[red]x:smile:"
 
@@ -27,7 +27,10 @@ def test_run_prints_results_to_stdout_and_plain_progress_to_stderr(ran):
     pick = houdini.load_run(folder / "run").result.programs[0]
     line = next(line for line in done.stdout.splitlines() if "◀" in line)
     assert pick.program in line
-    assert f"{pick.loss.validation:.3f} ± {pick.spread.validation:.3f}" in line
+    assert (
+        f"{pick.loss.validation:.3f} ± {spread_of(pick.loss.validation, pick.spread.validation)}"
+        in line
+    )
     for words in ("constant baseline", "ε = ", "6 trained, 0 failed", ODD_NAME):
         assert words in done.stdout
     assert "Round 1 of 3" in done.stderr

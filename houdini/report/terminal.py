@@ -16,7 +16,7 @@ _WIDE = 120
 _NO_VARIABLES = "Nothing is said of causes: only columns and visible variables can be tested."
 _STOPS = {
     "budget": "the budget of programs was spent",
-    "exhausted": "there are no more programs within the size limit",
+    "exhausted": "it had no more programs to propose",
     "time_limit": "the time limit was reached",
 }
 
@@ -144,8 +144,10 @@ def _rows_line(rows: dict[str, int], environments: Sequence[str]) -> str:
 
 
 def _search_line(search: SearchSummary) -> str:
+    untrained = sum(attempt.fate == "untrained" for attempt in search.candidates)
+    spared = f" {counted(untrained, 'program')} with a CNN to train could be spared."
     return (
         f"The search stopped because {_STOPS[search.stopped]}: {search.enumerated:,} enumerated, "
         f"{search.pruned:,} other spellings pruned, {search.trained:,} trained, "
         f"{search.failed:,} failed."
-    )
+    ) + spared * (untrained > 0 and search.stopped != "time_limit")

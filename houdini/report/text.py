@@ -39,8 +39,8 @@ def figure(value: float | None) -> str:
 
 
 def spread_of(value: float | None, spread: float) -> str:
-    """A spread, in the notation of its value."""
-    return f"{spread:.0e}" if "e" in figure(value) else f"{spread:.3f}"
+    """A spread, in the notation of its value, unless that would show it as zero."""
+    return f"{spread:.0e}" if "e" in figure(value) or 0 < spread < 5e-4 else f"{spread:.3f}"
 
 
 def paragraph(text: str, style: str = "") -> Text:

@@ -19,6 +19,7 @@ from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.gradients import measure_gradients
 from houdini.synthesis.halving import Candidate, Tournament
 from houdini.synthesis.loan import Loan
+from houdini.synthesis.model import Model
 from houdini.synthesis.objective import recipe_for
 from houdini.synthesis.perception import Perception, readings
 from houdini.synthesis.problem import Problem, prepare
@@ -92,17 +93,7 @@ def synthesise(
         baseline=scoring.scores(problem, problem.constant[None]),
         causes=causes,
         search=_summary(strategy.proposals, finalists, tournament),
-        data=DataSummary(
-            outcome=task.spec.outcome_name,
-            outcome_type=task.spec.target.type
-            if problem.known is not None
-            else task.spec.target.kind,
-            loss=problem.outcome.loss_name,
-            rows={name: len(rows) for name, rows in dataset.split.items()},
-            environments=list(dataset.environments.names),
-            readings=readings(dataset, model, problem.inputs.variables),
-            notes=list(dataset.notes),
-        ),
+        data=_data_summary(dataset, model, problem),
         library=loan.summary(used | modules_in(pick)),
         timings=timings,
     )
@@ -143,6 +134,19 @@ def _ranked(
         )
         for position, place in enumerate(rank(standings), start=1)
     }
+
+
+def _data_summary(dataset: Dataset, model: Model, problem: Problem) -> DataSummary:
+    target = model.task.target
+    return DataSummary(
+        outcome=model.task.outcome_name,
+        outcome_type=target.kind if problem.known is None else target.type,
+        loss=problem.outcome.loss_name,
+        rows={name: len(rows) for name, rows in dataset.split.items()},
+        environments=list(dataset.environments.names),
+        readings=readings(dataset, model, problem.inputs.variables),
+        notes=list(dataset.notes),
+    )
 
 
 def _summary(

@@ -1,8 +1,10 @@
 """Applying a stored program to new rows."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from houdini.common.columns import Column
 from houdini.common.encoding import Encoding
 from houdini.errors import HoudiniError, counted, listing
 from houdini.language import types
+from houdini.library.values import Rows
 from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.outcomes import class_probabilities
 from houdini.synthesis.problem import predict
@@ -20,7 +23,7 @@ from houdini.synthesis.records import RankedProgram
 from houdini.synthesis.storage import StoredProgram
 from houdini.tasks.columns import read_levels, read_reals
 from houdini.tasks.images import read_images
-from houdini.tasks.structures import note_gaps, read_structure
+from houdini.tasks.structures import Structure, note_gaps, read_structure
 from houdini.tasks.table import Table, read_table, table_of_frame
 
 
@@ -31,60 +34,66 @@ def apply_program(
     progress: Progress,
 ) -> pd.DataFrame:
     stored = StoredProgram(folder, ranked)
-    model, reads = stored.model, set(ranked.reads)
-    scope, spec = model.scope, model.task
-    columns = [name for name in scope.columns if name in reads]
-    others = [name for name in scope.inputs if reads & set(scope.visible.get(name, [name]))]
-    if isinstance(source, pd.DataFrame):
-        table, index = table_of_frame(source, columns + others), source.index
-    else:
-        table = read_table(Path(source), columns + others)
-        if len(table.proven_marks) != 1:  # this table need not be saved as the task's was
-            table = replace(table, decimal=spec.data.decimal)
-        table, index = (
-            replace(table, folders=[*table.folders, Path()]),
-            pd.Index(table.lines, name="line"),
-        )
-    if not len(table):
-        raise HoudiniError(f"{table.source}: there are no rows to predict for. Give at least one.")
-    structures = {
-        n: read_structure(table, n, spec.inputs[n]) for n in others if n in spec.structures
-    }
-    images, components = {}, {}
-    for name in others:
-        cells, item = (
-            structures[name].items if name in structures else table,
-            spec.inputs[name].item,
-        )
-        if item.name == "Image":
-            images[name] = read_images(cells, name, types.dimensions(item))
-            if absent := int((~images[name].present).sum()):
-                table.notes.append(f"'{name}' lacks {counted(absent, 'image')}.")
-        else:
-            parts = zip(cells.cells, model.item_encodings[name], strict=True)
-            components[name] = [_read(cells, part, encoding) for part, encoding in parts]
-        if name in structures:
-            note_gaps(structures[name], name, ())
-    plain = {name: _read(table, name, model.encodings[name]) for name in columns}
-    inputs = model.encode(len(table), plain, structures, components, images)
-    for name in images.keys() - scope.opaque:
-        model.read_into(inputs.variables, name, stored.reader(name), images[name])
+    model, scope = stored.model, stored.model.scope
+    names = [name for name in scope.inputs if {*scope.visible.get(name, [name])} & {*ranked.reads}]
+    names += [name for name in scope.columns if name in ranked.reads]
+    table, index = _open(source, names, model)
+    declared = model.task.structures
+    structures = {n: read_structure(table, n, declared[n]) for n in names if n in declared}
+    inputs = _encoded(table, names, structures, stored)
     for note in table.notes:
         progress.note(note)
     predictions = predict(stored.population(), inputs).mean(dim=0)
     labels, rows = {}, np.arange(len(table))
     if types.is_list_or_graph(scope.outcome):
         (items,) = structures.values()
-        labels, rows = (
-            {"item" if items.graphs is None else "node": items.labels},
-            rows.repeat(items.lengths),
-        )
+        labels["item" if items.graphs is None else "node"] = items.labels
+        rows = rows.repeat(items.lengths)
     if not (finite := predictions.isfinite().all(dim=1)).all():
         row = int(rows[finite.int().argmin()])
-        owner = int(model.layout.owners[inputs.variables[0, row].abs().argmax()])
+        largest = inputs.variables[0, row].abs()
+        owner = list(model.layout.widths)[int(model.layout.owners[largest.argmax()])]
         problem = "the value is too far outside the training range to predict from. Correct it."
-        raise table.error(list(model.layout.widths)[owner], row, problem)
+        raise table.error(owner if largest.any() else names[0], row, problem)
     return pd.DataFrame(labels | _decode(predictions.double(), model.outcome), index=index[rows])
+
+
+def _open(
+    source: pd.DataFrame | str | PathLike[str], names: list[str], model: Model
+) -> tuple[Table, "pd.Index[Any]"]:
+    if isinstance(source, pd.DataFrame):
+        if source.empty:
+            raise HoudiniError("The DataFrame has no rows to predict for. Give at least one.")
+        return table_of_frame(source, names), source.index
+    table = read_table(Path(source), names)
+    if len(table.proven_marks) != 1:  # this table need not be saved as the task's was
+        table = replace(table, decimal=model.task.data.decimal)
+    return replace(table, folders=[*table.folders, Path()]), pd.Index(table.lines, name="line")
+
+
+def _encoded(
+    table: Table, names: list[str], structures: Mapping[str, Structure], stored: StoredProgram
+) -> Rows:
+    model = stored.model
+    columns, components, images = {}, {}, {}
+    for name in names:
+        cells, item = table, model.task.inputs[name].item
+        if name in structures:
+            cells = structures[name].items
+            note_gaps(structures[name], name, ())
+        if item.name == "Image":
+            images[name] = read_images(cells, name, types.dimensions(item))
+            if absent := int((~images[name].present).sum()):
+                table.notes.append(f"'{name}' lacks {counted(absent, 'image')}.")
+        elif name in structures:
+            parts = zip(cells.cells, model.item_encodings[name], strict=True)
+            components[name] = [_read(cells, part, encoding) for part, encoding in parts]
+        else:
+            columns[name] = _read(table, name, model.encodings[name])
+    inputs = model.encode(len(table), columns, structures, components, images)
+    for name in images.keys() - model.scope.opaque:
+        model.read_into(inputs.variables, name, stored.reader(name), images[name])
+    return inputs
 
 
 def _read(table: Table, name: str, encoding: Encoding) -> Column:

@@ -124,7 +124,7 @@ class Queues:
             )
             self._bodies[type_] = list(islice(enumerator, most))
             self.seen |= {(type_, node.term) for node in self._bodies[type_]}
-            self.was_cut |= len(self._bodies[type_]) == most
+            self.was_cut |= len(self._bodies[type_]) == _COMPARED
         return self._bodies[type_]
 
     def _summaries(self, stems: Sequence[Stem]) -> Iterator[dict[Term, Node]]:
