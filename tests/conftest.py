@@ -17,3 +17,10 @@ def public_data():
     if "HOUDINI_DATA" not in os.environ:
         pytest.skip("set HOUDINI_DATA to the folder of public data sets (docs/benchmarks.md)")
     return Path(os.environ["HOUDINI_DATA"])
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOUDINI_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -76,7 +76,9 @@ def layout_of(scope):
     for item in (types.item_of(scope.inputs[name]) for name in scope.opaque):
         if types.is_a(item, "Image"):
             albums[item] = Album(item.args)
-            albums[item].add(torch.randint(256, (PICTURES, *item.args), generator=generator).byte())
+            albums[item].add(
+                torch.randint(256, (PICTURES, *item.args), generator=generator).byte().numpy()
+            )
     widths = {v: types.HIDDEN_WIDTH if v in scope.opaque else 2 for v in scope.variables}
     return Layout(widths, albums)
 

@@ -81,7 +81,7 @@ def test_fashion_comes_through_torchvisions_cache(idx, tmp_path, monkeypatch):
     raw.mkdir(parents=True)
     for path in idx.iterdir():
         (raw / path.stem).write_bytes(gzip.decompress(path.read_bytes()))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("HOUDINI_CACHE", str(tmp_path / "houdini"))
     monkeypatch.setattr(pictures, "_DEBIAN_FASHION", tmp_path / "absent")
     assert np.array_equal(pictures.fashion().pixels, pictures.fashion(idx).pixels)
 

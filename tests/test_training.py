@@ -127,7 +127,7 @@ def test_a_graph_program_learns_to_count_edges():
 def test_a_cnn_learns_inside_a_list_program():
     within = scope(xs="List[Image[1, 2, 2]]")
     (album,) = layout_of(within).albums.values()
-    brightness = (album.pixels / 255 - 0.5).mean((1, 2, 3)) * 4
+    brightness = (album.pixels(torch.arange(album.size)) - 0.5).mean((1, 2, 3)) * 4
     problem = collection_problem(
         within, lambda xs: (brightness[xs.values[..., 0].long()] * xs.weights).sum(-1)
     )

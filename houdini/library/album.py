@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Hashable
 
+import numpy as np
 import torch
 from torch import Tensor
 
-_PIXELS_AT_ONCE = 2**18
+from houdini.common.pixels import Stack, at_once
+
 _LARGEST_FROZEN_BATCH = 64
 
 
@@ -13,20 +15,30 @@ class Album:
     """Place 0 is black, and stands for padding. A value of type `Image` is `[..., 1]` places."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        self.pixels = torch.zeros(1, *shape, dtype=torch.uint8)
+        self.shape, self.size = shape, 1
+        self._stacks: list[tuple[int, Stack]] = []
         self._outputs: dict[Hashable, tuple[Tensor, Tensor]] = {}
 
-    def add(self, pixels: Tensor) -> Tensor:
-        """Take in `[images, channels, height, width]`, and return them as a value."""
-        start = len(self.pixels)
-        self.pixels = torch.cat([self.pixels, pixels])
+    def add(self, stack: Stack) -> Tensor:
+        """Take in more images, and return them as a value."""
+        start, self.size = self.size, self.size + stack.shape[0]
+        self._stacks.append((start, stack))
         self._outputs.clear()
-        return torch.arange(start, len(self.pixels)).float()[:, None]
+        return torch.arange(start, self.size).float()[:, None]
+
+    def pixels(self, places: Tensor) -> Tensor:
+        """From 0 to 1."""
+        found, wanted = np.zeros((len(places), *self.shape), np.uint8), places.numpy()
+        for start, stack in self._stacks:
+            inside = (wanted >= start) & (wanted < start + stack.shape[0])
+            found[inside] = stack[wanted[inside] - start]
+        return torch.from_numpy(found) / 255
 
     def apply(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-        """Run the network on pixels from 0 to 1, once for each distinct image."""
+        """Run the network once for each distinct image: in training, on all of them together."""
         distinct, places = images[..., 0].long().unique(return_inverse=True)
-        outputs = network(self.pixels[distinct] / 255).flatten(1)
+        batches = [distinct] if torch.is_grad_enabled() else distinct.split(at_once(self.shape))
+        outputs = torch.cat([network(self.pixels(batch)).flatten(1) for batch in batches])
         return outputs.index_select(0, places.flatten()).view(*places.shape, -1)
 
     @torch.no_grad()
@@ -37,23 +49,18 @@ class Album:
 
         All batches have one size, so that rounding does not depend on which images share one.
         """
-        places, size = images[..., 0].long(), min(at_once(self.pixels), _LARGEST_FROZEN_BATCH)
+        places, size = images[..., 0].long(), min(at_once(self.shape), _LARGEST_FROZEN_BATCH)
         table, done = self._outputs.get(key) or (
             None,
-            torch.zeros(len(self.pixels), dtype=torch.bool),
+            torch.zeros(self.size, dtype=torch.bool),
         )
         known = done[places]
         for batch in () if known.all() else places[~known].unique().split(size):
             padded = torch.cat([batch, batch.new_zeros(size - len(batch))])
             outputs = frozen(padded.float()[None, :, None])[0, : len(batch)]
             if table is None:
-                table = outputs.new_zeros(len(self.pixels), outputs.shape[1])
+                table = outputs.new_zeros(self.size, outputs.shape[1])
                 self._outputs[key] = table, done
             table[batch], done[batch] = outputs, True
         assert table is not None
         return table[places]
-
-
-def at_once(pixels: Tensor) -> int:
-    """How many of these images to evaluate together."""
-    return max(1, _PIXELS_AT_ONCE // pixels.shape[1:].numel())

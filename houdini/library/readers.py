@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from houdini.common.columns import Indices
+from houdini.common.pixels import Stack, at_once, in_batches
 from houdini.language.types import HIDDEN_WIDTH
-from houdini.library.album import at_once
 from houdini.library.backbones import Backbone
 
 
@@ -26,6 +27,7 @@ class Reader(nn.Module):
         super().__init__()
         self.codes = codes
         self.sizes = [1 if code is None else len(code) for code in codes] or [HIDDEN_WIDTH]
+        self.width = sum(1 if code is None else code.shape[1] for code in codes) or HIDDEN_WIDTH
         self.backbone = Backbone(backbone, shape, sum(self.sizes), pretrained)
 
     def scores(self, pixels: Tensor) -> Sequence[Tensor]:
@@ -47,9 +49,11 @@ class Reader(nn.Module):
         last.bias.copy_((last.bias - features.mean(dim=0)) / scale)
 
     @torch.no_grad()
-    def read(self, pixels: Tensor, present: Tensor) -> Tensor:
-        """The encoded variables. Without an image they are zero, which is the training mean."""
+    def read(self, stack: Stack, places: Indices) -> Tensor:
+        """The encoded variables of those images."""
         self.eval()
-        return (
-            torch.cat([self(chunk) for chunk in pixels.split(at_once(pixels))]) * present[:, None]
-        )
+        outputs = torch.empty(len(places), self.width)
+        batches = zip(in_batches(stack, places), outputs.split(at_once(stack.shape)), strict=False)
+        for pixels, own in batches:
+            own.copy_(self(torch.from_numpy(pixels)))
+        return outputs

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from houdini.common.columns import Column, Indices
+from houdini.common.pixels import in_batches
 from houdini.library.entries import Port
 from houdini.tasks.columns import level_key
 from houdini.tasks.dataset import Dataset
@@ -84,13 +85,13 @@ class Fingerprints:
         return hashes
 
     def _of_images(self, name: str) -> Marks:
-        pixels = self.dataset.images[name].pixels
         structure = self.dataset.cohort.structures.get(name)
         owners = np.repeat(self.rows, structure.lengths) if structure else self.rows
-        shown = np.flatnonzero(np.ptp(pixels.reshape(len(pixels), -1), axis=1) > 0)
-        return owners[shown], np.array(
-            [_hash(pixels[place].tobytes()) for place in shown], np.int64
-        )
+        hashes, shown = [], []
+        for pixels in in_batches(self.dataset.images[name].pixels, np.arange(len(owners))):
+            hashes += [_hash(image.tobytes()) for image in pixels]
+            shown += (np.ptp(pixels.reshape(len(pixels), -1), axis=1) > 0).tolist()
+        return owners[shown], np.array(hashes, np.int64)[shown]  # all blank images are alike
 
 
 def _hash(data: bytes) -> int:

@@ -100,7 +100,7 @@ class Model(Record):
             type_ = self.scope.inputs[name]
             if name in images:
                 album = self.layout.albums[types.item_of(type_)]
-                values = album.add(torch.from_numpy(images[name].pixels))
+                values = album.add(images[name].pixels)
             else:
                 pairs = zip(self.item_encodings[name], components[name], strict=True)
                 values = torch.from_numpy(np.hstack([e.encode(c) for e, c in pairs])).float()
@@ -111,7 +111,8 @@ class Model(Record):
         return Rows(variables, opaque)
 
     def read_into(self, variables: Tensor, name: str, reader: Reader, images: Images) -> None:
-        """Fill in the variables that the reader sees in the images."""
+        """Fill in what the reader sees. A row without an image keeps zeros: the training mean."""
         places = [self.layout.places[variable] for variable in self.scope.visible[name]]
-        seen = reader.read(torch.from_numpy(images.pixels), torch.from_numpy(images.present))
-        variables[0, :, places[0].start : places[-1].stop] = seen
+        rows = np.flatnonzero(images.present)
+        seen = reader.read(images.pixels, rows)
+        variables[0, torch.from_numpy(rows), places[0].start : places[-1].stop] = seen

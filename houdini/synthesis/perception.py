@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from houdini.common.pixels import at_once
 from houdini.errors import HoudiniError
 from houdini.language import types
 from houdini.language.checker import check
 from houdini.language.terms import Call, Quoted
-from houdini.library.album import Album, at_once
+from houdini.library.album import Album
 from houdini.library.backbones import FRESH_RATE, TUNING_RATE
 from houdini.library.compiler import Population
 from houdini.library.layers import OneByOne
@@ -99,7 +100,7 @@ class Perception:
 
     def _fit_to_outcome(self, name: str) -> Reader:
         """Train `mlp(concat(cnn(image), …))` end to end, and keep its CNN."""
-        problem, pixels = self.problem, torch.from_numpy(self.dataset.images[name].pixels)
+        problem, pixels = self.problem, self.dataset.images[name].pixels
         type_ = problem.scope.inputs[name]
         album = Album(types.dimensions(type_))
         others = {image: seen for image, seen in problem.scope.visible.items() if image != name}
@@ -121,7 +122,7 @@ class Perception:
         own = stack.member(0)
         reader.backbone.load_state_dict({key: own[key] for key in reader.backbone.state_dict()})
         rows = self.dataset.images_in(name, self.dataset.split.train)
-        reader.standardise(reader.read(pixels[rows], torch.ones(len(rows))))
+        reader.standardise(reader.read(pixels, rows))
         return reader
 
 
@@ -133,7 +134,7 @@ class _Labels:
         visible = model.task.images[name].visible
         numbers = [model.encodings[v].numbers(dataset.cohort.variables[v]) for v in visible]
         self.labels = torch.tensor(np.array(numbers)).float()
-        self.pixels = torch.from_numpy(dataset.images[name].pixels)
+        self.pixels = dataset.images[name].pixels
         train, validation = (
             torch.from_numpy(dataset.images_in(name, rows))
             for rows in (dataset.split.train, dataset.split.validation)
@@ -163,13 +164,12 @@ class _Labels:
 
     @torch.no_grad()
     def validation_loss(self, reader: Reader) -> float:
-        batches = self.validation.split(at_once(self.pixels))
+        batches = self.validation.split(at_once(self.pixels.shape))
         return sum(float(self._loss(reader.eval(), batch)) for batch in batches)
 
     def _loss(self, reader: Reader, rows: Tensor) -> Tensor:
-        parts = zip(
-            reader.scores(self.pixels[rows]), self.labels[:, rows], reader.codes, strict=True
-        )
+        scores = reader.scores(torch.from_numpy(self.pixels[rows.numpy()]))
+        parts = zip(scores, self.labels[:, rows], reader.codes, strict=True)
         return torch.stack([_label_loss(s, label, code is None) for s, label, code in parts]).sum()
 
 

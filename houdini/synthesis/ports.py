@@ -3,6 +3,7 @@
 import numpy as np
 
 from houdini.common.encoding import Encoding
+from houdini.common.pixels import in_batches
 from houdini.language import types
 from houdini.language.printer import show_type
 from houdini.library.entries import Port
@@ -42,6 +43,9 @@ def port(name: str, declared: Declaration, type_: str, encodings: tuple[Encoding
 
 def _look(dataset: Dataset, name: str) -> tuple[float, ...]:
     places = dataset.images_in(name, dataset.split.train)
-    pixels = dataset.images[name].pixels[places[:: 1 + len(places) // _IMAGES_LOOKED_AT]]
-    counts = np.bincount((pixels // (256 // _BANDS)).ravel(), minlength=_BANDS)
+    batches = in_batches(
+        dataset.images[name].pixels, places[:: 1 + len(places) // _IMAGES_LOOKED_AT]
+    )
+    bands = ((pixels // (256 // _BANDS)).ravel() for pixels in batches)
+    counts = np.sum([np.bincount(band, minlength=_BANDS) for band in bands], axis=0)
     return tuple((counts / counts.sum()).round(4).tolist())

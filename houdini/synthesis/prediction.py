@@ -16,6 +16,7 @@ from houdini.errors import HoudiniError, counted, listing
 from houdini.language import types
 from houdini.library.values import Rows
 from houdini.synthesis.folder import RunFolder
+from houdini.synthesis.model import Model
 from houdini.synthesis.outcomes import class_probabilities
 from houdini.synthesis.problem import predict
 from houdini.synthesis.progress import Progress
@@ -82,7 +83,9 @@ def _encoded(
             cells = structures[name].items
             note_gaps(structures[name], name, ())
         if item.name == "Image":
-            images[name] = read_images(cells, name, types.dimensions(item))
+            images[name] = read_images(
+                cells, name, types.dimensions(item), model.task.inputs[name].path
+            )
             if absent := int((~images[name].present).sum()):
                 table.notes.append(f"'{name}' lacks {counted(absent, 'image')}.")
         elif name in structures:

@@ -56,6 +56,7 @@ class Cohort:
                 self.structures[name].items if name in self.structures else self.table,
                 name,
                 dimensions(declared.item),
+                declared.path,
             )
             for name, declared in self.task.spec.inputs.items()
             if declared.item.name == "Image"

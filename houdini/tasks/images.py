@@ -1,96 +1,136 @@
-"""Decoding a column of images: files, places in a stack, or arrays."""
+"""A column of images: decoded in parallel and once, and streamed if there are many."""
 
+import math
+import os
 import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
+from houdini.common.columns import Flags
+from houdini.common.pixels import Bytes, Stack
+from houdini.errors import HoudiniError
+from houdini.tasks.decoding import fitted, open_image, open_stack
+from houdini.tasks.image_cache import CachedImages, ImageCache
 from houdini.tasks.numbers import GAPS
 from houdini.tasks.table import Table
 
+MOST_BYTES_IN_MEMORY = 2**27
+_SLOW_FILE_BYTES = 2**16  # a smaller file is decoded about as fast as its cached copy is read
+_MOST_THREADS = 8  # each holds one image at its full size
 _IN_STACK = re.compile(r"(.*\.npy)#(\d+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Images:
-    pixels: NDArray[np.uint8]
-    """`[rows, channels, height, width]`, black where the cell is empty."""
-    present: NDArray[np.bool_]
+    pixels: Stack
+    """Black where the cell is empty."""
+    present: Flags
 
 
-def read_images(table: Table, name: str, shape: tuple[int, ...]) -> Images:
-    cells = table.cells[name]
-    present = np.array([cell.casefold() not in GAPS for cell in cells], dtype=bool)
-    pixels = np.zeros((len(cells), *shape), dtype=np.uint8)
-    found: dict[str, Path] = {}
-    open_stack = cache(_open_stack)
-    for row in np.flatnonzero(present).tolist():
-        given, source = table.value(name, row), "the value"
+@dataclass(frozen=True)
+class _Source:
+    row: int
+    path: Path | None = None
+    """None for an array or an image that a DataFrame holds."""
+    place: int | None = None
+    """Its place in a stack."""
+    is_slow: bool = False
+
+
+def read_images(
+    table: Table, name: str, shape: tuple[int, ...], pattern: str | None = None
+) -> Images:
+    present = np.array([cell.casefold() not in GAPS for cell in table.cells[name]], dtype=bool)
+    column = _Column(table, name, shape)
+    sources = [column.source(row, pattern or "{}") for row in np.flatnonzero(present).tolist()]
+    is_large = len(present) * math.prod(shape) > MOST_BYTES_IN_MEMORY
+    if is_large and all(source.path for source in sources):
+        files: list[Path | None] = [None] * len(present)
+        with _threads() as pool:
+            for source, file in zip(sources, pool.map(column.cached, sources), strict=True):
+                files[source.row] = file
+        return Images(CachedImages(files, shape), present)
+    pixels = np.zeros((len(present), *shape), dtype=np.uint8)
+
+    def fill(source: _Source) -> None:
+        pixels[source.row] = column.pixels(source)
+
+    with _threads() as pool:  # for quick files, threads would only wait on each other
+        slow = pool.map(fill, [source for source in sources if source.is_slow])
+        for source in sources:
+            if source.is_slow:
+                next(slow)  # in turn, so that the first bad row is the one reported
+            else:
+                fill(source)
+    return Images(pixels, present)
+
+
+@contextmanager
+def _threads() -> Iterator[ThreadPoolExecutor]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    pool = ThreadPoolExecutor(min(cores or 1, _MOST_THREADS))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)  # so that an error or Ctrl-C is not kept waiting
+
+
+class _Column:
+    def __init__(self, table: Table, name: str, shape: tuple[int, ...]) -> None:
+        self.table, self.name, self.shape = table, name, shape
+        self.cache, self.open_stack = ImageCache(shape), cache(open_stack)
+        self.files: dict[str, Path] = {}
+
+    def source(self, row: int, pattern: str) -> _Source:
+        given = self.table.value(self.name, row)
+        if not isinstance(given, str):
+            return _Source(row)
+        given = pattern.replace("{}", given)
+        in_stack = _IN_STACK.fullmatch(given)
+        written = in_stack[1] if in_stack else given
+        if written not in self.files:
+            self.files[written] = self.table.find_file(self.name, row, written)
+        path = self.files[written]
+        if in_stack:
+            return _Source(row, path, int(in_stack[2]))
+        return _Source(row, path, is_slow=path.stat().st_size >= _SLOW_FILE_BYTES)
+
+    def pixels(self, source: _Source) -> Bytes:
+        if not (source.is_slow and source.path):
+            return self._decoded(source)
+        file = self.cache.file_for(source.path, source.place)
+        if self.cache.holds(file):
+            return CachedImages([file], self.shape)[np.arange(1)].reshape(self.shape)
+        pixels = self._decoded(source)
+        with suppress(HoudiniError):  # they fit in memory, so a cache only saves time
+            self.cache.keep(file, pixels)
+        return pixels
+
+    def cached(self, source: _Source) -> Path:
+        assert source.path is not None
+        file = self.cache.file_for(source.path, source.place)
+        if not self.cache.holds(file):
+            self.cache.keep(file, self._decoded(source))
+        return file
+
+    def _decoded(self, source: _Source) -> Bytes:
         try:
-            if isinstance(given, str):
-                in_stack = _IN_STACK.fullmatch(given)
-                file = in_stack[1] if in_stack else given
-                if file not in found:
-                    found[file] = table.find_file(name, row, file)
-                source = str(found[file])
-                given = (
-                    open_stack(found[file])[int(in_stack[2])] if in_stack else _open(found[file])
-                )
-            pixels[row] = _fitted(given, shape)
+            if source.path is None:
+                return fitted(self.table.value(self.name, source.row), self.shape)
+            if source.place is None:
+                return fitted(open_image(source.path, self.shape), self.shape)
+            return fitted(self.open_stack(source.path)[source.place], self.shape)
         except (
             *(OSError, ValueError, SyntaxError, TypeError, IndexError, EOFError),
             Image.DecompressionBombError,
         ) as error:
-            problem = f"{source} is not a readable image ({error}). Replace it, or empty the cell."
-            raise table.error(name, row, problem) from None
-    return Images(pixels, present)
-
-
-def _open_stack(path: Path) -> NDArray[Any]:
-    return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
-
-
-def _open(path: Path) -> Image.Image | NDArray[Any]:
-    if path.suffix.casefold() == ".npy":
-        return _open_stack(path)
-    with Image.open(path) as opened:
-        return ImageOps.exif_transpose(opened)
-
-
-def _fitted(given: object, shape: tuple[int, ...]) -> NDArray[np.uint8]:
-    channels, height, width = shape
-    if not isinstance(given, Image.Image):
-        array = _as_bytes(np.asarray(given))
-        if array.shape == (height, width) and channels == 1:
-            return array[None]
-        given = Image.fromarray(array)
-    image = given
-    if image.mode == "F":
-        raise ValueError("its pixels are floating-point numbers, which have no fixed range")
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, not scale them
-        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
-    image = image.convert("L" if channels == 1 else "RGB")
-    image = image.resize((width, height), Image.Resampling.BILINEAR)
-    return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
-
-
-def _as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
-    """`[height, width]` or `[height, width, channels]`, in 8 bits."""
-    if array.ndim == 3 and array.shape[-1] not in (1, 3, 4):
-        array = np.moveaxis(array, 0, -1)
-    if array.ndim == 3 and array.shape[-1] == 1:
-        array = array[..., 0]
-    if array.ndim != 2 and not (array.ndim == 3 and array.shape[-1] in (3, 4)):
-        raise ValueError(f"an array of shape {array.shape} is not one picture")
-    if array.dtype == np.uint8:
-        return array
-    white = 1 if array.dtype.kind in "fb" else 65535 if array.dtype == np.uint16 else 255
-    if not 0 <= array.min() <= array.max() <= white:
-        raise ValueError(f"pixels of type {array.dtype} must lie between 0 and {white}")
-    scaled: NDArray[np.uint8] = (array * (255 / white)).round().astype(np.uint8)
-    return scaled
+            problem = f"{source.path or 'the value'} is not a readable image ({error})."
+            remedy = "Replace it, or empty the cell."
+            raise self.table.error(self.name, source.row, f"{problem} {remedy}") from None

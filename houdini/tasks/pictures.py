@@ -1,7 +1,6 @@
 """The labelled pictures behind the built-in tasks: handwritten digits, and Fashion-MNIST."""
 
 import gzip
-import os
 import sys
 import zlib
 from contextlib import redirect_stdout
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from houdini.common.columns import Indices
 from houdini.errors import HoudiniError
+from houdini.tasks.image_cache import cache_folder
 
 GARMENTS = (
     "t_shirt",
@@ -62,10 +62,9 @@ def fashion(folder: str | PathLike[str] | None = None) -> Pictures:
         return _from_idx(Path(folder or _DEBIAN_FASHION))
     from torchvision.datasets import FashionMNIST
 
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "houdini")
     try:
         with redirect_stdout(sys.stderr):
-            return _from_idx(Path(FashionMNIST(cache, download=True).raw_folder))
+            return _from_idx(Path(FashionMNIST(cache_folder(), download=True).raw_folder))
     except (RuntimeError, OSError) as error:
         raise HoudiniError(
             f"Fashion-MNIST cannot be downloaded ({' '.join(str(error).split())}). Install "

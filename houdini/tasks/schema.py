@@ -38,6 +38,8 @@ class Declaration(Section):
     event: str | None = None
     attribute: str | None = None
     """The node attribute that holds a Graph's values."""
+    path: str | None = None
+    """Where an image lies, with {} for its cell: `images/{}.png`."""
     meaning: Annotated[str, Field(min_length=1)] | None = None
     """What it is, for matching it with a library's modules."""
 
@@ -86,6 +88,8 @@ class Declaration(Section):
             raise ValueError("only an Image has visible variables. Remove 'visible'.")
         if kind != "Survival" and (self.time or self.event):
             raise ValueError("only a Survival outcome has a time and an event. Remove them.")
+        if self.path is not None and (self.item.name != "Image" or "{}" not in self.path):
+            raise ValueError('only images have a path, with {} for the cell: "images/{}.png".')
         if self.attribute and kind != "Graph":
             raise ValueError("only a Graph has an attribute. Remove it.")
         if self.levels is None:

@@ -1,0 +1,32 @@
+"""Many images of one size, which need not all be in memory."""
+
+from collections.abc import Iterator
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from houdini.common.columns import Indices
+
+Bytes: TypeAlias = NDArray[np.uint8]
+
+_PIXELS_AT_ONCE = 2**18
+
+
+class Stack(Protocol):
+    """`[images, channels, height, width]`. An array is one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, places: Indices, /) -> Bytes: ...
+
+
+def at_once(shape: tuple[int, ...]) -> int:
+    """How many images of this shape to work on together."""
+    return max(1, _PIXELS_AT_ONCE // int(np.prod(shape[-3:])))
+
+
+def in_batches(stack: Stack, places: Indices) -> Iterator[Bytes]:
+    size = at_once(stack.shape)
+    return (stack[places[start : start + size]] for start in range(0, len(places), size))

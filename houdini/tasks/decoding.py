@@ -1,0 +1,56 @@
+"""From one image file or array to 8-bit pixels of a given shape."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+
+def open_stack(path: Path) -> NDArray[Any]:
+    return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+
+
+def open_image(path: Path, shape: tuple[int, ...]) -> Image.Image | NDArray[Any]:
+    if path.suffix.casefold() == ".npy":
+        return open_stack(path)
+    with Image.open(path) as opened:
+        opened.draft(None, (2 * max(shape[1:]),) * 2)  # a JPEG decodes faster at a smaller size
+        return ImageOps.exif_transpose(opened)
+
+
+def fitted(given: object, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    channels, height, width = shape
+    if not isinstance(given, Image.Image):
+        array = _as_bytes(np.asarray(given))
+        if array.shape == (height, width) and channels == 1:
+            return array[None]
+        given = Image.fromarray(array)
+    image = given
+    if image.mode == "F":
+        raise ValueError("its pixels are floating-point numbers, which have no fixed range")
+    if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, not scale them
+        image = Image.fromarray(
+            (np.asarray(image, np.float32) / 257).round().clip(0, 255).astype(np.uint8)
+        )
+    image = image.convert("L" if channels == 1 else "RGB")
+    image = image.resize((width, height), Image.Resampling.BILINEAR)
+    return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
+
+
+def _as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """`[height, width]` or `[height, width, channels]`, in 8 bits."""
+    if array.ndim == 3 and array.shape[-1] not in (1, 3, 4):
+        array = np.moveaxis(array, 0, -1)
+    if array.ndim == 3 and array.shape[-1] == 1:
+        array = array[..., 0]
+    if array.ndim != 2 and not (array.ndim == 3 and array.shape[-1] in (3, 4)):
+        raise ValueError(f"an array of shape {array.shape} is not one picture")
+    if array.dtype == np.uint8:
+        return array
+    white = 1 if array.dtype.kind in "fb" else 65535 if array.dtype == np.uint16 else 255
+    if not 0 <= array.min() <= array.max() <= white:
+        raise ValueError(f"pixels of type {array.dtype} must lie between 0 and {white}")
+    scaled: NDArray[np.uint8] = (array * (255 / white)).round().astype(np.uint8)
+    return scaled

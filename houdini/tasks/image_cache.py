@@ -1,0 +1,74 @@
+"""Resized images on disk, one file of raw pixels for each."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import numpy as np
+
+from houdini.common.columns import Indices
+from houdini.common.pixels import Bytes
+from houdini.errors import HoudiniError
+
+_DECODING = 1  # raise it with any change to what a file decodes to
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("HOUDINI_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "houdini")
+
+
+@dataclass(frozen=True)
+class ImageCache:
+    shape: tuple[int, ...]
+
+    def file_for(self, source: Path, place: int | None) -> Path:
+        """A source that changes gets another file."""
+        state = source.stat()
+        identity = (str(source.resolve()), place, state.st_size, state.st_mtime_ns, state.st_ino)
+        key = blake2b(repr((_DECODING, self.shape, identity)).encode(), digest_size=16).hexdigest()
+        return cache_folder() / "images" / key[:2] / key[2:]
+
+    def holds(self, file: Path) -> bool:
+        try:
+            return file.stat().st_size == math.prod(self.shape)
+        except OSError:
+            return False
+
+    def keep(self, file: Path, pixels: Bytes) -> None:
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            # Under a name of its own, as two runs may decode one image. Only its owner can read it.
+            with NamedTemporaryFile(dir=file.parent, delete=False) as partial:
+                partial.write(pixels.tobytes())
+            Path(partial.name).replace(file)
+        except OSError as error:
+            raise HoudiniError(
+                f"{cache_folder()}: resized images cannot be cached here ({error.strerror}). Free "
+                "some space, or set HOUDINI_CACHE to another folder."
+            ) from None
+
+
+class CachedImages:
+    """A stack that reads each image when it is asked for. No file stands for a black image."""
+
+    def __init__(self, files: Sequence[Path | None], shape: tuple[int, ...]) -> None:
+        self.files, self.shape = files, (len(files), *shape)
+
+    def __getitem__(self, places: Indices) -> Bytes:
+        pixels = np.zeros((len(places), *self.shape[1:]), np.uint8)
+        for image, file in zip(pixels, (self.files[place] for place in places), strict=True):
+            try:
+                if file is not None:
+                    image[...] = np.fromfile(file, np.uint8).reshape(image.shape)
+            except (OSError, ValueError):
+                raise HoudiniError(
+                    f"{file}: this cached image was removed or changed while it was in use. Run "
+                    "the command again."
+                ) from None
+        return pixels
