@@ -76,7 +76,7 @@ class Tournament:
             if self._reads_well(quick[0]):
                 return quick
             slow = self._with_tuned(strategy.tuned(quick[0].program), slow)
-            self._play_round(slow, 0)
+        self._play_round([c for c in slow if c.standing is None and c.failure is None], 0)
         if self._rounds > 1:
             slow = self._best(slow, max(1, len(slow) // 3))
             self._play_round(slow, self._rounds - 1)
