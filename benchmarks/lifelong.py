@@ -1,6 +1,6 @@
 """What a library gains: HOUDINI's task sequences, and Intervened MNIST's Y1 after Y0.
 
-python benchmarks/lifelong.py MNIST_FOLDER [long] [path] [y1] [--seeds 3] [--workers 2]
+python benchmarks/lifelong.py MNIST_FOLDER [long] [across] [path] [y1] [--seeds 3] [--workers 2]
 
 Each worker has one thread, and times are its CPU seconds.
 """
@@ -41,6 +41,7 @@ TARGETS = {
         "the right module is found in a crowd": lambda m: m["found in a crowd"] == 1,
         "a crowd at most triples the time": lambda m: m["crowd seconds"] <= 3 * m["alone seconds"],
     },
+    "across": {"the digits' counter teaches a CNN on garments": lambda m: m["counter taught"] == 1},
     "path": {"shortest path beats the LSTM": lambda m: m["path"] < m["path, scratch"]},
     "y1": {
         "Y1 reuses the CNN": lambda m: m["CNN reused"] == 1,
@@ -123,6 +124,13 @@ def add_irrelevant(library, digits, seed):
         library.add_network(f"other_{number}", network, "recogniser", reads="handwritten digit")
 
 
+def across(mnist, folder, seed):
+    """HOUDINI's own test of the counter: garments are counted with no recogniser for them."""
+    for number, task in enumerate(written("counting-across", mnist, folder, seed)[:3], start=1):
+        run, _ = timed_run(task, folder / str(number), seed, folder / "library")
+    return {"counter taught": "count_3" in run.result.library.used, "across": rmse(run)}
+
+
 def path(mnist, folder, seed):
     cost, grids = written("shortest-path", mnist, folder, seed)
     timed_run(cost, folder / "1", seed, folder / "library")
@@ -150,7 +158,8 @@ def y1(mnist, folder, seed):
 def measure(part, mnist, seed):
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        return part, seed, {"long": long, "path": path, "y1": y1}[part](mnist, Path(folder), seed)
+        parts = {"long": long, "across": across, "path": path, "y1": y1}
+        return part, seed, parts[part](mnist, Path(folder), seed)
 
 
 def main():
