@@ -98,7 +98,7 @@ def _pipeline(node):
     match node.name:
         case "compose":
             return _simplified(_pipeline(parts[1]) + _pipeline(parts[0]))
-        case "linear" | "mlp" | "cnn" | "pool":
+        case "linear" | "mlp" | "spline" | "cnn" | "pool":
             return ((node.name, node.argument, node.result),)
         case "filter":
             return (("filter", parts[0].name, _pipeline(parts[0].children[0])),)
@@ -124,7 +124,9 @@ def _merge(first, second):
         return (("map", _simplified(first[1] + second[1])),)
     if first[:2] == second[:2] == ("filter", "hard") and repr(first) > repr(second):
         return second, first
-    if {first[0], second[0]} <= {"linear", "mlp", "cnn", "pool"} and first[2] != types.BOOL:
+    if {first[0], second[0]} <= {"linear", "mlp", "spline", "cnn", "pool"} and first[
+        2
+    ] != types.BOOL:
         wide = first[2] == types.HIDDEN
         if second[0] == "linear" and (wide or second[1] == second[2]):
             return ((first[0], first[1], second[2]),)

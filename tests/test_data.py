@@ -172,7 +172,7 @@ def test_intervened_mnist_follows_the_papers_design():
     digits = np.arange(20_000, dtype=np.uint8) % 10
     table = pd.DataFrame(intervened_mnist.draw_table(digits, np.random.default_rng(0)))
     student = table.occupation == "student"
-    assert np.allclose(table.quantity, table.digit * np.where(student, 1, 0.45))
+    assert np.allclose(table.y0, table.digit * np.where(student, 1, 0.45))
     observed = table[table.experiment == "observational"]
     assert observed.groupby("occupation").age.agg(["min", "max"]).to_numpy().tolist() == [
         [19, 57],

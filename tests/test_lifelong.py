@@ -88,11 +88,8 @@ def test_fashion_comes_through_torchvisions_cache(idx, tmp_path, monkeypatch):
 
 def test_y1_adds_the_papers_table_of_age_and_gender():
     digits = np.arange(4000, dtype=np.uint8) % 10
-    y0, y1 = (
-        pd.DataFrame(intervened_mnist.draw_table(digits, np.random.default_rng(0), outcome))
-        for outcome in ("y0", "y1")
-    )
-    added = (y1.quantity - y0.quantity).round(2)
+    y1 = pd.DataFrame(intervened_mnist.draw_table(digits, np.random.default_rng(0)))
+    added = (y1.y1 - y1.y0).round(2)
     for gender, age, expected in (("male", 14, 3.67), ("female", 15, 3.89), ("male", 45, 10.29)):
         assert set(added[(y1.gender == gender) & (y1.age == age)]) == {expected}
 

@@ -62,7 +62,7 @@ def test_cox_loss_and_residuals_match_a_reference_with_ties(rng):
 
 def test_cross_entropy_matches_a_reference(rng):
     classes, probabilities = rng.integers(3, size=30), rng.dirichlet([2, 2, 2], 30)
-    outcome = ClassOutcome(classes * 1.0, 3, False, np.arange(30))
+    outcome = ClassOutcome(np.eye(3)[classes], False, np.bincount(classes) / 30)
     loss = outcome.loss(torch.tensor(probabilities)[None], torch.arange(30))
     assert loss.item() == pytest.approx(log_loss(classes, probabilities), rel=1e-5)
 

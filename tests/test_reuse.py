@@ -332,7 +332,7 @@ def test_a_users_network_is_added_from_the_command_line_and_keeps_its_units(tmp_
 def trained_then_frozen(folder, first, second, program):
     houdini.run(first, folder / "first", library=folder / "library")
     again = replace(
-        second, spec=second.spec.model_copy(update={"search": SearchSettings(program=program)})
+        second, declared=second.spec.model_copy(update={"search": SearchSettings(program=program)})
     )
     return houdini.load_run(folder / "first"), houdini.run(
         again, folder / "again", library=folder / "library", seed=1

@@ -27,7 +27,9 @@ def collection_problem(within, target, rows=300):
     split = Split(np.arange(240), np.arange(240, rows), np.arange(0))
     outcome = RealOutcome(Encoding(name="y", kind="Real"), scores, split.train)
     environments = Environments(("a", "b"), np.arange(rows) % 2)
-    return Problem(within, layout_of(within), inputs, outcome, split, environments, {})
+    return Problem(
+        within, layout_of(within), inputs, outcome, split, environments, np.arange(len(inputs)), {}
+    )
 
 
 @pytest.mark.parametrize(

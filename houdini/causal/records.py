@@ -44,6 +44,7 @@ class Gradient(Record):
     spread: float
     rank: float
     rank_spread: float
+    by_environment: dict[str, float] = Field(default_factory=dict)
 
 
 class Gradients(Record):

@@ -35,6 +35,16 @@ class Study:
             groups=self.groups[rows],
         )
 
+    def pooling(self, codes: Indices, name: str) -> Self:
+        """With these environments as one, which keeps the causes invariant."""
+        if len(codes) < 2:
+            return self
+        kept = np.setdiff1d(np.arange(len(self.environment_names)), codes)
+        recoded = np.full(len(self.environment_names), len(kept))
+        recoded[kept] = np.arange(len(kept))
+        names = (*(self.environment_names[code] for code in kept), name)
+        return replace(self, environments=recoded[self.environments], environment_names=names)
+
     @property
     def environment(self) -> Column:
         return Column("", "Category", self.environments.astype(float), self.environment_names)

@@ -30,6 +30,15 @@ LibraryFolder = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Build on this library's modules, and add the pick's."),
 ]
+Hide = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Leave this variable out. May be given several times."),
+]
+Share = Annotated[
+    float | None,
+    typer.Option(min=0, max=1, help="Use only this share of the environments; 0 uses none."),
+]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -64,7 +73,7 @@ def demo(
     ] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
-    outcome: Annotated[Literal["y0", "y1"], typer.Option(help="Of Intervened MNIST.")] = "y0",
+    outcome: Annotated[Literal["y0", "y1", "y2"], typer.Option(help="Of Intervened MNIST.")] = "y0",
     sequence: Annotated[
         str | None,
         typer.Option(
@@ -84,7 +93,7 @@ def demo(
     """Run the main job on built-in data, offline."""
     from houdini.report.progress import showing_progress
     from houdini.report.text import console
-    from houdini.tasks.intervened_mnist import about
+    from houdini.tasks.intervened_mnist import OUTCOMES
 
     folders = (Path("houdini-demo" + (f"-{n}" if n > 1 else "")) for n in count(1))
     out = out or next(folder for folder in folders if overwrite or not folder.exists())
@@ -102,7 +111,7 @@ def demo(
             )
         _print_sequence(runs)
         return
-    console().print(about(outcome, mnist is None), end="\n\n")
+    console().print(f"Intervened MNIST: {outcome} is {OUTCOMES[outcome]}.", end="\n\n")
     with showing_progress() as progress:
         finished = houdini.demo(
             out,
@@ -148,13 +157,22 @@ def run(
     seed: Seed = 0,
     overwrite: Overwrite = False,
     library: LibraryFolder = None,
+    hide: Hide = None,
+    environment_share: Share = None,
+    device: Device = "auto",
 ) -> None:
     """Synthesise, train and rank programs for a task."""
     from houdini.report.progress import showing_progress
 
     with showing_progress() as progress:
         finished = houdini.run(
-            task, out, seed=seed, overwrite=overwrite, progress=progress, library=library
+            _task(task, hide, environment_share),
+            out,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+            library=library,
+            device=device,
         )
     _print_run(finished)
 
@@ -191,6 +209,8 @@ def causes(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON.")] = False,
     seed: Seed = 0,
+    hide: Hide = None,
+    environment_share: Share = None,
 ) -> None:
     """Say which inputs cause the outcome, at a known error rate."""
     from houdini.report.causes import describe_causes
@@ -198,7 +218,13 @@ def causes(
     from houdini.report.text import console
 
     with showing_progress() as progress:
-        found = houdini.find_causes(task, method=method, alpha=alpha, seed=seed, progress=progress)
+        found = houdini.find_causes(
+            _task(task, hide, environment_share),
+            method=method,
+            alpha=alpha,
+            seed=seed,
+            progress=progress,
+        )
     if as_json:
         print(json.dumps(found.model_dump(mode="json"), indent=2))
         return
@@ -241,6 +267,12 @@ def predict(
         write_bytes(output, text.encode())
     else:
         print(text, end="")
+
+
+def _task(path: Path, hide: list[str] | None, environment_share: float | None) -> "houdini.Task":
+    task = houdini.load_task(path)
+    hidden = [*task.declared.data.hide, *(hide or ())]
+    return task.with_settings(data={"hide": hidden, "environment_share": environment_share})
 
 
 def _print_run(finished: "houdini.Run") -> None:

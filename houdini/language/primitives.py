@@ -110,6 +110,14 @@ _BUILT_IN = (
         (spelling.linear_before,),
     ),
     Primitive(
+        "spline",
+        "Variables -> b",
+        "houdini.library.networks:spline",
+        (_OUTPUT,),
+        cost=1.2,
+        fewest_rows=5000,
+    ),
+    Primitive(
         "cnn",
         "a -> b",
         "houdini.library.networks:cnn",

@@ -125,6 +125,8 @@ class Primitive:
     """What a use counts against a program, where too many are small for size to order them."""
     searched: bool = True
     """Whether it fills holes even if the task does not list it."""
+    fewest_rows: int = 0
+    """The training rows that it needs for that."""
 
     @cached_property
     def _arrows(self) -> tuple[Type, ...]:

@@ -10,7 +10,7 @@ from houdini.language.printer import show
 from houdini.language.registry import Node, Rule, Site
 from houdini.language.terms import Number, Selection
 
-_NETWORKS = ("linear", "mlp", "cnn", "pool")
+_NETWORKS = ("linear", "mlp", "spline", "cnn", "pool")
 
 
 def _rule(

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from houdini.common.backbones import DEFAULT_BACKBONE, TIMM
 from houdini.errors import HoudiniError, suggestion
+from houdini.library.devices import mixed_precision
 
 # The fastest that a backbone may learn, from scratch and from trained weights.
 FRESH_RATE = 0.005
@@ -41,9 +42,13 @@ class Backbone(nn.Module):
         self.most_rate = FRESH_RATE if name == DEFAULT_BACKBONE else TUNING_RATE
 
     def forward(self, pixels: Tensor) -> Tensor:
+        """The scores lie where the pixels do, wherever the weights are."""
+        device = self.last.weight.device
         # With one channel both layouts count as contiguous, and only `to` restrides.
-        features = self.features(pixels.to(memory_format=torch.channels_last, copy=True))
-        scores: Tensor = self.last(features)
+        own = pixels.to(device, memory_format=torch.channels_last, copy=True)
+        with mixed_precision(device):
+            features = self.features(own)
+        scores: Tensor = self.last(features.float()).to(pixels.device)
         return scores
 
 

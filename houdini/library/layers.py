@@ -34,6 +34,27 @@ class Coefficients(Dense, Undecayed):
     """The one layer of a linear model."""
 
 
+class BrokenLines(nn.Module):
+    """Bends each standardised input along a line of its own, which can take a sharp step.
+
+    The weights are the rises of its pieces, so that one weight makes a step. It starts straight.
+    """
+
+    PIECES, REACH = 128, 4.0
+
+    def __init__(self, plan: Blueprint, inputs: int) -> None:
+        super().__init__()
+        self.rises = plan.parameter(lambda _: torch.zeros(self.PIECES, inputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        ends = self.rises.cumsum(dim=1)
+        ends = ends - ends[:, self.PIECES // 2 - 1, None]  # so that zero stays zero
+        position = (x.clamp(-self.REACH, self.REACH) / self.REACH + 1) * (self.PIECES / 2)
+        piece = position.detach().nan_to_num().long().clamp(max=self.PIECES - 1)
+        index = for_members(piece, len(ends))
+        return x + ends.gather(1, index) + (position - piece - 1) * self.rises.gather(1, index)
+
+
 class OneByOne(nn.Module):
     """Stacks copies of an ordinary module and runs them in turn, which suits convolutions."""
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from houdini.language import types
 from houdini.library.backbones import FRESH_RATE, Backbone
 from houdini.library.blueprint import Blueprint
-from houdini.library.layers import Coefficients, Dense, OneByOne, head
+from houdini.library.layers import BrokenLines, Coefficients, Dense, OneByOne, head
 from houdini.library.values import Items, for_members
 
 # A network that starts near a constant has no chance slopes to unlearn.
@@ -25,6 +25,10 @@ def linear(plan: Blueprint) -> nn.Module:
 
 def mlp(plan: Blueprint) -> nn.Module:
     return _perceptron(plan, plan.layout.width(plan.argument), _gain(plan))
+
+
+def spline(plan: Blueprint) -> nn.Module:
+    return nn.Sequential(BrokenLines(plan, plan.layout.width(plan.argument)), mlp(plan))
 
 
 def cnn(plan: Blueprint) -> nn.Module:

@@ -18,6 +18,7 @@ from houdini.synthesis.progress import SILENT, Progress
 from houdini.synthesis.seeds import seed_for
 from houdini.tasks.cohort import Cohort, read_cohort
 from houdini.tasks.dataset import split_and_encode
+from houdini.tasks.environments import withheld
 from houdini.tasks.frames import task_of_frame
 from houdini.tasks.task import Task, as_task
 
@@ -48,7 +49,7 @@ def find_causes(
         source = task_of_frame(source, outcome, environment, inputs, event, group)
     elif any(name is not None for name in (outcome, environment, inputs, event, group)):
         raise HoudiniError("A task names its own columns. Name them only with a DataFrame.")
-    cohort = read_cohort(as_task(source).with_causes(method=method, alpha=alpha))
+    cohort = read_cohort(as_task(source).with_settings(causes={"method": method, "alpha": alpha}))
     if not cohort.variables:
         raise HoudiniError(
             f"{cohort.task.path}: there is no variable to test. Add columns, or give the images "
@@ -94,6 +95,8 @@ def analyse(
                 f"{cohort.task.path}: [causes] interventions: there is no environment '{name}'. "
                 f"{suggestion(name, study.environment_names)}"
             )
+    unused = withheld(len(study.environment_names), spec.data, seed_for(seed, "split"))
+    study = study.pooling(unused, "the withheld environments")
     options = Options(**spec.causes.model_dump(exclude={"epsilon"}, exclude_none=True), seed=seed)
     progress.start("Testing invariance" + ("" if rows is None else ", without the test rows"), 1)
     analysis = Analysis(study if rows is None else study.take(rows), options, _limits(cohort))
@@ -120,7 +123,9 @@ def _gradients(cohort: Cohort, seed: int, progress: Progress) -> Gradients:
 
     # Visible variables enter by their labels, so that no CNN need be trained.
     spec = cohort.task.spec.model_copy(update={"inputs": cohort.task.spec.scalars})
-    tabular = replace(cohort, task=replace(cohort.task, spec=spec), structures={}, components={})
+    tabular = replace(
+        cohort, task=replace(cohort.task, declared=spec), structures={}, components={}
+    )
     dataset = split_and_encode(tabular, seed_for(seed, "split"))
     return measure_gradients(prepare(dataset)[1], recipe_for(dataset), spec, seed, progress)
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
+import torch
 
 from houdini.causal.analysis import Analysis
 from houdini.errors import HoudiniError
@@ -15,13 +16,15 @@ from houdini.library.compiler import Population
 from houdini.library.store import Store
 from houdini.synthesis import scoring
 from houdini.synthesis.causes import analyse
+from houdini.synthesis.checkpoints import Checkpoints
 from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.gradients import measure_gradients
 from houdini.synthesis.halving import Candidate, Tournament
+from houdini.synthesis.labels import readings
 from houdini.synthesis.loan import Loan
 from houdini.synthesis.model import Model
 from houdini.synthesis.objective import recipe_for
-from houdini.synthesis.perception import Perception, readings
+from houdini.synthesis.perception import Perception
 from houdini.synthesis.problem import Problem, prepare
 from houdini.synthesis.progress import Progress
 from houdini.synthesis.proposals import Proposals
@@ -44,7 +47,13 @@ from houdini.tasks.dataset import Dataset
 
 
 def synthesise(
-    dataset: Dataset, folder: RunFolder, seed: int, progress: Progress, store: Store | None = None
+    dataset: Dataset,
+    folder: RunFolder,
+    seed: int,
+    progress: Progress,
+    store: Store | None,
+    checkpoints: Checkpoints,
+    device: torch.device,
 ) -> Result:
     task, timings = dataset.cohort.task, dict[str, float]()
     deadline = time.monotonic() + (task.spec.search.time_limit or math.inf)
@@ -55,8 +64,8 @@ def synthesise(
     with _timed(timings, "invariance"):
         early = analyse(dataset.cohort, dataset.split.seen, progress, seed)
     with _timed(timings, "images"):
-        perception = Perception(dataset, model, problem, recipe, progress)
-        readers, lent = perception.readers(loan.shelf.fits, seed)
+        perception = Perception(dataset, model, problem, recipe, progress, checkpoints, device)
+        readers, lent = perception.readers(loan, seed)
         loan.check_rows(loan.offers[origin.module].fit for origin in lent.values())
     with _timed(timings, "gradients"):
         gradients = measure_gradients(problem, recipe, task.spec, seed, progress)
@@ -64,11 +73,14 @@ def synthesise(
         ground = loan.ground(problem)
     with _timed(timings, "search"):
         steering = Steering(early, gradients, problem.scope.opaque)
-        ground = replace(ground, input_sets=steering.input_sets(), counts=repeat_counts(dataset))
-        strategy = strategy_for(ground, seed_for(seed, "strategy"))
-        judge = scoring.Judge(
-            problem, dataset.cohort.groups, steering.tier, seed_for(seed, "resamples")
+        ground = replace(
+            ground,
+            input_sets=steering.input_sets(),
+            counts=repeat_counts(dataset),
+            rows=len(dataset.split.train),
         )
+        strategy = strategy_for(ground, seed_for(seed, "strategy"))
+        judge = scoring.Judge(problem, steering.tier, seed_for(seed, "resamples"))
         tournament = Tournament(problem, judge, recipe, task.spec, seed, progress, deadline)
         finalists = tournament.play(strategy)
     if not finalists:
@@ -130,6 +142,7 @@ def _ranked(
             steps=finalists[place].steps,
             seeds=finalists[place].seeds,
             best_seed=best_seeds[place],
+            curve=finalists[place].curve,
             **dict(scores[place]),
         )
         for position, place in enumerate(rank(standings), start=1)

@@ -54,7 +54,7 @@ def active_icp(
     while True:
         task = task_of_frame(pd.concat(frames), outcome, _ENVIRONMENT, inputs, event, None)
         settings = {"alpha": alpha / rounds, "policies": policies, "interventions": interventions}
-        cohort = read_cohort(task.with_causes(method="active", **settings))
+        cohort = read_cohort(task.with_settings(causes={"method": "active", **settings}))
         analysis = analyse(cohort, seed=seed_for(seed, len(frames)))
         certified.append(analysis.certified)
         choices = analysis.next_experiment().variables

@@ -65,13 +65,16 @@ def measure_gradients(
     )
     norms = np.sqrt(squares.mean(axis=2))  # [variables, seeds]
     names = list(problem.layout.widths)
-    ranks = _ranks(squares[: len(names)], problem.environments.codes[rows.numpy()])
+    codes = problem.environments.codes[rows.numpy()]
+    ranks = _ranks(squares[: len(names)], codes)
+    inside = {n: codes == c for c, n in enumerate(problem.environments.names) if c in codes}
     found = {
         name: Gradient(
             norm=norms[place].mean(),
             spread=norms[place].std(ddof=1),
             rank=ranks[place].mean(),
             rank_spread=ranks[place].std(),
+            by_environment={n: math.sqrt(squares[place][:, r].mean()) for n, r in inside.items()},
         )
         for place, name in enumerate(names)
     }
@@ -103,8 +106,8 @@ def _with_decoys(problem: Problem, generator: torch.Generator) -> Problem:
     for model in islice(cycle(models[place] for place in order), DECOYS):
         decoy = _unused_name(model, widths)
         shuffled = torch.arange(len(problem.inputs))
-        for rows in map(torch.from_numpy, (problem.split.train, problem.split.validation)):
-            shuffled[rows] = rows[torch.randperm(len(rows), generator=generator)]
+        for rows in (problem.split.train, problem.split.validation):
+            shuffled[rows] = torch.from_numpy(_stand_ins(rows, problem.groups, generator))
         blocks.append(variables[:, shuffled, layout.places[model]])
         widths[decoy] = widths[model]
         if model in units:
@@ -117,6 +120,19 @@ def _with_decoys(problem: Problem, generator: torch.Generator) -> Problem:
         inputs=replace(problem.inputs, variables=torch.cat(blocks, dim=-1)),
         units=units,
     )
+
+
+def _stand_ins(rows: Indices, groups: Indices, generator: torch.Generator) -> Indices:
+    """For each row, one of another group, the same group for all rows of its own.
+
+    What is alike within a patient can be learnt by heart, and a fair decoy must allow that too.
+    """
+    _, owner, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
+    order, starts = np.argsort(owner, kind="stable"), np.cumsum(sizes) - sizes
+    place = np.argsort(order) - starts[owner]
+    donor = torch.randperm(len(sizes), generator=generator).numpy()[owner]
+    stand_ins: Indices = rows[order[starts[donor] + place % sizes[donor]]]
+    return stand_ins
 
 
 def _unused_name(name: str, taken: Collection[str]) -> str:

@@ -22,6 +22,8 @@ class Ground:
     stems: Sequence[Stem] = ()
     """Those that a library gives."""
     counts: Sequence[int] = REPEAT_COUNTS
+    rows: int = 0
+    """How many it trains on, if that is known."""
     precedents: Collection[frozenset[str]] = ()
     fault: Callable[[Node], str | None] = lambda program: None
     """Why a well-typed program misuses a module, if it does."""
@@ -34,7 +36,9 @@ class Ground:
     def allowed(self) -> set[str]:
         listed = self.task.spec.search.primitives
         if listed is None:
-            return {name for name, primitive in self.registry.items() if primitive.searched}
+            return {
+                n for n, p in self.registry.items() if p.searched and self.rows >= p.fewest_rows
+            }
         return {*listed, *(name for name in self.registry if name.startswith(MODULE))}
 
     def space(self, scope: Scope, sketch: Term = ANYTHING) -> Space:

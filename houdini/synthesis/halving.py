@@ -15,11 +15,12 @@ from houdini.synthesis.objective import Recipe
 from houdini.synthesis.problem import Problem
 from houdini.synthesis.progress import Progress
 from houdini.synthesis.ranking import Standing, rank, survivors
+from houdini.synthesis.records import CurvePoint
 from houdini.synthesis.scoring import Judge
 from houdini.synthesis.seeds import seed_for
 from houdini.synthesis.stems import is_frozen, trains_images
 from houdini.synthesis.strategies import Strategy
-from houdini.synthesis.training import image_updates, train
+from houdini.synthesis.training import Check, image_steps, train
 from houdini.tasks.schema import TaskFile
 
 # As shares of all steps. A network on pixels shows nothing after a ninth of its few.
@@ -36,6 +37,7 @@ class Candidate:
     steps: int = 0
     standing: Standing | None = None
     failure: str | None = None
+    curve: list[CurvePoint] = field(default_factory=list)
 
     @property
     def text(self) -> str:
@@ -107,8 +109,7 @@ class Tournament:
     def _steps_due(self, candidate: Candidate, number: int) -> int:
         steps, ends = self.spec.training.steps, _ROUND_ENDS
         if trains_images(candidate.program):
-            # A step makes two updates.
-            steps, ends = math.ceil(image_updates(self.problem, self.spec) / 2), _IMAGE_ROUND_ENDS
+            steps, ends = image_steps(self.problem, self.spec), _IMAGE_ROUND_ENDS
         return math.ceil(steps * (ends[number] if self._rounds > 1 else 1)) - candidate.steps
 
     def _play_round(self, field: Sequence[Candidate], number: int) -> None:
@@ -137,6 +138,7 @@ class Tournament:
     def _train(self, candidates: Sequence[Candidate], steps: int, batch_seed: int) -> None:
         seeds, first = candidates[0].seeds, candidates[0]
         members = [(c, replicate) for c in candidates for replicate in range(seeds)]
+        checks, unit = list[Check](), self.problem.outcome.unit
         try:
             population = Population(
                 [candidate.program for candidate, _ in members],
@@ -149,7 +151,9 @@ class Tournament:
                 return
             if earlier := [c.weights for c in candidates if c.weights is not None]:
                 population.load_state_dict(joined(earlier))
-            losses = train(population, self.problem, self.recipe, steps, batch_seed, self.progress)
+            losses = train(
+                population, self.problem, self.recipe, steps, batch_seed, self.progress, checks
+            )
             predictions = self.problem.predict(population, self.judge.rows_needed)
         except (RuntimeError, MemoryError) as error:
             for candidate in candidates:
@@ -159,6 +163,15 @@ class Tournament:
         for place, candidate in enumerate(candidates):
             own = slice(place * seeds, (place + 1) * seeds)
             candidate.weights = members_of(weights, own)
+            candidate.curve += [
+                CurvePoint(
+                    step=candidate.steps + check.step,
+                    train=unit * float(check.training[own].mean()),
+                    validation=unit * float(check.validation[own].mean()),
+                )
+                for check in checks
+                if (check.training[own] + check.validation[own]).isfinite().all()
+            ]
             candidate.steps += steps * bool(learnt)
             if losses[own].isfinite().all() and predictions[own].isfinite().all():
                 candidate.standing = self.judge.standing(

@@ -110,9 +110,16 @@ class Model(Record):
                 opaque[name] = Collections(values, torch.from_numpy(own.lengths), own.neighbours)
         return Rows(variables, opaque)
 
-    def read_into(self, variables: Tensor, name: str, reader: Reader, images: Images) -> None:
-        """Fill in what the reader sees. A row without an image keeps zeros: the training mean."""
+    def read_into(
+        self,
+        variables: Tensor,
+        name: str,
+        reader: Reader,
+        images: Images,
+        seen: Tensor | None = None,
+    ) -> None:
+        """Fill in what the reader sees, or has `seen`. A row without an image keeps zeros."""
         places = [self.layout.places[variable] for variable in self.scope.visible[name]]
         rows = np.flatnonzero(images.present)
-        seen = reader.read(images.pixels, rows)
+        seen = reader.read(images.pixels, rows) if seen is None else seen
         variables[0, torch.from_numpy(rows), places[0].start : places[-1].stop] = seen

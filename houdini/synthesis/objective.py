@@ -20,6 +20,7 @@ class Recipe:
     k: float = 1.0
     weight_decay: float = 0.0
     batch_size: int = 64
+    image_batch_size: int | None = None
     as_published: bool = False
     """Algorithm 1 to the letter: Eq. 11 in the data's own units, environments drawn evenly, a
     constant learning rate, no halving, and the last weights instead of the best."""

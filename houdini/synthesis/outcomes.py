@@ -13,6 +13,7 @@ from torch import Tensor
 
 from houdini.common.columns import Floats, Indices
 from houdini.common.encoding import Encoding
+from houdini.synthesis.censoring import breslow, censored_classes
 from houdini.synthesis.metrics import concordance
 from houdini.tasks.cohort import Cohort
 from houdini.tasks.schema import COLLECTIONS
@@ -73,26 +74,38 @@ class ClassOutcome(Outcome):
 
     loss_name = "cross-entropy"
 
-    def __init__(self, classes: Floats, levels: int, is_bool: bool, train: Indices) -> None:
-        self.classes = torch.tensor(classes, dtype=torch.long)
-        self.one_hot = torch.eye(levels)[self.classes][:, int(is_bool) :]
-        self.constant = self.one_hot[train].mean(dim=0)
+    def __init__(self, fitting: Floats, is_bool: bool, shares: Floats) -> None:
+        """`fitting` is `[rows, levels]`: the chance of what was seen, were the row of that class.
+
+        It is one-hot unless the row was censored. `shares` are the classes' among training rows.
+        """
+        self.fitting, self.first = torch.tensor(fitting, dtype=torch.float32), int(is_bool)
+        self.shares, self.is_known = shares, np.count_nonzero(fitting, axis=1) == 1
+        self.constant = torch.tensor(shares[self.first :], dtype=torch.float32)
         self.spread = float((self.constant * (1 - self.constant)).sum().sqrt())
 
     def loss(self, predictions: Tensor, rows: Tensor) -> Tensor:
         return -(self.penalised(predictions, rows) + _LEAST_PROBABILITY).log().mean(dim=1)
 
     def residuals(self, predictions: Tensor) -> Floats:
-        return (self.one_hot - predictions).double().numpy()
+        return (self._posterior(predictions)[:, self.first :] - predictions).double().numpy()
 
     def metrics(self, predictions: Tensor, rows: Indices) -> dict[str, float | None]:
-        right = class_probabilities(predictions).argmax(dim=-1) == self.classes
-        return {"accuracy": float(right[rows].double().mean())}
+        known = rows[self.is_known[rows]]
+        classes = self.fitting[known].argmax(dim=-1).numpy()
+        right = class_probabilities(predictions[known]).argmax(dim=-1).numpy() == classes
+        weights = np.ones(len(known))
+        if not self.is_known.all():  # censoring thins out the later classes
+            weights = self.shares[classes] / np.bincount(classes)[classes]
+        return {"accuracy": float(right @ weights / weights.sum()) if weights.any() else None}
 
     def penalised(self, predictions: Tensor, rows: Tensor) -> Tensor:
-        """The probability of the observed class."""
-        observed = self.classes[rows].expand(len(predictions), -1)[..., None]
-        return class_probabilities(predictions).gather(-1, observed)[..., 0].clamp(min=0)
+        """The probability of what was seen."""
+        return (class_probabilities(predictions) * self.fitting[rows]).sum(dim=-1).clamp(min=0)
+
+    def _posterior(self, predictions: Tensor) -> Tensor:
+        joint = self.fitting * class_probabilities(predictions).clamp(min=_LEAST_PROBABILITY)
+        return joint / joint.sum(dim=-1, keepdim=True)
 
 
 def class_probabilities(predictions: Tensor) -> Tensor:
@@ -126,10 +139,9 @@ class SurvivalOutcome(Outcome):
         """Martingale residuals, under the baseline hazard of the training rows."""
         risk = predictions[:, 0].double().numpy()
         hazard = np.exp((risk - risk[self.train].mean()).clip(-50, 50))
-        moments, place = np.unique(self.times[self.train], return_inverse=True)
-        at_risk = np.bincount(place, hazard[self.train])[::-1].cumsum()[::-1]
-        baseline = np.r_[0, np.cumsum(np.bincount(place, self.events[self.train]) / at_risk)]
-        expected = baseline[np.searchsorted(moments, self.times, side="right")] * hazard
+        train = self.train
+        baseline = breslow(self.times[train], self.events[train], hazard[train])
+        expected = baseline.at(self.times) * hazard
         residuals: Floats = (self.events - expected)[:, None]
         return residuals
 
@@ -154,10 +166,16 @@ def outcome_of(cohort: Cohort, train: Indices) -> tuple[Outcome, Encoding]:
         if has_items and abs(encoding.mean) < _FAR_FROM_ZERO * encoding.scale:
             encoding = encoding.model_copy(update={"mean": 0.0})
         return RealOutcome(encoding, encoding.numbers(column), train), encoding
+    if cohort.events is not None and (cuts := cohort.task.spec.target.cuts):
+        levels = cohort.task.spec.target.classes
+        encoding = Encoding(name=column.name, kind="Ordinal", levels=levels, as_probabilities=True)
+        fitting, shares = censored_classes(column.values, cohort.events, cuts, train)
+        return ClassOutcome(fitting, False, shares), encoding
     if cohort.events is not None:
         encoding = Encoding(name=column.name, kind=column.kind)
         return SurvivalOutcome(column.values, cohort.events, train), encoding
     encoding = Encoding(
         name=column.name, kind=column.kind, levels=column.levels, as_probabilities=True
     )
-    return ClassOutcome(column.values, len(column.levels), column.kind == "Bool", train), encoding
+    one_hot = np.eye(len(column.levels))[column.values.astype(np.intp)]
+    return ClassOutcome(one_hot, column.kind == "Bool", one_hot[train].mean(axis=0)), encoding

@@ -1,40 +1,36 @@
 """Training each image's CNN once, so that every candidate shares its cached outputs."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from houdini.common.pixels import at_once
 from houdini.errors import HoudiniError
 from houdini.language import types
 from houdini.language.checker import check
 from houdini.language.terms import Call, Quoted
 from houdini.library.album import Album
 from houdini.library.backbones import FRESH_RATE, TUNING_RATE
-from houdini.library.compiler import Population
+from houdini.library.compiler import Population, Weights, prefixed, under
 from houdini.library.layers import OneByOne
 from houdini.library.readers import Reader
 from houdini.library.values import Rows
+from houdini.synthesis.checkpoints import Checkpoints, digest
+from houdini.synthesis.labels import Labels
 from houdini.synthesis.lent_readers import lent_readers
+from houdini.synthesis.loan import Loan
 from houdini.synthesis.model import Model, ReaderOrigin
 from houdini.synthesis.objective import Recipe
-from houdini.synthesis.optimiser import Optimiser
 from houdini.synthesis.problem import Problem
 from houdini.synthesis.progress import Progress
-from houdini.synthesis.records import Reading
 from houdini.synthesis.seeds import seed_for
 from houdini.synthesis.shelf import Fit
 from houdini.synthesis.stems import all_variables
-from houdini.synthesis.training import image_updates, train
+from houdini.synthesis.training import image_steps, train
 from houdini.tasks.dataset import Dataset
 
-_WEIGHT_DECAY = 0.05
-_PROBE_ROWS = 4000
 _TRIAL_SHARE = 0.15  # of the updates, in which a lent reader may show that it has more to learn
 # By how much the trial must lower the loss for its weights to be kept, and for training to go on.
 _SOME_GAIN, _LARGE_GAIN = 0.02, 0.25
@@ -47,27 +43,28 @@ class Perception:
     problem: Problem
     recipe: Recipe
     progress: Progress
+    checkpoints: Checkpoints
+    device: torch.device
 
-    def readers(
-        self, fits: Sequence[Fit], seed: int
-    ) -> tuple[dict[str, Reader], dict[str, ReaderOrigin]]:
+    def readers(self, loan: Loan, seed: int) -> tuple[dict[str, Reader], dict[str, ReaderOrigin]]:
         """Train or borrow a reader for each image, and fill what it sees into the variables."""
         readers, origins, model = {}, {}, self.model
+        variables = self.problem.inputs.variables
         # Labelled images first: the others learn what those and the columns leave unexplained.
         for name in sorted(
             model.scope.visible, key=lambda name: not model.task.images[name].visible
         ):
+            images, seen = self.dataset.images[name], None
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(seed_for(seed, "reader", name))
                 if not model.task.images[name].visible:
                     readers[name] = self._fit_to_outcome(name)
-                elif borrowed := self._borrow(name, fits):
+                elif borrowed := self._borrow(name, loan.shelf.fits):
                     readers[name], origins[name] = borrowed
                 else:
-                    readers[name] = model.new_reader(name, model.layout.backbone, pretrained=True)
-                    _Labels(self, name).fit(readers[name], f"Learning to read {name}", FRESH_RATE)
-            variables = self.problem.inputs.variables
-            model.read_into(variables, name, readers[name], self.dataset.images[name])
+                    pixels = digest(*loan.fingerprints.of_images(name))
+                    readers[name], seen = self._fit_to_labels(name, pixels)
+            model.read_into(variables, name, readers[name], images, seen)
             if not variables[0, self.dataset.split.seen].isfinite().all():
                 raise HoudiniError(
                     f"{self.dataset.cohort.task.path}: the CNN for '{name}' diverged. Check its "
@@ -75,9 +72,30 @@ class Perception:
                 )
         return readers, origins
 
+    def _fit_to_labels(self, name: str, pixels: str) -> tuple[Reader, Tensor]:
+        """A fresh reader, and what it sees. `pixels` is a hash of the images."""
+        model, images, labels = self.model, self.dataset.images[name], self._labels(name)
+
+        def fitted() -> Weights:
+            reader = model.new_reader(name, model.layout.backbone, pretrained=True).to(self.device)
+            labels.fit(reader, f"Learning to read {name}", FRESH_RATE)
+            seen = reader.read(images.pixels, np.flatnonzero(images.present))
+            return prefixed("reader.", reader.cpu().state_dict()) | {"seen": seen}
+
+        encodings = [model.encodings[variable] for variable in model.task.images[name].visible]
+        settings = (model.layout.backbone, labels.updates, labels.batch_size, torch.initial_seed())
+        key = digest(pixels, labels.labels.numpy(), labels.train.numpy(), encodings, settings)
+        found = self.checkpoints.tensors(key, fitted)
+        reader = model.new_reader(name, model.layout.backbone)
+        reader.load_state_dict(under("reader.", found))
+        return reader, found["seen"]
+
+    def _labels(self, name: str) -> Labels:
+        return Labels(self.dataset, self.model, name, self.progress)
+
     def _borrow(self, name: str, fits: Sequence[Fit]) -> tuple[Reader, ReaderOrigin] | None:
         """The library's best reader: as it is, unless a short trial shows that a copy gains."""
-        labels, best = _Labels(self, name), None
+        labels, best = self._labels(name), None
         for lent in lent_readers(name, fits, self.model):
             found = (not lent.is_complete, labels.validation_loss(lent.reader))
             if best is None or found < best[0]:
@@ -95,8 +113,8 @@ class Perception:
             labels.fit(reader, f"Learning to read {name}, from {called}", FRESH_RATE / 2)
         if not (is_tuned := gain > _SOME_GAIN):
             reader.load_state_dict(kept)
-        backbone, digest = lent.fit.entry.architecture.backbone, lent.fit.entry.hash
-        return reader, ReaderOrigin(module=called, hash=digest, backbone=backbone, tuned=is_tuned)
+        backbone, hash_ = lent.fit.entry.architecture.backbone, lent.fit.entry.hash
+        return reader, ReaderOrigin(module=called, hash=hash_, backbone=backbone, tuned=is_tuned)
 
     def _fit_to_outcome(self, name: str) -> Reader:
         """Train `mlp(concat(cnn(image), …))` end to end, and keep its CNN."""
@@ -113,7 +131,7 @@ class Perception:
         both = Call("concat", (Call("cnn", (Quoted(name),)), all_variables(problem.scope)))
         seed = int(torch.randint(2**62, ()))
         pilot = Population([check(Call("mlp", (both,)), problem.scope)], [seed], problem.layout)
-        steps = math.ceil(image_updates(problem, self.model.task) / 2)  # a step makes two updates
+        steps = image_steps(problem, self.model.task)
         self.progress.start(f"Learning to read {name}, end to end", steps)
         recipe = replace(self.recipe, learning_rate=self.recipe.learning_rate / 4)
         train(pilot, problem, recipe, steps, seed, self.progress)
@@ -124,80 +142,3 @@ class Perception:
         rows = self.dataset.images_in(name, self.dataset.split.train)
         reader.standardise(reader.read(pixels, rows))
         return reader
-
-
-class _Labels:
-    """One image's visible variables, as something to fit a reader to."""
-
-    def __init__(self, perception: Perception, name: str) -> None:
-        dataset, model = perception.dataset, perception.model
-        visible = model.task.images[name].visible
-        numbers = [model.encodings[v].numbers(dataset.cohort.variables[v]) for v in visible]
-        self.labels = torch.tensor(np.array(numbers)).float()
-        self.pixels = dataset.images[name].pixels
-        train, validation = (
-            torch.from_numpy(dataset.images_in(name, rows))
-            for rows in (dataset.split.train, dataset.split.validation)
-        )
-        for variable, known in zip(visible, self.labels[:, train].isfinite().any(1), strict=True):
-            if not known:
-                problem = "no training row has both this label and an image. Label more rows."
-                raise dataset.cohort.table.error(variable, None, problem)
-        self.train, validation = (
-            rows[self.labels[:, rows].isfinite().any(dim=0)] for rows in (train, validation)
-        )
-        validation = validation if len(validation) else self.train
-        self.validation = validation[:: math.ceil(len(validation) / _PROBE_ROWS)]
-        self.updates = image_updates(perception.problem, model.task, len(self.train))
-        self.batch_size, self.progress = model.task.training.batch_size, perception.progress
-
-    def fit(self, reader: Reader, stage: str, rate: float, share: float = 1.0) -> None:
-        steps = math.ceil(share * self.updates)
-        self.progress.start(stage, steps)
-        optimiser = Optimiser(reader, rate, _WEIGHT_DECAY)
-        reader.train()
-        for step in range(steps):
-            optimiser.anneal(step, steps)
-            batch = self.train[torch.randint(len(self.train), (self.batch_size,))]
-            optimiser.minimise(self._loss(reader, batch) / len(batch))
-            self.progress.advance()
-
-    @torch.no_grad()
-    def validation_loss(self, reader: Reader) -> float:
-        batches = self.validation.split(at_once(self.pixels.shape))
-        return sum(float(self._loss(reader.eval(), batch)) for batch in batches)
-
-    def _loss(self, reader: Reader, rows: Tensor) -> Tensor:
-        scores = reader.scores(torch.from_numpy(self.pixels[rows.numpy()]))
-        parts = zip(scores, self.labels[:, rows], reader.codes, strict=True)
-        return torch.stack([_label_loss(s, label, code is None) for s, label, code in parts]).sum()
-
-
-def _label_loss(scores: Tensor, labels: Tensor, is_real: bool) -> Tensor:
-    known = labels.isfinite()
-    scores, labels = scores[known], labels[known]
-    if is_real:
-        return functional.huber_loss(scores[:, 0], labels, reduction="sum", delta=0.5)
-    return functional.cross_entropy(scores, labels.long(), reduction="sum")
-
-
-def readings(dataset: Dataset, model: Model, variables: Tensor) -> dict[str, Reading]:
-    """How well each visible variable is read on the validation rows."""
-    found = {}
-    for image, declared in model.task.images.items():
-        for name in declared.visible:
-            encoding = model.encodings[name]
-            labels = encoding.numbers(dataset.cohort.variables[name])
-            rows = dataset.split.validation
-            rows = rows[dataset.images[image].present[rows] & ~np.isnan(labels[rows])]
-            if not len(rows):
-                continue
-            seen = variables[0, rows, model.layout.places[name]].double()
-            if encoding.kind == "Real":
-                error = encoding.scale * np.abs(seen[:, 0].numpy() - labels[rows]).mean()
-                found[name] = Reading(image=image, measure="mean absolute error", value=error)
-            else:
-                nearest = torch.cdist(seen, torch.tensor(encoding.codes)).argmin(dim=1).numpy()
-                accuracy = (nearest == labels[rows]).mean()
-                found[name] = Reading(image=image, measure="accuracy", value=accuracy)
-    return found

@@ -22,8 +22,9 @@ from houdini.synthesis.problem import predict
 from houdini.synthesis.progress import Progress
 from houdini.synthesis.records import RankedProgram
 from houdini.synthesis.storage import StoredProgram
-from houdini.tasks.columns import read_levels, read_reals
+from houdini.tasks.columns import read_column, read_levels, with_gaps
 from houdini.tasks.images import read_images
+from houdini.tasks.schema import Declaration
 from houdini.tasks.structures import Structure, note_gaps, read_structure
 from houdini.tasks.table import Table, read_table, table_of_frame
 
@@ -39,7 +40,7 @@ def apply_program(
     names = [name for name in scope.inputs if {*scope.visible.get(name, [name])} & {*ranked.reads}]
     names += [name for name in scope.columns if name in ranked.reads]
     table, index = _open(source, names, model)
-    declared = model.task.structures
+    table, declared = with_gaps(table, model.task.scalars), model.task.structures
     structures = {n: read_structure(table, n, declared[n]) for n in names if n in declared}
     inputs = _encoded(table, names, structures, stored)
     for note in table.notes:
@@ -78,31 +79,31 @@ def _encoded(
     model = stored.model
     columns, components, images = {}, {}, {}
     for name in names:
-        cells, item = table, model.task.inputs[name].item
+        cells, declared = table, model.task.inputs[name]
         if name in structures:
             cells = structures[name].items
             note_gaps(structures[name], name, ())
-        if item.name == "Image":
-            images[name] = read_images(
-                cells, name, types.dimensions(item), model.task.inputs[name].path
-            )
+        if declared.item.name == "Image":
+            shape = types.dimensions(declared.item)
+            images[name] = read_images(cells, name, shape, declared.path, declared.bits)
             if absent := int((~images[name].present).sum()):
                 table.notes.append(f"'{name}' lacks {counted(absent, 'image')}.")
         elif name in structures:
             parts = zip(cells.cells, model.item_encodings[name], strict=True)
-            components[name] = [_read(cells, part, encoding) for part, encoding in parts]
+            components[name] = [_read(cells, part, declared, encoding) for part, encoding in parts]
         else:
-            columns[name] = _read(table, name, model.encodings[name])
+            columns[name] = _read(table, name, declared, model.encodings[name])
     inputs = model.encode(len(table), columns, structures, components, images)
     for name in images.keys() - model.scope.opaque:
         model.read_into(inputs.variables, name, stored.reader(name), images[name])
     return inputs
 
 
-def _read(table: Table, name: str, encoding: Encoding) -> Column:
+def _read(table: Table, name: str, declared: Declaration, encoding: Encoding) -> Column:
     unknown = list[int]()
-    if encoding.kind == "Real":
-        column = Column(name, encoding.kind, read_reals(table, name))
+    if encoding.kind == "Real" or declared.cuts:
+        column = read_column(table, name, declared)
+        unknown = np.flatnonzero(np.isnan(encoding.numbers(column)) & column.known).tolist()
     else:
         column, unknown = read_levels(table, name, encoding.kind, encoding.levels)
     if unknown:

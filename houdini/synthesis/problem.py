@@ -34,6 +34,7 @@ class Problem:
     outcome: Outcome
     split: Split
     environments: Environments
+    groups: Indices
     units: dict[str, float]
     """The standard deviation of each Real variable, in its own units."""
     known: Flags | None = None
@@ -76,7 +77,7 @@ class Problem:
     @cached_property
     def training_rows_by_environment(self) -> list[Tensor]:
         train = torch.from_numpy(self.split.train)
-        codes = torch.from_numpy(self.environments.codes)[train]
+        codes = torch.from_numpy(self.environments.usable)[train]
         return [train[codes == code] for code in codes.unique() if code >= 0]
 
     @cached_property
@@ -131,6 +132,7 @@ def prepare(dataset: Dataset, has_image_modules: bool = False) -> tuple[Model, P
         outcome,
         dataset.split,
         dataset.environments,
+        cohort.groups,
         units={name: e.scale for name, e in dataset.encodings.items() if e.kind == "Real"},
         known=cohort.outcome.known if cohort.outcome_follows else None,
     )

@@ -29,6 +29,14 @@ class Scores(Record):
     metrics: dict[str, BySplit]
 
 
+class CurvePoint(Record):
+    """The mean loss of a program's seeds: on its latest batches, and on validation rows."""
+
+    step: int
+    train: float
+    validation: float
+
+
 class _Identity(Record):
     rank: int
     program: str
@@ -45,6 +53,8 @@ class _Identity(Record):
 
 class RankedProgram(Scores, _Identity):
     """A program that was kept. Its figures are those of the mean prediction over its seeds."""
+
+    curve: list[CurvePoint]
 
 
 class Attempt(Record):

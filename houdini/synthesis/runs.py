@@ -63,6 +63,7 @@ def run(
     overwrite: bool = False,
     progress: Progress = SILENT,
     library: str | PathLike[str] | None = None,
+    device: str = "auto",
 ) -> Run:
     """Synthesise, train and rank programs for the task, and write the run folder `out`.
 
@@ -83,10 +84,12 @@ def run(
         progress.note(f"{store.path} is read-only, so nothing can be added to it.")
     elif store:
         store.open_for_writing()
+    from houdini.library.devices import device_named
+    from houdini.synthesis.checkpoints import Checkpoints
     from houdini.synthesis.engine import synthesise
     from houdini.synthesis.harvest import add_pick
 
-    result = synthesise(dataset, folder, seed, progress, store)
+    result = synthesise(dataset, folder, seed, progress, store, Checkpoints(), device_named(device))
     return Run(folder.path, add_pick(folder, result, store) if store else result)
 
 
@@ -100,7 +103,7 @@ def demo(
     mnist: str | PathLike[str] | None = None,
     library: str | PathLike[str] | None = None,
 ) -> Run:
-    """Write Intervened MNIST's `y0` or `y1` into `out` as an ordinary task, and run it there.
+    """Write Intervened MNIST's `y0`, `y1` or `y2` into `out` as an ordinary task, and run it there.
 
     `mnist` is a folder of MNIST's IDX files. Without it, 5,000 packaged digits are used.
     """
@@ -108,14 +111,13 @@ def demo(
         hint = suggestion(outcome, intervened_mnist.OUTCOMES)
         raise HoudiniError(f"Intervened MNIST has no outcome '{outcome}'. {hint}")
     folder = RunFolder(Path(out))
-    folder.claim(overwrite, also=("task.toml", "data.csv", "images", "images.npy"))
+    folder.claim(overwrite, also=intervened_mnist.FILES)
     progress.start("Drawing Intervened MNIST", 1)
     digits = pictures.digits(mnist)
+    progress.note(intervened_mnist.about(digits))
     with writing(folder.path):
         folder.clear()
-        task = intervened_mnist.write_task(
-            folder.path, seed_for(seed, "demo", outcome), digits, outcome
-        )
+        task = intervened_mnist.write_task(folder.path, seed_for(seed, "demo"), digits, outcome)
     progress.advance()
     return run(task, out, seed=seed, overwrite=overwrite, progress=progress, library=library)
 

@@ -22,15 +22,13 @@ _TOLERANCE = 0.01
 class Judge:
     """Finds a program's standing from the validation rows, and its noise from their resamples."""
 
-    def __init__(
-        self, problem: Problem, groups: Indices, tier: Callable[[frozenset[str]], int], seed: int
-    ) -> None:
+    def __init__(self, problem: Problem, tier: Callable[[frozenset[str]], int], seed: int) -> None:
         self.problem, self.tier = problem, tier
         rows, rng = problem.split.validation, np.random.default_rng(seed)
         everywhere = problem.outcome.residuals_need_training_rows
         self.rows_needed = problem.split.seen if everywhere else rows
         self.constant_loss = float(_losses(problem, problem.constant[None], rows))
-        found, member_of = np.unique(groups[rows], return_inverse=True)
+        found, member_of = np.unique(problem.groups[rows], return_inverse=True)
         draws = rng.integers(len(found), size=(_RESAMPLES, len(found)))
         counts = (np.bincount(draw, minlength=len(found)) for draw in draws)
         self.samples = [rows, *(np.repeat(rows, times[member_of]) for times in counts)]
@@ -38,7 +36,7 @@ class Judge:
     def standing(self, program: Node, members: Tensor, learnt: int) -> Standing:
         """A program is the mean of its `members`' predictions."""
         problem, mean = self.problem, members.mean(dim=0)
-        residuals, codes = problem.residuals(mean), problem.environments.codes
+        residuals, codes = problem.residuals(mean), problem.environments.usable
         losses = [float(_losses(problem, mean[None], rows)) for rows in self.samples]
         fids = [fid_between_environments(residuals[r], codes[r]) or 0.0 for r in self.samples]
         return Standing(

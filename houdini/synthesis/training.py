@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -26,6 +27,13 @@ _MOST_EPOCHS = 40
 _FEWEST_IMAGE_UPDATES = 150
 
 
+class Check(NamedTuple):
+    step: int
+    training: Tensor
+    """Each member's mean loss on the pooled batches since the last check."""
+    validation: Tensor
+
+
 def train(
     population: Population,
     problem: Problem,
@@ -33,10 +41,12 @@ def train(
     steps: int,
     seed: int,
     progress: Progress = SILENT,
+    checks: list[Check] | None = None,
 ) -> Tensor:
     """Train in place, and return each member's validation loss: infinite if it diverged.
 
     All members see the same batches, so their losses differ by their programs and not by luck.
+    The course of the losses is appended to `checks`.
     """
     trainer = _Trainer(population, problem, recipe)
     best = _BestWeights(population, problem)
@@ -45,7 +55,7 @@ def train(
         progress.advance(steps)
         return best.restore()
     population.train()
-    interval = math.ceil(steps / _CHECKS)
+    interval, recent = math.ceil(steps / _CHECKS), list[Tensor]()
     if problem.inputs.opaque:
         interval = max(interval, _FEWEST_STEPS_BETWEEN_SLOW_CHECKS)
     with torch.random.fork_rng(devices=[]), _threads_for(population):
@@ -53,19 +63,31 @@ def train(
         for step in range(steps):
             if not recipe.as_published:
                 trainer.optimiser.anneal(step, steps)
-            trainer.pooled_step()
+            recent.append(trainer.pooled_step())
             trainer.environment_step()
-            if step == steps - 1 or ((step + 1) % interval == 0 and not recipe.as_published):
-                best.check()
+            if (is_last := step == steps - 1) or (step + 1) % interval == 0:
+                losses = best.check(counts=is_last or not recipe.as_published)
+                if checks is not None:
+                    checks.append(Check(step + 1, torch.stack(recent).mean(dim=0), losses))
+                recent.clear()
             progress.advance()
     return best.restore()
 
 
-def image_updates(problem: Problem, spec: TaskFile, rows: int | None = None) -> int:
-    """How often to update a network on pixels, which learns from `rows` or all training rows."""
-    batches = (rows or len(problem.split.train)) / _batch_rows(problem, spec.training.batch_size)
+def image_updates(spec: TaskFile, batches: float) -> int:
+    """How often to update a network on pixels, whose training rows make that many batches."""
     enough = max(_FEWEST_IMAGE_UPDATES, math.ceil(_MOST_EPOCHS * batches))
     return min(spec.training.image_steps, enough)
+
+
+def image_steps(problem: Problem, spec: TaskFile) -> int:
+    """The steps of Algorithm 1 for a program that trains a CNN. Each makes two updates."""
+    batches = len(problem.split.train) / _batch_rows(problem, spec.training.images_at_once)
+    return math.ceil(image_updates(spec, batches) / 2)
+
+
+def _is_heavy(population: Population) -> bool:
+    return any(node.reads_images and not is_frozen(node) for node, _ in population.networks)
 
 
 def _batch_rows(problem: Problem, batch_size: int) -> int:
@@ -78,8 +100,7 @@ def _batch_rows(problem: Problem, batch_size: int) -> int:
 def _threads_for(population: Population) -> Iterator[None]:
     """Small dense layers gain nothing from threads, and lose much when the cores are busy."""
     threads = torch.get_num_threads()
-    is_heavy = any(node.reads_images and not is_frozen(node) for node, _ in population.networks)
-    torch.set_num_threads(threads if is_heavy else 1)
+    torch.set_num_threads(threads if _is_heavy(population) else 1)
     try:
         yield
     finally:
@@ -96,19 +117,24 @@ class _Trainer:
         most = 1 if recipe.as_published else recipe.batch_size
         self.odds = torch.tensor([float(min(len(rows), most)) for rows in self.environments])
         self.k = recipe.k * (1 if recipe.as_published else self.spread(self.train_rows))
-        self.batch_rows = _batch_rows(problem, recipe.batch_size)
+        own_size = recipe.image_batch_size if _is_heavy(population) else None
+        self.batch_rows = _batch_rows(problem, own_size or recipe.batch_size)
         self.is_penalised = recipe.penalty > 0 and len(problem.scope.opaque) < len(
             problem.scope.variables
         )
         self.units = problem.row_units if recipe.as_published else 1.0
 
-    def pooled_step(self) -> None:
+    def pooled_step(self) -> Tensor:
         rows = self.batch(self.train_rows)
         predictions = self.predict(self.problem.inputs.take(rows), rows)
         loss = self.problem.outcome.loss(predictions, self.problem.cases(rows))
         self.update(self.recipe.pooled_weight * loss)
+        return loss.detach()
 
     def environment_step(self) -> None:
+        if not self.environments:  # the baseline gets as many updates
+            self.pooled_step()
+            return
         outcome, recipe = self.problem.outcome, self.recipe
         rows = self.batch(self.environments[int(torch.multinomial(self.odds, 1))])
         inputs = self.problem.inputs.take(rows)
@@ -149,16 +175,19 @@ class _BestWeights:
         self.losses = torch.full((population.members,), torch.inf)
         self.diverged = torch.zeros(population.members, dtype=torch.bool)
 
-    def check(self) -> None:
+    def check(self, counts: bool = True) -> Tensor:
         problem, rows = self.problem, self.rows
         predictions = problem.at_cases(predict(self.population, problem.inputs, rows), rows)
         losses = problem.outcome.loss(predictions, problem.cases(rows))
         self.population.train()
+        if not counts:
+            return losses
         self.diverged |= ~losses.isfinite()
         better = losses < self.losses
         self.losses[better] = losses[better]
         for name, tensor in self.population.state_dict().items():
             self.weights[name][better] = tensor[better]
+        return losses
 
     def restore(self) -> Tensor:
         self.population.load_state_dict(self.weights)

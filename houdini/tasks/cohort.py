@@ -8,7 +8,7 @@ import numpy as np
 from houdini.common.columns import Column, Floats, Indices
 from houdini.errors import counted, listing
 from houdini.language.types import dimensions
-from houdini.tasks.columns import is_truth, read_column, read_labels, read_reals
+from houdini.tasks.columns import is_truth, read_column, read_labels, read_reals, with_gaps
 from houdini.tasks.images import Images, read_images
 from houdini.tasks.numbers import marks_that_read
 from houdini.tasks.schema import COLLECTIONS, Declaration
@@ -26,7 +26,7 @@ class Cohort:
     variables: dict[str, Column]
     """The labels of the visible variables, and then the plain columns."""
     outcome: Column
-    """For a Survival outcome, the time. For a list or a graph, all items in turn."""
+    """For a censored outcome, the time. For a list or a graph, all items in turn."""
     events: Floats | None
     environment: Column | None
     controls: tuple[Column, ...]
@@ -57,6 +57,7 @@ class Cohort:
                 name,
                 dimensions(declared.item),
                 declared.path,
+                declared.bits,
             )
             for name, declared in self.task.spec.inputs.items()
             if declared.item.name == "Image"
@@ -68,7 +69,12 @@ def read_cohort(task: Task) -> Cohort:
     split = data.split if isinstance(data.split, str) else None
     roles = [*spec.outcome_columns, data.environment, *data.controls, data.group, split]
     wanted = dict.fromkeys([*spec.inputs, *spec.scalars, *filter(None, roles)])
-    table = task.read_table(wanted)
+    table = with_gaps(
+        task.read_table(wanted),
+        {**spec.scalars, **dict.fromkeys(spec.outcome_columns, spec.target)},
+    )
+    if hidden := task.declared.data.hide:
+        table.notes.append(f"Hidden from this analysis: {listing(hidden)}.")
     structures = _read_structures(table, task)
     if len(usable := _usable_rows(table, task, structures)) < len(table):
         table = table.keeping(usable)
@@ -112,10 +118,10 @@ def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) ->
     if spec.target.kind in COLLECTIONS:
         ((over, source),) = structures.items()
         table = outcome_along(source, table, over, spec.outcome_name, spec.target).items
-    if spec.target.kind != "Survival":
+    if not spec.target.event:
         return [read_column(table, spec.outcome_name, spec.target)]
     time, event = spec.outcome_columns
-    events = read_column(table, event, spec.target)
+    events = read_column(table, event, Declaration(type="Bool", levels=spec.target.levels))
     if spec.target.levels is None and not is_truth(events.levels):
         raise table.error(
             event,

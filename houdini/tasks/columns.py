@@ -3,7 +3,8 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,8 +21,21 @@ _TRUTH = dict.fromkeys(("0", "false", "no", "n", "f"), "0") | dict.fromkeys(
 )
 
 
+def with_gaps(table: Table, declared: Mapping[str, Declaration]) -> Table:
+    """The table with an empty cell for each value that its column declares `missing`."""
+    cells = dict(table.cells)
+    for name in cells.keys() & declared.keys():
+        if keys := set(map(level_key, declared[name].missing)):
+            cells[name] = ["" if level_key(cell) in keys else cell for cell in cells[name]]
+    return replace(table, cells=cells)
+
+
 def read_column(table: Table, name: str, declared: Declaration) -> Column:
-    kind = "Bool" if declared.kind == "Survival" else declared.item.name
+    kind = declared.item.name
+    if declared.cuts:
+        numbers = read_reals(table, name)
+        places = np.where(np.isnan(numbers), np.nan, np.searchsorted(declared.cuts, numbers))
+        return Column(name, kind, places, declared.classes)
     if kind in ("Real", "Tensor"):
         return Column(name, "Real", read_reals(table, name))
     levels = declared.levels or _find_levels(table, name, kind)
@@ -51,7 +65,10 @@ def read_reals(table: Table, name: str) -> Floats:
     elif marks_that_read([cells[bad[0]]]) == ["," if mark == "." else "."]:
         remedy = f"The decimal mark here is '{mark}'. Use one mark throughout."
     else:
-        remedy = f"Correct or empty the {counted(len(bad), 'cell')} like this."
+        remedy = (
+            f"Correct or empty the {counted(len(bad), 'cell')} like this, or list the value under "
+            "missing = [...] in the task file."
+        )
     raise table.error(name, bad[0], f"expected a finite number, found '{cells[bad[0]]}'. {remedy}")
 
 

@@ -73,5 +73,7 @@ def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
         if unseen := int((np.isnan(numbers) & columns[0].known).sum()):
             items = counted(unseen, "item")
             notes.append(f"'{name}' counts as empty in {items} with a level that training lacks.")
-    environments = environments_of(cohort, split.train)
+    environments = environments_of(cohort, split.train, seed)
+    if unused := [environments.names[code] for code in environments.withheld]:
+        notes.append(f"These environments count only as pooled rows: {listing(unused)}.")
     return Dataset(cohort, images, split, environments, encodings, item_encodings, tuple(notes))

@@ -20,10 +20,11 @@ def open_image(path: Path, shape: tuple[int, ...]) -> Image.Image | NDArray[Any]
         return ImageOps.exif_transpose(opened)
 
 
-def fitted(given: object, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+def fitted(given: object, shape: tuple[int, ...], bits: int = 16) -> NDArray[np.uint8]:
+    """`bits` of a 16-bit image are in use."""
     channels, height, width = shape
     if not isinstance(given, Image.Image):
-        array = _as_bytes(np.asarray(given))
+        array = _as_bytes(np.asarray(given), bits)
         if array.shape == (height, width) and channels == 1:
             return array[None]
         given = Image.fromarray(array)
@@ -31,15 +32,14 @@ def fitted(given: object, shape: tuple[int, ...]) -> NDArray[np.uint8]:
     if image.mode == "F":
         raise ValueError("its pixels are floating-point numbers, which have no fixed range")
     if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, not scale them
-        image = Image.fromarray(
-            (np.asarray(image, np.float32) / 257).round().clip(0, 255).astype(np.uint8)
-        )
+        deep = np.asarray(image).clip(0, np.iinfo(np.uint16).max).astype(np.uint16)
+        image = Image.fromarray(_as_bytes(deep, bits))
     image = image.convert("L" if channels == 1 else "RGB")
     image = image.resize((width, height), Image.Resampling.BILINEAR)
     return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
 
 
-def _as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+def _as_bytes(array: NDArray[Any], bits: int) -> NDArray[np.uint8]:
     """`[height, width]` or `[height, width, channels]`, in 8 bits."""
     if array.ndim == 3 and array.shape[-1] not in (1, 3, 4):
         array = np.moveaxis(array, 0, -1)
@@ -49,8 +49,8 @@ def _as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
         raise ValueError(f"an array of shape {array.shape} is not one picture")
     if array.dtype == np.uint8:
         return array
-    white = 1 if array.dtype.kind in "fb" else 65535 if array.dtype == np.uint16 else 255
+    white = 1 if array.dtype.kind in "fb" else 2**bits - 1 if array.dtype == np.uint16 else 255
     if not 0 <= array.min() <= array.max() <= white:
         raise ValueError(f"pixels of type {array.dtype} must lie between 0 and {white}")
-    scaled: NDArray[np.uint8] = (array * (255 / white)).round().astype(np.uint8)
+    scaled: NDArray[np.uint8] = (array * np.float32(255 / white)).round().astype(np.uint8)
     return scaled

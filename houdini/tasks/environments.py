@@ -1,6 +1,7 @@
 """Environments: from a column, or by holding one or two controls at their extremes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from houdini.common.columns import Column, Indices
 from houdini.tasks.cohort import Cohort
+from houdini.tasks.schema import DataSection
 
 _EXTREME_SHARE = 0.25
 
@@ -17,9 +19,27 @@ class Environments:
     names: tuple[str, ...]
     codes: Indices
     """Each row's place in `names`, or -1 for a row that lies between a control's extremes."""
+    withheld: tuple[int, ...] = ()
+
+    @cached_property
+    def usable(self) -> Indices:
+        """The codes that may steer training and ranking: -1 also where one is withheld."""
+        return np.where(np.isin(self.codes, self.withheld), -1, self.codes)
 
 
-def environments_of(cohort: Cohort, train: Indices) -> Environments:
+def withheld(count: int, data: DataSection, seed: int) -> Indices:
+    """The environments that `environment_share` leaves out. A smaller share leaves out more."""
+    order = np.random.default_rng([seed, count]).permutation(count)
+    return np.sort(order[round(data.environment_share * count) :])
+
+
+def environments_of(cohort: Cohort, train: Indices, seed: int) -> Environments:
+    found = _all_environments(cohort, train)
+    unused = withheld(len(found.names), cohort.task.spec.data, seed)
+    return replace(found, withheld=tuple(unused.tolist()))
+
+
+def _all_environments(cohort: Cohort, train: Indices) -> Environments:
     if cohort.environment is not None:
         return Environments(cohort.environment.levels, cohort.environment.values.astype(np.intp))
     names: list[str] = []

@@ -26,12 +26,13 @@ def cache_folder() -> Path:
 @dataclass(frozen=True)
 class ImageCache:
     shape: tuple[int, ...]
+    bits: int
 
     def file_for(self, source: Path, place: int | None) -> Path:
         """A source that changes gets another file."""
         state = source.stat()
         identity = (str(source.resolve()), place, state.st_size, state.st_mtime_ns, state.st_ino)
-        key = blake2b(repr((_DECODING, self.shape, identity)).encode(), digest_size=16).hexdigest()
+        key = blake2b(repr((_DECODING, self, identity)).encode(), digest_size=16).hexdigest()
         return cache_folder() / "images" / key[:2] / key[2:]
 
     def holds(self, file: Path) -> bool:

@@ -45,10 +45,14 @@ class _Source:
 
 
 def read_images(
-    table: Table, name: str, shape: tuple[int, ...], pattern: str | None = None
+    table: Table,
+    name: str,
+    shape: tuple[int, ...],
+    pattern: str | None = None,
+    bits: int | None = None,
 ) -> Images:
     present = np.array([cell.casefold() not in GAPS for cell in table.cells[name]], dtype=bool)
-    column = _Column(table, name, shape)
+    column = _Column(table, name, shape, bits or 16)
     sources = [column.source(row, pattern or "{}") for row in np.flatnonzero(present).tolist()]
     is_large = len(present) * math.prod(shape) > MOST_BYTES_IN_MEMORY
     if is_large and all(source.path for source in sources):
@@ -83,9 +87,9 @@ def _threads() -> Iterator[ThreadPoolExecutor]:
 
 
 class _Column:
-    def __init__(self, table: Table, name: str, shape: tuple[int, ...]) -> None:
-        self.table, self.name, self.shape = table, name, shape
-        self.cache, self.open_stack = ImageCache(shape), cache(open_stack)
+    def __init__(self, table: Table, name: str, shape: tuple[int, ...], bits: int) -> None:
+        self.table, self.name, self.shape, self.bits = table, name, shape, bits
+        self.cache, self.open_stack = ImageCache(shape, bits), cache(open_stack)
         self.files: dict[str, Path] = {}
 
     def source(self, row: int, pattern: str) -> _Source:
@@ -123,10 +127,12 @@ class _Column:
     def _decoded(self, source: _Source) -> Bytes:
         try:
             if source.path is None:
-                return fitted(self.table.value(self.name, source.row), self.shape)
-            if source.place is None:
-                return fitted(open_image(source.path, self.shape), self.shape)
-            return fitted(self.open_stack(source.path)[source.place], self.shape)
+                given = self.table.value(self.name, source.row)
+            elif source.place is None:
+                given = open_image(source.path, self.shape)
+            else:
+                given = self.open_stack(source.path)[source.place]
+            return fitted(given, self.shape, self.bits)
         except (
             *(OSError, ValueError, SyntaxError, TypeError, IndexError, EOFError),
             Image.DecompressionBombError,

@@ -1,5 +1,6 @@
 """The task file's format."""
 
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -28,11 +29,21 @@ def _as_table(declaration: Any) -> Any:
     return {"type": declaration} if isinstance(declaration, str) else declaration
 
 
+_Text: TypeAlias = Annotated[str, BeforeValidator(_as_text)]
+
+
 class Declaration(Section):
     """An input, a visible variable or the outcome."""
 
     type: str
-    levels: tuple[Annotated[str, BeforeValidator(_as_text)], ...] | None = None
+    levels: tuple[_Text, ...] | None = None
+    """Where there is an `event`, those of its column."""
+    cuts: tuple[Annotated[float, Field(strict=True)], ...] = ()
+    """Where an Ordinal's column of numbers is divided. A cut belongs to the class below it."""
+    missing: tuple[_Text, ...] = ()
+    """What else stands for a gap, such as 999."""
+    bits: Annotated[int, Field(ge=9, le=16, strict=True)] | None = None
+    """How many of a 16-bit image's bits are in use."""
     visible: dict[str, "Declared"] = Field(default_factory=dict)
     time: str | None = None
     event: str | None = None
@@ -64,6 +75,15 @@ class Declaration(Section):
         assert isinstance(item, types.Constructed)
         return item
 
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Its levels, as far as the task file tells them."""
+        if self.cuts and (self.event or not self.levels):
+            cuts = [f"{cut:.12g}" for cut in self.cuts]
+            between = (f"{low} to {high}" for low, high in pairwise(cuts))
+            return (f"up to {cuts[0]}", *between, f"over {cuts[-1]}")
+        return self.levels or ()
+
     @field_validator("type")
     @classmethod
     def _is_a_type(cls, text: str) -> str:
@@ -86,21 +106,43 @@ class Declaration(Section):
         kind = self.kind
         if self.visible and kind != "Image":
             raise ValueError("only an Image has visible variables. Remove 'visible'.")
-        if kind != "Survival" and (self.time or self.event):
-            raise ValueError("only a Survival outcome has a time and an event. Remove them.")
+        if (self.time or self.event) and not (kind == "Survival" or (self.cuts and self.event)):
+            raise ValueError(
+                "only a Survival outcome has a time and an event, or an Ordinal with cuts, which "
+                "needs the event. Remove them."
+            )
+        if self.missing and kind not in (*SCALARS, "Survival"):
+            raise ValueError("only a column of single values has 'missing'. Remove it.")
+        if self.bits and self.item.name != "Image":
+            raise ValueError("only images have bits. Remove them.")
         if self.path is not None and (self.item.name != "Image" or "{}" not in self.path):
             raise ValueError('only images have a path, with {} for the cell: "images/{}.png".')
         if self.attribute and kind != "Graph":
             raise ValueError("only a Graph has an attribute. Remove it.")
         if self.levels is None:
             return self
-        kind = self.item.name
+        kind = "Survival" if self.event else self.item.name
         if kind not in (*_DISCRETE, "Survival"):
             raise ValueError(f"a {kind} has no levels. Remove them, or use Category or Ordinal.")
         if len({level.strip() for level in self.levels}) < max(2, len(self.levels)):
             raise ValueError("list at least two levels, and each once.")
         if kind in ("Bool", "Survival") and len(self.levels) != 2:
             raise ValueError(f"a {kind} has two levels, the one for 'no' and then that for 'yes'.")
+        return self
+
+    @model_validator(mode="after")
+    def _cuts_make_classes(self) -> Self:
+        if not self.cuts:
+            return self
+        if self.item.name != "Ordinal" or (self.event and self.kind != "Ordinal"):
+            raise ValueError('cuts make ordered classes. Write type = "Ordinal".')
+        if any(low >= high for low, high in pairwise(self.cuts)):
+            raise ValueError("the cuts do not rise. List them from the lowest up, each once.")
+        if self.event and self.cuts[0] <= 0:
+            raise ValueError("no time lies below the first cut. Give cuts above 0.")
+        count = len(self.cuts) + 1
+        if {len(self.classes), *types.dimensions(self.item)} != {count}:
+            raise ValueError(f"these cuts make {count} classes. Give that many levels, or none.")
         return self
 
 
@@ -114,6 +156,8 @@ class DataSection(Section):
     group: str | None = None
     split: str | tuple[float, ...] = (0.6, 0.2, 0.2)
     decimal: Literal[".", ","] | None = None
+    hide: tuple[str, ...] = ()
+    environment_share: Annotated[float, Field(ge=0, le=1, strict=True)] = 1.0
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -171,6 +215,37 @@ class TaskFile(Section):
         visible = {name: v for image in self.images.values() for name, v in image.visible.items()}
         return visible | {name: v for name, v in self.inputs.items() if v.kind in SCALARS}
 
+    def without_hidden(self) -> Self:
+        """The task as if it had never named them. An image goes with its last visible variable."""
+        hidden, inputs = set(self.data.hide), {}
+        for name, input_ in self.inputs.items():
+            visible = {label: v for label, v in input_.visible.items() if label not in hidden}
+            if name not in hidden and (visible or not input_.visible):
+                inputs[name] = input_.model_copy(update={"visible": visible})
+        left = self.model_copy(update={"inputs": inputs}).scalars
+        causes = {
+            "precede": tuple(name for name in self.causes.precede if name in left),
+            "interventions": {e: v for e, v in self.causes.interventions.items() if v in left},
+        }
+        return self.model_copy(
+            update={
+                "inputs": inputs,
+                "data": self.data.model_copy(update={"hide": ()}),
+                "causes": self.causes.model_copy(update=causes),
+            }
+        )
+
+    @model_validator(mode="after")
+    def _hides_what_it_has(self) -> Self:
+        known = [*self.inputs, *self.scalars]
+        for name in self.data.hide:
+            if name not in known:
+                hint = suggestion(name, known)
+                raise ValueError(f"[data] hide: there is no variable '{name}'. {hint}")
+        if not self.without_hidden().inputs:
+            raise ValueError("[data] hide: no input is left. Hide fewer.")
+        return self
+
     @model_validator(mode="after")
     def _roles_fit(self) -> Self:
         outcome = f"[outcome] {self.outcome_name}"
@@ -185,7 +260,9 @@ class TaskFile(Section):
                 'event = "died" }.'
             )
         for name, input_ in self.inputs.items():
-            if input_.kind == "Survival":
+            if input_.kind == "Survival" or any(
+                v.event for v in (input_, *input_.visible.values())
+            ):
                 raise ValueError(f"[inputs] {name}: only the outcome can be Survival. Use Real.")
             for label, visible in input_.visible.items():
                 if visible.kind not in SCALARS:

@@ -50,6 +50,7 @@ class TrainingSettings(Section):
     seeds: Count = 3
     batch_size: Annotated[Count, Field(ge=2)] = 64
     image_steps: Count = 1500
+    image_batch_size: Annotated[Count, Field(ge=2)] | None = None
     backbone: Annotated[str, AfterValidator(known_backbone)] | None = None
     learning_rate: Positive | None = None
     weight_decay: NonNegative | None = None
@@ -57,6 +58,10 @@ class TrainingSettings(Section):
     environment_weight: NonNegative | None = None
     penalty: NonNegative | None = None
     k: Positive | None = None
+
+    @property
+    def images_at_once(self) -> int:
+        return self.image_batch_size or self.batch_size
 
 
 class CauseSettings(Section):

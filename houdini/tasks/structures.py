@@ -56,7 +56,7 @@ def read_structure(table: Table, name: str, declared: Declaration) -> Structure:
         if declared.item.name == "Image":
             lists = [_beside(pair and pair[1], own) for pair, own in zip(found, lists, strict=True)]
         return replace(_of_lists(table, name, declared, lists), graphs=graphs)
-    lists = read_lists(table, name, numeric=declared.item.name in ("Real", "Tensor", "Bool"))
+    lists = read_lists(table, name, numeric=_is_numeric(declared))
     if declared.kind == "Tensor":
         lists = [[own] for own in lists]
     return _of_lists(table, name, declared, lists)
@@ -69,7 +69,7 @@ def outcome_along(
     if source.graphs is not None:
         lists = node_values(source.graphs, declared.attribute or name, table, over)
     else:
-        lists = read_lists(table, name, numeric=declared.item.name in ("Real", "Bool"))
+        lists = read_lists(table, name, numeric=_is_numeric(declared))
     gaps: list[object] = [None]
     for row, (own, length) in enumerate(zip(lists, source.lengths.tolist(), strict=True)):
         if own is not None and len(own) != length:
@@ -85,6 +85,10 @@ def note_gaps(structure: Structure, name: str, components: Sequence[Column]) -> 
         notes.append(f"'{name}' has no items in {counted(empty, 'row')}.")
     if gaps := sum(int(column.gaps.sum()) for column in components):
         notes.append(f"'{name}' has {counted(gaps, 'empty value')}; the training mean is used.")
+
+
+def _is_numeric(declared: Declaration) -> bool:
+    return declared.item.name in ("Real", "Tensor", "Bool") or bool(declared.cuts)
 
 
 def _beside(folder: Path | None, paths: list[object] | None) -> list[object] | None:

@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,8 +35,13 @@ class Task:
     """A task file that has been read and checked. Get one from `load_task` or `make_task`."""
 
     path: Path
-    spec: TaskFile
+    declared: TaskFile
     frame: pd.DataFrame | None = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def spec(self) -> TaskFile:
+        """What is declared, less what is hidden."""
+        return self.declared.without_hidden()
 
     def read_table(self, columns: Collection[str]) -> Table:
         if self.frame is not None:
@@ -44,11 +50,16 @@ class Task:
         table = read_table(resolve_path(data.table, self.path.parent), columns, data.decimal)
         return replace(table, folders=[self.path.parent, *table.folders])
 
-    def with_causes(self, **settings: object) -> Task:
-        """The task with other values under [causes]. None leaves a value as it is."""
-        document = self.spec.model_dump()
-        document["causes"] |= {key: value for key, value in settings.items() if value is not None}
-        return replace(self, spec=validated(document, self.path))
+    def with_settings(self, **sections: Mapping[str, object]) -> Task:
+        """The task with other values in some sections, as in `data={"hide": ["age"]}`.
+
+        None leaves a value as it is.
+        """
+        document = self.declared.model_dump(exclude_unset=True)
+        for name, settings in sections.items():
+            changes = {key: value for key, value in settings.items() if value is not None}
+            document[name] = document.get(name, {}) | changes
+        return checked(replace(self, declared=validated(document, self.path)))
 
     @property
     def scope(self) -> Scope:
@@ -104,7 +115,7 @@ def scope_of(
         item = declared.item
         if item.name not in ("Category", "Ordinal"):
             return declared.parsed
-        stated = len(declared.levels or ()) or max(types.dimensions(item), default=2)
+        stated = len(declared.classes) or max(types.dimensions(item), default=2)
         count = (levels or {}).get(name, stated)
         return types.with_item(declared.parsed, types.Constructed(item.name, (count,)))
 

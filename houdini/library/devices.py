@@ -1,0 +1,26 @@
+"""Where networks run."""
+
+import re
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+
+from houdini.errors import HoudiniError
+
+
+def device_named(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", name):
+        raise HoudiniError(f"There is no device '{name}'. Give auto, cpu, cuda, or cuda:N.")
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise HoudiniError(f"torch finds no device '{name}' on this machine. Give auto or cpu.")
+    return device
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
+    """bfloat16 on a GPU that has it. Unlike float16, it needs no scaling of the loss."""
+    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.autocast("cuda", torch.bfloat16)
+    return nullcontext()

@@ -1,0 +1,52 @@
+"""Finished stages of a run, each kept under a hash of all that it depends on."""
+
+from collections.abc import Callable, Hashable
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.torch import load
+
+from houdini.common.files import write_bytes
+from houdini.library.compiler import Weights, as_bytes
+
+_Found = TypeVar("_Found")
+
+
+def digest(*parts: object) -> str:
+    """A hash of arrays and of anything else whose `repr` says all about it."""
+    state = blake2b(digest_size=16)
+    for part in parts:
+        is_array = isinstance(part, np.ndarray)
+        contents = np.asarray(part).tobytes() if is_array else repr(part).encode()
+        state.update(len(contents).to_bytes(8, "little") + contents)
+    return state.hexdigest()
+
+
+class Checkpoints:
+    """Runs that share one do a stage once. Without a folder, nothing outlives the process."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder
+        self._in_memory: dict[Hashable, Any] = {}
+
+    def tensors(self, key: str, compute: Callable[[], Weights]) -> Weights:
+        if self.folder is None:
+            return compute()
+        path = self.folder / f"{key}.safetensors"
+        try:
+            return load(path.read_bytes())
+        except (OSError, SafetensorError):
+            found = compute()
+        write_bytes(path, as_bytes(found))
+        return found
+
+    def latest(self, stage: Hashable, key: str, compute: Callable[[], _Found]) -> _Found:
+        """For what is large and quick to make again: only a stage's last result is kept."""
+        if self._in_memory.get(stage, (None,))[0] != key:
+            self._in_memory.pop(stage, None)
+            self._in_memory[stage] = key, compute()
+        found: _Found = self._in_memory[stage][1]
+        return found
