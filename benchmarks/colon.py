@@ -20,31 +20,14 @@ import houdini
 
 MOST_SECONDS = 60
 MOST_BEHIND = 0.02
-TASK = """\
-[data]
-table = {table}
-controls = ["rx", "sex"]
-
-[inputs]
-rx = "Category"
-sex = "Bool"
-age = "Real"
-obstruct = "Bool"
-perfor = "Bool"
-adhere = "Bool"
-nodes = "Real"
-differ = "Ordinal"
-extent = "Ordinal"
-surg = "Bool"
-
-[outcome]
-dfs = {{ type = "Survival", time = "dfs_days", event = "dfs_event" }}
-"""
+EXAMPLE = Path(__file__).parent.parent / "examples/colon/censored.toml"
 
 
 def write_task(table: Path, folder: Path) -> Path:
     task = folder / "colon.toml"
-    task.write_text(TASK.format(table=json.dumps(str(table.resolve()))), encoding="utf-8")
+    text = EXAMPLE.read_text(encoding="utf-8")
+    text = text.replace('"colon_dfs.csv"', json.dumps(str(table.resolve())))
+    task.write_text(text, encoding="utf-8")
     return task
 
 

@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from houdini.library.custom import register_primitive
     from houdini.synthesis.causes import find_causes, linear_icp, nonlinear_icp
     from houdini.synthesis.experiments import Campaign, active_icp
-    from houdini.synthesis.libraries import Library
     from houdini.synthesis.progress import Progress
     from houdini.synthesis.proposals import enumerate_programs
-    from houdini.synthesis.runs import Run, demo, load_run, run
-    from houdini.synthesis.sequences import demo_sequence, run_sequence
     from houdini.tasks.frames import make_task
     from houdini.tasks.task import Task, load_task
+    from houdini.workflows.libraries import Library
+    from houdini.workflows.runs import Run, demo, load_run, run
+    from houdini.workflows.sequences import demo_sequence, run_sequence
 
 __all__ = [
     "Campaign",
@@ -51,10 +51,10 @@ _HOMES = {
     "errors": ("HoudiniError",),
     "synthesis.progress": ("Progress",),
     "synthesis.proposals": ("enumerate_programs",),
-    "synthesis.runs": ("Run", "demo", "load_run", "run"),
+    "workflows.runs": ("Run", "demo", "load_run", "run"),
     "library.custom": ("register_primitive",),
-    "synthesis.libraries": ("Library",),
-    "synthesis.sequences": ("demo_sequence", "run_sequence"),
+    "workflows.libraries": ("Library",),
+    "workflows.sequences": ("demo_sequence", "run_sequence"),
     "tasks.frames": ("make_task",),
     "tasks.task": ("Task", "load_task"),
 }

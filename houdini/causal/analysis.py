@@ -8,6 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from houdini.causal import active, hygiene, linear
+from houdini.causal.basis import HELD
 from houdini.causal.findings import Findings
 from houdini.causal.hollow import mark_hollow_sets
 from houdini.causal.invariance import TOLERANCE, Tester
@@ -18,6 +19,7 @@ from houdini.causal.records import Basis, Causes, Experiment, Gradients, Method,
 from houdini.causal.screening import Screen
 from houdini.causal.search import POOL, search_sets, with_second_looks
 from houdini.causal.study import Study, Subset
+from houdini.errors import listing
 
 MOST_SETS_LISTED = 100
 _EXPOSED = 0.001
@@ -79,13 +81,32 @@ class Analysis:
         if self.options.method == "nonlinear":
             return search_sets(self.tester, self.test.p_value, alpha)
         if self.options.method != "linear":
-            findings = search_sets(self.tester, self.tester.p_value, alpha)
-            return mark_hollow_sets(
-                self.tester, with_second_looks(self.tester, findings), self.notes
-            )
+            findings = self._search(self.tester, self.notes)
+            return findings if len(findings.passing) else self._with_held_values() or findings
         few = len(study.variables) <= linear.MOST_FOR_ALL_SETS
         pool = study.everything if few else Screen(study).pool(POOL[0], linear.MOST_FOR_ALL_SETS)
         findings, self.intervals = linear.LinearIcp(study, sorted(pool)).run(alpha)
+        return findings
+
+    def _search(self, tester: Tester, notes: list[str]) -> Findings:
+        findings = search_sets(tester, tester.p_value, self.options.alpha)
+        return mark_hollow_sets(tester, with_second_looks(tester, findings), notes)
+
+    def _with_held_values(self) -> Findings | None:
+        """An experiment that fixes a value needs the fit to be right at that very point."""
+        places = frozenset(p for p, e in enumerate(self.tester.expansions) if len(e.spikes))
+        if not places:
+            return None
+        tester, notes = Tester(self.study, self.options.tolerance, HELD), list[str]()
+        if not len((findings := self._search(tester, notes)).solid):
+            return None
+        self.tester = self.test = tester
+        self.notes += [
+            "No set passed with smooth curves alone, so each value at which an experiment holds "
+            f"one of these got a term of its own: {listing(self.study.names(places))}. Such an "
+            "experiment can reject only the sets that lack its variable.",
+            *notes,
+        ]
         return findings
 
     @property

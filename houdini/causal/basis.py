@@ -5,7 +5,7 @@ Blocks are `[functions, rows]`, and zero in the rows where a variable has a gap.
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, reduce
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 from houdini.causal.study import Study, Subset
 from houdini.common.columns import Column, Floats, Indices
 
-Term: TypeAlias = tuple[Literal["line", "curve", "product", "surface"], tuple[int, ...]]
+Term: TypeAlias = tuple[Literal["line", "curve", "product", "surface", "held"], tuple[int, ...]]
 
 _MOST_VALUES_OF_A_FACTOR = 5
 _MOST_ORDINAL_LEVELS = 8
 _ROWS_PER_FUNCTION = 8
+_FEWEST_ROWS_HELD = 20
 _MOST_SHARING = 12  # variables
 _FEWEST_TERMS_SHARING = 20  # fewer are as quick to multiply out
 
@@ -32,6 +33,7 @@ class Detail(NamedTuple):
     with_pairs: int
     with_everything: int
     in_one_product: int
+    with_held_values: bool = False
 
 
 USUAL = Detail(
@@ -40,13 +42,15 @@ USUAL = Detail(
 FINE = Detail(
     knot_factor=3, with_curves=256, with_pairs=256, with_everything=200, in_one_product=200
 )
+HELD = USUAL._replace(with_pairs=256, with_held_values=True)
 
 
 class Expansion:
     """One variable's functions."""
 
-    def __init__(self, variable: Column, knots: int) -> None:
+    def __init__(self, variable: Column, knots: int, environments: Indices) -> None:
         self.known, self.knots = variable.known, knots
+        self.environments = environments[self.known]
         self.values = variable.values[self.known]
         self.distinct, self.place, self.counts = np.unique(
             self.values, return_inverse=True, return_counts=True
@@ -85,6 +89,22 @@ class Expansion:
         block[:, self.known] = legvander(2 * ranks - 1, 3).T[1:] * np.sqrt([[3], [5], [7]])
         return block
 
+    @cached_property
+    def holding(self) -> Indices:
+        """The environments that fix it at one value, if it varies in others."""
+        seen = np.unique(self.environments * len(self.distinct) + self.place)
+        values = np.bincount(seen // len(self.distinct))
+        is_large = np.bincount(self.environments) >= _FEWEST_ROWS_HELD
+        return np.flatnonzero((values == 1) & is_large & (values > 1).any())
+
+    @cached_property
+    def spikes(self) -> Floats:
+        """An indicator of each held value, which a smooth curve may miss."""
+        held = np.unique(self.place[np.isin(self.environments, self.holding)])
+        block = np.zeros((0 if self.is_factor else len(held), len(self.known)))
+        block[:, self.known] = self.place == held[: len(block), None]
+        return block
+
     @property
     def monotone(self) -> Floats:
         return self.bounded if self.is_factor else self.bounded[:1]
@@ -103,7 +123,7 @@ def expansions_of(study: Study, detail: Detail = USUAL) -> list[Expansion]:
     units = len(np.unique(study.groups))
     knots = int(np.clip(round(1.1 * units**0.25), 4, 10))
     knots = int(np.clip(units // (5 * _ROWS_PER_FUNCTION), knots, detail.knot_factor * knots))
-    return [Expansion(variable, knots) for variable in study.variables]
+    return [Expansion(variable, knots, study.environments) for variable in study.variables]
 
 
 class Basis:
@@ -129,6 +149,15 @@ class Basis:
             ([("surface", pair) for pair in pairs], self.detail.with_everything),
         ]
         chosen: list[Term] = [("line", (member,)) for member in members]
+        if self.detail.with_held_values:
+            spiked = [member for member in members if len(self.expansions[member].spikes)]
+            chosen += [("held", (member,)) for member in spiked]
+            factors = [
+                m
+                for m in members
+                if self.expansions[m].is_factor and len(self.expansions[m].holding)
+            ]
+            chosen += [("held", pair) for pair in product(spiked, factors)]
         width = sum(len(self.block(term)) for term in chosen)
         for tier, most in tiers[: 1 if additive else None]:
             room = min(most, information / _ROWS_PER_FUNCTION)
@@ -165,6 +194,8 @@ class Basis:
         parts = [self.expansions[member] for member in members]
         if kind in ("line", "curve"):
             return parts[0].line if kind == "line" else parts[0].curve
+        if kind == "held":
+            return _products([parts[0].spikes, *(part.line for part in parts[1:])])
         nothing, all_factors = parts[0].line[:0], all(part.is_factor for part in parts)
         if np.prod([len(part.line) for part in parts]) > self.detail.in_one_product:
             return nothing

@@ -95,7 +95,9 @@ class Tester:
 
     @cached_property
     def _finer(self) -> "Tester":
-        return Tester(self.study, self.tolerance, FINE)
+        return Tester(
+            self.study, self.tolerance, FINE._replace(with_held_values=self.detail.with_held_values)
+        )
 
     def departures(self, subset: Subset) -> Departures:
         test = self.invariance(subset).strongest

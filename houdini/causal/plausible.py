@@ -61,7 +61,7 @@ def plausible_set(tester: Tester, findings: Findings, start: Subset, earlier: Su
     An environment that moves the outcome moves its effects too. So a variable that none moves is
     no effect, and nor is one that is known to come `earlier`.
     """
-    unmoved = cache(lambda place: place in earlier or tester.movement(place) > _UNMOVED)
+    unmoved = cache(lambda place: place in earlier or _is_unmoved(tester, place))
     chosen = start
     while prospects := tester.prospects(chosen):
         hopeful = [p for p, log_p in prospects.items() if log_p < np.log(_HOPEFUL) and unmoved(p)]
@@ -79,3 +79,14 @@ def plausible_set(tester: Tester, findings: Findings, start: Subset, earlier: Su
             break
         chosen -= {weakest}
     return chosen
+
+
+def _is_unmoved(tester: Tester, place: int) -> bool:
+    """Experiments that fix it are set aside, if others move the outcome and could move it."""
+    if tester.movement(place) > _UNMOVED:
+        return True
+    study, holding = tester.study, tester.expansions[place].holding
+    if not len(holding):
+        return False
+    rest = Tester(study.take(np.flatnonzero(~np.isin(study.environments, holding))))
+    return rest.p_value(frozenset()) < _UNMOVED < rest.movement(place)

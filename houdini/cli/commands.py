@@ -127,12 +127,48 @@ def demo(
 
 
 @app.command()
+def reproduce(
+    parts: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[PART...]",
+            help="Any of table2, gradients, ablations, stability, curves, runners-up, backbones "
+            "and icp; all by default.",
+        ),
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="What is finished there is not run again.")
+    ] = Path("houdini-paper"),
+    mnist: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="MNIST's IDX files and QMNIST's label tables."),
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="5,000 digits, and short runs.")] = False,
+    seeds: Annotated[int | None, typer.Option(min=1, help="4, or 1 with --quick.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Run the experiments of the ε-ICP paper on Intervened MNIST."""
+    from houdini.paper import reproduction
+    from houdini.report.progress import showing_progress
+    from houdini.report.text import add_row, console, new_table, paragraph
+
+    with showing_progress() as progress:
+        exhibits = reproduction.reproduce(out, parts or (), mnist, quick, seeds, device, progress)
+    for exhibit in exhibits:
+        table = new_table(*exhibit.headers)
+        for row in exhibit.rows:
+            add_row(table, *row)
+        console().print(paragraph(exhibit.title, "bold"), table, "", sep="\n")
+    console().print(paragraph(f"The tables, the figures and every run are in {out}."))
+
+
+@app.command()
 def check(task: TaskFile, seed: Seed = 0) -> None:
     """Validate a task and its data. Trains nothing."""
     from houdini.report.progress import showing_progress
     from houdini.report.terminal import describe_dataset
     from houdini.report.text import console
-    from houdini.synthesis.runs import checked_dataset
+    from houdini.workflows.runs import checked_dataset
 
     with showing_progress() as progress:
         dataset = checked_dataset(houdini.load_task(task), seed, progress)

@@ -14,6 +14,7 @@ from houdini.causal.records import Causes, Gradients, Method
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Indices
 from houdini.errors import HoudiniError, listing, suggestion
+from houdini.synthesis.checkpoints import Checkpoints, digest
 from houdini.synthesis.progress import SILENT, Progress
 from houdini.synthesis.seeds import seed_for
 from houdini.tasks.cohort import Cohort, read_cohort
@@ -85,7 +86,11 @@ def nonlinear_icp(
 
 
 def analyse(
-    cohort: Cohort, rows: Indices | None = None, progress: Progress = SILENT, seed: int = 0
+    cohort: Cohort,
+    rows: Indices | None = None,
+    progress: Progress = SILENT,
+    seed: int = 0,
+    checkpoints: Checkpoints | None = None,
 ) -> Analysis:
     """Test the sets of the cohort's variables, on the given rows or on all."""
     spec, study = cohort.task.spec, study_of(cohort)
@@ -99,7 +104,12 @@ def analyse(
     study = study.pooling(unused, "the withheld environments")
     options = Options(**spec.causes.model_dump(exclude={"epsilon"}, exclude_none=True), seed=seed)
     progress.start("Testing invariance" + ("" if rows is None else ", without the test rows"), 1)
-    analysis = Analysis(study if rows is None else study.take(rows), options, _limits(cohort))
+    study, limits = study if rows is None else study.take(rows), _limits(cohort)
+    analysis = (checkpoints or Checkpoints()).latest(
+        ("analysis", rows is None),
+        digest(study, options, limits),
+        lambda: Analysis(study, options, limits),
+    )
     progress.advance()
     return analysis
 

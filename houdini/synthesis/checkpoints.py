@@ -1,26 +1,34 @@
 """Finished stages of a run, each kept under a hash of all that it depends on."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable
+from dataclasses import fields, is_dataclass
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from safetensors import SafetensorError
-from safetensors.torch import load
 
 from houdini.common.files import write_bytes
-from houdini.library.compiler import Weights, as_bytes
+
+if TYPE_CHECKING:
+    from houdini.library.compiler import Weights
 
 _Found = TypeVar("_Found")
 
 
 def digest(*parts: object) -> str:
-    """A hash of arrays and of anything else whose `repr` says all about it."""
+    """A hash of arrays, of tuples and dataclasses that hold some, and of others by `repr`."""
     state = blake2b(digest_size=16)
     for part in parts:
-        is_array = isinstance(part, np.ndarray)
-        contents = np.asarray(part).tobytes() if is_array else repr(part).encode()
+        if isinstance(part, np.ndarray):
+            contents = part.tobytes()
+        elif is_dataclass(part) and not isinstance(part, type):
+            contents = digest(*(getattr(part, field.name) for field in fields(part))).encode()
+        else:
+            contents = (digest(*part) if isinstance(part, tuple) else repr(part)).encode()
         state.update(len(contents).to_bytes(8, "little") + contents)
     return state.hexdigest()
 
@@ -33,6 +41,10 @@ class Checkpoints:
         self._in_memory: dict[Hashable, Any] = {}
 
     def tensors(self, key: str, compute: Callable[[], Weights]) -> Weights:
+        from safetensors.torch import load
+
+        from houdini.library.compiler import as_bytes
+
         if self.folder is None:
             return compute()
         path = self.folder / f"{key}.safetensors"

@@ -8,25 +8,24 @@ from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
-import torch
 
 from houdini.causal.analysis import Analysis
 from houdini.errors import HoudiniError
 from houdini.library.compiler import Population
+from houdini.library.devices import device_named
 from houdini.library.store import Store
 from houdini.synthesis import scoring
 from houdini.synthesis.causes import analyse
-from houdini.synthesis.checkpoints import Checkpoints
 from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.gradients import measure_gradients
 from houdini.synthesis.halving import Candidate, Tournament
 from houdini.synthesis.labels import readings
 from houdini.synthesis.loan import Loan
+from houdini.synthesis.means import Means
 from houdini.synthesis.model import Model
 from houdini.synthesis.objective import recipe_for
 from houdini.synthesis.perception import Perception
 from houdini.synthesis.problem import Problem, prepare
-from houdini.synthesis.progress import Progress
 from houdini.synthesis.proposals import Proposals
 from houdini.synthesis.ranking import on_frontier, rank
 from houdini.synthesis.records import (
@@ -47,14 +46,9 @@ from houdini.tasks.dataset import Dataset
 
 
 def synthesise(
-    dataset: Dataset,
-    folder: RunFolder,
-    seed: int,
-    progress: Progress,
-    store: Store | None,
-    checkpoints: Checkpoints,
-    device: torch.device,
+    dataset: Dataset, folder: RunFolder, seed: int, store: Store | None, means: Means
 ) -> Result:
+    progress, checkpoints, device = means.progress, means.checkpoints, device_named(means.device)
     task, timings = dataset.cohort.task, dict[str, float]()
     deadline = time.monotonic() + (task.spec.search.time_limit or math.inf)
     loan = Loan(store, dataset, progress)
@@ -62,7 +56,7 @@ def synthesise(
     loan.offer(model)
     recipe = recipe_for(dataset)
     with _timed(timings, "invariance"):
-        early = analyse(dataset.cohort, dataset.split.seen, progress, seed)
+        early = analyse(dataset.cohort, dataset.split.seen, progress, seed, checkpoints)
     with _timed(timings, "images"):
         perception = Perception(dataset, model, problem, recipe, progress, checkpoints, device)
         readers, lent = perception.readers(loan, seed)
@@ -91,10 +85,12 @@ def synthesise(
         )
     with _timed(timings, "verdict"):
         # All rows take part only now, when the order of the programs can no longer change.
-        final = analyse(dataset.cohort, None, progress, seed) if len(dataset.split.test) else early
+        final = early
+        if len(dataset.split.test):
+            final = analyse(dataset.cohort, None, progress, seed, checkpoints)
         ranked = _ranked(finalists, problem, final)
-        final.notes += steering.disagreement(final)
         causes = final.verdict(gradients if gradients.variables else None)
+        causes.notes.extend(steering.disagreement(final))
     pick = next(iter(ranked)).program
     used = {o.module for name, o in lent.items() if pick.reads & set(problem.scope.visible[name])}
     result = Result(

@@ -9,10 +9,10 @@ from houdini.errors import HoudiniError
 from houdini.library.store import Store, readable
 from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.progress import SILENT, Progress
-from houdini.synthesis.runs import Run, run
 from houdini.synthesis.seeds import seed_for
 from houdini.tasks.cohort import read_cohort
 from houdini.tasks.task import Task, as_task
+from houdini.workflows.runs import Run, run
 
 
 def run_sequence(

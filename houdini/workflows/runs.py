@@ -13,6 +13,7 @@ from houdini.common.files import read_record, writing
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.store import Store
 from houdini.synthesis.folder import REMEDY, RunFolder
+from houdini.synthesis.means import Means
 from houdini.synthesis.progress import SILENT, Progress
 from houdini.synthesis.proposals import enumerate_programs
 from houdini.synthesis.records import RankedProgram, Result
@@ -69,7 +70,18 @@ def run(
 
     The search builds on the modules of a `library`, and the pick's new ones are added to it.
     """
-    seed = operator.index(seed)
+    return run_with(task, out, seed, Means(progress, device), overwrite, library)
+
+
+def run_with(
+    task: Task | str | PathLike[str],
+    out: str | PathLike[str],
+    seed: int,
+    means: Means,
+    overwrite: bool = False,
+    library: str | PathLike[str] | None = None,
+) -> Run:
+    seed, progress = operator.index(seed), means.progress
     dataset = checked_dataset(as_task(task), seed, progress)
     folder, store = RunFolder(Path(out)), None if library is None else Store(Path(library))
     if store and (
@@ -84,12 +96,10 @@ def run(
         progress.note(f"{store.path} is read-only, so nothing can be added to it.")
     elif store:
         store.open_for_writing()
-    from houdini.library.devices import device_named
-    from houdini.synthesis.checkpoints import Checkpoints
     from houdini.synthesis.engine import synthesise
     from houdini.synthesis.harvest import add_pick
 
-    result = synthesise(dataset, folder, seed, progress, store, Checkpoints(), device_named(device))
+    result = synthesise(dataset, folder, seed, store, means)
     return Run(folder.path, add_pick(folder, result, store) if store else result)
 
 

@@ -11,7 +11,7 @@ from houdini.library.entries import Entry
 from houdini.library.store import Store
 from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.progress import SILENT, Progress
-from houdini.synthesis.runs import Run, load_run
+from houdini.workflows.runs import Run, load_run
 
 if TYPE_CHECKING:
     from torch import Tensor, nn

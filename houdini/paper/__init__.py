@@ -1,0 +1,1 @@
+"""The experiments of the ε-ICP paper, as ordinary tasks."""

@@ -1,0 +1,67 @@
+"""Running any of the paper's experiments."""
+
+from collections.abc import Sequence
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from houdini.common.files import write_bytes
+from houdini.errors import HoudiniError, suggestion
+from houdini.library.devices import device_named
+from houdini.paper import trials
+from houdini.paper.bench import Bench
+from houdini.paper.exhibits import Exhibit
+from houdini.paper.parts import PARTS
+from houdini.paper.rivals import compare_methods
+from houdini.report.spreadsheet import as_csv
+from houdini.synthesis.progress import Progress
+from houdini.tasks import intervened_mnist, pictures
+
+NAMES = (*PARTS, "icp")
+_SEEDS = 4
+
+
+def reproduce(
+    out: Path,
+    parts: Sequence[str],
+    mnist: str | PathLike[str] | None,
+    quick: bool,
+    seeds: int | None,
+    device: str,
+    progress: Progress,
+) -> list[Exhibit]:
+    """Run the parts, or all of them, and save each table as CSV and each figure as SVG."""
+    for name in parts:
+        if name not in NAMES:
+            raise HoudiniError(f"There is no part '{name}'. {suggestion(name, NAMES)}")
+    size = trials.QUICK if quick else trials.FULL
+    is_on_gpu = device_named(device).type == "cuda"
+    backbone_size = size if is_on_gpu else trials.FOR_DEEP_NETWORKS
+    if quick and not is_on_gpu:
+        backbone_size = trials.QUICK_FOR_DEEP_NETWORKS
+    digits = pictures.digits(mnist) if quick or mnist is not None else pictures.qmnist()
+    progress.note(intervened_mnist.about(digits))
+    count = seeds or (1 if quick else _SEEDS)
+    bench = Bench(out, digits, size, backbone_size, range(count), device, progress)
+    bench.claim()
+
+    exhibits = []
+    for name in dict.fromkeys(parts or NAMES):
+        exhibits.append(compare_methods(bench) if name == "icp" else _run_part(bench, name))
+        _save(exhibits[-1], out / name)
+    return exhibits
+
+
+def _run_part(bench: Bench, name: str) -> Exhibit:
+    due = PARTS[name].trials(bench)
+    bench.run_all(chain(*due.values()))
+    return PARTS[name].describe({key: list(map(bench.result, own)) for key, own in due.items()})
+
+
+def _save(exhibit: Exhibit, stem: Path) -> None:
+    table = pd.DataFrame(list(exhibit.rows), columns=list(exhibit.headers))
+    write_bytes(stem.with_suffix(".csv"), as_csv(table.set_index(exhibit.headers[0])).encode())
+    if exhibit.svg:
+        write_bytes(stem.with_suffix(".svg"), exhibit.svg.encode())

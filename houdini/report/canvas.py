@@ -1,0 +1,64 @@
+"""Figures as SVG, in one style. They use no window, and no state of the caller's matplotlib."""
+
+import io
+import math
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.style
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from houdini.report.text import plain
+
+# Okabe and Ito's, which stay apart for readers who are colour-blind.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+GREY = "#8a8f98"
+_STYLE: dict[str, Any] = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": "medium",
+    "font.size": 9,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "houdini",
+    "text.parse_math": False,  # a column may be called $x$
+}
+_LONGEST_LABEL = 32
+
+
+@dataclass
+class Canvas:
+    figure: Figure
+    panels: list[Axes]
+
+    def svg(self) -> str:
+        text = io.StringIO()
+        self.figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+        return text.getvalue()
+
+
+@contextmanager
+def canvas(
+    panels: int = 1, columns: int = 1, width: float = 4.6, height: float = 3.0
+) -> Iterator[Canvas]:
+    """The sizes are those of one panel, in inches."""
+    columns = min(columns, panels)
+    rows = math.ceil(panels / columns)
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # Text stays text in the SVG, so the reader's fonts draw what matplotlib's lack.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        figure = Figure((width * columns, height * rows), layout="constrained")
+        yield Canvas(figure, [figure.add_subplot(rows, columns, n + 1) for n in range(panels)])
+
+
+def label(text: str, most: int = _LONGEST_LABEL) -> str:
+    """A user's text, short enough for an axis."""
+    text = re.sub(r"\s+", " ", plain(text))
+    return text if len(text) <= most else text[: most - 1] + "…"
