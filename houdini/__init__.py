@@ -13,10 +13,13 @@ if TYPE_CHECKING:
     from houdini.library.custom import register_primitive
     from houdini.synthesis.causes import find_causes, linear_icp, nonlinear_icp
     from houdini.synthesis.experiments import Campaign, active_icp
+    from houdini.synthesis.interventions import WhatIf
     from houdini.synthesis.progress import Progress
     from houdini.synthesis.proposals import enumerate_programs
     from houdini.tasks.frames import make_task
     from houdini.tasks.task import Task, load_task
+    from houdini.workflows.drafting import init_task
+    from houdini.workflows.estimators import HoudiniClassifier, HoudiniRegressor, InvariantSelector
     from houdini.workflows.libraries import Library
     from houdini.workflows.runs import Run, demo, load_run, run
     from houdini.workflows.sequences import demo_sequence, run_sequence
@@ -24,16 +27,21 @@ if TYPE_CHECKING:
 __all__ = [
     "Campaign",
     "Causes",
+    "HoudiniClassifier",
     "HoudiniError",
+    "HoudiniRegressor",
+    "InvariantSelector",
     "Library",
     "Progress",
     "Run",
     "Task",
+    "WhatIf",
     "active_icp",
     "demo",
     "demo_sequence",
     "enumerate_programs",
     "find_causes",
+    "init_task",
     "linear_icp",
     "load_run",
     "load_task",
@@ -48,6 +56,9 @@ _HOMES = {
     "causal.records": ("Causes",),
     "synthesis.causes": ("find_causes", "linear_icp", "nonlinear_icp"),
     "synthesis.experiments": ("Campaign", "active_icp"),
+    "synthesis.interventions": ("WhatIf",),
+    "workflows.drafting": ("init_task",),
+    "workflows.estimators": ("HoudiniClassifier", "HoudiniRegressor", "InvariantSelector"),
     "errors": ("HoudiniError",),
     "synthesis.progress": ("Progress",),
     "synthesis.proposals": ("enumerate_programs",),

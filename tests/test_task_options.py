@@ -8,7 +8,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 import houdini
 from helpers import INPUTS, command, dataset_of, problem_of, trial, write_task
 from houdini import HoudiniError
-from houdini.synthesis.censoring import censored_classes, kaplan_meier
+from houdini.common.censoring import censored_classes, kaplan_meier
 from houdini.synthesis.gradients import _stand_ins
 
 ONE = '[search]\nprogram = "linear(columns)"\n[training]\nsteps = 200\nseeds = 1\n'

@@ -4,6 +4,7 @@ Blocks are `[functions, rows]`, and zero in the rows where a variable has a gap.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property, lru_cache, reduce
 from itertools import combinations, product
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -48,7 +49,7 @@ HELD = USUAL._replace(with_pairs=256, with_held_values=True)
 class Expansion:
     """One variable's functions."""
 
-    def __init__(self, variable: Column, knots: int, environments: Indices) -> None:
+    def __init__(self, variable: Column, knots: int, environments: Indices, smooth: bool) -> None:
         self.known, self.knots = variable.known, knots
         self.environments = environments[self.known]
         self.values = variable.values[self.known]
@@ -56,7 +57,7 @@ class Expansion:
             self.values, return_inverse=True, return_counts=True
         )
         most = {"Real": _MOST_VALUES_OF_A_FACTOR, "Ordinal": _MOST_ORDINAL_LEVELS}
-        self.is_factor = len(self.distinct) <= most.get(variable.kind, np.inf)
+        self.is_factor = not smooth and len(self.distinct) <= most.get(variable.kind, np.inf)
 
     @cached_property
     def line(self) -> Floats:
@@ -68,7 +69,7 @@ class Expansion:
     @cached_property
     def curve(self) -> Floats:
         """A natural cubic spline with knots at quantiles, less its straight part."""
-        if self.is_factor:
+        if self.is_factor or len(self.distinct) <= _MOST_VALUES_OF_A_FACTOR:
             return self.line[:0]
         x = self.line[0, self.known]
         knots = np.unique(np.quantile(x, np.linspace(0.01, 0.99, self.knots)))
@@ -109,6 +110,13 @@ class Expansion:
     def monotone(self) -> Floats:
         return self.bounded if self.is_factor else self.bounded[:1]
 
+    def at(self, rows: Indices) -> "Expansion":
+        """The same curves, read at the values of these rows."""
+        taken = copy(self)
+        taken.line, taken.curve = self.line[:, rows], self.curve[:, rows]
+        taken.bounded = self.bounded[:, rows]
+        return taken
+
     def _orthonormal(self, functions: NDArray[Any]) -> Floats:
         block = np.zeros((len(functions), len(self.known)))
         if not len(functions):
@@ -119,11 +127,17 @@ class Expansion:
         return block[: np.count_nonzero(strengths > 1e-9 * strengths[0])]
 
 
-def expansions_of(study: Study, detail: Detail = USUAL) -> list[Expansion]:
+def expansions_of(
+    study: Study, detail: Detail = USUAL, smooth: Subset = frozenset()
+) -> list[Expansion]:
+    """Those of the `smooth` variables are curves, however few values they have."""
     units = len(np.unique(study.groups))
     knots = int(np.clip(round(1.1 * units**0.25), 4, 10))
     knots = int(np.clip(units // (5 * _ROWS_PER_FUNCTION), knots, detail.knot_factor * knots))
-    return [Expansion(variable, knots, study.environments) for variable in study.variables]
+    return [
+        Expansion(variable, knots, study.environments, place in smooth)
+        for place, variable in enumerate(study.variables)
+    ]
 
 
 class Basis:

@@ -1,10 +1,14 @@
 """The verdict on causes, as `result.json` and `houdini causes --json` give it."""
 
-from typing import Literal, TypeAlias
+from html import escape
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from pydantic import Field
 
 from houdini.common.files import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Method: TypeAlias = Literal["auto", "linear", "nonlinear", "active"]
 Basis: TypeAlias = Literal["smallest_passing_set", "nearest_set", "gradient"]
@@ -79,3 +83,27 @@ class Causes(Record):
     epsilon: float | None = None
     epsilon_rule: str | None = None
     gradients: dict[str, Gradient] | None = None
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each variable."""
+        import pandas as pd
+
+        gradients = self.gradients or {}
+        rows = {
+            name: {
+                "certified": name in self.certified,
+                "plausible": name in self.plausible,
+                "p_value": self.p_values.get(name),
+                **({"gradient_norm": gradients[name].norm} if name in gradients else {}),
+            }
+            for name in dict.fromkeys([*self.p_values, *gradients])
+        }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("variable")
+
+    def _repr_html_(self) -> str:
+        lead = (
+            f"Status: {self.status}. Certified causes have an error rate of {self.alpha:g}, and "
+            "plausible ones have none."
+        )
+        lines = (f"<p>{escape(line)}</p>" for line in (lead, *self.notes, *self.assumptions))
+        return self.to_frame().to_html() + "".join(lines)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from houdini.causal.basis import Basis, Term
-from houdini.causal.likelihoods import Gaussian, Likelihood
+from houdini.causal.likelihoods import Gaussian, Likelihood, State
 from houdini.causal.study import Subset
 from houdini.common.columns import Floats, Indices
 
@@ -45,6 +45,32 @@ class ScoreTest:
         return max(37.0, float(np.sqrt(self.statistic - self.freedom)))
 
 
+def climb(
+    likelihood: Likelihood, design: Floats, beta: Floats, converged: float = _CONVERGED
+) -> tuple[Floats, State, Floats]:
+    """Newton's method from `beta`: the coefficients, and the state and curvature there."""
+    ridge, state = likelihood.ridge, likelihood.at(beta @ design)
+    for _ in range(_MOST_STEPS):
+        curvature = _steadied(likelihood.rough_curvature(design, design, state), likelihood)
+        gradient = design @ state.residuals - ridge * beta
+        step = np.linalg.solve(curvature, gradient)
+        if gradient @ step < converged:
+            break
+        height = state.log_likelihood - ridge * beta @ beta / 2
+        for _ in range(_MOST_STEPS):
+            state = likelihood.at((moved := beta + step) @ design)
+            if state.log_likelihood - ridge * moved @ moved / 2 > height:
+                break
+            step /= 2
+        beta = moved
+    return beta, state, curvature
+
+
+def _steadied(curvature: Floats, likelihood: Likelihood) -> Floats:
+    curvature.flat[:: len(curvature) + 1] += likelihood.ridge + 1e-12 * curvature.trace()
+    return curvature
+
+
 class Regression:
     def __init__(
         self,
@@ -71,37 +97,19 @@ class Regression:
             self._solve(basis.gram(terms))
         elif self.is_possible:
             first = [start.get(term, np.zeros(len(block))) for term, block in blocks.items()]
-            fitted = self._climb(np.concatenate(first))
+            fitted, self.state, self.curvature = climb(
+                likelihood, self.design, np.concatenate(first)
+            )
             ends = np.cumsum([len(block) for block in blocks.values()])
             self.coefficients = dict(zip(blocks, np.split(fitted, ends[:-1]), strict=True))
 
-    def _steadied(self, curvature: Floats) -> Floats:
-        curvature.flat[:: len(curvature) + 1] += self.likelihood.ridge + 1e-12 * curvature.trace()
-        return curvature
-
     def _solve(self, gram: Floats | None) -> None:
         assert isinstance(self.likelihood, Gaussian)
-        self.curvature = self._steadied(self.design @ self.design.T if gram is None else gram)
+        self.curvature = _steadied(
+            self.design @ self.design.T if gram is None else gram, self.likelihood
+        )
         beta = np.linalg.solve(self.curvature, self.design @ self.likelihood.y)
         self.state = self.likelihood.at(beta @ self.design)
-
-    def _climb(self, beta: Floats) -> Floats:
-        likelihood, design, ridge = self.likelihood, self.design, self.likelihood.ridge
-        self.state = likelihood.at(beta @ design)
-        for _ in range(_MOST_STEPS):
-            self.curvature = self._steadied(likelihood.rough_curvature(design, design, self.state))
-            gradient = design @ self.state.residuals - ridge * beta
-            step = np.linalg.solve(self.curvature, gradient)
-            if gradient @ step < _CONVERGED:
-                break
-            height = self.state.log_likelihood - ridge * beta @ beta / 2
-            for _ in range(_MOST_STEPS):
-                self.state = likelihood.at((moved := beta + step) @ design)
-                if self.state.log_likelihood - ridge * moved @ moved / 2 > height:
-                    break
-                step /= 2
-            beta = moved
-        return beta
 
     def scan(self, block: Floats) -> Floats:
         """A rough z-score for adding each function alone: quick, and only fit for screening."""

@@ -155,7 +155,7 @@ class _Frozen(_Borrowed):
 
     def forward(self, *arguments: Value) -> Value:
         (taken, *others), images = self.source.parameters, arguments[0]
-        if others or not types.is_a(taken, "Image"):
+        if others or taken not in self.layout.albums:
             return self.call(self._held[0], *arguments)
         assert isinstance(images, Tensor)
         return self.layout.albums[taken].remembered(self.source, self._read, images)

@@ -89,7 +89,7 @@ class OneByOne(nn.Module):
     def _run(self, member: int, x: Tensor | Items) -> Tensor:
         def network(*batch: Tensor) -> Tensor:
             output: Tensor = functional_call(self.copies[0], self.member(member), batch)
-            return output.reshape(len(batch[0]), -1)
+            return output.reshape(batch[0].shape[0], -1)
 
         def own(tensor: Tensor) -> Tensor:
             return for_members(tensor, self.members)[member]

@@ -20,6 +20,20 @@ _BASES = {
 
 
 def describe_causes(causes: Causes) -> Iterator[RenderableType]:
+    if causes.p_values:
+        yield from _figures(causes)
+    yield from describe_verdict(causes)
+    if causes.p_values:
+        yield from _grounds(causes)
+
+
+def describe_evidence(causes: Causes) -> Iterator[RenderableType]:
+    if causes.p_values:
+        yield from _figures(causes)
+        yield from _grounds(causes)
+
+
+def _figures(causes: Causes) -> Iterator[RenderableType]:
     yield _variables(causes)
     if causes.epsilon is not None:
         yield paragraph(
@@ -28,11 +42,22 @@ def describe_causes(causes: Causes) -> Iterator[RenderableType]:
             "dim",
         )
     yield ""
+
+
+def describe_verdict(causes: Causes) -> Iterator[RenderableType]:
+    if not causes.p_values:
+        yield paragraph(
+            "Nothing is said of causes: only columns and visible variables can be tested."
+        )
+        return
     yield from _verdict(causes)
     yield paragraph(
         f"Plausible, with no error rate: {listing(causes.plausible, 40) or 'none'}. "
         f"This rests on {_BASES[causes.basis]}."
     )
+
+
+def _grounds(causes: Causes) -> Iterator[RenderableType]:
     if causes.passing_sets:
         shown = [
             f"{_set(s.variables)} ({_p(s.p_value)})" for s in causes.passing_sets[:_SETS_SHOWN]

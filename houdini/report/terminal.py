@@ -13,7 +13,6 @@ from houdini.tasks.dataset import Dataset
 
 _INVARIANT = {True: "yes", False: "no", None: "untested"}
 _WIDE = 120
-_NO_VARIABLES = "Nothing is said of causes: only columns and visible variables can be tested."
 _STOPS = {
     "budget": "the budget of programs was spent",
     "exhausted": "it had no more programs to propose",
@@ -23,11 +22,11 @@ _STOPS = {
 
 def describe_result(result: Result, width: int) -> Group:
     return Group(
-        *_programs(result, width < _WIDE),
+        *describe_programs(result, width < _WIDE),
         "",
-        *(describe_causes(result.causes) if result.causes.p_values else [paragraph(_NO_VARIABLES)]),
+        *describe_causes(result.causes),
         "",
-        *_context(result),
+        *describe_context(result),
     )
 
 
@@ -61,15 +60,16 @@ def describe_dataset(dataset: Dataset) -> Group:
             str(column.gaps.sum()),
             values,
         )
-    rows = {name: len(rows) for name, rows in dataset.split.items()}
+    rows, unused = {name: len(rows) for name, rows in dataset.split.items()}, cohort.table.unused
     return Group(
         table,
         paragraph(_rows_line(rows, dataset.environments.names)),
+        *[paragraph(f"Columns that the task does not use: {listing(unused, 40)}.")] * bool(unused),
         paragraph(f"{cohort.task.path} is ready to run.", "green"),
     )
 
 
-def _programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
+def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
     data = result.data
     yield paragraph(f"Programs for {data.outcome} ({data.outcome_type})", "bold")
     metric = next(iter(result.baseline.metrics))
@@ -120,7 +120,7 @@ def _figures(scores: Scores, metric: str) -> list[str]:
     ]
 
 
-def _context(result: Result) -> Iterator[RenderableType]:
+def describe_context(result: Result) -> Iterator[RenderableType]:
     data = result.data
     yield paragraph(_rows_line(data.rows, data.environments))
     if data.readings:

@@ -2,16 +2,16 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
+from torch import Tensor
 
 from houdini.causal.analysis import Analysis
 from houdini.errors import HoudiniError
-from houdini.library.compiler import Population
 from houdini.library.devices import device_named
 from houdini.library.store import Store
 from houdini.synthesis import scoring
@@ -19,14 +19,17 @@ from houdini.synthesis.causes import analyse
 from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.gradients import measure_gradients
 from houdini.synthesis.halving import Candidate, Tournament
+from houdini.synthesis.inspection import Inspection
 from houdini.synthesis.labels import readings
 from houdini.synthesis.loan import Loan
 from houdini.synthesis.means import Means
-from houdini.synthesis.model import Model
+from houdini.synthesis.model import Hazard, Model
 from houdini.synthesis.objective import recipe_for
+from houdini.synthesis.outcomes import SurvivalOutcome
 from houdini.synthesis.perception import Perception
 from houdini.synthesis.problem import Problem, prepare
 from houdini.synthesis.proposals import Proposals
+from houdini.synthesis.provenance import provenance_of
 from houdini.synthesis.ranking import on_frontier, rank
 from houdini.synthesis.records import (
     Attempt,
@@ -88,10 +91,14 @@ def synthesise(
         final = early
         if len(dataset.split.test):
             final = analyse(dataset.cohort, None, progress, seed, checkpoints)
-        ranked = _ranked(finalists, problem, final)
+        predictions = {
+            c: problem.predict(c.population(problem.layout), np.arange(len(problem.inputs)))
+            for c in finalists
+        }
+        ranked = _ranked(predictions, problem, final)
         causes = final.verdict(gradients if gradients.variables else None)
         causes.notes.extend(steering.disagreement(final))
-    pick = next(iter(ranked)).program
+    pick = (best := next(iter(ranked))).program
     used = {o.module for name, o in lent.items() if pick.reads & set(problem.scope.visible[name])}
     result = Result(
         version=version("houdini-icp"),
@@ -105,25 +112,27 @@ def synthesise(
         library=loan.summary(used | modules_in(pick)),
         timings=timings,
     )
-    save_run(
-        folder, result, model.model_copy(update={"readers": lent}), loan, readers, list(ranked)
+    means_by_rank = [predictions[candidate].mean(dim=0) for candidate in ranked]
+    model = model.model_copy(update={"readers": lent, "hazards": _hazards(problem, means_by_rank)})
+    inspection = Inspection(
+        dataset, model, problem, best.population(problem.layout), means_by_rank[0]
     )
+    diagnostics = inspection.diagnostics(
+        [candidate.program for candidate in ranked],
+        list(dict.fromkeys([*causes.certified, *causes.plausible, *gradients.variables])),
+        provenance_of(dataset, str(device)),
+    )
+    save_run(folder, result, model, diagnostics, loan, readers, list(ranked))
     return result
 
 
 def _ranked(
-    finalists: list[Candidate], problem: Problem, analysis: Analysis
+    predictions: Mapping[Candidate, Tensor], problem: Problem, analysis: Analysis
 ) -> dict[Candidate, RankedProgram]:
+    finalists = list(predictions)
     standings = [candidate.standing for candidate in finalists if candidate.standing]
-    scores, best_seeds, layout = [], [], replace(problem.layout, pretrained=False)
-    for candidate in finalists:
-        population = Population(
-            [candidate.program] * candidate.seeds, range(candidate.seeds), layout
-        )
-        population.load_state_dict(candidate.weights or {})
-        predictions = problem.predict(population, np.arange(len(problem.inputs)))
-        scores.append(scoring.scores(problem, predictions))
-        best_seeds.append(scoring.best_member(problem, predictions))
+    scores = [scoring.scores(problem, own) for own in predictions.values()]
+    best_seeds = [scoring.best_member(problem, own) for own in predictions.values()]
     frontier = on_frontier(standings)
     return {
         finalists[place]: RankedProgram(
@@ -145,6 +154,14 @@ def _ranked(
     }
 
 
+def _hazards(problem: Problem, predictions: list[Tensor]) -> list[Hazard]:
+    if not isinstance(outcome := problem.outcome, SurvivalOutcome):
+        return []
+    train = problem.split.train
+    times, events = outcome.times[train], outcome.events[train]
+    return [Hazard.fit(own[train, 0].double().numpy(), times, events) for own in predictions]
+
+
 def _data_summary(dataset: Dataset, model: Model, problem: Problem) -> DataSummary:
     target = model.task.target
     return DataSummary(
@@ -155,6 +172,7 @@ def _data_summary(dataset: Dataset, model: Model, problem: Problem) -> DataSumma
         environments=list(dataset.environments.names),
         readings=readings(dataset, model, problem.inputs.variables),
         notes=list(dataset.notes),
+        unused_columns=list(dataset.cohort.table.unused),
     )
 
 

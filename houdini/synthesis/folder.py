@@ -9,6 +9,7 @@ from houdini.common.files import writing
 from houdini.errors import HoudiniError
 
 REMEDY = "Give the folder of a finished run, restore the file, or run the task again."
+_PLOTS = ("loss-fid", "gradients", "residuals", "effect-*", "training", "survival")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,18 @@ class RunFolder:
     @property
     def model(self) -> Path:
         return self.path / "model.json"
+
+    @property
+    def diagnostics(self) -> Path:
+        return self.path / "diagnostics.json"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def plots(self) -> Path:
+        return self.path / "plots"
 
     @property
     def split(self) -> Path:
@@ -47,6 +60,7 @@ class RunFolder:
     def claim(self, overwrite: bool, also: Iterable[str] = ()) -> None:
         """Make sure, before any work, that the folder can be written and that nothing is lost."""
         own = [self.result, self.model, self.split, self.weights, self.fingerprints]
+        own += [self.diagnostics, self.report, self.plots]
         own += [self.path / name for name in also]
         with writing(self.path):
             if not overwrite and (taken := next((path for path in own if path.exists()), None)):
@@ -60,5 +74,6 @@ class RunFolder:
         """Remove an earlier run. Its result goes first, as that is what marks a run as whole."""
         kinds = ("program", "reader", "module")
         stored = [path for kind in kinds for path in self.weights.glob(f"{kind}-*.safetensors")]
-        for path in (self.result, *stored):
+        stored += [path for name in _PLOTS for path in self.plots.glob(f"{name}.svg")]
+        for path in (self.result, self.report, *stored):
             path.unlink(missing_ok=True)

@@ -4,13 +4,14 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from houdini.errors import counted
 from houdini.language import terms, types
 from houdini.language.printer import show
 from houdini.language.registry import Node
 from houdini.library.compiler import Population, Weights, joined, members_of
+from houdini.library.values import Layout
 from houdini.synthesis.objective import Recipe
 from houdini.synthesis.problem import Problem
 from houdini.synthesis.progress import Progress
@@ -42,6 +43,13 @@ class Candidate:
     @property
     def text(self) -> str:
         return show(self.program.term)
+
+    def population(self, layout: Layout) -> Population:
+        """Its seeds, as they are trained so far."""
+        layout = replace(layout, pretrained=False)
+        population = Population([self.program] * self.seeds, range(self.seeds), layout)
+        population.load_state_dict(self.weights or {})
+        return population
 
 
 @dataclass

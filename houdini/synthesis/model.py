@@ -1,5 +1,6 @@
 """What a run's weights mean: the task's signature, and how its inputs are encoded."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -9,7 +10,8 @@ from pydantic import Field
 from torch import Tensor
 
 from houdini.common.backbones import DEFAULT_BACKBONE
-from houdini.common.columns import Column
+from houdini.common.censoring import Steps, breslow
+from houdini.common.columns import Column, Floats
 from houdini.common.encoding import Encoding
 from houdini.common.files import Record
 from houdini.language import types
@@ -23,6 +25,8 @@ from houdini.tasks.images import Images
 from houdini.tasks.schema import TaskFile
 from houdini.tasks.structures import Structure
 from houdini.tasks.task import scope_of
+
+_MOST_MOMENTS = 1000
 
 
 class Borrowing(Record):
@@ -42,12 +46,42 @@ class ReaderOrigin(Record):
     tuned: bool
 
 
+class Hazard(Record):
+    """One program's baseline: the cumulative hazard at a risk of `centre`, on the training rows."""
+
+    centre: float
+    moments: list[float]
+    cumulative: list[float]
+    """Before the first moment, and from each on."""
+    follow_up: float
+
+    @staticmethod
+    def fit(risks: Floats, times: Floats, events: Floats) -> "Hazard":
+        centre = float(risks.mean())
+        steps = breslow(times, events, np.exp((risks - centre).clip(-50, 50)))
+        kept = steps.moments[:: -math.ceil(len(steps.moments) / _MOST_MOMENTS)][::-1]
+        cumulative = [0.0, *steps.at(kept).tolist()]
+        return Hazard(
+            centre=centre, moments=kept.tolist(), cumulative=cumulative, follow_up=times.max()
+        )
+
+    def survival(self, risks: Floats, times: Floats) -> Floats:
+        """`[rows, times]`"""
+        baseline = Steps(np.array(self.moments), np.array(self.cumulative)).at(times)
+        alive: Floats = np.exp(-np.outer(np.exp((risks - self.centre).clip(-50, 50)), baseline))
+        return alive
+
+
 class Model(Record):
     format: int = FORMAT
     task: TaskFile
     encodings: dict[str, Encoding]
     item_encodings: dict[str, tuple[Encoding, ...]] = Field(default_factory=dict)
     outcome: Encoding
+    ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    """The lowest and highest training value of each column of numbers."""
+    hazards: list[Hazard] = Field(default_factory=list)
+    """For a Survival outcome, one for each rank."""
     ports: dict[str, Port] = Field(default_factory=dict)
     has_image_modules: bool = False
     modules: dict[str, Borrowing] = Field(default_factory=dict)

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from houdini.common.censoring import breslow, censored_classes
 from houdini.common.columns import Floats, Indices
 from houdini.common.encoding import Encoding
-from houdini.synthesis.censoring import breslow, censored_classes
 from houdini.synthesis.metrics import concordance
 from houdini.tasks.cohort import Cohort
 from houdini.tasks.schema import COLLECTIONS

@@ -1,6 +1,6 @@
 """Applying a stored program to new rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -16,29 +16,31 @@ from houdini.errors import HoudiniError, counted, listing
 from houdini.language import types
 from houdini.library.values import Rows
 from houdini.synthesis.folder import RunFolder
-from houdini.synthesis.model import Model
+from houdini.synthesis.model import Hazard, Model
 from houdini.synthesis.outcomes import class_probabilities
 from houdini.synthesis.problem import predict
 from houdini.synthesis.progress import Progress
 from houdini.synthesis.records import RankedProgram
 from houdini.synthesis.storage import StoredProgram
 from houdini.tasks.columns import read_column, read_levels, with_gaps
+from houdini.tasks.formats import read_table
 from houdini.tasks.images import read_images
 from houdini.tasks.schema import Declaration
 from houdini.tasks.structures import Structure, note_gaps, read_structure
-from houdini.tasks.table import Table, read_table, table_of_frame
+from houdini.tasks.table import Table, table_of_frame
 
 
 def apply_program(
     folder: RunFolder,
     ranked: RankedProgram,
     source: pd.DataFrame | str | PathLike[str],
+    times: Sequence[float],
     progress: Progress,
 ) -> pd.DataFrame:
     stored = StoredProgram(folder, ranked)
     model, scope = stored.model, stored.model.scope
-    names = [name for name in scope.inputs if {*scope.visible.get(name, [name])} & {*ranked.reads}]
-    names += [name for name in scope.columns if name in ranked.reads]
+    names = stored.inputs_read
+    hazard = _hazard_for(times, model, ranked.rank)
     table, index = _open(source, names, model)
     table, declared = with_gaps(table, model.task.scalars), model.task.structures
     structures = {n: read_structure(table, n, declared[n]) for n in names if n in declared}
@@ -57,7 +59,31 @@ def apply_program(
         owner = list(model.layout.widths)[int(model.layout.owners[largest.argmax()])]
         problem = "the value is too far outside the training range to predict from. Correct it."
         raise table.error(owner if largest.any() else names[0], row, problem)
-    return pd.DataFrame(labels | _decode(predictions.double(), model.outcome), index=index[rows])
+    columns = labels | _decode(predictions.double(), model.outcome)
+    if hazard:
+        survival = hazard.survival(predictions[:, 0].double().numpy(), np.array(times, dtype=float))
+        columns |= {
+            f"survival_{time:.12g}": own for time, own in zip(times, survival.T, strict=True)
+        }
+    frame = pd.DataFrame(columns, index=index[rows])
+    frame.attrs["notes"] = table.notes
+    return frame
+
+
+def _hazard_for(times: Sequence[float], model: Model, rank: int) -> Hazard | None:
+    if not len(times):
+        return None
+    if not model.hazards:
+        raise HoudiniError(
+            "Only a Survival outcome can be predicted at a time. Leave the times out."
+        )
+    hazard = model.hazards[rank - 1]
+    if not all(0 <= time <= hazard.follow_up for time in times):
+        raise HoudiniError(
+            f"The training rows were followed from 0 to {hazard.follow_up:g}, and tell nothing of "
+            "other times. Give times in that range."
+        )
+    return hazard
 
 
 def _open(
@@ -93,6 +119,8 @@ def _encoded(
             components[name] = [_read(cells, part, declared, encoding) for part, encoding in parts]
         else:
             columns[name] = _read(table, name, declared, model.encodings[name])
+        for column in components.get(name) or filter(None, [columns.get(name)]):
+            _note_strays(cells, column, model.ranges.get(column.name))
     inputs = model.encode(len(table), columns, structures, components, images)
     for name in images.keys() - model.scope.opaque:
         model.read_into(inputs.variables, name, stored.reader(name), images[name])
@@ -110,10 +138,19 @@ def _read(table: Table, name: str, declared: Declaration, encoding: Encoding) ->
         cells = listing(dict.fromkeys(table.cells[name][row] for row in unknown), 5)
         table.notes.append(
             f"'{name}' counts as empty in {counted(len(unknown), 'row')} with a level that "
-            f"training never saw ({cells})."
+            f"training never saw ({cells}): {table.where(unknown)}."
         )
     _note_gaps(table, name, int(column.gaps.sum()) - len(unknown))
     return column
+
+
+def _note_strays(table: Table, column: Column, trained: tuple[float, float] | None) -> None:
+    low, high = trained or (-np.inf, np.inf)
+    if rows := np.flatnonzero((column.values < low) | (column.values > high)).tolist():
+        table.notes.append(
+            f"'{column.name}' has {counted(len(rows), 'value')} outside the training range, "
+            f"{low:g} to {high:g}, where a prediction is an extrapolation: {table.where(rows)}."
+        )
 
 
 def _note_gaps(table: Table, name: str, gaps: int) -> None:

@@ -119,6 +119,7 @@ def prepare(dataset: Dataset, has_image_modules: bool = False) -> tuple[Model, P
         encodings=dataset.encodings,
         item_encodings=dataset.item_encodings,
         outcome=encoding,
+        ranges=dataset.ranges,
         ports=ports_of(dataset),
         has_image_modules=has_image_modules,
     )

@@ -1,9 +1,12 @@
 """The contents of `result.json`."""
 
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from houdini.causal.records import Causes
 from houdini.common.files import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT = 1
 Fate: TypeAlias = Literal["kept", "halved", "failed", "untrained"]
@@ -89,6 +92,7 @@ class DataSummary(Record):
     environments: list[str]
     readings: dict[str, Reading]
     notes: list[str]
+    unused_columns: list[str]
 
 
 class LibrarySummary(Record):
@@ -113,3 +117,12 @@ class Result(Record):
     data: DataSummary
     library: LibrarySummary | None = None
     timings: dict[str, float]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each ranked program, and one for the constant predictor."""
+        import pandas as pd
+
+        records = [program.model_dump(exclude={"curve"}) for program in self.programs]
+        records.append({"program": "constant baseline", **self.baseline.model_dump()})
+        frame = pd.json_normalize(records, sep="_").convert_dtypes(convert_floating=False)
+        return frame.set_index("rank")

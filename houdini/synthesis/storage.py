@@ -21,18 +21,22 @@ from houdini.language.terms import MODULE, TUNED, Call, Term, subterms
 from houdini.library.borrowed import Module, require_registered
 from houdini.library.compiler import Population, Weights, as_bytes
 from houdini.library.readers import Reader
+from houdini.library.values import Layout
+from houdini.synthesis.diagnostics import Diagnostics
 from houdini.synthesis.folder import REMEDY, RunFolder
 from houdini.synthesis.halving import Candidate
 from houdini.synthesis.loan import Loan, trained_on
 from houdini.synthesis.model import Borrowing, Model
 from houdini.synthesis.records import RankedProgram, Result
 from houdini.synthesis.stems import modules_in
+from houdini.tasks.dataset import Dataset
 
 
 def save_run(
     folder: RunFolder,
     result: Result,
     model: Model,
+    diagnostics: Diagnostics,
     loan: Loan,
     readers: Mapping[str, Reader],
     programs: Sequence[Candidate],
@@ -60,15 +64,22 @@ def save_run(
         folder.clear()
     for path, tensors in weights.items():
         write_bytes(path, as_bytes(tensors))
-    parts = np.empty(len(dataset.cohort), dtype=object)
+    write_bytes(folder.split, _split_as_csv(dataset).encode())
+    write_record(folder.model, model)
+    write_record(folder.diagnostics, diagnostics)
+    write_record(folder.result, result)
+
+
+def _split_as_csv(dataset: Dataset) -> str:
+    table, parts = dataset.cohort.table, np.empty(len(dataset.cohort), dtype=object)
     for name, rows in dataset.split.items():
         parts[rows] = name
-    lines = (
-        f"{line},{part}\n" for line, part in zip(dataset.cohort.table.lines, parts, strict=True)
-    )
-    write_bytes(folder.split, "".join(["line,split\n", *lines]).encode())
-    write_record(folder.model, model)
-    write_record(folder.result, result)
+    columns = {"line": table.lines, "split": parts.tolist()}
+    if table.files:
+        numbers = {path: number for number, path in enumerate(dict.fromkeys(table.files), 1)}
+        columns["table"] = [numbers[path] for path in table.files]
+    records = [list(columns), *zip(*columns.values(), strict=True)]
+    return "".join(",".join(map(str, record)) + "\n" for record in records)
 
 
 def _fingerprints(loan: Loan, model: Model, programs: Sequence[Node]) -> Weights:
@@ -120,9 +131,17 @@ class StoredProgram:
                 registry |= module.primitives(name)
             return check(self.ranked.program, self.model.scope, registry)
 
-    def population(self) -> Population:
-        """Its images are those that `model.encode` is given."""
-        seeds, layout = self.ranked.seeds, replace(self.model.layout, pretrained=False)
+    @property
+    def inputs_read(self) -> list[str]:
+        scope, reads = self.model.scope, set(self.ranked.reads)
+        names = [
+            name for name in scope.inputs if reads.intersection(scope.visible.get(name, [name]))
+        ]
+        return names + [name for name in scope.columns if name in reads]
+
+    def population(self, layout: Layout | None = None) -> Population:
+        """By default, its images are those that `model.encode` is given."""
+        seeds, layout = self.ranked.seeds, replace(layout or self.model.layout, pretrained=False)
         population = Population([self.node] * seeds, range(seeds), layout)
         with _loading(path := self.folder.program_weights(self.ranked.rank)):
             population.load_state_dict(read_weights(path))

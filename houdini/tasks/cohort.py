@@ -142,11 +142,9 @@ def _usable_rows(table: Table, task: Task, structures: dict[str, Structure]) -> 
         needed = [replace(items, values=has_any)]
     usable = np.ones(len(table), dtype=bool)
     for column in [*needed, *([read_labels(table, environment)] if environment else [])]:
-        if lines := list(map(str, compress(table.lines, column.gaps & usable))):
-            table.notes.append(
-                f"Left out {counted(len(lines), 'row')} without '{column.name}' "
-                f"({table.line_name}{'s' * (len(lines) > 1)} {listing(lines, 5)})."
-            )
+        if rows := np.flatnonzero(column.gaps & usable).tolist():
+            lost = counted(len(rows), "row")
+            table.notes.append(f"Left out {lost} without '{column.name}' ({table.where(rows)}).")
         usable &= ~column.gaps
         if not usable.any():
             raise table.error(column.name, None, "no row has a value. Fill it, or name another.")
@@ -173,7 +171,9 @@ def _account_for_gaps(table: Table, column: Column) -> None:
     if gaps == len(table):
         raise table.error(column.name, None, "every cell is empty. Leave it out.")
     if gaps:
-        table.notes.append(f"'{column.name}' has {counted(gaps, 'empty cell')}.")
+        words = sorted(set(compress(table.cells[column.name], column.gaps)) - {""})
+        written = f", some or all written as {listing(words)}" if words else ""
+        table.notes.append(f"'{column.name}' has {counted(gaps, 'empty cell')}{written}.")
 
 
 def _read_control(table: Table, name: str) -> Column:

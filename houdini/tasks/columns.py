@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -58,7 +58,9 @@ def read_reals(table: Table, name: str) -> Floats:
         return values
     singly = (read_number(cell, mark) for cell in cells)
     bad = [row for row, number in enumerate(singly) if number is None or math.isinf(number)]
-    if re.fullmatch(r"[\[(].*[\])]|.*\d\s*[;|]\s*-?\d.*", cells[bad[0]]):
+    if re.fullmatch(r"[-+]?inf(inity)?", cells[bad[0]], re.IGNORECASE):
+        remedy = f'Correct such cells, or add missing = ["{cells[bad[0]]}"] in the task file.'
+    elif re.fullmatch(r"[\[(].*[\])]|.*\d\s*[;|]\s*-?\d.*", cells[bad[0]]):
         remedy = "If the column holds lists of numbers, declare it a List[Real] or a Tensor."
     elif len(bad) > len(cells) / 2 and not marks_that_read(cells):
         remedy = "If the column holds levels, declare it a Category."
@@ -121,6 +123,20 @@ def read_labels(table: Table, name: str) -> Column:
     return Column(name, "Category", values, tuple(spellings[key] for key in ordered))
 
 
+def is_gap(cell: str) -> bool:
+    return folded(cell) in GAPS
+
+
+def has_too_many_levels(levels: int, rows: int) -> bool:
+    return levels > max(_FEW_LEVELS, rows / 2)
+
+
+def _are_abbreviations(cells: Collection[str]) -> bool:
+    """Such as EU and APAC, beside which NA is North America. Roman numerals are none."""
+    is_roman = all(re.fullmatch("[IVX]+[ABC]?", cell) for cell in cells)
+    return not is_roman and all(re.fullmatch("(?!YES$|NO$)[A-Z]{2,5}", cell) for cell in cells)
+
+
 def is_truth(levels: Sequence[str]) -> bool:
     """Whether the levels are a spelling of no and yes."""
     return all(level_key(level) in _TRUTH for level in levels)
@@ -136,7 +152,14 @@ def level_key(cell: str, truths: bool = False) -> str:
 
 
 def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
-    counts = Counter(cell for cell in table.cells[name] if level_key(cell) not in GAPS)
+    everything = Counter(table.cells[name])
+    counts = Counter({cell: count for cell, count in everything.items() if not is_gap(cell)})
+    if kind == "Category" and "NA" in everything and _are_abbreviations(counts):
+        counts["NA"] = everything["NA"]
+        table.notes.append(
+            f"'{name}': NA is read as a level, like {listing(sorted(counts), 5)}. If it stands for "
+            'a gap, add missing = ["NA"] in the task file.'
+        )
     truths = kind == "Bool" and is_truth(list(counts))
     spellings: dict[str, list[str]] = {}
     for cell, _ in counts.most_common():
@@ -155,7 +178,7 @@ def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
     if len(levels) > MAX_LEVELS:
         problem = f"it has {len(levels):,} levels, and {MAX_LEVELS:,} is the most. Leave it out."
         raise table.error(name, None, problem)
-    if kind == "Category" and len(levels) > max(_FEW_LEVELS, counts.total() / 2):
+    if kind == "Category" and has_too_many_levels(len(levels), counts.total()):
         raise table.error(
             name,
             None,

@@ -26,6 +26,19 @@ class Dataset:
     notes: tuple[str, ...]
     """All that was left out, filled in or read loosely."""
 
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """Of the training rows' numbers, for each variable and each component of a structure."""
+        cohort, train = self.cohort, self.split.train
+        columns = [column.take(train) for column in cohort.variables.values()]
+        for name, components in cohort.components.items():
+            columns += [column.take(cohort.structures[name].places(train)) for column in components]
+        return {
+            column.name: (float(np.nanmin(column.values)), float(np.nanmax(column.values)))
+            for column in columns
+            if column.kind == "Real" and column.known.any()
+        }
+
     def images_in(self, name: str, rows: Indices) -> Indices:
         """The places of the images that these rows have."""
         structure = self.cohort.structures.get(name)

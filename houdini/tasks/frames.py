@@ -6,15 +6,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from houdini.errors import HoudiniError, suggestion
-from houdini.tasks.numbers import marks_that_read
+from houdini.errors import HoudiniError
+from houdini.tasks.inference import type_of
+from houdini.tasks.table import locate
 from houdini.tasks.task import Task, checked, validated
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _SOURCE = Path("the DataFrame")
-_MOST_CODES = 10
 
 
 def make_task(
@@ -61,34 +61,35 @@ def task_of_frame(
     environment, event, group = (None if n is None else str(n) for n in (environment, event, group))
     if inputs is not None:
         inputs = [inputs] if isinstance(inputs, str) else [str(name) for name in inputs]
-    columns = {str(label): frame.iloc[:, place] for place, label in enumerate(frame.columns)}
     if inputs is None:
-        inputs = [name for name in columns if name not in (outcome, environment, event, group)]
-    for name in (outcome, *inputs):
-        if name not in columns:
-            raise HoudiniError(
-                f"{_SOURCE}: there is no column '{name}'. {suggestion(name, columns)}"
-            )
+        roles = (outcome, environment, event, group)
+        inputs = [name for name in map(str, frame.columns) if name not in roles]
     survival = {"type": "Survival", "event": event}
     return make_task(
         frame,
-        {name: _declaration(columns[name]) for name in inputs},
-        {outcome: survival if event else _declaration(columns[outcome])},
+        {name: declaration_of(frame, name) for name in inputs},
+        {outcome: survival if event else declaration_of(frame, outcome)},
         data={"environment": environment, "group": group},
     )
 
 
-def _declaration(series: pd.Series[Any]) -> dict[str, object]:
-    if series.dtype.name == "category" and series.cat.ordered and len(series.cat.categories) > 1:
+def declared_by_dtype(frame: pd.DataFrame, name: str) -> dict[str, object] | None:
+    """What a categorical dtype says of a column, and its cells do not."""
+    series = _series(frame, name)
+    if series.dtype.name != "category" or len(series.cat.categories) < 2:
+        return None
+    if series.cat.ordered:
         return {"type": "Ordinal", "levels": [str(level) for level in series.cat.categories]}
-    if series.dtype.kind == "b" or series.nunique() == 2:
-        return {"type": "Bool"}
-    is_measured = series.infer_objects().dtype.kind in "iuf" or _holds_numbers_as_text(series)
-    return {"type": "Real" if is_measured else "Category"}
+    return {"type": "Bool" if series.nunique() == 2 else "Category"}
 
 
-def _holds_numbers_as_text(series: pd.Series[Any]) -> bool:
-    """One cell such as `<0.5` should get an error, and not turn a measurement into levels."""
-    cells = [] if series.dtype.name == "category" else series.dropna().unique()
-    numbers = sum(bool(marks_that_read([str(cell).strip()])) for cell in cells)
-    return numbers > max(_MOST_CODES, len(cells) / 2)
+def declaration_of(frame: pd.DataFrame, name: str) -> dict[str, object]:
+    series = _series(frame, name)
+    if series.dtype.kind in "iuf":
+        return {"type": "Bool" if series.nunique() == 2 else "Real"}
+    cells = {str(cell).strip() for cell in series.dropna().tolist()}
+    return declared_by_dtype(frame, name) or type_of(cells).declaration
+
+
+def _series(frame: pd.DataFrame, name: str) -> pd.Series[Any]:
+    return frame.iloc[:, locate([name], list(map(str, frame.columns)), str(_SOURCE))[name]]

@@ -46,6 +46,12 @@ def read_numbers(cells: Collection[str], mark: str) -> list[float] | None:
     return numbers
 
 
+def spelt(number: float) -> str:
+    """With a decimal point that cannot be taken for a separator of thousands, as in 1.234."""
+    text = repr(number).removesuffix(".0")
+    return text + "0" if text[-4:-3] == "." and text[-3:].isdecimal() else text
+
+
 def marks_that_read(cells: Collection[str]) -> list[str]:
     """The decimal marks under which every cell is a number or a gap."""
     return [mark for mark in _PATTERNS if read_numbers(cells, mark) is not None]

@@ -9,6 +9,7 @@ from houdini.errors import suggestion
 from houdini.language import types
 from houdini.language.parser import parse_type
 from houdini.language.terms import LanguageError
+from houdini.tasks.formats import FILE
 from houdini.tasks.settings import CauseSettings, SearchSettings, Section, TrainingSettings
 
 FORMAT = 1
@@ -150,7 +151,8 @@ Declared: TypeAlias = Annotated[Declaration, BeforeValidator(_as_table)]
 
 
 class DataSection(Section):
-    table: str
+    table: str | Annotated[tuple[str, ...], Field(min_length=1)]
+    sheet: str | None = None
     environment: str | None = None
     controls: Annotated[tuple[str, ...], Field(max_length=2)] = ()
     group: str | None = None
@@ -158,6 +160,19 @@ class DataSection(Section):
     decimal: Literal[".", ","] | None = None
     hide: tuple[str, ...] = ()
     environment_share: Annotated[float, Field(ge=0, le=1, strict=True)] = 1.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _each_file_is_an_environment(cls, given: Any) -> Any:
+        tables = given.get("table") if isinstance(given, dict) else None
+        is_several = isinstance(tables, list | tuple) and len(tables) > 1
+        if is_several and not (given.get("environment") or given.get("controls")):
+            return given | {"environment": FILE}
+        return given
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        return (self.table,) if isinstance(self.table, str) else self.table
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -109,7 +109,7 @@ def _of_lists(
     lengths = np.array([len(own or ()) for own in lists], dtype=np.intp)
     rows = np.repeat(np.arange(len(table)), lengths).tolist()
     items = [item for own in lists for item in own or ()]
-    flat = replace(table, cells={}, objects={}, lines=[table.lines[row] for row in rows])
+    flat = replace(table, cells={}, objects={}).keeping(rows)
     if declared.item.name == "Tensor":
         size = math.prod(dimensions(declared.item))
         numbers = [[None] * size if item is None else flattened(item) for item in items]

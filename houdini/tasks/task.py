@@ -22,8 +22,9 @@ from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Registry
 from houdini.language.scope import Scope
 from houdini.language.terms import MODULE, Call, LanguageError, Term, subterms
+from houdini.tasks.formats import read_tables
 from houdini.tasks.schema import FORMAT, SCALARS, Declaration, TaskFile
-from houdini.tasks.table import Table, read_table, resolve_path, table_of_frame
+from houdini.tasks.table import Table, resolve_path, table_of_frame
 from houdini.tasks.text import read_text
 
 if TYPE_CHECKING:
@@ -47,7 +48,8 @@ class Task:
         if self.frame is not None:
             return table_of_frame(self.frame, columns)
         data = self.spec.data
-        table = read_table(resolve_path(data.table, self.path.parent), columns, data.decimal)
+        paths = [resolve_path(written, self.path.parent) for written in data.tables]
+        table = read_tables(paths, columns, data.decimal, data.sheet)
         return replace(table, folders=[self.path.parent, *table.folders])
 
     def with_settings(self, **sections: Mapping[str, object]) -> Task:
@@ -136,9 +138,12 @@ def scope_of(
 
 def load_task(path: str | PathLike[str]) -> Task:
     """Read a task file, and check its keys, types and sketch. Its table is not opened."""
-    path = Path(path)
+    return task_of_text(read_text(Path(path)), Path(path))
+
+
+def task_of_text(text: str, path: Path) -> Task:
     try:
-        document = tomllib.loads(read_text(path))
+        document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise HoudiniError(
             f'{path}: not valid TOML: {error}. Text needs quotes, as in age = "Real", and a '
@@ -177,6 +182,8 @@ def _explain(error: ErrorDetails) -> str:
     keys = [str(key) for key in error["loc"]]
     if keys[:2] == ["data", "split"]:
         return "[data] split: give three shares, such as [0.6, 0.2, 0.2], or a column's name."
+    if keys[:2] == ["data", "table"] and error["type"] != "missing":
+        return "[data] table: give a path in quotes, or a list of paths."
     place = f"[{keys[0]}] {'.'.join(keys[1:])}".rstrip() + ": " if keys else ""
     context = error.get("ctx", {})
     match error["type"]:

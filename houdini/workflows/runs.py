@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import operator
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from houdini.common.files import read_record, writing
+from houdini.common.files import read_record, write_bytes, writing
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.store import Store
 from houdini.synthesis.folder import REMEDY, RunFolder
@@ -25,6 +26,9 @@ from houdini.tasks.task import Task, as_task
 if TYPE_CHECKING:
     import pandas as pd
 
+    from houdini.synthesis.export import Predictor
+    from houdini.synthesis.interventions import WhatIf
+
 
 @dataclass(frozen=True)
 class Run:
@@ -38,13 +42,69 @@ class Run:
         table: pd.DataFrame | str | PathLike[str],
         *,
         rank: int = 1,
+        times: Sequence[float] = (),
         progress: Progress = SILENT,
     ) -> pd.DataFrame:
-        """Apply a ranked program to each row. The table needs only the columns that it reads."""
+        """Apply a ranked program to each row. The table needs only the columns that it reads.
+
+        For a Survival outcome, `times` adds the chance of no event by each. What was filled in or
+        lies outside the training range is listed in the frame's `attrs["notes"]`.
+        """
         ranked = self.program(rank)
         from houdini.synthesis.prediction import apply_program
 
-        return apply_program(RunFolder(self.folder), ranked, table, progress)
+        return apply_program(RunFolder(self.folder), ranked, table, times, progress)
+
+    def whatif(
+        self,
+        table: pd.DataFrame | str | PathLike[str],
+        set: Mapping[str, object],
+        versus: Mapping[str, object] | None = None,
+        *,
+        time: float | None = None,
+        seed: int = 0,
+        progress: Progress = SILENT,
+    ) -> WhatIf:
+        """The mean effect of setting variables, with the other plausible causes held fixed.
+
+        It is fitted on the table, which needs the outcome too. A variable that `versus` does not
+        name is compared with each row's own value.
+        """
+        from houdini.synthesis.model import Model
+        from houdini.workflows.whatif import estimate
+
+        spec = read_record(RunFolder(self.folder).model, Model, REMEDY).task
+        return estimate(self.result, spec, table, (set, versus or {}), time, seed, progress)
+
+    def to_module(self, rank: int = 1) -> Predictor:
+        """A torch module from raw values, which its `description` lists, to predictions."""
+        ranked = self.program(rank)
+        from houdini.synthesis.export import Predictor
+        from houdini.synthesis.storage import StoredProgram
+
+        return Predictor(StoredProgram(RunFolder(self.folder), ranked))
+
+    def export(self, path: str | PathLike[str], *, rank: int = 1) -> None:
+        """Write that module as a file that `torch.export.load` runs without Houdini."""
+        from houdini.synthesis.export import exported
+
+        write_bytes(Path(path), exported(self.to_module(rank)))
+
+    def write_report(self) -> Path:
+        """Write `report.html` and the plots afresh, from what the folder holds."""
+        from houdini.report import page
+
+        page.write_report(folder := RunFolder(self.folder), self.result)
+        return folder.report
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each ranked program, and one for the constant predictor."""
+        return self.result.to_frame()
+
+    def _repr_html_(self) -> str:
+        from houdini.report.page import notebook_html
+
+        return notebook_html(self.result)
 
     def program(self, rank: int = 1) -> RankedProgram:
         """The record of one ranked program, which is the pick by default."""
@@ -70,7 +130,11 @@ def run(
 
     The search builds on the modules of a `library`, and the pick's new ones are added to it.
     """
-    return run_with(task, out, seed, Means(progress, device), overwrite, library)
+    finished = run_with(task, out, seed, Means(progress, device), overwrite, library)
+    progress.start("Writing the report", 1)
+    finished.write_report()
+    progress.advance()
+    return finished
 
 
 def run_with(

@@ -1,0 +1,92 @@
+"""The effect of setting variables, by standardising a flexible regression over the rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy.special import expit
+
+from houdini.causal.basis import Basis, expansions_of
+from houdini.causal.likelihoods import View
+from houdini.causal.regression import climb
+from houdini.causal.study import Study
+from houdini.common.censoring import breslow
+from houdini.common.columns import Floats, Indices
+
+Setting: TypeAlias = Mapping[int, float]
+"""A value for each of some variables, by their places."""
+
+# A test can afford a fit that is too free, and an estimate pays for it in bias.
+_THRIFT = 3
+_CONVERGED = 1e-6
+
+
+@dataclass(frozen=True)
+class Standardisation:
+    """Of a study without gaps: the mean, each class's chance, or survival at `time`."""
+
+    study: Study
+    settings: Sequence[Setting]
+    time: float = 0.0
+
+    def estimator(self) -> Callable[[Indices], Floats]:
+        """From a sample of rows to `[settings, rows, outputs]`: what a fit to it expects of each."""
+        study, count = self.study, len(self.study)
+        # Each value that is set joins as one more row, so that every curve is known there too.
+        extended = study.take(np.r_[np.arange(count), np.zeros(len(self.settings), np.intp)])
+        for row, setting in enumerate(self.settings, start=count):
+            for place, value in setting.items():
+                extended.variables[place].values[row] = value
+        unseen = (
+            p for s in self.settings for p, v in s.items() if v not in study.variables[p].values
+        )
+        expansions, views = expansions_of(extended, smooth=frozenset(unseen)), self._views()
+        own, units = np.arange(count), len(np.unique(study.groups))
+        information = min(units, *(2 * view.likelihood(view.rows).information for view in views))
+        terms = Basis(expansions, own).terms(study.everything, information // _THRIFT)
+
+        def design(row: int, setting: Setting) -> Floats:
+            parts = [
+                expansion.at(np.full(count, row) if place in setting else own)
+                for place, expansion in enumerate(expansions)
+            ]
+            return np.vstack([np.ones(count), *map(Basis(parts, own).block, terms)])
+
+        observed = design(0, {})
+        designs = [design(row, setting) for row, setting in enumerate(self.settings, start=count)]
+
+        def expected(sample: Indices) -> Floats:
+            fits = [self._fitted(view, sample, observed) for view in views]
+            found = np.array([[fit(own.take(sample, axis=1)) for fit in fits] for own in designs])
+            if len(views) > 1:
+                found /= found.sum(axis=1, keepdims=True)
+            return found.transpose(0, 2, 1)
+
+        return expected
+
+    def _views(self) -> list[View]:
+        outcome, rows = self.study.outcome, np.arange(len(self.study))
+        if self.study.events is not None:
+            order = np.argsort(-outcome.values, kind="stable")
+            return [View(order, outcome.values, outcome.kind, self.study.events)]
+        if outcome.kind == "Real":
+            return [
+                View(rows, (outcome.values - outcome.values.mean()) / outcome.values.std(), "Real")
+            ]
+        classes = range(outcome.kind == "Bool", len(outcome.levels))
+        return [View(rows, 1.0 * (outcome.values == place), outcome.kind) for place in classes]
+
+    def _fitted(self, view: View, sample: Indices, design: Floats) -> Callable[[Floats], Floats]:
+        rows = sample if view.events is None else sample[np.argsort(-view.y[sample], kind="stable")]
+        own = design.take(rows, axis=1)
+        beta = climb(view.likelihood(rows), own, np.zeros(len(own)), _CONVERGED)[0]
+        if view.events is not None:
+            centre = (beta @ own).mean()
+            hazards = np.exp((beta @ own - centre).clip(-50, 50))
+            base = breslow(view.y[rows], view.events[rows], hazards).at(self.time)
+            return lambda x: np.exp(-base * np.exp((beta @ x - centre).clip(-50, 50)))
+        if view.kind == "Real":
+            y = self.study.outcome.values
+            return lambda x: y.mean() + y.std() * beta @ x
+        return lambda x: expit(beta @ x)

@@ -1,0 +1,120 @@
+"""The commands that analyse a task."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import houdini
+from houdini.cli.options import (
+    Device,
+    Environment,
+    Event,
+    Group,
+    Hide,
+    LibraryFolder,
+    Outcome,
+    Overwrite,
+    Seed,
+    Share,
+    Sheet,
+    Sources,
+    free_folder,
+    narrowed,
+    task_of,
+)
+from houdini.cli.results import print_run, print_sequence
+
+
+def run(
+    sources: Sources,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run folder; a new one by default.")
+    ] = None,
+    outcome: Outcome = None,
+    environment: Environment = None,
+    event: Event = None,
+    group: Group = None,
+    sheet: Sheet = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+    library: LibraryFolder = None,
+    hide: Hide = None,
+    environment_share: Share = None,
+    device: Device = "auto",
+) -> None:
+    """Synthesise, train and rank programs for a task or a table, and write a report."""
+    from houdini.report.progress import showing_progress
+    from houdini.synthesis.folder import RunFolder as Folder
+
+    out = out or free_folder("houdini-run", overwrite)
+    with showing_progress() as progress:
+        if Folder(out).result.exists():
+            Folder(out).claim(overwrite)  # before a task file is written beside it
+        columns = environment, event, group
+        task = task_of(sources, outcome, columns, sheet, progress, out / "task.toml", overwrite)
+        finished = houdini.run(
+            narrowed(task, hide, environment_share),
+            out,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+            library=library,
+            device=device,
+        )
+    print_run(finished)
+
+
+def sequence(
+    tasks: Annotated[list[Path], typer.Argument(metavar="TASK...", help="Task files, in order.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets a run folder for each task.")],
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+    library: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The library; OUT/library by default.")
+    ] = None,
+) -> None:
+    """Run several tasks in turn, each building on the modules of those before it."""
+    from houdini.report.progress import showing_progress
+
+    with showing_progress() as progress:
+        runs = houdini.run_sequence(
+            tasks, out, library=library, seed=seed, overwrite=overwrite, progress=progress
+        )
+    print_sequence(runs)
+
+
+def causes(
+    sources: Sources,
+    outcome: Outcome = None,
+    environment: Environment = None,
+    event: Event = None,
+    group: Group = None,
+    sheet: Sheet = None,
+    method: Annotated[
+        Literal["auto", "linear", "nonlinear", "active"] | None,
+        typer.Option(help="The task's own by default, or else auto."),
+    ] = None,
+    alpha: Annotated[
+        float | None, typer.Option(help="The error rate; the task's own by default, or else 0.05.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON.")] = False,
+    seed: Seed = 0,
+    hide: Hide = None,
+    environment_share: Share = None,
+) -> None:
+    """Say which inputs cause the outcome, at a known error rate."""
+    from houdini.report.causes import describe_causes
+    from houdini.report.progress import showing_progress
+    from houdini.report.text import console
+
+    with showing_progress() as progress:
+        task = task_of(sources, outcome, (environment, event, group), sheet, progress)
+        task = narrowed(task, hide, environment_share)
+        found = houdini.find_causes(task, method=method, alpha=alpha, seed=seed, progress=progress)
+    if as_json:
+        print(json.dumps(found.model_dump(mode="json"), indent=2))
+        return
+    for part in describe_causes(found):
+        console().print(part)

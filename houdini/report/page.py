@@ -1,0 +1,90 @@
+"""A run's report: one HTML page that needs nothing else. Its words are the terminal's."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from houdini.common.files import read_record, write_bytes
+from houdini.report import terminal
+from houdini.report.causes import describe_evidence, describe_verdict
+from houdini.report.text import figure, plain
+from houdini.synthesis.diagnostics import Diagnostics
+from houdini.synthesis.folder import REMEDY, RunFolder
+from houdini.synthesis.records import Result
+
+
+def write_report(folder: RunFolder, result: Result) -> None:
+    from houdini.report.plots import plots_of
+
+    diagnostics = read_record(folder.diagnostics, Diagnostics, REMEDY)
+    plots = list(plots_of(result, diagnostics))
+    for plot in plots:
+        write_bytes(folder.plots / f"{plot.name}.svg", plot.svg.encode())
+    command = ["houdini", "run", result.task, "--out", "NEW_FOLDER", "--seed", str(result.seed)]
+    command += ["--library", result.library.path] if result.library else []
+    page = (
+        _templates()
+        .get_template("report.html")
+        .render(
+            _summary(result),
+            diagnostics=diagnostics,
+            evidence=_blocks(describe_evidence(result.causes)),
+            context=_blocks(terminal.describe_context(result)),
+            # matplotlib has escaped all text in them.
+            plots=[(plot, Markup(plot.svg[plot.svg.index("<svg") :])) for plot in plots],
+            command=shlex.join(command),
+        )
+    )
+    write_bytes(folder.report, page.encode())
+
+
+def notebook_html(result: Result) -> str:
+    return _templates().get_template("notebook.html").render(_summary(result))
+
+
+def _summary(result: Result) -> dict[str, Any]:
+    return {
+        "result": result,
+        "verdict": _blocks(describe_verdict(result.causes)),
+        "programs": _blocks(terminal.describe_programs(result, narrow=False)),
+    }
+
+
+@cache
+def _templates() -> Environment:
+    def as_text(value: object) -> object:
+        return value if isinstance(value, Markup) else plain(str(value))
+
+    templates = Environment(
+        loader=PackageLoader("houdini.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["figure"] = figure
+    return templates
+
+
+def _blocks(parts: Iterable[RenderableType]) -> list[dict[str, Any]]:
+    return [block for part in parts for block in _block(part)]
+
+
+def _block(part: RenderableType) -> Iterator[dict[str, Any]]:
+    if isinstance(part, Group | Padding):
+        yield from _blocks(part.renderables if isinstance(part, Group) else [part.renderable])
+    elif isinstance(part, Text):
+        yield {"text": part.plain, "style": part.style}
+    elif isinstance(part, Table):
+        cells = zip(*(map(str, column.cells) for column in part.columns), strict=True)
+        rows = [(row.style or "", own) for row, own in zip(part.rows, cells, strict=True)]
+        yield {"columns": part.columns, "rows": rows}

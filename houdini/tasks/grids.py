@@ -1,0 +1,161 @@
+"""Rows of text under a header, from delimited text or from a workbook."""
+
+import csv
+import io
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, time
+from functools import partial
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import TypeAlias
+
+from houdini.errors import HoudiniError, counted, suggestion
+from houdini.tasks.numbers import marks_that_read, spelt
+from houdini.tasks.table import folded
+from houdini.tasks.text import read_text
+
+_Records: TypeAlias = Iterator[tuple[int, list[str]]]
+"""Rows, each with its first line."""
+
+_DELIMITERS = ",;\t|"
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+_HEADER_WITHIN = 50  # lines
+_NEARLY_ALL = 0.7
+
+
+@dataclass(frozen=True)
+class Grid:
+    source: str
+    line_name: str
+    header: list[str]
+    rows: list[list[str]]
+    lines: list[int]
+    notes: list[str]
+
+
+def text_grid(path: Path, columns: Collection[str]) -> Grid:
+    text = read_text(path)
+    readings = {mark: partial(_records, text, mark, None) for mark in _DELIMITERS}
+    delimiter, line, header = _find_header(readings, path, columns)
+    remedy = f"Complete or remove the line, and quote any cell that holds {delimiter!r}."
+    return _grid(_records(text, delimiter, path), line, header, str(path), "line", remedy)
+
+
+def workbook_grid(path: Path, columns: Collection[str], sheet: str | None) -> Grid:
+    """Without a `sheet`, the one that names the most of the columns."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        # By its contents, since a workbook's suffix is often wrong.
+        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
+        if sheet is not None and sheet not in book.sheet_names:
+            hint = suggestion(sheet, book.sheet_names)
+            raise HoudiniError(f"{path}: there is no sheet '{sheet}'. {hint}")
+        sheets = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            for name in (book.sheet_names if sheet is None else [sheet])
+        }
+    except CalamineError as error:
+        raise HoudiniError(
+            f"{path}: not a readable workbook ({error}). Save it again, without a password."
+        ) from None
+    readings = {name: partial(_sheet_records, rows) for name, rows in sheets.items() if rows}
+    name, line, header = _find_header(readings, path, columns)
+    source = f"{path}, sheet '{name}'" if len(book.sheet_names) > 1 else str(path)
+    grid = _grid(readings[name](), line, header, source, "row", "Name the column, or clear it.")
+    if len(readings) > 1:
+        grid.notes.append(f"Read only {source}. To choose another, set sheet under [data].")
+    return grid
+
+
+def _sheet_records(rows: Iterable[Sequence[object]]) -> _Records:
+    return enumerate((list(map(_as_text, row)) for row in rows), start=1)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, float):
+        return spelt(value)
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+def _grid(
+    records: _Records, header_line: int, header: list[str], source: str, unit: str, remedy: str
+) -> Grid:
+    used = max(place for place, name in enumerate(header) if name.strip()) + 1
+    rows, lines, notes = [], [], []
+    for line, row in records:
+        # In a table of one column, `""` is an empty cell and not an empty line.
+        if line <= header_line or not ("".join(row).strip() or len(row) == len(header) == 1):
+            continue
+        if row == header and len(header) > 1:
+            notes.append(f"Left out {unit} {line}, which repeats the header.")
+            continue
+        rows.append(row)
+        lines.append(line)
+    while len(rows) > 1 and (reason := _no_data(rows, used)):
+        notes.append(f"Left out {unit} {lines.pop()}, which {reason}.")
+        rows.pop()
+    for line, row in zip(lines, rows, strict=True):
+        if len(row) < used or "".join(row[len(header) :]).strip():
+            raise HoudiniError(
+                f"{source}: {unit} {line} has {counted(len(row), 'cell')}, and the header has "
+                f"{used}. {remedy}"
+            )
+    if not rows:
+        raise HoudiniError(f"{source}: there are no rows under the header. Add the data.")
+    return Grid(source, unit, header, rows, lines, notes)
+
+
+def _no_data(rows: Sequence[Sequence[str]], width: int) -> str | None:
+    """Why the last row is not data, if it is not."""
+    filled = [(place, folded(cell)) for place, cell in enumerate(rows[-1]) if cell.strip()]
+    if not filled:
+        return None
+    place, label = filled[0]
+    if label.rstrip(":") in _SUMMARIES:
+        is_alone = all(folded("".join(row[place : place + 1])) != label for row in rows[:-1])
+        return "sums up the rows above it" if is_alone else None
+    is_remark = len(filled) == 1 and place == 0 and width > 2 and len(label.split()) > 2
+    return "is a remark under the table" if is_remark else None
+
+
+def _records(text: str, delimiter: str, path: Path | None) -> _Records:
+    """Faulty quoting is an error only if a `path` is given."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if path is not None:
+            raise HoudiniError(f"{path}: line {line}: {error}. Close its quotes.") from None
+
+
+def _find_header(
+    readings: Mapping[str, Callable[[], _Records]], path: Path, columns: Collection[str]
+) -> tuple[str, int, list[str]]:
+    """The early line that names the most of the columns, or else the first one full of names."""
+    wanted = {folded(name) for name in columns}
+    candidates, plausible = [], []
+    for key, records in readings.items():
+        early = [own for own in islice(records(), _HEADER_WITHIN) if "".join(own[1]).strip()]
+        for (line, row), (_, below) in zip_longest(early, early[1:], fillvalue=(0, list[str]())):
+            candidates.append((key, line, row))
+            if not "".join(below[len(row) :]).strip():
+                plausible.append((key, line, row))
+    if not candidates:
+        raise HoudiniError(f"{path}: the file is empty. It needs a header and rows.")
+
+    def matches(row: list[str]) -> int:
+        return len(wanted & set(map(folded, row)))
+
+    if not any(matches(row) for _, _, row in candidates):
+        most = max(_names_in(row) for _, _, row in plausible or candidates)
+        candidates = [c for c in plausible or candidates if _names_in(c[2]) >= _NEARLY_ALL * most]
+    return max(candidates, key=lambda c: (matches(c[2]), -c[1], len(c[2])))
+
+
+def _names_in(row: Sequence[str]) -> int:
+    return len({cell for cell in map(str.strip, row) if not marks_that_read([cell])})

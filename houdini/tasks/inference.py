@@ -1,0 +1,121 @@
+"""What a column is, judged by its name and its cells."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from houdini.tasks.columns import MAX_LEVELS, has_too_many_levels, is_gap, is_truth, level_key
+from houdini.tasks.numbers import NUMERIC_GAPS, marks_that_read, read_number
+
+MOST_CODES = 10
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+_MOST = 0.8
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{2,4}}|\d{{4}}-\d\d"
+    rf"|\d\d?[-. ]*{_MONTH}[-, ]*\d{{2,4}}|{_MONTH}[- ](?:\d\d?,? )?\d{{2,4}})(?:[T, ]+\d\d?:.*)?"
+    r"|\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?",
+    re.IGNORECASE,
+)
+_IDENTIFIERS = {"id", "ids", "identifier", "mrn", "uuid", "pid", "seqn", "usubjid", "subjid"}
+_UNITS_OF_STUDY = {"patient", "subject", "participant", "person", "case", "record", "sample"}
+_NUMBERS = {"no", "nr", "num", "number", "code", "key"}
+_SCALES = (
+    ("0", "i", "ii", "iii", "iv", "v"),
+    ("none", "very low", "low", "medium", "moderate", "intermediate", "high", "very high"),
+    ("none", "mild", "moderate", "severe", "very severe"),
+    ("never", "rarely", "sometimes", "often", "always"),
+    ("never", "yearly", "monthly", "weekly", "daily"),
+    ("poor", "fair", "good", "very good", "excellent"),
+    ("strongly disagree", "disagree", "neutral", "agree", "strongly agree"),
+)
+
+
+@dataclass(frozen=True)
+class Guess:
+    declaration: dict[str, object]
+    remark: str = ""
+
+
+def words_of(name: str) -> list[str]:
+    return [word.casefold() for word in re.findall(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])|\d+", name)]
+
+
+def type_of(cells: Collection[str]) -> Guess:
+    """From a column's distinct cells."""
+    known = [cell for cell in cells if not is_gap(cell)]
+    measured = [cell for cell in known if cell.casefold() not in NUMERIC_GAPS]
+    keys = {level_key(cell) for cell in known}
+    if len(keys) == 2 or is_truth(known):
+        return Guess({"type": "Bool"})
+    if marks_that_read(measured):
+        return Guess({"type": "Real"}, _doubts(measured))
+    # One cell such as <0.5 should get an error, and not turn a measurement into levels.
+    if sum(bool(marks_that_read([cell])) for cell in measured) > max(MOST_CODES, len(measured) / 2):
+        return Guess({"type": "Real"})
+    spellings = {level_key(cell): cell for cell in sorted(known, reverse=True)}
+    for scale in _SCALES:
+        if keys <= set(scale):
+            levels = [spellings[key] for key in scale if key in keys]
+            return Guess({"type": "Ordinal", "levels": levels}, "check the order")
+    return Guess({"type": "Category"})
+
+
+def are_codes(cells: Collection[str]) -> bool:
+    """Whether these distinct cells are a few whole numbers."""
+    keys = {level_key(cell) for cell in cells if cell.casefold() not in NUMERIC_GAPS}
+    return len(keys) <= MOST_CODES and all(key.lstrip("-").isdecimal() for key in keys)
+
+
+def are_images(cells: Sequence[str]) -> bool:
+    known = [cell.casefold() for cell in cells if not is_gap(cell)]
+    return bool(known) and all(cell.endswith(IMAGE_SUFFIXES) for cell in known)
+
+
+def names_a_unit(name: str) -> bool:
+    """Whether a column is named like an identifier."""
+    words = words_of(name)
+    joined = "".join(words).removesuffix("id")
+    is_numbered = bool(words) and words[0] in _UNITS_OF_STUDY and set(words[1:]) <= _NUMBERS
+    return is_numbered or joined in _UNITS_OF_STUDY or bool(_IDENTIFIERS & set(words))
+
+
+def why_useless(name: str, cells: Sequence[str]) -> str | None:
+    """Why no program could learn from the column, if none could."""
+    known = [cell for cell in cells if not is_gap(cell)]
+    distinct = set(known)
+    levels = len({level_key(cell) for cell in distinct})
+    if levels < 2:
+        return "it has one value throughout" if known else "it is empty"
+    if sum(bool(_DATE.fullmatch(cell)) for cell in distinct) > _MOST * len(distinct):
+        return "it holds dates or times; a duration or an age would serve instead"
+    if levels > MOST_CODES and (names_a_unit(name) or _counts_rows(known)):
+        return "it looks like an identifier"
+    if type_of(distinct).declaration["type"] != "Category":
+        return None
+    is_prose = np.mean([len(cell.split()) for cell in distinct]) > 3
+    if is_prose and levels > MOST_CODES:
+        return "it looks like free text"
+    if levels > MAX_LEVELS or has_too_many_levels(levels, len(known)):
+        return f"it has {levels:,} different values, like an identifier or free text"
+    return None
+
+
+def _counts_rows(cells: Sequence[str]) -> bool:
+    keys = [level_key(cell) for cell in cells]
+    if len(set(keys)) < len(keys) or not all(key.isascii() and key.isdecimal() for key in keys):
+        return False
+    numbers = [float(key) for key in keys]
+    return max(numbers) - min(numbers) == len(numbers) - 1
+
+
+def _doubts(cells: Collection[str]) -> str:
+    mark = marks_that_read(cells)[0]
+    numbers = np.unique([read_number(cell, mark) or 0.0 for cell in cells])
+    for code, rest in ((numbers[-1:], numbers[:-1]), (numbers[:1], numbers[1:])):
+        is_like_a_code = len(code) and re.fullmatch(r"-9+|99+", f"{code[0]:g}")
+        if is_like_a_code and len(rest) > 1 and np.abs(rest - code).min() > np.ptp(rest):
+            return f"if {code[0]:g} stands for a gap, add missing = [{code[0]:g}]"
+    return "few whole numbers: if they are codes, write Category" if are_codes(cells) else ""

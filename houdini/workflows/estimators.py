@@ -1,0 +1,239 @@
+"""Houdini as scikit-learn estimators."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from houdini.causal.records import Method
+from houdini.common.files import write_bytes
+from houdini.errors import HoudiniError, suggestion
+from houdini.synthesis.causes import find_causes
+from houdini.synthesis.folder import RunFolder
+from houdini.synthesis.means import Means
+from houdini.tasks.frames import declaration_of, make_task
+from houdini.tasks.task import Task
+from houdini.workflows.runs import Run, load_run, run_with
+
+_OUTCOME, _ENVIRONMENT, _GROUP = "(outcome)", "(environment)", "(group)"
+
+
+class _BadInput(HoudiniError, ValueError):
+    """scikit-learn's callers expect a ValueError."""
+
+
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    random_state: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.required = True
+        return tags
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        """A DataFrame keeps its text and its categories."""
+        is_frame = isinstance(X, pd.DataFrame)
+        checks = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 2 if reset else 1}
+        X = validate_data(self, X, reset=reset, skip_check_array=is_frame, **checks)
+        names = getattr(self, "feature_names_in_", [f"x{n}" for n in range(self.n_features_in_)])
+        return pd.DataFrame(X).set_axis(list(names), axis=1).reset_index(drop=True)
+
+    def _task(
+        self, X: Any, y: Any, environment: Any, groups: Any, **sections: dict[str, Any]
+    ) -> Task:
+        frame = self._frame(X, reset=True)
+        if y is None:
+            raise _BadInput(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        check_consistent_length(frame, y)
+        data, names = sections.pop("data", {}), list(frame.columns)
+        for key, column, given in (
+            ("environment", _ENVIRONMENT, environment),
+            ("group", _GROUP, groups),
+        ):
+            if isinstance(given, str):
+                if given not in names:
+                    raise _BadInput(f"X has no column '{given}'. {suggestion(given, names)}")
+                data[key] = given
+            elif given is not None:
+                check_consistent_length(frame, given)
+                frame[column], data[key] = np.asarray(given), column
+        inputs = {n: declaration_of(frame, n) for n in names if n not in data.values()}
+        frame[_OUTCOME], outcome = self._outcome(y)
+        return make_task(frame, inputs, {_OUTCOME: outcome}, data=data, **sections)
+
+    def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], dict[str, object]]:
+        raise NotImplementedError
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, int | np.integer):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+
+class _Predictor(_Estimator):
+    def __init__(
+        self,
+        *,
+        programs: int = 30,
+        steps: int = 630,
+        seeds: int = 3,
+        sketch: str | None = None,
+        alpha: float = 0.05,
+        validation_fraction: float = 0.25,
+        random_state: Any = 0,
+    ) -> None:
+        self.programs, self.steps, self.seeds, self.sketch = programs, steps, seeds, sketch
+        self.alpha, self.validation_fraction = alpha, validation_fraction
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        environment: ArrayLike | str | None = None,
+        groups: ArrayLike | str | None = None,
+    ) -> Self:
+        """`environment` and `groups` have a value for each row, or name a column of X."""
+        share = float(self.validation_fraction)
+        try:
+            task = self._task(
+                X,
+                y,
+                environment,
+                groups,
+                data={"split": [1 - share, share, 0]},
+                search={"programs": int(self.programs), "sketch": self.sketch},
+                training={"steps": int(self.steps), "seeds": int(self.seeds)},
+                causes={"alpha": float(self.alpha)},
+            )
+            with TemporaryDirectory() as folder:
+                self.result_ = run_with(task, folder, self._seed(), Means()).result
+                # As bytes, so that the estimator can be cloned, pickled and sent like any other.
+                files = (path for path in Path(folder).rglob("*") if path.is_file())
+                self._files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in files}
+        except HoudiniError as error:
+            raise _BadInput(str(error)) from None
+        self.program_, self.causes_ = self.result_.programs[0].program, self.result_.causes
+        return self
+
+    def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> Run:
+        """Write the fit as a run folder, with its report."""
+        check_is_fitted(self)
+        folder = RunFolder(Path(out))
+        folder.claim(overwrite)
+        folder.clear()
+        finished = self._unpacked(folder.path)
+        finished.write_report()
+        return finished
+
+    def _unpacked(self, folder: Path) -> Run:
+        last = RunFolder(folder).result.name
+        for name in sorted(self._files, key=last.__eq__):
+            write_bytes(folder / name, self._files[name])
+        return load_run(folder)
+
+    def _predictions(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self)
+        frame = self._frame(X, reset=False)
+        try:
+            with TemporaryDirectory() as folder:
+                return self._unpacked(Path(folder)).predict(frame)
+        except HoudiniError as error:
+            raise _BadInput(str(error)) from None
+
+
+class HoudiniRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
+    """Predicts a number with the program that a run picks.
+
+    After `fit`, it has `program_`, `causes_` and `result_`.
+    """
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        return self._predictions(X)["prediction"].to_numpy(float, copy=True)
+
+    def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], dict[str, object]]:
+        return y.astype(float), {"type": "Real"}
+
+
+class HoudiniClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
+    """Predicts a class with the program that a run picks.
+
+    After `fit`, it has `classes_`, `program_`, `causes_` and `result_`.
+    """
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        chances = self._predictions(X).drop(columns="prediction").to_numpy(float)
+        normalised: NDArray[np.float64] = chances / chances.sum(axis=1, keepdims=True)
+        return normalised
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        likeliest: NDArray[np.intp] = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], dict[str, object]]:
+        check_classification_targets(y)
+        self.classes_: NDArray[Any]
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if (count := len(self.classes_)) < 2:
+            raise _BadInput("y has only one class. Give rows of at least two.")
+        return codes, {"type": "Bool" if count == 2 else "Category", "levels": list(range(count))}
+
+
+class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
+    """Keeps the features that are `plausible` causes of y, or only the `certified` ones.
+
+    After `fit`, it has `causes_`.
+    """
+
+    def __init__(
+        self,
+        *,
+        keep: Literal["plausible", "certified"] = "plausible",
+        method: Method = "auto",
+        alpha: float = 0.05,
+        random_state: Any = 0,
+    ) -> None:
+        self.keep, self.method, self.alpha, self.random_state = keep, method, alpha, random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike | None = None,
+        environment: ArrayLike | str | None = None,
+        groups: ArrayLike | str | None = None,
+    ) -> Self:
+        """`environment` and `groups` have a value for each row, or name a column of X."""
+        if self.keep not in ("plausible", "certified"):
+            raise _BadInput(f"keep is {self.keep!r}. Give 'plausible' or 'certified'.")
+        try:
+            causes = {"method": self.method, "alpha": float(self.alpha)}
+            task = self._task(X, y, environment, groups, causes=causes)
+            self.causes_ = find_causes(task, seed=self._seed())
+        except HoudiniError as error:
+            raise _BadInput(str(error)) from None
+        assert task.frame is not None
+        self._support = task.frame.columns[: self.n_features_in_].isin(
+            getattr(self.causes_, self.keep)
+        )
+        return self
+
+    def _get_support_mask(self) -> NDArray[np.bool_]:
+        check_is_fitted(self)
+        return self._support
+
+    def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], dict[str, object]]:
+        return y, declaration_of(pd.DataFrame({_OUTCOME: y}), _OUTCOME)

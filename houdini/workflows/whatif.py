@@ -1,0 +1,198 @@
+"""What would happen to the outcome if variables were set from outside."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+from threadpoolctl import threadpool_limits
+
+from houdini.causal.effects import Standardisation
+from houdini.causal.study import Study
+from houdini.common.columns import Indices
+from houdini.common.ragged import spans
+from houdini.errors import HoudiniError, counted, listing, suggestion
+from houdini.synthesis.causes import study_of
+from houdini.synthesis.interventions import Contrast, WhatIf
+from houdini.synthesis.progress import Progress
+from houdini.synthesis.records import Result
+from houdini.synthesis.seeds import seed_for
+from houdini.tasks.cohort import Cohort, read_cohort
+from houdini.tasks.columns import read_column, read_levels
+from houdini.tasks.schema import COLLECTIONS, DataSection, TaskFile
+from houdini.tasks.table import Table, folded
+from houdini.tasks.task import Task
+
+_RESAMPLES = 300
+_LEVEL = 0.95
+_FEWEST_GROUPS, _FEWEST_EVENTS = 20, 10
+
+
+def estimate(
+    result: Result,
+    spec: TaskFile,
+    table: pd.DataFrame | str | PathLike[str],
+    settings: tuple[Mapping[str, object], Mapping[str, object]],
+    time: float | None,
+    seed: int,
+    progress: Progress,
+) -> WhatIf:
+    """`settings` are what is set, and what that is compared with."""
+    chosen, versus = ({_variable(name, spec): v for name, v in own.items()} for own in settings)
+    if not chosen or spec.target.kind in COLLECTIONS:
+        raise HoudiniError("Nothing is set. Name a variable and its value, as in rx=Lev.")
+    if extra := [name for name in versus if name not in chosen]:
+        raise HoudiniError(f"{listing(extra)} is under versus and is not set. Set it too.")
+    held = [name for name in result.causes.plausible if name in spec.scalars and name not in chosen]
+    cohort = _cohort(spec, [*chosen, *held], table)
+    whole = study_of(cohort)
+    rows = np.flatnonzero(whole.complete(whole.everything))
+    study, notes = whole.take(rows), list(cohort.table.notes)
+    if lost := np.setdiff1d(np.arange(len(whole)), rows).tolist():
+        notes.append(
+            f"Left out {counted(len(lost), 'row')} with gaps ({cohort.table.where(lost)})."
+        )
+    _check_size(study, cohort.table)
+    time = _time(study, time)
+    values = [
+        {list(chosen).index(n): _value(n, v, cohort, study) for n, v in own.items()}
+        for own in (chosen, versus)
+    ]
+    if values[0] == values[1]:
+        raise HoudiniError("Both sides set the same values. Change one of them.")
+
+    with threadpool_limits(1):
+        expected = Standardisation(study, [*values, {}], time or 0.0).estimator()
+        with_set, with_versus, as_seen = expected(np.arange(len(study)))
+        progress.start("Resampling", _RESAMPLES)
+        draws = []
+        for sample in _resamples(study, seed_for(seed, "whatif")):
+            first, second, _ = expected(sample)
+            draws.append((first - second).mean(axis=0))
+            progress.advance()
+
+    measures = _measures(study, spec, time)
+    margins = ndtri((1 + _LEVEL) / 2) * np.std(draws, axis=0, ddof=1)
+    means = zip(measures, with_set.mean(axis=0), with_versus.mean(axis=0), margins, strict=True)
+    by_row = {
+        f"{measure}, {side}": own[:, place]
+        for side, own in (("set", with_set), ("versus", with_versus))
+        for place, measure in enumerate(measures)
+    }
+    if study.outcome.kind == "Real":  # each row keeps its own noise
+        by_row["counterfactual"] = study.outcome.values + (with_set - as_seen)[:, 0]
+    lines = np.asarray(cohort.table.lines)[rows]
+    index = table.index[lines] if isinstance(table, pd.DataFrame) else pd.Index(lines, name="line")
+    return WhatIf(
+        set={name: str(value) for name, value in chosen.items()},
+        versus={name: str(value) for name, value in versus.items()},
+        held_fixed=held,
+        time=time,
+        level=_LEVEL,
+        contrasts=[Contrast.of(*figures) for figures in means],
+        groups=len(np.unique(study.groups)),
+        resamples=_RESAMPLES,
+        warnings=[*_doubts(result, spec, list(chosen)), *_beyond_the_data(study, values)],
+        notes=notes,
+        rows=pd.DataFrame(by_row, index),
+    )
+
+
+def _variable(name: str, spec: TaskFile) -> str:
+    found = [own for own in spec.scalars if folded(own) == folded(name)]
+    if not found:
+        hint = suggestion(name, spec.scalars) if spec.scalars else "Only columns can be set."
+        raise HoudiniError(f"The run has no variable '{name}' to set. {hint}")
+    return found[0]
+
+
+def _cohort(spec: TaskFile, names: list[str], table: pd.DataFrame | str | PathLike[str]) -> Cohort:
+    frame, path = (table, Path()) if isinstance(table, pd.DataFrame) else (None, Path(table))
+    data = DataSection(table=path.name, group=spec.data.group, decimal=spec.data.decimal)
+    own = TaskFile(data=data, inputs={n: spec.scalars[n] for n in names}, outcome=spec.outcome)
+    return read_cohort(Task(path, own, frame))
+
+
+def _check_size(study: Study, table: Table) -> None:
+    lack = None
+    if len(np.unique(study.groups)) < _FEWEST_GROUPS:
+        lack = f"{_FEWEST_GROUPS} independent rows"
+    elif study.events is not None and study.events.sum() < _FEWEST_EVENTS:
+        lack = f"{_FEWEST_EVENTS} events"
+    if lack:
+        raise HoudiniError(
+            f"{table.source}: an interval needs at least {lack} without gaps. Give the whole study."
+        )
+
+
+def _time(study: Study, time: float | None) -> float | None:
+    if study.events is None:
+        if time is not None:
+            raise HoudiniError("Only a censored outcome has a time. Leave it out.")
+        return None
+    last = float(study.outcome.values.max())
+    if time is not None and not 0 < time <= last:
+        raise HoudiniError(f"Follow-up ends at {last:g}. Give a time above 0 and up to that.")
+    return float(np.median(study.outcome.values)) if time is None else float(time)
+
+
+def _value(name: str, given: object, cohort: Cohort, study: Study) -> float:
+    column = next(variable for variable in study.variables if variable.name == name)
+    declared, text = cohort.task.spec.scalars[name], str(given).strip()
+    cell = Table("The value to set", [], {name: [text]}, [1], ".", line_name="value")
+    value = math.nan
+    if column.levels:
+        value = read_levels(cell, name, column.kind, column.levels)[0].values[0]
+    if math.isnan(value) and (declared.cuts or not column.levels):
+        try:
+            value = read_column(cell, name, declared).values[0]
+        except HoudiniError:
+            value = math.nan
+    if math.isnan(value):
+        hint = suggestion(text, column.levels) if column.levels else "Give a number such as 2.5."
+        raise HoudiniError(f"'{name}' cannot be set to '{text}'. {hint}")
+    if np.ptp(column.values) == 0 or (column.levels and value not in column.values):
+        raise HoudiniError(
+            f"{cohort.table.source}: the rows do not show '{name}' both at '{text}' and otherwise, "
+            "so its effect cannot be estimated. Give a table that does."
+        )
+    return float(value)
+
+
+def _resamples(study: Study, seed: int) -> Iterator[Indices]:
+    _, owner, sizes = np.unique(study.groups, return_inverse=True, return_counts=True)
+    by_group, rng = np.argsort(owner, kind="stable"), np.random.default_rng(seed)
+    for _ in range(_RESAMPLES):
+        yield by_group[spans(sizes, rng.integers(len(sizes), size=len(sizes)))]
+
+
+def _measures(study: Study, spec: TaskFile, time: float | None) -> list[str]:
+    outcome = study.outcome
+    if time is not None:
+        return [f"survival at {time:g}"]
+    levels = outcome.levels[outcome.kind == "Bool" :]
+    return [f"probability of {level}" for level in levels] or [f"mean {spec.outcome_name}"]
+
+
+def _doubts(result: Result, spec: TaskFile, names: list[str]) -> Iterator[str]:
+    if doubtful := [name for name in names if name not in result.causes.certified]:
+        yield (
+            f"Not a certified cause: {listing(doubtful)}. Unless it was randomised, or you know "
+            "otherwise that it causes the outcome, this is an association."
+        )
+    if result.causes.status == "no_invariant_set":
+        yield "No set of inputs was invariant in this run, so a cause may be unrecorded."
+    if unseen := [n for n, v in spec.inputs.items() if n not in spec.scalars and not v.visible]:
+        yield f"These inputs cannot be held fixed: {listing(unseen)}."
+
+
+def _beyond_the_data(study: Study, settings: list[dict[int, float]]) -> Iterator[str]:
+    for place, value in (pair for setting in settings for pair in setting.items()):
+        column = study.variables[place]
+        if not (low := column.values.min()) <= value <= (high := column.values.max()):
+            yield f"{column.name} = {value:g} lies outside the table's range, {low:g} to {high:g}."
