@@ -24,3 +24,12 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOUDINI_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def reports_where_wanted(request):
+    """Drawing a report takes longer than most tests' runs. A module can set WITH_REPORTS."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not getattr(request.module, "WITH_REPORTS", False):
+            patch.setattr("houdini.Run.write_report", lambda run: None)
+        yield

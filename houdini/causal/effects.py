@@ -31,7 +31,7 @@ class Standardisation:
     time: float = 0.0
 
     def estimator(self) -> Callable[[Indices], Floats]:
-        """From a sample of rows to `[settings, rows, outputs]`: what a fit to it expects of each."""
+        """From a sample of rows to `[settings, rows, outputs]`: what a fit to it expects."""
         study, count = self.study, len(self.study)
         # Each value that is set joins as one more row, so that every curve is known there too.
         extended = study.take(np.r_[np.arange(count), np.zeros(len(self.settings), np.intp)])

@@ -124,5 +124,5 @@ class Result(Record):
 
         records = [program.model_dump(exclude={"curve"}) for program in self.programs]
         records.append({"program": "constant baseline", **self.baseline.model_dump()})
-        frame = pd.json_normalize(records, sep="_").convert_dtypes(convert_floating=False)
-        return frame.set_index("rank")
+        counts = dict.fromkeys(("rank", "size", "steps", "seeds", "best_seed"), "Int64")
+        return pd.json_normalize(records, sep="_").astype(counts).set_index("rank")

@@ -131,10 +131,11 @@ def has_too_many_levels(levels: int, rows: int) -> bool:
     return levels > max(_FEW_LEVELS, rows / 2)
 
 
-def _are_abbreviations(cells: Collection[str]) -> bool:
-    """Such as EU and APAC, beside which NA is North America. Roman numerals are none."""
-    is_roman = all(re.fullmatch("[IVX]+[ABC]?", cell) for cell in cells)
-    return not is_roman and all(re.fullmatch("(?!YES$|NO$)[A-Z]{2,5}", cell) for cell in cells)
+def has_level_na(cells: Collection[str]) -> bool:
+    """Beside abbreviations such as EU and APAC, NA is one more. Roman numerals are none."""
+    others = [cell for cell in cells if not is_gap(cell)] if "NA" in cells else []
+    is_roman = all(re.fullmatch("[IVX]+[ABC]?", cell) for cell in others)
+    return not is_roman and all(re.fullmatch("(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}", c) for c in others)
 
 
 def is_truth(levels: Sequence[str]) -> bool:
@@ -154,7 +155,7 @@ def level_key(cell: str, truths: bool = False) -> str:
 def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
     everything = Counter(table.cells[name])
     counts = Counter({cell: count for cell, count in everything.items() if not is_gap(cell)})
-    if kind == "Category" and "NA" in everything and _are_abbreviations(counts):
+    if kind == "Category" and has_level_na(everything):
         counts["NA"] = everything["NA"]
         table.notes.append(
             f"'{name}': NA is read as a level, like {listing(sorted(counts), 5)}. If it stands for "

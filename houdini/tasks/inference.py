@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from houdini.tasks.columns import MAX_LEVELS, has_too_many_levels, is_gap, is_truth, level_key
+from houdini.tasks.columns import MAX_LEVELS, has_level_na, has_too_many_levels, is_gap, is_truth, level_key
 from houdini.tasks.numbers import NUMERIC_GAPS, marks_that_read, read_number
 
 MOST_CODES = 10
@@ -48,6 +48,8 @@ def type_of(cells: Collection[str]) -> Guess:
     known = [cell for cell in cells if not is_gap(cell)]
     measured = [cell for cell in known if cell.casefold() not in NUMERIC_GAPS]
     keys = {level_key(cell) for cell in known}
+    if has_level_na(cells):
+        return Guess({"type": "Category"})
     if len(keys) == 2 or is_truth(known):
         return Guess({"type": "Bool"})
     if marks_that_read(measured):
@@ -86,7 +88,7 @@ def why_useless(name: str, cells: Sequence[str]) -> str | None:
     """Why no program could learn from the column, if none could."""
     known = [cell for cell in cells if not is_gap(cell)]
     distinct = set(known)
-    levels = len({level_key(cell) for cell in distinct})
+    levels = len({level_key(cell) for cell in distinct}) + has_level_na(set(cells))
     if levels < 2:
         return "it has one value throughout" if known else "it is empty"
     if sum(bool(_DATE.fullmatch(cell)) for cell in distinct) > _MOST * len(distinct):

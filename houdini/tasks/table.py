@@ -119,6 +119,8 @@ def table_of_frame(
 
 
 def _as_cell(value: object) -> str:
+    if isinstance(value, float):  # a gap or a format may have made whole numbers floats
+        return str(value).removesuffix(".0")
     if isinstance(value, _PLAIN):
         return "" if value is None else str(value).strip()
     if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):

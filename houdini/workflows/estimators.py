@@ -196,7 +196,8 @@ class HoudiniClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
 class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
     """Keeps the features that are `plausible` causes of y, or only the `certified` ones.
 
-    After `fit`, it has `causes_`.
+    After `fit`, it has `causes_`. Where the environments cannot tell, plausibility rests on the
+    gradients of a network that trains for `steps`.
     """
 
     def __init__(
@@ -205,9 +206,11 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
         keep: Literal["plausible", "certified"] = "plausible",
         method: Method = "auto",
         alpha: float = 0.05,
+        steps: int = 630,
         random_state: Any = 0,
     ) -> None:
-        self.keep, self.method, self.alpha, self.random_state = keep, method, alpha, random_state
+        self.keep, self.method, self.alpha = keep, method, alpha
+        self.steps, self.random_state = steps, random_state
 
     def fit(
         self,
@@ -221,7 +224,7 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
             raise _BadInput(f"keep is {self.keep!r}. Give 'plausible' or 'certified'.")
         try:
             causes = {"method": self.method, "alpha": float(self.alpha)}
-            task = self._task(X, y, environment, groups, causes=causes)
+            task = self._task(X, y, environment, groups, causes=causes, training={"steps": int(self.steps)})
             self.causes_ = find_causes(task, seed=self._seed())
         except HoudiniError as error:
             raise _BadInput(str(error)) from None

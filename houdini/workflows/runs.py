@@ -125,15 +125,17 @@ def run(
     progress: Progress = SILENT,
     library: str | PathLike[str] | None = None,
     device: str = "auto",
+    report: bool = True,
 ) -> Run:
     """Synthesise, train and rank programs for the task, and write the run folder `out`.
 
     The search builds on the modules of a `library`, and the pick's new ones are added to it.
     """
     finished = run_with(task, out, seed, Means(progress, device), overwrite, library)
-    progress.start("Writing the report", 1)
-    finished.write_report()
-    progress.advance()
+    if report:
+        progress.start("Writing the report", 1)
+        finished.write_report()
+        progress.advance()
     return finished
 
 

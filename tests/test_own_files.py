@@ -1,0 +1,206 @@
+import datetime
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyreadstat
+import pytest
+from PIL import Image
+
+import houdini
+from helpers import command, dataset_of, trial, write_task
+from houdini import HoudiniError, Progress
+from houdini.tasks.cohort import read_cohort
+
+
+class Notes(Progress):
+    def __init__(self):
+        self.notes = []
+
+    def note(self, text):
+        self.notes.append(text)
+
+
+def values(task):
+    cohort = read_cohort(task)
+    columns = [*cohort.variables.values(), cohort.outcome, cohort.environment]
+    return [(c.kind, c.levels, c.values.round(9).tolist()) for c in columns]
+
+
+def types(task):
+    return {name: own.type for name, own in (task.spec.inputs | task.spec.outcome).items()}
+
+
+@pytest.fixture
+def clean(tmp_path):
+    trial(60).to_csv(tmp_path / "clean.csv", index=False)
+    return values(houdini.init_task(tmp_path / "clean.csv", "y", "site"))
+
+
+def labelled(write):
+    codes = trial(60).assign(arm=lambda t: t.arm.map({"a": 1, "b": 2, "c": 3}))
+    return lambda _, path: write(
+        codes, str(path), variable_value_labels={"arm": {1: "a", 2: "b", 3: "c"}}
+    )
+
+
+def workbook(table, path):
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
+        pd.DataFrame({"About": ["A trial"]}).to_excel(book, sheet_name="Notes")
+        table.to_excel(book, sheet_name="Data", index=False, startrow=3, startcol=1)
+        book.sheets["Data"]["A1"] = "A trial, second wave"
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("t.parquet", lambda table, path: table.to_parquet(path)),
+        ("indexed.parquet", lambda table, path: table.set_index("site").to_parquet(path)),
+        ("t.xlsx", workbook),
+        ("t.sav", labelled(pyreadstat.write_sav)),
+        ("t.dta", labelled(pyreadstat.write_dta)),
+        ("t.tsv", lambda table, path: table.to_csv(path, sep="\t", encoding="utf-16")),
+        ("german.csv", lambda table, path: table.to_csv(path, sep=";", decimal=",")),
+        ("text.xls", lambda table, path: table.to_csv(path, sep="\t")),
+    ],
+)
+def test_every_format_gives_what_the_clean_file_does(tmp_path, clean, name, write):
+    write(trial(60), tmp_path / name)
+    assert values(houdini.init_task(tmp_path / name, "y", "site", out=tmp_path / "t.toml")) == clean
+
+
+def test_a_dataframe_gives_what_the_clean_file_does(clean):
+    assert values(houdini.init_task(trial(60), "y", "site")) == clean
+
+
+def test_a_workbooks_numbers_are_not_read_with_its_texts_decimal_comma(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["a", "b", "y"], [1.234, "1,5", 1], [2.345, "2,25", 2], [3.456, "oops", 4]):
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    task = houdini.init_task(tmp_path / "t.xlsx", "y")
+    assert read_cohort(task).variables["a"].values.tolist() == [1.234, 2.345, 3.456]
+    with pytest.raises(HoudiniError, match=r"t\.xlsx: row 4, column 'b'"):
+        read_cohort(task.with_settings(inputs={"b": "Real"}))
+    with pytest.raises(HoudiniError, match="Did you mean 'Sheet'"):
+        houdini.init_task(tmp_path / "t.xlsx", "y", sheet="Shet")
+
+
+@pytest.mark.parametrize("start", [b"PK\x03\x04", b"PAR1", b"$FL2"])
+def test_a_damaged_file_gets_a_message(tmp_path, start):
+    (tmp_path / "t").write_bytes(start + b"\0" * 50)
+    with pytest.raises(HoudiniError, match="Save it again"):
+        houdini.init_task(tmp_path / "t", "y")
+
+
+def test_one_file_for_each_environment_each_saved_in_its_own_way(tmp_path):
+    table = trial(90).sort_values("site")
+    north, south, west = (rows.drop(columns="site") for _, rows in table.groupby("site"))
+    paths = [tmp_path / name for name in ("north.csv", "south.csv", "west.parquet")]
+    north.assign(extra=1).to_csv(paths[0], index=False)
+    south.iloc[:, ::-1].rename(columns=str.upper).to_csv(
+        paths[1], index=False, sep=";", decimal=","
+    )
+    west.to_parquet(paths[2])
+    task = houdini.init_task(paths, "y", out=tmp_path / "task.toml", progress=(heard := Notes()))
+    assert values(task) == values(houdini.init_task(table, "y", "site"))
+    assert heard.notes == ["Set aside 'extra': not every table has it."]
+    north.assign(dose=["?!", *north.dose[1:]]).to_csv(paths[0], index=False)
+    with pytest.raises(HoudiniError, match=r"north\.csv: line 2, column 'dose'"):
+        read_cohort(task)
+
+
+def test_init_infers_types_and_says_what_it_set_aside(tmp_path):
+    rng, table = np.random.default_rng(0), trial(120)
+    Image.new("L", (400, 200)).save(tmp_path / "scan.png")
+    table = table.assign(
+        row=range(120),
+        PatientID=np.arange(120) // 2 * 7,
+        barcode=[f"X{n:x}" for n in rng.permutation(9999)[:120]],
+        seen=[
+            datetime.date(2020, 1, 1) + datetime.timedelta(int(n))
+            for n in rng.integers(9, size=120)
+        ],
+        remark=[f"the patient felt well on day {n % 40}" for n in range(120)],
+        y_in_inches=(table.y / 2.54).round(3),
+        y_is_high=np.where(table.y > 13, "Yes", "no"),
+        hospital=table.site.str[0],
+        blank="",
+        stage=rng.choice(["III", "I", "II"], 120),
+        region=rng.choice(["EU", "NA", "APAC"], 120),
+        therapy=rng.choice(["None", "drug", "surgery"], 120),
+        weight=[999, *rng.integers(50, 90, 119)],
+        scan="scan.png",
+        **{'a "b"\n# c': rng.normal(size=120)},
+    )
+    table.to_csv(tmp_path / "t.csv", index=False)
+    out = tmp_path / "elsewhere/task.toml"
+    done = command("init", tmp_path / "t.csv", "--outcome", "Y", "--environment", "site", "-o", out)
+    task, text = houdini.load_task(out), out.read_text(encoding="utf-8")
+    assert types(task) == {
+        **dict.fromkeys(["dose", "noise", "weight", 'a "b"\n# c', "Y"], "Real"),
+        **dict.fromkeys(["arm", "region", "therapy"], "Category"),
+        "smoker": "Bool", "stage": "Ordinal", "scan": "Image[1, 64, 128]",
+    }
+    reasons = {"row": "identifier", "barcode": "identifier", "seen": "dates", "remark": "free text"}
+    reasons |= {
+        "y_in_inches": "copy",
+        "y_is_high": "copy",
+        "hospital": "environment",
+        "blank": "empty",
+    }
+    for name, word in reasons.items():
+        assert word in text.split(f"#   {name}: ")[1].splitlines()[0]
+        assert f"Set aside '{name}'" in done.stderr
+    assert task.spec.data.group == "PatientID"
+    assert "add missing = [999]" in text
+    levels = {name: column.levels for name, column in read_cohort(task).variables.items()}
+    assert levels["stage"] == ("I", "II", "III")
+    assert "NA" in levels["region"]
+    assert "None" in levels["therapy"]
+
+    out.write_text("# mine", encoding="utf-8")
+    assert command("init", tmp_path / "t.csv", "--outcome", "y", "-o", out).returncode == 2
+    assert out.read_text(encoding="utf-8") == "# mine"
+
+
+def test_a_time_with_its_event_is_taken_as_survival():
+    rng = np.random.default_rng(0)
+    table = trial(80).assign(os_days=rng.integers(900, size=80), os_event=rng.integers(2, size=80))
+    assert houdini.init_task(table, "os_days").spec.target.event == "os_event"
+    assert "os_days" not in houdini.init_task(table, "os_event").spec.inputs
+    assert houdini.init_task(table, "y").spec.target.type == "Real"
+
+
+def test_rows_that_are_not_data_are_left_out_and_counted(tmp_path):
+    header, *rows = trial(60).to_csv(index=False).splitlines()
+    text = "\n".join([header, *rows[:9], header, *rows[9:], "", "Source: the trial office"])
+    dataset = dataset_of(tmp_path, text)
+    assert len(dataset.cohort) == 60
+    assert dataset.notes == (
+        "Left out line 11, which repeats the header.",
+        "Left out line 64, which is a remark under the table.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda t: t.assign(dose=[np.inf, *t.dose[1:]]), r"line 2, column 'dose'.*missing = \["),
+        (lambda t: t.assign(dose=""), "column 'dose': every cell is empty"),
+        (lambda t: pd.concat([t, t.dose], axis=1), "several columns are called 'dose'"),
+        (lambda t: t.assign(y=1), "the outcome is the same in every row"),
+        (lambda t: t.rename(columns={"dose": "doses"}), "Did you mean 'doses'"),
+    ],
+)
+def test_faults_are_found_before_any_training(tmp_path, change, words):
+    with pytest.raises(HoudiniError, match=words):
+        dataset_of(tmp_path, change(trial(60)))
+
+
+def test_causes_takes_a_table_in_one_step(tmp_path):
+    table = write_task(tmp_path, trial()).with_name("data.csv")
+    done = command("causes", table, "--outcome", "y", "--environment", "site", "--json")
+    assert json.loads(done.stdout)["certified"] == ["dose"]
+    assert "needs --outcome" in command("causes", table).stderr
