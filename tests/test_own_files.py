@@ -141,7 +141,9 @@ def test_init_infers_types_and_says_what_it_set_aside(tmp_path):
     assert types(task) == {
         **dict.fromkeys(["dose", "noise", "weight", 'a "b"\n# c', "Y"], "Real"),
         **dict.fromkeys(["arm", "region", "therapy"], "Category"),
-        "smoker": "Bool", "stage": "Ordinal", "scan": "Image[1, 64, 128]",
+        "smoker": "Bool",
+        "stage": "Ordinal",
+        "scan": "Image[1, 64, 128]",
     }
     reasons = {"row": "identifier", "barcode": "identifier", "seen": "dates", "remark": "free text"}
     reasons |= {

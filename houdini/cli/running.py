@@ -30,7 +30,8 @@ from houdini.cli.results import print_run, print_sequence
 def run(
     sources: Sources,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The run folder; a new one by default.")
+        Path | None,
+        typer.Option(metavar="DIR", help="A new one by default. An interrupted run resumes."),
     ] = None,
     outcome: Outcome = None,
     environment: Environment = None,
@@ -43,6 +44,10 @@ def run(
     hide: Hide = None,
     environment_share: Share = None,
     device: Device = "auto",
+    workers: Annotated[int, typer.Option(min=1, help="How many processes train programs.")] = 1,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask scheduler's workers.")
+    ] = None,
 ) -> None:
     """Synthesise, train and rank programs for a task or a table, and write a report."""
     from houdini.report.progress import showing_progress
@@ -62,6 +67,8 @@ def run(
             progress=progress,
             library=library,
             device=device,
+            workers=workers,
+            cluster=cluster,
         )
     print_run(finished)
 

@@ -28,11 +28,11 @@ class Album:
 
     def pixels(self, places: Tensor) -> Tensor:
         """From 0 to 1."""
-        found, wanted = np.zeros((len(places), *self.shape), np.uint8), places.numpy()
+        found, wanted = np.zeros((len(places), *self.shape), np.uint8), places.cpu().numpy()
         for start, stack in self._stacks:
             inside = (wanted >= start) & (wanted < start + stack.shape[0])
             found[inside] = stack[wanted[inside] - start]
-        return torch.from_numpy(found) / 255
+        return torch.from_numpy(found).to(places.device) / 255
 
     def apply(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         """Run the network once for each distinct image: in training, on all of them together."""
@@ -49,7 +49,7 @@ class Album:
 
         All batches have one size, so that rounding does not depend on which images share one.
         """
-        places, size = images[..., 0].long(), min(at_once(self.shape), _LARGEST_FROZEN_BATCH)
+        places, size = images[..., 0].long().cpu(), min(at_once(self.shape), _LARGEST_FROZEN_BATCH)
         table, done = self._outputs.get(key) or (
             None,
             torch.zeros(self.size, dtype=torch.bool),
@@ -57,10 +57,10 @@ class Album:
         known = done[places]
         for batch in () if known.all() else places[~known].unique().split(size):
             padded = torch.cat([batch, batch.new_zeros(size - len(batch))])
-            outputs = frozen(padded.float()[None, :, None])[0, : len(batch)]
+            outputs = frozen(padded.to(images)[None, :, None])[0, : len(batch)].cpu()
             if table is None:
                 table = outputs.new_zeros(self.size, outputs.shape[1])
                 self._outputs[key] = table, done
             table[batch], done[batch] = outputs, True
         assert table is not None
-        return table[places]
+        return table[places].to(images.device)

@@ -17,6 +17,7 @@ from houdini.language.terms import MODULE, TUNED
 from houdini.library.backbones import TUNING_RATE
 from houdini.library.blueprint import Blueprint
 from houdini.library.compiler import Population, Weights, prefixed, under
+from houdini.library.devices import CPU
 from houdini.library.entries import Architecture
 from houdini.library.layers import Undecayed, stacked_name
 from houdini.library.values import Inputs, Items, Layout, Value, for_members
@@ -128,7 +129,7 @@ class _Borrowed(nn.Module):
             assert isinstance(variables, Tensor)
         else:
             rows = shape.numel() // members
-            variables = torch.zeros(1, rows, sum(architecture.widths.values()))
+            variables = _tensor_of(flat[0]).new_zeros(1, rows, sum(architecture.widths.values()))
         result = population(Inputs(variables, dict(zip(architecture.arguments, flat, strict=True))))
         shape = torch.Size([max(shape[0], population.members), *shape[1:]])
         if isinstance(result, Items):
@@ -142,12 +143,15 @@ class _Borrowed(nn.Module):
     def _convert(self, place: str, value: Value) -> Value:
         if (affine := self.conversions.get(place)) is None:
             return value
+        affine = affine.to(_tensor_of(value).device)
         if isinstance(value, Items):
             return replace(value, values=value.values @ affine[:-1] + affine[-1])
         return value @ affine[:-1] + affine[-1]
 
 
 class _Frozen(_Borrowed):
+    _held_on = CPU
+
     @cached_property
     def _held(self) -> tuple[Population]:
         """In a tuple, out of reach of the optimiser and of `train()`."""
@@ -155,6 +159,9 @@ class _Frozen(_Borrowed):
 
     def forward(self, *arguments: Value) -> Value:
         (taken, *others), images = self.source.parameters, arguments[0]
+        if (device := _tensor_of(images).device) != self._held_on:
+            self._held[0].to(device)
+            self._held_on = device
         if others or taken not in self.layout.albums:
             return self.call(self._held[0], *arguments)
         assert isinstance(images, Tensor)
@@ -197,3 +204,7 @@ def _as_rows(value: Value, shape: torch.Size, members: int) -> Value:
 
 def _unfolded(tensor: Tensor, shape: torch.Size) -> Tensor:
     return tensor.reshape(-1, *shape[1:], *tensor.shape[2:])
+
+
+def _tensor_of(value: Value) -> Tensor:
+    return value.values if isinstance(value, Items) else value

@@ -1,11 +1,14 @@
 """Where networks run."""
 
 import re
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
 from houdini.errors import HoudiniError
+
+CPU = torch.device("cpu")
 
 
 def device_named(name: str) -> torch.device:
@@ -24,3 +27,16 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
     if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.autocast("cuda", torch.bfloat16)
     return nullcontext()
+
+
+@contextmanager
+def visiting(module: torch.nn.Module, device: torch.device) -> Iterator[None]:
+    """Weights live on the CPU, and so does all that is stored."""
+    if device == CPU:
+        yield
+        return
+    module.to(device)
+    try:
+        yield
+    finally:
+        module.to(CPU)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -75,7 +76,16 @@ class Collections:
         places = self._items.places(rows)
         runs = self._around
         around = runs.values[runs.places(places)][None] if runs else None
-        return Items(self._items.values[places][None], (places >= 0).float()[None], around)
+        values = self._items.values[places][None]
+        return Items(values, (places >= 0).to(values)[None], around)
+
+    def to(self, device: torch.device) -> Collections:
+        moved = copy(self)
+        moved._items, moved._around = (
+            self._items.to(device),
+            self._around and self._around.to(device),
+        )
+        return moved
 
 
 class _Runs:
@@ -84,6 +94,11 @@ class _Runs:
     def __init__(self, values: Tensor, lengths: Tensor, padding: int) -> None:
         self.values = torch.cat([values, values.new_full((1, *values.shape[1:]), padding)])
         self.lengths, self.starts = lengths, lengths.cumsum(0) - lengths
+
+    def to(self, device: torch.device) -> _Runs:
+        moved = copy(self)
+        moved.values = self.values.to(device)
+        return moved
 
     def places(self, runs: Tensor) -> Tensor:
         lengths = self.lengths[runs][..., None]
@@ -121,11 +136,16 @@ class Rows:
         return torch.stack([torch.ones(len(self), dtype=torch.long), *lengths]).amax(0)
 
     def take(self, rows: Tensor) -> Inputs:
+        index = rows.to(self.variables.device)
         opaque: dict[str, Value] = {
-            name: value.index_select(1, rows) if isinstance(value, Tensor) else value.take(rows)
+            name: value.index_select(1, index) if isinstance(value, Tensor) else value.take(rows)
             for name, value in self.opaque.items()
         }
-        return Inputs(self.variables.index_select(1, rows), opaque)
+        return Inputs(self.variables.index_select(1, index), opaque)
+
+    def to(self, device: torch.device) -> Rows:
+        opaque = {name: value.to(device) for name, value in self.opaque.items()}
+        return Rows(self.variables.to(device), opaque)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,13 @@
 """The folder in which the paper's experiments run. What is finished there is not done again."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
-from houdini.common.files import Record, read_record, write_bytes, write_record, writing
+from houdini.common.files import Record, write_bytes, writing
 from houdini.errors import HoudiniError
 from houdini.paper.trials import Size, Trial
 from houdini.synthesis.checkpoints import Checkpoints, digest
@@ -20,9 +19,6 @@ from houdini.synthesis.seeds import seed_for
 from houdini.tasks import intervened_mnist
 from houdini.tasks.pictures import Pictures
 from houdini.workflows.runs import load_run, run_with
-
-_Kept = TypeVar("_Kept", bound=Record)
-_REMEDY = "Delete the file, and run the command again."
 
 
 class _Origin(Record):
@@ -44,7 +40,7 @@ class Bench:
     def claim(self) -> None:
         digits = self.digits
         own = _Origin(digits=digest(digits.pixels, digits.labels, digits.by_student))
-        if self.kept("origin", _Origin, lambda: own) != own:
+        if self.checkpoints.record("origin", _Origin, lambda: own) != own:
             raise HoudiniError(
                 f"{self.folder} holds runs on other digits. Give the same --mnist, or a new --out."
             )
@@ -54,7 +50,7 @@ class Bench:
         for number, trial in enumerate(due, start=1):
             self.progress.start(f"Run {number} of {len(due)}: {trial.name}", 1)
             task, out = self.task(trial), self._folder(trial).path
-            run_with(task, out, trial.seed, self._means, overwrite=True)
+            run_with(task, out, trial.seed, self._means, overwrite=True, report=False)
             self.progress.advance()
 
     def result(self, trial: Trial) -> Result:
@@ -77,14 +73,13 @@ class Bench:
                 intervened_mnist.write_task(folder, seed, digits, rows=1)
         return folder / "data.csv"
 
-    def kept(self, name: str, kind: type[_Kept], compute: Callable[[], _Kept]) -> _Kept:
-        if not (path := self.folder / "records" / f"{name}.json").exists():
-            write_record(path, compute())
-        return read_record(path, kind, _REMEDY)
+    @cached_property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.folder / "checkpoints")
 
     @cached_property
     def _means(self) -> Means:
-        return Means(device=self.device, checkpoints=Checkpoints(self.folder / "checkpoints"))
+        return Means(device=self.device, shared=self.checkpoints)
 
     def _folder(self, trial: Trial) -> RunFolder:
         return RunFolder(self.folder / "runs" / trial.name)

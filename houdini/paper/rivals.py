@@ -34,7 +34,9 @@ def compare_methods(bench: Bench) -> Exhibit:
         trial = Trial(bench.size, bench.seeds[0], outcome, from_images=False)
         bench.progress.start(f"{label} on {outcome}", 1)
         compute = partial(_verdict, bench, trial, method)
-        causes = bench.kept(f"{trial.data}-{outcome}-{method}", _Verdict, compute).causes
+        causes = bench.checkpoints.record(
+            f"{trial.data}-{outcome}-{method}", _Verdict, compute
+        ).causes
         bench.progress.advance()
         false = [name for name in causes.certified if name not in CAUSES[outcome]]
         named = (", ".join(names) or "none" for names in (causes.certified, false))

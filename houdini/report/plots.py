@@ -30,8 +30,9 @@ def plots_of(result: Result, diagnostics: Diagnostics) -> Iterator[Plot]:
     if result.causes.gradients:
         yield Plot("gradients", "gradients", "Gradient norms", _gradients(result.causes))
     yield Plot("residuals", "residuals", "Residuals by environment", _residuals(diagnostics))
+    values = [v for e in diagnostics.effects for own in e.predictions.values() for v in own]
     for number, effect in enumerate(diagnostics.effects, start=1):
-        svg = _effect(effect, diagnostics.effect_unit)
+        svg = _effect(effect, diagnostics.effect_unit, (min(values), max(values)))
         yield Plot("effects", f"effect-{number}", f"The fitted effect of {effect.variable}", svg)
     if curve := result.programs[0].curve:
         svg = curve_panels({"": curve}, result.data.loss.capitalize())
@@ -96,15 +97,17 @@ def _residuals(diagnostics: Diagnostics) -> str:
         return drawing.svg()
 
 
-def _effect(effect: Effect, unit: str) -> str:
-    with canvas(height=2.6) as drawing:
+def _effect(effect: Effect, unit: str, span: tuple[float, float]) -> str:
+    """All effects share a `span`, or a small one would look as large as any."""
+    with canvas(width=3.4, height=2.4) as drawing:
         (axes,) = drawing.panels
+        axes.update_datalim([(0, end) for end in span], updatex=False)
         at = effect.numbers or np.arange(len(effect.levels))
         series = list(effect.predictions.items())[: len(COLOURS)]
         lines = [axes.plot(at, values, "o" if effect.levels else "-")[0] for _, values in series]
         if effect.levels:
             names = [label(level, 16) for level in effect.levels]
-            is_crowded = sum(map(len, names)) > 45
+            is_crowded = sum(map(len, names)) > 30
             axes.set_xticks(
                 at, names, rotation=40 * is_crowded, ha="right" if is_crowded else "center"
             )

@@ -35,6 +35,19 @@ class _Bars(_Lines):
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
+    """Also shows what a search had reached, if Ctrl-C ends it."""
+    try:
+        with _progress() as progress:
+            yield progress
+    except KeyboardInterrupt as interruption:
+        from houdini.report.terminal import describe_interruption
+
+        console().print(describe_interruption(interruption))
+        raise
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
     output = console(stderr=True)
     if not output.is_terminal:
         yield _Lines(output)

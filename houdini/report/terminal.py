@@ -9,9 +9,11 @@ from houdini.report.causes import describe_causes
 from houdini.report.library import describe_loan
 from houdini.report.text import add_row, figure, new_table, paragraph, spread_of
 from houdini.synthesis.records import Result, Scores, SearchSummary
+from houdini.synthesis.resuming import Interrupted
 from houdini.tasks.dataset import Dataset
 
 _INVARIANT = {True: "yes", False: "no", None: "untested"}
+_SHOWN_SO_FAR = 10
 _WIDE = 120
 _STOPS = {
     "budget": "the budget of programs was spent",
@@ -28,6 +30,17 @@ def describe_result(result: Result, width: int) -> Group:
         "",
         *describe_context(result),
     )
+
+
+def describe_interruption(interruption: KeyboardInterrupt) -> RenderableType:
+    if not isinstance(interruption, Interrupted):
+        return paragraph("Interrupted. A run resumes if it is started again into the same folder.")
+    numbers = ("Steps", "Validation loss")
+    table = new_table("Rank so far", "Program", *numbers, right=numbers)
+    for rank, (program, steps, loss) in enumerate(interruption.ranking[:_SHOWN_SO_FAR], start=1):
+        add_row(table, str(rank), program, str(steps), figure(loss))
+    advice = f"Interrupted. To resume, run the same command with --out {interruption.folder}."
+    return Group(*[table] * bool(interruption.ranking), paragraph(advice, "bold"))
 
 
 def describe_dataset(dataset: Dataset) -> Group:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from hashlib import blake2b
 from pathlib import Path
@@ -11,12 +12,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from safetensors import SafetensorError
 
-from houdini.common.files import write_bytes
+from houdini.common.files import Record, write_bytes, write_record
 
 if TYPE_CHECKING:
     from houdini.library.compiler import Weights
 
 _Found = TypeVar("_Found")
+_Record = TypeVar("_Record", bound=Record)
 
 
 def digest(*parts: object) -> str:
@@ -41,18 +43,30 @@ class Checkpoints:
         self._in_memory: dict[Hashable, Any] = {}
 
     def tensors(self, key: str, compute: Callable[[], Weights]) -> Weights:
+        if (found := self.recall(key)) is None:
+            self.keep(key, found := compute())
+        return found
+
+    def recall(self, key: str) -> Weights | None:
         from safetensors.torch import load
 
+        try:
+            return load((self.folder / f"{key}.safetensors").read_bytes()) if self.folder else None
+        except (OSError, SafetensorError):
+            return None
+
+    def keep(self, key: str, tensors: Weights) -> None:
         from houdini.library.compiler import as_bytes
 
+        if self.folder:
+            write_bytes(self.folder / f"{key}.safetensors", as_bytes(tensors))
+
+    def record(self, key: str, kind: type[_Record], compute: Callable[[], _Record]) -> _Record:
         if self.folder is None:
             return compute()
-        path = self.folder / f"{key}.safetensors"
-        try:
-            return load(path.read_bytes())
-        except (OSError, SafetensorError):
-            found = compute()
-        write_bytes(path, as_bytes(found))
+        with suppress(OSError, ValueError):
+            return kind.model_validate_json((self.folder / f"{key}.json").read_bytes())
+        write_record(self.folder / f"{key}.json", found := compute())
         return found
 
     def latest(self, stage: Hashable, key: str, compute: Callable[[], _Found]) -> _Found:

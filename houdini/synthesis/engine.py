@@ -5,21 +5,26 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
 from torch import Tensor
 
 from houdini.causal.analysis import Analysis
+from houdini.causal.records import Gradients
 from houdini.errors import HoudiniError
 from houdini.library.devices import device_named
 from houdini.library.store import Store
 from houdini.synthesis import scoring
 from houdini.synthesis.causes import analyse
+from houdini.synthesis.checkpoints import digest
+from houdini.synthesis.crews import Crew
 from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.gradients import measure_gradients
 from houdini.synthesis.halving import Candidate, Tournament
 from houdini.synthesis.inspection import Inspection
+from houdini.synthesis.jobs import Arena
 from houdini.synthesis.labels import readings
 from houdini.synthesis.loan import Loan
 from houdini.synthesis.means import Means
@@ -40,6 +45,7 @@ from houdini.synthesis.records import (
     SearchSummary,
     Stop,
 )
+from houdini.synthesis.resuming import Interrupted, Start, begin, finish
 from houdini.synthesis.seeds import seed_for
 from houdini.synthesis.steering import Steering, repeat_counts
 from houdini.synthesis.stems import modules_in
@@ -49,23 +55,36 @@ from houdini.tasks.dataset import Dataset
 
 
 def synthesise(
-    dataset: Dataset, folder: RunFolder, seed: int, store: Store | None, means: Means
+    dataset: Dataset,
+    folder: RunFolder,
+    seed: int,
+    store: Store | None,
+    means: Means,
+    crew: Crew,
+    overwrite: bool,
 ) -> Result:
-    progress, checkpoints, device = means.progress, means.checkpoints, device_named(means.device)
-    task, timings = dataset.cohort.task, dict[str, float]()
+    task, progress, timings = dataset.cohort.task, means.progress, dict[str, float]()
     deadline = time.monotonic() + (task.spec.search.time_limit or math.inf)
-    loan = Loan(store, dataset, progress)
+    loan, device = Loan(store, dataset, progress), device_named(means.device)
     model, problem = prepare(dataset, loan.has_image_modules)
+    problem, recipe = replace(problem, device=device), recipe_for(dataset)
     loan.offer(model)
-    recipe = recipe_for(dataset)
+    provenance = provenance_of(dataset, str(device))
+    modules = sorted((fit.name, fit.entry.hash) for fit in loan.shelf.fits)
+    own = begin(
+        folder, Start.of(task.spec, provenance.data_hash, seed, modules), overwrite, progress
+    )
+    shared = means.shared or own
+
     with _timed(timings, "invariance"):
-        early = analyse(dataset.cohort, dataset.split.seen, progress, seed, checkpoints)
+        early = analyse(dataset.cohort, dataset.split.seen, progress, seed, means.shared)
     with _timed(timings, "images"):
-        perception = Perception(dataset, model, problem, recipe, progress, checkpoints, device)
+        perception = Perception(dataset, model, problem, recipe, progress, own, shared)
         readers, lent = perception.readers(loan, seed)
         loan.check_rows(loan.offers[origin.module].fit for origin in lent.values())
     with _timed(timings, "gradients"):
-        gradients = measure_gradients(problem, recipe, task.spec, seed, progress)
+        measure = partial(measure_gradients, problem, recipe, task.spec, seed, progress)
+        gradients = own.record(digest("gradients"), Gradients, measure)
     with _timed(timings, "probes"):
         ground = loan.ground(problem)
     with _timed(timings, "search"):
@@ -77,10 +96,15 @@ def synthesise(
             rows=len(dataset.split.train),
         )
         strategy = strategy_for(ground, seed_for(seed, "strategy"))
-        judge = scoring.Judge(problem, steering.tier, seed_for(seed, "resamples"))
-        tournament = Tournament(problem, judge, recipe, task.spec, seed, progress, deadline)
-        finalists = tournament.play(strategy)
+        judge = scoring.Judge(problem, seed_for(seed, "resamples"))
+        crew.brief(arena := Arena(problem, judge, recipe, ground.registry, seed))
+        tournament = Tournament(arena, crew, own, steering.tier, task.spec, progress, deadline)
+        try:
+            finalists = tournament.play(strategy)
+        except KeyboardInterrupt:
+            raise Interrupted(folder, _so_far(tournament)) from None
     if not finalists:
+        finish(folder)
         raise HoudiniError(
             f"{task.path}: every program failed, the first because "
             f"{tournament.candidates[0].failure}. Lower learning_rate or batch_size under "
@@ -90,7 +114,7 @@ def synthesise(
         # All rows take part only now, when the order of the programs can no longer change.
         final = early
         if len(dataset.split.test):
-            final = analyse(dataset.cohort, None, progress, seed, checkpoints)
+            final = analyse(dataset.cohort, None, progress, seed, means.shared)
         predictions = {
             c: problem.predict(c.population(problem.layout), np.arange(len(problem.inputs)))
             for c in finalists
@@ -120,7 +144,7 @@ def synthesise(
     diagnostics = inspection.diagnostics(
         [candidate.program for candidate in ranked],
         list(dict.fromkeys([*causes.certified, *causes.plausible, *gradients.variables])),
-        provenance_of(dataset, str(device)),
+        provenance,
     )
     save_run(folder, result, model, diagnostics, loan, readers, list(ranked))
     return result
@@ -152,6 +176,10 @@ def _ranked(
         )
         for position, place in enumerate(rank(standings), start=1)
     }
+
+
+def _so_far(tournament: Tournament) -> list[tuple[str, int, float]]:
+    return [(c.text, c.steps, c.standing.loss.value) for c in tournament.ranked() if c.standing]
 
 
 def _hazards(problem: Problem, predictions: list[Tensor]) -> list[Hazard]:

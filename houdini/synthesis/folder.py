@@ -1,6 +1,7 @@
 """A run folder: where its files lie, and how they are written and read."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -57,18 +58,36 @@ class RunFolder:
     def fingerprints(self) -> Path:
         return self.path / "fingerprints.safetensors"
 
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "unfinished"
+
+    @property
+    def start(self) -> Path:
+        """It is there for as long as a run is under way, or interrupted."""
+        return self.checkpoints / "start.json"
+
     def claim(self, overwrite: bool, also: Iterable[str] = ()) -> None:
         """Make sure, before any work, that the folder can be written and that nothing is lost."""
         own = [self.result, self.model, self.split, self.weights, self.fingerprints]
         own += [self.diagnostics, self.report, self.plots]
         own += [self.path / name for name in also]
         with writing(self.path):
-            if not overwrite and (taken := next((path for path in own if path.exists()), None)):
+            if not self.start.exists() and any(self._strangers()):
+                raise HoudiniError(
+                    f"{self.checkpoints} holds files that no run wrote. Choose another folder."
+                )
+            is_free = overwrite or self.start.exists()
+            if not is_free and (taken := next((path for path in own if path.exists()), None)):
                 raise HoudiniError(
                     f"{taken} exists already. Choose another folder, or pass --overwrite."
                 )
             self.path.mkdir(parents=True, exist_ok=True)
             TemporaryFile(dir=self.path).close()
+
+    def _strangers(self) -> Iterator[Path]:
+        own = re.compile(r"\.?([0-9a-f]{32}\.\w+|start\.json)(\.partial)?")
+        return (path for path in self.checkpoints.glob("*") if not own.fullmatch(path.name))
 
     def clear(self) -> None:
         """Remove an earlier run. Its result goes first, as that is what marks a run as whole."""

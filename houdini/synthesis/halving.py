@@ -3,25 +3,25 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 from houdini.errors import counted
 from houdini.language import terms, types
 from houdini.language.printer import show
 from houdini.language.registry import Node
-from houdini.library.compiler import Population, Weights, joined, members_of
+from houdini.library.compiler import Population, Weights
 from houdini.library.values import Layout
-from houdini.synthesis.objective import Recipe
-from houdini.synthesis.problem import Problem
+from houdini.synthesis.checkpoints import Checkpoints
+from houdini.synthesis.crews import Crew
+from houdini.synthesis.jobs import Arena, Done, Job
 from houdini.synthesis.progress import Progress
 from houdini.synthesis.ranking import Standing, rank, survivors
 from houdini.synthesis.records import CurvePoint
-from houdini.synthesis.scoring import Judge
-from houdini.synthesis.seeds import seed_for
 from houdini.synthesis.stems import is_frozen, trains_images
 from houdini.synthesis.strategies import Strategy
-from houdini.synthesis.training import Check, image_steps, train
+from houdini.synthesis.training import image_steps
 from houdini.tasks.schema import TaskFile
 
 # As shares of all steps. A network on pixels shows nothing after a ninth of its few.
@@ -54,11 +54,11 @@ class Candidate:
 
 @dataclass
 class Tournament:
-    problem: Problem
-    judge: Judge
-    recipe: Recipe
+    arena: Arena
+    crew: Crew
+    checkpoints: Checkpoints
+    tier: Callable[[frozenset[str]], int]
     spec: TaskFile
-    seed: int
     progress: Progress
     deadline: float = math.inf
     timed_out: bool = False
@@ -71,7 +71,9 @@ class Tournament:
         after the others.
         """
         keep = self.spec.search.keep
-        while not self.timed_out and (programs := strategy.generation(self._ranked())):
+        while not self.timed_out and (
+            programs := strategy.generation([c.program for c in self.ranked()])
+        ):
             entrants = [Candidate(program, self._seeds(program)) for program in programs]
             self.candidates += entrants
             has_quick = not all(trains_images(c.program) for c in self.candidates)
@@ -94,14 +96,14 @@ class Tournament:
 
     @property
     def _rounds(self) -> int:
-        return 1 if self.recipe.as_published else len(_ROUND_ENDS)
+        return 1 if self.arena.recipe.as_published else len(_ROUND_ENDS)
 
     def _reads_well(self, best: Candidate) -> bool:
         """Whether a library's modules see so much in every image that no CNN need learn to."""
         assert best.standing is not None
-        scope = self.problem.scope
+        scope = self.arena.problem.scope
         images = {n for n in scope.opaque if types.is_a(types.item_of(scope.inputs[n]), "Image")}
-        is_close = best.standing.loss.value < _LITTLE_LEFT * self.judge.constant_loss
+        is_close = best.standing.loss.value < _LITTLE_LEFT * self.arena.judge.constant_loss
         return is_close and images <= best.program.reads
 
     def _with_tuned(self, program: Node | None, slow: list[Candidate]) -> list[Candidate]:
@@ -117,76 +119,63 @@ class Tournament:
     def _steps_due(self, candidate: Candidate, number: int) -> int:
         steps, ends = self.spec.training.steps, _ROUND_ENDS
         if trains_images(candidate.program):
-            steps, ends = image_steps(self.problem, self.spec), _IMAGE_ROUND_ENDS
+            steps, ends = image_steps(self.arena.problem, self.spec), _IMAGE_ROUND_ENDS
         return math.ceil(steps * (ends[number] if self._rounds > 1 else 1)) - candidate.steps
 
     def _play_round(self, field: Sequence[Candidate], number: int) -> None:
         if self.timed_out or not field:
             return
-        due = [(own, self._steps_due(own[0], number)) for own in _by_shape(field)]
+        due = [(own, job) for own in _by_shape(field) if (job := self._job(own, number)).steps]
         stage = f"Round {number + 1} of {self._rounds}: {counted(len(field), 'program')}"
         stage += " with a CNN to train" * trains_images(field[0].program)
-        self.progress.start(stage, sum(steps for _, steps in due))
-        for population, steps in due:
-            if time.monotonic() > self.deadline and any(map(_is_usable, self.candidates)):
-                self.timed_out = True
-                return
-            if steps:
-                self._train(population, steps, seed_for(self.seed, "batches", number))
+        self.progress.start(stage, sum(job.steps for _, job in due))
+        left = []
+        for own, job in due:
+            if (kept := self.checkpoints.recall(job.key)) is None:
+                left.append((own, job))
+            else:
+                self._take_in(own, Done.of_tensors(kept))
+                self.progress.advance(job.steps)
+        with closing(self.crew.do([job for _, job in left])) as deliveries:
+            for _ in left:
+                if time.monotonic() > self.deadline and any(map(_is_usable, self.candidates)):
+                    self.timed_out = True
+                    return
+                place, done = next(deliveries)
+                self.checkpoints.keep(left[place][1].key, done.as_tensors())
+                self._take_in(left[place][0], done)
 
-    def _ranked(self) -> list[Node]:
+    def _job(self, candidates: Sequence[Candidate], number: int) -> Job:
+        first = candidates[0]
+        steps = self._steps_due(first, number)
+        return Job(
+            tuple(candidate.text for candidate in candidates),
+            first.seeds,
+            number,
+            first.steps,
+            steps,
+            [candidate.weights for candidate in candidates if candidate.weights is not None],
+            cost=steps * sum(node.is_network for node in first.program),
+        )
+
+    def _take_in(self, candidates: Sequence[Candidate], done: Done) -> None:
+        for candidate, played, weights in zip(candidates, done.played, done.weights, strict=True):
+            candidate.weights, candidate.failure = weights, played.failure
+            candidate.steps += played.steps
+            candidate.curve += played.curve
+            if played.standing:
+                tier = self.tier(candidate.program.reads)
+                candidate.standing = replace(played.standing, tier=tier)
+
+    def ranked(self) -> list[Candidate]:
+        """All that have been trained so far, however little."""
         usable = _usable(self.candidates)
-        return [usable[place].program for place in rank([c.standing for c in usable if c.standing])]
+        return [usable[place] for place in rank([c.standing for c in usable if c.standing])]
 
     def _best(self, field: Sequence[Candidate], count: int) -> list[Candidate]:
         usable = _usable(field)
         standings = [candidate.standing for candidate in usable if candidate.standing]
         return [usable[place] for place in survivors(standings, count)]
-
-    def _train(self, candidates: Sequence[Candidate], steps: int, batch_seed: int) -> None:
-        seeds, first = candidates[0].seeds, candidates[0]
-        members = [(c, replicate) for c in candidates for replicate in range(seeds)]
-        checks, unit = list[Check](), self.problem.outcome.unit
-        try:
-            population = Population(
-                [candidate.program for candidate, _ in members],
-                [seed_for(self.seed, c.text, replicate) for c, replicate in members],
-                self.problem.layout,
-            )
-            learnt = sum(p[0].numel() for p in population.parameters() if p.requires_grad)
-            if first.standing and not learnt:
-                self.progress.advance(steps)
-                return
-            if earlier := [c.weights for c in candidates if c.weights is not None]:
-                population.load_state_dict(joined(earlier))
-            losses = train(
-                population, self.problem, self.recipe, steps, batch_seed, self.progress, checks
-            )
-            predictions = self.problem.predict(population, self.judge.rows_needed)
-        except (RuntimeError, MemoryError) as error:
-            for candidate in candidates:
-                candidate.failure = f"{type(error).__name__}: {error}"
-            return
-        weights = population.state_dict()
-        for place, candidate in enumerate(candidates):
-            own = slice(place * seeds, (place + 1) * seeds)
-            candidate.weights = members_of(weights, own)
-            candidate.curve += [
-                CurvePoint(
-                    step=candidate.steps + check.step,
-                    train=unit * float(check.training[own].mean()),
-                    validation=unit * float(check.validation[own].mean()),
-                )
-                for check in checks
-                if (check.training[own] + check.validation[own]).isfinite().all()
-            ]
-            candidate.steps += steps * bool(learnt)
-            if losses[own].isfinite().all() and predictions[own].isfinite().all():
-                candidate.standing = self.judge.standing(
-                    candidate.program, predictions[own], learnt
-                )
-            else:
-                candidate.failure = "the loss diverged"
 
 
 def _is_usable(candidate: Candidate) -> bool:

@@ -1,6 +1,6 @@
 """What a run works with. None of it is part of the task."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from houdini.synthesis.checkpoints import Checkpoints
 from houdini.synthesis.progress import SILENT, Progress
@@ -10,4 +10,7 @@ from houdini.synthesis.progress import SILENT, Progress
 class Means:
     progress: Progress = SILENT
     device: str = "auto"
-    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    workers: int = 1
+    cluster: str | None = None
+    shared: Checkpoints | None = None
+    """Where several runs keep the stages that they have in common."""

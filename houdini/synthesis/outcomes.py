@@ -5,7 +5,8 @@ Where the outcome is a list or a graph, each item counts as a row here.
 """
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, final
+from copy import copy
+from typing import ClassVar, Self, final
 
 import numpy as np
 import torch
@@ -31,6 +32,14 @@ class Outcome(ABC):
     """The size of a large change in a prediction, which makes gradient norms unit-free."""
     constant: Tensor
     """The best prediction that ignores the inputs."""
+
+    def to(self, device: torch.device) -> Self:
+        """A copy whose `loss` and `penalised` work there."""
+        moved = copy(self)
+        vars(moved).update(
+            {n: v.to(device) for n, v in vars(self).items() if isinstance(v, Tensor)}
+        )
+        return moved
 
     @abstractmethod
     def loss(self, predictions: Tensor, rows: Tensor) -> Tensor:

@@ -44,7 +44,8 @@ class Perception:
     recipe: Recipe
     progress: Progress
     checkpoints: Checkpoints
-    device: torch.device
+    shared: Checkpoints
+    """For readers that learn from labels, which other tasks on the same images can use."""
 
     def readers(self, loan: Loan, seed: int) -> tuple[dict[str, Reader], dict[str, ReaderOrigin]]:
         """Train or borrow a reader for each image, and fill what it sees into the variables."""
@@ -58,7 +59,7 @@ class Perception:
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(seed_for(seed, "reader", name))
                 if not model.task.images[name].visible:
-                    readers[name] = self._fit_to_outcome(name)
+                    readers[name] = self._from_outcome(name)
                 elif borrowed := self._borrow(name, loan.shelf.fits):
                     readers[name], origins[name] = borrowed
                 else:
@@ -77,7 +78,9 @@ class Perception:
         model, images, labels = self.model, self.dataset.images[name], self._labels(name)
 
         def fitted() -> Weights:
-            reader = model.new_reader(name, model.layout.backbone, pretrained=True).to(self.device)
+            reader = model.new_reader(name, model.layout.backbone, pretrained=True).to(
+                self.problem.device
+            )
             labels.fit(reader, f"Learning to read {name}", FRESH_RATE)
             seen = reader.read(images.pixels, np.flatnonzero(images.present))
             return prefixed("reader.", reader.cpu().state_dict()) | {"seen": seen}
@@ -85,7 +88,7 @@ class Perception:
         encodings = [model.encodings[variable] for variable in model.task.images[name].visible]
         settings = (model.layout.backbone, labels.updates, labels.batch_size, torch.initial_seed())
         key = digest(pixels, labels.labels.numpy(), labels.train.numpy(), encodings, settings)
-        found = self.checkpoints.tensors(key, fitted)
+        found = self.shared.tensors(key, fitted)
         reader = model.new_reader(name, model.layout.backbone)
         reader.load_state_dict(under("reader.", found))
         return reader, found["seen"]
@@ -103,7 +106,7 @@ class Perception:
         if best is None:
             return None
         (_, before), lent = best
-        reader, called = lent.reader, lent.fit.name
+        reader, called = lent.reader.to(self.problem.device), lent.fit.name
         kept = {key: tensor.clone() for key, tensor in reader.state_dict().items()}
         gain = 1.0
         if lent.is_complete:
@@ -114,7 +117,16 @@ class Perception:
         if not (is_tuned := gain > _SOME_GAIN):
             reader.load_state_dict(kept)
         backbone, hash_ = lent.fit.entry.architecture.backbone, lent.fit.entry.hash
-        return reader, ReaderOrigin(module=called, hash=hash_, backbone=backbone, tuned=is_tuned)
+        return reader.cpu(), ReaderOrigin(
+            module=called, hash=hash_, backbone=backbone, tuned=is_tuned
+        )
+
+    def _from_outcome(self, name: str) -> Reader:
+        key = digest("reader", name)
+        weights = self.checkpoints.tensors(key, lambda: self._fit_to_outcome(name).state_dict())
+        reader = self.model.new_reader(name, self.model.layout.backbone)
+        reader.load_state_dict(weights)
+        return reader
 
     def _fit_to_outcome(self, name: str) -> Reader:
         """Train `mlp(concat(cnn(image), …))` end to end, and keep its CNN."""

@@ -12,6 +12,7 @@ from houdini.common.columns import Flags, Floats, Indices
 from houdini.common.ragged import spans
 from houdini.language.scope import Scope
 from houdini.library.compiler import Population
+from houdini.library.devices import CPU, visiting
 from houdini.library.values import Inputs, Items, Layout, Rows, Value
 from houdini.synthesis.model import Model
 from houdini.synthesis.outcomes import Outcome, outcome_of
@@ -38,6 +39,12 @@ class Problem:
     units: dict[str, float]
     """The standard deviation of each Real variable, in its own units."""
     known: Flags | None = None
+    device: torch.device = CPU
+
+    @cached_property
+    def on_device(self) -> tuple[Rows, Outcome]:
+        """The inputs and the outcome, moved once. Row numbers stay on the CPU."""
+        return self.inputs.to(self.device), self.outcome.to(self.device)
 
     def cases(self, rows: Tensor | Indices) -> Tensor:
         if self.known is None:
@@ -55,7 +62,8 @@ class Problem:
     def predict(self, population: Population, rows: Indices) -> Tensor:
         """`[members, cases, width]` for all cases. Those of other rows get the constant's."""
         index = torch.from_numpy(rows)
-        found = self.at_cases(predict(population, self.inputs, index), index)
+        with visiting(population, self.device):
+            found = self.at_cases(predict(population, self.on_device[0], index), index).cpu()
         predictions = self.constant.repeat(len(found), 1, 1)
         predictions[:, self.cases(rows)] = found
         return predictions

@@ -1,7 +1,5 @@
 """From predictions to the figures that rank a program and describe it."""
 
-from collections.abc import Callable
-
 import numpy as np
 from torch import Tensor
 
@@ -22,8 +20,8 @@ _TOLERANCE = 0.01
 class Judge:
     """Finds a program's standing from the validation rows, and its noise from their resamples."""
 
-    def __init__(self, problem: Problem, tier: Callable[[frozenset[str]], int], seed: int) -> None:
-        self.problem, self.tier = problem, tier
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self.problem = problem
         rows, rng = problem.split.validation, np.random.default_rng(seed)
         everywhere = problem.outcome.residuals_need_training_rows
         self.rows_needed = problem.split.seen if everywhere else rows
@@ -45,8 +43,7 @@ class Judge:
             ),
             Estimate(fids[0], fids[1:]),
             terms.size(program.term),
-            self.tier(program.reads),
-            learnt if problem.scope.opaque else 0,
+            learnt=learnt if problem.scope.opaque else 0,
         )
 
 

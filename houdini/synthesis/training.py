@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from houdini.library.compiler import Population
+from houdini.library.devices import visiting
 from houdini.library.values import Inputs, for_members
 from houdini.synthesis.objective import Recipe, gradient_penalty
 from houdini.synthesis.optimiser import Optimiser
@@ -48,6 +49,19 @@ def train(
     All members see the same batches, so their losses differ by their programs and not by luck.
     The course of the losses is appended to `checks`.
     """
+    with visiting(population, problem.device), threads_for(population):
+        return _train(population, problem, recipe, steps, seed, progress, checks).cpu()
+
+
+def _train(
+    population: Population,
+    problem: Problem,
+    recipe: Recipe,
+    steps: int,
+    seed: int,
+    progress: Progress,
+    checks: list[Check] | None,
+) -> Tensor:
     trainer = _Trainer(population, problem, recipe)
     best = _BestWeights(population, problem)
     if not trainer.optimiser.parameters:
@@ -58,7 +72,7 @@ def train(
     interval, recent = math.ceil(steps / _CHECKS), list[Tensor]()
     if problem.inputs.opaque:
         interval = max(interval, _FEWEST_STEPS_BETWEEN_SLOW_CHECKS)
-    with torch.random.fork_rng(devices=[]), _threads_for(population):
+    with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         for step in range(steps):
             if not recipe.as_published:
@@ -68,7 +82,9 @@ def train(
             if (is_last := step == steps - 1) or (step + 1) % interval == 0:
                 losses = best.check(counts=is_last or not recipe.as_published)
                 if checks is not None:
-                    checks.append(Check(step + 1, torch.stack(recent).mean(dim=0), losses))
+                    checks.append(
+                        Check(step + 1, torch.stack(recent).mean(dim=0).cpu(), losses.cpu())
+                    )
                 recent.clear()
             progress.advance()
     return best.restore()
@@ -97,7 +113,7 @@ def _batch_rows(problem: Problem, batch_size: int) -> int:
 
 
 @contextmanager
-def _threads_for(population: Population) -> Iterator[None]:
+def threads_for(population: Population) -> Iterator[None]:
     """Small dense layers gain nothing from threads, and lose much when the cores are busy."""
     threads = torch.get_num_threads()
     torch.set_num_threads(threads if _is_heavy(population) else 1)
@@ -110,6 +126,7 @@ def _threads_for(population: Population) -> Iterator[None]:
 class _Trainer:
     def __init__(self, population: Population, problem: Problem, recipe: Recipe) -> None:
         self.population, self.problem, self.recipe = population, problem, recipe
+        self.inputs, self.outcome = problem.on_device
         self.optimiser = Optimiser(population, recipe.learning_rate, recipe.weight_decay)
         self.train_rows = torch.from_numpy(problem.split.train)
         self.environments = problem.training_rows_by_environment
@@ -122,12 +139,12 @@ class _Trainer:
         self.is_penalised = recipe.penalty > 0 and len(problem.scope.opaque) < len(
             problem.scope.variables
         )
-        self.units = problem.row_units if recipe.as_published else 1.0
+        self.units = problem.row_units.to(problem.device) if recipe.as_published else 1.0
 
     def pooled_step(self) -> Tensor:
         rows = self.batch(self.train_rows)
-        predictions = self.predict(self.problem.inputs.take(rows), rows)
-        loss = self.problem.outcome.loss(predictions, self.problem.cases(rows))
+        predictions = self.predict(self.inputs.take(rows), rows)
+        loss = self.outcome.loss(predictions, self.problem.cases(rows))
         self.update(self.recipe.pooled_weight * loss)
         return loss.detach()
 
@@ -135,9 +152,9 @@ class _Trainer:
         if not self.environments:  # the baseline gets as many updates
             self.pooled_step()
             return
-        outcome, recipe = self.problem.outcome, self.recipe
+        outcome, recipe = self.outcome, self.recipe
         rows = self.batch(self.environments[int(torch.multinomial(self.odds, 1))])
-        inputs = self.problem.inputs.take(rows)
+        inputs = self.inputs.take(rows)
         x = for_members(inputs.variables, self.population.members).contiguous().requires_grad_()
         predictions = self.predict(
             replace(inputs, variables=x) if self.is_penalised else inputs, rows
@@ -172,13 +189,13 @@ class _BestWeights:
         self.rows = problem.some(problem.split.validation, _CHECK_ITEMS)
         self.population, self.problem = population, problem
         self.weights = population.weights()
-        self.losses = torch.full((population.members,), torch.inf)
-        self.diverged = torch.zeros(population.members, dtype=torch.bool)
+        self.losses = torch.full((population.members,), torch.inf).to(problem.device)
+        self.diverged = self.losses.isnan()
 
     def check(self, counts: bool = True) -> Tensor:
-        problem, rows = self.problem, self.rows
-        predictions = problem.at_cases(predict(self.population, problem.inputs, rows), rows)
-        losses = problem.outcome.loss(predictions, problem.cases(rows))
+        problem, rows, (inputs, outcome) = self.problem, self.rows, self.problem.on_device
+        predictions = problem.at_cases(predict(self.population, inputs, rows), rows)
+        losses = outcome.loss(predictions, problem.cases(rows))
         self.population.train()
         if not counts:
             return losses

@@ -135,7 +135,9 @@ def has_level_na(cells: Collection[str]) -> bool:
     """Beside abbreviations such as EU and APAC, NA is one more. Roman numerals are none."""
     others = [cell for cell in cells if not is_gap(cell)] if "NA" in cells else []
     is_roman = all(re.fullmatch("[IVX]+[ABC]?", cell) for cell in others)
-    return not is_roman and all(re.fullmatch("(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}", c) for c in others)
+    return not is_roman and all(
+        re.fullmatch("(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}", c) for c in others
+    )
 
 
 def is_truth(levels: Sequence[str]) -> bool:

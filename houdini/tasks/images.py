@@ -1,7 +1,6 @@
 """A column of images: decoded in parallel and once, and streamed if there are many."""
 
 import math
-import os
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from houdini.common.columns import Flags
+from houdini.common.cores import usable_cores
 from houdini.common.pixels import Bytes, Stack
 from houdini.errors import HoudiniError
 from houdini.tasks.decoding import fitted, open_image, open_stack
@@ -78,8 +78,7 @@ def read_images(
 
 @contextmanager
 def _threads() -> Iterator[ThreadPoolExecutor]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool = ThreadPoolExecutor(min(cores or 1, _MOST_THREADS))
+    pool = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
     try:
         yield pool
     finally:

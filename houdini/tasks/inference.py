@@ -6,7 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from houdini.tasks.columns import MAX_LEVELS, has_level_na, has_too_many_levels, is_gap, is_truth, level_key
+from houdini.tasks.columns import (
+    MAX_LEVELS,
+    has_level_na,
+    has_too_many_levels,
+    is_gap,
+    is_truth,
+    level_key,
+)
 from houdini.tasks.numbers import NUMERIC_GAPS, marks_that_read, read_number
 
 MOST_CODES = 10

@@ -121,7 +121,7 @@ class _Predictor(_Estimator):
                 causes={"alpha": float(self.alpha)},
             )
             with TemporaryDirectory() as folder:
-                self.result_ = run_with(task, folder, self._seed(), Means()).result
+                self.result_ = run_with(task, folder, self._seed(), Means(), report=False).result
                 # As bytes, so that the estimator can be cloned, pickled and sent like any other.
                 files = (path for path in Path(folder).rglob("*") if path.is_file())
                 self._files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in files}
@@ -224,7 +224,9 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
             raise _BadInput(f"keep is {self.keep!r}. Give 'plausible' or 'certified'.")
         try:
             causes = {"method": self.method, "alpha": float(self.alpha)}
-            task = self._task(X, y, environment, groups, causes=causes, training={"steps": int(self.steps)})
+            task = self._task(
+                X, y, environment, groups, causes=causes, training={"steps": int(self.steps)}
+            )
             self.causes_ = find_causes(task, seed=self._seed())
         except HoudiniError as error:
             raise _BadInput(str(error)) from None

@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING
 from houdini.common.files import read_record, write_bytes, writing
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.store import Store
+from houdini.synthesis.crews import crew_for
 from houdini.synthesis.folder import REMEDY, RunFolder
 from houdini.synthesis.means import Means
 from houdini.synthesis.progress import SILENT, Progress
 from houdini.synthesis.proposals import enumerate_programs
 from houdini.synthesis.records import RankedProgram, Result
+from houdini.synthesis.resuming import finish
 from houdini.synthesis.seeds import seed_for
 from houdini.tasks import intervened_mnist, pictures
 from houdini.tasks.dataset import Dataset, load_dataset
@@ -125,18 +127,18 @@ def run(
     progress: Progress = SILENT,
     library: str | PathLike[str] | None = None,
     device: str = "auto",
+    workers: int = 1,
+    cluster: str | None = None,
     report: bool = True,
 ) -> Run:
     """Synthesise, train and rank programs for the task, and write the run folder `out`.
 
     The search builds on the modules of a `library`, and the pick's new ones are added to it.
+    Programs train in `workers` processes, or on the Dask scheduler at the address `cluster`. If
+    `out` holds an interrupted run of the same task, data and seed, that is resumed.
     """
-    finished = run_with(task, out, seed, Means(progress, device), overwrite, library)
-    if report:
-        progress.start("Writing the report", 1)
-        finished.write_report()
-        progress.advance()
-    return finished
+    means = Means(progress, device, operator.index(workers), cluster)
+    return run_with(task, out, seed, means, overwrite, library, report)
 
 
 def run_with(
@@ -146,6 +148,7 @@ def run_with(
     means: Means,
     overwrite: bool = False,
     library: str | PathLike[str] | None = None,
+    report: bool = True,
 ) -> Run:
     seed, progress = operator.index(seed), means.progress
     dataset = checked_dataset(as_task(task), seed, progress)
@@ -162,11 +165,18 @@ def run_with(
         progress.note(f"{store.path} is read-only, so nothing can be added to it.")
     elif store:
         store.open_for_writing()
-    from houdini.synthesis.engine import synthesise
-    from houdini.synthesis.harvest import add_pick
+    with crew_for(means) as crew:
+        from houdini.synthesis.engine import synthesise
+        from houdini.synthesis.harvest import add_pick
 
-    result = synthesise(dataset, folder, seed, store, means)
-    return Run(folder.path, add_pick(folder, result, store) if store else result)
+        result = synthesise(dataset, folder, seed, store, means, crew, overwrite)
+    finished = Run(folder.path, add_pick(folder, result, store) if store else result)
+    if report:
+        progress.start("Writing the report", 1)
+        finished.write_report()
+        progress.advance()
+    finish(folder)
+    return finished
 
 
 def demo(

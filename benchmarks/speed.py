@@ -1,0 +1,260 @@
+"""Houdini's speed beside a plain PyTorch loop, and how it grows with the data.
+
+python benchmarks/speed.py [PART...]
+
+The parts are steps, search, images, enumeration, icp, rows, inputs, environments, help and workers.
+All but the last run on one thread.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from threadpoolctl import threadpool_limits
+
+import houdini
+import plain_loop
+from houdini.language.checker import check
+from houdini.library.backbones import Backbone
+from houdini.library.compiler import Population
+from houdini.synthesis.objective import recipe_for
+from houdini.synthesis.problem import prepare
+from houdini.synthesis.seeds import seed_for
+from houdini.synthesis.training import train
+from houdini.tasks import pictures
+from houdini.tasks.dataset import load_dataset
+from linear_icp import make
+
+Finding = tuple[str, bool]
+"""What was measured, and whether it meets its target."""
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+IMAGE_UPDATES = 400
+# The peak is read from within, as a child's own count starts from its parent's.
+MEASURED = """
+import atexit, re, sys
+from houdini.cli import main
+status = lambda: open("/proc/self/status").read()
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", status())[1], file=sys.stderr))
+main()
+"""
+
+
+def study(rows: int = 3000, inputs: int = 6, environments: int = 3) -> pd.DataFrame:
+    """y depends on x0, x1 and x2, not linearly, and x3 is its effect."""
+    rng = np.random.default_rng(0)
+    site, x = rng.integers(environments, size=rows), rng.normal(size=(rows, inputs))
+    x[:, :4] += rng.normal(size=(environments, 4))[site]
+    y = x[:, 0] + 2 * np.tanh(x[:, 1]) + 0.5 * x[:, 0] * x[:, 2] + rng.normal(0, 0.5, rows)
+    x[:, 3] += y
+    return pd.DataFrame(x.round(4)).add_prefix("x").assign(site=site, y=y.round(4))
+
+
+def written(table: pd.DataFrame, folder: Path, rest: str = "") -> Path:
+    table.to_csv(folder / "table.csv", index=False)
+    inputs = "".join(f'{name} = "Real"\n' for name in table.columns if name.startswith("x"))
+    data = '[data]\ntable = "table.csv"\nenvironment = "site"\n'
+    (task := folder / "task.toml").write_text(
+        f'{data}[inputs]\n{inputs}[outcome]\ny = "Real"\n{rest}'
+    )
+    return task
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def command(*arguments: object) -> tuple[float, float]:
+    """Its seconds and its peak megabytes, start-up included."""
+    line, start = [sys.executable, "-c", MEASURED, *map(str, arguments)], time.perf_counter()
+    done = subprocess.run(
+        line, env=os.environ | ONE_THREAD, capture_output=True, text=True, check=True
+    )
+    return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024
+
+
+def steps(folder: Path) -> Iterator[Finding]:
+    dataset = load_dataset(houdini.load_task(written(study(), folder)), 0)
+    problem, recipe, members = prepare(dataset)[1], recipe_for(dataset), 64
+    program = check("mlp(columns)", problem.scope)
+    plain_loop.train(program, problem, recipe, 5, 0)  # both import more on first use
+    train(Population([program], [0], problem.layout), problem, recipe, 5, 0)
+    population = Population([program] * members, range(members), problem.layout)
+    ours = timed(partial(train, population, problem, recipe, 300, 0))
+    plain = sum(
+        timed(partial(plain_loop.train, program, problem, recipe, 300, n)) for n in range(members)
+    )
+    rates = f"{300 * members / ours:,.0f} against {300 * members / plain:,.0f}"
+    yield f"steps a CPU second: {rates}, {plain / ours:.1f} times", plain / ours >= 10
+
+
+def search(folder: Path) -> Iterator[Finding]:
+    task = houdini.load_task(written(study(), folder, "[search]\nprograms = 100\n"))
+    ours, result = whole_run(task, folder)
+    dataset = load_dataset(task, seed_for(0, "split"))
+    problem, recipe, settings = prepare(dataset)[1], recipe_for(dataset), task.spec.training
+    start, losses, rows = time.process_time(), {}, problem.split.validation
+    for attempt in result.search.candidates:
+        program = check(attempt.program, problem.scope)
+        fits = [
+            plain_loop.train(program, problem, recipe, settings.steps, n)
+            for n in range(settings.seeds)
+        ]
+        errors = (torch.stack(fits).mean(dim=0) - problem.outcome.scores)[rows].abs()
+        losses[program] = problem.outcome.unit * float(errors.mean())
+    plain, pick = time.process_time() - start, result.programs[0]
+    yield (
+        f"{len(losses)} candidates: {ours:.1f} s against {plain:.0f} s, {plain / ours:.1f} times",
+        plain / ours >= 20,
+    )
+    # A program that reads the outcome's effect has a lower loss, and is never the pick.
+    alike = min(loss for program, loss in losses.items() if program.reads == set(pick.reads))
+    kept = min(program.loss.validation for program in result.programs)
+    gaps = pick.loss.validation / alike - 1, kept / min(losses.values()) - 1
+    yield (
+        f"the pick's loss is {gaps[0]:+.1%} from the best on its inputs, and the best kept {gaps[1]:+.1%} from the best of all",
+        max(gaps) <= 0.02,
+    )
+
+
+def whole_run(task: houdini.Task, folder: Path):
+    """The CPU seconds of all that a run does but draw its report, once torch is loaded."""
+    start = time.process_time()
+    result = houdini.run(task, folder / "run", device="cpu", report=False).result
+    return time.process_time() - start, result
+
+
+def images(folder: Path) -> Iterator[Finding]:
+    digits, table = pictures.digits(), study(5000)
+    table = table.assign(
+        image=list(digits.pixels), digit=digits.labels, y=table.y + digits.labels / 3
+    )
+    image = {"type": "Image[1, 28, 28]", "visible": {"digit": "Category"}}
+    task = houdini.make_task(
+        table,
+        {"image": image} | {f"x{n}": "Real" for n in range(6)},
+        {"y": "Real"},
+        data={"environment": "site"},
+        training={"image_steps": IMAGE_UPDATES},
+    )
+    ours, result = whole_run(task, folder)
+    dataset = load_dataset(task, seed_for(0, "split"))
+    problem, recipe, settings = prepare(dataset)[1], recipe_for(dataset), task.spec.training
+    pixels, labels = (
+        torch.from_numpy(digits.pixels[:, None]),
+        torch.from_numpy(digits.labels).long(),
+    )
+    reading, fitting = [], []
+    for attempt in result.search.candidates:
+        reader = Backbone("small", (1, 28, 28), 10, pretrained=False)
+        reading.append(
+            timed(partial(plain_loop.train_reader, reader, pixels, labels, IMAGE_UPDATES))
+        )
+        fit = partial(plain_loop.train, check(attempt.program, problem.scope), problem, recipe)
+        fitting += [timed(partial(fit, settings.steps, n)) for n in range(settings.seeds)]
+    plain, shared = sum(reading) + sum(fitting), reading[0] + sum(fitting)
+    yield (
+        f"{len(reading)} candidates with images: {ours:.1f} s against {plain:.0f} s, {plain / ours:.1f} "
+        f"times ({shared / ours:.1f} times if the loop trains one CNN for all)",
+        plain / ours >= 10,
+    )
+
+
+def enumeration(folder: Path) -> Iterator[Finding]:
+    signatures = {"a table": None, "a list of images": 'xs = "List[Image[1, 28, 28]]"'}
+    for name, inputs in signatures.items():
+        task, programs = written(study(10), folder, "[search]\nmax_size = 20\n"), set[str]()
+        if inputs:
+            text = task.read_text()
+            task.write_text(text[: text.index("x0")] + inputs + text[text.index("\n[outcome]") :])
+        seconds = timed(partial(programs.update, islice(houdini.enumerate_programs(task), 50_000)))
+        rate = len(programs) / seconds
+        yield f"{len(programs):,} distinct programs on {name}: {rate:,.0f} a second", rate >= 5000
+
+
+def icp(folder: Path) -> Iterator[Finding]:
+    seconds, peak = command("causes", written(make(20, 1000, 0), folder), "--method", "linear")
+    yield f"all sets of 20 inputs: {seconds:.1f} s, {peak:.0f} MB", seconds <= 20 and peak <= 500
+
+
+def growth(key: str, largest: int, folder: Path) -> Iterator[Finding]:
+    sizes = {"rows": 10_000, "inputs": 6, "environments": 10}
+    small, large = (
+        command("run", written(study(**sizes | {key: size}), folder), "--out", folder / str(size))
+        for size in (largest // 10, largest)
+    )
+    time_, memory = (b / a for a, b in zip(small, large, strict=True))
+    yield (
+        f"{largest:,} {key} against a tenth: {large[0]:.0f} s and {large[1]:,.0f} MB, {time_:.1f} and "
+        f"{memory:.1f} times",
+        max(time_, memory) <= 12,
+    )
+
+
+def help_(folder: Path) -> Iterator[Finding]:
+    seconds = statistics.median(command("--help")[0] for _ in range(9))
+    yield f"--help: {seconds:.2f} s", seconds <= 0.3
+
+
+def workers(folder: Path) -> Iterator[Finding]:
+    task, found = written(study(), folder, "[search]\nprograms = 100\n"), {1: [], 2: []}
+    for count in (1, 2) * 3:
+        seconds = command("run", task, "--out", folder / "run", "--overwrite", "--workers", count)[
+            0
+        ]
+        found[count].append(
+            (json.loads((folder / "run/result.json").read_text())["timings"]["search"], seconds)
+        )
+    one, two = (np.median(own, axis=0) for own in found.values())
+    yield (
+        f"two workers: the search in {two[0]:.1f} s against {one[0]:.1f} s, {one[0] / two[0]:.2f} "
+        f"times; the whole command in {two[1]:.1f} s against {one[1]:.1f} s",
+        one[0] / two[0] >= 1.5,
+    )
+
+
+PARTS = {
+    "steps": steps,
+    "search": search,
+    "images": images,
+    "enumeration": enumeration,
+    "icp": icp,
+    "rows": partial(growth, "rows", 1_000_000),
+    "inputs": partial(growth, "inputs", 200),
+    "environments": partial(growth, "environments", 100),
+    "help": help_,
+    "workers": workers,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    names, all_met = parser.parse_args().parts or list(PARTS), True
+    if unknown := set(names) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)}")
+    torch.set_num_threads(1)
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+            for text, is_met in PARTS[name](Path(folder)):
+                print(text + ("" if is_met else "  (short of target)"), flush=True)
+                all_met &= is_met
+    sys.exit(None if all_met else "short of target")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""Going on with a run that was interrupted."""
+
+import shutil
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from houdini.common.files import Record, read_record, write_record, writing
+from houdini.errors import HoudiniError
+from houdini.synthesis.checkpoints import Checkpoints, digest
+from houdini.synthesis.folder import RunFolder
+from houdini.synthesis.progress import Progress
+from houdini.synthesis.records import FORMAT
+from houdini.tasks.schema import TaskFile
+
+_REMEDY = "Choose another folder, or pass --overwrite to start afresh."
+
+
+class Start(Record):
+    """All that a run's result depends on."""
+
+    format: int = FORMAT
+    task: str
+    data: str
+    seed: int
+    library: str
+    version: str
+
+    @staticmethod
+    def of(spec: TaskFile, data_hash: str, seed: int, modules: object) -> "Start":
+        # The table may move, and the time limit grow, without changing what has been done.
+        settings = spec.model_dump_json(exclude={"data": {"table"}, "search": {"time_limit"}})
+        return Start(
+            task=digest(settings),
+            data=data_hash,
+            seed=seed,
+            library=digest(modules),
+            version=version("houdini-icp"),
+        )
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with the ranking so far: each program's text, steps and validation loss."""
+
+    def __init__(self, folder: RunFolder, ranking: Sequence[tuple[str, int, float]]) -> None:
+        super().__init__(f"Run it again into {folder.path} to resume.")
+        self.folder, self.ranking = folder.path, ranking
+
+
+def begin(folder: RunFolder, start: Start, overwrite: bool, progress: Progress) -> Checkpoints:
+    """The run's checkpoints, with what an interrupted run from the same start has left."""
+    if folder.start.exists():
+        try:
+            _refuse_changes(folder, start)
+            progress.note(f"Resuming the interrupted run in {folder.path}.")
+            return Checkpoints(folder.checkpoints)
+        except HoudiniError:
+            if not overwrite:
+                raise
+    finish(folder)
+    write_record(folder.start, start)
+    return Checkpoints(folder.checkpoints)
+
+
+def finish(folder: RunFolder) -> None:
+    with writing(folder.checkpoints):
+        folder.start.unlink(missing_ok=True)
+        if folder.checkpoints.exists():
+            shutil.rmtree(folder.checkpoints)
+
+
+def _refuse_changes(folder: RunFolder, start: Start) -> None:
+    earlier = read_record(folder.start, Start, _REMEDY)
+    if changed := [name for name, value in start if getattr(earlier, name) != value]:
+        # Another seed makes another split, which says nothing of the table.
+        names = ["seed"] if "seed" in changed else changed
+        raise HoudiniError(
+            f"{folder.path} holds an interrupted run, and the {' and '.join(names)} changed since. "
+            f"{_REMEDY}"
+        )
