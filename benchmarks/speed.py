@@ -126,7 +126,8 @@ def search(folder: Path) -> Iterator[Finding]:
     kept = min(program.loss.validation for program in result.programs)
     gaps = pick.loss.validation / alike - 1, kept / min(losses.values()) - 1
     yield (
-        f"the pick's loss is {gaps[0]:+.1%} from the best on its inputs, and the best kept {gaps[1]:+.1%} from the best of all",
+        f"the pick's loss is {gaps[0]:+.1%} from the best on its inputs, and the best kept "
+        f"{gaps[1]:+.1%} from the best of all",
         max(gaps) <= 0.02,
     )
 
@@ -168,8 +169,8 @@ def images(folder: Path) -> Iterator[Finding]:
         fitting += [timed(partial(fit, settings.steps, n)) for n in range(settings.seeds)]
     plain, shared = sum(reading) + sum(fitting), reading[0] + sum(fitting)
     yield (
-        f"{len(reading)} candidates with images: {ours:.1f} s against {plain:.0f} s, {plain / ours:.1f} "
-        f"times ({shared / ours:.1f} times if the loop trains one CNN for all)",
+        f"{len(reading)} candidates with images: {ours:.1f} s against {plain:.0f} s, "
+        f"{plain / ours:.1f} times ({shared / ours:.1f} times if the loop trains one CNN for all)",
         plain / ours >= 10,
     )
 
@@ -199,8 +200,8 @@ def growth(key: str, largest: int, folder: Path) -> Iterator[Finding]:
     )
     time_, memory = (b / a for a, b in zip(small, large, strict=True))
     yield (
-        f"{largest:,} {key} against a tenth: {large[0]:.0f} s and {large[1]:,.0f} MB, {time_:.1f} and "
-        f"{memory:.1f} times",
+        f"{largest:,} {key} against a tenth: {large[0]:.0f} s and {large[1]:,.0f} MB, "
+        f"{time_:.1f} and {memory:.1f} times",
         max(time_, memory) <= 12,
     )
 

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from threadpoolctl import threadpool_limits
 
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that the tests repeat on any machine
+
 
 @pytest.fixture(autouse=True)
 def one_thread():

@@ -1,6 +1,7 @@
 """Text to terms and types."""
 
 import json
+import math
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -18,6 +19,10 @@ from houdini.language.terms import Call, Hole, LanguageError, Number, Quoted, Se
 from houdini.language.types import Constructed, Type, TypeVariable
 
 MAX_DEPTH = 64
+MAX_CHARACTERS = 1_000_000
+MAX_BRACKETS = 1000
+# How many numbers a value of each type may hold.
+MAX_SIZES = {"Tensor": 1_000_000, "Image": 3 * 4096**2, "Category": 1000, "Ordinal": 1000}
 
 # How each type is written. Integers are dimensions, and `a` is any type.
 _FORMS = {
@@ -65,10 +70,13 @@ def _parser() -> Lark:
 
 
 def _parse(text: str, start: str) -> object:
+    if len(text) > MAX_CHARACTERS:
+        reason = f"expected at most {MAX_CHARACTERS:,} characters, found {len(text):,}."
+        raise LanguageError(reason, (0, 1), text[:80])
     parser = _parser().parse_interactive(text, start=start)
     try:
         tree = parser.resume_parse()
-        _refuse_deep_nesting(text)
+        _refuse_excess(text)
         return _Builder().transform(tree)
     except UnexpectedCharacters as error:
         span, found = (error.pos_in_stream or 0,) * 2, repr(error.char)
@@ -100,12 +108,17 @@ def _either(options: Iterable[str]) -> str:
     return f"{', '.join(first)} or {last}" if first else last
 
 
-def _refuse_deep_nesting(text: str) -> None:
+def _refuse_excess(text: str) -> None:
     tokens = list(_parser().lex(text))
     steps = ((token in ("(", "[", "->")) - (token in (")", "]")) for token in tokens)
-    for token, depth in zip(tokens, accumulate(steps), strict=True):
-        if depth > MAX_DEPTH:
-            reason = f"expected at most {MAX_DEPTH} levels of nesting, found more."
+    brackets = accumulate(token in ("(", "[") for token in tokens)
+    for token, depth, count in zip(tokens, accumulate(steps), brackets, strict=True):
+        limits = {
+            f"{MAX_DEPTH} levels of nesting": depth > MAX_DEPTH,
+            f"{MAX_BRACKETS:,} pairs of brackets": count > MAX_BRACKETS,
+        }
+        for limit in filter(limits.__getitem__, limits):
+            reason = f"expected at most {limit}, found more."
             raise LanguageError(reason, (token.start_pos or 0, token.end_pos or 0), text)
 
 
@@ -170,6 +183,9 @@ def _named_type(name: str, args: tuple[Type, ...], span: Span) -> Type:
     fits = len(args) >= 1 if name == "Tensor" else len(args) == wanted
     if not fits or any(isinstance(arg, unwanted) for arg in args):
         raise LanguageError(f"expected the form {form}, found other arguments to {name}.", span)
+    if (size := math.prod(a for a in args if isinstance(a, int))) > MAX_SIZES.get(name, 1):
+        reason = f"expected a size of at most {MAX_SIZES[name]:,} for {name}, found {size:,}."
+        raise LanguageError(reason, span)
     if name in ("List", "Graph"):
         return types.collection(Constructed(name), args[0])
     return types.VARIABLES if name == "Variables" else Constructed(name, args)

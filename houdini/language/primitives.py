@@ -90,7 +90,16 @@ def _repeat_objection(node: Node, scope: Scope) -> str | None:
     count = node.children[0].term
     if isinstance(count, Number) and not 1 <= count.value <= MAX_REPEATS:
         return f"expected 1 to {MAX_REPEATS} repeats, found {count.value}."
+    if (total := _repeats(node)) > MAX_REPEATS:
+        return f"expected at most {MAX_REPEATS} repeats in all, found {total:,} within each other."
     return None
+
+
+def _repeats(node: Node) -> int:
+    """How often its most repeated part runs."""
+    if node.name == "repeat" and isinstance(count := node.children[0].term, Number):
+        return count.value * _repeats(node.children[1])
+    return max(map(_repeats, node.children), default=1)
 
 
 _BUILT_IN = (

@@ -25,8 +25,9 @@ from houdini.synthesis.training import image_steps
 from houdini.tasks.schema import TaskFile
 
 # As shares of all steps. A network on pixels shows nothing after a ninth of its few.
-_ROUND_ENDS = (1 / 9, 1 / 3, 1)
-_IMAGE_ROUND_ENDS = (1 / 3, 1 / 3, 1)
+_ROUND_ENDS = (1 / 27, 1 / 9, 1 / 3, 1)
+_FIRST_IMAGE_ROUND_END = 1 / 3
+_LARGE_FIELD = 45  # it is cut to a third and not by half, and only it plays the shortest round
 _LITTLE_LEFT = 0.1  # of the constant predictor's loss
 
 
@@ -82,7 +83,8 @@ class Tournament:
         quick = [c for c in self.candidates if c not in slow]
         for number in range(1, self._rounds):
             is_last = number == self._rounds - 1
-            quick = self._best(quick, keep if is_last else max(keep, len(quick) // 2))
+            share = len(quick) // (3 if len(quick) > _LARGE_FIELD else 2)
+            quick = self._best(quick, keep if is_last else max(keep, share))
             self._play_round(quick, number)
         if quick := self._best(quick, keep):
             if self._reads_well(quick[0]):
@@ -96,7 +98,9 @@ class Tournament:
 
     @property
     def _rounds(self) -> int:
-        return 1 if self.arena.recipe.as_published else len(_ROUND_ENDS)
+        if self.arena.recipe.as_published:
+            return 1
+        return len(_ROUND_ENDS) - (self.spec.search.programs <= _LARGE_FIELD)
 
     def _reads_well(self, best: Candidate) -> bool:
         """Whether a library's modules see so much in every image that no CNN need learn to."""
@@ -117,10 +121,13 @@ class Tournament:
         return 1 if is_fixed or trains_images(program) else self.spec.training.seeds
 
     def _steps_due(self, candidate: Candidate, number: int) -> int:
-        steps, ends = self.spec.training.steps, _ROUND_ENDS
+        steps, end = self.spec.training.steps, _ROUND_ENDS[number - self._rounds]
         if trains_images(candidate.program):
-            steps, ends = image_steps(self.arena.problem, self.spec), _IMAGE_ROUND_ENDS
-        return math.ceil(steps * (ends[number] if self._rounds > 1 else 1)) - candidate.steps
+            steps, end = (
+                image_steps(self.arena.problem, self.spec),
+                max(end, _FIRST_IMAGE_ROUND_END),
+            )
+        return math.ceil(steps * end) - candidate.steps
 
     def _play_round(self, field: Sequence[Candidate], number: int) -> None:
         if self.timed_out or not field:

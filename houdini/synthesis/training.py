@@ -21,7 +21,7 @@ from houdini.tasks.schema import TaskFile
 
 _CHECKS = 20
 _CHECK_ITEMS = 4096
-_FEWEST_STEPS_BETWEEN_SLOW_CHECKS = 25
+_FEWEST_STEPS_BETWEEN_CHECKS, _FEWEST_STEPS_BETWEEN_SLOW_CHECKS = 4, 25
 _BATCH_ITEMS = 4  # as a multiple of the batch size
 _FEWEST_BATCH_ROWS = 4
 _MOST_EPOCHS = 40
@@ -69,7 +69,7 @@ def _train(
         progress.advance(steps)
         return best.restore()
     population.train()
-    interval, recent = math.ceil(steps / _CHECKS), list[Tensor]()
+    interval, recent = max(math.ceil(steps / _CHECKS), _FEWEST_STEPS_BETWEEN_CHECKS), list[Tensor]()
     if problem.inputs.opaque:
         interval = max(interval, _FEWEST_STEPS_BETWEEN_SLOW_CHECKS)
     with torch.random.fork_rng(devices=[]):

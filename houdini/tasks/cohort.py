@@ -8,7 +8,14 @@ import numpy as np
 from houdini.common.columns import Column, Floats, Indices
 from houdini.errors import counted, listing
 from houdini.language.types import dimensions
-from houdini.tasks.columns import is_truth, read_column, read_labels, read_reals, with_gaps
+from houdini.tasks.columns import (
+    MAX_LEVELS,
+    is_truth,
+    read_column,
+    read_labels,
+    read_reals,
+    with_gaps,
+)
 from houdini.tasks.images import Images, read_images
 from houdini.tasks.numbers import marks_that_read
 from houdini.tasks.schema import COLLECTIONS, Declaration
@@ -91,7 +98,7 @@ def read_cohort(task: Task) -> Cohort:
         variables,
         outcome,
         events[0].values if events else None,
-        read_labels(table, data.environment) if data.environment else None,
+        _read_environment(table, data.environment) if data.environment else None,
         tuple(variables.get(name) or _read_control(table, name) for name in data.controls),
         _read_groups(table, data.group),
         structures,
@@ -174,6 +181,14 @@ def _account_for_gaps(table: Table, column: Column) -> None:
         words = sorted(set(compress(table.cells[column.name], column.gaps)) - {""})
         written = f", some or all written as {listing(words)}" if words else ""
         table.notes.append(f"'{column.name}' has {counted(gaps, 'empty cell')}{written}.")
+
+
+def _read_environment(table: Table, name: str) -> Column:
+    labels = read_labels(table, name)
+    if len(labels.levels) > MAX_LEVELS:
+        problem = f"it names {len(labels.levels):,} environments, and {MAX_LEVELS:,} is the most."
+        raise table.error(name, None, f"{problem} Name a column of sites or experiments.")
+    return labels
 
 
 def _read_control(table: Table, name: str) -> Column:

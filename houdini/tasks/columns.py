@@ -10,11 +10,12 @@ import numpy as np
 
 from houdini.common.columns import Column, Floats
 from houdini.errors import counted, listing, suggestion
+from houdini.language.parser import MAX_SIZES
 from houdini.tasks.numbers import GAPS, marks_that_read, read_number, read_numbers
 from houdini.tasks.schema import Declaration
 from houdini.tasks.table import Table, folded
 
-MAX_LEVELS = 1000
+MAX_LEVELS = MAX_SIZES["Category"]
 _FEW_LEVELS = 20
 _TRUTH = dict.fromkeys(("0", "false", "no", "n", "f"), "0") | dict.fromkeys(
     ("1", "true", "yes", "y", "t"), "1"

@@ -3,11 +3,11 @@
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, StrictFloat, field_validator, model_validator
 
 from houdini.errors import suggestion
 from houdini.language import types
-from houdini.language.parser import parse_type
+from houdini.language.parser import MAX_SIZES, parse_type
 from houdini.language.terms import LanguageError
 from houdini.tasks.formats import FILE
 from houdini.tasks.settings import CauseSettings, SearchSettings, Section, TrainingSettings
@@ -37,9 +37,9 @@ class Declaration(Section):
     """An input, a visible variable or the outcome."""
 
     type: str
-    levels: tuple[_Text, ...] | None = None
+    levels: Annotated[tuple[_Text, ...], Field(max_length=MAX_SIZES["Category"])] | None = None
     """Where there is an `event`, those of its column."""
-    cuts: tuple[Annotated[float, Field(strict=True)], ...] = ()
+    cuts: Annotated[tuple[StrictFloat, ...], Field(max_length=MAX_SIZES["Ordinal"] - 1)] = ()
     """Where an Ordinal's column of numbers is divided. A cut belongs to the class below it."""
     missing: tuple[_Text, ...] = ()
     """What else stands for a gap, such as 999."""

@@ -10,6 +10,8 @@ from houdini.errors import suggestion
 Count = Annotated[int, Field(ge=1, strict=True)]
 Positive = Annotated[float, Field(gt=0, strict=True)]
 NonNegative = Annotated[float, Field(ge=0, strict=True)]
+_Steps = Annotated[Count, Field(le=10**8)]
+_BatchSize = Annotated[Count, Field(ge=2, le=2**16)]
 
 
 class Section(BaseModel):
@@ -29,7 +31,7 @@ class SearchSettings(Section):
     program: str | None = None
     primitives: tuple[str, ...] | None = None
     strategy: Literal["enumeration", "evolution"] = "enumeration"
-    programs: Count = 30
+    programs: Annotated[Count, Field(le=100_000)] = 30
     image_programs: Count = 4
     max_size: Annotated[Count, Field(le=40)] = 12
     keep: Count = 6
@@ -46,11 +48,11 @@ class TrainingSettings(Section):
     """A setting left at None takes its value from the preset."""
 
     preset: Literal["default", "paper"] = "default"
-    steps: Count = 630
-    seeds: Count = 3
-    batch_size: Annotated[Count, Field(ge=2)] = 64
-    image_steps: Count = 1500
-    image_batch_size: Annotated[Count, Field(ge=2)] | None = None
+    steps: _Steps = 630
+    seeds: Annotated[Count, Field(le=256)] = 3
+    batch_size: _BatchSize = 64
+    image_steps: _Steps = 1500
+    image_batch_size: _BatchSize | None = None
     backbone: Annotated[str, AfterValidator(known_backbone)] | None = None
     learning_rate: Positive | None = None
     weight_decay: NonNegative | None = None
