@@ -9,7 +9,7 @@ demo: $(INSTALLED)
 	$(BIN)/houdini demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

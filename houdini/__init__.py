@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from houdini.tasks.task import Task, load_task
     from houdini.workflows.drafting import init_task
     from houdini.workflows.estimators import HoudiniClassifier, HoudiniRegressor, InvariantSelector
+    from houdini.workflows.graphs import Interaction, learn_graph
     from houdini.workflows.libraries import Library
     from houdini.workflows.runs import Run, demo, load_run, run
     from houdini.workflows.sequences import demo_sequence, run_sequence
@@ -30,6 +31,7 @@ __all__ = [
     "HoudiniClassifier",
     "HoudiniError",
     "HoudiniRegressor",
+    "Interaction",
     "InvariantSelector",
     "Library",
     "Progress",
@@ -42,6 +44,7 @@ __all__ = [
     "enumerate_programs",
     "find_causes",
     "init_task",
+    "learn_graph",
     "linear_icp",
     "load_run",
     "load_task",
@@ -59,6 +62,7 @@ _HOMES = {
     "synthesis.interventions": ("WhatIf",),
     "workflows.drafting": ("init_task",),
     "workflows.estimators": ("HoudiniClassifier", "HoudiniRegressor", "InvariantSelector"),
+    "workflows.graphs": ("Interaction", "learn_graph"),
     "errors": ("HoudiniError",),
     "synthesis.progress": ("Progress",),
     "synthesis.proposals": ("enumerate_programs",),

@@ -49,7 +49,9 @@ HELD = USUAL._replace(with_pairs=256, with_held_values=True)
 class Expansion:
     """One variable's functions."""
 
-    def __init__(self, variable: Column, knots: int, environments: Indices, smooth: bool) -> None:
+    def __init__(
+        self, variable: Column, knots: int, environments: Indices, smooth: bool = False
+    ) -> None:
         self.known, self.knots = variable.known, knots
         self.environments = environments[self.known]
         self.values = variable.values[self.known]
@@ -127,12 +129,16 @@ class Expansion:
         return block[: np.count_nonzero(strengths > 1e-9 * strengths[0])]
 
 
+def knots_for(units: int) -> int:
+    return int(np.clip(round(1.1 * units**0.25), 4, 10))
+
+
 def expansions_of(
     study: Study, detail: Detail = USUAL, smooth: Subset = frozenset()
 ) -> list[Expansion]:
     """Those of the `smooth` variables are curves, however few values they have."""
     units = len(np.unique(study.groups))
-    knots = int(np.clip(round(1.1 * units**0.25), 4, 10))
+    knots = knots_for(units)
     knots = int(np.clip(units // (5 * _ROWS_PER_FUNCTION), knots, detail.knot_factor * knots))
     return [
         Expansion(variable, knots, study.environments, place in smooth)

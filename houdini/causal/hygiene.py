@@ -1,10 +1,11 @@
 """What in a study limits its verdict, in words for the reader."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from houdini.causal.basis import Expansion
 from houdini.causal.invariance import Tester
 from houdini.causal.study import Study
 from houdini.common.columns import Column
@@ -55,9 +56,9 @@ def caveats(tester: Tester) -> Iterator[str]:
     pairs = zip(study.environment_names, sizes.tolist(), strict=True)
     if small := [f"{name} ({size})" for name, size in pairs if 0 < size < _SMALL_ENVIRONMENT]:
         yield f"These environments have too few independent rows to say much: {listing(small)}."
-    if collinear := _collinear(tester):
+    if alike := collinear(study.variables):
         yield (
-            f"These variables are duplicated or collinear: {listing(collinear)}. One can stand in "
+            f"These variables are duplicated or collinear: {listing(alike)}. One can stand in "
             "for another, which keeps it from being certified. Keep only those that you mean."
         )
     for variable in study.variables:
@@ -65,15 +66,17 @@ def caveats(tester: Tester) -> Iterator[str]:
             yield from _gap_caveats(study, variable)
 
 
-def _collinear(tester: Tester) -> list[str]:
-    lines = [expansion.line for expansion in tester.expansions]
-    if not lines or sum(map(len, lines)) >= len(tester.study):
+def collinear(variables: Sequence[Column]) -> list[str]:
+    lines = [
+        Expansion(v, 0, np.zeros(len(v.values), np.intp)).line for v in variables if v.known.any()
+    ]
+    if len(lines) < max(len(variables), 1) or sum(map(len, lines)) >= lines[0].shape[1]:
         return []
     stacked = np.vstack(lines)
-    values, vectors = np.linalg.eigh(stacked @ stacked.T / len(tester.study))
+    values, vectors = np.linalg.eigh(stacked @ stacked.T / stacked.shape[1])
     involved = np.square(vectors[:, values < 1e-8]).sum(axis=1) > 1e-4
     owners = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
-    return tester.study.names(frozenset(owners[involved].tolist()))
+    return [variables[place].name for place in np.unique(owners[involved])]
 
 
 def _gap_caveats(study: Study, variable: Column) -> Iterator[str]:

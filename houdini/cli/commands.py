@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from houdini.cli import built_in, preparing, results, running
+from houdini.cli import built_in, graphs, preparing, results, running
 from houdini.cli import library as library_commands
 from houdini.cli.plugins import load_plugin
 
@@ -30,6 +30,7 @@ for _command in (
     results.predict,
     results.whatif,
     results.export,
+    graphs.graph,
     built_in.reproduce,
 ):
     app.command(_command.__name__.rstrip("_"))(_command)

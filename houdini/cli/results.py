@@ -42,7 +42,7 @@ def predict(
     from houdini.report.progress import showing_progress
     from houdini.report.spreadsheet import as_csv
 
-    _spare(table, output)
+    spare(table, output)
     with showing_progress() as progress:
         text = as_csv(
             houdini.load_run(run).predict(table, rank=rank, times=time or (), progress=progress)
@@ -80,7 +80,7 @@ def whatif(
     from houdini.report.text import console
     from houdini.report.whatif import describe_whatif
 
-    _spare(table, output)
+    spare(table, output)
     with showing_progress() as progress:
         found = houdini.load_run(run).whatif(
             table,
@@ -149,6 +149,6 @@ def _settings(pairs: list[str]) -> dict[str, str]:
     return settings
 
 
-def _spare(table: Path, output: Path | None) -> None:
+def spare(table: Path, output: Path | None) -> None:
     if output and output.resolve() == table.resolve():
         raise houdini.HoudiniError(f"{output} is the table itself. Write to another file.")

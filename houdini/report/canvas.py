@@ -39,9 +39,12 @@ class Canvas:
     panels: list[Axes]
 
     def svg(self) -> str:
-        text = io.StringIO()
-        self.figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
-        return text.getvalue()
+        return self.saved(".svg").decode()
+
+    def saved(self, suffix: str) -> bytes:
+        undated = {"Date": None, "Creator": None} if suffix == ".svg" else None
+        self.figure.savefig(file := io.BytesIO(), format=suffix[1:], dpi=150, metadata=undated)
+        return file.getvalue()
 
 
 @contextmanager

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from rich.console import RenderableType
-from rich.padding import Padding
 from rich.table import Table
 
 from houdini.causal.records import Causes, Miss, NearestSet
 from houdini.errors import counted, listing
-from houdini.report.text import add_row, figure, new_table, paragraph
+from houdini.report.text import add_row, assumed, figure, new_table, p_value, paragraph
 
 _SETS_SHOWN = 5
 _ADDED = "and on the inputs that improve its fit and are unlikely to be effects of the outcome"
@@ -60,7 +59,7 @@ def describe_verdict(causes: Causes) -> Iterator[RenderableType]:
 def _grounds(causes: Causes) -> Iterator[RenderableType]:
     if causes.passing_sets:
         shown = [
-            f"{_set(s.variables)} ({_p(s.p_value)})" for s in causes.passing_sets[:_SETS_SHOWN]
+            f"{_set(s.variables)} ({p_value(s.p_value)})" for s in causes.passing_sets[:_SETS_SHOWN]
         ]
         yield paragraph(
             f"{causes.sets_passed:,} of {counted(causes.sets_tested, 'set')} passed. The smallest, "
@@ -76,9 +75,7 @@ def _grounds(causes: Causes) -> Iterator[RenderableType]:
     for note in causes.notes:
         yield paragraph(f"Note: {note}", "yellow")
     if causes.sets_tested:
-        yield paragraph("The test assumes:", "dim")
-        for assumption in causes.assumptions:
-            yield Padding(paragraph(f"- {assumption}", "dim"), (0, 0, 0, 2), expand=False)
+        yield from assumed("The test assumes:", causes.assumptions)
 
 
 def _variables(causes: Causes) -> Table:
@@ -93,7 +90,9 @@ def _variables(causes: Causes) -> Table:
             "certified" if name in causes.certified else "plausible" * (name in causes.plausible)
         )
         cells = [
-            _p(causes.p_values[name]) if causes.sets_tested and name in causes.p_values else "–"
+            p_value(causes.p_values[name])
+            if causes.sets_tested and name in causes.p_values
+            else "–"
         ]
         if found := gradients.get(name):
             cells += [
@@ -135,8 +134,8 @@ def _nearest(nearest: NearestSet, alpha: float) -> str:
     misses = listing(map(_miss, nearest.breaking))
     rest = "Without those it passes." if nearest.passes_without_them else "Others may break it too."
     return (
-        f"The nearest is {_set(nearest.variables)}, with a p-value of {_p(nearest.p_value)} where "
-        f"more than {alpha:g} is needed. It misses most in: {misses}. "
+        f"The nearest is {_set(nearest.variables)}, with a p-value of {p_value(nearest.p_value)} "
+        f"where more than {alpha:g} is needed. It misses most in: {misses}. "
         f"Shifts are in {nearest.unit}. "
         f"{rest} An environment may act on the outcome itself, a cause may be unrecorded, or the "
         "fit may not follow the mechanism."
@@ -169,7 +168,3 @@ def _intervals(intervals: dict[str, tuple[float, float]], alpha: float) -> Table
 
 def _set(names: list[str]) -> str:
     return "{" + ", ".join(names) + "}"
-
-
-def _p(p_value: float) -> str:
-    return f"{p_value:.2g}" if p_value >= 1e-16 else "< 1e-16"

@@ -15,6 +15,7 @@ from rich.text import Text
 from houdini.common.files import read_record, write_bytes
 from houdini.report import terminal
 from houdini.report.causes import describe_evidence, describe_verdict
+from houdini.report.graphs import describe_neighbourhood
 from houdini.report.text import figure, plain
 from houdini.synthesis.diagnostics import Diagnostics
 from houdini.synthesis.folder import REMEDY, RunFolder
@@ -37,6 +38,9 @@ def write_report(folder: RunFolder, result: Result) -> None:
             _summary(result),
             diagnostics=diagnostics,
             evidence=_blocks(describe_evidence(result.causes)),
+            neighbours=_blocks(
+                describe_neighbourhood(result.neighbourhood) if result.neighbourhood else ()
+            ),
             context=_blocks(terminal.describe_context(result)),
             # matplotlib has escaped all text in them.
             plots=[(plot, Markup(plot.svg[plot.svg.index("<svg") :])) for plot in plots],

@@ -6,6 +6,7 @@ from rich.console import Group, RenderableType
 
 from houdini.errors import counted, listing
 from houdini.report.causes import describe_causes
+from houdini.report.graphs import describe_neighbourhood
 from houdini.report.library import describe_loan
 from houdini.report.text import add_row, figure, new_table, paragraph, spread_of
 from houdini.synthesis.records import Result, Scores, SearchSummary
@@ -27,6 +28,7 @@ def describe_result(result: Result, width: int) -> Group:
         *describe_programs(result, width < _WIDE),
         "",
         *describe_causes(result.causes),
+        *(["", *describe_neighbourhood(result.neighbourhood)] if result.neighbourhood else []),
         "",
         *describe_context(result),
     )

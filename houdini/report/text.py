@@ -1,10 +1,11 @@
 """Keeping users' text as text, wherever it is shown."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable, Iterator
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -41,6 +42,16 @@ def figure(value: float | None) -> str:
 def spread_of(value: float | None, spread: float) -> str:
     """A spread, in the notation of its value, unless that would show it as zero."""
     return f"{spread:.0e}" if "e" in figure(value) or 0 < spread < 5e-4 else f"{spread:.3f}"
+
+
+def p_value(value: float) -> str:
+    return f"{value:.2g}" if value >= 1e-16 else "< 1e-16"
+
+
+def assumed(lead: str, assumptions: Iterable[str]) -> Iterator[RenderableType]:
+    yield paragraph(lead, "dim")
+    for assumption in assumptions:
+        yield Padding(paragraph(f"- {assumption}", "dim"), (0, 0, 0, 2), expand=False)
 
 
 def paragraph(text: str, style: str = "") -> Text:

@@ -29,6 +29,7 @@ from houdini.synthesis.labels import readings
 from houdini.synthesis.loan import Loan
 from houdini.synthesis.means import Means
 from houdini.synthesis.model import Hazard, Model
+from houdini.synthesis.neighbourhood import neighbourhood_of
 from houdini.synthesis.objective import recipe_for
 from houdini.synthesis.outcomes import SurvivalOutcome
 from houdini.synthesis.perception import Perception
@@ -122,6 +123,7 @@ def synthesise(
         ranked = _ranked(predictions, problem, final)
         causes = final.verdict(gradients if gradients.variables else None)
         causes.notes.extend(steering.disagreement(final))
+        neighbourhood = None if final.has_contrast else neighbourhood_of(dataset.cohort, gradients)
     pick = (best := next(iter(ranked))).program
     used = {o.module for name, o in lent.items() if pick.reads & set(problem.scope.visible[name])}
     result = Result(
@@ -131,6 +133,7 @@ def synthesise(
         programs=list(ranked.values()),
         baseline=scoring.scores(problem, problem.constant[None]),
         causes=causes,
+        neighbourhood=neighbourhood,
         search=_summary(strategy.proposals, finalists, tournament),
         data=_data_summary(dataset, model, problem),
         library=loan.summary(used | modules_in(pick)),

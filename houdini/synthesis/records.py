@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from houdini.causal.records import Causes
+from houdini.causal.structure.records import Graph
 from houdini.common.files import Record
 
 if TYPE_CHECKING:
@@ -113,6 +114,8 @@ class Result(Record):
     programs: list[RankedProgram]
     baseline: Scores
     causes: Causes
+    neighbourhood: Graph | None = None
+    """The outcome's, where there are no environments to compare."""
     search: SearchSummary
     data: DataSummary
     library: LibrarySummary | None = None

@@ -100,7 +100,7 @@ def read_cohort(task: Task) -> Cohort:
         events[0].values if events else None,
         _read_environment(table, data.environment) if data.environment else None,
         tuple(variables.get(name) or _read_control(table, name) for name in data.controls),
-        _read_groups(table, data.group),
+        read_groups(table, data.group),
         structures,
         {name: columns for name, columns in components.items() if columns},
     )
@@ -197,7 +197,7 @@ def _read_control(table: Table, name: str) -> Column:
     return read_column(table, name, Declaration(type="Real" if measured else "Category"))
 
 
-def _read_groups(table: Table, name: str | None) -> Indices:
+def read_groups(table: Table, name: str | None) -> Indices:
     if name is None:
         return np.arange(len(table))
     labels = read_labels(table, name)

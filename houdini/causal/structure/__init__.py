@@ -1,0 +1,1 @@
+"""Causal graphs from observational data: the PC algorithm, and its tests."""

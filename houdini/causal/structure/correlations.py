@@ -1,0 +1,160 @@
+"""Tests by partial correlation: Fisher's z, and its extension to mixed columns."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import final
+
+import numpy as np
+from scipy.special import betainc, chdtrc, ndtr, ndtri
+
+from houdini.causal.basis import Expansion, knots_for
+from houdini.causal.structure.independence import UNKNOWN, IndependenceTest
+from houdini.causal.structure.records import Strength
+from houdini.common.columns import Column, Floats, Indices
+
+_DETERMINED = 1e-10  # the share of a variable's variance that a set leaves
+
+
+class _Correlations:
+    """Those of the variables' functions, for each pattern of gaps."""
+
+    def __init__(self, variables: Sequence[Column], functions: Floats) -> None:
+        self.variables, self.functions = variables, functions
+        self.gappy = np.array([column.gaps.any() for column in variables])
+        self._on_rows_with = lru_cache(maxsize=64)(self._compute)
+
+    def among(self, places: Sequence[int]) -> tuple[Floats, int]:
+        """The matrix, and how many rows have all of these variables."""
+        return self._on_rows_with(frozenset(place for place in places if self.gappy[place]))
+
+    def _compute(self, gappy: frozenset[int]) -> tuple[Floats, int]:
+        rows = np.ones(self.functions.shape[1], dtype=bool)
+        for place in gappy:
+            rows &= self.variables[place].known
+        own = self.functions[:, rows]
+        centred = own - own.sum(axis=1, keepdims=True) / max(own.shape[1], 1)
+        norms = np.linalg.norm(centred, axis=1, keepdims=True)
+        is_constant = norms <= 1e-13 * np.linalg.norm(own, axis=1, keepdims=True)
+        unit = centred / np.where(is_constant, np.inf, norms)
+        return unit @ unit.T, own.shape[1]
+
+
+def _swept(matrices: Floats, count: int) -> tuple[Floats, Indices]:
+    """What the first `count` functions leave of the rest, and how many of them were new."""
+    rank = np.zeros(matrices.shape[:-2], np.intp)
+    for _ in range(count):
+        pivot, column = matrices[..., :1, :1], matrices[..., 1:, :1]
+        is_new = pivot > _DETERMINED
+        matrices = matrices[..., 1:, 1:] - column / np.where(is_new, pivot, np.inf) * column.mT
+        rank += is_new[..., 0, 0]
+    return matrices, rank
+
+
+def _correlation(left: Floats) -> Floats:
+    """Of the first function with the last. NaN where the set determines either."""
+    first, last = left[..., 0, 0], left[..., -1, -1]
+    product = np.where(np.minimum(first, last) > _DETERMINED, first * last, np.nan)
+    return (left[..., 0, -1] / np.sqrt(product)).clip(-1 + 1e-15, 1 - 1e-15)
+
+
+def _with_interval(correlation: float, freedom: int) -> Strength:
+    if np.isnan(correlation) or freedom <= 0:
+        return UNKNOWN
+    low, high = np.tanh(np.arctanh(correlation) + ndtri([0.025, 0.975]) / freedom**0.5)
+    return Strength(strength=correlation, low=low, high=high)
+
+
+@final
+class FisherZ(IndependenceTest):
+    measure = "partial correlation"
+    assumption = "Relations are linear, and the noise is about Gaussian."
+    at_once = 2048
+
+    def __init__(self, variables: Sequence[Column]) -> None:
+        super().__init__(variables)
+        values = np.array([np.nan_to_num(column.values) for column in variables])
+        self.correlations = _Correlations(variables, values)
+
+    def p_values(self, x: int, y: int, sets: Indices) -> Floats:
+        correlations, freedom = self._partial(x, y, sets)
+        z_scores = np.arctanh(correlations) * np.sqrt(np.where(freedom > 0, freedom, np.nan))
+        p_values: Floats = 2 * ndtr(-np.abs(z_scores))
+        return p_values
+
+    def strength(self, x: int, y: int, given: Sequence[int]) -> Strength:
+        correlations, freedom = self._partial(x, y, np.array([given], np.intp))
+        return _with_interval(correlations[0], freedom[0])
+
+    def _partial(self, x: int, y: int, sets: Indices) -> tuple[Floats, Indices]:
+        index = np.column_stack([sets, np.full((len(sets), 2), (x, y))])
+        if self.correlations.gappy[sets].any():
+            found = [self.correlations.among(own) for own in index.tolist()]
+            matrices = np.array([m[np.ix_(i, i)] for (m, _), i in zip(found, index, strict=True)])
+            rows = np.array([count for _, count in found])
+        else:
+            matrix, count = self.correlations.among((x, y))
+            matrices, rows = matrix[index[:, :, None], index[:, None]], np.array(count)
+        left, rank = _swept(matrices, sets.shape[1])
+        return _correlation(left), rows - rank - 3
+
+
+@final
+class Mixed(IndependenceTest):
+    """Wilks' test between two variables' values or levels, less an additive fit on the set."""
+
+    measure = "partial correlation"
+    assumption = "Direct effects show as a trend or between levels, and a set's effects add up."
+
+    def __init__(self, variables: Sequence[Column]) -> None:
+        super().__init__(variables)
+        rows = len(variables[0].values)
+        expansions = [Expansion(v, knots_for(rows), np.zeros(rows, np.intp)) for v in variables]
+        tested = list(map(_tested, variables))
+        held = [np.vstack([expansion.line, expansion.curve]) for expansion in expansions]
+        ends = np.cumsum([0, *map(len, [*tested, *held])])
+        places = list(map(np.arange, ends, ends[1:]))
+        self.tested, self.held = places[: len(variables)], places[len(variables) :]
+        self.correlations = _Correlations(variables, np.vstack([*tested, *held]))
+
+    def p_values(self, x: int, y: int, sets: Indices) -> Floats:
+        return np.array([self._p_value(x, y, given) for given in sets.tolist()])
+
+    def strength(self, x: int, y: int, given: Sequence[int]) -> Strength:
+        """For a Category, that of the level which shows most against the others."""
+        left, freedom = self._left(x, y, given)
+        width = len(self.tested[x])
+        pairs = np.array([(a, b) for a in range(width) for b in range(width, len(left))])
+        found = _correlation(left[pairs[:, :, None], pairs[:, None]])
+        return _with_interval(found[np.nan_to_num(np.abs(found), nan=-1).argmax()], freedom - 2)
+
+    def _left(self, x: int, y: int, given: Sequence[int]) -> tuple[Floats, int]:
+        matrix, rows = self.correlations.among((x, y, *given))
+        index = np.concatenate([*(self.held[p] for p in given), self.tested[x], self.tested[y]])
+        left, rank = _swept(matrix[np.ix_(index, index)], sum(len(self.held[p]) for p in given))
+        return left, rows - 1 - int(rank)
+
+    def _p_value(self, x: int, y: int, given: Sequence[int]) -> float:
+        left, freedom = self._left(x, y, given)
+        width = len(self.tested[x])
+        first, second = _whitening(left[:width, :width]), _whitening(left[width:, width:])
+        sizes = first.shape[1], second.shape[1]
+        if not min(sizes) or freedom <= sum(sizes):
+            return np.nan
+        shared = np.linalg.svd(first.T @ left[:width, width:] @ second, compute_uv=False) ** 2
+        unshared = (1 - shared).clip(1e-15, 1)
+        if min(sizes) == 1:  # the F test, and otherwise Bartlett's approximation
+            return float(betainc((freedom - max(sizes)) / 2, max(sizes) / 2, unshared[0]))
+        statistic = -(freedom - (sum(sizes) + 1) / 2) * np.log(unshared).sum()
+        return float(chdtrc(sizes[0] * sizes[1], statistic))
+
+
+def _tested(column: Column) -> Floats:
+    if column.kind == "Category":
+        return np.array([column.values == v for v in np.unique(column.values[column.known])], float)
+    return np.nan_to_num(column.values)[None]
+
+
+def _whitening(covariance: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(covariance)
+    kept: Floats = vectors[:, values > _DETERMINED] / np.sqrt(values[values > _DETERMINED])
+    return kept

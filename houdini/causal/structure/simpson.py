@@ -1,0 +1,47 @@
+"""Simpson's reversal: an association that changes its sign inside every stratum."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.special import ndtr
+
+from houdini.causal.structure.counts import classes_of
+from houdini.causal.structure.records import Reversal
+from houdini.common.columns import Column, Flags, Floats, Indices
+
+# Where two variables are independent in two strata, both signs flip by chance in one case of four.
+_WORTH_A_FLAG = 0.2
+_FEWEST_ROWS = 4
+
+
+def find_reversals(variables: Sequence[Column], adjacent: Flags) -> Iterator[Reversal]:
+    """For each pair with a common neighbour, within that neighbour's levels or quartiles."""
+    has_sign = np.array([v.kind != "Category" or len(v.levels) == 2 for v in variables])
+    for z, strata in enumerate(map(classes_of, variables)):
+        around = adjacent[z] & has_sign
+        for x, y in np.argwhere(np.triu(np.outer(around, around), 1)).tolist():
+            first, second = variables[x], variables[y]
+            rows = first.known & second.known & (strata >= 0)
+            pair = np.array([first.values[rows], second.values[rows]])
+            overall, _ = _correlations(pair, np.zeros(rows.sum(), np.intp))
+            inside, sizes = _correlations(pair, strata[rows])
+            if len(inside) < 2 or not (inside * overall < 0).all():
+                continue
+            p_value = 2 * ndtr(-abs(inside @ (sizes - 1)) / np.sqrt((sizes - 1).sum()))
+            if p_value < _WORTH_A_FLAG:
+                yield Reversal(
+                    variables=(first.name, second.name),
+                    within=variables[z].name,
+                    overall=overall[0],
+                    in_strata=inside.tolist(),
+                    p_value=p_value,
+                )
+
+
+def _correlations(pair: Floats, strata: Indices) -> tuple[Floats, Indices]:
+    """With their rows, for the strata in which both vary."""
+    parts = (pair[:, strata == stratum] for stratum in np.unique(strata))
+    usable = [own for own in parts if own.shape[1] >= _FEWEST_ROWS and np.ptp(own, axis=1).all()]
+    return np.array([np.corrcoef(own).flat[1] for own in usable]), np.array(
+        [o.shape[1] for o in usable]
+    )

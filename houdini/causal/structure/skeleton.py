@@ -1,0 +1,82 @@
+"""Which variables are adjacent: the first stage of PC, in its order-independent form."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, count, islice
+
+import numpy as np
+
+from houdini.causal.structure.independence import IndependenceTest
+from houdini.common.columns import Flags, Floats, Indices
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """`[source, target]`"""
+
+    forbidden: Flags
+    required: Flags
+
+
+class Skeleton:
+    def __init__(
+        self, test: IndependenceTest, knowledge: Knowledge, alpha: float, max_depth: int | None
+    ) -> None:
+        self.test, self.knowledge, self.alpha = test, knowledge, alpha
+        self.adjacent = ~(knowledge.forbidden & knowledge.forbidden.T)
+        np.fill_diagonal(self.adjacent, False)
+        self.weakest: dict[tuple[int, int], tuple[float, tuple[int, ...]]] = {}
+        """For each tested pair, its largest p-value and the set that gave it."""
+        self.untestable: list[tuple[int, int]] = []
+        self.is_cut_short = False
+        for self.depth in count():
+            # All of one depth's tests see the same neighbours, so their order cannot matter.
+            parents = self._possible_parents()
+            if self.depth and max(map(len, parents), default=0) < self.depth:
+                break
+            if max_depth is not None and self.depth > max_depth:
+                self.is_cut_short = max(map(len, parents)) > self.depth
+                break
+            for x, y in np.argwhere(np.triu(self.adjacent)).tolist():
+                is_required = knowledge.required[x, y] or knowledge.required[y, x]
+                if self._are_separated(x, y, parents) and not is_required:
+                    self.adjacent[x, y] = self.adjacent[y, x] = False
+
+    def separating_sets(self, x: int, y: int) -> list[list[int]]:
+        """All among the two's remaining neighbours."""
+        parents = self._possible_parents()
+        batches = (b for depth in range(self.depth) for b in self._tested(x, y, parents, depth))
+        return [own for sets, p_values in batches for own in sets[p_values > self.alpha].tolist()]
+
+    def _possible_parents(self) -> list[list[int]]:
+        return [
+            np.flatnonzero(own).tolist() for own in (self.adjacent & ~self.knowledge.forbidden).T
+        ]
+
+    def _are_separated(self, x: int, y: int, parents: list[list[int]]) -> bool:
+        for sets, p_values in self._tested(x, y, parents, self.depth):
+            if np.isnan(p_values).all():
+                if not self.depth:
+                    self.untestable.append((x, y))
+                    return True
+                continue
+            best = int(np.nanargmax(p_values))
+            if p_values[best] >= self.weakest.get((x, y), (0,))[0]:
+                self.weakest[x, y] = float(p_values[best]), tuple(sets[best].tolist())
+            if p_values[best] > self.alpha:
+                return True
+        return False
+
+    def _tested(
+        self, x: int, y: int, parents: list[list[int]], depth: int
+    ) -> Iterator[tuple[Indices, Floats]]:
+        def candidates() -> Iterator[tuple[int, ...]]:
+            first, second = ([p for p in parents[own] if p not in (x, y)] for own in (x, y))
+            yield from combinations(first, depth)
+            done = set(first)
+            yield from (own for own in combinations(second, depth) if not done.issuperset(own))
+
+        waiting = candidates()
+        while batch := list(islice(waiting, self.test.at_once)):
+            sets = np.array(batch, np.intp)
+            yield sets, self.test.p_values(x, y, sets)

@@ -1,0 +1,119 @@
+"""`houdini graph`"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import houdini
+from houdini.cli.options import Sheet
+from houdini.cli.results import spare
+
+_PICTURES = (".svg", ".png", ".pdf")
+_SUFFIXES = (".json", ".dot", ".graphml", *_PICTURES)
+_MOST_EDGES_PLOTTED = 12
+
+
+def graph(
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="Observational rows.")],
+    test: Annotated[
+        Literal["fisher-z", "g2", "exact", "mixed", "i2"] | None,
+        typer.Option(help="By default it follows from the columns' types."),
+    ] = None,
+    alpha: Annotated[float, typer.Option(help="The level of each test.")] = 0.05,
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Use only these columns.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Leave these columns out.")
+    ] = None,
+    tier: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Give one for each stage of time, the earliest first."),
+    ] = None,
+    require: Annotated[
+        list[str] | None, typer.Option(metavar="'A->B'", help="An edge that is there.")
+    ] = None,
+    forbid: Annotated[
+        list[str] | None, typer.Option(metavar="'A->B'", help="An edge that is not.")
+    ] = None,
+    lags: Annotated[int, typer.Option(help="Unroll a time series over this many steps.")] = 0,
+    time: Annotated[
+        str | None, typer.Option(metavar="COL", help="What orders its rows; the file by default.")
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="COL", help="Patients or series. No lag crosses one.")
+    ] = None,
+    max_depth: Annotated[
+        int | None, typer.Option(help="The most variables to condition on; any by default.")
+    ] = None,
+    order: Annotated[int, typer.Option(help="The most variables in an interaction.")] = 3,
+    sheet: Sheet = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the graph as JSON.")] = False,
+    output: Annotated[
+        list[Path] | None,
+        typer.Option("--output", "-o", metavar="FILE", help=f"Also write {', '.join(_SUFFIXES)}."),
+    ] = None,
+    growth: Annotated[
+        Path | None,
+        typer.Option(metavar="PICTURE", help="Plot how the edges' intervals narrow with the rows."),
+    ] = None,
+) -> None:
+    """Learn a causal graph from an observational table, by PC."""
+    from houdini.causal.structure import discovery
+    from houdini.common.files import write_bytes
+    from houdini.report import graph_files
+    from houdini.report.graphs import describe_graph
+    from houdini.report.progress import showing_progress
+    from houdini.report.text import console
+    from houdini.workflows.graphs import Question
+
+    for path, known in (*((path, _SUFFIXES) for path in output or ()), (growth, _PICTURES)):
+        spare(table, path)
+        if path and path.suffix.casefold() not in known:
+            raise houdini.HoudiniError(f"{path}: end its name in one of {', '.join(known)}.")
+    question = Question(
+        discovery.Options(test, alpha, max_depth, order),
+        [name for names in column or () for name in _names(names)],
+        [name for names in exclude or () for name in _names(names)],
+        list(map(_names, tier or ())),
+        list(map(_edge, require or ())),
+        list(map(_edge, forbid or ())),
+        lags,
+        time,
+        group,
+        sheet,
+    )
+    with showing_progress() as progress:
+        progress.start("Learning the graph", 1)
+        found, seen = question.answer(table)
+        progress.advance()
+        for path in output or ():
+            write_bytes(path, graph_files.as_file(found, path.suffix.casefold()))
+        paired = [edge for edge in found.edges if edge.basis != "interaction"]
+        if growth and paired:
+            from houdini.report.graph_plots import narrowing
+
+            edges = sorted(paired, key=lambda edge: -abs(edge.strength))[:_MOST_EDGES_PLOTTED]
+            course = discovery.growth(seen.variables, found, edges)
+            write_bytes(growth, narrowing(edges, *course, growth.suffix.casefold()))
+        elif growth:
+            progress.note(f"No pair has an edge, so {growth} was not written.")
+    if as_json:
+        print(graph_files.as_json(found), end="")
+    else:
+        console().print(*describe_graph(found), sep="\n")
+
+
+def _names(text: str) -> list[str]:
+    """Parted by commas. A name that holds one is quoted, as in CSV."""
+    import csv
+
+    return [name.strip() for row in csv.reader([text], skipinitialspace=True) for name in row]
+
+
+def _edge(text: str) -> tuple[str, str]:
+    source, arrow, target = map(str.strip, text.partition("->"))
+    if not arrow:
+        raise houdini.HoudiniError(f"'{text}' is no edge. Write it as 'A->B', in quotes.")
+    return source, target

@@ -1,0 +1,58 @@
+"""A learnt graph for other programs: networkx, JSON, DOT and GraphML."""
+
+from __future__ import annotations
+
+import json
+
+import networkx as nx
+
+from houdini.causal.structure.records import Graph
+from houdini.report.text import plain
+
+
+def as_networkx(graph: Graph) -> nx.DiGraph[str]:
+    """An undirected edge runs both ways."""
+    made: nx.DiGraph[str] = nx.DiGraph()
+    made.graph.update(graph.model_dump(exclude={"format", "nodes", "edges"}))
+    made.add_nodes_from(graph.nodes)
+    for edge in graph.edges:
+        attributes = edge.model_dump(exclude={"source", "target"})
+        made.add_edge(edge.source, edge.target, **attributes)
+        if not edge.directed:
+            made.add_edge(edge.target, edge.source, **attributes)
+    return made
+
+
+def as_json(graph: Graph) -> str:
+    return json.dumps(graph.model_dump(mode="json"), indent=2) + "\n"
+
+
+def as_graphml(graph: Graph) -> str:
+    made = nx.relabel_nodes(as_networkx(graph), plain)
+    for attributes in (made.graph, *(own for _, _, own in made.edges(data=True))):
+        for key, value in attributes.items():  # GraphML has no lists, and no null
+            attributes[key] = json.dumps(value) if isinstance(value, list) else value
+        if attributes.get("p_value", 0) is None:
+            del attributes["p_value"]
+    return "\n".join(nx.generate_graphml(made, named_key_ids=True)) + "\n"
+
+
+def as_dot(graph: Graph) -> str:
+    def quoted(name: str) -> str:
+        return '"' + plain(name).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+    lines = [f"  {quoted(name)};" for name in graph.nodes]
+    for edge in graph.edges:
+        label = f"{edge.strength:+.2f} ({edge.low:+.2f} to {edge.high:+.2f})"
+        style = f'label="{label}", dir={"forward" if edge.directed else "none"}'
+        lines.append(f"  {quoted(edge.source)} -> {quoted(edge.target)} [{style}];")
+    return "\n".join(["digraph {", *lines, "}", ""])
+
+
+def as_file(graph: Graph, suffix: str) -> bytes:
+    writers = {".json": as_json, ".dot": as_dot, ".graphml": as_graphml}
+    if suffix in writers:
+        return writers[suffix](graph).encode()
+    from houdini.report.graph_plots import picture
+
+    return picture(graph, suffix)

@@ -1,0 +1,202 @@
+"""A causal graph for a table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import networkx as nx
+import numpy as np
+
+from houdini.causal.structure.discovery import TESTS, Options, discover
+from houdini.causal.structure.interaction import Posterior
+from houdini.causal.structure.knowledge import knowledge_of
+from houdini.causal.structure.records import Graph, TestName
+from houdini.errors import HoudiniError, listing, suggestion
+from houdini.report.graph_files import as_networkx
+from houdini.tasks.columns import is_gap, level_key
+from houdini.tasks.formats import read_table
+from houdini.tasks.frames import declared_by_dtype
+from houdini.tasks.numbers import read_number
+from houdini.tasks.observations import Observations, observations_of
+from houdini.tasks.table import Table, table_of_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_VARIABLES = 1000
+_MOST_MEMBERS = 6
+
+
+@dataclass(frozen=True)
+class Question:
+    """The arguments of `learn_graph`."""
+
+    options: Options
+    columns: Sequence[str] | None
+    exclude: Sequence[str]
+    tiers: Sequence[Sequence[str]]
+    required: Iterable[tuple[str, str]]
+    forbidden: Iterable[tuple[str, str]]
+    lags: int
+    time: str | None
+    group: str | None
+    sheet: str | None
+
+    def answer(self, source: pd.DataFrame | str | PathLike[str]) -> tuple[Graph, Observations]:
+        self._check()
+        seen = self._observations(source)
+        if len(seen.variables) > _MOST_VARIABLES:
+            raise HoudiniError(
+                f"The graph would have {len(seen.variables):,} variables, and {_MOST_VARIABLES:,} "
+                "is the most. Choose fewer columns or lags."
+            )
+        required, forbidden = (
+            [(seen.named(source), seen.named(target)) for source, target in pairs]
+            for pairs in (self.required, self.forbidden)
+        )
+        tiers = [list(map(seen.named, _listed(tier))) for tier in self.tiers]
+        names = [variable.name for variable in seen.variables]
+        knowledge = knowledge_of(names, tiers, required, forbidden, seen.lags)
+        return discover(seen.variables, knowledge, self.options, seen.notes), seen
+
+    def _check(self) -> None:
+        options = self.options
+        if options.test is not None and options.test not in TESTS:
+            raise HoudiniError(
+                f"There is no test '{options.test}'. {suggestion(options.test, TESTS)}"
+            )
+        faults = {
+            "Give an alpha between 0 and 1.": not 0 < options.alpha < 1,
+            f"Give an order from 2 to {_MOST_MEMBERS}.": not 2 <= options.order <= _MOST_MEMBERS,
+            "Give a depth of 0 or more.": (options.max_depth or 0) < 0,
+            f"Give from 0 to {_MOST_VARIABLES} lags.": not 0 <= self.lags <= _MOST_VARIABLES,
+            "A column of times serves only lags. Give some, or exclude it.": self.time
+            and not self.lags,
+        }
+        for fault in filter(faults.__getitem__, faults):
+            raise HoudiniError(fault)
+
+    def _observations(self, source: pd.DataFrame | str | PathLike[str]) -> Observations:
+        roles = [*_listed(self.exclude), *filter(None, (self.time, self.group))]
+        chosen = _listed(self.columns or ())
+        table = _read(source, [*chosen, *roles], self.sheet, whole=not chosen)
+        names = [name for name in table.cells if name not in roles]
+        if not chosen:
+            table.notes.extend(f"Set aside '{name}': {why}." for name, why in table.unused.items())
+        declared = {}
+        if not isinstance(source, str | PathLike):
+            declared = {name: declared_by_dtype(source, name) for name in names}
+        return observations_of(
+            table, names, bool(chosen), declared, self.group, self.time, self.lags
+        )
+
+
+def learn_graph(
+    table: pd.DataFrame | str | PathLike[str],
+    *,
+    test: TestName | None = None,
+    alpha: float = 0.05,
+    columns: Sequence[str] | None = None,
+    exclude: Sequence[str] = (),
+    tiers: Sequence[Sequence[str]] = (),
+    required: Iterable[tuple[str, str]] = (),
+    forbidden: Iterable[tuple[str, str]] = (),
+    lags: int = 0,
+    time: str | None = None,
+    group: str | None = None,
+    max_depth: int | None = None,
+    order: int = 3,
+    sheet: str | None = None,
+) -> nx.DiGraph[str]:
+    """The equivalence class of causal graphs that fits an observational table, by PC.
+
+    An undirected edge runs both ways, and has `directed=False`. Each edge has its `strength`, with
+    `low` and `high`. The graph's own attributes hold the assumptions and the notes.
+    """
+    options = Options(test, alpha, max_depth, order)
+    question = Question(
+        options, columns, exclude, tiers, required, forbidden, lags, time, group, sheet
+    )
+    return as_networkx(question.answer(table)[0])
+
+
+class Interaction:
+    """I²'s posterior for two or more binary columns, within the strata of others.
+
+    It keeps only counts, so rows can be added as they arrive.
+    """
+
+    def __init__(self, variables: Sequence[str], given: Sequence[str] = ()) -> None:
+        self.variables, self.given = _listed(variables), _listed(given)
+        if not 2 <= len(set(self.variables)) == len(self.variables) <= _MOST_MEMBERS:
+            raise HoudiniError(f"Name from 2 to {_MOST_MEMBERS} different variables.")
+        self._counts = Counter[tuple[str, ...]]()
+
+    def update(self, rows: pd.DataFrame | str | PathLike[str]) -> Self:
+        """Add rows. Those with a gap in one of the columns are left out."""
+        names = [*self.variables, *self.given]
+        table = _read(rows, names, None, whole=False)
+        counts = self._counts.copy()
+        for cells, count in Counter(zip(*(table.cells[n] for n in names), strict=True)).items():
+            if not any(map(is_gap, cells)):
+                counts[tuple(level_key(cell, truths=True) for cell in cells)] += count
+        for name, levels in zip(self.variables, self._levels(counts), strict=True):
+            if len(levels) > 2:
+                problem = f"I² takes two values, and this has {listing(levels, 5)}. Cut it in two."
+                raise table.error(name, None, problem)
+        self._counts = counts
+        return self
+
+    @property
+    def rows(self) -> int:
+        return self._counts.total()
+
+    @property
+    def strength(self) -> float:
+        """The median of S, from −1 to 1. The later of a column's two values counts as 1."""
+        return self._posterior().strength().strength
+
+    @property
+    def tail_mass(self) -> float:
+        """The chance that S lies on the other side of zero."""
+        return self._posterior().tail_mass
+
+    @property
+    def p_value(self) -> float:
+        return self._posterior().p_value
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        found = self._posterior().strength(level)
+        return found.low, found.high
+
+    def _levels(self, counts: Counter[tuple[str, ...]]) -> list[list[str]]:
+        def order(key: str) -> tuple[Any, ...]:
+            return (1, key) if (number := read_number(key, ".")) is None else (0, number)
+
+        return [sorted({k[p] for k in counts}, key=order) for p in range(len(self.variables))]
+
+    def _posterior(self) -> Posterior:
+        size, levels = len(self.variables), self._levels(self._counts)
+        strata = {key: p for p, key in enumerate(sorted({key[size:] for key in self._counts}))}
+        tables = np.zeros((len(strata), 2**size), np.intp)
+        for key, count in self._counts.items():
+            cell = sum(own.index(key[bit]) << bit for bit, own in enumerate(levels))
+            tables[strata[key[size:]], cell] = count
+        return Posterior(tables)
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(map(str, names))
+
+
+def _read(
+    source: pd.DataFrame | str | PathLike[str], names: list[str], sheet: str | None, whole: bool
+) -> Table:
+    if isinstance(source, str | PathLike):
+        return read_table(Path(source), names, sheet=sheet, whole=whole)
+    return table_of_frame(source, names, whole=whole)
