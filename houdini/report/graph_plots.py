@@ -12,7 +12,7 @@ from houdini.causal.structure.records import Edge, Graph, Strength
 from houdini.report.canvas import COLOURS, GREY, canvas, label
 from houdini.report.graphs import edge_text
 
-_WIDEST = 16  # points, for a strength of 1
+_WIDEST = 11  # points
 
 
 def picture(graph: Graph, suffix: str) -> bytes:
@@ -24,8 +24,9 @@ def picture(graph: Graph, suffix: str) -> bytes:
             name: axes.text(*place, label(name, 20), ha="center", va="center", bbox=box, zorder=3)
             for name, place in _places(graph).items()
         }
+        most = max((max(-edge.low, edge.high) for edge in graph.edges), default=1)
         for edge in graph.edges:
-            _draw(axes, edge, nodes[edge.source], nodes[edge.target])
+            _draw(axes, edge, _WIDEST / most, nodes[edge.source], nodes[edge.target])
         axes.set(xlim=(-1.25, 1.25), ylim=(-1.15, 1.15))
         axes.set_axis_off()
         axes.set_title(
@@ -68,16 +69,16 @@ def _places(graph: Graph) -> dict[str, tuple[float, float]]:
     return dict(zip(order, zip(np.cos(angles), np.sin(angles), strict=True), strict=True))
 
 
-def _draw(axes: Axes, edge: Edge, source: Text, target: Text) -> None:
+def _draw(axes: Axes, edge: Edge, scale: float, source: Text, target: Text) -> None:
     least = 0.0 if edge.low < 0 < edge.high else min(abs(edge.low), abs(edge.high))
     colour, ends = COLOURS[edge.strength < 0], (source.get_position(), target.get_position())
     for strength, alpha in ((max(-edge.low, edge.high), 0.25), (least, 0.9)):
-        width = _WIDEST * strength
+        width = scale * strength
         axes.plot(
             *zip(*ends, strict=True), color=colour, alpha=alpha, lw=width, solid_capstyle="butt"
         )
     if edge.directed:
         start, end = (tuple(np.average(ends, axis=0, weights=(1 - at, at))) for at in (0.6, 0.68))
-        size = 18 + 24 * abs(edge.strength)
+        size = 18 + 2 * scale * abs(edge.strength)
         head = FancyArrowPatch(start, end, arrowstyle="-|>", mutation_scale=size, zorder=2.5)
         axes.add_patch(head).set(facecolor="black", linewidth=0)

@@ -9,8 +9,8 @@ from houdini.report.causes import describe_causes
 from houdini.report.graphs import describe_neighbourhood
 from houdini.report.library import describe_loan
 from houdini.report.text import add_row, figure, new_table, paragraph, spread_of
+from houdini.synthesis.progress import Interrupted
 from houdini.synthesis.records import Result, Scores, SearchSummary
-from houdini.synthesis.resuming import Interrupted
 from houdini.tasks.dataset import Dataset
 
 _INVARIANT = {True: "yes", False: "no", None: "untested"}

@@ -34,6 +34,7 @@ from houdini.synthesis.objective import recipe_for
 from houdini.synthesis.outcomes import SurvivalOutcome
 from houdini.synthesis.perception import Perception
 from houdini.synthesis.problem import Problem, prepare
+from houdini.synthesis.progress import Interrupted
 from houdini.synthesis.proposals import Proposals
 from houdini.synthesis.provenance import provenance_of
 from houdini.synthesis.ranking import on_frontier, rank
@@ -46,7 +47,7 @@ from houdini.synthesis.records import (
     SearchSummary,
     Stop,
 )
-from houdini.synthesis.resuming import Interrupted, Start, begin, finish
+from houdini.synthesis.resuming import Start, begin, finish
 from houdini.synthesis.seeds import seed_for
 from houdini.synthesis.steering import Steering, repeat_counts
 from houdini.synthesis.stems import modules_in
@@ -103,7 +104,7 @@ def synthesise(
         try:
             finalists = tournament.play(strategy)
         except KeyboardInterrupt:
-            raise Interrupted(folder, _so_far(tournament)) from None
+            raise Interrupted(folder.path, _so_far(tournament)) from None
     if not finalists:
         finish(folder)
         raise HoudiniError(

@@ -1,5 +1,8 @@
 """How a run tells its caller what it is doing."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 
 class Progress:
     """Hears of a run's progress, and does nothing. Override what you want to show."""
@@ -15,3 +18,11 @@ class Progress:
 
 
 SILENT = Progress()
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with the ranking so far: each program's text, steps and validation loss."""
+
+    def __init__(self, folder: Path, ranking: Sequence[tuple[str, int, float]]) -> None:
+        super().__init__(f"Run it again into {folder} to resume.")
+        self.folder, self.ranking = folder, ranking

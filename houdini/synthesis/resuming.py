@@ -1,7 +1,6 @@
 """Going on with a run that was interrupted."""
 
 import shutil
-from collections.abc import Sequence
 from importlib.metadata import version
 
 from houdini.common.files import Record, read_record, write_record, writing
@@ -36,14 +35,6 @@ class Start(Record):
             library=digest(modules),
             version=version("houdini-icp"),
         )
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C, with the ranking so far: each program's text, steps and validation loss."""
-
-    def __init__(self, folder: RunFolder, ranking: Sequence[tuple[str, int, float]]) -> None:
-        super().__init__(f"Run it again into {folder.path} to resume.")
-        self.folder, self.ranking = folder.path, ranking
 
 
 def begin(folder: RunFolder, start: Start, overwrite: bool, progress: Progress) -> Checkpoints:
