@@ -4,6 +4,7 @@ pip install atheris
 python benchmarks/fuzz.py language|task [libFuzzer's options, such as -max_total_time=300]
 """
 
+import re
 import sys
 import tempfile
 from contextlib import suppress
@@ -15,8 +16,10 @@ with atheris.instrument_imports(include=["houdini"]):
     from houdini.errors import HoudiniError
     from houdini.language.checker import check, check_sketch
     from houdini.language.parser import parse, parse_type
+    from houdini.language.primitives import BUILT_IN
     from houdini.language.printer import show
     from houdini.language.scope import Scope
+    from houdini.tasks import schema, settings
     from houdini.tasks.task import load_task
 
 ROOT = Path(__file__).parent.parent
@@ -38,10 +41,84 @@ PROGRAMS = [
     "fold(mlp, zeros, map(@digit.tuned, g))",
     "(List[Category[3]], c[a]) -> Pred[Variable]",
 ]
+GRAMMAR = {
+    "term": [
+        *(
+            "columns",
+            "?",
+            "?[<type>]",
+            "<name>",
+            "<name>[<type>]",
+            "<number>",
+            "{a}",
+            "{<name>, b}",
+        ),
+        *("<name>(<term>)", "<name>(<term>, <term>)", "<name>[<type>](<term>)", "<name>()"),
+        *("<name>(<term>, <term>, <term>)", "<name>(<term>, <term>, <term>, <term>)"),
+        *("<name>(<term>, <term>)(<term>)", '"<name>"', '"\\u<number>d80"'),
+    ],
+    "name": [*BUILT_IN, "a", "b", "xs", "g", "i", "v", "y", "columns", "@m", "@m.tuned"],
+    "number": ["2", "0", "1", "3", "1000", "999999999"],
+    "type": [
+        *("Real", "Bool", "Survival", "Category", "Ordinal[<number>]", "Variables", "Count", "a"),
+        *(
+            "List[<type>]",
+            "Graph[<type>]",
+            "c[<type>]",
+            "Tensor[<number>]",
+            "Tensor[n]",
+            "Variable",
+        ),
+        *("Image[<number>, 8, <number>]", "Pred[<type>]", "Visible[<type>]", "Initial[<type>]"),
+        *("(<type>, <type>)", "<type> -> <type>", "Ordinal", "Category[<number>]"),
+    ],
+    "task": [
+        '[data]\ntable = "t"\n<data>\n[inputs]\na = <declared>\nb = "Real"\n[outcome]\n'
+        "y = <declared>\n[search]\n<search>\n[training]\n<training>\n[causes]\n<causes>"
+    ],
+    "declared": [
+        '"Real"',
+        '"<type>"',
+        '{ type = "<type>", <key> }',
+        '{ type = "<type>", <key>, <key> }',
+    ],
+    "value": [
+        *('"a"', "<number>", "-1", "0.5", "nan", "inf", "true", '""', '"<name>"', '"<term>"', "[]"),
+        *("[<value>]", "[<value>, <value>]", "[<value>, <value>, <value>]", "{ v = <declared> }"),
+        *("{ v = <value> }", "1979-05-27", "9" * 400, '"{}"'),
+    ],
+    "key": [f"{key} = <value>" for key in schema.Declaration.model_fields],
+    **{
+        name: ["", "", *(f"{key} = <value>" for key in section.model_fields)]
+        for name, section in {
+            "data": schema.DataSection,
+            "search": settings.SearchSettings,
+            "training": settings.TrainingSettings,
+            "causes": settings.CauseSettings,
+        }.items()
+    },
+}
+
+
+def drawn(source: atheris.FuzzedDataProvider, symbol: str, depth: int = 0) -> str:
+    """Text from a rough grammar, which gets past the lexer far more often than bytes do."""
+    options = GRAMMAR[symbol] if depth < 6 else GRAMMAR[symbol][:1]
+    return re.sub(
+        r"<(\w+)>", lambda part: drawn(source, part[1], depth + 1), source.PickValueInList(options)
+    )
+
+
+def text_of(data: bytes, symbol: str) -> str:
+    is_drawn = data[:1].isupper() or not data[:1].isascii()
+    return (
+        drawn(atheris.FuzzedDataProvider(data), symbol)
+        if is_drawn
+        else data.decode(errors="replace")
+    )
 
 
 def language(data: bytes) -> None:
-    text = data.decode(errors="surrogateescape")
+    text = text_of(data, "term")
     for read in (
         parse_type,
         lambda text: check(text, SCOPE),
@@ -57,9 +134,9 @@ def language(data: bytes) -> None:
 
 
 def task(data: bytes) -> None:
-    (path := Path(scratch.name, "task.toml")).write_bytes(data)
+    (path := Path(scratch.name, "task.toml")).write_text(text_of(data, "task"), encoding="utf-8")
     with suppress(HoudiniError):
-        load_task(path).with_settings()
+        load_task(path).with_settings(causes={"alpha": 0.1})
 
 
 if __name__ == "__main__":

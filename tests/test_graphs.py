@@ -315,3 +315,20 @@ def test_a_run_without_environments_shows_the_outcomes_neighbours(tmp_path):
     with (output := console()).capture() as shown:
         output.print(describe_result(result, 132))
     assert "weaker evidence than a certified cause" in " ".join(shown.get().split())
+
+
+def test_gap_codes_repeated_patients_and_the_coding_of_levels():
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=400), rng.choice(["Drug", "Placebo"], 400)
+    table = pd.DataFrame({"a": a, "b": b, "c": a + (b == "Placebo") + rng.normal(size=400)})
+    coded = table.assign(a=table.a.mask(table.index < 40, -999))
+    assert "missing = [-999]" in learn_graph(coded).graph["notes"][0]
+    found = learn_graph(coded, missing=[-999], forbidden=["a->b", ("b", "a")])
+    assert set(found.edges) == {("a", "c"), ("b", "c")}
+    assert (found.graph["levels"], found["b"]["c"]["strength"] > 0) == (
+        {"b": ["Drug", "Placebo"]},
+        True,
+    )
+    assert learn_graph(pd.concat([table.assign(patient_id=range(400))] * 3)).graph["rows"] == 400
+    with pytest.raises(HoudiniError, match="Give a DataFrame"):
+        learn_graph(table.to_numpy())

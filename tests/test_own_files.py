@@ -149,14 +149,14 @@ def test_init_infers_types_and_says_what_it_set_aside(tmp_path):
     reasons |= {
         "y_in_inches": "copy",
         "y_is_high": "copy",
-        "hospital": "environment",
+        "hospital": "renames",
         "blank": "empty",
     }
     for name, word in reasons.items():
         assert word in text.split(f"#   {name}: ")[1].splitlines()[0]
         assert f"Set aside '{name}'" in done.stderr
     assert task.spec.data.group == "PatientID"
-    assert "add missing = [999]" in text
+    assert "missing = [999]" in text
     levels = {name: column.levels for name, column in read_cohort(task).variables.items()}
     assert levels["stage"] == ("I", "II", "III")
     assert "NA" in levels["region"]
@@ -206,3 +206,98 @@ def test_causes_takes_a_table_in_one_step(tmp_path):
     done = command("causes", table, "--outcome", "y", "--environment", "site", "--json")
     assert json.loads(done.stdout)["certified"] == ["dose"]
     assert "needs --outcome" in command("causes", table).stderr
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        ["Total,1,,2,3,4", "Mean,1,,2,3,4", "SD,1,,2,3,4"],
+        ["Total (n=60),1,,2,3,4", "Source: EHR"],
+        ["Median:,1,,2,3,4"],
+        [",{dose},,{smoker},,{y}".format(**trial(60).sum(numeric_only=True).round(3))],
+    ],
+)
+def test_summary_rows_never_become_patients(tmp_path, last):
+    dataset = dataset_of(tmp_path, trial(60).to_csv(index=False) + "\n".join(last))
+    assert (len(dataset.cohort), len(dataset.notes)) == (60, len(last))
+
+
+def test_a_last_row_that_only_sounds_like_a_summary_stays(tmp_path):
+    for site in ("Max", "Total hip unit"):
+        text = trial(60).to_csv(index=False) + f"{site},50,a,1,0.5,10"
+        assert len(dataset_of(tmp_path, text).cohort) == 61
+
+
+def test_of_a_header_in_two_rows_the_lower_names_the_columns(tmp_path, clean):
+    (tmp_path / "t.csv").write_text(
+        "Site,Treatment,Arm,Habits,Lab,Y\n" + trial(60).to_csv(index=False)
+    )
+    task = houdini.init_task(tmp_path / "t.csv", "y", "site")
+    assert (values(task), "dose" in task.spec.inputs) == (clean, True)
+
+
+def test_init_makes_no_harmful_guess():
+    rng, table = np.random.default_rng(0), trial(120)
+    table = table.assign(
+        site_code=table.site.map({"north": 3, "south": 1, "west": 2}),
+        IDS_score=rng.integers(40, size=120),
+        os_months=rng.integers(90, size=120),
+        status=rng.integers(1, 3, 120),
+        death=rng.choice(["0", "1", "unknown"], 120),
+        visit=rng.integers(20200101, 20200129, 120),
+    )
+    task = houdini.init_task(table, "death", "site")
+    assert set(table) - set(task.spec.inputs) == {
+        "site",
+        "death",
+        "site_code",
+        "os_months",
+        "visit",
+    }
+    assert (types(task)["death"], len(read_cohort(task))) == (
+        "Bool",
+        (table.death != "unknown").sum(),
+    )
+    assert "status" not in houdini.init_task(table.drop(columns="death"), "os_months").spec.inputs
+
+
+def test_new_rows_are_read_with_the_runs_decimal_mark_and_sheet(tmp_path):
+    table = trial(100).assign(cells=lambda t: (200 * t.dose).round().astype(int))
+    german = table.assign(cells=table.cells.map(lambda n: f"{n:,}".replace(",", ".")))
+    german[["cells", "y"]].to_csv(tmp_path / "de.csv", sep=";", decimal=",", index=False)
+    german[["cells"]].to_csv(tmp_path / "bare.csv", index=False)
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        table[["cells", "y"]].assign(cells=1).to_excel(book, sheet_name="Old", index=False)
+        table[["cells", "y"]].to_excel(book, sheet_name="New", index=False)
+    quick = {"search": {"programs": 1}, "training": {"steps": 9}}
+    for source, sheet, new in (("de.csv", None, "bare.csv"), ("book.xlsx", "New", "book.xlsx")):
+        task = houdini.init_task(tmp_path / source, "y", sheet=sheet).with_settings(**quick)
+        run = houdini.run(task, tmp_path / f"run-{source}")
+        both = run.predict([tmp_path / source, tmp_path / "de.csv"] if sheet else tmp_path / new)
+        expected = run.predict(table).prediction.tolist()
+        assert both.prediction.tolist() == expected * (1 + bool(sheet))
+        found = run.whatif(tmp_path / source, {"cells": 12000}, {"cells": 10000})
+        assert found.contrasts[0].effect == pytest.approx(2, abs=1)
+
+
+def test_a_command_that_fails_or_slips_loses_no_file(tmp_path):
+    task = write_task(tmp_path, trial(60))
+    houdini.run(task, tmp_path)
+    trial(60).assign(dose=[np.inf, *range(59)]).to_csv(tmp_path / "bad.csv")
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
+    for arguments, words in [
+        (["run", "bad.csv", "--outcome", "y", "--out", ".", "--overwrite"], "run houdini init"),
+        (["predict", ".", "data.csv", "-o", "bad.csv"], "holds data on 'y'"),
+        (["export", ".", "-o", "bad.csv"], "suffix .pt2"),
+        (["init", "data.csv", "--outcome", "y", "-o", ".", "--overwrite"], "is a folder"),
+    ]:
+        done = command(*arguments, cwd=tmp_path)
+        assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
+
+
+@pytest.mark.parametrize("text", ["a = " + "[" * 5000, "a = " + "9" * 5000])
+def test_a_monstrous_value_in_a_task_file_gets_a_message(tmp_path, text):
+    (tmp_path / "task.toml").write_text(text)
+    with pytest.raises(HoudiniError, match="too long or nested too deeply"):
+        houdini.load_task(tmp_path / "task.toml")

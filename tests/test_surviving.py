@@ -110,8 +110,8 @@ def test_a_full_disk_gives_a_clear_error_and_spoils_nothing(task, alone, tmp_pat
 def test_a_folder_of_the_users_own_is_not_taken_for_checkpoints(task, tmp_path):
     (tmp_path / "unfinished").mkdir()
     (tmp_path / "unfinished/thesis.txt").write_text("mine")
-    with pytest.raises(HoudiniError, match="files that no run wrote"):
-        houdini.run(task, tmp_path, overwrite=True)
+    houdini.run(houdini.load_task(task).with_settings(search={"programs": 1}), tmp_path)
+    assert [path.name for path in (tmp_path / "unfinished").iterdir()] == ["thesis.txt"]
 
 
 def test_local_workers_rank_as_one_process_does_though_one_is_killed(task, alone, tmp_path):

@@ -223,3 +223,33 @@ def test_estimators_take_frames_and_environments_in_a_pipeline(tmp_path):
         X, labels, environment="site"
     )
     assert classifier.score(X, labels) > 0.85
+
+
+def test_an_arm_without_cases_is_inconclusive(tmp_path):
+    table = simulate("binary", np.random.default_rng(0), 300)[0]
+    table = table.assign(treated=1 * (table.index < 15), y=1 * (table.index >= 283))
+    run = small_run(table, "binary", tmp_path)
+    found = run.whatif(table, {"treated": 1}, {"treated": 0})
+    assert found.contrasts[0].conclusion == "inconclusive"
+    assert "widened" in found.warnings[-1]
+    assert set(run.predict(table).prediction) == {0}
+
+
+def test_a_site_that_moves_both_the_drug_and_the_outcome_is_held_fixed(tmp_path):
+    rng = np.random.default_rng(0)
+    table = simulate("real", rng, 900)[0]
+    table["treated"] = 1 * (rng.random(900) < 0.15 + 0.35 * table.site)
+    table["y"] = 10 * table.site + rng.normal(size=900)
+    found = small_run(table, "real", tmp_path).whatif(table, {"treated": 1}, {"treated": 0})
+    assert "site" in found.held_fixed
+    assert abs(found.contrasts[0].effect) < 0.25
+
+
+def test_estimators_keep_text_and_numbers_and_tell_what_they_leave_out():
+    table = trial().assign(dose=lambda t: np.where(t.dose > 60, 20, 10))
+    X, y = table[["site", "dose", "arm"]], table.dose + 4 * (table.arm == "b") + table.noise
+    pipeline = make_pipeline(InvariantSelector(), HoudiniRegressor(sketch="linear(columns)"))
+    with pytest.warns(Warning, match="Left out 5 rows without 'site'"):
+        pipeline.fit(X.assign(site=X.site[5:]), y, invariantselector__environment="site")
+    found = pipeline.predict(pd.DataFrame({"dose": [15, 15], "arm": ["a", "b"]}))
+    assert found == pytest.approx([15, 19], abs=0.4)

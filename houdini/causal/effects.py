@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, stdtrit
 
 from houdini.causal.basis import Basis, expansions_of
 from houdini.causal.likelihoods import View
@@ -20,6 +20,7 @@ Setting: TypeAlias = Mapping[int, float]
 # A test can afford a fit that is too free, and an estimate pays for it in bias.
 _THRIFT = 3
 _CONVERGED = 1e-6
+_FEW_CASES = 5
 
 
 @dataclass(frozen=True)
@@ -90,3 +91,45 @@ class Standardisation:
             y = self.study.outcome.values
             return lambda x: y.mean() + y.std() * beta @ x
         return lambda x: expit(beta @ x)
+
+
+def margins_of(
+    draws: Floats, study: Study, settings: Sequence[Setting], time: float | None, level: float
+) -> tuple[Floats, list[str]]:
+    """Half the width of each output's interval, from its bootstrap draws, and any caution.
+
+    Resamples of a small arm vary too little, and those of an arm without cases not at all.
+    """
+    spreads, cautions = draws.std(axis=0, ddof=1), []
+    arms = [rows for setting in settings if (rows := _arm(study, setting)) is not None]
+    sizes = np.array([len(np.unique(study.groups[rows])) for rows in arms])
+    if arms and study.outcome.kind != "Real":
+        cases = np.array([_cases(study, time)[rows].mean(axis=0) for rows in arms]) * sizes[:, None]
+        is_rare = (np.minimum(cases, sizes[:, None] - cases) < _FEW_CASES).any(axis=0)
+        shares = (cases + 1) / (sizes[:, None] + 2)  # as by Agresti and Caffo
+        least = np.sqrt((shares * (1 - shares) / (sizes[:, None] + 2)).sum(axis=0))
+        spreads = np.maximum(spreads, least * is_rare)
+        if is_rare.any():
+            cautions.append(
+                f"Fewer than {_FEW_CASES} rows on one side have the outcome, or lack it. The "
+                "interval is widened for that, and is rough."
+            )
+    freedom = sizes.min(initial=len(np.unique(study.groups))) - 1
+    return stdtrit(max(freedom, 1), (1 + level) / 2) * spreads, cautions
+
+
+def _arm(study: Study, setting: Setting) -> Indices | None:
+    """The rows that have the levels which are set, if any are."""
+    matches = [
+        study.variables[p].values == v for p, v in setting.items() if study.variables[p].levels
+    ]
+    rows = np.flatnonzero(np.all(matches, axis=0)) if matches else ()
+    return np.asarray(rows) if len(rows) else None
+
+
+def _cases(study: Study, time: float | None) -> Floats:
+    """`[rows, outputs]`"""
+    outcome = study.outcome
+    if study.events is not None:
+        return (study.events * (outcome.values <= (time or 0)))[:, None]
+    return np.eye(len(outcome.levels))[outcome.values.astype(np.intp), outcome.kind == "Bool" :]

@@ -49,6 +49,13 @@ def graph(
     ] = None,
     order: Annotated[int, typer.Option(help="The most variables in an interaction.")] = 3,
     sheet: Sheet = None,
+    missing: Annotated[
+        list[str] | None, typer.Option(metavar="VALUE", help="What else stands for a gap.")
+    ] = None,
+    decimal: Annotated[
+        Literal[".", ","] | None,
+        typer.Option(help="The decimal mark, if the table leaves it open."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the graph as JSON.")] = False,
     output: Annotated[
         list[Path] | None,
@@ -69,7 +76,7 @@ def graph(
     from houdini.workflows.graphs import Question
 
     for path, known in (*((path, _SUFFIXES) for path in output or ()), (growth, _PICTURES)):
-        spare(table, path)
+        spare([table], path)
         if path and path.suffix.casefold() not in known:
             raise houdini.HoudiniError(f"{path}: end its name in one of {', '.join(known)}.")
     question = Question(
@@ -77,12 +84,14 @@ def graph(
         [name for names in column or () for name in _names(names)],
         [name for names in exclude or () for name in _names(names)],
         list(map(_names, tier or ())),
-        list(map(_edge, require or ())),
-        list(map(_edge, forbid or ())),
+        require or (),
+        forbid or (),
         lags,
         time,
         group,
         sheet,
+        missing or (),
+        decimal,
     )
     with showing_progress() as progress:
         progress.start("Learning the graph", 1)
@@ -110,10 +119,3 @@ def _names(text: str) -> list[str]:
     import csv
 
     return [name.strip() for row in csv.reader([text], skipinitialspace=True) for name in row]
-
-
-def _edge(text: str) -> tuple[str, str]:
-    source, arrow, target = map(str.strip, text.partition("->"))
-    if not arrow:
-        raise houdini.HoudiniError(f"'{text}' is no edge. Write it as 'A->B', in quotes.")
-    return source, target

@@ -1,5 +1,7 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Annotated
@@ -46,6 +48,7 @@ Group = Annotated[
     str | None, typer.Option(metavar="COL", help="A table's column of patients, if they repeat.")
 ]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="Which of a workbook's to read.")]
+Tables = Annotated[list[Path], typer.Argument(metavar="TABLE...", help="One table, or several.")]
 Rank = Annotated[int, typer.Option(help="Which of the ranked programs.")]
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".sav", ".dta")
@@ -56,40 +59,43 @@ def free_folder(name: str, overwrite: bool) -> Path:
     return next(folder for folder in folders if overwrite or not folder.exists())
 
 
+@contextmanager
 def task_of(
     sources: list[Path],
-    outcome: str | None,
-    columns: tuple[str | None, str | None, str | None],
+    roles: tuple[str | None, ...],
     sheet: str | None,
     progress: "houdini.Progress",
     out: Path | None = None,
     overwrite: bool = False,
-) -> "houdini.Task":
-    """`columns` are the environment, event and group. A task for tables is kept in `out`."""
-    if outcome is not None:
-        if sources[0].suffix.casefold() == ".toml":
-            raise houdini.HoudiniError(f"{sources[0]} names its own outcome. Leave out --outcome.")
-        environment, event, group = columns
-        return houdini.init_task(
-            sources,
-            outcome,
-            environment,
-            event=event,
-            group=group,
-            sheet=sheet,
-            out=out,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    if (
-        len(sources) > 1
-        or sources[0].suffix.casefold() in _TABLE_SUFFIXES
-        or any((*columns, sheet))
-    ):
-        raise houdini.HoudiniError(
-            "A table needs --outcome COL. Add it, or give one task file and no columns."
-        )
-    return houdini.load_task(sources[0])
+) -> Iterator["houdini.Task"]:
+    """A task file's task, or one for tables, which is written to `out` if all goes well.
+
+    `roles` are the columns of the outcome, the environment, the event and the group.
+    """
+    suffix = sources[0].suffix.casefold()
+    if roles[0] is None:
+        if len(sources) > 1 or suffix in _TABLE_SUFFIXES or any((*roles, sheet)):
+            raise houdini.HoudiniError(
+                "A table needs --outcome COL. Add it, or give one task file and no columns."
+            )
+        yield houdini.load_task(sources[0])
+        return
+    if suffix == ".toml":
+        raise houdini.HoudiniError(f"{sources[0]} names its own outcome. Leave out --outcome.")
+    from houdini.common.files import write_bytes
+    from houdini.tasks.task import task_of_text
+    from houdini.workflows.drafting import claim, drafted
+
+    text = drafted(sources, roles, sheet, progress).as_toml(sources, None)
+    if out:
+        claim(out, text, sources, overwrite)
+    try:
+        yield task_of_text(text, out or sources[0])
+    except houdini.HoudiniError as error:
+        advice = " For a task file to correct, run houdini init." * ("task file" in str(error))
+        raise houdini.HoudiniError(f"{error}{advice}") from None
+    if out:
+        write_bytes(out, text.encode())
 
 
 def narrowed(task: "houdini.Task", hide: list[str] | None, share: float | None) -> "houdini.Task":

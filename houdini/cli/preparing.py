@@ -14,7 +14,6 @@ from houdini.cli.options import (
     Seed,
     Sheet,
     TaskFile,
-    task_of,
 )
 
 
@@ -38,8 +37,17 @@ def init(
     from houdini.report.text import console, paragraph
 
     with showing_progress() as progress:
-        columns = environment, event, group
-        task = task_of(tables, outcome, columns, sheet, progress, output, overwrite)
+        task = houdini.init_task(
+            tables,
+            outcome,
+            environment,
+            event=event,
+            group=group,
+            sheet=sheet,
+            out=output,
+            overwrite=overwrite,
+            progress=progress,
+        )
     inputs = counted(len(task.spec.inputs), "input")
     console().print(
         paragraph(f"Wrote {output}, with {inputs}. Read it, and then: houdini check {output}")

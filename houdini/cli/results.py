@@ -10,6 +10,8 @@ import houdini
 from houdini.cli.options import (
     Rank,
     RunFolder,
+    Sheet,
+    Tables,
 )
 
 
@@ -26,7 +28,7 @@ def show(run: RunFolder) -> None:
 
 def predict(
     run: RunFolder,
-    table: Annotated[Path, typer.Argument(metavar="TABLE", help="The rows to predict for.")],
+    tables: Tables,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="CSV", help="Standard output by default."),
@@ -36,16 +38,18 @@ def predict(
         list[float] | None,
         typer.Option(help="Also give survival at this time. May be given several times."),
     ] = None,
+    sheet: Sheet = None,
 ) -> None:
     """Apply a run's top program to a table."""
     from houdini.common.files import write_bytes
     from houdini.report.progress import showing_progress
     from houdini.report.spreadsheet import as_csv
 
-    spare(table, output)
+    finished = houdini.load_run(run)
+    spare(tables, output, finished.result.data.outcome)
     with showing_progress() as progress:
         text = as_csv(
-            houdini.load_run(run).predict(table, rank=rank, times=time or (), progress=progress)
+            finished.predict(tables, rank=rank, times=time or (), sheet=sheet, progress=progress)
         )
     if output:
         write_bytes(output, text.encode())
@@ -55,7 +59,7 @@ def predict(
 
 def whatif(
     run: RunFolder,
-    table: Annotated[Path, typer.Argument(metavar="TABLE", help="The study's rows, to fit on.")],
+    tables: Tables,
     chosen: Annotated[
         list[str], typer.Option("--set", metavar="NAME=VALUE", help="May be given several times.")
     ],
@@ -70,6 +74,7 @@ def whatif(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")] = False,
     seed: Annotated[int, typer.Option(help="Fixes the resamples.")] = 0,
+    sheet: Sheet = None,
 ) -> None:
     """Estimate the effect of setting a variable, with an interval."""
     from dataclasses import asdict
@@ -80,13 +85,15 @@ def whatif(
     from houdini.report.text import console
     from houdini.report.whatif import describe_whatif
 
-    spare(table, output)
+    finished = houdini.load_run(run)
+    spare(tables, output, finished.result.data.outcome)
     with showing_progress() as progress:
-        found = houdini.load_run(run).whatif(
-            table,
+        found = finished.whatif(
+            tables,
             _settings(chosen),
             _settings(versus or []),
             time=time,
+            sheet=sheet,
             seed=seed,
             progress=progress,
         )
@@ -149,6 +156,18 @@ def _settings(pairs: list[str]) -> dict[str, str]:
     return settings
 
 
-def spare(table: Path, output: Path | None) -> None:
-    if output and output.resolve() == table.resolve():
+def spare(tables: list[Path], output: Path | None, outcome: str | None = None) -> None:
+    """An earlier output may be replaced, but neither a table that is read nor one of a study."""
+    if output and output.resolve() in map(Path.resolve, tables):
         raise houdini.HoudiniError(f"{output} is the table itself. Write to another file.")
+    if output and outcome and output.is_file():
+        from houdini.tasks.formats import read_table
+
+        try:
+            read_table(output, [outcome])
+        except houdini.HoudiniError:
+            return
+        if outcome not in ("line", "prediction", "risk"):
+            raise houdini.HoudiniError(
+                f"{output} holds data on '{outcome}'. Write to another file."
+            )

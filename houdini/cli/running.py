@@ -51,14 +51,12 @@ def run(
 ) -> None:
     """Synthesise, train and rank programs for a task or a table, and write a report."""
     from houdini.report.progress import showing_progress
-    from houdini.synthesis.folder import RunFolder as Folder
 
-    out = out or free_folder("houdini-run", overwrite)
-    with showing_progress() as progress:
-        if Folder(out).result.exists():
-            Folder(out).claim(overwrite)  # before a task file is written beside it
-        columns = environment, event, group
-        task = task_of(sources, outcome, columns, sheet, progress, out / "task.toml", overwrite)
+    out, roles = out or free_folder("houdini-run", overwrite), (outcome, environment, event, group)
+    with (
+        showing_progress() as progress,
+        task_of(sources, roles, sheet, progress, out / "task.toml", overwrite) as task,
+    ):
         finished = houdini.run(
             narrowed(task, hide, environment_share),
             out,
@@ -116,9 +114,9 @@ def causes(
     from houdini.report.progress import showing_progress
     from houdini.report.text import console
 
-    with showing_progress() as progress:
-        task = task_of(sources, outcome, (environment, event, group), sheet, progress)
-        task = narrowed(task, hide, environment_share)
+    roles = outcome, environment, event, group
+    with showing_progress() as progress, task_of(sources, roles, sheet, progress) as whole:
+        task = narrowed(whole, hide, environment_share)
         found = houdini.find_causes(task, method=method, alpha=alpha, seed=seed, progress=progress)
     if as_json:
         print(json.dumps(found.model_dump(mode="json"), indent=2))

@@ -33,6 +33,8 @@ def writing(path: Path) -> Iterator[None]:
 def write_bytes(path: Path, contents: bytes) -> None:
     """Write the file whole or not at all."""
     with writing(path):
+        if path.is_dir():
+            raise HoudiniError(f"{path} is a folder. Give the name of a file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{path.name}.partial")
         try:

@@ -31,7 +31,7 @@ def as_graphml(graph: Graph) -> str:
     made = nx.relabel_nodes(as_networkx(graph), plain)
     for attributes in (made.graph, *(own for _, _, own in made.edges(data=True))):
         for key, value in attributes.items():  # GraphML has no lists, and no null
-            attributes[key] = json.dumps(value) if isinstance(value, list) else value
+            attributes[key] = json.dumps(value) if isinstance(value, list | dict) else value
         if attributes.get("p_value", 0) is None:
             del attributes["p_value"]
     return "\n".join(nx.generate_graphml(made, named_key_ids=True)) + "\n"

@@ -8,6 +8,8 @@ from houdini.causal.structure.records import Edge, Graph, Reversal
 from houdini.errors import counted, listing
 from houdini.report.text import add_row, assumed, new_table, p_value, paragraph
 
+_REVERSALS_SHOWN = 5
+
 
 def describe_graph(graph: Graph) -> Iterator[RenderableType]:
     sizes = f"{counted(len(graph.edges), 'edge')} among {counted(len(graph.nodes), 'variable')}"
@@ -49,13 +51,27 @@ def _findings(graph: Graph) -> Iterator[RenderableType]:
         "given the set under which the edge was weakest.",
         "dim",
     )
+    shown = {name for edge in graph.edges for name in (edge.source, edge.target)}
+    orders = [
+        f"{name}: {' < '.join(levels)}"
+        for name, levels in graph.levels.items()
+        if name in shown and name not in graph.unordered and not "".join(levels).isdecimal()
+    ]
+    if orders:
+        yield paragraph(f"Signs follow these orders. {'; '.join(orders)}.", "dim")
+    if unordered := [name for name in graph.unordered if name in shown]:
+        yield paragraph(
+            f"Signs say little for {listing(unordered)}, whose levels have no order.", "dim"
+        )
     for joint in graph.interactions:
         yield paragraph(
             f"{listing(joint.variables)} depend on each other together, as in XOR, where pairs do "
             f"not show it (S = {joint.strength:+.2f}). Only tiers can tell which is the effect."
         )
-    for reversal in graph.reversals:
+    for reversal in sorted(graph.reversals, key=lambda own: own.p_value)[:_REVERSALS_SHOWN]:
         yield paragraph(_reversal(reversal, graph.alpha), "yellow")
+    if (more := len(graph.reversals) - _REVERSALS_SHOWN) > 0:
+        yield paragraph(f"The JSON lists {counted(more, 'more reversal')}.", "yellow")
     for note in graph.notes:
         yield paragraph(f"Note: {note}", "yellow")
 

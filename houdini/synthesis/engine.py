@@ -47,7 +47,7 @@ from houdini.synthesis.records import (
     SearchSummary,
     Stop,
 )
-from houdini.synthesis.resuming import Start, begin, finish
+from houdini.synthesis.resuming import Start, begin
 from houdini.synthesis.seeds import seed_for
 from houdini.synthesis.steering import Steering, repeat_counts
 from houdini.synthesis.stems import modules_in
@@ -106,7 +106,7 @@ def synthesise(
         except KeyboardInterrupt:
             raise Interrupted(folder.path, _so_far(tournament)) from None
     if not finalists:
-        finish(folder)
+        folder.drop_checkpoints()
         raise HoudiniError(
             f"{task.path}: every program failed, the first because "
             f"{tournament.candidates[0].failure}. Lower learning_rate or batch_size under "

@@ -1,7 +1,8 @@
 """A run folder: where its files lie, and how they are written and read."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -73,10 +74,6 @@ class RunFolder:
         own += [self.diagnostics, self.report, self.plots]
         own += [self.path / name for name in also]
         with writing(self.path):
-            if not self.start.exists() and any(self._strangers()):
-                raise HoudiniError(
-                    f"{self.checkpoints} holds files that no run wrote. Choose another folder."
-                )
             is_free = overwrite or self.start.exists()
             if not is_free and (taken := next((path for path in own if path.exists()), None)):
                 raise HoudiniError(
@@ -85,9 +82,15 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             TemporaryFile(dir=self.path).close()
 
-    def _strangers(self) -> Iterator[Path]:
+    def drop_checkpoints(self) -> None:
+        """Only what a run wrote goes."""
         own = re.compile(r"\.?([0-9a-f]{32}\.\w+|start\.json)(\.partial)?")
-        return (path for path in self.checkpoints.glob("*") if not own.fullmatch(path.name))
+        with writing(self.checkpoints):
+            for path in (self.start, *self.checkpoints.glob("*")):
+                if own.fullmatch(path.name):
+                    path.unlink(missing_ok=True)
+        with suppress(OSError):
+            self.checkpoints.rmdir()
 
     def clear(self) -> None:
         """Remove an earlier run. Its result goes first, as that is what marks a run as whole."""

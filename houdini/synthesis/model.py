@@ -22,7 +22,7 @@ from houdini.library.readers import Reader
 from houdini.library.values import Collections, Layout, Rows
 from houdini.synthesis.records import FORMAT
 from houdini.tasks.images import Images
-from houdini.tasks.schema import TaskFile
+from houdini.tasks.schema import DataSection, TaskFile
 from houdini.tasks.structures import Structure
 from houdini.tasks.task import scope_of
 
@@ -78,6 +78,8 @@ class Model(Record):
     encodings: dict[str, Encoding]
     item_encodings: dict[str, tuple[Encoding, ...]] = Field(default_factory=dict)
     outcome: Encoding
+    decimal: str | None = None
+    """The training table's mark, if it showed one."""
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
     """The lowest and highest training value of each column of numbers."""
     hazards: list[Hazard] = Field(default_factory=list)
@@ -88,6 +90,11 @@ class Model(Record):
     readers: dict[str, ReaderOrigin] = Field(default_factory=dict)
     registered: dict[str, str] = Field(default_factory=dict)
     """The users' own primitives that kept programs call, with their signatures."""
+
+    @property
+    def data(self) -> DataSection:
+        """How the training table was read."""
+        return self.task.data.model_copy(update={"decimal": self.decimal})
 
     @cached_property
     def scope(self) -> Scope:

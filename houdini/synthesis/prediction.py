@@ -1,10 +1,7 @@
 """Applying a stored program to new rows."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from os import PathLike
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,21 +16,22 @@ from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.model import Hazard, Model
 from houdini.synthesis.outcomes import class_probabilities
 from houdini.synthesis.problem import predict
-from houdini.synthesis.progress import Progress
+from houdini.synthesis.progress import OUT_OF_RANGE, Progress
 from houdini.synthesis.records import RankedProgram
 from houdini.synthesis.storage import StoredProgram
 from houdini.tasks.columns import read_column, read_levels, with_gaps
-from houdini.tasks.formats import read_table
 from houdini.tasks.images import read_images
 from houdini.tasks.schema import Declaration
+from houdini.tasks.sources import Source, index_of, open_for_run
 from houdini.tasks.structures import Structure, note_gaps, read_structure
-from houdini.tasks.table import Table, table_of_frame
+from houdini.tasks.table import Table
 
 
 def apply_program(
     folder: RunFolder,
     ranked: RankedProgram,
-    source: pd.DataFrame | str | PathLike[str],
+    source: Source,
+    sheet: str | None,
     times: Sequence[float],
     progress: Progress,
 ) -> pd.DataFrame:
@@ -41,7 +39,7 @@ def apply_program(
     model, scope = stored.model, stored.model.scope
     names = stored.inputs_read
     hazard = _hazard_for(times, model, ranked.rank)
-    table, index = _open(source, names, model)
+    table = open_for_run(source, names, sheet, model.data)
     table, declared = with_gaps(table, model.task.scalars), model.task.structures
     structures = {n: read_structure(table, n, declared[n]) for n in names if n in declared}
     inputs = _encoded(table, names, structures, stored)
@@ -65,7 +63,7 @@ def apply_program(
         columns |= {
             f"survival_{time:.12g}": own for time, own in zip(times, survival.T, strict=True)
         }
-    frame = pd.DataFrame(columns, index=index[rows])
+    frame = pd.DataFrame(columns, index=index_of(source, table)[rows])
     frame.attrs["notes"] = table.notes
     return frame
 
@@ -84,19 +82,6 @@ def _hazard_for(times: Sequence[float], model: Model, rank: int) -> Hazard | Non
             "other times. Give times in that range."
         )
     return hazard
-
-
-def _open(
-    source: pd.DataFrame | str | PathLike[str], names: list[str], model: Model
-) -> tuple[Table, "pd.Index[Any]"]:
-    if isinstance(source, pd.DataFrame):
-        if source.empty:
-            raise HoudiniError("The DataFrame has no rows to predict for. Give at least one.")
-        return table_of_frame(source, names), source.index
-    table = read_table(Path(source), names)
-    if len(table.proven_marks) != 1:  # this table need not be saved as the task's was
-        table = replace(table, decimal=model.task.data.decimal)
-    return replace(table, folders=[*table.folders, Path()]), pd.Index(table.lines, name="line")
 
 
 def _encoded(
@@ -148,7 +133,7 @@ def _note_strays(table: Table, column: Column, trained: tuple[float, float] | No
     low, high = trained or (-np.inf, np.inf)
     if rows := np.flatnonzero((column.values < low) | (column.values > high)).tolist():
         table.notes.append(
-            f"'{column.name}' has {counted(len(rows), 'value')} outside the training range, "
+            f"'{column.name}' has {counted(len(rows), 'value')} {OUT_OF_RANGE}, "
             f"{low:g} to {high:g}, where a prediction is an extrapolation: {table.where(rows)}."
         )
 
@@ -166,8 +151,10 @@ def _decode(predictions: Tensor, outcome: Encoding) -> dict[str, object]:
     if outcome.kind == "Survival":
         return {"risk": predictions[:, 0].numpy()}
     probabilities = class_probabilities(predictions).numpy()
+    are_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", level) for level in outcome.levels)
+    levels = np.array(outcome.levels).astype(int if are_numbers else str)
     by_level = zip(outcome.levels, probabilities.T, strict=True)
     return {
-        "prediction": np.array(outcome.levels)[probabilities.argmax(axis=1)],
+        "prediction": levels[probabilities.argmax(axis=1)],
         **{f"probability_{level}": column for level, column in by_level},
     }

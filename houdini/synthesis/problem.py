@@ -127,6 +127,8 @@ def prepare(dataset: Dataset, has_image_modules: bool = False) -> tuple[Model, P
         encodings=dataset.encodings,
         item_encodings=dataset.item_encodings,
         outcome=encoding,
+        decimal=cohort.task.spec.data.decimal
+        or (cohort.table.mark if cohort.task.frame is None else None),
         ranges=dataset.ranges,
         ports=ports_of(dataset),
         has_image_modules=has_image_modules,

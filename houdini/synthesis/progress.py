@@ -18,6 +18,7 @@ class Progress:
 
 
 SILENT = Progress()
+OUT_OF_RANGE = "outside the training range"
 
 
 class Interrupted(KeyboardInterrupt):

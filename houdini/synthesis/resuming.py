@@ -1,9 +1,8 @@
 """Going on with a run that was interrupted."""
 
-import shutil
 from importlib.metadata import version
 
-from houdini.common.files import Record, read_record, write_record, writing
+from houdini.common.files import Record, read_record, write_record
 from houdini.errors import HoudiniError
 from houdini.synthesis.checkpoints import Checkpoints, digest
 from houdini.synthesis.folder import RunFolder
@@ -47,16 +46,9 @@ def begin(folder: RunFolder, start: Start, overwrite: bool, progress: Progress) 
         except HoudiniError:
             if not overwrite:
                 raise
-    finish(folder)
+    folder.drop_checkpoints()
     write_record(folder.start, start)
     return Checkpoints(folder.checkpoints)
-
-
-def finish(folder: RunFolder) -> None:
-    with writing(folder.checkpoints):
-        folder.start.unlink(missing_ok=True)
-        if folder.checkpoints.exists():
-            shutil.rmtree(folder.checkpoints)
 
 
 def _refuse_changes(folder: RunFolder, start: Start) -> None:

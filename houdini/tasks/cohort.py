@@ -18,7 +18,7 @@ from houdini.tasks.columns import (
 )
 from houdini.tasks.images import Images, read_images
 from houdini.tasks.numbers import marks_that_read
-from houdini.tasks.schema import COLLECTIONS, Declaration
+from houdini.tasks.schema import COLLECTIONS, Declaration, TaskFile
 from houdini.tasks.structures import Structure, note_gaps, outcome_along, read_structure
 from houdini.tasks.table import Table
 from houdini.tasks.task import Task
@@ -71,13 +71,18 @@ class Cohort:
         }
 
 
-def read_cohort(task: Task) -> Cohort:
-    spec, data = task.spec, task.spec.data
+def columns_needed(spec: TaskFile) -> list[str]:
+    data = spec.data
     split = data.split if isinstance(data.split, str) else None
     roles = [*spec.outcome_columns, data.environment, *data.controls, data.group, split]
-    wanted = dict.fromkeys([*spec.inputs, *spec.scalars, *filter(None, roles)])
+    return list(dict.fromkeys([*spec.inputs, *spec.scalars, *filter(None, roles)]))
+
+
+def read_cohort(task: Task, table: Table | None = None) -> Cohort:
+    """From the task's own table, unless another is given."""
+    spec, data = task.spec, task.spec.data
     table = with_gaps(
-        task.read_table(wanted),
+        task.read_table(columns_needed(spec)) if table is None else table,
         {**spec.scalars, **dict.fromkeys(spec.outcome_columns, spec.target)},
     )
     if hidden := task.declared.data.hide:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from houdini.tasks.table import Table
 
 _TIMES = {"time", "futime", "days", "weeks", "months", "years", "duration", "survival", "followup"}
 _EVENTS = {"event", "status", "died", "dead", "death", "relapse", "relapsed", "observed"}
+_ENDPOINTS = {"os", "pfs", "dfs", "rfs", "efs", "dss", "to", "follow", "up", "overall"}
 _LARGEST_SIDE = 128
 
 
@@ -38,8 +40,8 @@ class Draft:
         yield from self.notes
         yield from (f"Set aside '{name}': {reason}." for name, reason in self.set_aside.items())
 
-    def as_toml(self, tables: Sequence[Path], folder: Path) -> str:
-        """The task file, for a place in `folder`."""
+    def as_toml(self, tables: Sequence[Path], folder: Path | None) -> str:
+        """The task file, for a place in `folder`, or for any."""
         paths = [_seen_from(folder, table) for table in tables]
         lines = [
             "# Written by `houdini init`. Check each type, and remove the inputs that you know to",
@@ -69,7 +71,7 @@ def draft_task(
     free = [name for name in table.cells if name not in (outcome, environment, event, group)]
     if event is None and (event := _event_of(table, outcome, free)):
         notes.append(f"'{outcome}' is taken as a time, censored where '{event}' shows no event.")
-    if group is None and (group := _group_of(table, free)):
+    if group is None and (group := inference.group_of(table, free)):
         notes.append(f"'{group}' repeats, so the rows that share a value are taken as one group.")
     roles = {"environment": environment, "group": group}
     target = _outcome(table, outcome, event)
@@ -122,17 +124,6 @@ def _event_of(table: Table, outcome: str, names: Sequence[str]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-def _group_of(table: Table, names: Sequence[str]) -> str | None:
-    """Among the identifiers that repeat, the one with the fewest values that names no site."""
-    counts = {}
-    for name in filter(inference.names_a_unit, names):
-        labels = read_labels(table, name)
-        if inference.MOST_CODES < len(labels.levels) < labels.known.sum():
-            counts[name] = len(labels.levels)
-    people = [name for name in counts if not {"site", "centre", "center"} & set(words_of(name))]
-    return min(people, key=counts.__getitem__, default=None)
-
-
 def _image(table: Table, name: str) -> Guess:
     row = next(row for row, cell in enumerate(table.cells[name]) if not is_gap(cell))
     try:
@@ -163,20 +154,25 @@ def _why_unfair(
         if how := copies(column, target):
             return f"it is likely a copy of the outcome '{target.name}', as {how}"
         own, other = set(words_of(column.name)), set(words_of(target.name))
-        if own & _TIMES and other & _EVENTS and own - _TIMES <= other:
+        if own & _TIMES and other & _EVENTS and own - _TIMES <= other | _ENDPOINTS:
             return f"it is likely the time to the outcome '{target.name}'"
-    if environment and column.kind == "Category":
-        labels = read_labels(table, environment)
-        if len(labels.levels) == len(column.levels) and copies(column, labels):
-            return f"it is the environment '{environment}' under other names"
+        is_like_an_event = (
+            own & (_EVENTS | {"censored", "censor", "cens"}) and column.kind == "Bool"
+        )
+        if is_like_an_event and other & _TIMES and len(targets) == 1:
+            return f"it may tell where '{target.name}' is censored; if so, name it as the event"
+    if environment:
+        labels, sites = read_labels(table, column.name), read_labels(table, environment)
+        if len(labels.levels) == len(sites.levels) and copies(labels, sites):
+            return f"it has its own value in each '{environment}', and so only renames them"
     return None
 
 
-def _seen_from(folder: Path, table: Path) -> str:
-    try:
-        return Path(os.path.relpath(table.resolve(), folder.resolve())).as_posix()
-    except ValueError:  # on another drive
-        return table.resolve().as_posix()
+def _seen_from(folder: Path | None, table: Path) -> str:
+    with suppress(ValueError):  # on another drive
+        if folder is not None:
+            return Path(os.path.relpath(table.resolve(), folder.resolve())).as_posix()
+    return table.resolve().as_posix()
 
 
 def _declared(name: str, guess: Guess) -> str:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from houdini.errors import HoudiniError, listing
 from houdini.tasks.grids import Grid, text_grid, workbook_grid
-from houdini.tasks.numbers import marks_that_read, read_number, spelt
+from houdini.tasks.numbers import marks_proven_by, marks_that_read, read_number, spelt
 from houdini.tasks.table import Table, folded, locate, table_of_frame, unused_names
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 FILE = "file"
 """With several tables, the column that holds the name of each row's own."""
 
+_ROWS_FOR_MARKS = 200
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -33,8 +35,9 @@ def read_table(
     try:
         with path.open("rb") as file:
             start = file.read(4) if path.is_file() else b""  # a pipe can be read only once
-    except OSError as error:
-        raise HoudiniError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise HoudiniError(f"{path}: cannot be read ({cause}). Check the path.") from None
     if (frame := _typed_frame(path, start)) is not None:
         table = table_of_frame(frame, columns, str(path), whole)
         return replace(
@@ -123,6 +126,8 @@ def _table_of_grid(
         for place, name in enumerate(grid.header)
         if not name.strip() and any("".join(row[place : place + 1]).strip() for row in grid.rows)
     }
+    early = zip_longest(*grid.rows[:_ROWS_FOR_MARKS], fillvalue="") if grid.marks else ()
+    marks = marks_proven_by([cell.strip() for cell in column] for column in early)
     return Table(
         grid.source,
         [path.parent],
@@ -131,6 +136,7 @@ def _table_of_grid(
         decimal,
         grid.notes,
         grid.line_name,
+        marks_elsewhere=marks.intersection(grid.marks),
         unused=unused,
     )
 

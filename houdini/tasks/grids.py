@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, time
 from functools import partial
 from itertools import islice, zip_longest
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from houdini.errors import HoudiniError, counted, suggestion
+from houdini.tasks.footers import footer
 from houdini.tasks.numbers import marks_that_read, spelt
 from houdini.tasks.table import folded
 from houdini.tasks.text import read_text
@@ -19,7 +20,6 @@ _Records: TypeAlias = Iterator[tuple[int, list[str]]]
 """Rows, each with its first line."""
 
 _DELIMITERS = ",;\t|"
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _HEADER_WITHIN = 50  # lines
 _NEARLY_ALL = 0.7
 
@@ -32,6 +32,8 @@ class Grid:
     rows: list[list[str]]
     lines: list[int]
     notes: list[str]
+    marks: str = ""
+    """The decimal marks that its columns can be trusted to show."""
 
 
 def text_grid(path: Path, columns: Collection[str]) -> Grid:
@@ -39,7 +41,19 @@ def text_grid(path: Path, columns: Collection[str]) -> Grid:
     readings = {mark: partial(_records, text, mark, None) for mark in _DELIMITERS}
     delimiter, line, header = _find_header(readings, path, columns)
     remedy = f"Complete or remove the line, and quote any cell that holds {delimiter!r}."
-    return _grid(_records(text, delimiter, path), line, header, str(path), "line", remedy)
+    grid = _grid(_records(text, delimiter, path), line, header, str(path), "line", remedy)
+    return replace(grid, marks=".,".replace(delimiter, ""))
+
+
+def sheet_names(path: Path) -> list[str]:
+    """A file that is no readable workbook has none."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with path.open("rb") as file:
+            return CalamineWorkbook.from_filelike(file).sheet_names
+    except (OSError, CalamineError):
+        return []
 
 
 def workbook_grid(path: Path, columns: Collection[str], sheet: str | None) -> Grid:
@@ -65,7 +79,7 @@ def workbook_grid(path: Path, columns: Collection[str], sheet: str | None) -> Gr
     source = f"{path}, sheet '{name}'" if len(book.sheet_names) > 1 else str(path)
     grid = _grid(readings[name](), line, header, source, "row", "Name the column, or clear it.")
     if len(readings) > 1:
-        grid.notes.append(f"Read only {source}. To choose another, set sheet under [data].")
+        grid.notes.append(f"Read only {source}. To choose another, name the sheet.")
     return grid
 
 
@@ -93,7 +107,7 @@ def _grid(
             continue
         rows.append(row)
         lines.append(line)
-    while len(rows) > 1 and (reason := _no_data(rows, used)):
+    for reason in footer(rows, used):
         notes.append(f"Left out {unit} {lines.pop()}, which {reason}.")
         rows.pop()
     for line, row in zip(lines, rows, strict=True):
@@ -105,19 +119,6 @@ def _grid(
     if not rows:
         raise HoudiniError(f"{source}: there are no rows under the header. Add the data.")
     return Grid(source, unit, header, rows, lines, notes)
-
-
-def _no_data(rows: Sequence[Sequence[str]], width: int) -> str | None:
-    """Why the last row is not data, if it is not."""
-    filled = [(place, folded(cell)) for place, cell in enumerate(rows[-1]) if cell.strip()]
-    if not filled:
-        return None
-    place, label = filled[0]
-    if label.rstrip(":") in _SUMMARIES:
-        is_alone = all(folded("".join(row[place : place + 1])) != label for row in rows[:-1])
-        return "sums up the rows above it" if is_alone else None
-    is_remark = len(filled) == 1 and place == 0 and width > 2 and len(label.split()) > 2
-    return "is a remark under the table" if is_remark else None
 
 
 def _records(text: str, delimiter: str, path: Path | None) -> _Records:
@@ -154,7 +155,11 @@ def _find_header(
     if not any(matches(row) for _, _, row in candidates):
         most = max(_names_in(row) for _, _, row in plausible or candidates)
         candidates = [c for c in plausible or candidates if _names_in(c[2]) >= _NEARLY_ALL * most]
-    return max(candidates, key=lambda c: (matches(c[2]), -c[1], len(c[2])))
+    best = max(candidates, key=lambda c: (matches(c[2]), -c[1], len(c[2])))
+    for key, line, row in candidates:  # of a header in several rows, the lowest names the columns
+        if (key, line) == (best[0], best[1] + 1) and matches(row) == matches(best[2]) > 0:
+            best = key, line, row
+    return best
 
 
 def _names_in(row: Sequence[str]) -> int:

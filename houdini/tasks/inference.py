@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from houdini.common.columns import Floats
 from houdini.tasks.columns import (
     MAX_LEVELS,
     has_level_na,
@@ -13,12 +14,16 @@ from houdini.tasks.columns import (
     is_gap,
     is_truth,
     level_key,
+    read_labels,
 )
-from houdini.tasks.numbers import NUMERIC_GAPS, marks_that_read, read_number
+from houdini.tasks.numbers import NUMERIC_GAPS, marks_that_read, read_numbers
+from houdini.tasks.table import Table
 
 MOST_CODES = 10
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 _MOST = 0.8
+_DATED = "it holds dates or times; a duration or an age would serve instead"
+_IDENTIFYING = "it looks like an identifier"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{2,4}}|\d{{4}}-\d\d"
@@ -26,7 +31,7 @@ _DATE = re.compile(
     r"|\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?",
     re.IGNORECASE,
 )
-_IDENTIFIERS = {"id", "ids", "identifier", "mrn", "uuid", "pid", "seqn", "usubjid", "subjid"}
+_IDENTIFIERS = {"id", "identifier", "mrn", "uuid", "pid", "seqn", "usubjid", "subjid"}
 _UNITS_OF_STUDY = {"patient", "subject", "participant", "person", "case", "record", "sample"}
 _NUMBERS = {"no", "nr", "num", "number", "code", "key"}
 _SCALES = (
@@ -52,15 +57,22 @@ def words_of(name: str) -> list[str]:
 
 def type_of(cells: Collection[str]) -> Guess:
     """From a column's distinct cells."""
+    if (numbers := _many_numbers(cells)) is not None:
+        return Guess({"type": "Real"}, _code_for_gaps(numbers))
     known = [cell for cell in cells if not is_gap(cell)]
     measured = [cell for cell in known if cell.casefold() not in NUMERIC_GAPS]
     keys = {level_key(cell) for cell in known}
+    if is_truth(measured) and len({level_key(cell, True) for cell in measured}) == 2:
+        others = sorted(set(known) - set(measured))
+        if not {"none"} & {cell.casefold() for cell in others}:
+            return Guess({"type": "Bool", "missing": others} if others else {"type": "Bool"})
     if has_level_na(cells):
         return Guess({"type": "Category"})
     if len(keys) == 2 or is_truth(known):
         return Guess({"type": "Bool"})
     if marks_that_read(measured):
-        return Guess({"type": "Real"}, _doubts(measured))
+        codes = "few whole numbers: if they are codes, write Category"
+        return Guess({"type": "Real"}, codes * are_codes(measured))
     # One cell such as <0.5 should get an error, and not turn a measurement into levels.
     if sum(bool(marks_that_read([cell])) for cell in measured) > max(MOST_CODES, len(measured) / 2):
         return Guess({"type": "Real"})
@@ -91,17 +103,36 @@ def names_a_unit(name: str) -> bool:
     return is_numbered or joined in _UNITS_OF_STUDY or bool(_IDENTIFIERS & set(words))
 
 
+def group_of(table: Table, names: Sequence[str]) -> str | None:
+    """Among the identifiers that repeat, the one with the fewest values that names no site."""
+    counts = {}
+    for name in filter(names_a_unit, names):
+        labels = read_labels(table, name)
+        if MOST_CODES < len(labels.levels) < labels.known.sum():
+            counts[name] = len(labels.levels)
+    people = [name for name in counts if not {"site", "centre", "center"} & set(words_of(name))]
+    return min(people, key=counts.__getitem__, default=None)
+
+
 def why_useless(name: str, cells: Sequence[str]) -> str | None:
     """Why no program could learn from the column, if none could."""
+    if (numbers := _many_numbers(cells)) is not None:
+        is_whole = not (numbers % 1).any()
+        months, days = numbers // 100 % 100, numbers % 100
+        in_calendar = (abs(numbers - 2e7) < 1e6) & (abs(months - 6.5) < 6) & (abs(days - 16) < 16)
+        if is_whole and in_calendar.all():
+            return _DATED
+        counts_rows = is_whole and np.ptp(numbers) + 1 == len(numbers) == len(cells)
+        return _IDENTIFYING if counts_rows or names_a_unit(name) else None
     known = [cell for cell in cells if not is_gap(cell)]
     distinct = set(known)
     levels = len({level_key(cell) for cell in distinct}) + has_level_na(set(cells))
     if levels < 2:
         return "it has one value throughout" if known else "it is empty"
     if sum(bool(_DATE.fullmatch(cell)) for cell in distinct) > _MOST * len(distinct):
-        return "it holds dates or times; a duration or an age would serve instead"
-    if levels > MOST_CODES and (names_a_unit(name) or _counts_rows(known)):
-        return "it looks like an identifier"
+        return _DATED
+    if levels > MOST_CODES and names_a_unit(name):
+        return _IDENTIFYING
     if type_of(distinct).declaration["type"] != "Category":
         return None
     is_prose = np.mean([len(cell.split()) for cell in distinct]) > 3
@@ -112,19 +143,15 @@ def why_useless(name: str, cells: Sequence[str]) -> str | None:
     return None
 
 
-def _counts_rows(cells: Sequence[str]) -> bool:
-    keys = [level_key(cell) for cell in cells]
-    if len(set(keys)) < len(keys) or not all(key.isascii() and key.isdecimal() for key in keys):
-        return False
-    numbers = [float(key) for key in keys]
-    return max(numbers) - min(numbers) == len(numbers) - 1
+def _many_numbers(cells: Collection[str]) -> Floats | None:
+    """The distinct values, if all cells are numbers or gaps, and they are more than a few codes."""
+    numbers = np.array(read_numbers(cells, ".") or read_numbers(cells, ",") or [])
+    distinct = np.unique(numbers[np.isfinite(numbers)])
+    return distinct if len(distinct) > MOST_CODES else None
 
 
-def _doubts(cells: Collection[str]) -> str:
-    mark = marks_that_read(cells)[0]
-    numbers = np.unique([read_number(cell, mark) or 0.0 for cell in cells])
-    for code, rest in ((numbers[-1:], numbers[:-1]), (numbers[:1], numbers[1:])):
-        is_like_a_code = len(code) and re.fullmatch(r"-9+|99+", f"{code[0]:g}")
-        if is_like_a_code and len(rest) > 1 and np.abs(rest - code).min() > np.ptp(rest):
-            return f"if {code[0]:g} stands for a gap, add missing = [{code[0]:g}]"
-    return "few whole numbers: if they are codes, write Category" if are_codes(cells) else ""
+def _code_for_gaps(numbers: Floats) -> str:
+    for code, rest in ((numbers[-1], numbers[:-1]), (numbers[0], numbers[1:])):
+        if re.fullmatch(r"-9+|99+", f"{code:.0f}") and np.abs(rest - code).min() > np.ptp(rest):
+            return f"if {code:.12g} stands for a gap, declare it so: missing = [{code:.12g}]"
+    return ""

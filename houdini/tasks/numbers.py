@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 GAPS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", ".", "?"})
@@ -55,3 +55,8 @@ def spelt(number: float) -> str:
 def marks_that_read(cells: Collection[str]) -> list[str]:
     """The decimal marks under which every cell is a number or a gap."""
     return [mark for mark in _PATTERNS if read_numbers(cells, mark) is not None]
+
+
+def marks_proven_by(columns: Iterable[Collection[str]]) -> frozenset[str]:
+    """The decimal marks that some column cannot be read without."""
+    return frozenset(marks[0] for marks in map(marks_that_read, columns) if len(marks) == 1)

@@ -12,7 +12,7 @@ from houdini.common.columns import Column, Floats, Indices
 from houdini.errors import HoudiniError, counted, listing, suggestion
 from houdini.tasks import inference
 from houdini.tasks.cohort import read_groups
-from houdini.tasks.columns import read_column, read_reals
+from houdini.tasks.columns import read_column, read_reals, with_gaps
 from houdini.tasks.numbers import marks_that_read
 from houdini.tasks.schema import Declaration
 from houdini.tasks.table import Table, folded
@@ -50,12 +50,13 @@ def observations_of(
     lags: int,
 ) -> Observations:
     """Unless the columns `are_chosen` by the user, identifiers and the like are set aside."""
+    if group is None and not are_chosen and (group := inference.group_of(table, names)):
+        table.notes.append(f"'{group}' repeats, so the rows that share a value are one group.")
     variables = []
-    for name in names:
-        cells, reason = table.cells[name], inference.why_useless(name, table.cells[name])
+    for name in (name for name in names if name != group):
+        reason = inference.why_useless(name, table.cells[name])
         if reason is None or are_chosen:
-            guess = declared.get(name) or inference.type_of(set(cells)).declaration
-            column = read_column(table, name, Declaration.model_validate(guess))
+            column = _read(table, name, declared.get(name))
             if len(np.unique(column.values[column.known])) > 1:
                 variables.append(column)
                 continue
@@ -84,6 +85,18 @@ def observations_of(
             f"{counted(rows.shape[1], 'usable row')}, and these columns: {found}. Add data."
         )
     return Observations(unrolled, [lag for lag in range(lags + 1) for _ in variables], table.notes)
+
+
+def _read(table: Table, name: str, declared: object) -> Column:
+    guess = inference.type_of(set(table.cells[name]))
+    if "missing" in guess.remark:
+        table.notes.append(f"'{name}': {guess.remark}.")
+    own = Declaration.model_validate(declared or guess.declaration)
+    try:
+        return read_column(with_gaps(table, {name: own}), name, own)
+    except HoudiniError as error:
+        advice = "For a graph, give such settings as the options missing, decimal or exclude."
+        raise HoudiniError(f"{error} {advice}" if "task file" in str(error) else error) from None
 
 
 def _windows(table: Table, groups: Indices, time: str | None, lags: int) -> Indices:

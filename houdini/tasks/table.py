@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from houdini.errors import HoudiniError, listing, suggestion
-from houdini.tasks.numbers import marks_that_read
+from houdini.tasks.numbers import marks_proven_by
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,6 +48,8 @@ class Table:
     """Each row's own, if there are several."""
     unused: Mapping[str, str] = field(default_factory=dict)
     """The other columns, each with the reason."""
+    marks_elsewhere: frozenset[str] = frozenset()
+    """The decimal marks that those show."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -96,10 +98,13 @@ class Table:
         raise self.error(column, row, f"there is no file {paths[0]}. Correct or empty the cell.")
 
     @cached_property
-    def proven_marks(self) -> set[str]:
-        """The decimal marks that some column cannot be read without."""
-        readings = (marks_that_read(column) for column in self.cells.values())
-        return {marks[0] for marks in readings if len(marks) == 1}
+    def proven_marks(self) -> frozenset[str]:
+        return marks_proven_by(self.cells.values()) or self.marks_elsewhere
+
+    @property
+    def mark(self) -> str | None:
+        """Its decimal mark, if that is known."""
+        return self.decimal or (min(self.proven_marks) if len(self.proven_marks) == 1 else None)
 
 
 def table_of_frame(

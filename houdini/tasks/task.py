@@ -149,6 +149,10 @@ def task_of_text(text: str, path: Path) -> Task:
             f'{path}: not valid TOML: {error}. Text needs quotes, as in age = "Real", and a '
             "path needs forward slashes."
         ) from None
+    except (ValueError, RecursionError):
+        raise HoudiniError(
+            f"{path}: a value is too long or nested too deeply. Shorten it."
+        ) from None
     if document.get("format", FORMAT) != FORMAT:
         raise HoudiniError(
             f"{path}: format {document['format']!r} is not one that this version of Houdini reads "

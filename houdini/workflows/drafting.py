@@ -5,23 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from houdini.common.files import write_bytes
 from houdini.errors import HoudiniError
 from houdini.synthesis.progress import SILENT, Progress
-from houdini.tasks.drafts import draft_task
-from houdini.tasks.formats import FILE, read_tables
+from houdini.tasks.drafts import Draft, draft_task
+from houdini.tasks.formats import FILE
 from houdini.tasks.frames import declared_by_dtype, make_task
-from houdini.tasks.table import table_of_frame
+from houdini.tasks.sources import Source, frame_of, open_source, paths_of
 from houdini.tasks.task import Task, load_task, task_of_text
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def init_task(
-    table: pd.DataFrame | str | PathLike[str] | Sequence[str | PathLike[str]],
+    table: Source,
     outcome: str,
     environment: str | None = None,
     *,
@@ -37,38 +33,44 @@ def init_task(
     Identifiers, dates, free text and copies of the outcome are set aside, each with a note. With
     `out`, the task is also written there as a commented task file.
     """
-    paths: list[Path] = []
-    if isinstance(table, str | PathLike | Sequence):
-        paths = [Path(table)] if isinstance(table, str | PathLike) else list(map(Path, table))
-        if not paths:
-            raise HoudiniError("There is no table. Give at least one.")
-        environment = environment or (FILE if len(paths) > 1 else None)
-    elif out is not None:
+    paths, frame = paths_of(table), frame_of(table)
+    if frame is not None and out is not None:
         raise HoudiniError(
             "A task file cannot name a DataFrame. Save the table, and give its path."
         )
-    named = [name for name in (outcome, environment, event, group) if name is not None]
-    if isinstance(table, str | PathLike | Sequence):
-        cells = read_tables(paths, named, sheet=sheet, whole=True)
-    else:
-        cells = table_of_frame(table, named, whole=True)
-    draft = draft_task(cells, outcome, environment, event, group)
-    for note in draft.all_notes():
-        progress.note(note)
-    if not isinstance(table, str | PathLike | Sequence):
+    draft = drafted(table, (outcome, environment, event, group), sheet, progress)
+    if frame is not None:
         inputs, target = (
-            {name: declared_by_dtype(table, name) or own.declaration for name, own in part.items()}
+            {name: declared_by_dtype(frame, name) or own.declaration for name, own in part.items()}
             for part in (draft.inputs, draft.outcome)
         )
-        return make_task(table, inputs, target, data=draft.data)
-    draft.data |= {"sheet": sheet} if sheet else {}
+        return make_task(frame, inputs, target, data=draft.data)
     if out is None:
         return task_of_text(draft.as_toml(paths, paths[0].parent), paths[0])
-    out = Path(out)
-    text = draft.as_toml(paths, out.parent).encode()
-    if out.resolve() in map(Path.resolve, paths):
-        raise HoudiniError(f"{out} is the table itself. Write the task to another file.")
-    if out.exists() and not overwrite and not (out.is_file() and out.read_bytes() == text):
-        raise HoudiniError(f"{out} exists already. Choose another place, or pass --overwrite.")
-    write_bytes(out, text)
+    text = draft.as_toml(paths, (out := Path(out)).parent)
+    claim(out, text, paths, overwrite)
+    write_bytes(out, text.encode())
     return load_task(out)
+
+
+def drafted(table: Source, roles: Sequence[object], sheet: str | None, progress: Progress) -> Draft:
+    """`roles` are the columns of the outcome, the environment, the event and the group."""
+    outcome, environment, event, group = (None if own is None else str(own) for own in roles)
+    environment = environment or (FILE if len(paths_of(table)) > 1 else None)
+    named = [name for name in (outcome, environment, event, group) if name is not None]
+    cells = open_source(table, named, sheet, whole=True)
+    if outcome is None:
+        raise HoudiniError(f"{cells.source}: no outcome is named. Name its column.")
+    draft = draft_task(cells, outcome, environment, event, group)
+    draft.data |= {"sheet": sheet} if sheet else {}
+    for note in draft.all_notes():
+        progress.note(note)
+    return draft
+
+
+def claim(out: Path, text: str, tables: Sequence[Path], overwrite: bool) -> None:
+    """Make sure that writing the task file there loses nothing."""
+    if out.resolve() in map(Path.resolve, tables):
+        raise HoudiniError(f"{out} is the table itself. Write the task to another file.")
+    if out.exists() and not overwrite and not (out.is_file() and out.read_bytes() == text.encode()):
+        raise HoudiniError(f"{out} exists already. Choose another place, or pass --overwrite.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,6 +23,7 @@ from houdini.errors import HoudiniError, suggestion
 from houdini.synthesis.causes import find_causes
 from houdini.synthesis.folder import RunFolder
 from houdini.synthesis.means import Means
+from houdini.synthesis.progress import OUT_OF_RANGE, Progress
 from houdini.tasks.frames import declaration_of, make_task
 from houdini.tasks.task import Task
 from houdini.workflows.runs import Run, load_run, run_with
@@ -29,8 +31,20 @@ from houdini.workflows.runs import Run, load_run, run_with
 _OUTCOME, _ENVIRONMENT, _GROUP = "(outcome)", "(environment)", "(group)"
 
 
+class HoudiniWarning(Warning):
+    """Something in the data was left out, filled in or read loosely."""
+
+
 class _BadInput(HoudiniError, ValueError):
     """scikit-learn's callers expect a ValueError."""
+
+
+class _Warnings(Progress):
+    """A test set always strays a little from the training range, so that alone is not told."""
+
+    def note(self, text: str) -> None:
+        if OUT_OF_RANGE not in text:
+            warnings.warn(text, HoudiniWarning, stacklevel=2)
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -48,6 +62,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         X = validate_data(self, X, reset=reset, skip_check_array=is_frame, **checks)
         names = getattr(self, "feature_names_in_", [f"x{n}" for n in range(self.n_features_in_)])
         return pd.DataFrame(X).set_axis(list(names), axis=1).reset_index(drop=True)
+
+    def _with_roles(self, X: Any) -> Any:
+        """New rows need no environment or group, though those of `fit` were among the columns."""
+        lacking = set(self._roles).difference(X.columns) if isinstance(X, pd.DataFrame) else set()
+        names = list(getattr(self, "feature_names_in_", ()))
+        return X.reindex(columns=names) if lacking and {*X.columns, *lacking} == set(names) else X
 
     def _task(
         self, X: Any, y: Any, environment: Any, groups: Any, **sections: dict[str, Any]
@@ -71,7 +91,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             elif given is not None:
                 check_consistent_length(frame, given)
                 frame[column], data[key] = np.asarray(given), column
-        inputs = {n: declaration_of(frame, n) for n in names if n not in data.values()}
+        self._roles = [name for name in names if name in data.values()]
+        inputs = {
+            name: "Real" if frame[name].dtype.kind in "iuf" else declaration_of(frame, name)
+            for name in names
+            if name not in self._roles
+        }
         frame[_OUTCOME], outcome = self._outcome(y)
         return make_task(frame, inputs, {_OUTCOME: outcome}, data=data, **sections)
 
@@ -121,7 +146,9 @@ class _Predictor(_Estimator):
                 causes={"alpha": float(self.alpha)},
             )
             with TemporaryDirectory() as folder:
-                self.result_ = run_with(task, folder, self._seed(), Means(), report=False).result
+                self.result_ = run_with(
+                    task, folder, self._seed(), Means(_Warnings()), report=False
+                ).result
                 # As bytes, so that the estimator can be cloned, pickled and sent like any other.
                 files = (path for path in Path(folder).rglob("*") if path.is_file())
                 self._files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in files}
@@ -148,10 +175,10 @@ class _Predictor(_Estimator):
 
     def _predictions(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)
-        frame = self._frame(X, reset=False)
+        frame = self._frame(self._with_roles(X), reset=False)
         try:
             with TemporaryDirectory() as folder:
-                return self._unpacked(Path(folder)).predict(frame)
+                return self._unpacked(Path(folder)).predict(frame, progress=_Warnings())
         except HoudiniError as error:
             raise _BadInput(str(error)) from None
 
@@ -227,7 +254,7 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
             task = self._task(
                 X, y, environment, groups, causes=causes, training={"steps": int(self.steps)}
             )
-            self.causes_ = find_causes(task, seed=self._seed())
+            self.causes_ = find_causes(task, seed=self._seed(), progress=_Warnings())
         except HoudiniError as error:
             raise _BadInput(str(error)) from None
         assert task.frame is not None
@@ -235,6 +262,14 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
             getattr(self.causes_, self.keep)
         )
         return self
+
+    def transform(self, X: Any) -> Any:
+        """A DataFrame stays one, so that its text and its categories reach the next step."""
+        check_is_fitted(self)
+        if not isinstance(X := self._with_roles(X), pd.DataFrame):
+            return super().transform(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return X.loc[:, self._support]
 
     def _get_support_mask(self) -> NDArray[np.bool_]:
         check_is_fitted(self)

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Literal, Self
 
 import networkx as nx
 import numpy as np
@@ -18,15 +16,12 @@ from houdini.causal.structure.knowledge import knowledge_of
 from houdini.causal.structure.records import Graph, TestName
 from houdini.errors import HoudiniError, listing, suggestion
 from houdini.report.graph_files import as_networkx
-from houdini.tasks.columns import is_gap, level_key
-from houdini.tasks.formats import read_table
+from houdini.tasks.columns import is_gap, level_key, with_gaps
 from houdini.tasks.frames import declared_by_dtype
 from houdini.tasks.numbers import read_number
 from houdini.tasks.observations import Observations, observations_of
-from houdini.tasks.table import Table, table_of_frame
-
-if TYPE_CHECKING:
-    import pandas as pd
+from houdini.tasks.schema import Declaration
+from houdini.tasks.sources import Source, frame_of, open_source
 
 _MOST_VARIABLES = 1000
 _MOST_MEMBERS = 6
@@ -40,14 +35,16 @@ class Question:
     columns: Sequence[str] | None
     exclude: Sequence[str]
     tiers: Sequence[Sequence[str]]
-    required: Iterable[tuple[str, str]]
-    forbidden: Iterable[tuple[str, str]]
+    required: Iterable[tuple[str, str] | str]
+    forbidden: Iterable[tuple[str, str] | str]
     lags: int
     time: str | None
     group: str | None
     sheet: str | None
+    missing: Sequence[object]
+    decimal: str | None
 
-    def answer(self, source: pd.DataFrame | str | PathLike[str]) -> tuple[Graph, Observations]:
+    def answer(self, source: Source) -> tuple[Graph, Observations]:
         self._check()
         seen = self._observations(source)
         if len(seen.variables) > _MOST_VARIABLES:
@@ -56,7 +53,7 @@ class Question:
                 "is the most. Choose fewer columns or lags."
             )
         required, forbidden = (
-            [(seen.named(source), seen.named(target)) for source, target in pairs]
+            [(seen.named(source), seen.named(target)) for source, target in map(_pair, pairs)]
             for pairs in (self.required, self.forbidden)
         )
         tiers = [list(map(seen.named, _listed(tier))) for tier in self.tiers]
@@ -73,6 +70,7 @@ class Question:
         faults = {
             "Give an alpha between 0 and 1.": not 0 < options.alpha < 1,
             f"Give an order from 2 to {_MOST_MEMBERS}.": not 2 <= options.order <= _MOST_MEMBERS,
+            "Give a point or a comma as the decimal mark.": self.decimal not in (None, ".", ","),
             "Give a depth of 0 or more.": (options.max_depth or 0) < 0,
             f"Give from 0 to {_MOST_VARIABLES} lags.": not 0 <= self.lags <= _MOST_VARIABLES,
             "A column of times serves only lags. Give some, or exclude it.": self.time
@@ -81,37 +79,41 @@ class Question:
         for fault in filter(faults.__getitem__, faults):
             raise HoudiniError(fault)
 
-    def _observations(self, source: pd.DataFrame | str | PathLike[str]) -> Observations:
+    def _observations(self, source: Source) -> Observations:
         roles = [*_listed(self.exclude), *filter(None, (self.time, self.group))]
         chosen = _listed(self.columns or ())
-        table = _read(source, [*chosen, *roles], self.sheet, whole=not chosen)
+        table = open_source(source, [*chosen, *roles], self.sheet, not chosen, self.decimal)
+        gappy = Declaration(type="Real", missing=tuple(_listed(self.missing)))
+        table = with_gaps(table, {name: gappy for name in table.cells if name not in roles})
         names = [name for name in table.cells if name not in roles]
         if not chosen:
             table.notes.extend(f"Set aside '{name}': {why}." for name, why in table.unused.items())
         declared = {}
-        if not isinstance(source, str | PathLike):
-            declared = {name: declared_by_dtype(source, name) for name in names}
+        if (frame := frame_of(source)) is not None:
+            declared = {name: declared_by_dtype(frame, name) for name in names}
         return observations_of(
             table, names, bool(chosen), declared, self.group, self.time, self.lags
         )
 
 
 def learn_graph(
-    table: pd.DataFrame | str | PathLike[str],
+    table: Source,
     *,
     test: TestName | None = None,
     alpha: float = 0.05,
     columns: Sequence[str] | None = None,
     exclude: Sequence[str] = (),
     tiers: Sequence[Sequence[str]] = (),
-    required: Iterable[tuple[str, str]] = (),
-    forbidden: Iterable[tuple[str, str]] = (),
+    required: Iterable[tuple[str, str] | str] = (),
+    forbidden: Iterable[tuple[str, str] | str] = (),
     lags: int = 0,
     time: str | None = None,
     group: str | None = None,
     max_depth: int | None = None,
     order: int = 3,
     sheet: str | None = None,
+    missing: Sequence[object] = (),
+    decimal: Literal[".", ","] | None = None,
 ) -> nx.DiGraph[str]:
     """The equivalence class of causal graphs that fits an observational table, by PC.
 
@@ -120,7 +122,18 @@ def learn_graph(
     """
     options = Options(test, alpha, max_depth, order)
     question = Question(
-        options, columns, exclude, tiers, required, forbidden, lags, time, group, sheet
+        options,
+        columns,
+        exclude,
+        tiers,
+        required,
+        forbidden,
+        lags,
+        time,
+        group,
+        sheet,
+        missing,
+        decimal,
     )
     return as_networkx(question.answer(table)[0])
 
@@ -137,10 +150,10 @@ class Interaction:
             raise HoudiniError(f"Name from 2 to {_MOST_MEMBERS} different variables.")
         self._counts = Counter[tuple[str, ...]]()
 
-    def update(self, rows: pd.DataFrame | str | PathLike[str]) -> Self:
+    def update(self, rows: Source) -> Self:
         """Add rows. Those with a gap in one of the columns are left out."""
         names = [*self.variables, *self.given]
-        table = _read(rows, names, None, whole=False)
+        table = open_source(rows, names)
         counts = self._counts.copy()
         for cells, count in Counter(zip(*(table.cells[n] for n in names), strict=True)).items():
             if not any(map(is_gap, cells)):
@@ -171,6 +184,8 @@ class Interaction:
         return self._posterior().p_value
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
+        if not 0 < level < 1:
+            raise HoudiniError(f"The level is {level}. Give one between 0 and 1, such as 0.95.")
         found = self._posterior().strength(level)
         return found.low, found.high
 
@@ -190,13 +205,12 @@ class Interaction:
         return Posterior(tables)
 
 
-def _listed(names: Sequence[str]) -> list[str]:
+def _listed(names: Sequence[object]) -> list[str]:
     return [names] if isinstance(names, str) else list(map(str, names))
 
 
-def _read(
-    source: pd.DataFrame | str | PathLike[str], names: list[str], sheet: str | None, whole: bool
-) -> Table:
-    if isinstance(source, str | PathLike):
-        return read_table(Path(source), names, sheet=sheet, whole=whole)
-    return table_of_frame(source, names, whole=whole)
+def _pair(edge: object) -> Sequence[str]:
+    ends = [end.strip() for end in edge.split("->")] if isinstance(edge, str) else edge
+    if not isinstance(ends, Sequence) or len(ends) != 2:
+        raise HoudiniError(f"{edge!r} is no edge. Write it as 'A->B', in quotes.")
+    return list(map(str, ends))

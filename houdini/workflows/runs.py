@@ -10,6 +10,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from houdini.common.files import read_record, write_bytes, writing
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.store import Store
@@ -19,10 +21,10 @@ from houdini.synthesis.means import Means
 from houdini.synthesis.progress import SILENT, Progress
 from houdini.synthesis.proposals import enumerate_programs
 from houdini.synthesis.records import RankedProgram, Result
-from houdini.synthesis.resuming import finish
 from houdini.synthesis.seeds import seed_for
 from houdini.tasks import intervened_mnist, pictures
 from houdini.tasks.dataset import Dataset, load_dataset
+from houdini.tasks.sources import Source
 from houdini.tasks.task import Task, as_task
 
 if TYPE_CHECKING:
@@ -41,10 +43,11 @@ class Run:
 
     def predict(
         self,
-        table: pd.DataFrame | str | PathLike[str],
+        table: Source,
         *,
         rank: int = 1,
-        times: Sequence[float] = (),
+        times: float | Sequence[float] = (),
+        sheet: str | None = None,
         progress: Progress = SILENT,
     ) -> pd.DataFrame:
         """Apply a ranked program to each row. The table needs only the columns that it reads.
@@ -55,15 +58,17 @@ class Run:
         ranked = self.program(rank)
         from houdini.synthesis.prediction import apply_program
 
-        return apply_program(RunFolder(self.folder), ranked, table, times, progress)
+        moments = np.array(times, dtype=float, ndmin=1).tolist()
+        return apply_program(RunFolder(self.folder), ranked, table, sheet, moments, progress)
 
     def whatif(
         self,
-        table: pd.DataFrame | str | PathLike[str],
+        table: Source,
         set: Mapping[str, object],
         versus: Mapping[str, object] | None = None,
         *,
         time: float | None = None,
+        sheet: str | None = None,
         seed: int = 0,
         progress: Progress = SILENT,
     ) -> WhatIf:
@@ -75,8 +80,8 @@ class Run:
         from houdini.synthesis.model import Model
         from houdini.workflows.whatif import estimate
 
-        spec = read_record(RunFolder(self.folder).model, Model, REMEDY).task
-        return estimate(self.result, spec, table, (set, versus or {}), time, seed, progress)
+        model = read_record(RunFolder(self.folder).model, Model, REMEDY)
+        return estimate(self.result, model, table, sheet, (set, versus or {}), time, seed, progress)
 
     def to_module(self, rank: int = 1) -> Predictor:
         """A torch module from raw values, which its `description` lists, to predictions."""
@@ -88,6 +93,8 @@ class Run:
 
     def export(self, path: str | PathLike[str], *, rank: int = 1) -> None:
         """Write that module as a file that `torch.export.load` runs without Houdini."""
+        if Path(path).suffix != ".pt2":
+            raise HoudiniError(f"{path}: torch.export expects the suffix .pt2. End the name in it.")
         from houdini.synthesis.export import exported
 
         write_bytes(Path(path), exported(self.to_module(rank)))
@@ -175,7 +182,7 @@ def run_with(
         progress.start("Writing the report", 1)
         finished.write_report()
         progress.advance()
-    finish(folder)
+    folder.drop_checkpoints()
     return finished
 
 

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from os import PathLike
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 from threadpoolctl import threadpool_limits
 
-from houdini.causal.effects import Standardisation
+from houdini.causal.effects import Standardisation, margins_of
 from houdini.causal.study import Study
-from houdini.common.columns import Indices
+from houdini.common.columns import Column, Indices
 from houdini.common.ragged import spans
 from houdini.errors import HoudiniError, counted, listing, suggestion
 from houdini.synthesis.causes import study_of
 from houdini.synthesis.interventions import Contrast, WhatIf
+from houdini.synthesis.model import Model
 from houdini.synthesis.progress import Progress
 from houdini.synthesis.records import Result
 from houdini.synthesis.seeds import seed_for
-from houdini.tasks.cohort import Cohort, read_cohort
+from houdini.tasks.cohort import Cohort, columns_needed, read_cohort
 from houdini.tasks.columns import read_column, read_levels
 from houdini.tasks.schema import COLLECTIONS, DataSection, TaskFile
+from houdini.tasks.sources import Source, index_of, open_for_run
 from houdini.tasks.table import Table, folded
 from houdini.tasks.task import Task
 
@@ -35,22 +36,28 @@ _FEWEST_GROUPS, _FEWEST_EVENTS = 20, 10
 
 def estimate(
     result: Result,
-    spec: TaskFile,
-    table: pd.DataFrame | str | PathLike[str],
+    model: Model,
+    source: Source,
+    sheet: str | None,
     settings: tuple[Mapping[str, object], Mapping[str, object]],
     time: float | None,
     seed: int,
     progress: Progress,
 ) -> WhatIf:
     """`settings` are what is set, and what that is compared with."""
+    spec = model.task
     chosen, versus = ({_variable(name, spec): v for name, v in own.items()} for own in settings)
     if not chosen or spec.target.kind in COLLECTIONS:
         raise HoudiniError("Nothing is set. Name a variable and its value, as in rx=Lev.")
     if extra := [name for name in versus if name not in chosen]:
         raise HoudiniError(f"{listing(extra)} is under versus and is not set. Set it too.")
     held = [name for name in result.causes.plausible if name in spec.scalars and name not in chosen]
-    cohort = _cohort(spec, [*chosen, *held], table)
+    # Where no set was invariant, the environment may itself act on the outcome.
+    site = spec.data.environment if result.causes.status == "no_invariant_set" else None
+    cohort = _cohort(model, [*chosen, *held], site, source, sheet)
     whole = study_of(cohort)
+    if site and all(_varies_within(own, whole) for own in whole.variables[: len(chosen)]):
+        whole, held = replace(whole, variables=(*whole.variables, whole.environment)), [*held, site]
     rows = np.flatnonzero(whole.complete(whole.everything))
     study, notes = whole.take(rows), list(cohort.table.notes)
     if lost := np.setdiff1d(np.arange(len(whole)), rows).tolist():
@@ -77,7 +84,7 @@ def estimate(
             progress.advance()
 
     measures = _measures(study, spec, time)
-    margins = ndtri((1 + _LEVEL) / 2) * np.std(draws, axis=0, ddof=1)
+    margins, cautions = margins_of(np.array(draws), study, values, time, _LEVEL)
     means = zip(measures, with_set.mean(axis=0), with_versus.mean(axis=0), margins, strict=True)
     by_row = {
         f"{measure}, {side}": own[:, place]
@@ -86,8 +93,6 @@ def estimate(
     }
     if study.outcome.kind == "Real":  # each row keeps its own noise
         by_row["counterfactual"] = study.outcome.values + (with_set - as_seen)[:, 0]
-    lines = np.asarray(cohort.table.lines)[rows]
-    index = table.index[lines] if isinstance(table, pd.DataFrame) else pd.Index(lines, name="line")
     return WhatIf(
         set={name: str(value) for name, value in chosen.items()},
         versus={name: str(value) for name, value in versus.items()},
@@ -97,9 +102,13 @@ def estimate(
         contrasts=[Contrast.of(*figures) for figures in means],
         groups=len(np.unique(study.groups)),
         resamples=_RESAMPLES,
-        warnings=[*_doubts(result, spec, list(chosen)), *_beyond_the_data(study, values)],
+        warnings=[
+            *_doubts(result, spec, list(chosen)),
+            *_beyond_the_data(study, values),
+            *cautions,
+        ],
         notes=notes,
-        rows=pd.DataFrame(by_row, index),
+        rows=pd.DataFrame(by_row, index_of(source, cohort.table)[rows]),
     )
 
 
@@ -111,11 +120,20 @@ def _variable(name: str, spec: TaskFile) -> str:
     return found[0]
 
 
-def _cohort(spec: TaskFile, names: list[str], table: pd.DataFrame | str | PathLike[str]) -> Cohort:
-    frame, path = (table, Path()) if isinstance(table, pd.DataFrame) else (None, Path(table))
-    data = DataSection(table=path.name, group=spec.data.group, decimal=spec.data.decimal)
+def _cohort(
+    model: Model, names: list[str], site: str | None, source: Source, sheet: str | None
+) -> Cohort:
+    spec = model.task
+    data = DataSection(table="", group=spec.data.group, environment=site)
     own = TaskFile(data=data, inputs={n: spec.scalars[n] for n in names}, outcome=spec.outcome)
-    return read_cohort(Task(path, own, frame))
+    return read_cohort(
+        Task(Path(), own), open_for_run(source, columns_needed(own), sheet, model.data)
+    )
+
+
+def _varies_within(column: Column, study: Study) -> bool:
+    pairs = np.unique([study.environments[column.known], column.values[column.known]], axis=1)
+    return pairs.shape[1] > len(np.unique(pairs[0]))
 
 
 def _check_size(study: Study, table: Table) -> None:
@@ -156,10 +174,10 @@ def _value(name: str, given: object, cohort: Cohort, study: Study) -> float:
     if math.isnan(value):
         hint = suggestion(text, column.levels) if column.levels else "Give a number such as 2.5."
         raise HoudiniError(f"'{name}' cannot be set to '{text}'. {hint}")
-    if np.ptp(column.values) == 0 or (column.levels and value not in column.values):
+    if np.ptp(column.values) == 0 or (column.levels and (column.values == value).sum() < 2):
         raise HoudiniError(
-            f"{cohort.table.source}: the rows do not show '{name}' both at '{text}' and otherwise, "
-            "so its effect cannot be estimated. Give a table that does."
+            f"{cohort.table.source}: too few rows have '{name}' at '{text}', or none has another, "
+            "so its effect cannot be estimated. Give the whole study."
         )
     return float(value)
 
@@ -186,7 +204,10 @@ def _doubts(result: Result, spec: TaskFile, names: list[str]) -> Iterator[str]:
             "otherwise that it causes the outcome, this is an association."
         )
     if result.causes.status == "no_invariant_set":
-        yield "No set of inputs was invariant in this run, so a cause may be unrecorded."
+        yield (
+            "No set of inputs was invariant in this run, so a cause may be unrecorded, or the "
+            "environment may act on the outcome itself."
+        )
     if unseen := [n for n, v in spec.inputs.items() if n not in spec.scalars and not v.visible]:
         yield f"These inputs cannot be held fixed: {listing(unseen)}."
 

@@ -40,21 +40,25 @@ class _Correlations:
 
 
 def _swept(matrices: Floats, count: int) -> tuple[Floats, Indices]:
-    """What the first `count` functions leave of the rest, and how many of them were new."""
-    rank = np.zeros(matrices.shape[:-2], np.intp)
+    """What the first `count` functions leave of the rest, and how many of them were new.
+
+    A batch of matrices runs along the last axis.
+    """
+    rank = np.zeros(matrices.shape[2:], np.intp)
     for _ in range(count):
-        pivot, column = matrices[..., :1, :1], matrices[..., 1:, :1]
+        pivot, column = matrices[0, 0], matrices[0, 1:]
         is_new = pivot > _DETERMINED
-        matrices = matrices[..., 1:, 1:] - column / np.where(is_new, pivot, np.inf) * column.mT
-        rank += is_new[..., 0, 0]
+        matrices = matrices[1:, 1:] - column[:, None] * (column / np.where(is_new, pivot, np.inf))
+        rank += is_new
     return matrices, rank
 
 
 def _correlation(left: Floats) -> Floats:
     """Of the first function with the last. NaN where the set determines either."""
-    first, last = left[..., 0, 0], left[..., -1, -1]
+    first, last = left[0, 0], left[-1, -1]
     product = np.where(np.minimum(first, last) > _DETERMINED, first * last, np.nan)
-    return (left[..., 0, -1] / np.sqrt(product)).clip(-1 + 1e-15, 1 - 1e-15)
+    correlation: Floats = left[0, -1] / np.sqrt(product)
+    return correlation.clip(-1 + 1e-15, 1 - 1e-15)
 
 
 def _with_interval(correlation: float, freedom: int) -> Strength:
@@ -86,14 +90,15 @@ class FisherZ(IndependenceTest):
         return _with_interval(correlations[0], freedom[0])
 
     def _partial(self, x: int, y: int, sets: Indices) -> tuple[Floats, Indices]:
-        index = np.column_stack([sets, np.full((len(sets), 2), (x, y))])
+        index = np.empty((sets.shape[1] + 2, len(sets)), np.intp)
+        index[:-2], index[-2], index[-1] = sets.T, x, y
         if self.correlations.gappy[sets].any():
-            found = [self.correlations.among(own) for own in index.tolist()]
-            matrices = np.array([m[np.ix_(i, i)] for (m, _), i in zip(found, index, strict=True)])
-            rows = np.array([count for _, count in found])
+            found = [(own, *self.correlations.among(own)) for own in index.T.tolist()]
+            matrices = np.stack([matrix[np.ix_(own, own)] for own, matrix, _ in found], axis=-1)
+            rows = np.array([count for _, _, count in found])
         else:
             matrix, count = self.correlations.among((x, y))
-            matrices, rows = matrix[index[:, :, None], index[:, None]], np.array(count)
+            matrices, rows = matrix.take(index[:, None] * len(matrix) + index), np.array(count)
         left, rank = _swept(matrices, sets.shape[1])
         return _correlation(left), rows - rank - 3
 
@@ -124,7 +129,7 @@ class Mixed(IndependenceTest):
         left, freedom = self._left(x, y, given)
         width = len(self.tested[x])
         pairs = np.array([(a, b) for a in range(width) for b in range(width, len(left))])
-        found = _correlation(left[pairs[:, :, None], pairs[:, None]])
+        found = _correlation(left[pairs.T[:, None], pairs.T])
         return _with_interval(found[np.nan_to_num(np.abs(found), nan=-1).argmax()], freedom - 2)
 
     def _left(self, x: int, y: int, given: Sequence[int]) -> tuple[Floats, int]:

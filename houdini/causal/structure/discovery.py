@@ -74,8 +74,10 @@ def discover(
         )
     return Graph(
         nodes=names,
+        levels={variable.name: list(variable.levels) for variable in variables if variable.levels},
         edges=edges,
         test=name,
+        unordered=_unordered(variables),
         measure=TESTS[name].measure,
         alpha=options.alpha,
         rows=len(variables[0].values),
@@ -107,6 +109,10 @@ def _values(variable: Column) -> int:
     return len(np.unique(variable.values[variable.known]))
 
 
+def _unordered(variables: Sequence[Column]) -> list[str]:
+    return [v.name for v in variables if v.kind == "Category" and _values(v) > 2]
+
+
 def _default_test(variables: Sequence[Column]) -> TestName:
     if all(_values(variable) == 2 for variable in variables):
         return "i2"
@@ -115,8 +121,7 @@ def _default_test(variables: Sequence[Column]) -> TestName:
 
 
 def _caveats(variables: Sequence[Column], test: TestName) -> Iterator[str]:
-    unordered = [v.name for v in variables if v.kind == "Category" and _values(v) > 2]
-    if test == "fisher-z" and unordered:
+    if test == "fisher-z" and (unordered := _unordered(variables)):
         raise HoudiniError(
             f"Fisher's z needs numbers, and these hold levels: {listing(unordered)}. Use the mixed "
             "test, or exclude them."

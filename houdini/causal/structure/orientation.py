@@ -44,8 +44,6 @@ class Orientation:
     def _colliders(self, skeleton: Skeleton) -> Flags:
         wanted, adjacent = np.zeros_like(self.arrows), self.adjacent
         for x, y in np.argwhere(np.triu(adjacent @ adjacent & ~adjacent, 1)).tolist():
-            if skeleton.knowledge.forbidden[x, y] and skeleton.knowledge.forbidden[y, x]:
-                continue  # no test has parted them
             sets = skeleton.separating_sets(x, y)
             for z in np.flatnonzero(adjacent[x] & adjacent[y]).tolist():
                 votes = sum(1 if z in own else -1 for own in sets)

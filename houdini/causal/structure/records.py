@@ -49,8 +49,12 @@ class Reversal(Record):
 class Graph(Record):
     format: int = 1
     nodes: list[str]
+    levels: dict[str, list[str]]
+    """For each node that has some, the lowest first, which gives a strength its sign."""
     edges: list[Edge]
     test: TestName
+    unordered: list[str]
+    """Their edges have the strength of one level against the others, whose sign says little."""
     measure: str
     """What `strength` is."""
     alpha: float

@@ -22,13 +22,15 @@ def find_reversals(variables: Sequence[Column], adjacent: Flags) -> Iterator[Rev
         for x, y in np.argwhere(np.triu(np.outer(around, around), 1)).tolist():
             first, second = variables[x], variables[y]
             rows = first.known & second.known & (strata >= 0)
+            if not rows.any():
+                continue
             pair = np.array([first.values[rows], second.values[rows]])
             overall, _ = _correlations(pair, np.zeros(rows.sum(), np.intp))
             inside, sizes = _correlations(pair, strata[rows])
             if len(inside) < 2 or not (inside * overall < 0).all():
                 continue
-            p_value = 2 * ndtr(-abs(inside @ (sizes - 1)) / np.sqrt((sizes - 1).sum()))
-            if p_value < _WORTH_A_FLAG:
+            p_value = _p_value(inside, sizes)
+            if max(p_value, _p_value(overall, sizes.sum(keepdims=True))) < _WORTH_A_FLAG:
                 yield Reversal(
                     variables=(first.name, second.name),
                     within=variables[z].name,
@@ -40,8 +42,13 @@ def find_reversals(variables: Sequence[Column], adjacent: Flags) -> Iterator[Rev
 
 def _correlations(pair: Floats, strata: Indices) -> tuple[Floats, Indices]:
     """With their rows, for the strata in which both vary."""
-    parts = (pair[:, strata == stratum] for stratum in np.unique(strata))
-    usable = [own for own in parts if own.shape[1] >= _FEWEST_ROWS and np.ptp(own, axis=1).all()]
-    return np.array([np.corrcoef(own).flat[1] for own in usable]), np.array(
-        [o.shape[1] for o in usable]
-    )
+    sizes = np.bincount(strata)
+    means = np.array([np.bincount(strata, own) for own in pair]) / sizes.clip(min=1)
+    x, y = pair - means.take(strata, axis=1)
+    xx, yy, xy = (np.bincount(strata, own) for own in (x * x, y * y, x * y))
+    usable = (sizes >= _FEWEST_ROWS) & (xx > 1e-12 * xx.sum()) & (yy > 1e-12 * yy.sum())
+    return xy[usable] / np.sqrt(xx * yy)[usable], sizes[usable]
+
+
+def _p_value(correlations: Floats, sizes: Indices) -> float:
+    return float(2 * ndtr(-abs(correlations @ (sizes - 1)) / np.sqrt((sizes - 1).sum())))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, count, islice
+from itertools import chain, combinations, count, filterfalse, islice
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Skeleton:
         self.is_cut_short = False
         for self.depth in count():
             # All of one depth's tests see the same neighbours, so their order cannot matter.
-            parents = self._possible_parents()
+            parents = self._last_parents = self._possible_parents()
             if self.depth and max(map(len, parents), default=0) < self.depth:
                 break
             if max_depth is not None and self.depth > max_depth:
@@ -44,7 +44,7 @@ class Skeleton:
 
     def separating_sets(self, x: int, y: int) -> list[list[int]]:
         """All among the two's remaining neighbours."""
-        parents = self._possible_parents()
+        parents = self._last_parents
         batches = (b for depth in range(self.depth) for b in self._tested(x, y, parents, depth))
         return [own for sets, p_values in batches for own in sets[p_values > self.alpha].tolist()]
 
@@ -55,12 +55,12 @@ class Skeleton:
 
     def _are_separated(self, x: int, y: int, parents: list[list[int]]) -> bool:
         for sets, p_values in self._tested(x, y, parents, self.depth):
-            if np.isnan(p_values).all():
+            if np.isnan(largest := np.fmax.reduce(p_values)):
                 if not self.depth:
                     self.untestable.append((x, y))
                     return True
                 continue
-            best = int(np.nanargmax(p_values))
+            best = int((p_values == largest).argmax())
             if p_values[best] >= self.weakest.get((x, y), (0,))[0]:
                 self.weakest[x, y] = float(p_values[best]), tuple(sets[best].tolist())
             if p_values[best] > self.alpha:
@@ -72,11 +72,10 @@ class Skeleton:
     ) -> Iterator[tuple[Indices, Floats]]:
         def candidates() -> Iterator[tuple[int, ...]]:
             first, second = ([p for p in parents[own] if p not in (x, y)] for own in (x, y))
-            yield from combinations(first, depth)
-            done = set(first)
-            yield from (own for own in combinations(second, depth) if not done.issuperset(own))
+            others = filterfalse(set(first).issuperset, combinations(second, depth))
+            return chain(combinations(first, depth), others)
 
         waiting = candidates()
         while batch := list(islice(waiting, self.test.at_once)):
-            sets = np.array(batch, np.intp)
+            sets = np.fromiter(chain(*batch), np.intp).reshape(len(batch), depth)
             yield sets, self.test.p_values(x, y, sets)
