@@ -66,7 +66,8 @@ def with_cell(column, cell, row=4):
         (CLEAN + "north,1\n", "line 62 has 2 cells"),
         (trial(6), "the validation split has 1 row"),
         ("", "the file is empty"),
-        (b"PK\x03\x04\x00\x00\x81\x8d\x00", "not a text file"),
+        (b"PK\x03\x04\x00\x00\x81\x8d\x00", "not a readable workbook"),
+        (b"\x89PNG\x00\x00\x81\x8d\x00", "not a text file"),
     ],
     ids=range(13),
 )

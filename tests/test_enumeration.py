@@ -119,12 +119,16 @@ def test_a_sketch_may_state_types_and_use_a_spelling_that_the_search_avoids():
     assert texts(Space(TABLE, 2, narrow)) == [
         "mlp(linear[Tensor[4]](columns))",
         "mlp(mlp[Tensor[4]](columns))",
+        "mlp(spline[Tensor[4]](columns))",
     ]
     assert texts(Space(TABLE, 1, check_sketch("linear(mlp(?))", TABLE))) == ["linear(mlp(columns))"]
 
 
 def test_a_sketch_loses_no_program_to_a_spelling_that_it_rules_out():
-    assert texts(Space(TABLE, 2, check_sketch("linear(?)", TABLE)))[-1] == "linear(mlp(columns))"
+    assert texts(Space(TABLE, 2, check_sketch("linear(?)", TABLE)))[-2:] == [
+        "linear(mlp(columns))",
+        "linear(spline(columns))",
+    ]
     assert len(texts(Space(TABLE, 3, check_sketch("mlp(concat(?, ?))", TABLE)))) == 1
 
 

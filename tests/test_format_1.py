@@ -20,7 +20,9 @@ def stored(tmp_path):
 def test_a_run_folder_predicts_as_it_did_and_can_be_reported(stored, name, times):
     run = houdini.load_run(stored / name)
     expected = pd.read_csv(stored / f"{name}-predictions.csv", index_col="line")
-    pd.testing.assert_frame_equal(run.predict(stored / "data.csv", times=times), expected, atol=1e-4)
+    pd.testing.assert_frame_equal(
+        run.predict(stored / "data.csv", times=times), expected, atol=1e-4
+    )
     assert run.program().program in run.write_report().read_text(encoding="utf-8")
     assert list(houdini.enumerate_programs(stored / f"{name}.toml")) == [run.program().program]
 

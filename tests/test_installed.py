@@ -28,7 +28,8 @@ def test_the_demo_runs_from_a_wheel_and_meets_its_targets(tmp_path):
     assert str(site) in subprocess.check_output(where, text=True, **elsewhere)
     done = command("demo", **elsewhere)
     assert done.returncode == 0, done.stderr
-    assert "occupation is drawn at random" in " ".join(done.stdout.split())
+    assert "occupation is drawn at random" in " ".join(done.stderr.split())
+    assert "Sample images" in (tmp_path / "houdini-demo/report.html").read_text(encoding="utf-8")
 
     result = houdini.load_run(tmp_path / "houdini-demo").result
     causes = result.causes

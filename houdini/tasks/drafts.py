@@ -15,7 +15,7 @@ from PIL import Image
 from houdini.common.columns import Column
 from houdini.errors import HoudiniError
 from houdini.tasks import inference
-from houdini.tasks.columns import is_gap, is_truth, read_column, read_labels
+from houdini.tasks.columns import is_gap, is_truth, read_column, read_labels, with_gaps
 from houdini.tasks.copies import copies
 from houdini.tasks.inference import Guess, words_of
 from houdini.tasks.schema import FORMAT, Declaration
@@ -140,7 +140,8 @@ def _image(table: Table, name: str) -> Guess:
 
 def _read(table: Table, name: str, guess: Guess) -> Column | None:
     try:
-        return read_column(table, name, Declaration.model_validate(guess.declaration))
+        declared = Declaration.model_validate(guess.declaration)
+        return read_column(with_gaps(table, {name: declared}), name, declared)
     except HoudiniError:
         return None  # `check` reports it, once there is a task file to correct
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from houdini.errors import HoudiniError
-from houdini.tasks.inference import type_of
+from houdini.tasks.inference import are_codes, type_of
 from houdini.tasks.table import locate
 from houdini.tasks.task import Task, checked, validated
 
@@ -74,8 +74,12 @@ def task_of_frame(
 
 
 def declared_by_dtype(frame: pd.DataFrame, name: str) -> dict[str, object] | None:
-    """What a categorical dtype says of a column, and its cells do not."""
+    """What a categorical dtype, or codes that are held as text, say and the cells do not."""
     series = _series(frame, name)
+    if all(isinstance(cell, str) for cell in series.dropna()) and series.dtype.name != "category":
+        cells = series.dropna().unique().tolist()
+        is_coded = are_codes(cells) and type_of(cells).declaration["type"] == "Real"
+        return {"type": "Category"} if is_coded else None
     if series.dtype.name != "category" or len(series.cat.categories) < 2:
         return None
     if series.cat.ordered:

@@ -59,7 +59,7 @@ def open_for_run(
     if (
         sheet is None
         and trained.sheet
-        and all(trained.sheet in sheet_names(path) for path in paths)
+        and any(trained.sheet in sheet_names(path) for path in paths)
     ):
         sheet = trained.sheet
     table = open_source(source, columns, sheet)
@@ -76,6 +76,6 @@ def index_of(source: Source, table: Table) -> pd.Index[Any]:
         return frame.index[list(table.lines)]
     if table.files:
         return pd.MultiIndex.from_arrays(
-            [list(map(str, table.files)), table.lines], names=["file", "line"]
+            [list(map(str, table.files)), list(table.lines)], names=["file", "line"]
         )
     return pd.Index(table.lines, name="line")

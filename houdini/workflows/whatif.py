@@ -133,7 +133,7 @@ def _cohort(
 
 def _varies_within(column: Column, study: Study) -> bool:
     pairs = np.unique([study.environments[column.known], column.values[column.known]], axis=1)
-    return pairs.shape[1] > len(np.unique(pairs[0]))
+    return len(pairs[0]) > len(np.unique(pairs[0]))
 
 
 def _check_size(study: Study, table: Table) -> None:
