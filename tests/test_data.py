@@ -69,7 +69,7 @@ def with_cell(column, cell, row=4):
         (b"PK\x03\x04\x00\x00\x81\x8d\x00", "not a readable workbook"),
         (b"\x89PNG\x00\x00\x81\x8d\x00", "not a text file"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_bad_data_is_named_with_its_place(tmp_path, table, words):
     with pytest.raises(HoudiniError) as caught:

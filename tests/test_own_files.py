@@ -301,3 +301,55 @@ def test_a_monstrous_value_in_a_task_file_gets_a_message(tmp_path, text):
     (tmp_path / "task.toml").write_text(text)
     with pytest.raises(HoudiniError, match="too long or nested too deeply"):
         houdini.load_task(tmp_path / "task.toml")
+
+
+def wide(text):
+    return "".join(chr(ord(character) + 0xFEE0) for character in str(text))
+
+
+def with_cell(column, change, rows=60):
+    table = trial(rows).astype({column: object})
+    table.loc[5, column] = change(table.loc[5, column])
+    return table.to_csv(index=False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        with_cell("arm", lambda cell: f"{cell}."),
+        with_cell("arm", wide),
+        with_cell("smoker", wide),
+        with_cell("dose", wide),
+        trial(60).to_csv(index=False).replace("\n", "\n,(mg),,yes/no,,mmHg\n", 1),
+    ],
+    ids=["full stop", "wide letter", "wide code", "wide number", "units"],
+)
+def test_a_slip_of_the_keyboard_or_a_row_of_units_changes_nothing(tmp_path, clean, text):
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    assert values(houdini.init_task(tmp_path / "t.csv", "y", "site")) == clean
+
+
+def test_a_dirty_cell_never_becomes_a_level_unseen(tmp_path):
+    def cohort(column, cell):
+        (tmp_path / "t.csv").write_text(with_cell(column, lambda _: cell, 200), encoding="utf-8")
+        return read_cohort(houdini.init_task(tmp_path / "t.csv", "y", "site"))
+
+    assert (
+        "1 empty cell, some or all written as #DIV/0!" in cohort("smoker", "#DIV/0!").table.notes[0]
+    )
+    assert "in one row each: <b>a</b>" in cohort("arm", "<b>a</b>").table.notes[0]
+    with pytest.raises(HoudiniError, match=r"column 'smoker'.*about 1"):
+        cohort("smoker", "about 1")
+
+
+@pytest.mark.parametrize("text", ["x;y\n1.521;1\n3.087;2\n", "x,y\n1.521,1\n968,2\n"])
+def test_a_point_that_may_part_thousands_is_not_guessed_at(tmp_path, text):
+    with pytest.raises(HoudiniError, match=r"line 2, column 'x': '1\.521' could have decimals"):
+        dataset_of(tmp_path, text, data="", inputs='x = "Real"')
+
+
+def test_a_task_file_may_end_its_lines_in_any_way(tmp_path):
+    task = write_task(tmp_path, "")
+    expected = houdini.load_task(task).spec
+    task.write_bytes(task.read_bytes().replace(b"\n", b"\r"))
+    assert houdini.load_task(task).spec == expected

@@ -17,6 +17,7 @@ from houdini.tasks.table import Table, folded
 
 MAX_LEVELS = MAX_SIZES["Category"]
 _FEW_LEVELS = 20
+_MANY_ROWS = 100
 _TRUTH = dict.fromkeys(("0", "false", "no", "n", "f"), "0") | dict.fromkeys(
     ("1", "true", "yes", "y", "t"), "1"
 )
@@ -85,7 +86,9 @@ def _decimal_mark(table: Table, name: str) -> str:
         return marks[0]
     if len(table.proven_marks) == 1:
         return min(table.proven_marks)
-    if "," not in cells[row] and not table.proven_marks:
+    # Beside many whole numbers, such as 968, 1.521 is more likely a larger one.
+    is_suspect = table.has_semicolons or sum(map(str.isdecimal, cells)) > len(cells) / 5
+    if "," not in cells[row] and not (table.proven_marks or is_suspect):
         return "."
     raise table.error(
         name,
@@ -149,6 +152,8 @@ def is_truth(levels: Sequence[str]) -> bool:
 def level_key(cell: str, truths: bool = False) -> str:
     """What two spellings of one level share: `1.0` is `1`, and for a Bool so is `Yes`."""
     key = folded(cell)
+    if key.endswith(".") and key[-2:-1].isalnum():
+        key = key[:-1]
     whole, mark, fraction = key.replace(",", ".").partition(".")
     if mark and whole.lstrip("-").isdecimal() and fraction in ("0", "00"):
         key = whole
@@ -189,6 +194,9 @@ def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
             f"it has {len(levels):,} levels in {counts.total():,} rows, too many to learn from. "
             "Leave out an identifier or a date, and declare a measurement Real.",
         )
+    alone = [own[0] for own in spellings.values() if sum(counts[cell] for cell in own) == 1]
+    if alone and counts.total() >= _MANY_ROWS:
+        table.notes.append(f"'{name}': these levels are in one row each: {listing(alone, 5)}.")
     if marks := marks_that_read(levels):
         numbers = [read_number(level, marks[0]) for level in levels]
         if not np.isnan(np.array(numbers, dtype=float)).any():

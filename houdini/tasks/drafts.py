@@ -84,7 +84,7 @@ def draft_task(
         if inference.are_images(cells):
             draft.inputs[name] = _image(table, name)
             continue
-        guess = inference.type_of(set(cells))
+        guess = inference.type_of_column(cells)
         reason = inference.why_useless(name, cells) or _why_unfair(
             table, _read(table, name, guess), targets, environment
         )
@@ -101,7 +101,7 @@ def draft_task(
 def _outcome(table: Table, name: str, event: str | None) -> Guess:
     if event:
         return Guess({"type": "Survival", "time": name, "event": event})
-    guess = inference.type_of(cells := set(table.cells[name]))
+    guess = inference.type_of_column(cells := table.cells[name])
     if guess.declaration["type"] == "Real" and inference.are_codes(cells):
         return Guess({"type": "Ordinal"}, "few whole numbers; Real or Category may suit better")
     return guess

@@ -126,7 +126,7 @@ def _table_of_grid(
         for place, name in enumerate(grid.header)
         if not name.strip() and any("".join(row[place : place + 1]).strip() for row in grid.rows)
     }
-    early = zip_longest(*grid.rows[:_ROWS_FOR_MARKS], fillvalue="") if grid.marks else ()
+    early = zip_longest(*grid.rows[:_ROWS_FOR_MARKS], fillvalue="") if grid.delimiter else ()
     marks = marks_proven_by([cell.strip() for cell in column] for column in early)
     return Table(
         grid.source,
@@ -136,7 +136,8 @@ def _table_of_grid(
         decimal,
         grid.notes,
         grid.line_name,
-        marks_elsewhere=marks.intersection(grid.marks),
+        marks_elsewhere=marks - {grid.delimiter},  # a quoted 1,2 may well be a list
+        has_semicolons=grid.delimiter == ";",
         unused=unused,
     )
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, time
@@ -12,7 +13,7 @@ from typing import TypeAlias
 
 from houdini.errors import HoudiniError, counted, suggestion
 from houdini.tasks.footers import footer
-from houdini.tasks.numbers import marks_that_read, spelt
+from houdini.tasks.numbers import NUMERIC_GAPS, marks_that_read, spelt
 from houdini.tasks.table import folded
 from houdini.tasks.text import read_text
 
@@ -32,8 +33,7 @@ class Grid:
     rows: list[list[str]]
     lines: list[int]
     notes: list[str]
-    marks: str = ""
-    """The decimal marks that its columns can be trusted to show."""
+    delimiter: str | None = None
 
 
 def text_grid(path: Path, columns: Collection[str]) -> Grid:
@@ -42,7 +42,7 @@ def text_grid(path: Path, columns: Collection[str]) -> Grid:
     delimiter, line, header = _find_header(readings, path, columns)
     remedy = f"Complete or remove the line, and quote any cell that holds {delimiter!r}."
     grid = _grid(_records(text, delimiter, path), line, header, str(path), "line", remedy)
-    return replace(grid, marks=".,".replace(delimiter, ""))
+    return replace(grid, delimiter=delimiter)
 
 
 def sheet_names(path: Path) -> list[str]:
@@ -107,6 +107,9 @@ def _grid(
             continue
         rows.append(row)
         lines.append(line)
+    if _starts_with_units(rows[:_HEADER_WITHIN]):
+        notes.append(f"Left out {unit} {lines.pop(0)}, which holds units or labels.")
+        rows.pop(0)
     for reason in footer(rows, used):
         notes.append(f"Left out {unit} {lines.pop()}, which {reason}.")
         rows.pop()
@@ -119,6 +122,18 @@ def _grid(
     if not rows:
         raise HoudiniError(f"{source}: there are no rows under the header. Add the data.")
     return Grid(source, unit, header, rows, lines, notes)
+
+
+def _starts_with_units(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row has no number, and words above at least half of those that follow."""
+    columns = ([cell.strip() for cell in column] for column in zip_longest(*rows, fillvalue=""))
+    tops = [top for top, *rest in columns if any(map(_is_number, rest)) and marks_that_read(rest)]
+    words = sum(not marks_that_read([top]) and not re.search(r"^\W*\d", top) for top in tops)
+    return len(rows) > 5 and not any(map(_is_number, tops)) and words >= max(2, len(tops) / 2)
+
+
+def _is_number(cell: str) -> bool:
+    return cell.casefold() not in NUMERIC_GAPS and bool(marks_that_read([cell]))
 
 
 def _records(text: str, delimiter: str, path: Path | None) -> _Records:

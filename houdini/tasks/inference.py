@@ -1,6 +1,7 @@
 """What a column is, judged by its name and its cells."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -82,6 +83,16 @@ def type_of(cells: Collection[str]) -> Guess:
             levels = [spellings[key] for key in scale if key in keys]
             return Guess({"type": "Ordinal", "levels": levels}, "check the order")
     return Guess({"type": "Category"})
+
+
+def type_of_column(cells: Sequence[str]) -> Guess:
+    """A few slips among codes should get an error too, and not become levels."""
+    guess = type_of(counts := Counter(cells))
+    if guess.declaration["type"] != "Category":
+        return guess
+    numbers = [cell for cell in counts if marks_that_read([cell])]
+    slips = len(cells) - sum(counts[cell] for cell in numbers)
+    return type_of(numbers) if slips <= len(cells) / 100 else guess
 
 
 def are_codes(cells: Collection[str]) -> bool:

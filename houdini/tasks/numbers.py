@@ -5,7 +5,10 @@ import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-GAPS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", ".", "?"})
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?")
+GAPS = frozenset({"", "na", "n/a", "<na>", "nan", "null", ".", "?", *_SPREADSHEET_ERRORS})
+# East Asian keyboards type these wide forms of ASCII.
+NARROWED = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
 # These are ordinary levels of a category, but never numbers.
 NUMERIC_GAPS = GAPS | {"none", "missing", "unknown", "-", "--", "–", "—"}
 
@@ -28,6 +31,7 @@ _TO_PYTHON = {
 
 def read_number(cell: str, mark: str) -> float | None:
     """The cell's value, NaN for a gap, or None if it is no number with this decimal mark."""
+    cell = cell if cell.isascii() else cell.translate(NARROWED)
     if _PATTERNS[mark].fullmatch(cell):
         return float(cell.translate(_TO_PYTHON[mark]))
     return math.nan if cell.casefold() in NUMERIC_GAPS else None

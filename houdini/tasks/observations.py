@@ -88,7 +88,7 @@ def observations_of(
 
 
 def _read(table: Table, name: str, declared: object) -> Column:
-    guess = inference.type_of(set(table.cells[name]))
+    guess = inference.type_of_column(table.cells[name])
     if "missing" in guess.remark:
         table.notes.append(f"'{name}': {guess.remark}.")
     own = Declaration.model_validate(declared or guess.declaration)

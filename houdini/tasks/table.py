@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from houdini.errors import HoudiniError, listing, suggestion
-from houdini.tasks.numbers import marks_proven_by
+from houdini.tasks.numbers import NARROWED, marks_proven_by
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,7 +22,9 @@ _PLAIN = (str, int, float, PurePath, type(None))
 
 def folded(text: str) -> str:
     """What is left of a name once spacing and letter case are set aside."""
-    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(NARROWED)
+    return " ".join(text.split()).casefold()
 
 
 def resolve_path(written: str, folder: Path) -> Path:
@@ -50,6 +52,8 @@ class Table:
     """The other columns, each with the reason."""
     marks_elsewhere: frozenset[str] = frozenset()
     """The decimal marks that those show."""
+    has_semicolons: bool = False
+    """Such files mostly come from where a point parts thousands."""
 
     def __len__(self) -> int:
         return len(self.lines)

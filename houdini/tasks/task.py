@@ -143,7 +143,7 @@ def load_task(path: str | PathLike[str]) -> Task:
 
 def task_of_text(text: str, path: Path) -> Task:
     try:
-        document = tomllib.loads(text)
+        document = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except tomllib.TOMLDecodeError as error:
         raise HoudiniError(
             f'{path}: not valid TOML: {error}. Text needs quotes, as in age = "Real", and a '
@@ -153,6 +153,8 @@ def task_of_text(text: str, path: Path) -> Task:
         raise HoudiniError(
             f"{path}: a value is too long or nested too deeply. Shorten it."
         ) from None
+    if isinstance(document.get("format"), str):
+        raise HoudiniError(f"{path}: the format is a number. Write format = {FORMAT}.")
     if document.get("format", FORMAT) != FORMAT:
         raise HoudiniError(
             f"{path}: format {document['format']!r} is not one that this version of Houdini reads "
