@@ -321,8 +321,9 @@ def with_cell(column, change, rows=60):
         with_cell("smoker", wide),
         with_cell("dose", wide),
         trial(60).to_csv(index=False).replace("\n", "\n,(mg),,yes/no,,mmHg\n", 1),
+        trial(60).to_csv(index=False).replace("\n", "\n,-,-,-,-,-\n", 1),
     ],
-    ids=["full stop", "wide letter", "wide code", "wide number", "units"],
+    ids=["full stop", "wide letter", "wide code", "wide number", "units", "dashes"],
 )
 def test_a_slip_of_the_keyboard_or_a_row_of_units_changes_nothing(tmp_path, clean, text):
     (tmp_path / "t.csv").write_text(text, encoding="utf-8")

@@ -66,6 +66,7 @@ class Analysis:
         self.test = self._test_on(self.study) if options.method in _MODELS else self.tester
         with threadpool_limits(1):  # the matrices are too small to share among threads
             self.findings = self._test_sets()
+        self.tester.tidy()
 
     def _test_on(self, study: Study) -> SetTest:
         if self.options.method == "linear":

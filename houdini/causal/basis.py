@@ -5,7 +5,7 @@ Blocks are `[functions, rows]`, and zero in the rows where a variable has a gap.
 
 from collections.abc import Sequence
 from copy import copy
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
 from itertools import combinations, product
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -22,6 +22,7 @@ _MOST_VALUES_OF_A_FACTOR = 5
 _MOST_ORDINAL_LEVELS = 8
 _ROWS_PER_FUNCTION = 8
 _FEWEST_ROWS_HELD = 20
+_MOST_BYTES_KEPT = 2**29
 _MOST_SHARING = 12  # variables
 _FEWEST_TERMS_SHARING = 20  # fewer are as quick to multiply out
 
@@ -153,7 +154,18 @@ class Basis:
         self, expansions: Sequence[Expansion], rows: Indices, detail: Detail = USUAL
     ) -> None:
         self.expansions, self.rows, self.detail = expansions, rows, detail
-        self.block = lru_cache(maxsize=512)(lambda term: self._block(term).take(rows, axis=1))
+        self._blocks: dict[Term, Floats] = {}
+        self._widths: dict[Term, int] = {}
+        self._kept_bytes = 0
+
+    def block(self, term: Term) -> Floats:
+        if (found := self._blocks.get(term)) is not None:
+            return found
+        found = self._block(term).take(self.rows, axis=1)
+        if self._kept_bytes + found.nbytes <= _MOST_BYTES_KEPT:
+            self._blocks[term] = found
+            self._kept_bytes += found.nbytes
+        return found
 
     def terms(self, subset: Subset, information: int, additive: bool = False) -> list[Term]:
         """As much as `information` independent rows can support: a small set gets a finer fit."""
@@ -178,7 +190,7 @@ class Basis:
                 if self.expansions[m].is_factor and len(self.expansions[m].holding)
             ]
             chosen += [("held", pair) for pair in product(spiked, factors)]
-        width = sum(len(self.block(term)) for term in chosen)
+        width = self._width(chosen)
         for tier, most in tiers[: 1 if additive else None]:
             room = min(most, information / _ROWS_PER_FUNCTION)
             if width + len(tier) > room or (width := width + self._width(tier)) > room:
@@ -203,11 +215,14 @@ class Basis:
         terms += [("curve", (place,)) for place in everything]
         terms += [("product", pair) for pair in combinations(everything, 2)]
         design = np.concatenate([np.ones((1, len(self.rows))), *map(self.block, terms)])
-        ends = np.cumsum([1, *(len(self.block(term)) for term in terms)])
+        ends = np.cumsum([1, *(self._width([term]) for term in terms)])
         return dict(zip(terms, map(np.arange, ends, ends[1:]), strict=True)), design @ design.T
 
     def _width(self, terms: list[Term]) -> int:
-        return sum(len(self.block(term)) for term in terms)
+        for term in terms:
+            if term not in self._widths:
+                self._widths[term] = len(self.block(term))
+        return sum(map(self._widths.__getitem__, terms))
 
     def _block(self, term: Term) -> Floats:
         kind, members = term

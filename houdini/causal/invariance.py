@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from weakref import proxy
 
 import numpy as np
 from scipy.special import chdtrc, log_ndtr
@@ -60,8 +61,10 @@ class Tester:
         self._views = views_of(study)
         self._with_gaps = frozenset(p for p, e in enumerate(self.expansions) if not e.known.all())
         self._coefficients: dict[Subset, list[Coefficients]] = {}
-        self._samples = lru_cache(maxsize=4)(self._draw_samples)
-        self._fits = lru_cache(maxsize=2)(self._fit)
+        # Through a proxy, so that no cycle keeps a dropped tester's large arrays alive.
+        own = proxy(self)
+        self._samples = lru_cache(maxsize=4)(lambda gappy: Tester._draw_samples(own, gappy))
+        self._fits = lru_cache(maxsize=2)(lambda subset, gappy: Tester._fit(own, subset, gappy))
         self._evidence: dict[Subset, Evidence] = {}
         self._looked_again: set[Subset] = set()
 
@@ -92,6 +95,13 @@ class Tester:
             if any(_fits_better(fine, usual) for usual, fine in pairs):
                 both = self.invariance(subset), self._finer.invariance(subset)
                 self._evidence[subset] = min(both, key=lambda evidence: evidence.surprise)
+            self._finer._fits.cache_clear()
+
+    def tidy(self) -> None:
+        """Let go of all that grows with the rows and can be made again. The evidence stays."""
+        self._samples.cache_clear()
+        self._fits.cache_clear()
+        vars(self).pop("_finer", None)
 
     @cached_property
     def _finer(self) -> "Tester":

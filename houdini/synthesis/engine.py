@@ -115,6 +115,7 @@ def synthesise(
     with _timed(timings, "verdict"):
         # All rows take part only now, when the order of the programs can no longer change.
         final = early
+        early.tester.tidy()
         if len(dataset.split.test):
             final = analyse(dataset.cohort, None, progress, seed, means.shared)
         predictions = {

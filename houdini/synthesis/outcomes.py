@@ -94,7 +94,8 @@ class ClassOutcome(Outcome):
         self.spread = float((self.constant * (1 - self.constant)).sum().sqrt())
 
     def loss(self, predictions: Tensor, rows: Tensor) -> Tensor:
-        return -(self.penalised(predictions, rows) + _LEAST_PROBABILITY).log().mean(dim=1)
+        chances = (self.penalised(predictions, rows) + _LEAST_PROBABILITY).clamp(max=1)
+        return -chances.log().mean(dim=1)
 
     def residuals(self, predictions: Tensor) -> Floats:
         return (self._posterior(predictions)[:, self.first :] - predictions).double().numpy()

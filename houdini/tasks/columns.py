@@ -182,8 +182,10 @@ def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
         )
     levels = [spellings[key][0] for key in sorted(spellings)]
     if kind == "Bool" and len(levels) > 2:
-        problem = f"a Bool has two values, and this has {listing(levels)}. Declare it a Category."
-        raise table.error(name, None, problem)
+        rarest = counts.most_common()[-1][0]
+        problem = f"a Bool has two values, and this has {listing(levels)}."
+        remedy = "Correct the cell, or declare it a Category."
+        raise table.error(name, table.cells[name].index(rarest), f"{problem} {remedy}")
     if len(levels) > MAX_LEVELS:
         problem = f"it has {len(levels):,} levels, and {MAX_LEVELS:,} is the most. Leave it out."
         raise table.error(name, None, problem)

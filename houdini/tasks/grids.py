@@ -102,6 +102,9 @@ def _grid(
         # In a table of one column, `""` is an empty cell and not an empty line.
         if line <= header_line or not ("".join(row).strip() or len(row) == len(header) == 1):
             continue
+        if len(header) > 1 and not "".join(row).strip(" -–—"):
+            notes.append(f"Left out {unit} {line}, which holds only dashes.")
+            continue
         if row == header and len(header) > 1:
             notes.append(f"Left out {unit} {line}, which repeats the header.")
             continue
