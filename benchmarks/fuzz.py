@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["houdini"]):
     from houdini.language.primitives import BUILT_IN
     from houdini.language.printer import show
     from houdini.language.scope import Scope
-    from houdini.tasks import schema, settings
+    from houdini.tasks import declaration, schema, settings
     from houdini.tasks.task import load_task
 
 ROOT = Path(__file__).parent.parent
@@ -87,7 +87,7 @@ GRAMMAR = {
         *("[<value>]", "[<value>, <value>]", "[<value>, <value>, <value>]", "{ v = <declared> }"),
         *("{ v = <value> }", "1979-05-27", "9" * 400, '"{}"'),
     ],
-    "key": [f"{key} = <value>" for key in schema.Declaration.model_fields],
+    "key": [f"{key} = <value>" for key in declaration.Declaration.model_fields],
     **{
         name: ["", "", *(f"{key} = <value>" for key in section.model_fields)]
         for name, section in {

@@ -17,7 +17,7 @@ from houdini.language import types
 from houdini.library.values import Inputs, Items, Value
 from houdini.synthesis.outcomes import class_probabilities
 from houdini.synthesis.storage import StoredProgram
-from houdini.tasks.schema import COLLECTIONS, SCALARS, Declaration
+from houdini.tasks.declaration import COLLECTIONS, SCALARS, Declaration
 
 DESCRIPTION = "houdini.json"
 _FORMAT = 1

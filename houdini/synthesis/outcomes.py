@@ -17,7 +17,7 @@ from houdini.common.columns import Floats, Indices
 from houdini.common.encoding import Encoding
 from houdini.synthesis.metrics import concordance
 from houdini.tasks.cohort import Cohort
-from houdini.tasks.schema import COLLECTIONS
+from houdini.tasks.declaration import COLLECTIONS
 
 _LEAST_PROBABILITY = 1e-7
 _FAR_FROM_ZERO = 5  # standard deviations

@@ -8,7 +8,7 @@ from houdini.language import types
 from houdini.language.printer import show_type
 from houdini.library.entries import Port
 from houdini.tasks.dataset import Dataset
-from houdini.tasks.schema import Declaration
+from houdini.tasks.declaration import Declaration
 from houdini.tasks.table import folded
 from houdini.tasks.task import scope_of
 

@@ -20,8 +20,8 @@ from houdini.synthesis.progress import OUT_OF_RANGE, Progress
 from houdini.synthesis.records import RankedProgram
 from houdini.synthesis.storage import StoredProgram
 from houdini.tasks.columns import read_column, read_levels, with_gaps
+from houdini.tasks.declaration import Declaration
 from houdini.tasks.images import read_images
-from houdini.tasks.schema import Declaration
 from houdini.tasks.sources import Source, index_of, open_for_run
 from houdini.tasks.structures import Structure, note_gaps, read_structure
 from houdini.tasks.table import Table

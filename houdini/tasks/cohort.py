@@ -16,9 +16,10 @@ from houdini.tasks.columns import (
     read_reals,
     with_gaps,
 )
+from houdini.tasks.declaration import COLLECTIONS, Declaration
 from houdini.tasks.images import Images, read_images
 from houdini.tasks.numbers import marks_that_read
-from houdini.tasks.schema import COLLECTIONS, Declaration, TaskFile
+from houdini.tasks.schema import TaskFile
 from houdini.tasks.structures import Structure, note_gaps, outcome_along, read_structure
 from houdini.tasks.table import Table
 from houdini.tasks.task import Task

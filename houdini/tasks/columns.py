@@ -11,8 +11,8 @@ import numpy as np
 from houdini.common.columns import Column, Floats
 from houdini.errors import counted, listing, suggestion
 from houdini.language.parser import MAX_SIZES
+from houdini.tasks.declaration import Declaration
 from houdini.tasks.numbers import GAPS, marks_that_read, read_number, read_numbers
-from houdini.tasks.schema import Declaration
 from houdini.tasks.table import Table, folded
 
 MAX_LEVELS = MAX_SIZES["Category"]

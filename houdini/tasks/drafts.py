@@ -17,8 +17,9 @@ from houdini.errors import HoudiniError
 from houdini.tasks import inference
 from houdini.tasks.columns import is_gap, is_truth, read_column, read_labels, with_gaps
 from houdini.tasks.copies import copies
+from houdini.tasks.declaration import Declaration
 from houdini.tasks.inference import Guess, words_of
-from houdini.tasks.schema import FORMAT, Declaration
+from houdini.tasks.schema import FORMAT
 from houdini.tasks.table import Table
 
 _TIMES = {"time", "futime", "days", "weeks", "months", "years", "duration", "survival", "followup"}

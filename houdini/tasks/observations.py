@@ -13,8 +13,8 @@ from houdini.errors import HoudiniError, counted, listing, suggestion
 from houdini.tasks import inference
 from houdini.tasks.cohort import read_groups
 from houdini.tasks.columns import read_column, read_reals, with_gaps
+from houdini.tasks.declaration import Declaration
 from houdini.tasks.numbers import marks_that_read
-from houdini.tasks.schema import Declaration
 from houdini.tasks.table import Table, folded
 
 _FEWEST_ROWS = 10

@@ -14,9 +14,9 @@ from houdini.common.columns import Column, Indices
 from houdini.common.ragged import spans
 from houdini.errors import counted
 from houdini.language.types import dimensions
+from houdini.tasks.declaration import Declaration
 from houdini.tasks.graphs import Graph, adjacency, node_values, read_graphs
 from houdini.tasks.lists import flattened, read_lists
-from houdini.tasks.schema import Declaration
 from houdini.tasks.table import Table, resolve_path
 
 

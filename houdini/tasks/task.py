@@ -22,8 +22,9 @@ from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Registry
 from houdini.language.scope import Scope
 from houdini.language.terms import MODULE, Call, LanguageError, Term, subterms
+from houdini.tasks.declaration import SCALARS, Declaration
 from houdini.tasks.formats import read_tables
-from houdini.tasks.schema import FORMAT, SCALARS, Declaration, TaskFile
+from houdini.tasks.schema import FORMAT, TaskFile
 from houdini.tasks.table import Table, resolve_path, table_of_frame
 from houdini.tasks.text import read_text
 

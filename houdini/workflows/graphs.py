@@ -17,10 +17,10 @@ from houdini.causal.structure.records import Graph, TestName
 from houdini.errors import HoudiniError, listing, suggestion
 from houdini.report.graph_files import as_networkx
 from houdini.tasks.columns import is_gap, level_key, with_gaps
+from houdini.tasks.declaration import Declaration
 from houdini.tasks.frames import declared_by_dtype
 from houdini.tasks.numbers import read_number
 from houdini.tasks.observations import Observations, observations_of
-from houdini.tasks.schema import Declaration
 from houdini.tasks.sources import Source, frame_of, open_source
 
 _MOST_VARIABLES = 1000

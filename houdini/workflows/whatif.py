@@ -24,7 +24,8 @@ from houdini.synthesis.records import Result
 from houdini.synthesis.seeds import seed_for
 from houdini.tasks.cohort import Cohort, columns_needed, read_cohort
 from houdini.tasks.columns import read_column, read_levels
-from houdini.tasks.schema import COLLECTIONS, DataSection, TaskFile
+from houdini.tasks.declaration import COLLECTIONS
+from houdini.tasks.schema import DataSection, TaskFile
 from houdini.tasks.sources import Source, index_of, open_for_run
 from houdini.tasks.table import Table, folded
 from houdini.tasks.task import Task
