@@ -3,12 +3,15 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import networkx as nx
 import numpy as np
 import pytest
 import torch
 from distributed import LocalCluster
+from filelock import FileLock
 from loky.backend.context import get_context
 
 import houdini
@@ -105,6 +108,28 @@ def test_a_full_disk_gives_a_clear_error_and_spoils_nothing(task, alone, tmp_pat
     monkeypatch.undo()
     assert not list(tmp_path.rglob("*.partial"))
     assert essence(houdini.run(task, tmp_path)) == alone
+
+
+def test_a_second_run_is_kept_out_of_a_folder_in_use(task, alone, tmp_path):
+    refused = []
+
+    def intrude():
+        for options in ({}, {"overwrite": True, "seed": 1}):
+            with pytest.raises(HoudiniError, match="another run is writing here"):
+                houdini.run(task, tmp_path, **options)
+            refused.append(options)
+
+    with ThreadPoolExecutor(1) as other:
+        visit = During("Round 2", lambda: other.submit(intrude).result())
+        assert essence(houdini.run(task, tmp_path, progress=visit)) == alone
+    assert len(refused) == 2
+
+
+@pytest.mark.parametrize("fault", [NotImplementedError(), OSError(errno.ENOLCK, "No locks")])
+def test_a_file_system_without_locks_stops_no_run(task, tmp_path, monkeypatch, fault):
+    monkeypatch.setattr(FileLock, "acquire", Mock(side_effect=fault))
+    brief = houdini.load_task(task).with_settings(search={"programs": 1})
+    assert houdini.run(brief, tmp_path, report=False) == houdini.load_run(tmp_path)
 
 
 def test_a_folder_of_the_users_own_is_not_taken_for_checkpoints(task, tmp_path):

@@ -1,11 +1,13 @@
 """A run folder: where its files lie, and how they are written and read."""
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
+
+from filelock import FileLock, Timeout
 
 from houdini.common.files import writing
 from houdini.errors import HoudiniError
@@ -68,6 +70,10 @@ class RunFolder:
         """It is there for as long as a run is under way, or interrupted."""
         return self.checkpoints / "start.json"
 
+    @property
+    def lock(self) -> Path:
+        return self.path / ".lock"
+
     def claim(self, overwrite: bool, also: Iterable[str] = ()) -> None:
         """Make sure, before any work, that the folder can be written and that nothing is lost."""
         own = [self.result, self.model, self.split, self.weights, self.fingerprints]
@@ -81,6 +87,25 @@ class RunFolder:
                 )
             self.path.mkdir(parents=True, exist_ok=True)
             TemporaryFile(dir=self.path).close()
+        with self.in_use():
+            pass
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keep other runs out, or one's result could end up beside the other's weights."""
+        lock = FileLock(self.lock)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise HoudiniError(
+                f"{self.path}: another run is writing here. Let it end, or choose another folder."
+            ) from None
+        except (NotImplementedError, OSError):
+            pass  # some clusters' file systems have no locks, which must not stop a run
+        try:
+            yield
+        finally:
+            lock.release()
 
     def drop_checkpoints(self) -> None:
         """Only what a run wrote goes."""

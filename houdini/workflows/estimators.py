@@ -150,6 +150,7 @@ class _Predictor(_Estimator):
                     task, folder, self._seed(), Means(_Warnings()), report=False
                 ).result
                 # As bytes, so that the estimator can be cloned, pickled and sent like any other.
+                RunFolder(Path(folder)).lock.unlink(missing_ok=True)
                 files = (path for path in Path(folder).rglob("*") if path.is_file())
                 self._files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in files}
         except HoudiniError as error:
@@ -162,9 +163,10 @@ class _Predictor(_Estimator):
         check_is_fitted(self)
         folder = RunFolder(Path(out))
         folder.claim(overwrite)
-        folder.clear()
-        finished = self._unpacked(folder.path)
-        finished.write_report()
+        with folder.in_use():
+            folder.clear()
+            finished = self._unpacked(folder.path)
+            finished.write_report()
         return finished
 
     def _unpacked(self, folder: Path) -> Run:

@@ -172,17 +172,18 @@ def run_with(
         progress.note(f"{store.path} is read-only, so nothing can be added to it.")
     elif store:
         store.open_for_writing()
-    with crew_for(means) as crew:
-        from houdini.synthesis.engine import synthesise
-        from houdini.synthesis.harvest import add_pick
+    with folder.in_use():
+        with crew_for(means) as crew:
+            from houdini.synthesis.engine import synthesise
+            from houdini.synthesis.harvest import add_pick
 
-        result = synthesise(dataset, folder, seed, store, means, crew, overwrite)
-    finished = Run(folder.path, add_pick(folder, result, store) if store else result)
-    if report:
-        progress.start("Writing the report", 1)
-        finished.write_report()
-        progress.advance()
-    folder.drop_checkpoints()
+            result = synthesise(dataset, folder, seed, store, means, crew, overwrite)
+        finished = Run(folder.path, add_pick(folder, result, store) if store else result)
+        if report:
+            progress.start("Writing the report", 1)
+            finished.write_report()
+            progress.advance()
+        folder.drop_checkpoints()
     return finished
 
 
@@ -208,7 +209,7 @@ def demo(
     progress.start("Drawing Intervened MNIST", 1)
     digits = pictures.digits(mnist)
     progress.note(intervened_mnist.about(digits))
-    with writing(folder.path):
+    with folder.in_use(), writing(folder.path):
         folder.clear()
         task = intervened_mnist.write_task(folder.path, seed_for(seed, "demo"), digits, outcome)
     progress.advance()
