@@ -164,6 +164,20 @@ def test_a_module_on_columns_predicts_the_same_under_another_encoding(tabular, t
     assert run.result.library.warnings == []
 
 
+def test_modules_on_columns_displace_no_fresh_program(tabular, tmp_path):
+    parts = {"search": {"programs": 10}, "training": {"seeds": 1, "steps": 9}}
+    task = shapes.task(trial(300, seed=1), COLUMNS, {"y": "Real"}, **parts)
+    library = shutil.copytree(tabular[1], tmp_path / "library")
+    alone, lent = (
+        {c.program for c in houdini.run(task, out, library=given).result.search.candidates}
+        for out, given in ((tmp_path / "alone", None), (tmp_path / "lent", library))
+    )
+    assert len(alone) == 10
+    assert alone < lent
+    assert len(lent - alone) == 2
+    assert all("@y" in program for program in lent - alone)
+
+
 @pytest.mark.parametrize(
     ("changed", "words"),
     [

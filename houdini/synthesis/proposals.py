@@ -1,5 +1,6 @@
 """Which programs a run trains. Like enumeration, this sees signatures and no data."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from houdini.synthesis.ground import Ground
 from houdini.synthesis.queues import Queue, Queues
 from houdini.synthesis.stems import trains_images
 from houdini.tasks.task import Task, as_task
+
+_BUDGET_PER_EXTRA = 5
 
 
 @dataclass(frozen=True)
@@ -56,13 +59,16 @@ def propose(ground: Ground, budget: int) -> Proposals:
         return Proposals([_fixed_program(ground)], True, 1, Counter())
     source = Queues(ground)
     quota = ground.task.spec.search.image_programs
-    queues = source.all()
+    every = source.all()
+    queues = [q for q in every if not q.is_extra]
     slow = _in_turn([q for q in queues if q.slow is not False], quota, True)
     room = max(budget - min(len(slow), quota), 1)
     quick = _in_turn([q for q in queues if q.slow is not True], room, False)
-    if not (programs := [*quick[:room], *slow[:quota]][:budget]):
+    allowance = math.ceil(budget / _BUDGET_PER_EXTRA)
+    extra = _in_turn([q for q in every if q.is_extra], allowance, False)
+    if not (programs := [*quick[:room], *slow[:quota]][:budget] + extra[:allowance]):
         raise _nothing_fits(ground.task)
-    exhausted = len(programs) == len(quick) + len(slow) and not source.was_cut
+    exhausted = len(programs) == len(quick) + len(slow) + len(extra) and not source.was_cut
     # Searches over different sets of inputs meet the same spellings, so counts are not added.
     pruned = Counter[str]()
     for enumerator in source.enumerators:

@@ -28,6 +28,8 @@ class Queue:
     weight: float = 1.0
     slow: bool | None = False
     """Whether its programs train an image network. None where only some may."""
+    is_extra: bool = False
+    """Whether its programs come on top of the budget, and so displace no others."""
 
 
 class Queues:
@@ -108,7 +110,8 @@ class Queues:
                 if (node := check(term, self.scope, self.ground.registry)).primitive:
                     yield node
 
-        return Queue(programs(), stem.weight, slow)
+        # On columns alone a module is a rival of the fresh programs, and not a way in for them.
+        return Queue(programs(), stem.weight, slow, is_extra=not self.scope.opaque)
 
     def _bodies_on(self, type_: Type) -> list[Node]:
         if type_ not in self._bodies:
