@@ -149,8 +149,8 @@ class _Predictor(_Estimator):
                 self.result_ = run_with(
                     task, folder, self._seed(), Means(_Warnings()), report=False
                 ).result
-                # As bytes, so that the estimator can be cloned, pickled and sent like any other.
                 RunFolder(Path(folder)).lock.unlink(missing_ok=True)
+                # As bytes, so that the estimator can be cloned, pickled and sent like any other.
                 files = (path for path in Path(folder).rglob("*") if path.is_file())
                 self._files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in files}
         except HoudiniError as error:
