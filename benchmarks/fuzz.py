@@ -19,8 +19,8 @@ with atheris.instrument_imports(include=["houdini"]):
     from houdini.language.primitives import BUILT_IN
     from houdini.language.printer import show
     from houdini.language.scope import Scope
-    from houdini.tasks import declaration, schema, settings
-    from houdini.tasks.task import load_task
+    from houdini.tasks.spec import declaration, schema, settings
+    from houdini.tasks.spec.task import load_task
 
 ROOT = Path(__file__).parent.parent
 SCOPE = Scope(

@@ -22,10 +22,11 @@ from safetensors.torch import load
 from threadpoolctl import threadpool_limits
 
 import houdini
-from houdini.library.backbones import Backbone
-from houdini.library.borrowed import Module
-from houdini.library.store import Store
-from houdini.tasks import intervened_mnist, lifelong, pictures
+from houdini.library.modules.backbones import Backbone
+from houdini.library.store.folder import Store
+from houdini.library.trained import TrainedModule
+from houdini.tasks.builtin import intervened_mnist, lifelong
+from houdini.tasks.builtin.mnist import load_digits
 from recurrent import baseline_rmse
 
 IRRELEVANT = 50
@@ -74,7 +75,7 @@ def written(sequence, mnist, folder, seed):
 
 def cnn_of(library, name):
     entry, weights = Store(library).read(name)
-    return Module(entry.architecture, load(weights)).network_state()
+    return TrainedModule(entry.architecture, load(weights)).network_state()
 
 
 def long(mnist, folder, seed):
@@ -98,7 +99,7 @@ def long(mnist, folder, seed):
         found[f"{name}, fine-tuned"] = baseline_rmse(houdini.load_task(task), seed, start)
     found["counter reused"] = "count_3" in runs["count_bag"][1].result.library.used
     found["count bags"] = rmse(runs["count_bag"][1])
-    add_irrelevant(houdini.Library(folder / "crowd"), pictures.digits(mnist), seed)
+    add_irrelevant(houdini.Library(folder / "crowd"), load_digits(mnist), seed)
     crowded, seconds = timed_run(tasks[1], folder / "crowded", seed, folder / "crowd")
     assert len(crowded.result.library.offered) == IRRELEVANT + 1
     found["found in a crowd"] = crowded.result.library.used == ["is_3"]
@@ -143,7 +144,7 @@ def path(mnist, folder, seed):
 
 
 def y1(mnist, folder, seed):
-    digits, library = pictures.digits(mnist), folder / "library"
+    digits, library = load_digits(mnist), folder / "library"
     earlier = intervened_mnist.write_task(folder / "y0", 2 * seed, digits, "y0")
     task = intervened_mnist.write_task(folder / "y1", 2 * seed + 1, digits, "y1")
     timed_run(earlier, folder / "y0", seed, library)

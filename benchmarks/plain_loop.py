@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from houdini.language.registry import Node
 from houdini.language.terms import Selection
 from houdini.library.values import Layout
-from houdini.synthesis.objective import Recipe
-from houdini.synthesis.problem import Problem
+from houdini.synthesis.training.data import TrainingData
+from houdini.synthesis.training.objectives import Hyperparameters
 
 
 class Mask(nn.Module):
@@ -72,25 +72,27 @@ def network(node: Node, layout: Layout) -> nn.Module:
     return nn.Sequential(*(network(own, layout) for own in source), *layers)
 
 
-def train(program: Node, problem: Problem, recipe: Recipe, steps: int, seed: int) -> Tensor:
+def train(
+    program: Node, data: TrainingData, hyperparameters: Hyperparameters, steps: int, seed: int
+) -> Tensor:
     """The trained program's predictions for every row."""
     torch.manual_seed(seed)
     model, x, y = (
-        network(program, problem.layout),
-        problem.inputs.variables[0],
-        problem.outcome.scores,
+        network(program, data.layout),
+        data.inputs.variables[0],
+        data.outcome.scores,
     )
     optimiser = torch.optim.AdamW(
-        model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay
+        model.parameters(), hyperparameters.learning_rate, weight_decay=hyperparameters.weight_decay
     )
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     pooled, environments = (
-        torch.from_numpy(problem.split.train),
-        problem.training_rows_by_environment,
+        torch.from_numpy(data.split.train),
+        data.training_rows_by_environment,
     )
 
     def batch(rows: Tensor) -> tuple[Tensor, Tensor]:
-        drawn = rows[torch.randint(len(rows), (recipe.batch_size,))]
+        drawn = rows[torch.randint(len(rows), (hyperparameters.batch_size,))]
         return x[drawn], y[drawn]
 
     def update(loss: Tensor) -> None:
@@ -105,7 +107,7 @@ def train(program: Node, problem: Problem, recipe: Recipe, steps: int, seed: int
         outputs = model(inputs.requires_grad_())[:, 0]
         (slopes,) = torch.autograd.grad(outputs.sum(), inputs, create_graph=True)
         penalty = (slopes * inputs.detach().std(dim=0).tanh()).norm(dim=1).mean()
-        weight = recipe.penalty * (1 - math.tanh(targets.std() / recipe.k))
+        weight = hyperparameters.penalty * (1 - math.tanh(targets.std() / hyperparameters.k))
         update((outputs - targets).abs().mean() + weight * penalty)
         schedule.step()
     with torch.no_grad():

@@ -8,8 +8,8 @@ from torch import nn
 from torch.nn.utils.rnn import pack_sequence, pad_packed_sequence
 
 import houdini
-from houdini.library.backbones import Backbone
-from houdini.tasks.dataset import load_dataset
+from houdini.library.modules.backbones import Backbone
+from houdini.tasks.data.dataset import load_dataset
 
 UPDATES = 500
 IMAGES_IN_A_BATCH = 128

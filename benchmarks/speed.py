@@ -26,15 +26,15 @@ from threadpoolctl import threadpool_limits
 
 import houdini
 import plain_loop
+from houdini.common.seeds import seed_for
 from houdini.language.checker import check
-from houdini.library.backbones import Backbone
 from houdini.library.compiler import Population
-from houdini.synthesis.objective import recipe_for
-from houdini.synthesis.problem import prepare
-from houdini.synthesis.seeds import seed_for
-from houdini.synthesis.training import train
-from houdini.tasks import pictures
-from houdini.tasks.dataset import load_dataset
+from houdini.library.modules.backbones import Backbone
+from houdini.synthesis.training.data import prepare
+from houdini.synthesis.training.objectives import hyperparameters_for
+from houdini.synthesis.training.trainer import train
+from houdini.tasks.builtin.mnist import load_digits
+from houdini.tasks.data.dataset import load_dataset
 from linear_icp import make
 
 Finding = tuple[str, bool]
@@ -89,14 +89,15 @@ def command(*arguments: object) -> tuple[float, float]:
 
 def steps(folder: Path) -> Iterator[Finding]:
     dataset = load_dataset(houdini.load_task(written(study(), folder)), 0)
-    problem, recipe, members = prepare(dataset)[1], recipe_for(dataset), 64
-    program = check("mlp(columns)", problem.scope)
-    plain_loop.train(program, problem, recipe, 5, 0)  # both import more on first use
-    train(Population([program], [0], problem.layout), problem, recipe, 5, 0)
-    population = Population([program] * members, range(members), problem.layout)
-    ours = timed(partial(train, population, problem, recipe, 300, 0))
+    data, hyperparameters, members = prepare(dataset)[1], hyperparameters_for(dataset), 64
+    program = check("mlp(columns)", data.scope)
+    plain_loop.train(program, data, hyperparameters, 5, 0)  # both import more on first use
+    train(Population([program], [0], data.layout), data, hyperparameters, 5, 0)
+    population = Population([program] * members, range(members), data.layout)
+    ours = timed(partial(train, population, data, hyperparameters, 300, 0))
     plain = sum(
-        timed(partial(plain_loop.train, program, problem, recipe, 300, n)) for n in range(members)
+        timed(partial(plain_loop.train, program, data, hyperparameters, 300, n))
+        for n in range(members)
     )
     rates = f"{300 * members / ours:,.0f} against {300 * members / plain:,.0f}"
     yield f"steps a CPU second: {rates}, {plain / ours:.1f} times", plain / ours >= 10
@@ -106,16 +107,20 @@ def search(folder: Path) -> Iterator[Finding]:
     task = houdini.load_task(written(study(), folder, "[search]\nprograms = 100\n"))
     ours, result = whole_run(task, folder)
     dataset = load_dataset(task, seed_for(0, "split"))
-    problem, recipe, settings = prepare(dataset)[1], recipe_for(dataset), task.spec.training
-    start, losses, rows = time.process_time(), {}, problem.split.validation
+    data, hyperparameters, settings = (
+        prepare(dataset)[1],
+        hyperparameters_for(dataset),
+        task.spec.training,
+    )
+    start, losses, rows = time.process_time(), {}, data.split.validation
     for attempt in result.search.candidates:
-        program = check(attempt.program, problem.scope)
+        program = check(attempt.program, data.scope)
         fits = [
-            plain_loop.train(program, problem, recipe, settings.steps, n)
+            plain_loop.train(program, data, hyperparameters, settings.steps, n)
             for n in range(settings.seeds)
         ]
-        errors = (torch.stack(fits).mean(dim=0) - problem.outcome.scores)[rows].abs()
-        losses[program] = problem.outcome.unit * float(errors.mean())
+        errors = (torch.stack(fits).mean(dim=0) - data.outcome.scores)[rows].abs()
+        losses[program] = data.outcome.unit * float(errors.mean())
     plain, pick = time.process_time() - start, result.programs[0]
     yield (
         f"{len(losses)} candidates: {ours:.1f} s against {plain:.0f} s, {plain / ours:.1f} times",
@@ -124,11 +129,11 @@ def search(folder: Path) -> Iterator[Finding]:
     # A program that reads the outcome's effect has a lower loss, and is never the pick.
     alike = min(loss for program, loss in losses.items() if program.reads == set(pick.reads))
     kept = min(program.loss.validation for program in result.programs)
-    gaps = pick.loss.validation / alike - 1, kept / min(losses.values()) - 1
+    excess = pick.loss.validation / alike - 1, kept / min(losses.values()) - 1
     yield (
-        f"the pick's loss is {gaps[0]:+.1%} from the best on its inputs, and the best kept "
-        f"{gaps[1]:+.1%} from the best of all",
-        max(gaps) <= 0.02,
+        f"the pick's loss is {excess[0]:+.1%} from the best on its inputs, and the best kept "
+        f"{excess[1]:+.1%} from the best of all",
+        max(excess) <= 0.02,
     )
 
 
@@ -140,7 +145,7 @@ def whole_run(task: houdini.Task, folder: Path):
 
 
 def images(folder: Path) -> Iterator[Finding]:
-    digits, table = pictures.digits(), study(5000)
+    digits, table = load_digits(), study(5000)
     table = table.assign(
         image=list(digits.pixels), digit=digits.labels, y=table.y + digits.labels / 3
     )
@@ -154,7 +159,11 @@ def images(folder: Path) -> Iterator[Finding]:
     )
     ours, result = whole_run(task, folder)
     dataset = load_dataset(task, seed_for(0, "split"))
-    problem, recipe, settings = prepare(dataset)[1], recipe_for(dataset), task.spec.training
+    data, hyperparameters, settings = (
+        prepare(dataset)[1],
+        hyperparameters_for(dataset),
+        task.spec.training,
+    )
     pixels, labels = (
         torch.from_numpy(digits.pixels[:, None]),
         torch.from_numpy(digits.labels).long(),
@@ -165,7 +174,7 @@ def images(folder: Path) -> Iterator[Finding]:
         reading.append(
             timed(partial(plain_loop.train_reader, reader, pixels, labels, IMAGE_UPDATES))
         )
-        fit = partial(plain_loop.train, check(attempt.program, problem.scope), problem, recipe)
+        fit = partial(plain_loop.train, check(attempt.program, data.scope), data, hyperparameters)
         fitting += [timed(partial(fit, settings.steps, n)) for n in range(settings.seeds)]
     plain, shared = sum(reading) + sum(fitting), reading[0] + sum(fitting)
     yield (

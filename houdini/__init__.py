@@ -8,16 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from houdini.causal.effects.records import WhatIf
     from houdini.causal.records import Causes
+    from houdini.common.progress import Progress
     from houdini.errors import HoudiniError
     from houdini.library.custom import register_primitive
-    from houdini.synthesis.causes import find_causes, linear_icp, nonlinear_icp
-    from houdini.synthesis.experiments import Campaign, active_icp
-    from houdini.synthesis.interventions import WhatIf
-    from houdini.synthesis.progress import Progress
-    from houdini.synthesis.proposals import enumerate_programs
-    from houdini.tasks.frames import make_task
-    from houdini.tasks.task import Task, load_task
+    from houdini.synthesis.causes.analysis import find_causes, linear_icp, nonlinear_icp
+    from houdini.synthesis.search.proposals import enumerate_programs
+    from houdini.tasks.drafting.frames import make_task
+    from houdini.tasks.spec.task import Task, load_task
+    from houdini.workflows.active_icp import Campaign, active_icp
     from houdini.workflows.drafting import init_task
     from houdini.workflows.estimators import HoudiniClassifier, HoudiniRegressor, InvariantSelector
     from houdini.workflows.graphs import Interaction, learn_graph
@@ -57,21 +57,21 @@ __all__ = [
 
 _HOMES = {
     "causal.records": ("Causes",),
-    "synthesis.causes": ("find_causes", "linear_icp", "nonlinear_icp"),
-    "synthesis.experiments": ("Campaign", "active_icp"),
-    "synthesis.interventions": ("WhatIf",),
+    "synthesis.causes.analysis": ("find_causes", "linear_icp", "nonlinear_icp"),
+    "workflows.active_icp": ("Campaign", "active_icp"),
+    "causal.effects.records": ("WhatIf",),
     "workflows.drafting": ("init_task",),
     "workflows.estimators": ("HoudiniClassifier", "HoudiniRegressor", "InvariantSelector"),
     "workflows.graphs": ("Interaction", "learn_graph"),
     "errors": ("HoudiniError",),
-    "synthesis.progress": ("Progress",),
-    "synthesis.proposals": ("enumerate_programs",),
+    "common.progress": ("Progress",),
+    "synthesis.search.proposals": ("enumerate_programs",),
     "workflows.runs": ("Run", "demo", "load_run", "run"),
     "library.custom": ("register_primitive",),
     "workflows.libraries": ("Library",),
     "workflows.sequences": ("demo_sequence", "run_sequence"),
-    "tasks.frames": ("make_task",),
-    "tasks.task": ("Task", "load_task"),
+    "tasks.drafting.frames": ("make_task",),
+    "tasks.spec.task": ("Task", "load_task"),
 }
 
 

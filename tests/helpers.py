@@ -11,12 +11,12 @@ import torch
 from houdini.language import types
 from houdini.language.parser import parse_type
 from houdini.language.scope import Scope
-from houdini.library.album import Album
-from houdini.library.values import Collections, Layout, Rows
-from houdini.synthesis.problem import prepare
-from houdini.tasks.dataset import load_dataset
-from houdini.tasks.graphs import adjacency
-from houdini.tasks.task import load_task
+from houdini.library.image_bank import ImageBank
+from houdini.library.values import Layout, Ragged, Rows
+from houdini.synthesis.training.data import prepare
+from houdini.tasks.data.dataset import load_dataset
+from houdini.tasks.inputs.graphs import adjacency
+from houdini.tasks.spec.task import load_task
 
 PICTURES = 200
 QUICK = "[search]\nprograms = 6\nkeep = 3\n[training]\nsteps = 90\nseeds = 2\n"
@@ -72,21 +72,21 @@ def command(*arguments, **options):
 
 def layout_of(scope):
     """Its albums hold a few random images, which `random_inputs` draws from."""
-    generator, albums = torch.Generator().manual_seed(0), {}
-    for item in (types.item_of(scope.inputs[name]) for name in scope.opaque):
+    generator, image_banks = torch.Generator().manual_seed(0), {}
+    for item in (types.item_of(scope.inputs[name]) for name in scope.structured):
         if types.is_a(item, "Image"):
-            albums[item] = Album(item.args)
-            albums[item].add(
+            image_banks[item] = ImageBank(item.args)
+            image_banks[item].add(
                 torch.randint(256, (PICTURES, *item.args), generator=generator).byte().numpy()
             )
-    widths = {v: types.HIDDEN_WIDTH if v in scope.opaque else 2 for v in scope.variables}
-    return Layout(widths, albums)
+    widths = {v: types.HIDDEN_WIDTH if v in scope.structured else 2 for v in scope.variables}
+    return Layout(widths, image_banks)
 
 
 def collections(values, graphs=None):
     """From one tensor for each row."""
     neighbours = graphs and [around for graph in graphs for around in adjacency(graph)]
-    return Collections(torch.cat(values), torch.tensor([len(own) for own in values]), neighbours)
+    return Ragged(torch.cat(values), torch.tensor([len(own) for own in values]), neighbours)
 
 
 def random_rows(scope, rows, seed=0):
@@ -107,8 +107,8 @@ def random_rows(scope, rows, seed=0):
         graphs = [nx.gnp_random_graph(n, 0.6, seed=seed + row) for row, n in enumerate(lengths)]
         return collections(values, graphs)
 
-    opaque = {name: value(scope.inputs[name]) for name in sorted(scope.opaque)}
-    return Rows(draw(rows, types.VARIABLES)[None], opaque)
+    structured = {name: value(scope.inputs[name]) for name in sorted(scope.structured)}
+    return Rows(draw(rows, types.VARIABLES)[None], structured)
 
 
 def random_inputs(scope, rows, seed=0):

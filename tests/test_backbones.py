@@ -5,7 +5,7 @@ import torch
 import houdini
 import shapes
 from houdini.common.backbones import BUILT_IN
-from houdini.library.backbones import Backbone, DropConnect
+from houdini.library.modules.backbones import Backbone, DropConnect
 
 PRETRAINED = "timm/resnet18.a1_in1k"
 

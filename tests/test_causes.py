@@ -11,7 +11,7 @@ import houdini
 import linear_icp
 import problems
 from helpers import command, write_task
-from houdini.causal.nonlinear import residual_p_value
+from houdini.causal.invariance.residual import residual_p_value
 
 METHODS = ["auto", "linear", "nonlinear"]
 INPUTS = "\n".join(f'{name} = "Real"' for name in ("moved", "unmoved", "effect", "noise"))
@@ -200,7 +200,7 @@ def test_linear_icp_matches_causalicp(seed):
 def test_linear_icp_gives_the_same_in_several_batches(monkeypatch):
     table = linear_icp.make(8, 100, 0)
     whole = houdini.linear_icp(table, "y", "site")
-    monkeypatch.setattr("houdini.causal.linear._BATCH", 4)
+    monkeypatch.setattr("houdini.causal.invariance.linear._BATCH", 4)
     assert houdini.linear_icp(table, "y", "site").p_values == pytest.approx(whole.p_values)
 
 

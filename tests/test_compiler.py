@@ -13,8 +13,8 @@ from houdini.language.checker import check
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.printer import show
 from houdini.library.compiler import Population
-from houdini.library.values import Inputs, Items
-from houdini.synthesis.enumeration import Enumerator, Space
+from houdini.library.values import Batch, Items
+from houdini.synthesis.search.enumeration import Enumerator, Space
 
 ROWS = 24
 SCOPES = [
@@ -84,13 +84,13 @@ def test_the_sample_covers_every_primitive():
 @pytest.mark.parametrize("within", SCOPES[2:5], ids=range(3))
 def test_padding_changes_nothing(within):
     inputs = random_inputs(within, ROWS)
-    ((name, items),) = inputs.opaque.items()
+    ((name, items),) = inputs.structured.items()
     row = int(items.weights[0].sum(-1).argmin())
     length = int(items.weights[0, row].sum())
     cut = (slice(None), slice(row, row + 1), slice(length))
     neighbours = None if items.neighbours is None else items.neighbours[cut]
     unpadded = Items(items.values[cut], items.weights[cut], neighbours)
-    alone = Inputs(inputs.variables[:, row : row + 1], {name: unpadded})
+    alone = Batch(inputs.variables[:, row : row + 1], {name: unpadded})
     for node in sample(within):
         population = Population([node], [3], layout_of(within)).eval()
         together = population(inputs)[0, row]
@@ -109,7 +109,7 @@ def set_linear(population, *layers):
 
 def lists(*rows):
     values = [torch.tensor(row, dtype=torch.float32).reshape(-1, 1) for row in rows]
-    return Inputs(
+    return Batch(
         torch.zeros(1, len(rows), 32), {"xs": collections(values).take(torch.arange(len(rows)))}
     )
 
@@ -134,7 +134,7 @@ def test_repeated_graph_conv_is_a_power_of_the_adjacency_matrix():
     graph = nx.relabel_nodes(nx.gnp_random_graph(7, 0.4, seed=1), lambda node: f"n{6 - node}")
     values = torch.arange(7.0)[:, None]
     population = compiled("repeat(2, conv(fold(add(linear), zeros)), g)", within)
-    inputs = Inputs(
+    inputs = Batch(
         torch.zeros(1, 1, 32), {"g": collections([values], [graph]).take(torch.arange(1))}
     )
     step = torch.tensor(nx.to_numpy_array(graph)).float() + torch.eye(7)
@@ -143,14 +143,14 @@ def test_repeated_graph_conv_is_a_power_of_the_adjacency_matrix():
 
 def test_a_hard_branch_takes_one_side_and_a_soft_one_mixes():
     within = scope(x="Real")
-    inputs = Inputs(torch.zeros(1, 2, 32), {"x": torch.tensor([[[-1.0], [2.0]]])})
+    inputs = Batch(torch.zeros(1, 2, 32), {"x": torch.tensor([[[-1.0], [2.0]]])})
     layers = ((1.0, 0), (0.0, 10), (0.0, 20))
     hard, soft = (
         set_linear(compiled(f"branch({pred}(linear), x, linear(x), linear(x))", within), *layers)
         for pred in ("hard", "soft")
     )
     assert hard(inputs).flatten().tolist() == [20, 10]
-    assert torch.allclose(soft(inputs), 20 - 10 * inputs.opaque["x"].sigmoid())
+    assert torch.allclose(soft(inputs), 20 - 10 * inputs.structured["x"].sigmoid())
 
 
 def test_a_selection_hides_the_other_variables_member_by_member():

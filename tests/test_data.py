@@ -6,7 +6,7 @@ from PIL import Image
 from helpers import dataset_of, trial
 from houdini import HoudiniError
 from houdini.common.encoding import Encoding
-from houdini.tasks import intervened_mnist
+from houdini.tasks.builtin import intervened_mnist
 
 TABLE = trial(60).assign(arm=lambda t: t.arm.replace("c", "Café"), dose=lambda t: t.dose * 31)
 TABLE = TABLE.round(3)
@@ -82,7 +82,7 @@ def test_none_is_a_level_and_so_is_na_when_it_is_listed(tmp_path):
     table = trial(60).assign(arm=["None", "NA", "mild"] * 20)
     assert dataset_of(tmp_path, table).cohort.variables["arm"].levels == ("mild", "None")
     listed = 'arm = { type = "Category", levels = ["None", "NA", "mild"] }'
-    assert not dataset_of(tmp_path, table, inputs=listed).cohort.variables["arm"].gaps.any()
+    assert not dataset_of(tmp_path, table, inputs=listed).cohort.variables["arm"].missing.any()
 
 
 def test_levels_that_differ_in_case_merge_with_a_note_unless_listed(tmp_path):

@@ -10,11 +10,11 @@ from houdini.language import terms, types
 from houdini.language.checker import check, check_sketch
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.printer import show
-from houdini.synthesis.enumeration import Enumerator, Space
-from houdini.synthesis.ground import Ground
-from houdini.synthesis.proposals import propose
-from houdini.tasks import intervened_mnist
-from houdini.tasks.task import scope_of
+from houdini.synthesis.search.enumeration import Enumerator, Space
+from houdini.synthesis.search.proposals import propose
+from houdini.synthesis.search.space import SearchSpace
+from houdini.tasks.builtin import intervened_mnist
+from houdini.tasks.spec.task import scope_of
 from reference_search import brute_force, meaning
 
 TABLE = scope(columns=["age"], visible={"scan": ["grade", "size"]}, scan="Image[1, 8, 8]")
@@ -66,7 +66,7 @@ def test_brute_force_finds_no_other_program_and_none_is_spelled_twice(within, mo
     selections = SETS if within is TABLE else []
     between = [types.HIDDEN, types.REAL, types.BOOL]
     found = brute_force(within, most, names, selections, between)
-    everything = {meaning(n) for n in found if within.opaque or is_wide_throughout(n)}
+    everything = {meaning(n) for n in found if within.structured or is_wide_throughout(n)}
     space = Space(within, most, selections=selections, allowed=names)
     emitted = [meaning(node) for node in Enumerator(space)]
     assert len(everything) > 10
@@ -150,7 +150,7 @@ def test_a_list_task_is_enumerated_without_its_table(tmp_path):
 def test_every_proposed_set_of_inputs_gets_a_share_of_the_budget(tmp_path):
     task = houdini.load_task(write_task(tmp_path, trial(), rest="[search]\nprograms = 9"))
     sets = [frozenset({"dose"}), frozenset({"dose", "arm"})]
-    proposals = propose(Ground(task, task.scope, sets), 9)
+    proposals = propose(SearchSpace(task, task.scope, sets), 9)
     assert [sum(node.reads == s for node in proposals.programs) for s in sets] == [3, 3]
     assert (len(proposals.programs), proposals.exhausted) == (9, False)
 
@@ -158,5 +158,5 @@ def test_every_proposed_set_of_inputs_gets_a_share_of_the_budget(tmp_path):
 def test_a_set_of_inputs_fills_every_hole_of_a_sketch(tmp_path):
     rest = '[search]\nsketch = "branch(hard(?), smoker, ?, ?)"'
     task = houdini.load_task(write_task(tmp_path, trial(), rest=rest))
-    first = propose(Ground(task, task.scope, [frozenset({"dose", "arm"})]), 9).programs[0]
+    first = propose(SearchSpace(task, task.scope, [frozenset({"dose", "arm"})]), 9).programs[0]
     assert first.reads == {"dose", "arm", "smoker"}

@@ -6,13 +6,13 @@ import statsmodels.api as sm
 from statsmodels.duration.hazard_regression import PHReg
 
 import hard_problems
-from houdini.causal import invariance
-from houdini.causal.likelihoods import Cox
+from houdini.causal.invariance import score
 from houdini.causal.study import Study
 from houdini.common.columns import Column
-from houdini.synthesis.causes import study_of
-from houdini.tasks.cohort import read_cohort
-from houdini.tasks.frames import task_of_frame
+from houdini.outcomes.likelihoods import Cox
+from houdini.synthesis.causes.analysis import study_of
+from houdini.tasks.data.cohort import read_cohort
+from houdini.tasks.drafting.frames import task_of_frame
 from score import tolerated
 
 
@@ -27,7 +27,9 @@ def hard_study(family, seed, fill=False, **overrides):
 
 def rejections(family, seeds, **options):
     studies = (hard_study(family, seed, **options) for seed in range(seeds))
-    return sum(invariance.Tester(study).p_value(study.everything) <= 0.05 for study in studies)
+    return sum(
+        score.ScoreInvarianceTest(study).p_value(study.everything) <= 0.05 for study in studies
+    )
 
 
 @pytest.mark.parametrize("family", hard_problems.FAMILIES)
@@ -79,6 +81,6 @@ def test_for_a_bool_outcome_it_is_close_to_raos_score_test():
     study = Study(variables, outcome, None, site, ("a", "b", "c"), np.arange(6000))
     fit = sm.GLM(y, sm.add_constant(x), family=sm.families.Binomial()).fit()
     reference = fit.score_test(exog_extra=np.eye(3)[site, 1:])
-    ours = invariance.Tester(study).invariance(frozenset([0])).strongest
+    ours = score.ScoreInvarianceTest(study).invariance(frozenset([0])).strongest
     assert ours.freedom == 2
     assert ours.statistic == pytest.approx(reference[0].item(), rel=0.03)

@@ -12,9 +12,9 @@ from PIL import Image
 import houdini
 import shapes
 from helpers import dataset_of, write_task
-from houdini.tasks import images
-from houdini.tasks.image_cache import CachedImages, cache_folder
-from houdini.tasks.table import table_of_frame
+from houdini.tasks.inputs import images
+from houdini.tasks.inputs.image_cache import CachedImages, cache_folder
+from houdini.tasks.tables.table import table_of_frame
 
 
 def read(paths, shape=(3, 8, 8)):

@@ -11,9 +11,10 @@ from scipy.sparse.csgraph import bellman_ford
 
 import houdini
 from helpers import command, trial, write_task
-from houdini.tasks import intervened_mnist, lifelong, pictures
-from houdini.tasks.lifelong import Step
-from houdini.tasks.splits import NAMES
+from houdini.tasks.builtin import intervened_mnist, lifelong, mnist
+from houdini.tasks.builtin.lifelong import Step
+from houdini.tasks.builtin.mnist import load_digits, load_fashion
+from houdini.tasks.data.splits import NAMES
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def idx(tmp_path_factory):
 
 
 def drawn(step, idx, folder):
-    domain = pictures.digits(idx)
+    domain = load_digits(idx)
     (task,) = lifelong.write_tasks([step], folder, {step.domain: domain}, 0)
     houdini.load_task(task)
     stack = np.load(folder / f"{step.domain}.npy")
@@ -82,8 +83,8 @@ def test_fashion_comes_through_torchvisions_cache(idx, tmp_path, monkeypatch):
     for path in idx.iterdir():
         (raw / path.stem).write_bytes(gzip.decompress(path.read_bytes()))
     monkeypatch.setenv("HOUDINI_CACHE", str(tmp_path / "houdini"))
-    monkeypatch.setattr(pictures, "_DEBIAN_FASHION", tmp_path / "absent")
-    assert np.array_equal(pictures.fashion().pixels, pictures.fashion(idx).pixels)
+    monkeypatch.setattr(mnist, "_DEBIAN_FASHION", tmp_path / "absent")
+    assert np.array_equal(load_fashion().pixels, load_fashion(idx).pixels)
 
 
 def test_y1_adds_the_papers_table_of_age_and_gender():

@@ -5,9 +5,9 @@ from scipy.linalg import sqrtm
 from sklearn.metrics import log_loss
 from statsmodels.duration.hazard_regression import PHReg
 
-from houdini.synthesis.metrics import concordance, fid, fid_between_environments
-from houdini.synthesis.outcomes import ClassOutcome, SurvivalOutcome
-from houdini.synthesis.ranking import Estimate, Standing, on_frontier, rank, survivors
+from houdini.outcomes.losses import ClassOutcome, SurvivalOutcome
+from houdini.synthesis.evaluation.fid import concordance, fid, fid_between_environments
+from houdini.synthesis.evaluation.ranking import Estimate, Score, on_frontier, rank, survivors
 
 
 @pytest.fixture
@@ -67,21 +67,21 @@ def test_cross_entropy_matches_a_reference(rng):
     assert loss.item() == pytest.approx(log_loss(classes, probabilities), rel=1e-5)
 
 
-def standing(loss, fid, size, noise=0.0):
-    return Standing(Estimate(loss, [loss - noise, loss + noise]), Estimate(fid), size)
+def score(loss, fid, size, noise=0.0):
+    return Score(Estimate(loss, [loss - noise, loss + noise]), Estimate(fid), size)
 
 
 def test_ordering_is_loss_then_fid_within_noise_then_size():
-    assert rank([standing(2, 0, 1), standing(1, 9, 9)]) == [1, 0]
-    assert rank([standing(1, 9, 1), standing(1.1, 5, 9, noise=0.1)]) == [1, 0]
-    assert rank([standing(1, 5, 9), standing(1.1, 5, 2, noise=0.1)]) == [1, 0]
+    assert rank([score(2, 0, 1), score(1, 9, 9)]) == [1, 0]
+    assert rank([score(1, 9, 1), score(1.1, 5, 9, noise=0.1)]) == [1, 0]
+    assert rank([score(1, 5, 9), score(1.1, 5, 2, noise=0.1)]) == [1, 0]
 
 
 def test_halving_keeps_the_most_accurate_beside_the_best_ranked():
-    field = [standing(1, 5, 9), *(standing(1.1, 5, size, noise=0.1) for size in (2, 3, 4))]
+    field = [score(1, 5, 9), *(score(1.1, 5, size, noise=0.1) for size in (2, 3, 4))]
     assert survivors(field, 2) == [1, 0]
 
 
 def test_the_frontier_holds_what_nothing_beats_on_every_count():
-    field = [standing(1, 5, 9), standing(2, 5, 2), standing(2, 5, 3), standing(3, 1, 9)]
+    field = [score(1, 5, 9), score(2, 5, 2), score(2, 5, 3), score(3, 1, 9)]
     assert on_frontier(field) == [True, True, False, True]

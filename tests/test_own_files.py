@@ -11,7 +11,7 @@ from PIL import Image
 import houdini
 from helpers import command, dataset_of, trial, write_task
 from houdini import HoudiniError, Progress
-from houdini.tasks.cohort import read_cohort
+from houdini.tasks.data.cohort import read_cohort
 
 
 class Notes(Progress):

@@ -11,7 +11,8 @@ import houdini
 from helpers import command, write_task
 from houdini import HoudiniError, Progress
 from houdini.paper import published, reproduction, trials
-from houdini.tasks import intervened_mnist, pictures
+from houdini.tasks.builtin import intervened_mnist
+from houdini.tasks.builtin.mnist import load_digits, load_qmnist
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 TINY = trials.Size("tiny", 400, image_steps=4, steps=9, programs=2)
@@ -25,7 +26,7 @@ def idx(array, code=0x08):
 
 @pytest.fixture
 def few_digits():
-    digits = pictures.digits().take(np.arange(0, 5000, 100))
+    digits = load_digits().take(np.arange(0, 5000, 100))
     return digits.pixels, digits.labels, np.where(np.arange(50) % 3, 0, 4)
 
 
@@ -35,12 +36,12 @@ def test_writers_come_from_label_tables_beside_the_idx_files(tmp_path, few_digit
         (tmp_path / f"{part}-images-idx3-ubyte").write_bytes(idx(pixels))
         (tmp_path / f"{part}-labels-idx1-ubyte").write_bytes(idx(labels))
         np.savetxt(tmp_path / f"qmnist-{table}-labels.tsv", np.c_[labels, series], "%d", "\t")
-    found = pictures.digits(tmp_path)
+    found = load_digits(tmp_path)
     assert found.by_student.tolist() == (series == 4).tolist() * 2
     assert np.bincount(found.parts).tolist() == [50, 25, 25]
     np.savetxt(tmp_path / "qmnist-test-labels.tsv", np.c_[labels[::-1], series], "%d", "\t")
     with pytest.raises(HoudiniError, match="not the images'"):
-        pictures.digits(tmp_path)
+        load_digits(tmp_path)
 
 
 def test_qmnist_is_read_through_torchvision(tmp_path, few_digits, monkeypatch):
@@ -51,7 +52,7 @@ def test_qmnist_is_read_through_torchvision(tmp_path, few_digits, monkeypatch):
         (raw / f"qmnist-{part}-images-idx3-ubyte").write_bytes(idx(pixels))
         (raw / f"qmnist-{part}-labels-idx2-int").write_bytes(idx(table, 0x0C))
     monkeypatch.setenv("HOUDINI_CACHE", str(tmp_path))
-    found = pictures.qmnist()
+    found = load_qmnist()
     assert np.array_equal(found.pixels[50:], pixels)
     assert found.by_student.tolist() == (series == 4).tolist() * 2
 

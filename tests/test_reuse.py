@@ -16,8 +16,8 @@ from helpers import command, trial, write_task
 from houdini.common.columns import Column
 from houdini.common.encoding import Encoding
 from houdini.language.primitives import BUILT_IN, PRIMITIVES
-from houdini.synthesis.matching import conversion
-from houdini.tasks.settings import SearchSettings
+from houdini.synthesis.transfer.matching import conversion
+from houdini.tasks.spec.settings import SearchSettings
 
 COLUMNS = {"dose": "Real", "arm": "Category"}
 
@@ -271,7 +271,7 @@ def test_an_unlabelled_image_beside_columns_is_read_by_a_module(library, tmp_pat
 
 
 class Largest(nn.Module):
-    most_rate = 0.03
+    max_lr = 0.03
 
     def __init__(self):
         super().__init__()

@@ -138,10 +138,10 @@ def test_a_time_limit_stops_the_search_and_says_so(tmp_path):
 
 
 def test_a_program_that_fails_is_counted_and_the_search_goes_on(tmp_path, monkeypatch):
-    def out_of_memory(plan):
+    def out_of_memory(context):
         raise RuntimeError("not enough memory")
 
-    monkeypatch.setattr("houdini.library.networks.linear", out_of_memory)
+    monkeypatch.setattr("houdini.library.modules.networks.linear", out_of_memory)
     result = run_on(tmp_path, trial()).result
     failed = [attempt for attempt in result.search.candidates if attempt.fate == "failed"]
     assert len(failed) == result.search.failed > 0

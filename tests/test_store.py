@@ -11,7 +11,7 @@ import pytest
 
 import houdini
 from helpers import command, trial, write_task
-from houdini.library.store import Store, readable
+from houdini.library.store.folder import Store, slugify
 
 LINEAR = (
     '[search]\nprogram = "linear(filter({dose, arm}, columns))"\n[training]\nsteps = 20\nseeds = 1'
@@ -19,9 +19,9 @@ LINEAR = (
 KILLED_WRITER = """
 import os, signal, sys
 from pathlib import Path
-from houdini.library import store
-store.write_record = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
-library = store.Store(Path(sys.argv[1]))
+from houdini.library.store import folder
+folder.write_record = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+library = folder.Store(Path(sys.argv[1]))
 library.add("late", library.read("y")[0], b"other weights")
 """
 
@@ -131,7 +131,7 @@ def test_names_are_checked_and_other_folders_left_alone(ran, library):
         with pytest.raises(houdini.HoudiniError, match=words):
             action()
     assert list(library.modules()) == ["other", "y"]
-    assert [readable(text) for text in ("Größe (cm)", "生存")] == ["grosse_cm", "module"]
+    assert [slugify(text) for text in ("Größe (cm)", "生存")] == ["grosse_cm", "module"]
 
 
 def test_the_commands(ran, library):

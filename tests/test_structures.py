@@ -13,11 +13,11 @@ import houdini
 import shapes
 from helpers import collections, dataset_of, write_task
 from houdini.library.values import Rows
-from houdini.synthesis.problem import chunks
-from houdini.tasks.cohort import read_cohort
-from houdini.tasks.formats import read_table
-from houdini.tasks.images import read_images
-from houdini.tasks.table import table_of_frame
+from houdini.synthesis.training.data import chunks
+from houdini.tasks.data.cohort import read_cohort
+from houdini.tasks.inputs.images import read_images
+from houdini.tasks.tables.formats import read_table
+from houdini.tasks.tables.table import table_of_frame
 
 LISTS = [[1.5, 2.0], [3.0], [], [-4.0, 5.25, 6.0]] * 6
 

@@ -19,7 +19,7 @@ from helpers import trial, write_task
 from houdini import HoudiniError, Progress
 from houdini.language.parser import parse
 from houdini.language.primitives import PRIMITIVES
-from houdini.synthesis import jobs
+from houdini.synthesis.scheduling import jobs
 from stand_in_device import DEVICE, StandIn
 
 SEARCH = "[search]\nprograms = 12\nkeep = 3\n[training]\nsteps = 135\nseeds = 2\n"
@@ -174,7 +174,7 @@ def test_a_primitive_that_kills_its_worker_fails_alone(task, tmp_path, monkeypat
     def fatal():
         return torch.nn.Linear(32, 1) if os.getpid() == parent else os._exit(1)
 
-    monkeypatch.setattr("houdini.synthesis.crews._TRIES", 1)
+    monkeypatch.setattr("houdini.synthesis.scheduling.executors._TRIES", 1)
     houdini.register_primitive("fatal", "Tensor[32] -> Real", fatal)
     try:
         search = {"sketch": "?", "primitives": ["fatal", "linear"], "programs": 2}
@@ -226,7 +226,7 @@ def test_training_keeps_every_tensor_on_its_device(tmp_path, monkeypatch):
             yield houdini.run(task, folder / str(number), library=library).program().loss.test
 
     expected = list(losses(tmp_path / "here"))
-    monkeypatch.setattr("houdini.synthesis.engine.device_named", lambda name: DEVICE)
+    monkeypatch.setattr("houdini.synthesis.pipeline.device_named", lambda name: DEVICE)
     with StandIn() as device:
         assert list(losses(tmp_path / "there")) == pytest.approx(expected, rel=1e-3)
     assert device.calls > 1000

@@ -8,8 +8,8 @@ from statsmodels.duration.survfunc import SurvfuncRight
 import houdini
 from helpers import INPUTS, command, dataset_of, problem_of, trial, write_task
 from houdini import HoudiniError
-from houdini.common.censoring import censored_classes, kaplan_meier
-from houdini.synthesis.gradients import _stand_ins
+from houdini.outcomes.censoring import censored_classes, kaplan_meier
+from houdini.synthesis.causes.gradient_norms import _donor_rows
 
 ONE = '[search]\nprogram = "linear(columns)"\n[training]\nsteps = 200\nseeds = 1\n'
 CENSORED = 'dfs = { type = "Ordinal", time = "time", event = "event", cuts = [1, 3] }'
@@ -149,7 +149,7 @@ def test_censored_classes_are_learnt_without_bias(tmp_path):
 def test_a_decoy_keeps_what_a_group_shares():
     groups = np.random.default_rng(0).integers(30, size=200)
     rows = np.arange(20, 200)
-    donors = _stand_ins(rows, groups, torch.Generator().manual_seed(0))
+    donors = _donor_rows(rows, groups, torch.Generator().manual_seed(0))
     pairs = set(zip(groups[rows], groups[donors], strict=True))
     assert set(donors) <= set(rows)
     assert len(pairs) == len({own for own, _ in pairs}) == len({other for _, other in pairs})

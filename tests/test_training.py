@@ -8,26 +8,32 @@ from helpers import dataset_of, layout_of, problem_of, random_rows, scope, trial
 from houdini.common.encoding import Encoding
 from houdini.language.checker import check
 from houdini.library.compiler import Population
-from houdini.synthesis.objective import Recipe, gradient_penalty, recipe_for
-from houdini.synthesis.outcomes import RealOutcome
-from houdini.synthesis.problem import Problem, predict, prepare
-from houdini.synthesis.training import train
-from houdini.tasks.environments import Environments
-from houdini.tasks.splits import Split
+from houdini.outcomes.losses import RealOutcome
+from houdini.synthesis.training.data import TrainingData, predict, prepare
+from houdini.synthesis.training.objectives import (
+    Hyperparameters,
+    gradient_penalty,
+    hyperparameters_for,
+)
+from houdini.synthesis.training.trainer import train
+from houdini.tasks.data.environments import Environments
+from houdini.tasks.data.splits import Split
 
 
-def trained(programs, seeds, problem, steps=40, recipe=None):
-    population = Population([check(p, problem.scope) for p in programs], seeds, problem.layout)
-    return population, train(population, problem, recipe or Recipe(weight_decay=0.1), steps, seed=7)
+def trained(programs, seeds, data, steps=40, hyperparameters=None):
+    population = Population([check(p, data.scope) for p in programs], seeds, data.layout)
+    return population, train(
+        population, data, hyperparameters or Hyperparameters(weight_decay=0.1), steps, seed=7
+    )
 
 
 def collection_problem(within, target, rows=300):
     inputs = random_rows(within, rows)
-    scores = target(*inputs.take(torch.arange(rows)).opaque.values())[0].double().numpy()
+    scores = target(*inputs.take(torch.arange(rows)).structured.values())[0].double().numpy()
     split = Split(np.arange(240), np.arange(240, rows), np.arange(0))
     outcome = RealOutcome(Encoding(name="y", kind="Real"), scores, split.train)
     environments = Environments(("a", "b"), np.arange(rows) % 2)
-    return Problem(
+    return TrainingData(
         within, layout_of(within), inputs, outcome, split, environments, np.arange(len(inputs)), {}
     )
 
@@ -40,25 +46,25 @@ def collection_problem(within, target, rows=300):
     ],
 )
 def test_a_member_trains_as_it_would_alone(tmp_path, shape):
-    problem = problem_of(tmp_path, trial())
+    data = problem_of(tmp_path, trial())
     programs = [shape.format(s) for s in ("{dose, arm}", "{noise, arm}", "{dose, smoker}")]
-    together, losses = trained(programs, [1, 2, 3], problem)
-    alone, loss = trained(programs[1:2], [2], problem)
+    together, losses = trained(programs, [1, 2, 3], data)
+    alone, loss = trained(programs[1:2], [2], data)
     assert torch.allclose(losses[1], loss[0], atol=1e-4)
     assert torch.allclose(
-        predict(together, problem.inputs)[1], predict(alone, problem.inputs)[0], atol=1e-3
+        predict(together, data.inputs)[1], predict(alone, data.inputs)[0], atol=1e-3
     )
     assert abs(losses[0] - losses[1]) > 1e-3
 
 
 def test_a_diverging_member_is_reported_and_harms_no_other(tmp_path):
-    problem = problem_of(tmp_path, trial())
-    population = Population([check("mlp(columns)", problem.scope)] * 2, [1, 2], problem.layout)
+    data = problem_of(tmp_path, trial())
+    population = Population([check("mlp(columns)", data.scope)] * 2, [1, 2], data.layout)
     with torch.no_grad():
         next(population.parameters())[0] = torch.nan
-    losses = train(population, problem, Recipe(weight_decay=0.1), 40, seed=7)
+    losses = train(population, data, Hyperparameters(weight_decay=0.1), 40, seed=7)
     assert losses[0] == torch.inf
-    assert torch.allclose(losses[1], trained(["mlp(columns)"], [2], problem)[1][0], atol=1e-4)
+    assert torch.allclose(losses[1], trained(["mlp(columns)"], [2], data)[1][0], atol=1e-4)
 
 
 def test_the_penalty_is_equation_11():
@@ -73,17 +79,17 @@ def test_the_paper_preset_is_algorithm_1_in_the_datas_own_units(tmp_path):
     table = trial()
     inputs, rest = 'dose = "Real"\nnoise = "Real"', '[training]\npreset = "paper"\nk = 8'
     dataset = dataset_of(tmp_path, table, inputs=inputs, rest=rest)
-    problem, recipe = prepare(dataset)[1], recipe_for(dataset)
-    population = Population([check("mlp(columns)", problem.scope)], [1], problem.layout)
-    plain = Population([check("mlp(columns)", problem.scope)], [1], problem.layout)
-    train(population, problem, recipe, 10, seed=7)
+    data, hyperparameters = prepare(dataset)[1], hyperparameters_for(dataset)
+    population = Population([check("mlp(columns)", data.scope)], [1], data.layout)
+    plain = Population([check("mlp(columns)", data.scope)], [1], data.layout)
+    train(population, data, hyperparameters, 10, seed=7)
 
     x, y = torch.tensor(table[["dose", "noise"]].to_numpy()), torch.tensor(table.y.to_numpy())
-    rows, sites = torch.from_numpy(problem.split.train), problem.training_rows_by_environment
+    rows, sites = torch.from_numpy(data.split.train), data.training_rows_by_environment
 
     def f(raw):
         standard = (raw - x[rows].mean(0)) / x[rows].std(0, correction=0)
-        scores = plain(replace(problem.inputs, variables=standard[None].float()))[0, :, 0]
+        scores = plain(replace(data.inputs, variables=standard[None].float()))[0, :, 0]
         return y[rows].mean() + y[rows].std(correction=0) * scores
 
     def update(loss):
@@ -94,51 +100,49 @@ def test_the_paper_preset_is_algorithm_1_in_the_datas_own_units(tmp_path):
     optimiser = torch.optim.Adam(plain.parameters(), lr=0.03)
     torch.manual_seed(7)
     for _ in range(10):
-        batch = rows[torch.randint(len(rows), (recipe.batch_size,))]
+        batch = rows[torch.randint(len(rows), (hyperparameters.batch_size,))]
         update(2 * (y[batch] - f(x[batch])).abs().mean())
         site = sites[int(torch.multinomial(torch.ones(3), 1))]
-        batch = site[torch.randint(len(site), (recipe.batch_size,))]
+        batch = site[torch.randint(len(site), (hyperparameters.batch_size,))]
         raw = x[batch].requires_grad_()
         (slopes,) = torch.autograd.grad(f(raw).sum(), raw, create_graph=True)
         k_hat = 1 - torch.tanh(y[batch].std() / 8)
         penalty = k_hat * (torch.tanh(x[batch].std(0)) * slopes).norm(dim=1).mean()
         update(2 * (y[batch] - f(raw)).abs().mean() + 5 * penalty)
-    assert torch.allclose(
-        predict(population, problem.inputs), predict(plain, problem.inputs), atol=2e-3
-    )
+    assert torch.allclose(predict(population, data.inputs), predict(plain, data.inputs), atol=2e-3)
 
 
 def test_a_list_program_learns_a_sum_of_the_positive_items():
-    problem = collection_problem(
+    data = collection_problem(
         scope(xs="List[Real]"), lambda xs: (xs.values[..., 0].relu() * xs.weights).sum(-1)
     )
     programs = ["fold(add(linear), zeros, filter(hard(linear), xs))"] * 3
-    _, losses = trained(programs, [0, 1, 2], problem, 200, Recipe(0.05, penalty=0.0))
-    _, unfiltered = trained(["fold(add(linear), zeros, xs)"], [0], problem, 200, Recipe(0.05))
+    _, losses = trained(programs, [0, 1, 2], data, 200, Hyperparameters(0.05, penalty=0.0))
+    _, unfiltered = trained(["fold(add(linear), zeros, xs)"], [0], data, 200, Hyperparameters(0.05))
     assert losses.min() < unfiltered[0] / 3
 
 
 def test_a_graph_program_learns_to_count_edges():
-    problem = collection_problem(
+    data = collection_problem(
         scope(g="Graph[Real]"), lambda g: (g.neighbours >= 0).sum((-1, -2)) / 2
     )
     program = "fold(add(linear), zeros, conv(fold(add(linear[Real]), zeros), g))"
-    assert trained([program], [0], problem, 300, Recipe(0.05))[1][0] < 0.1
+    assert trained([program], [0], data, 300, Hyperparameters(0.05))[1][0] < 0.1
 
 
 def test_a_cnn_learns_inside_a_list_program():
     within = scope(xs="List[Image[1, 2, 2]]")
-    (album,) = layout_of(within).albums.values()
-    brightness = (album.pixels(torch.arange(album.size)) - 0.5).mean((1, 2, 3)) * 4
-    problem = collection_problem(
+    (image_bank,) = layout_of(within).image_banks.values()
+    brightness = (image_bank.pixels(torch.arange(image_bank.size)) - 0.5).mean((1, 2, 3)) * 4
+    data = collection_problem(
         within, lambda xs: (brightness[xs.values[..., 0].long()] * xs.weights).sum(-1)
     )
-    _, loss = trained(["fold(add(cnn), zeros, xs)"], [0], problem, 60, Recipe(batch_size=32))
-    assert loss[0] < problem.outcome.scores.abs().mean() / 3
+    _, loss = trained(["fold(add(cnn), zeros, xs)"], [0], data, 60, Hyperparameters(batch_size=32))
+    assert loss[0] < data.outcome.scores.abs().mean() / 3
 
 
 def test_weight_decay_does_not_cap_a_linear_models_coefficients(tmp_path):
     table = trial().assign(y=lambda t: t.dose + 3 * t.noise > 60)
-    problem = problem_of(tmp_path, table, inputs='dose = "Real"', outcome='y = "Bool"')
-    population, _ = trained(["linear(columns)"], [0], problem, 400, Recipe(weight_decay=2))
+    data = problem_of(tmp_path, table, inputs='dose = "Real"', outcome='y = "Bool"')
+    population, _ = trained(["linear(columns)"], [0], data, 400, Hyperparameters(weight_decay=2))
     assert next(population.parameters()).item() > 2

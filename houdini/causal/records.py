@@ -20,7 +20,7 @@ class TestedSet(Record):
     p_value: float
 
 
-class Miss(Record):
+class EnvironmentShift(Record):
     """How far one environment's outcome lies from the others', given a set."""
 
     environment: str
@@ -30,7 +30,7 @@ class Miss(Record):
 
 
 class NearestSet(TestedSet):
-    breaking: list[Miss]
+    breaking: list[EnvironmentShift]
     unit: str
     passes_without_them: bool
 

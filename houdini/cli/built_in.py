@@ -42,7 +42,7 @@ def demo(
     """Run the main job on built-in data, offline."""
     from houdini.report.progress import showing_progress
     from houdini.report.text import console
-    from houdini.tasks.intervened_mnist import OUTCOMES
+    from houdini.tasks.builtin.intervened_mnist import OUTCOMES
 
     out = out or free_folder("houdini-demo", overwrite)
     if sequence is not None:

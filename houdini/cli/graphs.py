@@ -101,7 +101,7 @@ def graph(
             write_bytes(path, graph_files.as_file(found, path.suffix.casefold()))
         paired = [edge for edge in found.edges if edge.basis != "interaction"]
         if growth and paired:
-            from houdini.report.graph_plots import narrowing
+            from houdini.report.figures.graph_plots import narrowing
 
             edges = sorted(paired, key=lambda edge: -abs(edge.strength))[:_MOST_EDGES_PLOTTED]
             course = discovery.growth(seen.variables, found, edges)

@@ -66,12 +66,12 @@ def add(
     levels: Annotated[str | None, typer.Option(help="Its classes, parted by commas.")] = None,
 ) -> None:
     """Add the modules that a run trained, or a network of your own."""
-    from houdini.library.store import Store, readable
+    from houdini.library.store.folder import Store, slugify
 
     library, name = houdini.Library(folder), name and _bare(name)
     before = Store(folder).names() if folder.exists() else []
     if primitive is not None:
-        added = [name or readable(source.stem)]
+        added = [name or slugify(source.stem)]
         classes = None if levels is None else [level.strip() for level in levels.split(",")]
         library.add_network(added[0], source, primitive, reads=reads, gives=gives, levels=classes)
     elif source.is_file() or reads or gives or levels:

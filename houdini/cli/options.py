@@ -83,7 +83,7 @@ def task_of(
     if suffix == ".toml":
         raise houdini.HoudiniError(f"{sources[0]} names its own outcome. Leave out --outcome.")
     from houdini.common.files import write_bytes
-    from houdini.tasks.task import task_of_text
+    from houdini.tasks.spec.task import task_of_text
     from houdini.workflows.drafting import claim, drafted
 
     text = drafted(sources, roles, sheet, progress).as_toml(sources, None)

@@ -161,7 +161,7 @@ def spare(tables: list[Path], output: Path | None, outcome: str | None = None) -
     if output and output.resolve() in map(Path.resolve, tables):
         raise houdini.HoudiniError(f"{output} is the table itself. Write to another file.")
     if output and outcome and output.is_file():
-        from houdini.tasks.formats import read_table
+        from houdini.tasks.tables.formats import read_table
 
         try:
             read_table(output, [outcome])

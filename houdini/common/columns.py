@@ -21,12 +21,12 @@ class Column:
     levels: tuple[str, ...] = ()
 
     @property
-    def gaps(self) -> Flags:
+    def missing(self) -> Flags:
         return np.isnan(self.values)
 
     @property
     def known(self) -> Flags:
-        return ~self.gaps
+        return ~self.missing
 
     def take(self, rows: Indices) -> Self:
         return replace(self, values=self.values[rows])

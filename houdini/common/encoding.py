@@ -26,8 +26,8 @@ class Encoding(Record):
 
     @classmethod
     def fit(cls, column: Column, train: Indices, may_flag: bool = True) -> Self:
-        gaps = column.gaps[train]
-        values, flags = column.values[train][~gaps], may_flag and bool(gaps.any())
+        missing = column.missing[train]
+        values, flags = column.values[train][~missing], may_flag and bool(missing.any())
         if column.kind == "Real" or not len(values):
             mean = float(values.mean()) if len(values) else 0.0
             scale = float(values.std()) if len(values) and np.ptp(values) > 0 else 1.0
@@ -88,8 +88,10 @@ class Encoding(Record):
 
     def encode(self, column: Column) -> Floats:
         numbers = self.numbers(column)
-        gaps = np.isnan(numbers)
+        missing = np.isnan(numbers)
         features = np.tile(self.blank, (len(numbers), 1))
-        known = numbers[~gaps]
-        features[~gaps] = known[:, None] if self.kind == "Real" else self.codes[known.astype(int)]
-        return np.column_stack([features, gaps]) if self.flags_gaps else features
+        known = numbers[~missing]
+        features[~missing] = (
+            known[:, None] if self.kind == "Real" else self.codes[known.astype(int)]
+        )
+        return np.column_stack([features, missing]) if self.flags_gaps else features

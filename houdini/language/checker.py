@@ -210,8 +210,8 @@ class _Inference:
             raise LanguageError(reason, draft.term.span)
         primitive = draft.primitive
         node = Node(draft.term, type_, primitive.reads(children), primitive, children)
-        if primitive.objection and (objection := primitive.objection(node, self.scope)):
-            raise LanguageError(f"{primitive.name} {objection}", draft.term.span)
+        if primitive.usage_error and (usage_error := primitive.usage_error(node, self.scope)):
+            raise LanguageError(f"{primitive.name} {usage_error}", draft.term.span)
         return node
 
 

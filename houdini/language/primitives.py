@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from houdini.errors import listing
-from houdini.language import spelling, types
+from houdini.language import symmetry, types
 from houdini.language.registry import Node, Primitive, Registry, Requirement
 from houdini.language.scope import Scope
 from houdini.language.terms import Call, LanguageError, Number, Selection, Term
@@ -62,7 +62,7 @@ def _filter_reads(children: tuple[Node, ...]) -> frozenset[str]:
     return pred.term.names if isinstance(pred.term, Selection) else subject.reads
 
 
-def _filter_objection(node: Node, scope: Scope) -> str | None:
+def _filter_error(node: Node, scope: Scope) -> str | None:
     if len(node.children) == 2 and (absent := node.reads - node.children[1].reads):
         return (
             f"expected a selection from {listing(sorted(node.children[1].reads))}, "
@@ -71,13 +71,13 @@ def _filter_objection(node: Node, scope: Scope) -> str | None:
     return None
 
 
-def _concat_objection(node: Node, scope: Scope) -> str | None:
+def _concat_error(node: Node, scope: Scope) -> str | None:
     left, right = node.children
     if shared := left.reads & right.reads:
         return f"expected different variables on each side, found {listing(sorted(shared))} twice."
     for side in node.children:
         if side.type != types.VARIABLES and not (
-            len(side.reads) == 1 and side.reads <= scope.opaque
+            len(side.reads) == 1 and side.reads <= scope.structured
         ):
             return (
                 "expected variables, or the features of one list or graph, found a tensor "
@@ -86,7 +86,7 @@ def _concat_objection(node: Node, scope: Scope) -> str | None:
     return None
 
 
-def _repeat_objection(node: Node, scope: Scope) -> str | None:
+def _repeat_error(node: Node, scope: Scope) -> str | None:
     count = node.children[0].term
     if isinstance(count, Number) and not 1 <= count.value <= MAX_REPEATS:
         return f"expected 1 to {MAX_REPEATS} repeats, found {count.value}."
@@ -106,22 +106,22 @@ _BUILT_IN = (
     Primitive(
         "linear",
         "a -> b",
-        "houdini.library.networks:linear",
+        "houdini.library.modules.networks:linear",
         (_VECTOR, _OUTPUT),
-        (spelling.linear_before, spelling.linear_after),
+        (symmetry.linear_before, symmetry.linear_after),
         cost=0.7,
     ),
     Primitive(
         "mlp",
         "a -> b",
-        "houdini.library.networks:mlp",
+        "houdini.library.modules.networks:mlp",
         (_VECTOR, _OUTPUT),
-        (spelling.linear_before,),
+        (symmetry.linear_before,),
     ),
     Primitive(
         "spline",
         "Variables -> b",
-        "houdini.library.networks:spline",
+        "houdini.library.modules.networks:spline",
         (_OUTPUT,),
         cost=1.2,
         fewest_rows=5000,
@@ -129,7 +129,7 @@ _BUILT_IN = (
     Primitive(
         "cnn",
         "a -> b",
-        "houdini.library.networks:cnn",
+        "houdini.library.modules.networks:cnn",
         (
             Requirement("a", lambda a: types.is_a(a, "Image", "Visible"), "an image"),
             Requirement("a -> b", _is_cnn, "a task's image to become Variables"),
@@ -138,82 +138,82 @@ _BUILT_IN = (
     Primitive(
         "pool",
         "List[a] -> b",
-        "houdini.library.networks:Pool",
+        "houdini.library.modules.networks:Pool",
         (Requirement("a", types.is_output, "items that are numbers, classes or tensors"), _OUTPUT),
     ),
     Primitive(
         "concat",
         "a -> b -> Variables",
-        "houdini.library.combinators:Concat",
+        "houdini.library.modules.combinators:Concat",
         (Requirement("a", _is_operand, _OPERAND), Requirement("b", _is_operand, _OPERAND)),
-        (spelling.ordered_concat, spelling.filters_outside),
-        objection=_concat_objection,
+        (symmetry.ordered_concat, symmetry.filters_outside),
+        usage_error=_concat_error,
         cost=0.0,
     ),
-    Primitive("softmax", "Pred[Variable]", "houdini.library.predicates:Gate"),
-    Primitive("soft", "(a -> Real) -> Pred[a]", "houdini.library.predicates:Soft"),
-    Primitive("hard", "(a -> Bool) -> Pred[a]", "houdini.library.predicates:Hard"),
+    Primitive("softmax", "Pred[Variable]", "houdini.library.modules.predicates:Gate"),
+    Primitive("soft", "(a -> Real) -> Pred[a]", "houdini.library.modules.predicates:Soft"),
+    Primitive("hard", "(a -> Bool) -> Pred[a]", "houdini.library.modules.predicates:Hard"),
     Primitive(
         "filter",
         "Pred[a] -> c[a] -> c[a]",
-        "houdini.library.predicates:filter_",
-        rules=(spelling.one_selection, spelling.one_gate, spelling.ordered_filters),
+        "houdini.library.modules.predicates:filter_",
+        rules=(symmetry.one_selection, symmetry.one_gate, symmetry.ordered_filters),
         reads=_filter_reads,
-        objection=_filter_objection,
+        usage_error=_filter_error,
         cost=0.5,
     ),
     Primitive(
         "branch",
         "Pred[a] -> a -> b -> b -> b",
-        "houdini.library.predicates:Branch",
+        "houdini.library.modules.predicates:Branch",
         (_OUTPUT,),
-        (spelling.plain_branch,),
+        (symmetry.plain_branch,),
     ),
     Primitive(
         "map",
         "(a -> b) -> c[a] -> c[b]",
-        "houdini.library.combinators:Map",
+        "houdini.library.modules.combinators:Map",
         (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
-        (spelling.fused_map,),
+        (symmetry.fused_map,),
         cost=0.1,
     ),
     Primitive(
         "fold",
         "((b, a) -> b) -> Initial[b] -> c[a] -> b",
-        "houdini.library.combinators:Fold",
+        "houdini.library.modules.combinators:Fold",
         (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
-        (spelling.fused_sum,),
+        (symmetry.fused_sum,),
         cost=0.3,
     ),
     Primitive(
         "add",
         "(a -> b) -> (b, a) -> b",
-        "houdini.library.combinators:Add",
+        "houdini.library.modules.combinators:Add",
         (Requirement("b", types.is_additive, "a number or a tensor"),),
         cost=-0.4,  # a sum carries over to longer lists, which no validation row can show
     ),
-    Primitive("zeros", "Initial[b]", "houdini.library.combinators:Zeros", cost=0.0),
+    Primitive("zeros", "Initial[b]", "houdini.library.modules.combinators:Zeros", cost=0.0),
     Primitive(
         "conv",
         "(List[a] -> b) -> c[a] -> c[b]",
-        "houdini.library.combinators:Conv",
+        "houdini.library.modules.combinators:Conv",
         (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
         cost=0.3,
     ),
     Primitive(
         "repeat",
         "Count -> (a -> a) -> a -> a",
-        "houdini.library.combinators:Repeat",
+        "houdini.library.modules.combinators:Repeat",
         (Requirement("a", _is_repeatable, "a number, a class, a tensor, a list or a graph"),),
-        (spelling.plain_repeat,),
-        objection=_repeat_objection,
+        (symmetry.plain_repeat,),
+        usage_error=_repeat_error,
         cost=0.1,
     ),
     Primitive(
         "compose",
         "(b -> c) -> (a -> b) -> a -> c",
-        "houdini.library.combinators:Compose",
-        rules=(spelling.compose_nests_right,),
+        "houdini.library.modules.combinators:Compose",
+        rules=(symmetry.compose_nests_right,),
         junction=_compose_junction,
         unfold=_unfold_compose,
         cost=0.4,

@@ -74,7 +74,7 @@ class Requirement:
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
+class RuleContext:
     """Where a spelling rule looks: a node, and the node that computes its last argument."""
 
     node: Node
@@ -87,7 +87,7 @@ class Rule:
     """Recognises a term that the search already reaches under another spelling."""
 
     name: str
-    matches: Callable[[Site], bool]
+    matches: Callable[[RuleContext], bool]
     needs: str | None = None
     """A primitive that the other spelling uses. A search without it cannot apply the rule."""
     keeps_head: bool = False
@@ -115,7 +115,7 @@ class Primitive:
     requires: tuple[Requirement, ...] = ()
     rules: tuple[Rule, ...] = ()
     reads: Callable[[tuple[Node, ...]], frozenset[str]] = _all_reads
-    objection: Callable[[Node, Scope], str | None] | None = None
+    usage_error: Callable[[Node, Scope], str | None] | None = None
     """Why a well-typed use makes no sense for the variables that it is given, if it does not."""
     junction: Callable[[Node], tuple[Node, Node] | None] = _last_argument
     """The two nodes that a use joins, the one that consumes before the one that produces."""

@@ -35,7 +35,7 @@ class Scope:
         return (*inner, *self.columns)
 
     @cached_property
-    def opaque(self) -> frozenset[str]:
+    def structured(self) -> frozenset[str]:
         """The inputs whose place in a row is filled by the program's own networks."""
         return frozenset(self.inputs) - frozenset(self.visible)
 

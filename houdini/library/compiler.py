@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from houdini.language import terms, types
 from houdini.language.registry import Node
 from houdini.language.terms import Number, Selection
-from houdini.library.blueprint import Blueprint
-from houdini.library.predicates import Select
-from houdini.library.values import Inputs, Layout, Value
+from houdini.library.modules.context import BuildContext
+from houdini.library.modules.predicates import Select
+from houdini.library.values import Batch, Layout, Value
 
 Weights: TypeAlias = dict[str, Tensor]
 
@@ -32,7 +32,7 @@ class Population(nn.Module):
         self.networks = compiler.networks
         """The first program's networks, each with what it was compiled to."""
 
-    def forward(self, inputs: Inputs) -> Value:
+    def forward(self, inputs: Batch) -> Value:
         result: Value = self.body(inputs)
         return result
 
@@ -41,20 +41,20 @@ class Population(nn.Module):
         return {name: tensor.clone() for name, tensor in self.state_dict().items()}
 
 
-def members_of(weights: Mapping[str, Tensor], members: slice) -> Weights:
+def select_members(weights: Mapping[str, Tensor], members: slice) -> Weights:
     return {name: tensor[members].clone() for name, tensor in weights.items()}
 
 
-def joined(stacks: Sequence[Mapping[str, Tensor]]) -> Weights:
+def stack_members(stacks: Sequence[Mapping[str, Tensor]]) -> Weights:
     return {name: torch.cat([stack[name] for stack in stacks]) for name in stacks[0]}
 
 
-def prefixed(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
+def with_prefix(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
     return {prefix + name: tensor for name, tensor in weights.items()}
 
 
-def under(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
-    """The inverse of `prefixed`."""
+def without_prefix(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
+    """The inverse of `with_prefix`."""
     return {n.removeprefix(prefix): tensor for n, tensor in weights.items() if n.startswith(prefix)}
 
 
@@ -78,7 +78,7 @@ class _Compiler:
             return _Apply(self.function(nodes), data)
         if node.type == types.VARIABLES or types.is_a(node.type, "Visible"):
             return _ReadVariables(self.layout.membership([node.reads])[0, self.layout.owners])
-        return _ReadOpaque(min(node.reads))
+        return _ReadStructured(min(node.reads))
 
     def function(self, nodes: Sequence[Node]) -> nn.Module:
         """A module that takes the nodes' data arguments."""
@@ -86,7 +86,7 @@ class _Compiler:
         assert primitive is not None
         parts = [self.part(same) for same in _arguments(nodes) if not types.is_data(same[0].type)]
         build = primitive.module if callable(primitive.module) else resolve_name(primitive.module)
-        module: nn.Module = build(Blueprint(nodes, self.generators, self.layout, parts))
+        module: nn.Module = build(BuildContext(nodes, self.generators, self.layout, parts))
         if nodes[0].is_network:
             self.networks.append((nodes[0], module))
         return module
@@ -110,7 +110,7 @@ class _Apply(nn.Module):
         self.function = function
         self.arguments = nn.ModuleList(arguments)
 
-    def forward(self, inputs: Inputs) -> Value:
+    def forward(self, inputs: Batch) -> Value:
         result: Value = self.function(*(argument(inputs) for argument in self.arguments))
         return result
 
@@ -123,14 +123,14 @@ class _ReadVariables(nn.Module):
         self.register_buffer("mask", mask, persistent=False)
         self.whole = bool(mask.all())
 
-    def forward(self, inputs: Inputs) -> Tensor:
+    def forward(self, inputs: Batch) -> Tensor:
         return inputs.variables if self.whole else inputs.variables * self.mask
 
 
-class _ReadOpaque(nn.Module):
+class _ReadStructured(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.name = name
 
-    def forward(self, inputs: Inputs) -> Value:
-        return inputs.opaque[self.name]
+    def forward(self, inputs: Batch) -> Value:
+        return inputs.structured[self.name]

@@ -14,9 +14,9 @@ from houdini.language.printer import is_identifier, show_type
 from houdini.language.registry import Primitive
 from houdini.language.scope import COLUMNS
 from houdini.language.terms import LanguageError
-from houdini.library.backbones import FRESH_RATE
-from houdini.library.blueprint import Blueprint
-from houdini.library.layers import OneByOne, as_result
+from houdini.library.modules.backbones import FRESH_RATE
+from houdini.library.modules.context import BuildContext
+from houdini.library.modules.layers import ModuleStack, as_result
 
 _TRIAL_ROWS = 2
 
@@ -104,5 +104,5 @@ def _try_out(constructor: Callable[[], nn.Module], type_: types.Constructed, pla
         )
 
 
-def _build(constructor: Callable[[], nn.Module], plan: Blueprint) -> nn.Module:
-    return nn.Sequential(OneByOne(plan, constructor, FRESH_RATE), as_result(plan.result))
+def _build(constructor: Callable[[], nn.Module], context: BuildContext) -> nn.Module:
+    return nn.Sequential(ModuleStack(context, constructor, FRESH_RATE), as_result(context.result))

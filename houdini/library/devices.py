@@ -30,7 +30,7 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
 
 
 @contextmanager
-def visiting(module: torch.nn.Module, device: torch.device) -> Iterator[None]:
+def on_device(module: torch.nn.Module, device: torch.device) -> Iterator[None]:
     """Weights live on the CPU, and so does all that is stored."""
     if device == CPU:
         yield

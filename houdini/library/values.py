@@ -2,7 +2,7 @@
 
 A value is a tensor `[members, rows, ..., width]`, or `Items` for a list or a graph. The first axis
 has length 1 while all members of a population see the same value. Tuples are flat, and an image
-is its place in an `Album`.
+is its place in an `ImageBank`.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from torch import Tensor
 from houdini.common.backbones import DEFAULT_BACKBONE
 from houdini.language import types
 from houdini.language.types import Type
-from houdini.library.album import Album
+from houdini.library.image_bank import ImageBank
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def for_members(tensor: Tensor, members: int) -> Tensor:
     return tensor.expand(members, *tensor.shape[1:])
 
 
-class Collections:
+class Ragged:
     """A column of lists or graphs, stored without padding. A batch is padded to its own longest."""
 
     def __init__(
@@ -79,7 +79,7 @@ class Collections:
         values = self._items.values[places][None]
         return Items(values, (places >= 0).to(values)[None], around)
 
-    def to(self, device: torch.device) -> Collections:
+    def to(self, device: torch.device) -> Ragged:
         moved = copy(self)
         moved._items, moved._around = (
             self._items.to(device),
@@ -107,12 +107,12 @@ class _Runs:
 
 
 @dataclass(frozen=True)
-class Inputs:
+class Batch:
     """What a program reads."""
 
     variables: Tensor
     """`[members, rows, width]`: every variable, encoded and placed as the `Layout` says."""
-    opaque: Mapping[str, Value]
+    structured: Mapping[str, Value]
     """The lists, graphs, tensors and images that the program's own networks read."""
 
     def __len__(self) -> int:
@@ -121,10 +121,10 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Rows:
-    """All of a table's rows, from which batches of `Inputs` are taken."""
+    """All of a table's rows, from which batches of `Batch` are taken."""
 
     variables: Tensor
-    opaque: Mapping[str, Tensor | Collections]
+    structured: Mapping[str, Tensor | Ragged]
 
     def __len__(self) -> int:
         return self.variables.shape[1]
@@ -132,20 +132,20 @@ class Rows:
     @cached_property
     def items(self) -> Tensor:
         """How many items each row has, in its longest list or graph."""
-        lengths = [v.lengths for v in self.opaque.values() if isinstance(v, Collections)]
+        lengths = [v.lengths for v in self.structured.values() if isinstance(v, Ragged)]
         return torch.stack([torch.ones(len(self), dtype=torch.long), *lengths]).amax(0)
 
-    def take(self, rows: Tensor) -> Inputs:
+    def take(self, rows: Tensor) -> Batch:
         index = rows.to(self.variables.device)
-        opaque: dict[str, Value] = {
+        structured: dict[str, Value] = {
             name: value.index_select(1, index) if isinstance(value, Tensor) else value.take(rows)
-            for name, value in self.opaque.items()
+            for name, value in self.structured.items()
         }
-        return Inputs(self.variables.index_select(1, index), opaque)
+        return Batch(self.variables.index_select(1, index), structured)
 
     def to(self, device: torch.device) -> Rows:
-        opaque = {name: value.to(device) for name, value in self.opaque.items()}
-        return Rows(self.variables.to(device), opaque)
+        structured = {name: value.to(device) for name, value in self.structured.items()}
+        return Rows(self.variables.to(device), structured)
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ class Layout:
     """
 
     widths: Mapping[str, int]
-    albums: Mapping[Type, Album] = field(default_factory=dict)
+    image_banks: Mapping[Type, ImageBank] = field(default_factory=dict)
     backbone: str = DEFAULT_BACKBONE
     """What `cnn` builds."""
     pretrained: bool = True

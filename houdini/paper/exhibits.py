@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from houdini.report.text import figure
-from houdini.synthesis.records import Scores
+from houdini.runs.result import Scores
 
 SCORES = ("Test error", "FID between environments", "FID(train, validation)", "FID(train, test)")
 _FIGURES: Sequence[Callable[[Scores], float | None]] = (

@@ -11,13 +11,13 @@ import numpy as np
 from houdini.causal.records import Gradient
 from houdini.common.backbones import DEFAULT_BACKBONE
 from houdini.paper import published
-from houdini.paper.bench import Bench
 from houdini.paper.exhibits import SCORES, Exhibit, over_seeds, scores_over_seeds
 from houdini.paper.published import EPSILON_ICP, EQUATION_12, METHODS, Published
 from houdini.paper.trials import FULL, VARIABLES, Trial
-from houdini.report import charts
-from houdini.synthesis.records import Result
-from houdini.tasks.intervened_mnist import CAUSES, OUTCOMES
+from houdini.paper.workspace import Workspace
+from houdini.report.figures import charts
+from houdini.runs.result import Result
+from houdini.tasks.builtin.intervened_mnist import CAUSES, OUTCOMES
 
 Trials: TypeAlias = Mapping[Any, Sequence[Trial]]
 Results: TypeAlias = Mapping[Any, Sequence[Result]]
@@ -29,23 +29,26 @@ _ALL = "all variables and environments"
 
 @dataclass(frozen=True)
 class Part:
-    trials: Callable[[Bench], Trials]
+    trials: Callable[[Workspace], Trials]
     describe: Callable[[Results], Exhibit]
 
 
 def _main_trials(
-    bench: Bench, outcomes: Sequence[str] = tuple(OUTCOMES), methods: Sequence[str] = METHODS
+    workspace: Workspace,
+    outcomes: Sequence[str] = tuple(OUTCOMES),
+    methods: Sequence[str] = METHODS,
 ) -> Trials:
     return {
         (outcome, method, preset): [
-            Trial.of_table_2(bench.size, seed, outcome, method, preset) for seed in bench.seeds
+            Trial.of_table_2(workspace.size, seed, outcome, method, preset)
+            for seed in workspace.seeds
         ]
         for outcome, preset, method in product(outcomes, _PRESETS, methods)
     }
 
 
-def _y0_trials(bench: Bench) -> Trials:
-    return _main_trials(bench, ["y0"], [EPSILON_ICP])
+def _y0_trials(workspace: Workspace) -> Trials:
+    return _main_trials(workspace, ["y0"], [EPSILON_ICP])
 
 
 def _table_2(results: Results) -> Exhibit:
@@ -94,7 +97,9 @@ def _norm_cells(results: Sequence[Result]) -> list[str]:
     return [f"{np.mean(own):.3f}" if own else "–" for own in columns]
 
 
-def _ablation_trials(bench: Bench, hidden: Sequence[tuple[str, ...]] = published.HIDDEN) -> Trials:
+def _ablation_trials(
+    workspace: Workspace, hidden: Sequence[tuple[str, ...]] = published.HIDDEN
+) -> Trials:
     changes: dict[Hashable, dict[str, Any]] = {
         _ALL: {},
         **{f"without {' and '.join(names)}": {"hide": names} for names in hidden},
@@ -102,8 +107,8 @@ def _ablation_trials(bench: Bench, hidden: Sequence[tuple[str, ...]] = published
     }
     return {
         label: [
-            Trial(bench.size, seed, from_images=False, program=EQUATION_12, **change)
-            for seed in bench.seeds
+            Trial(workspace.size, seed, from_images=False, program=EQUATION_12, **change)
+            for seed in workspace.seeds
         ]
         for label, change in changes.items()
     }
@@ -163,12 +168,12 @@ def _curves(results: Results) -> Exhibit:
     return Exhibit("Fig. 7: training on y0, for the first seed", headers, rows, svg)
 
 
-def _runner_up_trials(bench: Bench) -> Trials:
+def _runner_up_trials(workspace: Workspace) -> Trials:
     programs = (EQUATION_12, *published.RUNNERS_UP)
     return {
-        "": _y0_trials(bench)["y0", EPSILON_ICP, "default"],
+        "": _y0_trials(workspace)["y0", EPSILON_ICP, "default"],
         **{
-            p: [Trial(bench.size, s, preset="paper", program=p) for s in bench.seeds]
+            p: [Trial(workspace.size, s, preset="paper", program=p) for s in workspace.seeds]
             for p in programs
         },
     }
@@ -190,9 +195,9 @@ def _runners_up(results: Results) -> Exhibit:
     return Exhibit("Fig. 8: the runners-up for y0", ["Program", "Preset", *SCORES], rows)
 
 
-def _backbone_trials(bench: Bench) -> Trials:
-    size = bench.backbone_size
-    seeds = bench.seeds if size == FULL else bench.seeds[:1]
+def _backbone_trials(workspace: Workspace) -> Trials:
+    size = workspace.backbone_size
+    seeds = workspace.seeds if size == FULL else workspace.seeds[:1]
     return {
         name: [Trial(size, seed, share=0.0, program="linear({})", backbone=name) for seed in seeds]
         for name in (DEFAULT_BACKBONE, *published.BACKBONES)
@@ -218,7 +223,7 @@ PARTS = {
     "table2": Part(_main_trials, _table_2),
     "gradients": Part(_main_trials, _gradients),
     "ablations": Part(_ablation_trials, _ablations),
-    "stability": Part(lambda bench: _ablation_trials(bench, ()), _stability),
+    "stability": Part(lambda workspace: _ablation_trials(workspace, ()), _stability),
     "curves": Part(_y0_trials, _curves),
     "runners-up": Part(_runner_up_trials, _runners_up),
     "backbones": Part(_backbone_trials, _backbones),

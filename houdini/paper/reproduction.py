@@ -8,16 +8,17 @@ from pathlib import Path
 import pandas as pd
 
 from houdini.common.files import write_bytes
+from houdini.common.progress import Progress
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.devices import device_named
 from houdini.paper import trials
-from houdini.paper.bench import Bench
+from houdini.paper.comparison import compare_methods
 from houdini.paper.exhibits import Exhibit
 from houdini.paper.parts import PARTS
-from houdini.paper.rivals import compare_methods
+from houdini.paper.workspace import Workspace
 from houdini.report.spreadsheet import as_csv
-from houdini.synthesis.progress import Progress
-from houdini.tasks import intervened_mnist, pictures
+from houdini.tasks.builtin import intervened_mnist
+from houdini.tasks.builtin.mnist import load_digits, load_qmnist
 
 NAMES = (*PARTS, "icp")
 _SEEDS = 4
@@ -41,23 +42,23 @@ def reproduce(
     backbone_size = size if is_on_gpu else trials.FOR_DEEP_NETWORKS
     if quick and not is_on_gpu:
         backbone_size = trials.QUICK_FOR_DEEP_NETWORKS
-    digits = pictures.digits(mnist) if quick or mnist is not None else pictures.qmnist()
+    digits = load_digits(mnist) if quick or mnist is not None else load_qmnist()
     progress.note(intervened_mnist.about(digits))
     count = seeds or (1 if quick else _SEEDS)
-    bench = Bench(out, digits, size, backbone_size, range(count), device, progress)
-    bench.claim()
+    workspace = Workspace(out, digits, size, backbone_size, range(count), device, progress)
+    workspace.claim()
 
     exhibits = []
     for name in dict.fromkeys(parts or NAMES):
-        exhibits.append(compare_methods(bench) if name == "icp" else _run_part(bench, name))
+        exhibits.append(compare_methods(workspace) if name == "icp" else _run_part(workspace, name))
         _save(exhibits[-1], out / name)
     return exhibits
 
 
-def _run_part(bench: Bench, name: str) -> Exhibit:
-    due = PARTS[name].trials(bench)
-    bench.run_all(chain(*due.values()))
-    return PARTS[name].describe({key: list(map(bench.result, own)) for key, own in due.items()})
+def _run_part(workspace: Workspace, name: str) -> Exhibit:
+    due = PARTS[name].trials(workspace)
+    workspace.run_all(chain(*due.values()))
+    return PARTS[name].describe({key: list(map(workspace.result, own)) for key, own in due.items()})
 
 
 def _save(exhibit: Exhibit, stem: Path) -> None:

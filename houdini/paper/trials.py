@@ -9,8 +9,8 @@ from typing import Any
 import tomlkit
 
 from houdini.paper.published import BASELINE, EPSILON_ICP, EQUATION_12, GROUND_TRUTH, K
-from houdini.tasks.intervened_mnist import TASK_FILE
-from houdini.tasks.settings import SearchSettings, TrainingSettings
+from houdini.tasks.builtin.intervened_mnist import TASK_FILE
+from houdini.tasks.spec.settings import SearchSettings, TrainingSettings
 
 VARIABLES = ("digit", "shift_x", "shift_y", "rotation", "occupation", "gender", "age", "income")
 

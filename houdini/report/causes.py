@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.table import Table
 
-from houdini.causal.records import Causes, Miss, NearestSet
+from houdini.causal.records import Causes, EnvironmentShift, NearestSet
 from houdini.errors import counted, listing
 from houdini.report.text import add_row, assumed, figure, new_table, p_value, paragraph
 
@@ -86,7 +86,7 @@ def _variables(causes: Causes) -> Table:
     for name in sorted(
         dict.fromkeys([*gradients, *by_evidence]), key=lambda n: n not in causes.plausible
     ):
-        standing = (
+        score = (
             "certified" if name in causes.certified else "plausible" * (name in causes.plausible)
         )
         cells = [
@@ -100,7 +100,7 @@ def _variables(causes: Causes) -> Table:
                 f"{found.rank:.1f} ± {found.rank_spread:.1f}",
                 "yes" * (found.norm > (causes.epsilon or 0)),
             ]
-        add_row(table, name, standing, *cells, style="bold" if name in causes.certified else "")
+        add_row(table, name, score, *cells, style="bold" if name in causes.certified else "")
     return table
 
 
@@ -142,7 +142,7 @@ def _nearest(nearest: NearestSet, alpha: float) -> str:
     )
 
 
-def _miss(miss: Miss) -> str:
+def _miss(miss: EnvironmentShift) -> str:
     spread = "" if miss.spread is None else f", spread × {miss.spread:.2f}"
     return f"{miss.environment} (shift {miss.shift:+.2f}{spread}, z = {miss.z:+.1f})"
 

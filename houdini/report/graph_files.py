@@ -53,6 +53,6 @@ def as_file(graph: Graph, suffix: str) -> bytes:
     writers = {".json": as_json, ".dot": as_dot, ".graphml": as_graphml}
     if suffix in writers:
         return writers[suffix](graph).encode()
-    from houdini.report.graph_plots import picture
+    from houdini.report.figures.graph_plots import picture
 
     return picture(graph, suffix)

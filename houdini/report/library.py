@@ -7,9 +7,9 @@ from rich.table import Table
 
 from houdini.common.encoding import Encoding
 from houdini.errors import counted, listing
-from houdini.library.entries import Architecture, Entry, Port
+from houdini.library.store.entries import Architecture, Entry, Port
 from houdini.report.text import add_row, figure, new_table, paragraph
-from houdini.synthesis.records import LibrarySummary, Result
+from houdini.runs.result import LibrarySummary, Result
 
 _REASONS_SHOWN = 3
 
@@ -49,7 +49,7 @@ def describe_entry(name: str, entry: Entry) -> Group:
     return Group(paragraph(f"@{name}: {entry.signature}", "bold"), table)
 
 
-def describe_loan(library: LibrarySummary) -> Iterator[RenderableType]:
+def describe_library_use(library: LibrarySummary) -> Iterator[RenderableType]:
     yield paragraph(
         f"The library {library.path} offered {counted(len(library.offered), 'module')}. The pick "
         f"uses {listing(library.used) or 'none'}, and added {listing(library.added) or 'none'}."

@@ -17,13 +17,13 @@ from houdini.report import terminal
 from houdini.report.causes import describe_evidence, describe_verdict
 from houdini.report.graphs import describe_neighbourhood
 from houdini.report.text import figure, plain
-from houdini.synthesis.diagnostics import Diagnostics
-from houdini.synthesis.folder import REMEDY, RunFolder
-from houdini.synthesis.records import Result
+from houdini.runs.diagnostics import Diagnostics
+from houdini.runs.folder import REMEDY, RunFolder
+from houdini.runs.result import Result
 
 
 def write_report(folder: RunFolder, result: Result) -> None:
-    from houdini.report.plots import plots_of
+    from houdini.report.figures.plots import plots_of
 
     diagnostics = read_record(folder.diagnostics, Diagnostics, REMEDY)
     plots = list(plots_of(result, diagnostics))

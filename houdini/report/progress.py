@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import rich.progress
 from rich.console import Console
 
+from houdini.common.progress import Progress
 from houdini.report.text import console, plain
-from houdini.synthesis.progress import Progress
 
 
 class _Lines(Progress):

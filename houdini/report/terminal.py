@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
 
+from houdini.common.progress import Interrupted
 from houdini.errors import counted, listing
 from houdini.report.causes import describe_causes
 from houdini.report.graphs import describe_neighbourhood
-from houdini.report.library import describe_loan
+from houdini.report.library import describe_library_use
 from houdini.report.text import add_row, figure, new_table, paragraph, spread_of
-from houdini.synthesis.progress import Interrupted
-from houdini.synthesis.records import Result, Scores, SearchSummary
-from houdini.tasks.dataset import Dataset
+from houdini.runs.result import Result, Scores, SearchSummary
+from houdini.tasks.data.dataset import Dataset
 
 _INVARIANT = {True: "yes", False: "no", None: "untested"}
 _SHOWN_SO_FAR = 10
@@ -59,7 +59,7 @@ def describe_dataset(dataset: Dataset) -> Group:
             )
     for column in (*cohort.variables.values(), cohort.outcome):
         role = "input" if column.name in spec.inputs else "visible"
-        known = column.values[~column.gaps]
+        known = column.values[~column.missing]
         values = listing(column.levels, 8) or f"{known.min():g} to {known.max():g}"
         if column is cohort.outcome:
             role = "outcome"
@@ -72,7 +72,7 @@ def describe_dataset(dataset: Dataset) -> Group:
             column.name,
             role,
             spec.target.type if is_by_item else column.kind,
-            str(column.gaps.sum()),
+            str(column.missing.sum()),
             values,
         )
     rows, unused = {name: len(rows) for name, rows in dataset.split.items()}, cohort.table.unused
@@ -143,7 +143,7 @@ def describe_context(result: Result) -> Iterator[RenderableType]:
         yield paragraph(f"Read from images, on validation rows: {', '.join(read)}.")
     yield paragraph(_search_line(result.search))
     if result.library:
-        yield from describe_loan(result.library)
+        yield from describe_library_use(result.library)
     for attempt in result.search.candidates:
         if attempt.failure:
             yield paragraph(f"Failed: {attempt.program}: {attempt.failure}", "red")

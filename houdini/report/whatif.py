@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from rich.console import RenderableType
 
+from houdini.causal.effects.records import WhatIf
 from houdini.errors import counted
 from houdini.report.text import add_row, figure, new_table, paragraph
-from houdini.synthesis.interventions import WhatIf
 
 
 def describe_whatif(found: WhatIf) -> Iterator[RenderableType]:

@@ -1,1 +1,1 @@
-"""The search: enumeration, training under the ε-ICP objective, ranking, and the run."""
+"""Program synthesis: `pipeline.py` lists a run's stages, and each subpackage holds one."""

@@ -7,13 +7,13 @@ from os import PathLike
 from pathlib import Path
 
 from houdini.common.files import write_bytes
+from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError
-from houdini.synthesis.progress import SILENT, Progress
-from houdini.tasks.drafts import Draft, draft_task
-from houdini.tasks.formats import FILE
-from houdini.tasks.frames import declared_by_dtype, make_task
-from houdini.tasks.sources import Source, frame_of, open_source, paths_of
-from houdini.tasks.task import Task, load_task, task_of_text
+from houdini.tasks.data.sources import Source, frame_of, open_source, paths_of
+from houdini.tasks.drafting.draft import Draft, draft_task
+from houdini.tasks.drafting.frames import declared_by_dtype, make_task
+from houdini.tasks.spec.task import Task, load_task, task_of_text
+from houdini.tasks.tables.formats import FILE
 
 
 def init_task(

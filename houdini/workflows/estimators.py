@@ -19,13 +19,13 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from houdini.causal.records import Method
 from houdini.common.files import write_bytes
+from houdini.common.progress import OUT_OF_RANGE, Progress
 from houdini.errors import HoudiniError, suggestion
-from houdini.synthesis.causes import find_causes
-from houdini.synthesis.folder import RunFolder
-from houdini.synthesis.means import Means
-from houdini.synthesis.progress import OUT_OF_RANGE, Progress
-from houdini.tasks.frames import declaration_of, make_task
-from houdini.tasks.task import Task
+from houdini.runs.folder import RunFolder
+from houdini.synthesis.causes.analysis import find_causes
+from houdini.synthesis.scheduling.options import RunOptions
+from houdini.tasks.drafting.frames import declaration_of, make_task
+from houdini.tasks.spec.task import Task
 from houdini.workflows.runs import Run, load_run, run_with
 
 _OUTCOME, _ENVIRONMENT, _GROUP = "(outcome)", "(environment)", "(group)"
@@ -147,7 +147,7 @@ class _Predictor(_Estimator):
             )
             with TemporaryDirectory() as folder:
                 self.result_ = run_with(
-                    task, folder, self._seed(), Means(_Warnings()), report=False
+                    task, folder, self._seed(), RunOptions(_Warnings()), report=False
                 ).result
                 RunFolder(Path(folder)).lock.unlink(missing_ok=True)
                 # As bytes, so that the estimator can be cloned, pickled and sent like any other.

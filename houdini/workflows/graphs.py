@@ -16,12 +16,12 @@ from houdini.causal.structure.knowledge import knowledge_of
 from houdini.causal.structure.records import Graph, TestName
 from houdini.errors import HoudiniError, listing, suggestion
 from houdini.report.graph_files import as_networkx
-from houdini.tasks.columns import is_gap, level_key, with_gaps
-from houdini.tasks.declaration import Declaration
-from houdini.tasks.frames import declared_by_dtype
-from houdini.tasks.numbers import read_number
-from houdini.tasks.observations import Observations, observations_of
-from houdini.tasks.sources import Source, frame_of, open_source
+from houdini.tasks.data.observations import Observations, observations_of
+from houdini.tasks.data.sources import Source, frame_of, open_source
+from houdini.tasks.drafting.frames import declared_by_dtype
+from houdini.tasks.inputs.columns import is_missing, level_key, with_missing
+from houdini.tasks.spec.declaration import Declaration
+from houdini.tasks.tables.numbers import read_number
 
 _MOST_VARIABLES = 1000
 _MOST_MEMBERS = 6
@@ -83,8 +83,8 @@ class Question:
         roles = [*_listed(self.exclude), *filter(None, (self.time, self.group))]
         chosen = _listed(self.columns or ())
         table = open_source(source, [*chosen, *roles], self.sheet, not chosen, self.decimal)
-        gappy = Declaration(type="Real", missing=tuple(_listed(self.missing)))
-        table = with_gaps(table, {name: gappy for name in table.cells if name not in roles})
+        incomplete = Declaration(type="Real", missing=tuple(_listed(self.missing)))
+        table = with_missing(table, {name: incomplete for name in table.cells if name not in roles})
         names = [name for name in table.cells if name not in roles]
         if not chosen:
             table.notes.extend(f"Set aside '{name}': {why}." for name, why in table.unused.items())
@@ -156,7 +156,7 @@ class Interaction:
         table = open_source(rows, names)
         counts = self._counts.copy()
         for cells, count in Counter(zip(*(table.cells[n] for n in names), strict=True)).items():
-            if not any(map(is_gap, cells)):
+            if not any(map(is_missing, cells)):
                 counts[tuple(level_key(cell, truths=True) for cell in cells)] += count
         for name, levels in zip(self.variables, self._levels(counts), strict=True):
             if len(levels) > 2:

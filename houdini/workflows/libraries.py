@@ -7,10 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from houdini.library.entries import Entry
-from houdini.library.store import Store
-from houdini.synthesis.folder import RunFolder
-from houdini.synthesis.progress import SILENT, Progress
+from houdini.common.progress import SILENT, Progress
+from houdini.library.store.entries import Entry
+from houdini.library.store.folder import Store
+from houdini.runs.folder import RunFolder
 from houdini.workflows.runs import Run, load_run
 
 if TYPE_CHECKING:
@@ -49,8 +49,8 @@ class Library:
         ranked = run.program(rank)
         if name is not None:
             self._store.refuse_unless_free(name)
-        from houdini.synthesis.harvest import Harvest
-        from houdini.synthesis.storage import StoredProgram
+        from houdini.synthesis.saving import StoredProgram
+        from houdini.synthesis.transfer.extraction import Harvest
 
         crops = list(Harvest(StoredProgram(RunFolder(run.folder), ranked), run.result, name))
         if name is not None and len(crops) == 1:
@@ -73,7 +73,7 @@ class Library:
         and `gives` are the meanings of its input and output, and `levels` names its classes.
         """
         self._store.refuse_unless_free(name)
-        from houdini.synthesis.own_networks import entry_for
+        from houdini.synthesis.transfer.importing import entry_for
 
         entry, weights = entry_for(network, primitive, reads, gives or name, levels)
         self._store.add(name, entry, weights, exact=True)

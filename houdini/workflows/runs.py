@@ -13,25 +13,26 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from houdini.common.files import read_record, write_bytes, writing
+from houdini.common.progress import SILENT, Progress
+from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, suggestion
-from houdini.library.store import Store
-from houdini.synthesis.crews import crew_for
-from houdini.synthesis.folder import REMEDY, RunFolder
-from houdini.synthesis.means import Means
-from houdini.synthesis.progress import SILENT, Progress
-from houdini.synthesis.proposals import enumerate_programs
-from houdini.synthesis.records import RankedProgram, Result
-from houdini.synthesis.seeds import seed_for
-from houdini.tasks import intervened_mnist, pictures
-from houdini.tasks.dataset import Dataset, load_dataset
-from houdini.tasks.sources import Source
-from houdini.tasks.task import Task, as_task
+from houdini.library.store.folder import Store
+from houdini.runs.folder import REMEDY, RunFolder
+from houdini.runs.result import RankedProgram, Result
+from houdini.synthesis.scheduling.executors import open_executor
+from houdini.synthesis.scheduling.options import RunOptions
+from houdini.synthesis.search.proposals import enumerate_programs
+from houdini.tasks.builtin import intervened_mnist
+from houdini.tasks.builtin.mnist import load_digits
+from houdini.tasks.data.dataset import Dataset, load_dataset
+from houdini.tasks.data.sources import Source
+from houdini.tasks.spec.task import Task, as_task
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from houdini.synthesis.export import Predictor
-    from houdini.synthesis.interventions import WhatIf
+    from houdini.causal.effects.records import WhatIf
+    from houdini.runs.export import Predictor
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Run:
         lies outside the training range is listed in the frame's `attrs["notes"]`.
         """
         ranked = self.program(rank)
-        from houdini.synthesis.prediction import apply_program
+        from houdini.runs.predict import apply_program
 
         moments = np.array(times, dtype=float, ndmin=1).tolist()
         return apply_program(RunFolder(self.folder), ranked, table, sheet, moments, progress)
@@ -77,7 +78,7 @@ class Run:
         It is fitted on the table, which needs the outcome too. A variable that `versus` does not
         name is compared with each row's own value.
         """
-        from houdini.synthesis.model import Model
+        from houdini.runs.model import Model
         from houdini.workflows.whatif import estimate
 
         model = read_record(RunFolder(self.folder).model, Model, REMEDY)
@@ -86,8 +87,8 @@ class Run:
     def to_module(self, rank: int = 1) -> Predictor:
         """A torch module from raw values, which its `description` lists, to predictions."""
         ranked = self.program(rank)
-        from houdini.synthesis.export import Predictor
-        from houdini.synthesis.storage import StoredProgram
+        from houdini.runs.export import Predictor
+        from houdini.synthesis.saving import StoredProgram
 
         return Predictor(StoredProgram(RunFolder(self.folder), ranked))
 
@@ -95,7 +96,7 @@ class Run:
         """Write that module as a file that `torch.export.load` runs without Houdini."""
         if Path(path).suffix != ".pt2":
             raise HoudiniError(f"{path}: torch.export expects the suffix .pt2. End the name in it.")
-        from houdini.synthesis.export import exported
+        from houdini.runs.export import exported
 
         write_bytes(Path(path), exported(self.to_module(rank)))
 
@@ -144,20 +145,20 @@ def run(
     Programs train in `workers` processes, or on the Dask scheduler at the address `cluster`. If
     `out` holds an interrupted run of the same task, data and seed, that is resumed.
     """
-    means = Means(progress, device, operator.index(workers), cluster)
-    return run_with(task, out, seed, means, overwrite, library, report)
+    options = RunOptions(progress, device, operator.index(workers), cluster)
+    return run_with(task, out, seed, options, overwrite, library, report)
 
 
 def run_with(
     task: Task | str | PathLike[str],
     out: str | PathLike[str],
     seed: int,
-    means: Means,
+    options: RunOptions,
     overwrite: bool = False,
     library: str | PathLike[str] | None = None,
     report: bool = True,
 ) -> Run:
-    seed, progress = operator.index(seed), means.progress
+    seed, progress = operator.index(seed), options.progress
     dataset = checked_dataset(as_task(task), seed, progress)
     folder, store = RunFolder(Path(out)), None if library is None else Store(Path(library))
     if store and (
@@ -173,12 +174,12 @@ def run_with(
     elif store:
         store.open_for_writing()
     with folder.in_use():
-        with crew_for(means) as crew:
-            from houdini.synthesis.engine import synthesise
-            from houdini.synthesis.harvest import add_pick
+        with open_executor(options) as executor:
+            from houdini.synthesis.pipeline import synthesise
+            from houdini.synthesis.transfer.extraction import add_best_modules
 
-            result = synthesise(dataset, folder, seed, store, means, crew, overwrite)
-        finished = Run(folder.path, add_pick(folder, result, store) if store else result)
+            result = synthesise(dataset, folder, seed, store, options, executor, overwrite)
+        finished = Run(folder.path, add_best_modules(folder, result, store) if store else result)
         if report:
             progress.start("Writing the report", 1)
             finished.write_report()
@@ -207,7 +208,7 @@ def demo(
     folder = RunFolder(Path(out))
     folder.claim(overwrite, also=intervened_mnist.FILES)
     progress.start("Drawing Intervened MNIST", 1)
-    digits = pictures.digits(mnist)
+    digits = load_digits(mnist)
     progress.note(intervened_mnist.about(digits))
     with folder.in_use(), writing(folder.path):
         folder.clear()

@@ -5,13 +5,13 @@ from os import PathLike
 from pathlib import Path
 
 from houdini.common.files import writing
+from houdini.common.progress import SILENT, Progress
+from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
-from houdini.library.store import Store, readable
-from houdini.synthesis.folder import RunFolder
-from houdini.synthesis.progress import SILENT, Progress
-from houdini.synthesis.seeds import seed_for
-from houdini.tasks.cohort import read_cohort
-from houdini.tasks.task import Task, as_task
+from houdini.library.store.folder import Store, slugify
+from houdini.runs.folder import RunFolder
+from houdini.tasks.data.cohort import read_cohort
+from houdini.tasks.spec.task import Task, as_task
 from houdini.workflows.runs import Run, run
 
 
@@ -28,7 +28,7 @@ def run_sequence(
     if isinstance(tasks, str | PathLike | Task) or not tasks:
         raise HoudiniError("A sequence needs a list of tasks. Give at least one, in a list.")
     loaded = [as_task(task) for task in tasks]
-    folders = [Path(out, f"{n}-{readable(t.spec.outcome_name)}") for n, t in enumerate(loaded, 1)]
+    folders = [Path(out, f"{n}-{slugify(t.spec.outcome_name)}") for n, t in enumerate(loaded, 1)]
     for task in loaded:  # so that a slip in the last task does not show after hours
         read_cohort(task)
     for folder in folders:
@@ -65,7 +65,7 @@ def demo_sequence(
 
     `mnist` and `fashion` are folders of IDX files. Without the first, the demo's digits are used.
     """
-    from houdini.tasks import lifelong
+    from houdini.tasks.builtin import lifelong
 
     steps, folder = lifelong.sequence_named(name), Path(out, "tasks")
     if folder.exists() and not overwrite:

@@ -11,24 +11,24 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from houdini.causal.effects import Standardisation, margins_of
+from houdini.causal.effects.records import Contrast, WhatIf
+from houdini.causal.effects.standardisation import Standardisation, margins_of
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Indices
+from houdini.common.progress import Progress
 from houdini.common.ragged import spans
+from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, counted, listing, suggestion
-from houdini.synthesis.causes import study_of
-from houdini.synthesis.interventions import Contrast, WhatIf
-from houdini.synthesis.model import Model
-from houdini.synthesis.progress import Progress
-from houdini.synthesis.records import Result
-from houdini.synthesis.seeds import seed_for
-from houdini.tasks.cohort import Cohort, columns_needed, read_cohort
-from houdini.tasks.columns import read_column, read_levels
-from houdini.tasks.declaration import COLLECTIONS
-from houdini.tasks.schema import DataSection, TaskFile
-from houdini.tasks.sources import Source, index_of, open_for_run
-from houdini.tasks.table import Table, folded
-from houdini.tasks.task import Task
+from houdini.runs.model import Model
+from houdini.runs.result import Result
+from houdini.synthesis.causes.analysis import study_of
+from houdini.tasks.data.cohort import Cohort, columns_needed, read_cohort
+from houdini.tasks.data.sources import Source, index_of, open_for_run
+from houdini.tasks.inputs.columns import read_column, read_levels
+from houdini.tasks.spec.declaration import COLLECTIONS
+from houdini.tasks.spec.schema import DataSection, TaskFile
+from houdini.tasks.spec.task import Task
+from houdini.tasks.tables.table import Table, normalise_name
 
 _RESAMPLES = 300
 _LEVEL = 0.95
@@ -114,7 +114,7 @@ def estimate(
 
 
 def _variable(name: str, spec: TaskFile) -> str:
-    found = [own for own in spec.scalars if folded(own) == folded(name)]
+    found = [own for own in spec.scalars if normalise_name(own) == normalise_name(name)]
     if not found:
         hint = suggestion(name, spec.scalars) if spec.scalars else "Only columns can be set."
         raise HoudiniError(f"The run has no variable '{name}' to set. {hint}")

@@ -7,7 +7,7 @@ from typing import final
 import numpy as np
 from scipy.special import betainc, chdtrc, ndtr, ndtri
 
-from houdini.causal.basis import Expansion, knots_for
+from houdini.causal.regression.basis import Expansion, knots_for
 from houdini.causal.structure.independence import UNKNOWN, IndependenceTest
 from houdini.causal.structure.records import Strength
 from houdini.common.columns import Column, Floats, Indices
@@ -20,16 +20,16 @@ class _Correlations:
 
     def __init__(self, variables: Sequence[Column], functions: Floats) -> None:
         self.variables, self.functions = variables, functions
-        self.gappy = np.array([column.gaps.any() for column in variables])
+        self.incomplete = np.array([column.missing.any() for column in variables])
         self._on_rows_with = lru_cache(maxsize=64)(self._compute)
 
     def among(self, places: Sequence[int]) -> tuple[Floats, int]:
         """The matrix, and how many rows have all of these variables."""
-        return self._on_rows_with(frozenset(place for place in places if self.gappy[place]))
+        return self._on_rows_with(frozenset(place for place in places if self.incomplete[place]))
 
-    def _compute(self, gappy: frozenset[int]) -> tuple[Floats, int]:
+    def _compute(self, incomplete: frozenset[int]) -> tuple[Floats, int]:
         rows = np.ones(self.functions.shape[1], dtype=bool)
-        for place in gappy:
+        for place in incomplete:
             rows &= self.variables[place].known
         own = self.functions[:, rows]
         centred = own - own.sum(axis=1, keepdims=True) / max(own.shape[1], 1)
@@ -92,7 +92,7 @@ class FisherZ(IndependenceTest):
     def _partial(self, x: int, y: int, sets: Indices) -> tuple[Floats, Indices]:
         index = np.empty((sets.shape[1] + 2, len(sets)), np.intp)
         index[:-2], index[-2], index[-1] = sets.T, x, y
-        if self.correlations.gappy[sets].any():
+        if self.correlations.incomplete[sets].any():
             found = [(own, *self.correlations.among(own)) for own in index.T.tolist()]
             matrices = np.stack([matrix[np.ix_(own, own)] for own, matrix, _ in found], axis=-1)
             rows = np.array([count for _, _, count in found])

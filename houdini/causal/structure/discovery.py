@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from houdini.causal import hygiene
+from houdini.causal.icp import data_checks
 from houdini.causal.structure import counts
 from houdini.causal.structure.correlations import FisherZ, Mixed
 from houdini.causal.structure.higher_order import find_interactions
@@ -132,12 +132,12 @@ def _caveats(variables: Sequence[Column], test: TestName) -> Iterator[str]:
             f"These were cut into classes for this test: {listing(cut)}. A class holds a variable "
             "only roughly fixed, which can leave false edges."
         )
-    if gappy := [variable.name for variable in variables if variable.gaps.any()]:
+    if incomplete := [variable.name for variable in variables if variable.missing.any()]:
         yield (
-            f"These have gaps: {listing(gappy)}. Each test uses the rows that have its variables, "
+            f"These have gaps: {listing(incomplete)}. Each test uses the rows that have its variables, "
             "which assumes that gaps fall at random."
         )
-    if collinear := hygiene.collinear(variables):
+    if collinear := data_checks.collinear(variables):
         yield (
             f"These are duplicated or collinear: {listing(collinear)}. No test can tell which of "
             "them an edge belongs to. Exclude those that are computed from the others."

@@ -1,0 +1,1 @@
+"""The effect of an intervention, with its interval."""

@@ -1,0 +1,1 @@
+"""Invariant causal prediction: which sets of variables to test, and the verdict from them."""

@@ -1,0 +1,100 @@
+"""What in a study limits its verdict, in words for the reader."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from houdini.causal.invariance.score import ScoreInvarianceTest
+from houdini.causal.regression.basis import Expansion
+from houdini.causal.study import Study
+from houdini.common.columns import Column
+from houdini.errors import HoudiniError, counted, listing
+
+_FEWEST_ROWS = 3
+_SMALL_ENVIRONMENT = 10
+_INFORMATIVE_MISSINGNESS = 0.001
+
+
+def without_constants(study: Study, notes: list[str]) -> Study:
+    def varies(variable: Column) -> bool:
+        known = variable.values[variable.known]
+        return bool(len(known) and np.ptp(known) > 0)
+
+    if constant := [variable.name for variable in study.variables if not varies(variable)]:
+        notes.append(f"Not tested, as they have one value throughout: {listing(constant)}.")
+    return replace(study, variables=tuple(filter(varies, study.variables)))
+
+
+def for_plain_methods(study: Study, method: str, notes: list[str]) -> Study:
+    """The rows that the published methods can use: complete, independent, and not nearly alone."""
+    rows = np.flatnonzero(study.complete(study.everything))
+    if incomplete := len(study) - len(rows):
+        notes.append(f"The {method} method left out {counted(incomplete, 'row')} with gaps.")
+    firsts = np.sort(np.unique(study.groups[rows], return_index=True)[1])
+    if len(firsts) < len(rows):
+        notes.append(f"The {method} method needs independent rows, and used each group's first.")
+    rows = rows[firsts]
+    sizes = np.bincount(study.environments[rows], minlength=len(study.environment_names))
+    if tiny := [
+        n for n, size in zip(study.environment_names, sizes, strict=True) if size < _FEWEST_ROWS
+    ]:
+        notes.append(f"Left out, with fewer than {_FEWEST_ROWS} usable rows: {listing(tiny)}.")
+    rows = rows[sizes[study.environments[rows]] >= _FEWEST_ROWS]
+    if not len(rows) or np.ptp(study.outcome.values[rows]) == 0:
+        raise HoudiniError(
+            f"The {method} method has too few rows to work with. {' '.join(notes)} Use the default "
+            "method, auto, or drop the inputs with the most gaps."
+        )
+    return study if len(rows) == len(study) else study.take(rows)
+
+
+def caveats(tester: ScoreInvarianceTest) -> Iterator[str]:
+    study = tester.study
+    cells = np.unique(study.environments * (study.groups.max() + 1) + study.groups)
+    sizes = np.bincount(cells // (study.groups.max() + 1), minlength=len(study.environment_names))
+    pairs = zip(study.environment_names, sizes.tolist(), strict=True)
+    if small := [f"{name} ({size})" for name, size in pairs if 0 < size < _SMALL_ENVIRONMENT]:
+        yield f"These environments have too few independent rows to say much: {listing(small)}."
+    if alike := collinear(study.variables):
+        yield (
+            f"These variables are duplicated or collinear: {listing(alike)}. One can stand in "
+            "for another, which keeps it from being certified. Keep only those that you mean."
+        )
+    for variable in study.variables:
+        if not variable.known.all():
+            yield from _missing_caveats(study, variable)
+
+
+def collinear(variables: Sequence[Column]) -> list[str]:
+    lines = [
+        Expansion(v, 0, np.zeros(len(v.values), np.intp)).line for v in variables if v.known.any()
+    ]
+    if len(lines) < max(len(variables), 1) or sum(map(len, lines)) >= lines[0].shape[1]:
+        return []
+    stacked = np.vstack(lines)
+    values, vectors = np.linalg.eigh(stacked @ stacked.T / stacked.shape[1])
+    involved = np.square(vectors[:, values < 1e-8]).sum(axis=1) > 1e-4
+    owners = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
+    return [variables[place].name for place in np.unique(owners[involved])]
+
+
+def _missing_caveats(study: Study, variable: Column) -> Iterator[str]:
+    name = variable.name
+    yield f"Sets that hold '{name}' were tested on the {variable.known.sum():,} rows that have it."
+    lacking = sorted(
+        set(study.environments.tolist()) - set(study.environments[variable.known].tolist())
+    )
+    if lacking:
+        names = listing(study.environment_names[code] for code in lacking)
+        yield f"'{name}' is never recorded in {names}, so those cannot reject a set that holds it."
+    gap = Column("", "Bool", (~variable.known).astype(float))
+    evidence = ScoreInvarianceTest(replace(study, variables=(study.environment, gap))).relevance(
+        1, frozenset([0])
+    )
+    if evidence.p_value < _INFORMATIVE_MISSINGNESS:
+        yield (
+            f"Within environments, whether '{name}' is recorded goes with the outcome "
+            f"(p = {evidence.p_value:.1g}). If the outcome itself decides that, the causes can "
+            "fail the test, and the error rate does not hold."
+        )

@@ -1,0 +1,64 @@
+"""Finding the few inputs, among many, that could be causes."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from houdini.causal.invariance.score import ScoreInvarianceTest
+from houdini.causal.study import Study, Subset
+
+_RELEVANT = 0.05  # shared among the candidates
+_MOST_PREDICTORS = 40
+_SITE_LEVEL = 0.8  # the share of an input's variance that lies between environments
+_MOST_SITE_LEVEL = 3
+
+
+class Screen:
+    """Relevance is judged within environments, or all that they move would look relevant."""
+
+    def __init__(self, study: Study) -> None:
+        self.tester = ScoreInvarianceTest(
+            replace(study, variables=(*study.variables, study.environment))
+        )
+        self.study = study
+        self.environment = len(study.variables)
+
+    def relevant_to(self, given: Subset) -> list[int]:
+        """The variables that would clearly improve the set's fit, strongest first."""
+        prospects = self.tester.prospects(given | {self.environment})
+        ordered = sorted(prospects, key=prospects.__getitem__)
+        return [place for place in ordered if prospects[place] < math.log(_RELEVANT / len(ordered))]
+
+    @cached_property
+    def predictors(self) -> list[int]:
+        """Forward selection: an estimate of the outcome's Markov blanket, strongest first."""
+        chosen: list[int] = []
+        while len(chosen) < _MOST_PREDICTORS and (relevant := self.relevant_to(frozenset(chosen))):
+            chosen.append(relevant[0])
+        return chosen
+
+    @cached_property
+    def site_level(self) -> list[int]:
+        """Forward selection among inputs that barely vary within environments, such as a dose."""
+        inside = self.tester.expansions[self.environment].line
+        candidates = {
+            place
+            for place, expansion in enumerate(self.tester.expansions[: self.environment])
+            if len(expansion.line)
+            and len(inside)
+            and np.linalg.norm(expansion.line @ inside.T, 2) ** 2
+            > _SITE_LEVEL * expansion.known.sum() * len(self.study)
+        }
+        chosen: list[int] = []
+        while len(chosen) < min(len(candidates), _MOST_SITE_LEVEL):
+            prospects = self.tester.prospects(frozenset(chosen))
+            chosen.append(min(sorted(candidates.difference(chosen)), key=prospects.__getitem__))
+        return chosen
+
+    def pool(self, least: int, most: int) -> list[int]:
+        """The best predictors together, and then the best alone, as an effect can mask a cause."""
+        needed = dict.fromkeys([*self.site_level, *self.predictors])
+        ranked = dict.fromkeys([*needed, *self.relevant_to(frozenset())])
+        return list(ranked)[: min(most, max(least, len(needed)))]

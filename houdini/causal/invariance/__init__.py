@@ -1,0 +1,1 @@
+"""Tests of whether one set of variables predicts the outcome alike in all environments."""

@@ -1,0 +1,172 @@
+"""Linear ICP (Peters, Bühlmann and Meinshausen, 2016), from one Gram matrix for each environment.
+
+A set passes if its pooled least-squares residuals have the same mean (Welch's test) and variance
+(the F test) in each environment as in the others. Sets are reached by Gram–Schmidt, doubling the
+batch with each variable, so that no set needs a solve or a pass over the rows.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import fdtr, ndtri, stdtr
+
+from houdini.causal.icp.nearest import Departures, residual_departures
+from houdini.causal.invariance.results import SubsetResults
+from houdini.causal.study import Study, Subset
+from houdini.common.columns import Floats, Indices
+from houdini.outcomes.likelihoods import Gaussian
+
+MOST_FOR_ALL_SETS = 20
+_BATCH = 2**12
+_COLLINEAR = 1e-12
+_EXACT_FIT = 1e-12
+
+
+class _Batch(NamedTuple):
+    """Regressions on several sets. A combination of columns is a vector of their coefficients."""
+
+    pending: Floats
+    """`[sets, columns left, columns]`: what each set leaves of later columns and the outcome."""
+    inverse: Floats
+    """`[sets, columns]`: the diagonal of the inverse of each set's Gram matrix."""
+    codes: Indices
+    """Each set as bits."""
+    freedom: Indices
+
+
+class LinearIcp:
+    """The study must have no gaps, and at least three rows in each environment."""
+
+    def __init__(self, study: Study, pool: Sequence[int]) -> None:
+        self.study, self.pool = study, list(pool)
+        self.names: list[str] = []
+        self.widths: list[int] = []
+        columns: list[Floats] = []
+        for variable in (study.variables[place] for place in pool):
+            if variable.kind == "Real":
+                own = {variable.name: variable.values}
+            else:
+                held = np.unique(variable.values).astype(int)[1:]
+                own = {
+                    f"{variable.name}={variable.levels[v]}": 1.0 * (variable.values == v)
+                    for v in held
+                }
+            self.names += own
+            self.widths.append(len(own))
+            columns += own.values()
+        data = np.column_stack([*columns, study.outcome.values])
+        self.scales = np.where(np.ptp(data, axis=0) > 0, data.std(axis=0), np.inf)
+        data = self.data = (data - data.mean(axis=0)) / self.scales
+        parts = [data[study.environments == code] for code in np.unique(study.environments)]
+        self.counts = np.array([len(part) for part in parts], dtype=float)
+        self.sums = np.array([part.sum(axis=0) for part in parts])
+        self.grams = np.array([part.T @ part for part in parts])
+        self.gram = self.grams.sum(axis=0)
+
+    def run(self, alpha: float) -> tuple[SubsetResults, dict[str, tuple[float, float]]]:
+        """The findings, and for each coefficient the union of its intervals over passing sets."""
+        width, p_values = len(self.gram), np.empty(2 ** len(self.pool))
+        low, high = np.full(width, np.inf), np.full(width, -np.inf)
+        for batch in self._batches(self._empty_set(), 0):
+            found = p_values[batch.codes] = self.p_values(batch.pending[:, 0])
+            passed = found > alpha
+            residuals = batch.pending[passed, 0]
+            squares = np.vecdot(residuals @ self.gram, residuals).clip(min=0)
+            variance = squares / batch.freedom[passed].clip(min=1)
+            margin = ndtri(1 - alpha / 4) * np.sqrt(variance[:, None] * batch.inverse[passed])
+            low = np.minimum(low, (-residuals - margin).min(axis=0, initial=np.inf))
+            high = np.maximum(high, (-residuals + margin).max(axis=0, initial=-np.inf))
+        members = np.zeros((len(p_values), len(self.study.variables)), dtype=bool, order="F")
+        for bit, place in enumerate(self.pool):
+            members[:, place] = np.arange(len(p_values)) >> bit & 1
+        screened: Subset | None = frozenset(self.pool)
+        results = SubsetResults(
+            members, p_values, alpha, None if screened == self.study.everything else screened
+        )
+        if np.isinf(low).any():
+            return results, {}
+        units = self.scales[-1] / self.scales
+        bounds = zip((low * units + 0).tolist(), (high * units + 0).tolist(), strict=True)
+        return results, dict(zip(self.names, bounds, strict=False))
+
+    def residual(self) -> Floats:
+        """`[1, columns]`: what the whole pool leaves of the outcome."""
+        batch = self._empty_set()
+        for _ in self.names:
+            batch = self._sweep(batch)
+        return batch.pending[:, 0]
+
+    def _empty_set(self) -> _Batch:
+        width, none = len(self.gram), np.zeros(1, dtype=np.intp)
+        return _Batch(np.eye(width)[None], np.zeros((1, width)), none, none + len(self.study) - 1)
+
+    def _batches(self, batch: _Batch, depth: int) -> Iterator[_Batch]:
+        if depth == len(self.pool):
+            yield batch
+            return
+        width = self.widths[depth]
+        without = _Batch(batch.pending[:, width:], batch.inverse, batch.codes, batch.freedom)
+        for _ in range(width):
+            batch = self._sweep(batch)
+        halves = [
+            without,
+            _Batch(batch.pending, batch.inverse, batch.codes | 1 << depth, batch.freedom),
+        ]
+        if len(batch.codes) < _BATCH:
+            halves = [_Batch(*(np.concatenate(pair) for pair in zip(*halves, strict=True)))]
+        for half in halves:
+            yield from self._batches(half, depth + 1)
+
+    def _sweep(self, batch: _Batch) -> _Batch:
+        """Add the next column to every set. One that a set already spans changes nothing."""
+        pivot, rest = batch.pending[:, 0], batch.pending[:, 1:]
+        image = pivot @ self.gram
+        size = np.vecdot(image, pivot)
+        adds = size > _COLLINEAR * len(self.study)
+        unit = pivot / np.where(adds, size, np.inf)[:, None]
+        rest = rest - np.vecdot(rest, image[:, None])[..., None] * unit[:, None]
+        return _Batch(rest, batch.inverse + pivot * unit, batch.codes, batch.freedom - adds)
+
+    def p_values(self, residuals: Floats) -> Floats:
+        sums = residuals @ self.sums.T
+        squares = np.stack([np.vecdot(residuals @ gram, residuals) for gram in self.grams], axis=1)
+        inside, outside = self.counts, self.counts.sum() - self.counts
+        own_mean, own = _moments(inside, sums, squares)
+        rest = (x.sum(axis=1, keepdims=True) - x for x in (sums, squares))
+        other_mean, other = _moments(outside, *rest)
+        errors = own / inside, other / outside
+        t = np.abs(own_mean - other_mean) / np.sqrt(errors[0] + errors[1])
+        freedom = (errors[0] + errors[1]) ** 2 / (
+            errors[0] ** 2 / (inside - 1) + errors[1] ** 2 / (outside - 1)
+        )
+        # Each tail is read on its own side, which keeps small p-values exact.
+        larger = own > other
+        first, second = np.where(larger, outside, inside) - 1, np.where(larger, inside, outside) - 1
+        below = fdtr(first, second, np.minimum(own, other) / np.maximum(own, other))
+        least = 2 * np.minimum(stdtr(freedom, -t), np.minimum(below, 1 - below)).min(axis=1)
+        p_values: Floats = np.minimum(1, 2 * (len(inside) - 1) * least)
+        return p_values
+
+
+class LinearTest:
+    """The same test, for one set at a time."""
+
+    unit = Gaussian.unit
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+
+    def p_value(self, subset: Subset) -> float:
+        fit = LinearIcp(self.study, sorted(subset))
+        return float(fit.p_values(fit.residual())[0])
+
+    def departures(self, subset: Subset) -> Departures:
+        study, fit = self.study, LinearIcp(self.study, sorted(subset))
+        residuals = fit.data @ fit.residual()[0]
+        return residual_departures(residuals, study.environments, len(study.environment_names))
+
+
+def _moments(count: Floats, sums: Floats, squares: Floats) -> tuple[Floats, Floats]:
+    variance = (squares - sums**2 / count) / (count - 1)
+    return sums / count, variance.clip(min=_EXACT_FIT)

@@ -1,0 +1,1 @@
+"""Flexible regressions on basis functions, and score tests."""

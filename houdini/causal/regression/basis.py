@@ -1,0 +1,248 @@
+"""The functions of a set of variables that a regression on it may use.
+
+Blocks are `[functions, rows]`, and zero in the rows where a variable has a gap.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from functools import cached_property, reduce
+from itertools import combinations, product
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from numpy.typing import NDArray
+
+from houdini.causal.study import Study, Subset
+from houdini.common.columns import Column, Floats, Indices
+
+BasisTerm: TypeAlias = tuple[
+    Literal["line", "curve", "product", "surface", "held"], tuple[int, ...]
+]
+
+_MOST_VALUES_OF_A_FACTOR = 5
+_MOST_ORDINAL_LEVELS = 8
+_ROWS_PER_FUNCTION = 8
+_FEWEST_ROWS_HELD = 20
+_MOST_BYTES_KEPT = 2**29
+_MOST_SHARING = 12  # variables
+_FEWEST_TERMS_SHARING = 20  # fewer are as quick to multiply out
+
+
+class BasisLimits(NamedTuple):
+    """How fine a fit may get. Each limit counts functions."""
+
+    knot_factor: int
+    with_curves: int
+    with_pairs: int
+    with_everything: int
+    in_one_product: int
+    with_held_values: bool = False
+
+
+USUAL = BasisLimits(
+    knot_factor=1, with_curves=256, with_pairs=128, with_everything=64, in_one_product=40
+)
+FINE = BasisLimits(
+    knot_factor=3, with_curves=256, with_pairs=256, with_everything=200, in_one_product=200
+)
+HELD = USUAL._replace(with_pairs=256, with_held_values=True)
+
+
+class Expansion:
+    """One variable's functions."""
+
+    def __init__(
+        self, variable: Column, knots: int, environments: Indices, smooth: bool = False
+    ) -> None:
+        self.known, self.knots = variable.known, knots
+        self.environments = environments[self.known]
+        self.values = variable.values[self.known]
+        self.distinct, self.place, self.counts = np.unique(
+            self.values, return_inverse=True, return_counts=True
+        )
+        most = {"Real": _MOST_VALUES_OF_A_FACTOR, "Ordinal": _MOST_ORDINAL_LEVELS}
+        self.is_factor = not smooth and len(self.distinct) <= most.get(variable.kind, np.inf)
+
+    @cached_property
+    def line(self) -> Floats:
+        """The value itself, or contrasts between a factor's levels."""
+        if self.is_factor:
+            return self._orthonormal(self.place == np.arange(1, len(self.distinct))[:, None])
+        return self._orthonormal(self.values[None])
+
+    @cached_property
+    def curve(self) -> Floats:
+        """A natural cubic spline with knots at quantiles, less its straight part."""
+        if self.is_factor or len(self.distinct) <= _MOST_VALUES_OF_A_FACTOR:
+            return self.line[:0]
+        x = self.line[0, self.known]
+        knots = np.unique(np.quantile(x, np.linspace(0.01, 0.99, self.knots)))
+        if len(knots) < self.knots:  # most rows share one value
+            knots = np.quantile(np.unique(x), np.linspace(0, 1, self.knots))
+        cubes = np.maximum(x - knots[:, None], 0) ** 3
+        slopes = (cubes[:-1] - cubes[-1]) / (knots[-1] - knots[:-1, None])
+        spline = slopes[:-1] - slopes[-1]
+        return self._orthonormal(spline - np.outer(spline @ x / len(x), x))
+
+    @cached_property
+    def bounded(self) -> Floats:
+        """Polynomials of the rank, which no outlier can dominate. The first is monotone."""
+        if self.is_factor:
+            return self.line
+        ranks = (np.cumsum(self.counts) - self.counts / 2)[self.place] / len(self.values)
+        block = np.zeros((3, len(self.known)))
+        block[:, self.known] = legvander(2 * ranks - 1, 3).T[1:] * np.sqrt([[3], [5], [7]])
+        return block
+
+    @cached_property
+    def holding(self) -> Indices:
+        """The environments that fix it at one value, if it varies in others."""
+        seen = np.unique(self.environments * len(self.distinct) + self.place)
+        values = np.bincount(seen // len(self.distinct))
+        is_large = np.bincount(self.environments) >= _FEWEST_ROWS_HELD
+        return np.flatnonzero((values == 1) & is_large & (values > 1).any())
+
+    @cached_property
+    def spikes(self) -> Floats:
+        """An indicator of each held value, which a smooth curve may miss."""
+        held = np.unique(self.place[np.isin(self.environments, self.holding)])
+        block = np.zeros((0 if self.is_factor else len(held), len(self.known)))
+        block[:, self.known] = self.place == held[: len(block), None]
+        return block
+
+    @property
+    def monotone(self) -> Floats:
+        return self.bounded if self.is_factor else self.bounded[:1]
+
+    def at(self, rows: Indices) -> "Expansion":
+        """The same curves, read at the values of these rows."""
+        taken = copy(self)
+        taken.line, taken.curve = self.line[:, rows], self.curve[:, rows]
+        taken.bounded = self.bounded[:, rows]
+        return taken
+
+    def _orthonormal(self, functions: NDArray[Any]) -> Floats:
+        block = np.zeros((len(functions), len(self.known)))
+        if not len(functions):
+            return block
+        centred = functions - functions.mean(axis=1, keepdims=True)
+        _, strengths, directions = np.linalg.svd(centred, full_matrices=False)
+        block[:, self.known] = directions * np.sqrt(len(self.values))
+        return block[: np.count_nonzero(strengths > 1e-9 * strengths[0])]
+
+
+def knots_for(units: int) -> int:
+    return int(np.clip(round(1.1 * units**0.25), 4, 10))
+
+
+def expansions_of(
+    study: Study, limits: BasisLimits = USUAL, smooth: Subset = frozenset()
+) -> list[Expansion]:
+    """Those of the `smooth` variables are curves, however few values they have."""
+    units = len(np.unique(study.groups))
+    knots = knots_for(units)
+    knots = int(np.clip(units // (5 * _ROWS_PER_FUNCTION), knots, limits.knot_factor * knots))
+    return [
+        Expansion(variable, knots, study.environments, place in smooth)
+        for place, variable in enumerate(study.variables)
+    ]
+
+
+class Basis:
+    """The functions of a study's variables, on some of its rows."""
+
+    def __init__(
+        self, expansions: Sequence[Expansion], rows: Indices, limits: BasisLimits = USUAL
+    ) -> None:
+        self.expansions, self.rows, self.limits = expansions, rows, limits
+        self._blocks: dict[BasisTerm, Floats] = {}
+        self._widths: dict[BasisTerm, int] = {}
+        self._kept_bytes = 0
+
+    def block(self, term: BasisTerm) -> Floats:
+        if (found := self._blocks.get(term)) is not None:
+            return found
+        found = self._block(term).take(self.rows, axis=1)
+        if self._kept_bytes + found.nbytes <= _MOST_BYTES_KEPT:
+            self._blocks[term] = found
+            self._kept_bytes += found.nbytes
+        return found
+
+    def terms(self, subset: Subset, information: int, additive: bool = False) -> list[BasisTerm]:
+        """As much as `information` independent rows can support: a small set gets a finer fit."""
+        members = sorted(subset)
+        pairs = list(combinations(members, 2))
+        tiers: list[tuple[list[BasisTerm], int]] = [
+            ([("curve", (member,)) for member in members], self.limits.with_curves),
+            ([("product", pair) for pair in pairs], self.limits.with_pairs),
+            (
+                [("product", triple) for triple in combinations(members, 3)],
+                self.limits.with_everything,
+            ),
+            ([("surface", pair) for pair in pairs], self.limits.with_everything),
+        ]
+        chosen: list[BasisTerm] = [("line", (member,)) for member in members]
+        if self.limits.with_held_values:
+            spiked = [member for member in members if len(self.expansions[member].spikes)]
+            chosen += [("held", (member,)) for member in spiked]
+            factors = [
+                m
+                for m in members
+                if self.expansions[m].is_factor and len(self.expansions[m].holding)
+            ]
+            chosen += [("held", pair) for pair in product(spiked, factors)]
+        width = self._width(chosen)
+        for tier, most in tiers[: 1 if additive else None]:
+            room = min(most, information / _ROWS_PER_FUNCTION)
+            if width + len(tier) > room or (width := width + self._width(tier)) > room:
+                break
+            chosen += tier
+        return chosen
+
+    def gram(self, terms: list[BasisTerm]) -> Floats | None:
+        """That of a constant and the terms, if it can be cut from one that large sets share."""
+        if len(self.expansions) > _MOST_SHARING or len(terms) < _FEWEST_TERMS_SHARING:
+            return None
+        places, gram = self._shared_gram
+        if any(term not in places for term in terms):
+            return None
+        index = np.concatenate([[0], *(places[term] for term in terms)])
+        return gram.take(index, axis=0).take(index, axis=1)
+
+    @cached_property
+    def _shared_gram(self) -> tuple[dict[BasisTerm, Indices], Floats]:
+        everything = range(len(self.expansions))
+        terms: list[BasisTerm] = [("line", (place,)) for place in everything]
+        terms += [("curve", (place,)) for place in everything]
+        terms += [("product", pair) for pair in combinations(everything, 2)]
+        design = np.concatenate([np.ones((1, len(self.rows))), *map(self.block, terms)])
+        ends = np.cumsum([1, *(self._width([term]) for term in terms)])
+        return dict(zip(terms, map(np.arange, ends, ends[1:]), strict=True)), design @ design.T
+
+    def _width(self, terms: list[BasisTerm]) -> int:
+        for term in terms:
+            if term not in self._widths:
+                self._widths[term] = len(self.block(term))
+        return sum(map(self._widths.__getitem__, terms))
+
+    def _block(self, term: BasisTerm) -> Floats:
+        kind, members = term
+        parts = [self.expansions[member] for member in members]
+        if kind in ("line", "curve"):
+            return parts[0].line if kind == "line" else parts[0].curve
+        if kind == "held":
+            return _products([parts[0].spikes, *(part.line for part in parts[1:])])
+        nothing, all_factors = parts[0].line[:0], all(part.is_factor for part in parts)
+        if np.prod([len(part.line) for part in parts]) > self.limits.in_one_product:
+            return nothing
+        if kind == "surface":
+            return nothing if all_factors else _products([part.bounded for part in parts])[1:]
+        straight = _products([part.line for part in parts])
+        if all_factors:
+            return straight
+        return np.concatenate([straight, _products([part.monotone for part in parts])])
+
+
+def _products(blocks: list[Floats]) -> Floats:
+    return reduce(lambda a, b: (a[:, None] * b).reshape(-1, b.shape[1]), blocks)

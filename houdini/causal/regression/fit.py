@@ -1,0 +1,168 @@
+"""A flexible fit of the outcome on a set of variables, and score tests of what it leaves out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from scipy.special import chdtrc, ndtri
+
+from houdini.causal.regression.basis import Basis, BasisTerm
+from houdini.causal.study import Subset
+from houdini.common.columns import Floats, Indices
+from houdini.outcomes.likelihoods import Gaussian, Likelihood, State
+
+Coefficients: TypeAlias = Mapping[BasisTerm | None, Floats]
+"""By term. None stands for the intercept."""
+
+_MOST_STEPS = 30
+_CONVERGED = 0.5  # in twice the log-likelihood; a score test is insensitive to so little
+_SPARE_ROWS = 3
+_LEAST_SHARE_LEFT = 1e-5
+
+
+@dataclass(frozen=True)
+class ScoreTest:
+    statistic: float
+    freedom: int
+    shifts: Floats
+    """For each tested function alone, the coefficient that it would get."""
+    z_scores: Floats
+
+    @staticmethod
+    def without_evidence(functions: int) -> "ScoreTest":
+        return ScoreTest(0.0, 0, np.zeros(functions), np.zeros(functions))
+
+    @property
+    def p_value(self) -> float:
+        return float(chdtrc(self.freedom, self.statistic)) if self.freedom else 1.0
+
+    @property
+    def z_value(self) -> float:
+        """The p-value as a normal deviate, which still tells tests apart once it underflows."""
+        if (p_value := self.p_value) > 1e-300:
+            return -float(ndtri(p_value))
+        return max(37.0, float(np.sqrt(self.statistic - self.freedom)))
+
+
+def newton(
+    likelihood: Likelihood, design: Floats, beta: Floats, converged: float = _CONVERGED
+) -> tuple[Floats, State, Floats]:
+    """Newton's method from `beta`: the coefficients, and the state and curvature there."""
+    ridge, state = likelihood.ridge, likelihood.at(beta @ design)
+    for _ in range(_MOST_STEPS):
+        curvature = _steadied(likelihood.rough_curvature(design, design, state), likelihood)
+        gradient = design @ state.residuals - ridge * beta
+        step = np.linalg.solve(curvature, gradient)
+        if gradient @ step < converged:
+            break
+        height = state.log_likelihood - ridge * beta @ beta / 2
+        for _ in range(_MOST_STEPS):
+            state = likelihood.at((moved := beta + step) @ design)
+            if state.log_likelihood - ridge * moved @ moved / 2 > height:
+                break
+            step /= 2
+        beta = moved
+    return beta, state, curvature
+
+
+def _steadied(curvature: Floats, likelihood: Likelihood) -> Floats:
+    curvature.flat[:: len(curvature) + 1] += likelihood.ridge + 1e-12 * curvature.trace()
+    return curvature
+
+
+class Regression:
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        basis: Basis,
+        subset: Subset,
+        groups: Indices,
+        start: Coefficients,
+    ) -> None:
+        """`start` comes from a similar set, and saves Newton's method some steps."""
+        self.likelihood, self.groups = likelihood, groups
+        self.units = int(np.count_nonzero(np.bincount(groups)))
+        terms = basis.terms(subset, min(self.units, 2 * likelihood.information))
+        blocks: dict[BasisTerm | None, Floats] = {
+            None: np.ones((1, len(groups))),
+            **{term: basis.block(term) for term in terms},
+        }
+        self.design = np.concatenate(list(blocks.values()))
+        self.coefficients: Coefficients = {}
+        self.is_possible = (
+            likelihood.information > 0 and self.units > len(self.design) + _SPARE_ROWS
+        )
+        if self.is_possible and isinstance(likelihood, Gaussian):
+            self._solve(basis.gram(terms))
+        elif self.is_possible:
+            first = [start.get(term, np.zeros(len(block))) for term, block in blocks.items()]
+            fitted, self.state, self.curvature = newton(
+                likelihood, self.design, np.concatenate(first)
+            )
+            ends = np.cumsum([len(block) for block in blocks.values()])
+            self.coefficients = dict(zip(blocks, np.split(fitted, ends[:-1]), strict=True))
+
+    def _solve(self, gram: Floats | None) -> None:
+        assert isinstance(self.likelihood, Gaussian)
+        self.curvature = _steadied(
+            self.design @ self.design.T if gram is None else gram, self.likelihood
+        )
+        beta = np.linalg.solve(self.curvature, self.design @ self.likelihood.y)
+        self.state = self.likelihood.at(beta @ self.design)
+
+    def scan(self, block: Floats) -> Floats:
+        """A rough z-score for adding each function alone: quick, and only fit for screening."""
+        if not self.is_possible:
+            return np.zeros(len(block))
+        overlap = self.likelihood.rough_curvature(self.design, block, self.state)
+        sizes = np.square(block) @ self.state.weights
+        left = sizes - (overlap * np.linalg.solve(self.curvature, overlap)).sum(axis=0)
+        left = np.where(left > _LEAST_SHARE_LEFT * sizes, left, np.inf)
+        z_scores: Floats = block @ self.state.residuals / np.sqrt(left * (self.dispersion + 1e-6))
+        return z_scores
+
+    @property
+    def dispersion(self) -> float:
+        if not isinstance(self.likelihood, Gaussian):
+            # A fit to few events overstates how much they say.
+            return 1 + len(self.design) / self.likelihood.information
+        return -2 * self.state.log_likelihood / (len(self.groups) - len(self.design))
+
+    def test(self, block: Floats, tolerance: float = 0.0) -> ScoreTest:
+        """Whether the block's functions would improve the fit.
+
+        The statistic is the generalised covariance between the outcome's residuals and the block's,
+        both given the set. Coefficients of about `tolerance` count as zero.
+        """
+        if not self.is_possible or not len(block):
+            return ScoreTest.without_evidence(len(block))
+        likelihood, state = self.likelihood, self.state
+        overlap = likelihood.rough_curvature(self.design, block, state)
+        left = block - np.linalg.solve(self.curvature, overlap).T @ self.design
+        # Only the directions that the set does not itself explain can be tested.
+        sizes = np.sqrt(np.square(block) @ state.weights).clip(min=1e-12)
+        information = likelihood.curvature(left, left, state)
+        shares, directions = np.linalg.eigh(information / np.outer(sizes, sizes))
+        testable = directions[:, shares > _LEAST_SHARE_LEFT] / sizes[:, None]
+        if not testable.size:
+            return ScoreTest.without_evidence(len(block))
+
+        scores = likelihood.scores(left, state)
+        total = scores.sum(axis=1)
+        if self.units < len(self.groups):
+            scores = np.array([np.bincount(self.groups, row) for row in scores])
+        inflation = self.units / (self.units - len(self.design))
+        slack = 1e-12 * information
+        if isinstance(likelihood, Gaussian):
+            slack = slack + tolerance**2 * information @ information
+        # The model's variance fails under uneven noise and groups, and the empirical one in small
+        # environments with rare events or skewed noise. A set is rejected only if both reject it.
+        variances = [self.dispersion * information + slack, inflation * scores @ scores.T + slack]
+        seen = testable.T @ total
+        statistic = min(seen @ np.linalg.solve(testable.T @ v @ testable, seen) for v in variances)
+        spreads = np.sqrt(np.maximum(*map(np.diag, variances)).clip(min=1e-300))
+        own = np.diag(information)
+        usable = own > _LEAST_SHARE_LEFT * sizes**2
+        shifts, z_scores = total / np.where(usable, own, np.inf), usable * total / spreads
+        return ScoreTest(float(statistic), testable.shape[1], shifts, z_scores)

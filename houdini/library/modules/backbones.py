@@ -1,0 +1,159 @@
+"""Networks that read images: features of some kind, and then one dense layer."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from houdini.common.backbones import DEFAULT_BACKBONE, TIMM
+from houdini.errors import HoudiniError, suggestion
+from houdini.library.devices import mixed_precision
+
+# The fastest that a backbone may learn, from scratch and from trained weights.
+FRESH_RATE = 0.005
+TUNING_RATE = 0.001
+
+_CHANNELS = (16, 32, 64)
+_LARGEST_MAP = 6  # the side below which a feature map is flattened
+_FEATURES = 128
+_SMALLEST_SIDE = 32  # the deep networks halve an image five times
+# Each with its name in torchvision, the name of its classifier, and the width of its features.
+_TORCHVISION = {
+    "resnet50": ("resnet50", "fc", 2048),
+    "mobilenetv2": ("mobilenet_v2", "classifier", 1280),
+    "shufflenetv2": ("shufflenet_v2_x1_0", "fc", 1024),
+    "densenet121": ("densenet121", "classifier", 1024),
+}
+
+
+class Backbone(nn.Module):
+    """From pixels between 0 and 1 to scores. Without `pretrained`, nothing is downloaded."""
+
+    def __init__(self, name: str, shape: tuple[int, ...], outputs: int, pretrained: bool) -> None:
+        super().__init__()
+        if name == DEFAULT_BACKBONE:
+            self.features, width = _small(shape)
+        elif name == "dropconnect":
+            self.features, width = _dropconnect(shape)
+        elif name in _TORCHVISION:
+            self.features, width = _torchvision(name, shape)
+        else:
+            self.features, width = _timm(name.removeprefix(TIMM), shape, pretrained)
+        self.last = nn.Linear(width, outputs)
+        self.max_lr = FRESH_RATE if name == DEFAULT_BACKBONE else TUNING_RATE
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """The scores lie where the pixels do, wherever the weights are."""
+        device = self.last.weight.device
+        # With one channel both layouts count as contiguous, and only `to` restrides.
+        own = pixels.to(device, memory_format=torch.channels_last, copy=True)
+        with mixed_precision(device):
+            features = self.features(own)
+        scores: Tensor = self.last(features.float()).to(pixels.device)
+        return scores
+
+
+class _Flatten(nn.Module):
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.permute(0, 2, 3, 1).flatten(1)  # which copies nothing, with channels last
+
+
+def _small(shape: tuple[int, ...]) -> tuple[nn.Module, int]:
+    """Strided convolutions, as many as the image needs.
+
+    The last map is flattened and not pooled, so that position can be read as well as content.
+    """
+    channels, height, width = shape
+    layers: list[nn.Module] = []
+    stage = 0
+    while stage == 0 or max(height, width) > _LARGEST_MAP:
+        wider = _CHANNELS[min(stage, len(_CHANNELS) - 1)]
+        layers += _block(channels, wider, kernel=5 if stage == 0 else 3, stride=2)
+        if stage in (1, 2):
+            layers += _block(wider, wider, kernel=3, stride=1)
+        channels, height, width, stage = wider, -(-height // 2), -(-width // 2), stage + 1
+    dense = nn.Linear(channels * height * width, _FEATURES)
+    return nn.Sequential(*layers, _Flatten(), dense, nn.ReLU()), _FEATURES
+
+
+def _block(inputs: int, outputs: int, kernel: int, stride: int) -> list[nn.Module]:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
+    return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+
+
+class DropConnect(nn.Linear):
+    """A dense layer that drops half of its weights, afresh for each row (Wan et al., 2013).
+
+    The sum over a random half is drawn from the Gaussian with its mean and variance.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        mean = super().forward(input)
+        if not self.training:
+            return mean
+        variance = functional.linear(input.square(), self.weight.square())
+        return mean + (variance + 1e-8).sqrt() * torch.randn_like(mean)
+
+
+def _dropconnect(shape: tuple[int, ...]) -> tuple[nn.Module, int]:
+    side, units = 7, 150
+    layers: list[nn.Module] = []
+    for inputs, outputs in ((shape[0], 32), (32, 64)):
+        convolution = nn.Conv2d(inputs, outputs, 5, padding=2)
+        layers += [convolution, nn.ReLU(), nn.MaxPool2d(2, ceil_mode=True)]
+    dense = [_Flatten(), DropConnect(64 * side * side, units), nn.ReLU()]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(side), *dense), units
+
+
+class _Preprocess(nn.Module):
+    """Gives an image the three channels, the size and the range that a published network takes."""
+
+    def __init__(
+        self, size: tuple[int, ...], mean: tuple[float, ...], spread: tuple[float, ...]
+    ) -> None:
+        super().__init__()
+        self.size, self.mean, self.spread = size, mean, spread
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        if pixels.shape[2:] != self.size:
+            pixels = functional.interpolate(pixels, self.size, mode="bilinear", antialias=True)
+        mean, spread = (pixels.new_tensor(v)[:, None, None] for v in (self.mean, self.spread))
+        return (pixels - mean) / spread
+
+
+def _large_enough(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(max(side, _SMALLEST_SIDE) for side in shape[1:])
+
+
+def _torchvision(name: str, shape: tuple[int, ...]) -> tuple[nn.Module, int]:
+    from torchvision.models import get_model
+
+    published, classifier, width = _TORCHVISION[name]
+    network = get_model(published, weights=None)
+    setattr(network, classifier, nn.Identity())
+    return nn.Sequential(_Preprocess(_large_enough(shape), (0.5,) * 3, (0.25,) * 3), network), width
+
+
+def _timm(name: str, shape: tuple[int, ...], pretrained: bool) -> tuple[nn.Module, int]:
+    try:
+        import timm
+    except ImportError:
+        raise HoudiniError(
+            f"The backbone {TIMM}{name} needs timm. Install Houdini's timm extra, or: "
+            "pip install timm"
+        ) from None
+    published = timm.list_pretrained()
+    if name not in published and not any(known.startswith(f"{name}.") for known in published):
+        raise HoudiniError(f"timm has no pretrained '{name}'. {suggestion(name, published)}")
+    try:
+        network = timm.create_model(name, pretrained=pretrained, num_classes=0)
+    except Exception as error:  # the hub's client has many kinds, from several packages
+        raise HoudiniError(
+            f"The weights of {TIMM}{name} cannot be fetched ({type(error).__name__}: {error}). "
+            "Connect to the Hugging Face Hub once, or point HF_HOME at a cache that holds them."
+        ) from None
+    config = timm.data.resolve_model_data_config(network)  # type: ignore[attr-defined, no-untyped-call]
+    is_fixed = timm.get_pretrained_cfg_value(name, "fixed_input_size")
+    size = tuple(config["input_size"][1:]) if is_fixed else _large_enough(shape)
+    width = getattr(network, "head_hidden_size", network.num_features)
+    assert isinstance(width, int)
+    return nn.Sequential(_Preprocess(size, config["mean"], config["std"]), network), width

@@ -1,0 +1,120 @@
+"""The combinators. None has weights of its own."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from houdini.language import types
+from houdini.library.modules.context import BuildContext
+from houdini.library.values import Items, Value, for_members
+
+_REPEATED_RATE = 0.03
+
+
+class Compose(nn.Sequential):
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__(*reversed(context.parts))
+
+
+class Repeat(nn.Module):
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        self.count: int = context.parts[0]
+        self.body: nn.Module = context.parts[1]
+        self.max_lr = _REPEATED_RATE / self.count  # each step of its weights acts that often
+
+    def forward(self, value: Value) -> Value:
+        for _ in range(self.count):
+            value = self.body(value)
+        return value
+
+
+class Concat(nn.Module):
+    """Rows are zero where they lack a variable, so joining two is adding them."""
+
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        width = context.layout.width(types.VARIABLES)
+        self.margins = []
+        for operand in context.nodes[0].children:
+            whole = operand.type == types.VARIABLES
+            place = slice(0, width) if whole else context.layout.places[min(operand.reads)]
+            self.margins.append((place.start, width - place.stop))
+
+    def forward(self, left: Tensor, right: Tensor) -> Tensor:
+        pad = nn.functional.pad
+        return pad(left, self.margins[0]) + pad(right, self.margins[1])
+
+
+class Map(nn.Module):
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        (self.function,) = context.parts
+
+    def forward(self, items: Items) -> Items:
+        return replace(items, values=self.function(items.values))
+
+
+class Conv(nn.Module):
+    """Applies a kernel to each item's neighbourhood: a list of the item and then its neighbours."""
+
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        (self.kernel,) = context.parts
+
+    def forward(self, items: Items) -> Items:
+        shape = (1, *items.weights.shape[1:])
+        itself = torch.arange(shape[-1], device=items.weights.device).expand(shape)[..., None]
+        neighbours = items.neighbours
+        if neighbours is None:
+            after = (itself + 1).masked_fill(itself + 1 == shape[-1], -1)
+            neighbours = torch.cat([itself - 1, after], dim=-1)
+        index = torch.cat([itself, neighbours], dim=-1)
+        flat = items.pick(index.flatten(-2))
+        sizes = index.shape[-2:]
+        around = Items(
+            torch.unflatten(flat.values, -2, sizes), torch.unflatten(flat.weights, -1, sizes)
+        )
+        return replace(items, values=self.kernel(around))
+
+
+class Zeros(nn.Module):
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        assert types.is_a(context.result, "Initial")
+        self.members = len(context.nodes)
+        self.width = context.layout.width(context.result.args[0])
+
+    def forward(self, items: Items) -> Tensor:
+        return items.weights.new_zeros(self.members, *items.weights.shape[1:-1], self.width)
+
+
+class Add(nn.Module):
+    """The step `acc + g(item)`."""
+
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        (self.term,) = context.parts
+        self.width = context.layout.width(context.result)
+
+    def forward(self, pair: Tensor) -> Tensor:
+        term: Tensor = self.term(pair[..., self.width :])
+        return pair[..., : self.width] + term
+
+
+class Fold(nn.Module):
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        self.step, self.initial = context.parts
+
+    def forward(self, items: Items) -> Tensor:
+        total: Tensor = self.initial(items)
+        weights = items.weights[..., None]
+        if isinstance(self.step, Add):  # a sum needs no loop
+            terms: Tensor = self.step.term(items.values)
+            return total + (weights * terms).sum(-2)
+        for item, weight in zip(items.values.unbind(-2), weights.unbind(-2), strict=True):
+            pair = torch.cat([total, for_members(item, len(total))], dim=-1)
+            total = total + weight * (self.step(pair) - total)
+        return total

@@ -1,0 +1,114 @@
+"""PREDs, and the filter and branch that apply them."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from houdini.language import types
+from houdini.library.modules.context import BuildContext
+from houdini.library.modules.layers import Undecayed
+from houdini.library.values import Items
+
+
+class Select(nn.Module):
+    """The hard PRED `{a, b}` over variables. Each member may have its own set."""
+
+    kept: Tensor
+
+    def __init__(self, kept: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("kept", kept, persistent=False)
+
+    def forward(self, present: Tensor) -> Tensor:
+        return self.kept
+
+
+class Gate(Undecayed):
+    """The soft PRED over variables: one softmax weight each, scaled to average 1."""
+
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        self.scores = context.parameter(lambda _: torch.zeros(len(context.layout.widths)))
+
+    def forward(self, present: Tensor) -> Tensor:
+        shares = self.scores.masked_fill(present == 0, -torch.inf).softmax(dim=1)
+        return shares * present.sum(dim=1, keepdim=True)
+
+
+class Soft(nn.Module):
+    """A softmax of scores: over the two sides of a branch, or over the items of a collection."""
+
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        (self.score,) = context.parts
+
+    def forward(self, subject: Tensor) -> Tensor:
+        return torch.sigmoid(self.score(subject))
+
+    def filter(self, items: Items) -> Items:
+        scores = self.score(items.values)[..., 0]
+        top = scores.detach().masked_fill(items.weights == 0, -1e30).amax(-1, keepdim=True)
+        shares = items.weights * (scores - top).clamp(max=0).exp()
+        total = shares.sum(-1, keepdim=True)
+        return replace(items, weights=shares / total.masked_fill(total == 0, 1))
+
+
+class Hard(nn.Module):
+    """A boolean function. Its output is 0 or 1, and its gradient is that of the probability."""
+
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        (self.probability,) = context.parts
+
+    def forward(self, subject: Tensor) -> Tensor:
+        probability: Tensor = self.probability(subject)
+        # In training the threshold is random, or a side that starts out unused would stay so.
+        threshold = torch.rand_like(probability[:1]) if self.training else 0.5
+        return (probability > threshold).float() + (probability - probability.detach())
+
+    def filter(self, items: Items) -> Items:
+        kept = replace(items, weights=items.weights * self(items.values)[..., 0])
+        if kept.neighbours is not None:
+            return kept
+        return kept.pick((kept.weights == 0).int().argsort(dim=-1, stable=True))  # close the gaps
+
+
+class _FilterVariables(nn.Module):
+    present: Tensor
+    owners: Tensor
+
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        (self.pred,) = context.parts
+        everything = frozenset(context.layout.widths)
+        given = [n.children[1].reads if len(n.children) == 2 else everything for n in context.nodes]
+        self.register_buffer("present", context.layout.membership(given), persistent=False)
+        self.register_buffer("owners", context.layout.owners, persistent=False)
+
+    def forward(self, variables: Tensor) -> Tensor:
+        weights: Tensor = self.pred(self.present)
+        return variables * weights.index_select(1, self.owners)[:, None]
+
+
+class _FilterItems(nn.Module):
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        self.pred: Soft | Hard = context.parts[0]
+
+    def forward(self, items: Items) -> Items:
+        return self.pred.filter(items)
+
+
+def filter_(context: BuildContext) -> nn.Module:
+    return _FilterVariables(context) if context.result == types.VARIABLES else _FilterItems(context)
+
+
+class Branch(nn.Module):
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        (self.pred,) = context.parts
+
+    def forward(self, subject: Tensor, then: Tensor, otherwise: Tensor) -> Tensor:
+        choice: Tensor = self.pred(subject)
+        return choice * then + (1 - choice) * otherwise

@@ -1,0 +1,1 @@
+"""A library of trained modules on disk. Needs no torch."""

@@ -1,0 +1,212 @@
+"""A trained module as a primitive: frozen, or as the start of a copy that goes on learning."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain
+
+import torch
+from torch import Tensor, nn
+
+from houdini.errors import HoudiniError
+from houdini.language import types
+from houdini.language.checker import check
+from houdini.language.primitives import PRIMITIVES
+from houdini.language.registry import Node, Primitive
+from houdini.language.terms import MODULE, TUNED
+from houdini.library.compiler import Population, Weights, with_prefix, without_prefix
+from houdini.library.devices import CPU
+from houdini.library.modules.backbones import TUNING_RATE
+from houdini.library.modules.context import BuildContext
+from houdini.library.modules.layers import Undecayed, stacked_name
+from houdini.library.store.entries import Architecture
+from houdini.library.values import Batch, Items, Layout, Value, for_members
+
+# The first part of a weight's name says what it belongs to.
+OWN, PART, CONVERSION = "own/", "part/", "conversion/"
+RESULT = "result"
+ROWS = "rows"  # the fingerprints of its training rows
+_LONE_NETWORK = f"{OWN}body.function.0."
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedModule:
+    architecture: Architecture
+    weights: Mapping[str, Tensor]
+
+    def primitives(self, name: str) -> dict[str, Primitive]:
+        """`@name` and `@name.tuned`."""
+        signature = self.architecture.signature
+        frozen = Primitive(MODULE + name, signature, partial(_Frozen, self), cost=0.2)
+        tuned = Primitive(MODULE + name + TUNED, signature, partial(_Tuned, self), cost=0.7)
+        return {frozen.name: frozen, tuned.name: tuned}
+
+    def converting(self, conversions: Mapping[str, Tensor]) -> "TrainedModule":
+        """With affine maps, `[width + 1, width]`, before arguments by number or after `RESULT`."""
+        return replace(self, weights={**self.weights, **with_prefix(CONVERSION, conversions)})
+
+    @cached_property
+    def parameters(self) -> tuple[types.Type, ...]:
+        return self.primitives("")[MODULE].parameters
+
+    @cached_property
+    def program(self) -> Node:
+        require_registered(self.architecture.registered)
+        registry = dict(PRIMITIVES)
+        for name, part in self.architecture.parts.items():
+            module = TrainedModule(part, without_prefix(f"{PART}{name}/", self.weights))
+            _ = module.program
+            registry |= module.primitives(name)
+        return check(self.architecture.program, self.architecture.scope, registry)
+
+    def compile(self, layout: Layout, members: int) -> Population:
+        """Copies of it that read the images of `layout`."""
+        architecture = self.architecture
+        own = Layout(
+            architecture.widths, layout.image_banks, architecture.backbone, pretrained=False
+        )
+        population = Population([self.program] * members, range(members), own)
+        # A copy that was tuned within another module has its weights among that one's.
+        if weights := without_prefix(OWN, self.weights):
+            population.load_state_dict({n: for_members(w, members) for n, w in weights.items()})
+        return population
+
+    def verify(self) -> None:
+        """Raise a `HoudiniError` now if it could not be built later."""
+        try:
+            population = self.compile(Layout({}), 1)
+            for part in population.modules():
+                if isinstance(part, _Frozen):
+                    part.source.verify()
+        except RuntimeError as error:
+            raise HoudiniError(
+                f"its weights do not fit the network that is built for it ("
+                f"{' '.join(str(error).split())}). Register the constructor that trained it."
+            ) from None
+
+    def is_plain(self, primitive: str) -> bool:
+        """Whether it is one use of the primitive, and nothing else."""
+        return self.program.name == primitive and self.program.children[0].primitive is None
+
+    def network_state(self) -> Weights:
+        """The inverse of `plain_weights`."""
+        stacked = without_prefix(_LONE_NETWORK + stacked_name(""), self.weights)
+        return {name.replace("/", "."): tensor[0] for name, tensor in stacked.items()}
+
+
+def plain_weights(network: nn.Module) -> Weights:
+    """An ordinary network's weights, as those of a module that is nothing else."""
+    state = chain(network.named_parameters(), network.named_buffers())
+    return {_LONE_NETWORK + stacked_name(name): tensor[None] for name, tensor in state}
+
+
+def require_registered(registered: Mapping[str, str]) -> None:
+    for name, signature in registered.items():
+        found = PRIMITIVES.get(name)
+        if found is None or found.signature != signature:
+            state = f"is registered as {found.signature}" if found else "is not registered"
+            raise HoudiniError(
+                f"it is built by your own primitive '{name}', which {state}. First call "
+                f'houdini.register_primitive("{name}", "{signature}", constructor), or put that '
+                "call in a file and start the command with: houdini --plugin FILE"
+            )
+
+
+class _ModuleCall(nn.Module):
+    def __init__(self, module: TrainedModule, context: BuildContext) -> None:
+        super().__init__()
+        self.source, self.layout = module, context.layout
+        self.conversions = without_prefix(CONVERSION, module.weights)
+
+    def call(self, population: Population, *arguments: Value) -> Value:
+        """A program takes rows, so the axes that `map` and `conv` add are folded into those."""
+        architecture = self.source.architecture
+        arguments = tuple(self._convert(str(n), value) for n, value in enumerate(arguments))
+        shapes = [_leading_shape(value) for value in arguments]
+        shape = torch.Size([max(shape[0] for shape in shapes), *shapes[0][1:]])
+        members = 1 if population.members == 1 else shape[0]
+        flat = [_as_rows(value, shape, members) for value in arguments]
+        if architecture.takes_variables:
+            variables = flat.pop(0)
+            assert isinstance(variables, Tensor)
+        else:
+            rows = shape.numel() // members
+            variables = _tensor_of(flat[0]).new_zeros(1, rows, sum(architecture.widths.values()))
+        result = population(Batch(variables, dict(zip(architecture.arguments, flat, strict=True))))
+        shape = torch.Size([max(shape[0], population.members), *shape[1:]])
+        if isinstance(result, Items):
+            (given,) = (value for value in arguments if isinstance(value, Items))
+            weights = result.weights.reshape(-1, *shape[1:], result.weights.shape[-1])
+            result = Items(_unfolded(result.values, shape), weights, given.neighbours)
+        else:
+            result = _unfolded(result, shape)
+        return self._convert(RESULT, result)
+
+    def _convert(self, place: str, value: Value) -> Value:
+        if (affine := self.conversions.get(place)) is None:
+            return value
+        affine = affine.to(_tensor_of(value).device)
+        if isinstance(value, Items):
+            return replace(value, values=value.values @ affine[:-1] + affine[-1])
+        return value @ affine[:-1] + affine[-1]
+
+
+class _Frozen(_ModuleCall):
+    _held_on = CPU
+
+    @cached_property
+    def _held(self) -> tuple[Population]:
+        """In a tuple, out of reach of the optimiser and of `train()`."""
+        return (self.source.compile(self.layout, 1).eval().requires_grad_(False),)
+
+    def forward(self, *arguments: Value) -> Value:
+        (taken, *others), images = self.source.parameters, arguments[0]
+        if (device := _tensor_of(images).device) != self._held_on:
+            self._held[0].to(device)
+            self._held_on = device
+        if others or taken not in self.layout.image_banks:
+            return self.call(self._held[0], *arguments)
+        assert isinstance(images, Tensor)
+        return self.layout.image_banks[taken].cached(self.source, self._read, images)
+
+    def _read(self, images: Tensor) -> Tensor:
+        result = self.call(self._held[0], images)
+        assert isinstance(result, Tensor)
+        return result
+
+
+class _Tuned(_ModuleCall, Undecayed):
+    def __init__(self, module: TrainedModule, context: BuildContext) -> None:
+        super().__init__(module, context)
+        self.copy = module.compile(context.layout, len(context.nodes))
+        self.max_lr = TUNING_RATE if context.nodes[0].reads_images else 3 * TUNING_RATE
+
+    def forward(self, *arguments: Value) -> Value:
+        return self.call(self.copy, *arguments)
+
+
+def _leading_shape(value: Value) -> torch.Size:
+    if isinstance(value, Tensor):
+        return value.shape[:-1]
+    return torch.Size([max(len(value.values), len(value.weights)), *value.weights.shape[1:-1]])
+
+
+def _as_rows(value: Value, shape: torch.Size, members: int) -> Value:
+    def fold(tensor: Tensor) -> Tensor:
+        rest = tensor.shape[len(shape) :]
+        return tensor.expand(*shape, *rest).reshape(members, -1, *rest)
+
+    if isinstance(value, Tensor):
+        return fold(value)
+    neighbours = value.neighbours
+    if neighbours is not None and members == 1:
+        neighbours = fold(neighbours)
+    return Items(fold(value.values), fold(value.weights), neighbours)
+
+
+def _unfolded(tensor: Tensor, shape: torch.Size) -> Tensor:
+    return tensor.reshape(-1, *shape[1:], *tensor.shape[2:])
+
+
+def _tensor_of(value: Value) -> Tensor:
+    return value.values if isinstance(value, Items) else value

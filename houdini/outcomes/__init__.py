@@ -1,0 +1,1 @@
+"""The types of outcome, one class each. Only `losses.py` needs torch."""

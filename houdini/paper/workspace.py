@@ -1,0 +1,91 @@
+"""The folder in which the paper's experiments run. What is finished there is not done again."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from houdini.common.files import Record, write_bytes, writing
+from houdini.common.progress import Progress
+from houdini.common.seeds import seed_for
+from houdini.errors import HoudiniError
+from houdini.paper.trials import Size, Trial
+from houdini.runs.checkpoints import Checkpoints, digest
+from houdini.runs.folder import RunFolder
+from houdini.runs.result import Result
+from houdini.synthesis.scheduling.options import RunOptions
+from houdini.tasks.builtin import intervened_mnist
+from houdini.tasks.builtin.mnist import LabelledImages
+from houdini.workflows.runs import load_run, run_with
+
+
+class _Origin(Record):
+    format: int = 1
+    digits: str
+
+
+@dataclass
+class Workspace:
+    folder: Path
+    digits: LabelledImages
+    size: Size
+    backbone_size: Size
+    seeds: range
+    device: str
+    progress: Progress
+    _results: dict[Trial, Result] = field(default_factory=dict)
+
+    def claim(self) -> None:
+        digits = self.digits
+        own = _Origin(digits=digest(digits.pixels, digits.labels, digits.by_student))
+        if self.checkpoints.record("origin", _Origin, lambda: own) != own:
+            raise HoudiniError(
+                f"{self.folder} holds runs on other digits. Give the same --mnist, or a new --out."
+            )
+
+    def run_all(self, trials: Iterable[Trial]) -> None:
+        due = [trial for trial in sorted(set(trials)) if not self._folder(trial).result.exists()]
+        for number, trial in enumerate(due, start=1):
+            self.progress.start(f"Run {number} of {len(due)}: {trial.name}", 1)
+            task, out = self.task(trial), self._folder(trial).path
+            run_with(task, out, trial.seed, self._options, overwrite=True, report=False)
+            self.progress.advance()
+
+    def result(self, trial: Trial) -> Result:
+        if trial not in self._results:
+            self._results[trial] = load_run(self._folder(trial).path).result
+        return self._results[trial]
+
+    def task(self, trial: Trial) -> Path:
+        digits, table = self._digits_for(trial.size), self.table(trial)
+        training_rows = int(np.count_nonzero(digits.parts == 0))
+        text = trial.task_file(f"../../{table.relative_to(self.folder).as_posix()}", training_rows)
+        write_bytes(path := self._folder(trial).path / "task.toml", text.encode())
+        return path
+
+    def table(self, trial: Trial) -> Path:
+        folder = self.folder / "data" / trial.data
+        if not (folder / "task.toml").exists():  # which is written last
+            digits, seed = self._digits_for(trial.size), seed_for(trial.seed, "demo")
+            with writing(folder):
+                intervened_mnist.write_task(folder, seed, digits, rows=1)
+        return folder / "data.csv"
+
+    @cached_property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.folder / "checkpoints")
+
+    @cached_property
+    def _options(self) -> RunOptions:
+        return RunOptions(device=self.device, shared=self.checkpoints)
+
+    def _folder(self, trial: Trial) -> RunFolder:
+        return RunFolder(self.folder / "runs" / trial.name)
+
+    def _digits_for(self, size: Size) -> LabelledImages:
+        count = len(self.digits.labels)
+        if size.digits is None or size.digits >= count:
+            return self.digits
+        return self.digits.take(np.sort(np.random.default_rng(0).permutation(count)[: size.digits]))

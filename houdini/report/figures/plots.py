@@ -1,0 +1,134 @@
+"""A run's plots, each as an SVG of its own."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from houdini.causal.records import Causes
+from houdini.report.figures.canvas import COLOURS, GREY, canvas, label
+from houdini.report.figures.charts import curve_panels
+from houdini.runs.diagnostics import Diagnostics, Effect
+from houdini.runs.result import Result
+
+_MOST_BARS = 30
+_INCHES_A_BAR = 0.24
+
+
+@dataclass(frozen=True)
+class Plot:
+    section: str
+    name: str
+    """That of its file, in which no user's text has a part."""
+    title: str
+    svg: str
+
+
+def plots_of(result: Result, diagnostics: Diagnostics) -> Iterator[Plot]:
+    if result.baseline.fid.environments is not None:
+        yield Plot("fid", "loss-fid", "Loss against FID", _loss_against_fid(result))
+    if result.causes.gradients:
+        yield Plot("gradients", "gradients", "Gradient norms", _gradients(result.causes))
+    yield Plot("residuals", "residuals", "Residuals by environment", _residuals(diagnostics))
+    values = [v for e in diagnostics.effects for own in e.predictions.values() for v in own]
+    for number, effect in enumerate(diagnostics.effects, start=1):
+        svg = _effect(effect, diagnostics.effect_unit, (min(values), max(values)))
+        yield Plot("effects", f"effect-{number}", f"The fitted effect of {effect.variable}", svg)
+    if curve := result.programs[0].curve:
+        svg = curve_panels({"": curve}, result.data.loss.capitalize())
+        yield Plot("training", "training", "The pick's training", svg)
+    if diagnostics.survival:
+        yield Plot("survival", "survival", "Survival by predicted risk", _survival(diagnostics))
+
+
+def _loss_against_fid(result: Result) -> str:
+    with canvas() as drawing:
+        (axes,) = drawing.panels
+        kinds = {"the pick": COLOURS[1], "on the frontier": COLOURS[0], "others": GREY}
+        for place, (kind, colour) in reversed(list(enumerate(kinds.items()))):
+            own = [p for p in result.programs if (p.rank > 1) * (2 - p.frontier) == place]
+            points = [(p.fid.environments or 0.0, p.loss.validation or 0.0) for p in own]
+            if points:
+                axes.plot(*zip(*points, strict=True), "o", color=colour, label=kind)
+            for program, point in zip(own, points, strict=True):
+                axes.annotate(str(program.rank), point, (4, 4), textcoords="offset points")
+        axes.set(xlabel="FID between environments", ylabel="Validation loss")
+        axes.margins(0.12)
+        axes.legend(reverse=True)
+        return drawing.svg()
+
+
+def _gradients(causes: Causes) -> str:
+    shown = dict(list((causes.gradients or {}).items())[:_MOST_BARS])
+    with canvas(height=_height_for(len(shown))) as drawing:
+        (axes,) = drawing.panels
+        axes.barh(
+            range(len(shown)),
+            [found.norm for found in shown.values()],
+            xerr=[found.spread for found in shown.values()],
+            color=[COLOURS[0] if name in causes.plausible else GREY for name in shown],
+        )
+        axes.axvline(causes.epsilon or 0, color=COLOURS[1], linestyle="--", label="ε")
+        axes.set_yticks(range(len(shown)), map(label, shown))
+        axes.set(xlabel="Gradient norm", ylim=(len(shown) - 0.5, -0.5))
+        axes.legend(loc="lower right")
+        return drawing.svg()
+
+
+def _residuals(diagnostics: Diagnostics) -> str:
+    shown = diagnostics.residuals
+    if len(shown) > _MOST_BARS:
+        shown = sorted(shown, key=lambda own: -abs(own.mean) * own.rows**0.5)[:_MOST_BARS]
+    boxes = [
+        dict(zip(("whislo", "q1", "med", "q3", "whishi"), own.quantiles, strict=True))
+        | {"mean": own.mean, "label": f"{label(own.environment, 26)} ({own.rows:,})"}
+        for own in shown
+    ]
+    with canvas(height=_height_for(len(boxes))) as drawing:
+        (axes,) = drawing.panels
+        axes.axvline(0, color=GREY, linewidth=0.8)
+        if boxes:
+            means = {"marker": "D", "markersize": 4, "mfc": COLOURS[0], "mec": COLOURS[0]}
+            axes.bxp(
+                boxes, orientation="horizontal", showmeans=True, showfliers=False, meanprops=means
+            )
+        axes.set_xlabel(label(diagnostics.residual_unit, 48))
+        axes.invert_yaxis()
+        return drawing.svg()
+
+
+def _effect(effect: Effect, unit: str, span: tuple[float, float]) -> str:
+    """All effects share a `span`, or a small one would look as large as any."""
+    with canvas(width=3.4, height=2.4) as drawing:
+        (axes,) = drawing.panels
+        axes.update_datalim([(0, end) for end in span], updatex=False)
+        at = effect.numbers or np.arange(len(effect.levels))
+        series = list(effect.predictions.items())[: len(COLOURS)]
+        lines = [axes.plot(at, values, "o" if effect.levels else "-")[0] for _, values in series]
+        if effect.levels:
+            names = [label(level, 16) for level in effect.levels]
+            is_crowded = sum(map(len, names)) > 30
+            axes.set_xticks(
+                at, names, rotation=40 * is_crowded, ha="right" if is_crowded else "center"
+            )
+            axes.set_xlim(-0.5, len(names) - 0.5)
+        axes.set(xlabel=label(effect.variable), ylabel=label(unit))
+        if unit == "Probability":
+            axes.legend(lines, [label(name) for name, _ in series])
+        return drawing.svg()
+
+
+def _survival(diagnostics: Diagnostics) -> str:
+    with canvas() as drawing:
+        (axes,) = drawing.panels
+        for curve, colour in zip(diagnostics.survival, COLOURS, strict=False):
+            axes.step(curve.times, curve.observed, where="post", color=colour, label=curve.label)
+            if curve.predicted:
+                axes.plot(curve.times, curve.predicted, ":", color=colour)
+        axes.set(xlabel="Time", ylabel="Share without an event", ylim=(0, 1.02))
+        axes.legend()
+        return drawing.svg()
+
+
+def _height_for(bars: int) -> float:
+    return max(1.8, 0.8 + _INCHES_A_BAR * bars)

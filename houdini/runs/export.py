@@ -1,0 +1,153 @@
+"""A stored program as one module, from raw values to predictions."""
+
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.export import Dim
+
+from houdini.common.columns import Column
+from houdini.common.encoding import Encoding
+from houdini.errors import HoudiniError
+from houdini.language import types
+from houdini.library.values import Batch, Items, Value
+from houdini.outcomes.losses import class_probabilities
+from houdini.synthesis.saving import StoredProgram
+from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS, Declaration
+
+DESCRIPTION = "houdini.json"
+_FORMAT = 1
+_EXAMPLE_ROWS, _EXAMPLE_ITEMS, _EXAMPLE_DEGREE = 3, 32, 5
+
+
+class Predictor(nn.Module):
+    """Takes a dict of tensors, which `description` lists, and gives `[rows, outputs]`."""
+
+    def __init__(self, stored: StoredProgram) -> None:
+        super().__init__()
+        model, scope = stored.model, stored.model.scope
+        self.declared = {name: model.task.inputs[name] for name in stored.inputs_read}
+        self.outcome, self.width = model.outcome, model.layout.width(types.VARIABLES)
+        self.starts: dict[str, int] = {}
+        parts: list[nn.Module] = []
+        self.description: dict[str, object] = {"format": _FORMAT, "program": stored.ranked.program}
+        described = {}
+        for name, declared in self.declared.items():
+            encodings = model.item_encodings.get(name) or (model.encodings.get(name),)
+            if name not in scope.structured:
+                self.starts[name] = model.layout.places[scope.visible.get(name, [name])[0]].start
+            if declared.item.name == "Image":
+                parts.append(_Pixels() if name in scope.structured else stored.reader(name))
+            else:
+                parts.append(_Encoder(list(filter(None, encodings)), declared))
+            first = encodings[0] if declared.item.name in SCALARS and not declared.cuts else None
+            described[name] = {"type": declared.type, "levels": first.levels if first else ()}
+        self.parts = nn.ModuleList(parts)
+        self.program = stored.population(replace(model.layout, image_banks={}))
+        outputs = self.outcome.levels or ["prediction" if self.outcome.kind == "Real" else "risk"]
+        self.description |= {"inputs": described, "outputs": outputs}
+        self.eval()
+
+    def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        first = inputs[next(iter(self.declared))]
+        variables = torch.zeros(first.shape[0], self.width, device=first.device)
+        structured: dict[str, Value] = {}
+        for (name, declared), part in zip(self.declared.items(), self.parts, strict=True):
+            values = part(inputs[name])
+            if name in self.starts:
+                margins = self.starts[name], self.width - self.starts[name] - values.shape[-1]
+                variables = variables + nn.functional.pad(values, margins)
+            elif declared.kind in COLLECTIONS:
+                mask = inputs[f"{name}.mask"].float()
+                around = inputs[f"{name}.neighbours"][None] if declared.kind == "Graph" else None
+                structured[name] = Items((values * mask[..., None])[None], mask[None], around)
+            else:
+                structured[name] = values[None]
+        result = self.program(Batch(variables[None], structured))
+        mean: Tensor = (result.values if isinstance(result, Items) else result).mean(dim=0)
+        if self.outcome.levels:
+            return class_probabilities(mean)
+        return self.outcome.mean + self.outcome.scale * mean.double()
+
+    def example(self) -> dict[str, Tensor]:
+        found = {}
+        for name, declared in self.declared.items():
+            lead = [_EXAMPLE_ROWS, *[_EXAMPLE_ITEMS] * (declared.kind in COLLECTIONS)]
+            shape = () if declared.item.name in SCALARS else types.dimensions(declared.item)
+            dtype = torch.uint8 if declared.item.name == "Image" else torch.float64
+            found[name] = torch.zeros(*lead, *shape, dtype=dtype)
+            if declared.kind in COLLECTIONS:
+                found[f"{name}.mask"] = torch.ones(lead, dtype=torch.bool)
+            if declared.kind == "Graph":
+                found[f"{name}.neighbours"] = torch.zeros(*lead, _EXAMPLE_DEGREE, dtype=torch.long)
+        return found
+
+
+def exported(predictor: Predictor) -> bytes:
+    """What `torch.export.load` reads. Any size that the program allows stays open."""
+    example = predictor.example()
+    open_sizes = {
+        name: {axis: Dim.AUTO if axis else Dim.DYNAMIC for axis in range(own.ndim)}
+        for name, own in example.items()
+    }
+    for name, declared in predictor.declared.items():
+        open_sizes[name] = dict(
+            list(open_sizes[name].items())[: 1 + (declared.kind in COLLECTIONS)]
+        )
+    try:
+        program = torch.export.export(
+            predictor, (example,), dynamic_shapes=(open_sizes,), strict=False
+        )
+    except Exception as error:  # tracing has many kinds, and runs the user's own primitives
+        raise HoudiniError(
+            f"torch.export cannot trace {predictor.description['program']} "
+            f"({str(error).splitlines()[0]}). Export another rank, or use Run.to_module."
+        ) from None
+    extra = {DESCRIPTION: json.dumps(predictor.description)}
+    torch.export.save(program, file := io.BytesIO(), extra_files=extra)
+    return file.getvalue()
+
+
+class _Pixels(nn.Module):
+    def forward(self, pixels: Tensor) -> Tensor:
+        return pixels.flatten(-3) / 255
+
+
+class _Encoder(nn.Module):
+    """From numbers in their own units, or places among the levels. NaN is a gap."""
+
+    mean: Tensor
+    scale: Tensor
+    cuts: Tensor
+    codes: Tensor
+
+    def __init__(self, encodings: list[Encoding], declared: Declaration) -> None:
+        super().__init__()
+        first = encodings[0]
+        self.is_real, self.flags_gaps = first.kind == "Real", first.flags_gaps
+        self.axes = len(types.dimensions(declared.item)) if declared.item.name == "Tensor" else 0
+        levels = declared.classes if declared.cuts else first.levels
+        every = Column(first.name, first.kind, np.r_[np.arange(len(levels)), np.nan], levels)
+        self.register_buffer("codes", torch.from_numpy(first.encode(every)).float())
+        numbers = {
+            "mean": [encoding.mean for encoding in encodings],
+            "scale": [encoding.scale for encoding in encodings],
+            "cuts": declared.cuts,
+        }
+        for name, values in numbers.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
+
+    def forward(self, raw: Tensor) -> Tensor:
+        values = (raw.flatten(-self.axes) if self.axes else raw[..., None]) + 0 * self.mean
+        missing = values.isnan()
+        if self.is_real:
+            scores = ((values - self.mean) / self.scale).masked_fill(missing, 0).float()
+            return torch.cat([scores, missing.float()], dim=-1) if self.flags_gaps else scores
+        places = (values > self.cuts).sum(-1, keepdim=True) if len(self.cuts) else values
+        gap = len(self.codes) - 1
+        places = places.masked_fill(missing | (places < 0) | (places > gap), gap)
+        return self.codes[places[..., 0].long()]

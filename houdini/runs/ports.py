@@ -1,0 +1,51 @@
+"""What a task's inputs and outcome mean, in the terms that a library records."""
+
+import numpy as np
+
+from houdini.common.encoding import Encoding
+from houdini.common.pixels import in_batches
+from houdini.language import types
+from houdini.language.printer import show_type
+from houdini.library.store.entries import Port
+from houdini.tasks.data.dataset import Dataset
+from houdini.tasks.spec.declaration import Declaration
+from houdini.tasks.spec.task import scope_of
+from houdini.tasks.tables.table import normalise_name
+
+_BANDS = 8
+_IMAGES_LOOKED_AT = 500
+
+
+def ports_of(dataset: Dataset) -> dict[str, Port]:
+    """One for each variable, image, list, graph and tensor."""
+    spec = dataset.cohort.task.spec
+    levels = {name: len(own[0].levels) for name, own in dataset.item_encodings.items()}
+    ports = {
+        name: port(name, declared, declared.kind, (dataset.encodings[name],))
+        for name, declared in spec.scalars.items()
+    }
+    for name, type_ in scope_of(spec, levels).inputs.items():
+        own = port(name, spec.inputs[name], show_type(type_), dataset.item_encodings.get(name, ()))
+        is_image = types.is_a(types.item_of(type_), "Image")
+        ports[name] = own.model_copy(update={"look": _look(dataset, name)}) if is_image else own
+    return ports
+
+
+def port(name: str, declared: Declaration, type_: str, encodings: tuple[Encoding, ...]) -> Port:
+    meaning = normalise_name(declared.meaning or name)
+    return Port(
+        type=type_,
+        meaning=meaning,
+        declared=declared.meaning is not None,
+        encodings=tuple(encoding.model_copy(update={"name": meaning}) for encoding in encodings),
+    )
+
+
+def _look(dataset: Dataset, name: str) -> tuple[float, ...]:
+    places = dataset.images_in(name, dataset.split.train)
+    batches = in_batches(
+        dataset.images[name].pixels, places[:: 1 + len(places) // _IMAGES_LOOKED_AT]
+    )
+    bands = ((pixels // (256 // _BANDS)).ravel() for pixels in batches)
+    counts = np.sum([np.bincount(band, minlength=_BANDS) for band in bands], axis=0)
+    return tuple((counts / counts.sum()).round(4).tolist())

@@ -1,0 +1,160 @@
+"""Applying a stored program to new rows."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from houdini.common.columns import Column
+from houdini.common.encoding import Encoding
+from houdini.common.progress import OUT_OF_RANGE, Progress
+from houdini.errors import HoudiniError, counted, listing
+from houdini.language import types
+from houdini.library.values import Rows
+from houdini.outcomes.losses import class_probabilities
+from houdini.runs.folder import RunFolder
+from houdini.runs.model import Hazard, Model
+from houdini.runs.result import RankedProgram
+from houdini.synthesis.saving import StoredProgram
+from houdini.synthesis.training.data import predict
+from houdini.tasks.data.sources import Source, index_of, open_for_run
+from houdini.tasks.inputs.columns import read_column, read_levels, with_missing
+from houdini.tasks.inputs.images import read_images
+from houdini.tasks.inputs.structures import Structure, note_missing, read_structure
+from houdini.tasks.spec.declaration import Declaration
+from houdini.tasks.tables.table import Table
+
+
+def apply_program(
+    folder: RunFolder,
+    ranked: RankedProgram,
+    source: Source,
+    sheet: str | None,
+    times: Sequence[float],
+    progress: Progress,
+) -> pd.DataFrame:
+    stored = StoredProgram(folder, ranked)
+    model, scope = stored.model, stored.model.scope
+    names = stored.inputs_read
+    hazard = _hazard_for(times, model, ranked.rank)
+    table = open_for_run(source, names, sheet, model.data)
+    table, declared = with_missing(table, model.task.scalars), model.task.structures
+    structures = {n: read_structure(table, n, declared[n]) for n in names if n in declared}
+    inputs = _encoded(table, names, structures, stored)
+    for note in table.notes:
+        progress.note(note)
+    predictions = predict(stored.population(), inputs).mean(dim=0)
+    labels, rows = {}, np.arange(len(table))
+    if types.is_list_or_graph(scope.outcome):
+        (items,) = structures.values()
+        labels["item" if items.graphs is None else "node"] = items.labels
+        rows = rows.repeat(items.lengths)
+    if not (finite := predictions.isfinite().all(dim=1)).all():
+        row = int(rows[finite.int().argmin()])
+        largest = inputs.variables[0, row].abs()
+        owner = list(model.layout.widths)[int(model.layout.owners[largest.argmax()])]
+        problem = "the value is too far outside the training range to predict from. Correct it."
+        raise table.error(owner if largest.any() else names[0], row, problem)
+    columns = labels | _decode(predictions.double(), model.outcome)
+    if hazard:
+        survival = hazard.survival(predictions[:, 0].double().numpy(), np.array(times, dtype=float))
+        columns |= {
+            f"survival_{time:.12g}": own for time, own in zip(times, survival.T, strict=True)
+        }
+    frame = pd.DataFrame(columns, index=index_of(source, table)[rows])
+    frame.attrs["notes"] = table.notes
+    return frame
+
+
+def _hazard_for(times: Sequence[float], model: Model, rank: int) -> Hazard | None:
+    if not len(times):
+        return None
+    if not model.hazards:
+        raise HoudiniError(
+            "Only a Survival outcome can be predicted at a time. Leave the times out."
+        )
+    hazard = model.hazards[rank - 1]
+    if not all(0 <= time <= hazard.follow_up for time in times):
+        raise HoudiniError(
+            f"The training rows were followed from 0 to {hazard.follow_up:g}, and tell nothing of "
+            "other times. Give times in that range."
+        )
+    return hazard
+
+
+def _encoded(
+    table: Table, names: list[str], structures: Mapping[str, Structure], stored: StoredProgram
+) -> Rows:
+    model = stored.model
+    columns, components, images = {}, {}, {}
+    for name in names:
+        cells, declared = table, model.task.inputs[name]
+        if name in structures:
+            cells = structures[name].items
+            note_missing(structures[name], name, ())
+        if declared.item.name == "Image":
+            shape = types.dimensions(declared.item)
+            images[name] = read_images(cells, name, shape, declared.path, declared.bits)
+            if absent := int((~images[name].present).sum()):
+                table.notes.append(f"'{name}' lacks {counted(absent, 'image')}.")
+        elif name in structures:
+            parts = zip(cells.cells, model.item_encodings[name], strict=True)
+            components[name] = [_read(cells, part, declared, encoding) for part, encoding in parts]
+        else:
+            columns[name] = _read(table, name, declared, model.encodings[name])
+        for column in components.get(name) or filter(None, [columns.get(name)]):
+            _note_out_of_range(cells, column, model.ranges.get(column.name))
+    inputs = model.encode(len(table), columns, structures, components, images)
+    for name in images.keys() - model.scope.structured:
+        model.read_into(inputs.variables, name, stored.reader(name), images[name])
+    return inputs
+
+
+def _read(table: Table, name: str, declared: Declaration, encoding: Encoding) -> Column:
+    unknown = list[int]()
+    if encoding.kind == "Real" or declared.cuts:
+        column = read_column(table, name, declared)
+        unknown = np.flatnonzero(np.isnan(encoding.numbers(column)) & column.known).tolist()
+    else:
+        column, unknown = read_levels(table, name, encoding.kind, encoding.levels)
+    if unknown:
+        cells = listing(dict.fromkeys(table.cells[name][row] for row in unknown), 5)
+        table.notes.append(
+            f"'{name}' counts as empty in {counted(len(unknown), 'row')} with a level that "
+            f"training never saw ({cells}): {table.where(unknown)}."
+        )
+    _note_missing(table, name, int(column.missing.sum()) - len(unknown))
+    return column
+
+
+def _note_out_of_range(table: Table, column: Column, trained: tuple[float, float] | None) -> None:
+    low, high = trained or (-np.inf, np.inf)
+    if rows := np.flatnonzero((column.values < low) | (column.values > high)).tolist():
+        table.notes.append(
+            f"'{column.name}' has {counted(len(rows), 'value')} {OUT_OF_RANGE}, "
+            f"{low:g} to {high:g}, where a prediction is an extrapolation: {table.where(rows)}."
+        )
+
+
+def _note_missing(table: Table, name: str, missing: int) -> None:
+    if missing:
+        table.notes.append(
+            f"'{name}' has {counted(missing, 'empty value')}; the training mean is used."
+        )
+
+
+def _decode(predictions: Tensor, outcome: Encoding) -> dict[str, object]:
+    if outcome.kind == "Real":
+        return {"prediction": outcome.mean + outcome.scale * predictions[:, 0].numpy()}
+    if outcome.kind == "Survival":
+        return {"risk": predictions[:, 0].numpy()}
+    probabilities = class_probabilities(predictions).numpy()
+    are_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", level) for level in outcome.levels)
+    levels = np.array(outcome.levels).astype(int if are_numbers else str)
+    by_level = zip(outcome.levels, probabilities.T, strict=True)
+    return {
+        "prediction": levels[probabilities.argmax(axis=1)],
+        **{f"probability_{level}": column for level, column in by_level},
+    }

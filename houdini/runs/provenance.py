@@ -1,0 +1,40 @@
+"""What a run was made from."""
+
+import platform
+from importlib.metadata import version
+
+import tomlkit
+
+from houdini.runs.checkpoints import digest
+from houdini.runs.diagnostics import Provenance
+from houdini.tasks.data.dataset import Dataset
+from houdini.tasks.inputs.image_cache import CachedImages
+from houdini.tasks.spec.schema import FORMAT
+
+
+def data_hash(dataset: Dataset) -> str:
+    """Of the values as they were read, so that saving a table in another way changes nothing.
+
+    Images that are streamed count by their files' paths, sizes and times.
+    """
+    cohort = dataset.cohort
+    columns = (*cohort.variables.values(), cohort.outcome, cohort.environment, *cohort.controls)
+    items = tuple(column for own in cohort.components.values() for column in own)
+    shapes = tuple((own.lengths, own.neighbours) for own in cohort.structures.values())
+    stacks = (images.pixels for images in dataset.images.values())
+    pixels = tuple(
+        [file and file.name for file in stack.files] if isinstance(stack, CachedImages) else stack
+        for stack in stacks
+    )
+    return digest(columns, cohort.events, cohort.groups, dataset.split, items, shapes, pixels)
+
+
+def provenance_of(dataset: Dataset, device: str) -> Provenance:
+    document = dataset.cohort.task.declared.model_dump(exclude_defaults=True)
+    packages = ("houdini-icp", "torch", "numpy", "scipy")
+    return Provenance(
+        task_file=tomlkit.dumps({"format": FORMAT} | document),
+        data_hash=data_hash(dataset),
+        versions={"Python": platform.python_version()} | {name: version(name) for name in packages},
+        device=device,
+    )

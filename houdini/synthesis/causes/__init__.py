@@ -1,0 +1,1 @@
+"""The causal evidence in a run: the verdict, gradient norms, and how both guide the search."""

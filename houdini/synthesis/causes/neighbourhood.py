@@ -1,0 +1,49 @@
+"""With no environments to compare: the outcome's place in a graph of the variables."""
+
+import numpy as np
+
+from houdini.causal.records import Gradients
+from houdini.causal.structure.discovery import Options, discover
+from houdini.causal.structure.knowledge import knowledge_of
+from houdini.causal.structure.records import Graph
+from houdini.common.columns import Column
+from houdini.outcomes.censoring import breslow
+from houdini.tasks.data.cohort import Cohort
+
+_MOST_VARIABLES, _MOST_ROWS, _FEWEST_ROWS = 20, 20_000, 10
+_MAX_DEPTH = 3
+
+
+def neighbourhood_of(cohort: Cohort, gradients: Gradients) -> Graph | None:
+    """The graph, with only those of its edges that touch the outcome."""
+    spec, outcome, notes = cohort.task.spec, cohort.outcome, []
+    rows = np.sort(np.unique(cohort.groups, return_index=True)[1])
+    rows = rows[:: 1 + (len(rows) - 1) // _MOST_ROWS]
+    if not cohort.variables or len(rows) < _FEWEST_ROWS:
+        return None
+    if len(rows) < len(cohort):
+        notes.append(f"The graph uses {len(rows):,} rows, no two of them from one group.")
+    if cohort.events is not None:
+        expected = breslow(outcome.values, cohort.events, np.ones(len(cohort))).at(outcome.values)
+        outcome = Column(spec.outcome_name, "Real", cohort.events - expected)
+        notes.append(
+            "In the graph the outcome is its martingale residual: higher is an earlier event."
+        )
+    every = [
+        cohort.variables[name].take(rows)
+        for name in gradients.variables
+        if name in cohort.variables
+    ]
+    varied = [own for own in every if len(np.unique(own.values[own.known])) > 1]
+    if len(varied) > _MOST_VARIABLES:
+        notes.append(f"The graph holds the {_MOST_VARIABLES} variables of largest gradient norm.")
+    variables = [*varied[:_MOST_VARIABLES], outcome.take(rows)]
+    names = [variable.name for variable in variables]
+    if names.count(outcome.name) > 1 or len(names) < 2:
+        return None
+    knowledge = knowledge_of(names, [sorted(set(spec.causes.precede)), [outcome.name]])
+    graph = discover(variables, knowledge, Options(None, spec.causes.alpha, _MAX_DEPTH), notes)
+    edges = [edge for edge in graph.edges if outcome.name in (edge.source, edge.target)]
+    joints = [own for own in graph.interactions if outcome.name in own.variables]
+    reversals = [own for own in graph.reversals if outcome.name in own.variables]
+    return graph.model_copy(update={"edges": edges, "interactions": joints, "reversals": reversals})

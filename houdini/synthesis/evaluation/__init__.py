@@ -1,0 +1,1 @@
+"""Scoring trained programs by loss and FID, and ranking them."""

@@ -1,0 +1,73 @@
+"""The one ordering of programs, and the frontier. It sees plain records."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+# The leader is the best of many, so by luck alone it leads by more than one standard error.
+_NOISE_IN_STANDARD_ERRORS = 2
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    draws: Sequence[float] = ()
+    """The same figure on resamples of the rows, which are the same for every program."""
+    tolerance: float = 0.0
+    """A difference that is too small to matter, however surely it is measured."""
+
+    def is_within_noise_of(self, best: "Estimate") -> bool:
+        error = np.subtract(self.draws, best.draws).std() if self.draws else 0
+        return bool(
+            self.value - best.value <= max(_NOISE_IN_STANDARD_ERRORS * error, self.tolerance)
+        )
+
+
+@dataclass(frozen=True)
+class Score:
+    loss: Estimate
+    fid: Estimate
+    size: int
+    tier: int = 0
+    """How well its inputs agree with the causal verdict, where 0 is best."""
+    learnt: int = 0
+    """How many weights it trains, where its size says little: on lists, graphs and pixels."""
+
+
+def rank(scores: Sequence[Score]) -> list[int]:
+    """The standings' places, best first: by tier, loss, within noise FID, and then simplicity."""
+    left, order = dict(enumerate(scores)), []
+    while left:
+        tier = min(score.tier for score in left.values())
+        tied = {place: score for place, score in left.items() if score.tier == tier}
+        tied = _within_noise(_within_noise(tied, lambda s: s.loss), lambda s: s.fid)
+        order.append(min(tied, key=lambda p: (left[p].learnt, left[p].size, left[p].loss.value)))
+        del left[order[-1]]
+    return order
+
+
+def survivors(scores: Sequence[Score], count: int) -> list[int]:
+    """Taken in turn by rank and by loss alone, so that the most accurate is never lost."""
+    by_loss = sorted(range(len(scores)), key=lambda place: scores[place].loss.value)
+    return list(dict.fromkeys(chain(*zip(rank(scores), by_loss, strict=True))))[:count]
+
+
+def _within_noise(
+    scores: dict[int, Score], figure: Callable[[Score], Estimate]
+) -> dict[int, Score]:
+    best = min(map(figure, scores.values()), key=lambda estimate: estimate.value)
+    return {place: s for place, s in scores.items() if figure(s).is_within_noise_of(best)}
+
+
+def on_frontier(scores: Sequence[Score]) -> list[bool]:
+    """For each, whether no other is as good in loss, FID and size, and better in one."""
+    points = [(s.loss.value, s.fid.value, s.size) for s in scores]
+    return [
+        not any(
+            other != point and all(a <= b for a, b in zip(other, point, strict=True))
+            for other in points
+        )
+        for point in points
+    ]

@@ -1,0 +1,86 @@
+"""From predictions to the figures that rank a program and describe it."""
+
+import numpy as np
+from torch import Tensor
+
+from houdini.common.columns import Indices
+from houdini.language import terms
+from houdini.language.registry import Node
+from houdini.runs.result import BySplit, Fid, Scores
+from houdini.synthesis.evaluation.fid import FEWEST_FID_ROWS, fid, fid_between_environments
+from houdini.synthesis.evaluation.ranking import Estimate, Score
+from houdini.synthesis.training.data import TrainingData
+
+_RESAMPLES = 40
+# As a share of the constant's loss. Among programs on lists and graphs, the one that learns less
+# is likelier to hold for longer ones, which a gain this small on short ones does not outweigh.
+_TOLERANCE = 0.01
+
+
+class Evaluator:
+    """Finds a program's standing from the validation rows, and its noise from their resamples."""
+
+    def __init__(self, data: TrainingData, seed: int) -> None:
+        self.data = data
+        rows, rng = data.split.validation, np.random.default_rng(seed)
+        everywhere = data.outcome.residuals_need_training_rows
+        self.rows_needed = data.split.seen if everywhere else rows
+        self.constant_loss = float(_losses(data, data.constant[None], rows))
+        found, member_of = np.unique(data.groups[rows], return_inverse=True)
+        draws = rng.integers(len(found), size=(_RESAMPLES, len(found)))
+        counts = (np.bincount(draw, minlength=len(found)) for draw in draws)
+        self.samples = [rows, *(np.repeat(rows, times[member_of]) for times in counts)]
+
+    def score(self, program: Node, members: Tensor, learnt: int) -> Score:
+        """A program is the mean of its `members`' predictions."""
+        data, mean = self.data, members.mean(dim=0)
+        residuals, codes = data.residuals(mean), data.environments.usable
+        losses = [float(_losses(data, mean[None], rows)) for rows in self.samples]
+        fids = [fid_between_environments(residuals[r], codes[r]) or 0.0 for r in self.samples]
+        return Score(
+            Estimate(
+                losses[0], losses[1:], _TOLERANCE * self.constant_loss * bool(data.scope.structured)
+            ),
+            Estimate(fids[0], fids[1:]),
+            terms.size(program.term),
+            learnt=learnt if data.scope.structured else 0,
+        )
+
+
+def scores(data: TrainingData, members: Tensor) -> Scores:
+    outcome, split, mean = data.outcome, data.split, members.mean(dim=0)
+    parts = {name: rows for name, rows in split.items() if len(rows)}
+    residuals = data.residuals(mean)
+    metrics = {
+        name: outcome.metrics(mean, data.cases(rows).numpy()) for name, rows in parts.items()
+    }
+    own = {name: _losses(data, members, rows) for name, rows in parts.items()}
+
+    def from_training(rows: Indices) -> float | None:
+        enough = min(len(rows), len(split.train)) >= FEWEST_FID_ROWS
+        return fid(residuals[split.train], residuals[rows]) if enough else None
+
+    return Scores(
+        loss=BySplit(**{n: float(_losses(data, mean[None], rows)) for n, rows in parts.items()}),
+        spread=BySplit(**{n: float(losses.std()) for n, losses in own.items() if len(losses) > 1}),
+        fid=Fid(
+            environments=fid_between_environments(
+                residuals[split.validation], data.environments.codes[split.validation]
+            ),
+            train_validation=from_training(split.validation),
+            train_test=from_training(split.test),
+        ),
+        metrics={
+            metric: BySplit(**{name: found[metric] for name, found in metrics.items()})
+            for metric in metrics["train"]
+        },
+    )
+
+
+def best_member(data: TrainingData, members: Tensor) -> int:
+    return int(_losses(data, members, data.split.validation).argmin())
+
+
+def _losses(data: TrainingData, members: Tensor, rows: Indices) -> Tensor:
+    index = data.cases(rows)
+    return data.outcome.unit * data.outcome.loss(members[:, index].double(), index)

@@ -1,0 +1,1 @@
+"""Pretraining one encoder for each image, whose outputs all candidates share."""

@@ -1,0 +1,1 @@
+"""Which candidates train for how long, and in which process."""

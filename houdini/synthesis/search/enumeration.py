@@ -1,0 +1,197 @@
+"""Top-down refinement of typed holes: lazy, smallest first, one spelling of each program."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from houdini.language import terms, types
+from houdini.language.checker import leaf
+from houdini.language.primitives import PRIMITIVES
+from houdini.language.registry import Node, Registry, Rule, RuleContext
+from houdini.language.scope import Scope
+from houdini.language.terms import Call, Hole, Number, Selection, Term
+from houdini.language.unification import unify
+from houdini.synthesis.search.productions import Goal, Production, intermediate_types, productions
+
+REPEAT_COUNTS = (2, 3)
+ANYTHING = Hole()
+
+
+@dataclass(frozen=True)
+class Space:
+    """The programs to enumerate."""
+
+    scope: Scope
+    max_size: int
+    """The most that may be put into the sketch's holes, in all."""
+    sketch: Term = ANYTHING
+    selections: Sequence[frozenset[str]] = ()
+    """The hard PREDs on offer."""
+    allowed: Collection[str] | None = None
+    """The primitives that may fill a hole; None for all."""
+    readable: frozenset[str] | None = None
+    """The only variables that a network may read; None for all."""
+    rules_off: Collection[str] = ()
+    counts: Sequence[int] = REPEAT_COUNTS
+
+
+class _Stream:
+    """Remembers an iterator's items, so that many holes can share work that is done lazily."""
+
+    def __init__(self, source: Iterator[Node]) -> None:
+        self._source = source
+        self._seen: list[Node] = []
+
+    def __iter__(self) -> Iterator[Node]:
+        place = 0
+        while place < len(self._seen) or self._advance():
+            yield self._seen[place]
+            place += 1
+
+    def __bool__(self) -> bool:
+        return bool(self._seen) or self._advance()
+
+    def _advance(self) -> bool:
+        node = next(self._source, None)
+        if node is not None:
+            self._seen.append(node)
+        return node is not None
+
+
+class Enumerator:
+    def __init__(self, space: Space, registry: Registry = PRIMITIVES) -> None:
+        self.space = space
+        self.registry = registry
+        self.pruned: Counter[str] = Counter()
+        """How many terms each spelling rule has removed, with all that would be built on them."""
+        offered: list[Term] = [
+            *space.scope.references(registry),
+            *map(Selection, dict.fromkeys(space.selections)),
+            *map(Number, space.counts),
+        ]
+        self._leaves = [leaf(term, space.scope) for term in offered]
+        self._allowed = registry if space.allowed is None else space.allowed
+        named = {part.name for part in terms.subterms(space.sketch) if isinstance(part, Call)}
+        used = (p for name, p in registry.items() if name in self._allowed or name in named)
+        stated = [*_stated_types(space.sketch), *(types.item_of(p.result) for p in used)]
+        self._intermediates = intermediate_types(space.scope, registry, stated)
+        self._productions = cache(self._find_productions)
+        self._stream = cache(self._open_stream)
+
+    def __iter__(self) -> Iterator[Node]:
+        sketch = self.space.sketch
+        written = sum(not isinstance(part, Hole) for part in terms.subterms(sketch))
+        goal = Goal(self.space.scope.outcome, evident=True)
+        for size in range(terms.size(sketch), written + self.space.max_size + 1):
+            yield from self._refine(goal, sketch, size)
+
+    def _open_stream(self, goal: Goal, pattern: Term, size: int) -> _Stream:
+        return _Stream(self._refine(goal, pattern, size))
+
+    def _refine(self, goal: Goal, pattern: Term, size: int) -> Iterator[Node]:
+        """Every term of this type and size that the pattern allows."""
+        if isinstance(pattern, Hole):
+            if pattern.type is not None and unify(pattern.type, goal.type, {}) is None:
+                return
+            leaves = self._leaves
+        elif isinstance(pattern, Call) and pattern.name in self.registry:
+            leaves = []
+        else:
+            leaves = [leaf(pattern, self.space.scope)]
+        if size == 1:
+            yield from (node for node in leaves if node.type == goal.type)
+        for production, patterns in self._productions(goal, pattern):
+            holes = tuple(zip(production.arguments, patterns, strict=True))
+            for children in self._arguments(holes, size - 1):
+                if node := self._build(goal, production, children, pattern):
+                    yield node
+
+    def _find_productions(
+        self, goal: Goal, pattern: Term
+    ) -> list[tuple[Production, tuple[Term, ...]]]:
+        """The productions that the pattern allows, each with the patterns of its arguments."""
+        if isinstance(pattern, Hole):
+            return [
+                (production, (ANYTHING,) * len(production.arguments))
+                for name, primitive in self.registry.items()
+                if name in self._allowed
+                for production in productions(goal, primitive, self._intermediates)
+            ]
+        if not isinstance(pattern, Call) or pattern.name not in self.registry:
+            return []
+        result = goal.type.args[1] if types.is_a(goal.type, types.FUNCTION) else goal.type
+        if pattern.result is not None and unify(pattern.result, result, {}) is None:
+            return []
+        return [
+            (production, pattern.args)
+            for production in productions(goal, self.registry[pattern.name], self._intermediates)
+            if len(production.arguments) == len(pattern.args)
+        ]
+
+    def _arguments(
+        self, holes: tuple[tuple[Goal, Term], ...], size: int
+    ) -> Iterator[tuple[Node, ...]]:
+        """Every way to fill the holes with terms whose sizes add up to `size`."""
+        for streams in self._divisions(holes, size):
+            yield from _lazy_product(streams)
+
+    def _divisions(
+        self, holes: tuple[tuple[Goal, Term], ...], size: int
+    ) -> Iterator[tuple[_Stream, ...]]:
+        if not holes:
+            if size == 0:
+                yield ()
+            return
+        rest = holes[1:]
+        for share in range(1 if rest else max(size, 1), size - len(rest) + 1):
+            if stream := self._stream(*holes[0], share):
+                for others in self._divisions(rest, size - share):
+                    yield (stream, *others)
+
+    def _build(
+        self, goal: Goal, production: Production, children: tuple[Node, ...], pattern: Term
+    ) -> Node | None:
+        primitive, scope = production.primitive, self.space.scope
+        term = Call(primitive.name, tuple(child.term for child in children), production.annotation)
+        node = Node(term, goal.type, primitive.reads(children), primitive, children)
+        if primitive.usage_error and primitive.usage_error(node, scope):
+            return None
+        readable = self.space.readable
+        if readable is not None and goal.type != types.VARIABLES and not node.reads <= readable:
+            return None
+        junction = primitive.junction(node)
+        contexts = [RuleContext(*junction, scope)] if junction else []
+        if not junction or junction[0] is not node:
+            contexts.append(RuleContext(node, None, scope))
+        for context in contexts:
+            for rule in context.node.primitive.rules if context.node.primitive else ():
+                if rule.matches(context) and self._may_apply(rule, pattern):
+                    self.pruned[rule.name] += 1
+                    return None
+        return node
+
+    def _may_apply(self, rule: Rule, pattern: Term) -> bool:
+        """Whether this search reaches the spelling that the rule prefers."""
+        if rule.name in self.space.rules_off or (rule.needs and rule.needs not in self._allowed):
+            return False
+        if isinstance(pattern, Call):
+            return rule.keeps_head and all(arg == ANYTHING for arg in pattern.args)
+        return True
+
+
+def _lazy_product(streams: tuple[_Stream, ...]) -> Iterator[tuple[Node, ...]]:
+    # itertools.product would exhaust each stream before it yields anything.
+    if not streams:
+        yield ()
+        return
+    for others in _lazy_product(streams[:-1]):
+        for last in streams[-1]:
+            yield (*others, last)
+
+
+def _stated_types(sketch: Term) -> Iterator[types.Type]:
+    for part in terms.subterms(sketch):
+        stated = part.result if isinstance(part, Call) else getattr(part, "type", None)
+        if stated is not None:
+            yield from filter(types.is_output, types.parts(stated))

@@ -1,0 +1,206 @@
+"""The queues from which programs are proposed: one for each stem and each set of inputs."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from houdini.language import types
+from houdini.language.checker import check, leaf
+from houdini.language.registry import Node, Registry
+from houdini.language.scope import Scope
+from houdini.language.terms import MODULE, Call, Quoted, Term, substitute, subterms
+from houdini.language.types import Type
+from houdini.synthesis.search.enumeration import ANYTHING, Enumerator, Space
+from houdini.synthesis.search.prefixes import Prefix, PrefixBuilder, trains_images
+from houdini.synthesis.search.priority import by_priority
+from houdini.synthesis.search.space import SearchSpace
+
+_PATIENCE = 3000  # programs in a row that read something else, before a set of inputs is given up
+_COMPARED = 2500  # the smallest programs on a list or a graph, which are then put in order
+_ON_ONE_VALUE = 3  # as it is, through a linear layer, and through an MLP
+_SIDE_SHARE = 0.3  # for programs that leave out some of the inputs
+_PREFIX = Call("x")
+
+
+@dataclass
+class Queue:
+    programs: Iterator[Node]
+    weight: float = 1.0
+    slow: bool | None = False
+    """Whether its programs train an image network. None where only some may."""
+    is_extra: bool = False
+    """Whether its programs come on top of the budget, and so displace no others."""
+
+
+class Queues:
+    def __init__(self, space: SearchSpace) -> None:
+        self.space, self.scope = space, space.scope
+        self.builder = PrefixBuilder(space.scope, space.registry)
+        self.fresh = {n: p for n, p in space.registry.items() if not n.startswith(MODULE)}
+        self.enumerators: list[Enumerator] = []
+        self.seen: set[tuple[Type | None, Term]] = set()
+        self.was_cut = False
+        self._cached_continuations: dict[Type, list[Node]] = {}
+
+    def all(self) -> list[Queue]:
+        space, scope = self.space, self.scope
+        prefixes = [
+            s for s in (*space.prefixes, *self._fresh_prefixes()) if self._is_allowed(s.node)
+        ]
+        if space.sketch != ANYTHING or (scope.structured and not prefixes):
+            return self._filling_the_sketch()
+        if len(scope.variables) == 1 and scope.structured:
+            return list(map(self._after, prefixes))
+        plain = replace(scope, inputs={name: scope.inputs[name] for name in scope.visible})
+        share = _SIDE_SHARE if scope.structured else 1.0
+        return [
+            *(q for summaries in self._summaries(prefixes) for q in self._joining(summaries)),
+            *(replace(q, weight=share) for q in self._by_input_set(plain, self.fresh)),
+            *(self._after(replace(prefix, weight=share * prefix.weight)) for prefix in prefixes),
+        ]
+
+    def _fresh_prefixes(self) -> Iterator[Prefix]:
+        """The inputs themselves, and images through each network that could learn to read them."""
+        for source in self.builder.inputs():
+            if not types.is_a(types.item_of(source.type), "Image"):
+                yield from self._widened(Prefix(source))
+                continue
+            for name, primitive in self.fresh.items():
+                if primitive.is_network and not primitive.chooses_result:
+                    yield from map(Prefix, self.builder.each_item(name, source))
+            results: list[Type] = [types.REAL, types.HIDDEN, types.BOOL]
+            if types.is_list_or_graph(self.scope.outcome):
+                results = [types.HIDDEN, types.item_of(self.scope.outcome)]
+            elif not types.is_list_or_graph(source.type):
+                results = [self.scope.outcome] if len(self.scope.variables) == 1 else [types.HIDDEN]
+            for result in results:
+                yield from map(Prefix, self.builder.each_item("cnn", source, result))
+        frozen = (
+            s
+            for s in self.space.prefixes
+            if s.weight == 1 and not (s.node.is_network or trains_images(s.node))
+        )
+        yield from (wide for prefix in frozen for wide in islice(self._widened(prefix), 1, None))
+
+    def _widened(self, prefix: Prefix) -> Iterator[Prefix]:
+        """The stem, and for passing messages also its items with room for more than they hold."""
+        yield prefix
+        type_ = prefix.node.type
+        if not types.is_list_or_graph(type_) or type_.args[1] == types.HIDDEN:
+            return
+        if type_.args[0] == types.GRAPH or types.is_list_or_graph(self.scope.outcome):
+            wide = self.builder.each_item("linear", prefix.node, types.HIDDEN)
+            yield from (Prefix(node, prefix.weight) for node in wide)
+
+    def _is_allowed(self, prefix: Node) -> bool:
+        return all(node.name in self.space.allowed for node in prefix if node.name)
+
+    def _after(self, prefix: Prefix) -> Queue:
+        """Programs that read nothing but the stem."""
+        slow, type_ = trains_images(prefix.node), prefix.node.type
+
+        def programs() -> Iterator[Node]:
+            bodies: Iterable[Node] = self._continuations(type_)
+            if types.is_list_or_graph(type_):
+                bodies = by_priority(bodies, self.space.library_patterns)
+            if prefix.node.is_network:  # a last step after one is worth a try, but not a search
+                bodies = islice(bodies, 1 if slow else _ON_ONE_VALUE)
+            for body in bodies:
+                term = substitute(body.term, {_PREFIX: prefix.node.term})
+                if body.term == _PREFIX and isinstance(term, Call):
+                    term = replace(term, result=None)  # which the outcome's type now implies
+                if (node := check(term, self.scope, self.space.registry)).primitive:
+                    yield node
+
+        # On columns alone a module is a rival of the fresh programs, and not a way in for them.
+        return Queue(programs(), prefix.weight, slow, is_extra=not self.scope.structured)
+
+    def _continuations(self, type_: Type) -> list[Node]:
+        if type_ not in self._cached_continuations:
+            space = self.space.space(Scope(self.scope.outcome, inputs={_PREFIX.name: type_}))
+            # An outcome for each item leaves no item to drop.
+            unwanted = {"filter"} if types.is_list_or_graph(self.scope.outcome) else set()
+            space = replace(space, selections=(), allowed=self.space.allowed - unwanted)
+            enumerator = self._enumerator(space, self.fresh)
+            most = (
+                _COMPARED if types.is_list_or_graph(type_) else self.space.task.spec.search.programs
+            )
+            self._cached_continuations[type_] = list(islice(enumerator, most))
+            self.seen |= {(type_, node.term) for node in self._cached_continuations[type_]}
+            self.was_cut |= len(self._cached_continuations[type_]) == _COMPARED
+        return self._cached_continuations[type_]
+
+    def _summaries(self, prefixes: Sequence[Prefix]) -> Iterator[dict[Term, Node]]:
+        """Ways to make every opaque input a tensor: the best stem of each, and then the next."""
+        options = {}
+        for source in self.builder.inputs():
+            own = [prefix.node for prefix in prefixes if prefix.node.reads == source.reads]
+            own = [
+                n
+                for n in own
+                if types.is_list_or_graph(n.type) == types.is_list_or_graph(source.type)
+            ]
+            found = [s for node in own for s in self.builder.summaries(node) if self._is_allowed(s)]
+            quick = [node for node in found if not trains_images(node)][:2]
+            slow = [node for node in found if trains_images(node)]
+            options[source.term] = quick + slow[:1] + slow[1:][-1:]
+        for place in range(max(map(len, options.values()), default=0)):
+            if all(options.values()):
+                yield {term: own[min(place, len(own) - 1)] for term, own in options.items()}
+
+    def _joining(self, summaries: Mapping[Term, Node]) -> Iterator[Queue]:
+        """Programs in which each opaque input stands, as a tensor, beside the variables."""
+        scope = self.scope
+        inputs = {n: types.HIDDEN if n in scope.structured else t for n, t in scope.inputs.items()}
+        terms = {term: node.term for term, node in summaries.items()}
+        slow = any(map(trains_images, summaries.values()))
+        for queue in self._by_input_set(replace(scope, inputs=inputs), self.fresh):
+            whole = (node for node in queue.programs if scope.structured <= node.reads)
+            programs = (check(substitute(n.term, terms), scope, self.space.registry) for n in whole)
+            yield Queue(programs, slow=slow)
+
+    def _filling_the_sketch(self) -> list[Queue]:
+        queues = self._by_input_set(self.scope, self.space.registry, self.space.sketch)
+        for queue in queues if self.scope.structured else ():
+            compared = list(islice(queue.programs, _COMPARED))
+            self.was_cut |= len(compared) == _COMPARED
+            sound = (node for node in compared if not self.space.fault(node))
+            queue.programs, queue.slow = by_priority(sound), None
+        return queues
+
+    def _by_input_set(
+        self, scope: Scope, registry: Registry, sketch: Term = ANYTHING
+    ) -> list[Queue]:
+        """The smallest programs over each set of inputs, and over any."""
+        if not scope.variables:
+            return []
+        # What the sketch names outright is read whatever fills its holes.
+        fixed = frozenset[str]().union(*_columns_named(sketch, scope, registry))
+        sets = [names | scope.structured for names in self.space.input_sets]
+        space = replace(self.space.space(scope, sketch), selections=sets)
+        searches = [(replace(space, selections=[own], readable=own | fixed), own) for own in sets]
+        return [
+            Queue(self._reading(names, self._enumerator(own, registry)))
+            for own, names in (*searches, (space, frozenset[str]()))
+        ]
+
+    def _enumerator(self, space: Space, registry: Registry) -> Enumerator:
+        self.enumerators.append(Enumerator(space, registry))
+        return self.enumerators[-1]
+
+    def _reading(self, names: frozenset[str], programs: Enumerator) -> Iterator[Node]:
+        misses = 0
+        for node in programs:
+            self.seen.add((None, node.term))
+            misses = 0 if node.reads >= names else misses + 1
+            if misses == 0:
+                yield node
+            elif misses > _PATIENCE:
+                return
+
+
+def _columns_named(sketch: Term, scope: Scope, registry: Registry) -> Iterator[frozenset[str]]:
+    for term in subterms(sketch):
+        is_name = isinstance(term, Quoted) or (isinstance(term, Call) and term.name not in registry)
+        if is_name and (reads := leaf(term, scope).reads) == {getattr(term, "name", "")}:
+            yield reads

@@ -1,0 +1,73 @@
+"""AdamW, in torch's functional form: the class takes seconds to import and slows small steps."""
+
+import math
+from collections.abc import Container, Iterable, Sequence
+from itertools import islice
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from houdini.library.modules.layers import Undecayed
+
+
+class Optimiser:
+    """A module with an attribute `max_lr` caps the learning rate of all weights within it."""
+
+    def __init__(self, module: nn.Module, learning_rate: float, weight_decay: float) -> None:
+        rates = {p: learning_rate for p in module.parameters() if p.requires_grad}
+        for part in module.modules():
+            for parameter in part.parameters() if hasattr(part, "max_lr") else ():
+                if parameter in rates:
+                    rates[parameter] = min(rates[parameter], getattr(part, "max_lr", math.inf))
+        spared = {p for m in module.modules() if isinstance(m, Undecayed) for p in m.parameters()}
+        self.groups = [
+            _Group([p for p in rates if rates[p] == rate], rate, spared)
+            for rate in sorted(set(rates.values()))
+        ]
+        self.parameters = [parameter for group in self.groups for parameter in group.parameters]
+        self.weight_decay = weight_decay
+        self.share = 1.0
+
+    def anneal(self, step: int, steps: int) -> None:
+        """Follow a short warm-up and then a cosine decay."""
+        warm_up = min(1, (step + 1) / (0.05 * steps + 1))
+        self.share = warm_up * (1 + math.cos(math.pi * step / steps)) / 2
+
+    def minimise(self, loss: Tensor) -> None:
+        gradients = iter(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
+        for group in self.groups:
+            group.step(islice(gradients, len(group.parameters)), self.share, self.weight_decay)
+
+
+class _Group:
+    def __init__(
+        self, parameters: Sequence[Tensor], rate: float, spared: Container[Tensor]
+    ) -> None:
+        self.parameters, self.peak_rate = list(parameters), rate
+        self.decayed = [p for p in parameters if p not in spared]
+        self.means = [torch.zeros_like(p) for p in parameters]
+        self.squares = [torch.zeros_like(p) for p in parameters]
+        self.counts = [p.new_zeros(()) for p in parameters]
+
+    @torch.no_grad()
+    def step(self, gradients: Iterable[Tensor], share: float, weight_decay: float) -> None:
+        rate = self.peak_rate * share
+        for parameter in self.decayed:
+            parameter.mul_(1 - rate * weight_decay)
+        adam(
+            self.parameters,
+            [gradient.contiguous() for gradient in gradients],  # as the fused kernel assumes
+            self.means,
+            self.squares,
+            [],
+            self.counts,
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=rate,
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )

@@ -1,0 +1,147 @@
+"""A library's modules as one task's primitives, each converted to that task's encodings."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from houdini.common.encoding import Encoding
+from houdini.errors import listing
+from houdini.language import types
+from houdini.language.printer import show_type
+from houdini.language.registry import Node, Primitive
+from houdini.language.scope import Scope
+from houdini.library.store.entries import Port
+from houdini.library.trained import RESULT, TrainedModule
+from houdini.library.values import Layout
+from houdini.runs.model import Model
+from houdini.runs.ports import port
+from houdini.synthesis.transfer.matching import conversion, is_natural, level_index
+from houdini.synthesis.transfer.shelf import ModuleMatch
+
+_MOST_RESCALING = 30
+
+
+@dataclass(frozen=True, eq=False)
+class AdaptedModule:
+    fit: ModuleMatch
+    module: TrainedModule
+    accepts: Mapping[str, Port]
+    """For each argument but the variables, what it takes once it is converted."""
+    variables: frozenset[str]
+    output: Port
+
+    @property
+    def name(self) -> str:
+        return self.fit.name
+
+    @cached_property
+    def primitives(self) -> dict[str, Primitive]:
+        plain = self.module.primitives(self.name)
+        if not self.module.architecture.takes_variables:
+            return plain
+        return {
+            name: replace(primitive, reads=self._reads, usage_error=self._usage_error)
+            for name, primitive in plain.items()
+        }
+
+    def _reads(self, children: tuple[Node, ...]) -> frozenset[str]:
+        if not children:
+            return frozenset()
+        return self.variables.union(*(child.reads for child in children[1:]))
+
+    def _usage_error(self, node: Node, scope: Scope) -> str | None:
+        if not node.children:
+            return "must be given its variables directly."
+        if absent := self.variables - node.children[0].reads:
+            return f"expected variables that include {listing(sorted(absent))}."
+        if any(part.name == "filter" for part in node.children[0]):
+            return "selects its own variables. Remove the filter."
+        return None
+
+
+def outcome_port(model: Model) -> Port:
+    spec = model.task
+    return port(spec.outcome_name, spec.target, show_type(model.scope.outcome), (model.outcome,))
+
+
+def adapt_modules(fits: Iterable[ModuleMatch], model: Model) -> list[AdaptedModule]:
+    encodings = _Encodings(model)
+    return [_offer(fit, model, encodings) for fit in fits]
+
+
+class _Encodings:
+    """One encoding for each meaning, so that any two modules agree on what passes between them."""
+
+    def __init__(self, model: Model) -> None:
+        self.outcome = outcome_port(model)
+        own = [model.ports[name] for name in sorted(model.scope.structured)]
+        self.by_meaning = {self._key(p): p.encodings for p in (self.outcome, *own[::-1])}
+
+    def __call__(self, own: Port) -> tuple[Encoding, ...]:
+        if own.meaning is None or own.type in ("Variables", "Survival") or not own.encodings:
+            return ()
+        shared = self.by_meaning.setdefault(self._key(own), self._first_choice(own.encodings))
+        return shared if _are_alike(own.encodings, shared) else own.encodings
+
+    def _first_choice(self, own: tuple[Encoding, ...]) -> tuple[Encoding, ...]:
+        """The outcome's where that is sensible, so that a module can be a program by itself."""
+        if not _are_alike(own, self.outcome.encodings):
+            return own
+        stretch = own[0].scale / self.outcome.encodings[0].scale
+        is_near = is_natural(own[0]) or 1 / _MOST_RESCALING < stretch < _MOST_RESCALING
+        return self.outcome.encodings if is_near else own
+
+    @staticmethod
+    def _key(own: Port) -> tuple[str | None, tuple[str, ...]]:
+        return own.meaning, tuple(encoding.kind for encoding in own.encodings)
+
+
+def _are_alike(one: Sequence[Encoding], other: Sequence[Encoding]) -> bool:
+    return len(one) == len(other) and all(
+        (a.kind, len(a.levels)) == (b.kind, len(b.levels))
+        and all(level_index(level, b) is not None for level in a.levels)
+        for a, b in zip(one, other, strict=True)
+    )
+
+
+def _offer(fit: ModuleMatch, model: Model, encodings: _Encodings) -> AdaptedModule:
+    entry, architecture = fit.entry, fit.entry.architecture
+    variables = {
+        own: fit.sources[own][0] for own in entry.inputs if own not in architecture.arguments
+    }
+    conversions = (
+        {"0": _of_variables(fit, variables, model)} if architecture.takes_variables else {}
+    )
+    accepts = {}
+    for place, own in enumerate(architecture.arguments, start=architecture.takes_variables):
+        wanted = entry.inputs[own]
+        if wanted.inner or not wanted.encodings:
+            given = wanted.model_copy(update={"encodings": encodings(wanted)})
+        else:
+            given = model.ports[fit.sources[own][0]]
+        accepts[own] = given
+        if given.encodings and given.encodings != wanted.encodings:
+            conversions[str(place)] = _affine(given.encodings, wanted.encodings)
+    output = entry.output.model_copy(update={"encodings": encodings(entry.output)})
+    if output.encodings and output.encodings != entry.output.encodings:
+        conversions[RESULT] = _affine(entry.output.encodings, output.encodings)
+    module = fit.module.converting(conversions)
+    return AdaptedModule(fit, module, accepts, frozenset(variables.values()), output)
+
+
+def _affine(source: Sequence[Encoding], target: Sequence[Encoding]) -> Tensor:
+    return torch.from_numpy(conversion(source, target)).float()
+
+
+def _of_variables(fit: ModuleMatch, variables: Mapping[str, str], model: Model) -> Tensor:
+    """From this task's row to the row of the task that trained the module."""
+    here, there = model.layout, Layout(fit.entry.architecture.widths)
+    whole = torch.zeros(here.width(types.VARIABLES) + 1, there.width(types.VARIABLES))
+    for own, name in variables.items():
+        affine = _affine(model.ports[name].encodings, fit.entry.inputs[own].encodings)
+        whole[here.places[name], there.places[own]] = affine[:-1]
+        whole[-1, there.places[own]] = affine[-1]
+    return whole

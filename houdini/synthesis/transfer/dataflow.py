@@ -1,0 +1,83 @@
+"""Whether each library module in a program is fed what it was trained to read."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from houdini.language import types
+from houdini.language.registry import Node
+from houdini.language.terms import TUNED
+from houdini.library.store.entries import Port
+from houdini.synthesis.transfer.adapters import AdaptedModule
+
+
+@dataclass(frozen=True)
+class _Signal:
+    """What is known of a value. With no field set, it is whatever a fresh network makes of it."""
+
+    input: str | None = None
+    port: Port | None = None
+    learnt_from_images: bool = False
+
+
+class _DataflowError(Exception):
+    pass
+
+
+class Dataflow:
+    def __init__(self, offers: Iterable[AdaptedModule], ports: Mapping[str, Port]) -> None:
+        self.offers = {name: offer for offer in offers for name in offer.primitives}
+        self.ports = ports
+
+    def fault(self, program: Node) -> str | None:
+        try:
+            self._flow(program, _Signal())
+        except _DataflowError as error:
+            return str(error)
+        return None
+
+    def _flow(self, node: Node, incoming: _Signal) -> _Signal:
+        if node.primitive is None:
+            name = min(node.reads) if len(node.reads) == 1 else None
+            return _Signal(name, self.ports.get(name or ""))
+        data = [self._flow(c, incoming) for c in node.children if types.is_data(c.type)]
+        data = data or [incoming]
+        if node.is_network:
+            return self._through_network(node, data)
+        signal = data[0]
+        # Of two functions the later acts first. A PRED looks at the value and passes it on.
+        for part in reversed(
+            [c for c in node.children if c.primitive and not types.is_data(c.type)]
+        ):
+            passed = self._flow(part, signal)
+            signal = passed if types.is_a(part.type, types.FUNCTION) else signal
+        return signal if len(data) == 1 else _Signal()
+
+    def _through_network(self, node: Node, data: list[_Signal]) -> _Signal:
+        offer = self.offers.get(node.name or "")
+        if offer is None:
+            return _Signal(learnt_from_images=node.reads_images)
+        given = data[offer.module.architecture.takes_variables :]
+        for (own, accepted), signal in zip(offer.accepts.items(), given, strict=True):
+            if not self._suits(offer, own, signal):
+                raise _DataflowError(
+                    f"{node.name} reads '{accepted.meaning}', and is given something else."
+                )
+        if (node.name or "").endswith(TUNED):
+            return _Signal(learnt_from_images=node.reads_images)
+        return _Signal(port=offer.output)
+
+    @staticmethod
+    def _suits(offer: AdaptedModule, own: str, signal: _Signal) -> bool:
+        wanted, accepted = offer.fit.entry.inputs[own], offer.accepts[own]
+        if not wanted.encodings and (
+            wanted.meaning is None or signal.input in offer.fit.sources[own]
+        ):
+            return True
+        if wanted.inner and signal.learnt_from_images:
+            return True
+        if signal.port is None or not (wanted.inner or signal.input):
+            return False
+        return (signal.port.meaning, signal.port.encodings) == (
+            accepted.meaning,
+            accepted.encodings,
+        )

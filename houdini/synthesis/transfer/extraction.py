@@ -1,0 +1,250 @@
+"""Cutting a run's program into modules: each network that reads images, and all that follows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from hashlib import sha256
+from importlib.metadata import version
+
+import torch
+from torch import Tensor
+
+from houdini.common.files import write_record
+from houdini.errors import HoudiniError
+from houdini.language import types
+from houdini.language.printer import show, show_type
+from houdini.language.registry import Node
+from houdini.language.scope import Scope
+from houdini.language.terms import MODULE, Term, substitute
+from houdini.library.compiler import Weights, as_bytes, select_members, with_prefix, without_prefix
+from houdini.library.store.entries import Architecture, Entry, Origin, Port, network_on
+from houdini.library.store.folder import Store, slugify
+from houdini.library.trained import OWN, PART, ROWS, TrainedModule, plain_weights
+from houdini.runs.folder import RunFolder
+from houdini.runs.result import Result
+from houdini.synthesis.saving import StoredProgram, read_weights
+from houdini.synthesis.search.prefixes import is_frozen, module_name
+from houdini.synthesis.transfer.adapters import outcome_port
+
+
+@dataclass(frozen=True)
+class NewModule:
+    name: str
+    entry: Entry
+    weights: bytes
+
+
+def new_origin() -> Origin:
+    return Origin(
+        added=datetime.now(UTC).isoformat(timespec="seconds"), version=version("houdini-icp")
+    )
+
+
+def add_best_modules(folder: RunFolder, result: Result, store: Store) -> Result:
+    """Add the pick's new modules. The run is stored already, so a failure is only a warning."""
+    assert result.library is not None
+    added, warnings = [], list(result.library.warnings)
+    try:
+        for crop in Harvest(StoredProgram(folder, result.programs[0]), result):
+            added.append(store.add(crop.name, crop.entry, crop.weights))
+    except HoudiniError as error:
+        warnings.append(f"{error} Then add the pick's modules with `houdini library add`.")
+    summary = result.library.model_copy(update={"added": added, "warnings": warnings})
+    result = result.model_copy(update={"library": summary})
+    write_record(folder.result, result)
+    return result
+
+
+class Harvest:
+    """The modules that a program trained, from its seed with the lowest validation loss."""
+
+    def __init__(self, stored: StoredProgram, result: Result, name: str | None = None) -> None:
+        self.stored, self.model, ranked = stored, stored.model, stored.ranked
+        self.name = name or slugify(self.model.task.outcome_name)
+        self.is_named = name is not None
+        self.population = stored.population()
+        self.seed = slice(ranked.best_seed, ranked.best_seed + 1)
+        self.prints = read_weights(stored.folder.fingerprints)
+        built_on = {name: self.model.modules[name].hash for name in stored.modules}
+        self.origin = new_origin().model_copy(
+            update={
+                "task": result.task,
+                "run": str(stored.folder.path.absolute()),
+                "seed": result.seed,
+                "program": ranked.program,
+                "training_rows": result.data.rows["train"],
+                "validation_loss": ranked.loss.validation,
+                "built_on": built_on | {r.module: r.hash for r in self.model.readers.values()},
+            }
+        )
+
+    def __iter__(self) -> Iterator[NewModule]:
+        yield from self._readers()
+        program, outputs = self.stored.node, {}
+        for node, compiled in self.population.networks:
+            if not (node.reads_images and types.is_a(node.argument, "Image")):
+                continue
+            if is_frozen(node):
+                outputs[id(node)] = self.model.modules[module_name(node)].output
+                continue
+            crop = self._image_network(node, select_members(compiled.state_dict(), self.seed))
+            outputs[id(node)] = crop.entry.output
+            yield crop
+        if not (program.is_network and types.is_a(program.argument, "Image")):
+            yield from self._rest(outputs)
+
+    def _readers(self) -> Iterator[NewModule]:
+        model = self.model
+        for image, variables in model.scope.visible.items():
+            is_lent = image in model.readers and not model.readers[image].tuned
+            if is_lent or not set(variables) & set(self.stored.ranked.reads):
+                continue
+            reader = self.stored.reader(image)
+            scores = types.Constructed("Tensor", (sum(reader.sizes),))
+            architecture = network_on("cnn", model.scope.inputs[image], scores)
+            architecture = architecture.model_copy(update={"backbone": model.backbone_of(image)})
+            weights = plain_weights(reader.backbone)
+            output = _nameless(show_type(scores), self.name, weights)
+            if model.task.images[image].visible:
+                encodings = tuple(model.ports[name].encodings[0] for name in variables)
+                meaning = ", ".join(encoding.name for encoding in encodings)
+                output = Port(type="Variables", meaning=meaning, encodings=encodings)
+            name = f"{self.name if self.is_named else slugify(image)}_reader"
+            yield self._crop(
+                name, architecture, {"x": model.ports[image]}, output, weights, [image]
+            )
+
+    def _image_network(self, node: Node, state: Weights) -> NewModule:
+        program, scope = self.stored.node, self.model.scope
+        # The smallest part of the program that holds both the network and its images.
+        around = min(
+            (n for n in program if n.reads and any(p is node for p in n)), key=lambda n: len([*n])
+        )
+        image = next(
+            n
+            for n in sorted(around.reads & scope.structured)
+            if types.item_of(scope.inputs[n]) == node.argument
+        )
+        architecture = self._completed(
+            network_on(node.name or "", node.argument, node.result), [node]
+        )
+        weights = with_prefix(f"{OWN}body.function.", state) | self._parts([node])
+        is_whole = node is program
+        output = (
+            outcome_port(self.model)
+            if is_whole
+            else _nameless(show_type(node.result), self.name, weights)
+        )
+        given = self.model.ports[image].model_copy(update={"type": show_type(node.argument)})
+        name = self.name if is_whole else f"{self.name}_reader"
+        return self._crop(name, architecture, {"x": given}, output, weights, [image])
+
+    def _rest(self, outputs: Mapping[int, Port]) -> Iterator[NewModule]:
+        """The program without those image networks that are the first step from an input."""
+        model, program, reads = self.model, self.stored.node, self.stored.ranked.reads
+        scope, ports = model.scope, {name: model.ports[name] for name in reads}
+        if any(name in scope.visible for name in reads):
+            return  # features that were learnt without labels mean nothing in another task
+        cuts: dict[Term, Term] = {}
+        inputs = dict(scope.inputs)
+        for name in scope.structured.intersection(reads):
+            uses = [
+                n
+                for n in program
+                if any(c.primitive is None and c.reads == {name} for c in n.children)
+            ]
+            if len(uses) == 1 and (network := _first_step(uses[0])) and id(network) in outputs:
+                cuts[uses[0].term], inputs[name] = uses[0].children[-1].term, uses[0].type
+                own = outputs[id(network)]
+                anything = types.item_of(uses[0].type) == types.BOOL
+                ports[name] = Port(
+                    type=show_type(uses[0].type),
+                    meaning=None if anything else own.meaning,
+                    inner=True,
+                    encodings=() if anything else own.encodings,
+                )
+        cut_away = {id(part) for node in program if node.term in cuts for part in node}
+        networks = [node for node in program if node.is_network and id(node) not in cut_away]
+        if all(map(is_frozen, networks)):
+            return
+        architecture = self._completed(
+            self._over(substitute(program.term, cuts), replace(scope, inputs=inputs)), networks
+        )
+        parts = self._parts(networks)
+        needed = TrainedModule(architecture, parts).compile(model.layout, 1).state_dict()
+        state = select_members(self.population.state_dict(), self.seed)
+        weights = with_prefix(OWN, {name: state[name] for name in needed}) | parts
+        yield self._crop(self.name, architecture, ports, outcome_port(model), weights, reads)
+
+    def _over(self, term: Term, scope: Scope) -> Architecture:
+        reads = set(self.stored.ranked.reads)
+        return Architecture(
+            program=show(term),
+            result=show_type(scope.outcome),
+            arguments=tuple(name for name in scope.inputs if name in reads & scope.structured),
+            takes_variables=not reads <= scope.structured,
+            inputs={name: show_type(type_) for name, type_ in scope.inputs.items()},
+            columns=scope.columns,
+            visible={name: tuple(own) for name, own in scope.visible.items()},
+            widths=dict(self.model.layout.widths),
+        )
+
+    def _completed(self, architecture: Architecture, networks: list[Node]) -> Architecture:
+        """With what its networks are built from."""
+        names = {node.name for node in networks}
+        return architecture.model_copy(
+            update={
+                "backbone": self.model.layout.backbone,
+                "parts": {n: self.stored.modules[n].architecture for n in _modules(networks)},
+                "registered": {n: s for n, s in self.model.registered.items() if n in names},
+            }
+        )
+
+    def _parts(self, networks: list[Node]) -> Weights:
+        weights: Weights = {}
+        for name in _modules(networks):
+            own = self.stored.modules[name].weights
+            if all(node.name != MODULE + name for node in networks):  # a copy has its own
+                own = {key: tensor for key, tensor in own.items() if not key.startswith(OWN)}
+            weights |= with_prefix(f"{PART}{name}/", own)
+        return weights
+
+    def _crop(
+        self,
+        name: str,
+        architecture: Architecture,
+        inputs: Mapping[str, Port],
+        output: Port,
+        weights: Mapping[str, Tensor],
+        reads: list[str],
+    ) -> NewModule:
+        images = without_prefix("image/", self.prints)
+        inherited = [key for key in weights if key.startswith(PART) and key.endswith(f"/{ROWS}")]
+        prints = [
+            self.prints["groups"],
+            self.prints[f"values/{self.stored.ranked.rank}"],
+            *(images[name] for name in reads if name in images),
+            *(weights[key] for key in inherited),
+        ]
+        own = {key: tensor for key, tensor in weights.items() if key not in inherited}
+        entry = Entry(
+            architecture=architecture, inputs=dict(inputs), output=output, origin=self.origin
+        )
+        return NewModule(name, entry, as_bytes({**own, ROWS: torch.cat(prints).unique()}))
+
+
+def _first_step(use: Node) -> Node | None:
+    """The network of `network(input)` or `map(network, input)`."""
+    network = use.children[0] if use.name == "map" else use
+    return network if network.reads_images else None
+
+
+def _modules(networks: list[Node]) -> list[str]:
+    return sorted({module_name(node) for node in networks if (node.name or "").startswith(MODULE)})
+
+
+def _nameless(type_: str, task: str, weights: Mapping[str, Tensor]) -> Port:
+    """An output that no label defined. Only what was trained behind these weights can read it."""
+    return Port(
+        type=type_, meaning=f"features for {task} ({sha256(as_bytes(weights)).hexdigest()[:8]})"
+    )

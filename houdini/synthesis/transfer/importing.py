@@ -1,0 +1,96 @@
+"""A network that a user trained elsewhere, as a library's entry."""
+
+import math
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from os import PathLike
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load
+from torch import Tensor, nn
+
+from houdini.common.encoding import Encoding
+from houdini.errors import HoudiniError, counted
+from houdini.language import types
+from houdini.language.printer import show_type
+from houdini.library.compiler import as_bytes
+from houdini.library.custom import registered, trial_batch
+from houdini.library.store.entries import Entry, Port, network_on
+from houdini.library.trained import plain_weights
+from houdini.synthesis.transfer.extraction import new_origin
+from houdini.tasks.tables.table import normalise_name
+
+
+def entry_for(
+    network: nn.Module | Mapping[str, Tensor] | str | PathLike[str],
+    name: str,
+    reads: str | None,
+    gives: str,
+    levels: Sequence[str] | None,
+) -> tuple[Entry, bytes]:
+    primitive, constructor = registered(name)
+    with torch.random.fork_rng(devices=[]):
+        rebuilt = constructor()
+    try:
+        rebuilt.load_state_dict(_state(network))
+    except RuntimeError as error:
+        raise HoudiniError(
+            f"The weights do not fit what '{name}' builds: {' '.join(str(error).split())} Register "
+            "the constructor of the network that they come from."
+        ) from None
+    (argument,), result = primitive.parameters, primitive.result
+    if isinstance(network, nn.Module) and not _agree(network, rebuilt, trial_batch(argument)):
+        raise HoudiniError(
+            f"With these weights, what '{name}' builds computes something else than your network "
+            "does. Register the constructor of that very network."
+        )
+    architecture = network_on(name, argument, result)
+    entry = Entry(
+        architecture=architecture.model_copy(update={"registered": {name: primitive.signature}}),
+        inputs={"x": _port(argument, reads, None)},
+        output=_port(result, gives, levels),
+        origin=new_origin(),
+    )
+    return entry, as_bytes(plain_weights(rebuilt.cpu()))
+
+
+@torch.no_grad()
+def _agree(network: nn.Module, rebuilt: nn.Module, batch: list[Tensor]) -> bool:
+    theirs, ours = (own.cpu().float().eval()(*batch) for own in (deepcopy(network), rebuilt))
+    return theirs.shape == ours.shape and torch.allclose(theirs, ours, atol=1e-5, equal_nan=True)
+
+
+def _state(network: nn.Module | Mapping[str, Tensor] | str | PathLike[str]) -> Mapping[str, Tensor]:
+    if isinstance(network, nn.Module):
+        return network.state_dict()
+    if isinstance(network, Mapping):
+        return network
+    try:
+        return load(Path(network).read_bytes())
+    except (OSError, SafetensorError) as error:
+        raise HoudiniError(
+            f"{network}: cannot be read as safetensors ({error}). Save the weights with "
+            "safetensors.torch.save_file(network.state_dict(), path)."
+        ) from None
+
+
+def _port(type_: types.Type, meaning: str | None, levels: Sequence[str] | None) -> Port:
+    """Its numbers are taken and given in their own units."""
+    item, meaning = types.item_of(type_), meaning and normalise_name(meaning)
+    assert isinstance(item, types.Constructed)
+    size, encodings = math.prod(types.dimensions(item)), list[Encoding]()
+    if levels is not None:
+        size = 2 if item == types.BOOL else size * types.is_a(item, "Category", "Ordinal")
+        if len(set(levels)) != len(levels) or len(levels) != size:
+            raise HoudiniError(
+                f"A {show_type(item)} has {counted(size, 'level')}. List each once, or none at all."
+            )
+        named = tuple(map(str, levels))
+        encodings = [
+            Encoding(name=meaning or "", kind=item.name, levels=named, as_probabilities=True)
+        ]
+    elif types.is_a(item, "Real", "Tensor"):
+        encodings = [Encoding(name=meaning or "", kind="Real")] * size
+    return Port(type=show_type(type_), meaning=meaning, declared=True, encodings=tuple(encodings))

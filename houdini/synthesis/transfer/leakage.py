@@ -1,0 +1,116 @@
+"""Hashes by which a module's training rows are recognised in another task."""
+
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache, cached_property
+from hashlib import blake2b
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from houdini.common.columns import Column, Indices
+from houdini.common.pixels import in_batches
+from houdini.library.store.entries import Port
+from houdini.tasks.data.dataset import Dataset
+from houdini.tasks.inputs.columns import level_key
+from houdini.tasks.tables.table import normalise_name
+
+Hashes: TypeAlias = NDArray[np.int64]
+RowHashes: TypeAlias = tuple[Indices, Hashes]
+"""Hashes, and the row of each."""
+
+# Values tell rows apart only if nearly all differ. A few then still match by chance.
+_LEAST_DISTINCT = 0.99
+_CHANCE = 0.05
+
+
+class Fingerprints:
+    def __init__(self, dataset: Dataset, ports: Mapping[str, Port]) -> None:
+        self.dataset, self.ports = dataset, ports
+        self.rows = np.arange(len(dataset.cohort))
+        self.of_images = cache(self._of_images)
+
+    def trained(self, *marks: RowHashes) -> Hashes:
+        train = self.dataset.split.train
+        return np.unique(np.concatenate([own[np.isin(rows, train)] for rows, own in marks]))
+
+    def held_out(self, trained: Hashes, names: Collection[str]) -> Iterator[tuple[int, str]]:
+        """How many validation and test rows match by each sign, for a module that reads `names`."""
+        held = np.setdiff1d(self.rows, self.dataset.split.train)
+        signs = [
+            *(
+                (self.of_images(n), "have the same image")
+                for n in sorted(names)
+                if n in self.dataset.images
+            ),
+            (self.of_table(names), "are the same rows of the same table"),
+            (values := self.of_values(names), "have the same values"),
+            (self.of_groups, f"have the same '{self.dataset.cohort.task.spec.data.group}'"),
+        ]
+        for marks, sign in signs:
+            count = len(np.intersect1d(marks[0][np.isin(marks[1], trained)], held))
+            if count > (_CHANCE * len(held) if marks is values else 0):
+                yield count, sign
+
+    def of_table(self, names: Collection[str]) -> RowHashes:
+        """Each row's place, in a table that has just these values in these inputs."""
+        hashes = self._values(names)
+        rows = self.rows[: len(self.rows) * bool(hashes.any())]
+        return rows, _mixed(rows.astype(np.int64) ^ _hash(hashes.tobytes()))
+
+    @cached_property
+    def of_groups(self) -> RowHashes:
+        cohort = self.dataset.cohort
+        name = cohort.task.spec.data.group
+        cells = cohort.table.cells[name] if name else ()
+        rows = [row for row, cell in enumerate(cells) if cell]
+        labels = (
+            f"{normalise_name(name or '')}={normalise_name(cells[row])}".encode() for row in rows
+        )
+        return np.array(rows, np.intp), np.array([*map(_hash, labels)], np.int64)
+
+    def of_values(self, names: Collection[str]) -> RowHashes:
+        hashes = self._values(names)
+        train = hashes[self.dataset.split.train]
+        rows = self.rows[: len(self.rows) * (len(np.unique(train)) >= _LEAST_DISTINCT * len(train))]
+        return rows, hashes[rows]
+
+    def _values(self, names: Collection[str]) -> Hashes:
+        cohort, hashes = self.dataset.cohort, np.zeros(len(self.rows), np.int64)
+        for name in sorted(set(names), key=lambda name: (self.ports[name].meaning, name)):
+            if name in cohort.variables:
+                hashes = _mixed(hashes ^ _bits(cohort.variables[name]))
+            for column in cohort.components.get(name, ()):
+                owners = np.repeat(self.rows, cohort.structures[name].lengths)
+                np.add.at(hashes, owners, _mixed(_bits(column)))
+                hashes = _mixed(hashes)
+        return hashes
+
+    def _of_images(self, name: str) -> RowHashes:
+        structure = self.dataset.cohort.structures.get(name)
+        owners = np.repeat(self.rows, structure.lengths) if structure else self.rows
+        hashes, shown = [], []
+        for pixels in in_batches(self.dataset.images[name].pixels, np.arange(len(owners))):
+            hashes += [_hash(image.tobytes()) for image in pixels]
+            shown += (np.ptp(pixels.reshape(len(pixels), -1), axis=1) > 0).tolist()
+        return owners[shown], np.array(hashes, np.int64)[shown]  # all blank images are alike
+
+
+def _hash(data: bytes) -> int:
+    return int.from_bytes(blake2b(data, digest_size=8).digest(), "little", signed=True)
+
+
+def _bits(column: Column) -> Hashes:
+    if not column.levels:
+        return np.nan_to_num(column.values + 0.0, nan=np.inf, posinf=np.inf).view(np.int64)
+    keys = (level_key(level, column.kind == "Bool").encode() for level in column.levels)
+    lookup = np.array([*map(_hash, keys), 0], np.int64)
+    return lookup[np.nan_to_num(column.values, nan=-1).astype(np.intp)]
+
+
+def _mixed(values: Hashes) -> Hashes:
+    """SplitMix64's finaliser. Stored hashes depend on it, so it must never change."""
+    bits = values.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return bits.view(np.int64)

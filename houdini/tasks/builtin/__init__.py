@@ -1,0 +1,1 @@
+"""The built-in tasks, written out as ordinary task files."""

@@ -1,0 +1,192 @@
+"""HOUDINI's task sequences (Valkov et al., 2018), written out as ordinary tasks."""
+
+import csv
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+import networkx as nx
+import numpy as np
+
+from houdini.common.columns import Flags, Indices
+from houdini.errors import HoudiniError, suggestion
+from houdini.tasks.builtin.mnist import GARMENTS, LabelledImages, load_digits, load_fashion
+from houdini.tasks.data.splits import NAMES
+
+Kind: TypeAlias = Literal["recognise", "classify", "cost", "count", "sum", "path"]
+DIGIT, GARMENT = "digit", "garment"
+
+_IMAGE = "Image[1, 28, 28]"
+_MEANINGS = {DIGIT: "handwritten digit", GARMENT: "garment"}
+# For the training, validation and test rows.
+_LENGTHS = ((2, 3, 4, 5), (2, 3, 4, 5), (6, 7, 8))
+_SIDES = ((3, 4), (3, 4), (5,))
+_HELD_OUT_LISTS, _HELD_OUT_GRIDS = (300, 600), (100, 200)
+_COUNTED_SHARE = 0.4  # so that counts vary: among ten even classes most would be zero
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: Kind
+    domain: str = DIGIT
+    label: int = 0
+    """The class to recognise or count."""
+    rows: int = 120
+    """How many lists or grids it trains on."""
+
+    @property
+    def outcome(self) -> str:
+        thing = GARMENTS[self.label] if self.domain == GARMENT else self.label
+        names = {"recognise": f"is_{thing}", "count": f"count_{thing}", "classify": self.domain}
+        return names.get(self.kind, {"sum": "total", "path": "distance"}.get(self.kind, "cost"))
+
+
+_BAG, _SNEAKER = GARMENTS.index("bag"), GARMENTS.index("sneaker")
+SEQUENCES = {
+    "counting": (
+        Step("recognise", label=3),
+        Step("recognise", label=7),
+        Step("count", label=3),
+        Step("count", label=7),
+    ),
+    "counting-backwards": (
+        Step("recognise", label=3),
+        Step("count", label=3),
+        Step("count", label=7, rows=1200),
+        Step("recognise", label=7),
+    ),
+    "counting-across": (
+        Step("recognise", label=3),
+        Step("count", label=3),
+        Step("count", GARMENT, _BAG, rows=1200),
+        Step("recognise", GARMENT, _BAG),
+    ),
+    "summing": (Step("classify"), Step("sum")),
+    "shortest-path": (Step("cost"), Step("path", rows=1000)),
+    "shortest-path-across": (
+        Step("cost"),
+        Step("path", rows=1000),
+        Step("cost", GARMENT),
+        Step("path", GARMENT, rows=120),
+    ),
+    "long": (
+        Step("recognise", label=3),
+        Step("count", label=3),
+        Step("recognise", GARMENT, _BAG),
+        Step("count", GARMENT, _BAG),
+        Step("classify"),
+        Step("count", label=7),
+        Step("count", GARMENT, _SNEAKER, rows=600),
+        Step("recognise", GARMENT, _SNEAKER),
+        Step("sum"),
+    ),
+}
+
+
+def sequence_named(name: str) -> Sequence[Step]:
+    if name not in SEQUENCES:
+        raise HoudiniError(f"There is no built-in sequence '{name}'. {suggestion(name, SEQUENCES)}")
+    return SEQUENCES[name]
+
+
+def load_domains(
+    steps: Sequence[Step], mnist: str | PathLike[str] | None, fashion: str | PathLike[str] | None
+) -> dict[str, LabelledImages]:
+    domains = {DIGIT: load_digits(mnist)}
+    if any(step.domain == GARMENT for step in steps):
+        domains[GARMENT] = load_fashion(fashion)
+    return domains
+
+
+def write_tasks(
+    steps: Sequence[Step], folder: Path, domains: Mapping[str, LabelledImages], seed: int
+) -> list[Path]:
+    """Write a task file and a table for each step, and one stack of images for each domain."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, domain in domains.items():
+        np.save(folder / f"{name}.npy", domain.pixels)
+    paths = []
+    for number, step in enumerate(steps, start=1):
+        drawer = _Drawer(step, domains[step.domain], np.random.default_rng([seed, number]))
+        column, given, outcome, rows = drawer.task()
+        paths.append(folder / f"{number}-{step.outcome}.toml")
+        table = paths[-1].with_suffix(".csv")
+        with table.open("w", newline="", encoding="utf-8") as file:
+            header = ["split", column, *[step.outcome] * (step.kind != "path")]
+            csv.writer(file).writerows([header, *rows])
+        paths[-1].write_text(
+            f'format = 1\n\n[data]\ntable = "{table.name}"\nsplit = "split"\n\n[inputs]\n'
+            f'{column} = {{ type = "{given}", meaning = "{_MEANINGS[step.domain]}" }}\n\n'
+            f'[outcome]\n{step.outcome} = "{outcome}"\n'
+            + "\n[training]\nseeds = 1  # passing messages is slow\n"
+            * (step.kind == "path"),
+            encoding="utf-8",
+        )
+    return paths
+
+
+def distances(grid: "nx.Graph[int]", costs: Sequence[int]) -> dict[int, float]:
+    """From the cell that costs nothing, where a path costs the sum of the cells that it enters."""
+    found: dict[int, float] = nx.single_source_dijkstra_path_length(
+        grid, costs.index(0), weight=lambda _, entered, __: costs[entered]
+    )
+    return found
+
+
+@dataclass(frozen=True)
+class _Drawer:
+    step: Step
+    domain: LabelledImages
+    rng: np.random.Generator
+
+    def task(self) -> tuple[str, str, str, Iterator[list[object]]]:
+        """The input's name and type, the outcome's type, and the rows."""
+        kind = self.step.kind
+        if kind == "path":
+            return "grid", f"Graph[{_IMAGE}]", "Graph[Real]", self._grids()
+        if kind in ("count", "sum"):
+            return "images", f"List[{_IMAGE}]", "Real", self._lists()
+        outcome = {"recognise": "Bool", "classify": "Category", "cost": "Real"}[kind]
+        return "image", _IMAGE, outcome, self._singles()
+
+    def _singles(self) -> Iterator[list[object]]:
+        for place, (label, part) in enumerate(
+            zip(self.domain.labels, self.domain.parts, strict=True)
+        ):
+            value = int(label == self.step.label) if self.step.kind == "recognise" else label
+            yield [NAMES[part], self._cell(place), value]
+
+    def _lists(self) -> Iterator[list[object]]:
+        for part, count in enumerate((self.step.rows, *_HELD_OUT_LISTS)):
+            pool = np.flatnonzero(self.domain.parts == part)
+            counted = self.domain.labels[pool] == self.step.label
+            for length in self.rng.choice(_LENGTHS[part], count):
+                places = self.rng.choice(pool, length)
+                value = self.domain.labels[places].sum()
+                if self.step.kind == "count":
+                    hits = self.rng.random(int(length)) < _COUNTED_SHARE
+                    places, value = self._either(hits, pool, counted), hits.sum()
+                yield [NAMES[part], "; ".join(map(self._cell, places)), value]
+
+    def _grids(self) -> Iterator[list[object]]:
+        for part, count in enumerate((self.step.rows, *_HELD_OUT_GRIDS)):
+            pool = np.flatnonzero(self.domain.parts == part)
+            free = self.domain.labels[pool] == 0
+            for side in self.rng.choice(_SIDES[part], count):
+                grid = nx.convert_node_labels_to_integers(nx.grid_2d_graph(side, side))
+                places = self._either(np.arange(side**2) == self.rng.integers(side**2), pool, free)
+                found = distances(grid, self.domain.labels[places].tolist())
+                for node, place in enumerate(places):
+                    grid.nodes[node].update(grid=self._cell(place), distance=found[node])
+                yield [NAMES[part], json.dumps(nx.node_link_data(grid, edges="edges"))]
+
+    def _either(self, wanted: Flags, pool: Indices, special: Flags) -> Indices:
+        """A special picture wherever one is wanted, and another elsewhere."""
+        one, other = (self.rng.choice(pool[own], len(wanted)) for own in (special, ~special))
+        return np.where(wanted, one, other)
+
+    def _cell(self, place: int) -> str:
+        return f"{self.step.domain}.npy#{place}"

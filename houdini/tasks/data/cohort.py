@@ -1,0 +1,213 @@
+"""A task's rows, read and checked, before they are split or encoded."""
+
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from houdini.common.columns import Column, Floats, Indices
+from houdini.errors import counted, listing
+from houdini.language.types import dimensions
+from houdini.tasks.inputs.columns import (
+    MAX_LEVELS,
+    is_truth,
+    read_column,
+    read_labels,
+    read_reals,
+    with_missing,
+)
+from houdini.tasks.inputs.images import Images, read_images
+from houdini.tasks.inputs.structures import Structure, note_missing, outcome_along, read_structure
+from houdini.tasks.spec.declaration import COLLECTIONS, Declaration
+from houdini.tasks.spec.schema import TaskFile
+from houdini.tasks.spec.task import Task
+from houdini.tasks.tables.numbers import marks_that_read
+from houdini.tasks.tables.table import Table
+
+_MOST_CONTROL_LEVELS = 10
+
+
+@dataclass(frozen=True)
+class Cohort:
+    task: Task
+    table: Table
+    variables: dict[str, Column]
+    """The labels of the visible variables, and then the plain columns."""
+    outcome: Column
+    """For a censored outcome, the time. For a list or a graph, all items in turn."""
+    events: Floats | None
+    environment: Column | None
+    controls: tuple[Column, ...]
+    groups: Indices
+    structures: dict[str, Structure]
+    components: dict[str, list[Column]]
+    """The items of each structure that holds no images."""
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def outcome_follows(self) -> Structure | None:
+        """The input for each of whose items the outcome has a value, if it is a list or a graph."""
+        by_item = self.task.spec.target.kind in COLLECTIONS
+        return next(iter(self.structures.values())) if by_item else None
+
+    def outcome_in(self, rows: Indices) -> Floats:
+        """The known values of the outcome in these rows."""
+        places = rows if self.outcome_follows is None else self.outcome_follows.places(rows)
+        return self.outcome.values[places][self.outcome.known[places]]
+
+    def read_images(self) -> dict[str, Images]:
+        """For a list or a graph, the images of all items in turn."""
+        return {
+            name: read_images(
+                self.structures[name].items if name in self.structures else self.table,
+                name,
+                dimensions(declared.item),
+                declared.path,
+                declared.bits,
+            )
+            for name, declared in self.task.spec.inputs.items()
+            if declared.item.name == "Image"
+        }
+
+
+def columns_needed(spec: TaskFile) -> list[str]:
+    data = spec.data
+    split = data.split if isinstance(data.split, str) else None
+    roles = [*spec.outcome_columns, data.environment, *data.controls, data.group, split]
+    return list(dict.fromkeys([*spec.inputs, *spec.scalars, *filter(None, roles)]))
+
+
+def read_cohort(task: Task, table: Table | None = None) -> Cohort:
+    """From the task's own table, unless another is given."""
+    spec, data = task.spec, task.spec.data
+    table = with_missing(
+        task.read_table(columns_needed(spec)) if table is None else table,
+        {**spec.scalars, **dict.fromkeys(spec.outcome_columns, spec.target)},
+    )
+    if hidden := task.declared.data.hide:
+        table.notes.append(f"Hidden from this analysis: {listing(hidden)}.")
+    structures = _read_structures(table, task)
+    if len(usable := _usable_rows(table, task, structures)) < len(table):
+        table = table.keeping(usable)
+        structures = _read_structures(table, task)
+    components = {n: _read_components(s, n, spec.inputs[n]) for n, s in structures.items()}
+    variables = {name: read_column(table, name, spec.scalars[name]) for name in spec.scalars}
+    for column in variables.values():
+        _check_missing(table, column)
+    outcome, *events = _read_outcome(table, task, structures)
+    _check_outcome(table, outcome, *events)
+    return Cohort(
+        task,
+        table,
+        variables,
+        outcome,
+        events[0].values if events else None,
+        _read_environment(table, data.environment) if data.environment else None,
+        tuple(variables.get(name) or _read_control(table, name) for name in data.controls),
+        read_groups(table, data.group),
+        structures,
+        {name: columns for name, columns in components.items() if columns},
+    )
+
+
+def _read_structures(table: Table, task: Task) -> dict[str, Structure]:
+    return {name: read_structure(table, name, v) for name, v in task.spec.structures.items()}
+
+
+def _read_components(structure: Structure, name: str, declared: Declaration) -> list[Column]:
+    items = structure.items
+    if not any(cell for column in items.cells.values() for cell in column):
+        raise items.error(name, None, "every cell is empty. Leave it out.")
+    is_image = declared.item.name == "Image"
+    columns = [] if is_image else [read_column(items, part, declared) for part in items.cells]
+    note_missing(structure, name, columns)
+    return columns
+
+
+def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) -> list[Column]:
+    spec = task.spec
+    if spec.target.kind in COLLECTIONS:
+        ((over, source),) = structures.items()
+        table = outcome_along(source, table, over, spec.outcome_name, spec.target).items
+    if not spec.target.event:
+        return [read_column(table, spec.outcome_name, spec.target)]
+    time, event = spec.outcome_columns
+    events = read_column(table, event, Declaration(type="Bool", levels=spec.target.levels))
+    if spec.target.levels is None and not is_truth(events.levels):
+        raise table.error(
+            event,
+            None,
+            f"it is not clear which of {listing(events.levels)} marks an event. Code events as 1 "
+            "and the rest as 0, or in a task file give the outcome levels = [censored, event].",
+        )
+    return [Column(time, "Survival", read_reals(table, time)), events]
+
+
+def _usable_rows(table: Table, task: Task, structures: dict[str, Structure]) -> list[int]:
+    environment = task.spec.data.environment
+    needed = _read_outcome(replace(table, notes=[]), task, structures)
+    if task.spec.target.kind in COLLECTIONS:
+        (items,), (source,) = needed, structures.values()
+        has_any = np.full(len(table), np.nan)
+        has_any[np.repeat(np.arange(len(table)), source.lengths)[items.known]] = 0
+        needed = [replace(items, values=has_any)]
+    usable = np.ones(len(table), dtype=bool)
+    for column in [*needed, *([read_labels(table, environment)] if environment else [])]:
+        if rows := np.flatnonzero(column.missing & usable).tolist():
+            lost = counted(len(rows), "row")
+            table.notes.append(f"Left out {lost} without '{column.name}' ({table.where(rows)}).")
+        usable &= ~column.missing
+        if not usable.any():
+            raise table.error(column.name, None, "no row has a value. Fill it, or name another.")
+    return list(compress(range(len(table)), usable))
+
+
+def _check_outcome(table: Table, outcome: Column, events: Column | None = None) -> None:
+    if missing := int(outcome.missing.sum()):
+        table.notes.append(f"{counted(missing, 'item')} without '{outcome.name}' count in no loss.")
+    if np.ptp(outcome.values[outcome.known]) == 0:
+        problem = "the outcome is the same in every row, so there is nothing to explain."
+        raise table.error(outcome.name, None, f"{problem} Check the column.")
+    if events is None:
+        return
+    if (outcome.values < 0).any():
+        row = int(np.argmax(outcome.values < 0))
+        raise table.error(outcome.name, row, "a time cannot be negative. Correct the cell.")
+    if not events.values.any():
+        raise table.error(events.name, None, "no row has an event. Check how events are coded.")
+
+
+def _check_missing(table: Table, column: Column) -> None:
+    missing = int(column.missing.sum())
+    if missing == len(table):
+        raise table.error(column.name, None, "every cell is empty. Leave it out.")
+    if missing:
+        words = sorted(set(compress(table.cells[column.name], column.missing)) - {""})
+        written = f", some or all written as {listing(words)}" if words else ""
+        table.notes.append(f"'{column.name}' has {counted(missing, 'empty cell')}{written}.")
+
+
+def _read_environment(table: Table, name: str) -> Column:
+    labels = read_labels(table, name)
+    if len(labels.levels) > MAX_LEVELS:
+        problem = f"it names {len(labels.levels):,} environments, and {MAX_LEVELS:,} is the most."
+        raise table.error(name, None, f"{problem} Name a column of sites or experiments.")
+    return labels
+
+
+def _read_control(table: Table, name: str) -> Column:
+    cells = set(table.cells[name])
+    measured = len(cells) > _MOST_CONTROL_LEVELS and marks_that_read(cells)
+    return read_column(table, name, Declaration(type="Real" if measured else "Category"))
+
+
+def read_groups(table: Table, name: str | None) -> Indices:
+    if name is None:
+        return np.arange(len(table))
+    labels = read_labels(table, name)
+    if alone := int(labels.missing.sum()):
+        table.notes.append(f"'{name}' has {counted(alone, 'empty cell')}; each is its own group.")
+    own = len(labels.levels) + np.cumsum(labels.missing) - 1
+    return np.where(labels.missing, own, labels.values).astype(np.intp)

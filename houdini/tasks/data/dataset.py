@@ -1,0 +1,92 @@
+"""A cohort made ready for training: split, with environments and encodings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from houdini.common.columns import Indices
+from houdini.common.encoding import Encoding
+from houdini.errors import counted, listing
+from houdini.tasks.data.cohort import Cohort, read_cohort
+from houdini.tasks.data.environments import Environments, environments_of
+from houdini.tasks.data.splits import Split, split_rows
+from houdini.tasks.inputs.images import Images
+from houdini.tasks.spec.task import Task
+
+
+@dataclass(frozen=True)
+class Dataset:
+    cohort: Cohort
+    images: dict[str, Images]
+    split: Split
+    environments: Environments
+    encodings: dict[str, Encoding]
+    item_encodings: dict[str, tuple[Encoding, ...]]
+    """For each component of the items of each structure that holds no images."""
+    notes: tuple[str, ...]
+    """All that was left out, filled in or read loosely."""
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """Of the training rows' numbers, for each variable and each component of a structure."""
+        cohort, train = self.cohort, self.split.train
+        columns = [column.take(train) for column in cohort.variables.values()]
+        for name, components in cohort.components.items():
+            columns += [column.take(cohort.structures[name].places(train)) for column in components]
+        return {
+            column.name: (float(np.nanmin(column.values)), float(np.nanmax(column.values)))
+            for column in columns
+            if column.kind == "Real" and column.known.any()
+        }
+
+    def images_in(self, name: str, rows: Indices) -> Indices:
+        """The places of the images that these rows have."""
+        structure = self.cohort.structures.get(name)
+        places = structure.places(rows) if structure else rows
+        return places[self.images[name].present[places]]
+
+
+def load_dataset(task: Task, seed: int) -> Dataset:
+    return split_and_encode(read_cohort(task), seed)
+
+
+def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
+    split = split_rows(cohort, seed)
+    notes = list(cohort.table.notes)
+    encodings = {}
+    for name, column in cohort.variables.items():
+        encoding = Encoding.fit(column, split.train, may_flag=name in cohort.task.spec.inputs)
+        encodings[name] = encoding
+        numbers = encoding.numbers(column)
+        if unseen := int((np.isnan(numbers) & ~column.missing).sum()):
+            rows = counted(unseen, "row")
+            notes.append(f"'{name}' counts as empty in {rows} with a level that training lacks.")
+        if len(np.unique(numbers[split.train])) == 1:
+            notes.append(f"'{name}' is the same in every training row, so it can explain nothing.")
+    if any(c.missing.any() for c in cohort.variables.values() if c.name in cohort.task.spec.inputs):
+        notes.append("For an empty cell, programs get the training mean and a flag.")
+    outcome = cohort.outcome
+    trained = set(cohort.outcome_in(split.train).tolist())
+    if absent := [level for place, level in enumerate(outcome.levels) if place not in trained]:
+        notes.append(f"No training row has the outcome {listing(absent)}.")
+    images = cohort.read_images()
+    for name, column_of_images in images.items():
+        structure = cohort.structures.get(name)
+        trained_on = structure.places(split.train) if structure else split.train
+        if column_of_images.present[trained_on].sum() < 2:
+            problem = "fewer than two training rows have an image. Remove it from the task file."
+            raise cohort.table.error(name, None, problem)
+        if empty := int((~column_of_images.present).sum()):
+            notes.append(f"'{name}' lacks {counted(empty, 'image')}.")
+    item_encodings = {}
+    for name, columns in cohort.components.items():
+        places = cohort.structures[name].places(split.train)
+        item_encodings[name] = tuple(Encoding.fit_items(column, places) for column in columns)
+        numbers = item_encodings[name][0].numbers(columns[0])
+        if unseen := int((np.isnan(numbers) & columns[0].known).sum()):
+            items = counted(unseen, "item")
+            notes.append(f"'{name}' counts as empty in {items} with a level that training lacks.")
+    environments = environments_of(cohort, split.train, seed)
+    if unused := [environments.names[code] for code in environments.withheld]:
+        notes.append(f"These environments count only as pooled rows: {listing(unused)}.")
+    return Dataset(cohort, images, split, environments, encodings, item_encodings, tuple(notes))

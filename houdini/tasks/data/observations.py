@@ -1,0 +1,146 @@
+"""A table's columns as variables with no roles, and unrolled over time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from houdini.common.columns import Column, Floats, Indices
+from houdini.errors import HoudiniError, counted, listing, suggestion
+from houdini.tasks.data.cohort import read_groups
+from houdini.tasks.inputs import type_inference
+from houdini.tasks.inputs.columns import read_column, read_reals, with_missing
+from houdini.tasks.spec.declaration import Declaration
+from houdini.tasks.tables.numbers import marks_that_read
+from houdini.tasks.tables.table import Table, normalise_name
+
+_FEWEST_ROWS = 10
+_LONG_STEP = 1.5  # times the usual one, which allows for months of uneven length
+
+
+@dataclass(frozen=True)
+class Observations:
+    variables: list[Column]
+    lags: list[int]
+    notes: list[str] = field(default_factory=list)
+
+    def named(self, name: str) -> str:
+        """The variable's own spelling."""
+        names = [variable.name for variable in self.variables]
+        found = [own for own in names if own == name] or [
+            n for n in names if normalise_name(n) == normalise_name(name)
+        ]
+        if not found:
+            raise HoudiniError(
+                f"There is no variable '{name}' in the graph. {suggestion(name, names)}"
+            )
+        return found[0]
+
+
+def observations_of(
+    table: Table,
+    names: Sequence[str],
+    are_chosen: bool,
+    declared: Mapping[str, object],
+    group: str | None,
+    time: str | None,
+    lags: int,
+) -> Observations:
+    """Unless the columns `are_chosen` by the user, identifiers and the like are set aside."""
+    if group is None and not are_chosen and (group := type_inference.group_of(table, names)):
+        table.notes.append(f"'{group}' repeats, so the rows that share a value are one group.")
+    variables = []
+    for name in (name for name in names if name != group):
+        reason = type_inference.why_useless(name, table.cells[name])
+        if reason is None or are_chosen:
+            column = _read(table, name, declared.get(name))
+            if len(np.unique(column.values[column.known])) > 1:
+                variables.append(column)
+                continue
+        table.notes.append(f"Set aside '{name}': {reason or 'it has one value throughout'}.")
+    groups = read_groups(table, group) if group else np.zeros(len(table), np.intp)
+    if lags:
+        rows = _windows(table, groups, time, lags)
+    else:
+        rows = np.arange(len(table))[None]
+        if group and len(firsts := np.unique(groups, return_index=True)[1]) < len(table):
+            rows = np.sort(firsts)[None]
+            table.notes.append(
+                f"The tests need independent rows, and use the first of each '{group}'."
+            )
+    unrolled = [
+        replace(v.take(own), name=f"{v.name}[t-{lag}]" if lag else v.name)
+        for lag, own in enumerate(rows)
+        for v in variables
+    ]
+    if len({variable.name for variable in unrolled}) < len(unrolled):
+        raise HoudiniError(f"{table.source}: a column is named like another's lag. Rename it.")
+    if len(unrolled) < 2 or rows.shape[1] < _FEWEST_ROWS:
+        found = listing(variable.name for variable in variables) or "none"
+        raise HoudiniError(
+            f"{table.source}: a graph needs two columns that vary and {_FEWEST_ROWS} rows. It has "
+            f"{counted(rows.shape[1], 'usable row')}, and these columns: {found}. Add data."
+        )
+    return Observations(unrolled, [lag for lag in range(lags + 1) for _ in variables], table.notes)
+
+
+def _read(table: Table, name: str, declared: object) -> Column:
+    guess = type_inference.type_of_column(table.cells[name])
+    if "missing" in guess.remark:
+        table.notes.append(f"'{name}': {guess.remark}.")
+    own = Declaration.model_validate(declared or guess.declaration)
+    try:
+        return read_column(with_missing(table, {name: own}), name, own)
+    except HoudiniError as error:
+        advice = "For a graph, give such settings as the options missing, decimal or exclude."
+        raise HoudiniError(f"{error} {advice}" if "task file" in str(error) else error) from None
+
+
+def _windows(table: Table, groups: Indices, time: str | None, lags: int) -> Indices:
+    """`[lags + 1, windows]`: a row and those before it, in one group and with no time skipped."""
+    moments = _moments(table, time) if time else np.arange(len(table), dtype=float)
+    order = np.lexsort((moments, groups))
+    steps, follows = np.diff(moments[order]), np.diff(groups[order]) == 0
+    if time and follows.any():
+        if (tied := follows & (steps == 0)).any():
+            problem = "an earlier row has the same time. Name the column of series as the group."
+            raise table.error(time, int(order[1:][tied][0]), problem)
+        usual = np.quantile(steps[follows], 0.5, method="lower")
+        if skips := int((follows & (steps > _LONG_STEP * usual)).sum()):
+            table.notes.append(
+                f"'{time}' skips ahead {counted(skips, 'time')}; no lag crosses those."
+            )
+        follows &= steps <= _LONG_STEP * usual
+    stretch = np.r_[0, np.cumsum(~follows)]
+    ends = lags + np.flatnonzero(stretch[lags:] == stretch[:-lags])
+    table.notes.append(
+        f"{counted(len(table) - len(ends), 'row')} lack a past, and serve only as one."
+    )
+    windows: Indices = order[ends - np.arange(lags + 1)[:, None]]
+    return windows
+
+
+def _moments(table: Table, name: str) -> Floats:
+    cells = table.cells[name]
+    moments = (
+        read_reals(table, name) if marks_that_read(cells) else np.array(list(map(_date, cells)))
+    )
+    if np.isnan(moments).any():
+        row = int(np.isnan(moments).argmax())
+        problem = f"expected a number, or a date such as 2024-03-01, found '{cells[row]}'."
+        raise table.error(name, row, f"{problem} Correct the cell.")
+    return moments
+
+
+def _date(cell: str) -> float:
+    """In seconds. Only the order year, month, day is read, as the others are ambiguous."""
+    try:
+        moment = datetime.fromisoformat(
+            cell.replace("/", "-") + "-01" * (len(cell) == len("2024-03"))
+        )
+    except ValueError:
+        return np.nan
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

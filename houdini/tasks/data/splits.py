@@ -1,0 +1,78 @@
+"""Dividing rows into training, validation and test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from houdini.common.columns import Indices
+from houdini.errors import HoudiniError, counted
+from houdini.tasks.data.cohort import Cohort
+from houdini.tasks.tables.table import normalise_name
+
+NAMES = ("train", "validation", "test")
+_SPELLINGS = {"train": 0, "training": 0, "validation": 1, "valid": 1, "val": 1, "test": 2}
+_FEWEST_ROWS = 4
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Indices
+    validation: Indices
+    test: Indices
+
+    def items(self) -> list[tuple[str, Indices]]:
+        return list(zip(NAMES, (self.train, self.validation, self.test), strict=True))
+
+    @property
+    def seen(self) -> Indices:
+        """The rows that may steer a choice."""
+        return np.union1d(self.train, self.validation)
+
+
+def split_rows(cohort: Cohort, seed: int) -> Split:
+    rule = cohort.task.spec.data.split
+    parts = _from_column(cohort, rule) if isinstance(rule, str) else _at_random(cohort, rule, seed)
+    split = Split(*(np.flatnonzero(parts == part) for part in range(3)))
+    for name, rows in split.items()[:2]:
+        lack = None
+        if len(rows) < _FEWEST_ROWS:
+            lack = f"{counted(len(rows), 'row')}, and needs {_FEWEST_ROWS}"
+        elif cohort.events is not None and not cohort.events[rows].any():
+            lack = "no event"
+        elif name == "train" and np.ptp(cohort.outcome_in(rows)) == 0:
+            lack = "only one value of the outcome"
+        if lack:
+            raise HoudiniError(
+                f"{cohort.table.source}: the {name} split has {lack}. Add rows or groups, or "
+                "change split under [data] in the task file."
+            )
+    return split
+
+
+def _at_random(cohort: Cohort, shares: tuple[float, ...], seed: int) -> Indices:
+    """Whole groups, spread evenly over the environments. No input or outcome has a say."""
+    rng = np.random.default_rng(seed)
+    _, first_rows = np.unique(cohort.groups, return_index=True)
+    strata = cohort.environment.values[first_rows] if cohort.environment else 0 * first_rows
+    position = np.empty(len(first_rows))
+    for stratum in np.unique(strata):
+        inside = np.flatnonzero(strata == stratum)
+        position[inside] = (rng.permutation(len(inside)) + rng.random()) / len(inside)
+    ranks = np.argsort(np.argsort(position))
+    ends = np.round(np.cumsum(shares[:2]) * len(ranks))
+    return np.searchsorted(ends, ranks, side="right")[cohort.groups]
+
+
+def _from_column(cohort: Cohort, name: str) -> Indices:
+    table = cohort.table
+    of_group: dict[int, int] = {}
+    for row, (cell, group) in enumerate(
+        zip(table.cells[name], cohort.groups.tolist(), strict=True)
+    ):
+        if (part := _SPELLINGS.get(normalise_name(cell))) is None:
+            problem = f"expected train, validation or test, found '{cell}'. Correct the cell."
+            raise table.error(name, row, problem)
+        if of_group.setdefault(group, part) != part:
+            problem = "another row of this group is in a different split. Keep a group in one."
+            raise table.error(name, row, problem)
+    return np.array([of_group[group] for group in cohort.groups.tolist()])

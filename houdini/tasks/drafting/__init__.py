@@ -1,0 +1,1 @@
+"""Inferring a task from a table that has no task file."""

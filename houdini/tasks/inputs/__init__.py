@@ -1,0 +1,1 @@
+"""From a table's cells to values: numbers, levels, lists, graphs and images."""

@@ -1,0 +1,119 @@
+"""From a column's cells to networkx graphs, and from those to plain arrays."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+from xml.etree.ElementTree import ParseError
+
+from houdini.errors import HoudiniError, suggestion
+from houdini.tasks.tables.numbers import MISSING
+from houdini.tasks.tables.table import Table, normalise_name
+from houdini.tasks.tables.text import read_text
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+Graph: TypeAlias = "nx.Graph[Any]"
+
+
+def read_graphs(table: Table, name: str) -> list[tuple[Graph, Path | None] | None]:
+    """Each row's graph with the folder of its file, or None for an empty cell."""
+    import networkx as nx
+
+    graphs: list[tuple[Graph, Path | None] | None] = []
+    for row, cell in enumerate(table.cells[name]):
+        given = table.value(name, row)
+        if isinstance(given, nx.Graph):
+            graphs.append((given, None))
+        elif not isinstance(given, str):
+            problem = f"expected a networkx graph or a path, found a {type(given).__name__}."
+            raise table.error(name, row, f"{problem} Correct the cell.")
+        elif cell.casefold() in MISSING:
+            graphs.append(None)
+        else:
+            path = None if cell.startswith("{") else table.find_file(name, row, cell)
+            try:
+                graphs.append((_load(path), path.parent) if path else (_of_json(cell), None))
+            except (
+                *(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError),
+                *(ParseError, HoudiniError, nx.NetworkXError),
+            ) as error:
+                raise table.error(
+                    name,
+                    row,
+                    f"{path or 'the cell'} is not a readable graph ({error}). Save it from "
+                    "networkx as GraphML, GML or node-link JSON.",
+                ) from None
+    return graphs
+
+
+def node_values(
+    graphs: Sequence[Graph | None], attribute: str, table: Table, name: str
+) -> list[list[object] | None]:
+    """The attribute of each node. A node that lacks it has a gap."""
+    keys = {key for graph in graphs for _, own in _nodes(graph) for key in own}
+    matches = [key for key in keys if key == attribute] or [
+        key for key in keys if normalise_name(str(key)) == normalise_name(attribute)
+    ]
+    if keys and not matches:
+        hint = suggestion(attribute, sorted(map(str, keys)))
+        problem = f"no node has the attribute '{attribute}'. {hint} Name it with attribute = \"…\"."
+        raise table.error(name, None, problem)
+    if not keys and any(map(_nodes, graphs)):
+        problem = f"no node has any attribute. Give each node a value under '{attribute}'."
+        raise table.error(name, None, problem)
+    return [
+        None if graph is None else [own.get(matches[0]) for _, own in _nodes(graph)]
+        for graph in graphs
+    ]
+
+
+def adjacency(graph: Graph) -> list[list[int]]:
+    """For each node, the places of its neighbours: if directed, of those that point at it."""
+    place = {node: index for index, node in enumerate(graph)}
+    around = graph.pred if graph.is_directed() else graph.adj  # type: ignore[attr-defined]
+    return [sorted(place[other] for other in around[node]) for node in graph]
+
+
+def reach(graph: Graph) -> int:
+    """Nearly its diameter: the most steps from the node that is farthest from its first."""
+    import networkx as nx
+
+    undirected, start = graph.to_undirected(as_view=True), next(iter(graph))
+    for _ in range(2):
+        *_, (start, steps) = nx.single_source_shortest_path_length(undirected, start).items()
+    return int(steps)
+
+
+def _nodes(graph: Graph | None) -> list[tuple[Any, dict[Any, Any]]]:
+    return [] if graph is None else list(graph.nodes(data=True))
+
+
+def _load(path: Path) -> Graph:
+    import networkx as nx
+
+    match path.suffix.casefold():
+        case ".graphml" | ".xml":
+            graph: Graph = nx.read_graphml(path)
+            defaults = graph.graph.get("node_default", {})  # which networkx leaves to its caller
+            for _, own in _nodes(graph):
+                own.update(defaults | own)
+            return graph
+        case ".gml":
+            return nx.parse_gml(read_text(path))
+        case ".json":
+            return _of_json(read_text(path))
+    raise ValueError("its name does not end in .graphml, .gml or .json")
+
+
+def _of_json(text: str) -> Graph:
+    import networkx as nx
+
+    document = json.loads(text)
+    edges = "links" if "links" in document else "edges"  # networkx has written both
+    if edges not in document:
+        raise ValueError("it has no list of edges or links")
+    return nx.node_link_graph(document, edges=edges)

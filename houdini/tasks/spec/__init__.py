@@ -1,0 +1,1 @@
+"""The task file: its schema, settings and declarations."""

@@ -1,0 +1,147 @@
+"""How a task file declares one variable."""
+
+from itertools import pairwise
+from typing import Annotated, Any, Self, TypeAlias
+
+from pydantic import BeforeValidator, Field, StrictFloat, field_validator, model_validator
+
+from houdini.language import types
+from houdini.language.parser import MAX_SIZES, parse_type
+from houdini.language.terms import LanguageError
+from houdini.tasks.spec.settings import Section
+
+SCALARS = ("Real", "Bool", "Category", "Ordinal")
+COLLECTIONS = ("List", "Graph")
+_DISCRETE = SCALARS[1:]
+_TYPES = (
+    "Data can be Real, Bool, Category, Ordinal, Image[c, h, w] or Tensor[d], or a List or a Graph "
+    "of one of those, as in List[Real]."
+)
+
+
+def _as_text(level: Any) -> Any:
+    return str(level) if isinstance(level, int | float) else level
+
+
+def _as_table(declaration: Any) -> Any:
+    return {"type": declaration} if isinstance(declaration, str) else declaration
+
+
+_Text: TypeAlias = Annotated[str, BeforeValidator(_as_text)]
+
+
+class Declaration(Section):
+    """An input, a visible variable or the outcome."""
+
+    type: str
+    levels: Annotated[tuple[_Text, ...], Field(max_length=MAX_SIZES["Category"])] | None = None
+    """Where there is an `event`, those of its column."""
+    cuts: Annotated[tuple[StrictFloat, ...], Field(max_length=MAX_SIZES["Ordinal"] - 1)] = ()
+    """Where an Ordinal's column of numbers is divided. A cut belongs to the class below it."""
+    missing: tuple[_Text, ...] = ()
+    """What else stands for a gap, such as 999."""
+    bits: Annotated[int, Field(ge=9, le=16, strict=True)] | None = None
+    """How many of a 16-bit image's bits are in use."""
+    visible: dict[str, "Declared"] = Field(default_factory=dict)
+    time: str | None = None
+    event: str | None = None
+    attribute: str | None = None
+    """The node attribute that holds a Graph's values."""
+    path: str | None = None
+    """Where an image lies, with {} for its cell: `images/{}.png`."""
+    meaning: Annotated[str, Field(min_length=1)] | None = None
+    """What it is, for matching it with a library's modules."""
+
+    @property
+    def parsed(self) -> types.Constructed:
+        type_ = parse_type(self.type)
+        assert isinstance(type_, types.Constructed)
+        return type_
+
+    @property
+    def kind(self) -> str:
+        """The type's outermost name."""
+        type_: types.Type = self.parsed
+        outermost = type_.args[0] if types.is_list_or_graph(type_) else type_
+        assert isinstance(outermost, types.Constructed)
+        return outermost.name
+
+    @property
+    def item(self) -> types.Constructed:
+        """The type of its items, or its own if it is no list or graph."""
+        item = types.item_of(self.parsed)
+        assert isinstance(item, types.Constructed)
+        return item
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Its levels, as far as the task file tells them."""
+        if self.cuts and (self.event or not self.levels):
+            cuts = [f"{cut:.12g}" for cut in self.cuts]
+            between = (f"{low} to {high}" for low, high in pairwise(cuts))
+            return (f"up to {cuts[0]}", *between, f"over {cuts[-1]}")
+        return self.levels or ()
+
+    @field_validator("type")
+    @classmethod
+    def _is_a_type(cls, text: str) -> str:
+        try:
+            type_ = parse_type(text)
+        except LanguageError as error:
+            raise ValueError(f"{error}\n{_TYPES}") from None
+        item = types.item_of(type_)
+        if not types.is_a(item, *SCALARS, "Image", "Tensor") and type_ != types.SURVIVAL:
+            raise ValueError(f"'{text}' is no type of data. {_TYPES}")
+        assert isinstance(item, types.Constructed)
+        if types.variables_in(item) and item.name not in _DISCRETE:
+            raise ValueError(f"'{text}' leaves a size open. Give each size as a number.")
+        if item.name == "Image" and item.args[0] not in (1, 3):
+            raise ValueError("an image has 1 or 3 channels. Write Image[channels, height, width].")
+        return text
+
+    @model_validator(mode="after")
+    def _keys_suit_the_type(self) -> Self:
+        kind = self.kind
+        if self.visible and kind != "Image":
+            raise ValueError("only an Image has visible variables. Remove 'visible'.")
+        if (self.time or self.event) and not (kind == "Survival" or (self.cuts and self.event)):
+            raise ValueError(
+                "only a Survival outcome has a time and an event, or an Ordinal with cuts, which "
+                "needs the event. Remove them."
+            )
+        if self.missing and kind not in (*SCALARS, "Survival"):
+            raise ValueError("only a column of single values has 'missing'. Remove it.")
+        if self.bits and self.item.name != "Image":
+            raise ValueError("only images have bits. Remove them.")
+        if self.path is not None and (self.item.name != "Image" or "{}" not in self.path):
+            raise ValueError('only images have a path, with {} for the cell: "images/{}.png".')
+        if self.attribute and kind != "Graph":
+            raise ValueError("only a Graph has an attribute. Remove it.")
+        if self.levels is None:
+            return self
+        kind = "Survival" if self.event else self.item.name
+        if kind not in (*_DISCRETE, "Survival"):
+            raise ValueError(f"a {kind} has no levels. Remove them, or use Category or Ordinal.")
+        if len({level.strip() for level in self.levels}) < max(2, len(self.levels)):
+            raise ValueError("list at least two levels, and each once.")
+        if kind in ("Bool", "Survival") and len(self.levels) != 2:
+            raise ValueError(f"a {kind} has two levels, the one for 'no' and then that for 'yes'.")
+        return self
+
+    @model_validator(mode="after")
+    def _cuts_make_classes(self) -> Self:
+        if not self.cuts:
+            return self
+        if self.item.name != "Ordinal" or (self.event and self.kind != "Ordinal"):
+            raise ValueError('cuts make ordered classes. Write type = "Ordinal".')
+        if any(low >= high for low, high in pairwise(self.cuts)):
+            raise ValueError("the cuts do not rise. List them from the lowest up, each once.")
+        if self.event and self.cuts[0] <= 0:
+            raise ValueError("no time lies below the first cut. Give cuts above 0.")
+        count = len(self.cuts) + 1
+        if {len(self.classes), *types.dimensions(self.item)} != {count}:
+            raise ValueError(f"these cuts make {count} classes. Give that many levels, or none.")
+        return self
+
+
+Declared: TypeAlias = Annotated[Declaration, BeforeValidator(_as_table)]

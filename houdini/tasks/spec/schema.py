@@ -1,0 +1,206 @@
+"""The task file's format."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from houdini.errors import suggestion
+from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS, Declaration, Declared
+from houdini.tasks.spec.settings import CauseSettings, SearchSettings, Section, TrainingSettings
+from houdini.tasks.tables.formats import FILE
+
+FORMAT = 1
+
+
+class DataSection(Section):
+    table: str | Annotated[tuple[str, ...], Field(min_length=1)]
+    sheet: str | None = None
+    environment: str | None = None
+    controls: Annotated[tuple[str, ...], Field(max_length=2)] = ()
+    group: str | None = None
+    split: str | tuple[float, ...] = (0.6, 0.2, 0.2)
+    decimal: Literal[".", ","] | None = None
+    hide: tuple[str, ...] = ()
+    environment_share: Annotated[float, Field(ge=0, le=1, strict=True)] = 1.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _each_file_is_an_environment(cls, given: Any) -> Any:
+        tables = given.get("table") if isinstance(given, dict) else None
+        is_several = isinstance(tables, list | tuple) and len(tables) > 1
+        if is_several and not (given.get("environment") or given.get("controls")):
+            return given | {"environment": FILE}
+        return given
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        return (self.table,) if isinstance(self.table, str) else self.table
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.environment and self.controls:
+            raise ValueError("both environment and controls are given. Keep one of them.")
+        if len(set(self.controls)) < len(self.controls):
+            raise ValueError("controls names one column twice. Name it once.")
+        shares = self.split
+        if not isinstance(shares, str) and not (
+            len(shares) == 3 and min(shares[:2]) > 0 <= shares[2] and abs(sum(shares) - 1) < 1e-6
+        ):
+            raise ValueError(
+                "split needs training, validation and test shares that add up to 1, such as "
+                "[0.6, 0.2, 0.2], or the name of a column."
+            )
+        return self
+
+
+class TaskFile(Section):
+    format: int = FORMAT
+    data: DataSection
+    inputs: Annotated[dict[str, Declared], Field(min_length=1)]
+    outcome: Annotated[dict[str, Declared], Field(min_length=1, max_length=1)]
+    search: SearchSettings = SearchSettings()
+    training: TrainingSettings = TrainingSettings()
+    causes: CauseSettings = CauseSettings()
+
+    @property
+    def outcome_name(self) -> str:
+        return next(iter(self.outcome))
+
+    @property
+    def target(self) -> Declaration:
+        return self.outcome[self.outcome_name]
+
+    @property
+    def outcome_columns(self) -> tuple[str, ...]:
+        if self.target.kind == "Graph":
+            return ()  # it lies on the nodes of the input
+        time = self.target.time or self.outcome_name
+        return (time, self.target.event) if self.target.event else (time,)
+
+    @property
+    def images(self) -> dict[str, Declaration]:
+        return {name: input_ for name, input_ in self.inputs.items() if input_.kind == "Image"}
+
+    @property
+    def structures(self) -> dict[str, Declaration]:
+        """The lists, graphs and tensors."""
+        return {n: v for n, v in self.inputs.items() if v.kind in (*COLLECTIONS, "Tensor")}
+
+    @property
+    def scalars(self) -> dict[str, Declaration]:
+        """The visible variables and then the plain columns."""
+        visible = {name: v for image in self.images.values() for name, v in image.visible.items()}
+        return visible | {name: v for name, v in self.inputs.items() if v.kind in SCALARS}
+
+    def without_hidden(self) -> Self:
+        """The task as if it had never named them. An image goes with its last visible variable."""
+        hidden, inputs = set(self.data.hide), {}
+        for name, input_ in self.inputs.items():
+            visible = {label: v for label, v in input_.visible.items() if label not in hidden}
+            if name not in hidden and (visible or not input_.visible):
+                inputs[name] = input_.model_copy(update={"visible": visible})
+        left = self.model_copy(update={"inputs": inputs}).scalars
+        causes = {
+            "precede": tuple(name for name in self.causes.precede if name in left),
+            "interventions": {e: v for e, v in self.causes.interventions.items() if v in left},
+        }
+        return self.model_copy(
+            update={
+                "inputs": inputs,
+                "data": self.data.model_copy(update={"hide": ()}),
+                "causes": self.causes.model_copy(update=causes),
+            }
+        )
+
+    @model_validator(mode="after")
+    def _hides_what_it_has(self) -> Self:
+        known = [*self.inputs, *self.scalars]
+        for name in self.data.hide:
+            if name not in known:
+                hint = suggestion(name, known)
+                raise ValueError(f"[data] hide: there is no variable '{name}'. {hint}")
+        if not self.without_hidden().inputs:
+            raise ValueError("[data] hide: no input is left. Hide fewer.")
+        return self
+
+    @model_validator(mode="after")
+    def _roles_fit(self) -> Self:
+        outcome = f"[outcome] {self.outcome_name}"
+        if self.target.item.name in ("Image", "Tensor"):
+            raise ValueError(
+                f"{outcome}: use Real, Bool, Category, Ordinal, Survival, or a List or Graph of "
+                "one of the first four."
+            )
+        if self.target.kind == "Survival" and not self.target.event:
+            raise ValueError(
+                f'{outcome}: name its columns, as in {{ type = "Survival", time = "days", '
+                'event = "died" }.'
+            )
+        for name, input_ in self.inputs.items():
+            if input_.kind == "Survival" or any(
+                v.event for v in (input_, *input_.visible.values())
+            ):
+                raise ValueError(f"[inputs] {name}: only the outcome can be Survival. Use Real.")
+            for label, visible in input_.visible.items():
+                if visible.kind not in SCALARS:
+                    raise ValueError(
+                        f"[inputs] {name}.visible.{label}: use Real, Bool, Category or Ordinal."
+                    )
+        return self
+
+    @model_validator(mode="after")
+    def _items_follow_an_input(self) -> Self:
+        name, kind = self.outcome_name, self.target.kind
+        if kind not in COLLECTIONS:
+            return self
+        (over, source), *others = self.inputs.items()
+        if others or source.kind != kind:
+            raise ValueError(
+                f"[outcome] {name}: a {kind} outcome has a value for each item of one {kind} "
+                "input. Give the task that input alone."
+            )
+        attributes = {
+            (d.attribute or n).casefold() for n, d in ((over, source), (name, self.target))
+        }
+        if kind == "Graph" and len(attributes) == 1:
+            raise ValueError(f"[outcome] {name}: the input has the same attribute. Name another.")
+        return self
+
+    @model_validator(mode="after")
+    def _causes_name_variables(self) -> Self:
+        named = {
+            "precede": self.causes.precede,
+            "interventions": self.causes.interventions.values(),
+        }
+        for key, names in named.items():
+            for name in names:
+                if name not in self.scalars:
+                    hint = suggestion(name, self.scalars)
+                    raise ValueError(f"[causes] {key}: there is no variable '{name}'. {hint}")
+        kind = self.target.kind
+        if self.causes.method in ("linear", "nonlinear") and kind != "Real":
+            raise ValueError(
+                f"the {self.causes.method} method needs a Real outcome, and '{self.outcome_name}' "
+                f"is {kind}. Use the default method, auto."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _each_column_has_one_role(self) -> Self:
+        roles = [(name, "an input") for name in self.inputs]
+        roles += [(v, f"visible in {name}") for name, i in self.inputs.items() for v in i.visible]
+        roles += [(name, "part of the outcome") for name in self.outcome_columns]
+        roles += [(self.data.environment, "the environment")] if self.data.environment else []
+        seen: dict[str, str] = {}
+        for name, role in roles:
+            if (key := name.strip().casefold()) in seen:
+                if seen[key] == role:
+                    raise ValueError(f"two inputs are called '{name}', case aside. Rename one.")
+                raise ValueError(f"'{name}' is both {seen[key]} and {role}. Give it one role.")
+            seen[key] = role
+        for name in self.data.controls:
+            if name in self.outcome_columns or (name in self.inputs and name not in self.scalars):
+                raise ValueError(
+                    f"[data] controls: cannot stratify on '{name}'. Use a plain input."
+                )
+        return self

@@ -1,0 +1,209 @@
+"""A task: what its file declares, checked without reading its data."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from houdini.errors import HoudiniError, suggestion
+from houdini.language import types
+from houdini.language.checker import check, check_sketch
+from houdini.language.parser import parse
+from houdini.language.primitives import PRIMITIVES
+from houdini.language.registry import Registry
+from houdini.language.scope import Scope
+from houdini.language.terms import MODULE, Call, LanguageError, Term, subterms
+from houdini.tasks.spec.declaration import SCALARS, Declaration
+from houdini.tasks.spec.schema import FORMAT, TaskFile
+from houdini.tasks.tables.formats import read_tables
+from houdini.tasks.tables.table import Table, resolve_path, table_of_frame
+from houdini.tasks.tables.text import read_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Task:
+    """A task file that has been read and checked. Get one from `load_task` or `make_task`."""
+
+    path: Path
+    declared: TaskFile
+    frame: pd.DataFrame | None = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def spec(self) -> TaskFile:
+        """What is declared, less what is hidden."""
+        return self.declared.without_hidden()
+
+    def read_table(self, columns: Collection[str]) -> Table:
+        if self.frame is not None:
+            return table_of_frame(self.frame, columns)
+        data = self.spec.data
+        paths = [resolve_path(written, self.path.parent) for written in data.tables]
+        table = read_tables(paths, columns, data.decimal, data.sheet)
+        return replace(table, folders=[self.path.parent, *table.folders])
+
+    def with_settings(self, **sections: Mapping[str, object]) -> Task:
+        """The task with other values in some sections, as in `data={"hide": ["age"]}`.
+
+        None leaves a value as it is.
+        """
+        document = self.declared.model_dump(exclude_unset=True)
+        for name, settings in sections.items():
+            changes = {key: value for key, value in settings.items() if value is not None}
+            document[name] = document.get(name, {}) | changes
+        return checked(replace(self, declared=validated(document, self.path)))
+
+    @property
+    def scope(self) -> Scope:
+        """Its signature, as far as that is known without the data and a library."""
+        return scope_of(self.spec, has_image_modules=self.has_image_primitives)
+
+    @property
+    def modules_named(self) -> set[str]:
+        """The library's modules that its program or sketch calls."""
+        return {name for name in self._called if name.startswith(MODULE)}
+
+    @property
+    def has_image_primitives(self) -> bool:
+        """Whether a primitive of the user's own may read one of its unlabelled images."""
+        images = [(image.parsed,) for image in self.spec.images.values() if not image.visible]
+        listed, called = self.spec.search.primitives, self._called
+        return any(
+            primitive.parameters in images
+            and (name in called or (primitive.searched if listed is None else name in listed))
+            for name, primitive in PRIMITIVES.items()
+        )
+
+    @property
+    def _called(self) -> set[str]:
+        with self.reading_sketch() as text:
+            return {part.name for part in subterms(parse(text)) if isinstance(part, Call)}
+
+    def sketch(self, scope: Scope, registry: Registry = PRIMITIVES) -> Term:
+        """Where the search starts: the task's program, its sketch, or a single hole."""
+        with self.reading_sketch() as text:
+            if self.spec.search.program is not None:
+                return check(text, scope, registry).term
+            return check_sketch(text, scope, registry)
+
+    @contextmanager
+    def reading_sketch(self) -> Iterator[str]:
+        search = self.spec.search
+        key, text = (
+            ("sketch", search.sketch) if search.program is None else ("program", search.program)
+        )
+        try:
+            yield "?" if text is None else text
+        except LanguageError as error:
+            raise HoudiniError(f"{self.path}: [search] {key}, {error}") from None
+
+
+def scope_of(
+    spec: TaskFile, levels: Mapping[str, int] | None = None, has_image_modules: bool = False
+) -> Scope:
+    """The task's signature. `levels` has the numbers of classes, once the data have been read."""
+
+    def sized(name: str, declared: Declaration) -> types.Type:
+        item = declared.item
+        if item.name not in ("Category", "Ordinal"):
+            return declared.parsed
+        stated = len(declared.classes) or max(types.dimensions(item), default=2)
+        count = (levels or {}).get(name, stated)
+        return types.with_item(declared.parsed, types.Constructed(item.name, (count,)))
+
+    # Beside plain variables, what a CNN learns without labels stands as one more, under the
+    # image's name. Otherwise programs read such an image themselves.
+    as_variable = spec.scalars and not spec.structures and not has_image_modules
+    return Scope(
+        sized(spec.outcome_name, spec.target),
+        columns=tuple(name for name, input_ in spec.inputs.items() if input_.kind in SCALARS),
+        inputs={name: sized(name, v) for name, v in spec.inputs.items() if v.kind not in SCALARS},
+        visible={
+            name: tuple(image.visible) or (name,)
+            for name, image in spec.images.items()
+            if image.visible or as_variable
+        },
+    )
+
+
+def load_task(path: str | PathLike[str]) -> Task:
+    """Read a task file, and check its keys, types and sketch. Its table is not opened."""
+    return task_of_text(read_text(Path(path)), Path(path))
+
+
+def task_of_text(text: str, path: Path) -> Task:
+    try:
+        document = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except tomllib.TOMLDecodeError as error:
+        raise HoudiniError(
+            f'{path}: not valid TOML: {error}. Text needs quotes, as in age = "Real", and a '
+            "path needs forward slashes."
+        ) from None
+    except (ValueError, RecursionError):
+        raise HoudiniError(
+            f"{path}: a value is too long or nested too deeply. Shorten it."
+        ) from None
+    if isinstance(document.get("format"), str):
+        raise HoudiniError(f"{path}: the format is a number. Write format = {FORMAT}.")
+    if document.get("format", FORMAT) != FORMAT:
+        raise HoudiniError(
+            f"{path}: format {document['format']!r} is not one that this version of Houdini reads "
+            f"({FORMAT}). Upgrade Houdini."
+        )
+    return checked(Task(path, validated(document, path)))
+
+
+def checked(task: Task) -> Task:
+    for name in task.spec.search.primitives or ():
+        if name not in PRIMITIVES:
+            hint = suggestion(name, PRIMITIVES)
+            raise HoudiniError(f"{task.path}: [search] primitives: there is no '{name}'. {hint}")
+    if not task.modules_named:  # those are known only once a library is open
+        task.sketch(task.scope)
+    return task
+
+
+def validated(document: Mapping[str, object], path: Path) -> TaskFile:
+    try:
+        return TaskFile.model_validate(document)
+    except ValidationError as error:
+        raise HoudiniError(f"{path}: {_explain(error.errors()[0])}") from None
+
+
+def as_task(task: Task | str | PathLike[str]) -> Task:
+    return task if isinstance(task, Task) else load_task(task)
+
+
+def _explain(error: ErrorDetails) -> str:
+    keys = [str(key) for key in error["loc"]]
+    if keys[:2] == ["data", "split"]:
+        return "[data] split: give three shares, such as [0.6, 0.2, 0.2], or a column's name."
+    if keys[:2] == ["data", "table"] and error["type"] != "missing":
+        return "[data] table: give a path in quotes, or a list of paths."
+    place = f"[{keys[0]}] {'.'.join(keys[1:])}".rstrip() + ": " if keys else ""
+    context = error.get("ctx", {})
+    match error["type"]:
+        case "value_error":
+            return f"{place}{context['error']}"
+        case "missing":
+            return f"{place}this is missing. Add it."
+        case "too_long" | "too_short":
+            bound, key = ("most", "max") if "max_length" in context else ("least", "min")
+            limit, found = context[f"{key}_length"], len(error["input"])
+            return f"{place}found {found} entries. Give at {bound} {limit}."
+        case "tuple_type":
+            return f"{place}found {error['input']!r}. Give a list in square brackets."
+        case "model_type" | "dict_type":
+            return f"{place}found {error['input']!r}. Give a table of keys and values."
+    return f"{place}found {error['input']!r}. {error['msg'].replace('Input should', 'It must')}."

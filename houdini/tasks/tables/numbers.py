@@ -1,0 +1,66 @@
+"""Numbers as people write them, with either decimal mark and with thousands set apart."""
+
+import math
+import re
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?")
+MISSING = frozenset({"", "na", "n/a", "<na>", "nan", "null", ".", "?", *_SPREADSHEET_ERRORS})
+# East Asian keyboards type these wide forms of ASCII.
+NARROWED = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
+# These are ordinary levels of a category, but never numbers.
+NUMERIC_MISSING = MISSING | {"none", "missing", "unknown", "-", "--", "–", "—"}
+
+_GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+
+
+def _pattern(mark: str, other: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:[{other}{_GROUPING}]\d{{3}})+|\d+"
+    number = rf"[-+\N{{MINUS SIGN}}]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+    return re.compile(number, re.ASCII)
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_NOT_PLAIN = re.compile(r"[^-+.0-9eE]")
+_TO_PYTHON = {
+    mark: str.maketrans(f"{mark}\N{MINUS SIGN}", ".-", other + _GROUPING)
+    for mark, other in (".,", ",.")
+}
+
+
+def read_number(cell: str, mark: str) -> float | None:
+    """The cell's value, NaN for a gap, or None if it is no number with this decimal mark."""
+    cell = cell if cell.isascii() else cell.translate(NARROWED)
+    if _PATTERNS[mark].fullmatch(cell):
+        return float(cell.translate(_TO_PYTHON[mark]))
+    return math.nan if cell.casefold() in NUMERIC_MISSING else None
+
+
+def read_numbers(cells: Collection[str], mark: str) -> list[float] | None:
+    """The cells' values, or None unless every cell is a number or a gap."""
+    if mark == "." and not _NOT_PLAIN.search("".join(cells)):
+        with suppress(ValueError):  # most columns need nothing more, and this is ten times faster
+            return [float(cell or "nan") for cell in cells]
+    numbers = []
+    for cell in cells:
+        if (number := read_number(cell, mark)) is None:
+            return None
+        numbers.append(number)
+    return numbers
+
+
+def format_number(number: float) -> str:
+    """With a decimal point that cannot be taken for a separator of thousands, as in 1.234."""
+    text = repr(number).removesuffix(".0")
+    return text + "0" if text[-4:-3] == "." and text[-3:].isdecimal() else text
+
+
+def marks_that_read(cells: Collection[str]) -> list[str]:
+    """The decimal marks under which every cell is a number or a gap."""
+    return [mark for mark in _PATTERNS if read_numbers(cells, mark) is not None]
+
+
+def marks_proven_by(columns: Iterable[Collection[str]]) -> frozenset[str]:
+    """The decimal marks that some column cannot be read without."""
+    return frozenset(marks[0] for marks in map(marks_that_read, columns) if len(marks) == 1)
