@@ -13,7 +13,7 @@ from houdini.language.registry import Node
 from houdini.language.terms import Selection
 from houdini.library.values import Layout
 from houdini.synthesis.training.data import TrainingData
-from houdini.synthesis.training.objectives import Hyperparameters
+from houdini.synthesis.training.hyperparameters import Hyperparameters
 
 
 class Mask(nn.Module):
@@ -80,7 +80,7 @@ def train(
     model, x, y = (
         network(program, data.layout),
         data.inputs.variables[0],
-        data.outcome.scores,
+        torch.from_numpy(data.targets.values),
     )
     optimiser = torch.optim.AdamW(
         model.parameters(), hyperparameters.learning_rate, weight_decay=hyperparameters.weight_decay

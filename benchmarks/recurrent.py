@@ -45,7 +45,7 @@ def baseline_rmse(
     dataset = load_dataset(task, seed)
     ((name, structure),), split = dataset.cohort.structures.items(), dataset.split
     images = torch.from_numpy(dataset.images[name].pixels).split(structure.lengths.tolist())
-    seen = dataset.cohort.outcome_in(split.train)
+    seen = dataset.cohort.outcome_in(split.train).values
     network = Recurrent(for_each_item=dataset.cohort.outcome_follows is not None)
     if start is not None:
         shared = {key: tensor for key, tensor in start.items() if key.startswith("features")}
@@ -53,7 +53,7 @@ def baseline_rmse(
 
     def squared_error(rows: np.ndarray) -> torch.Tensor:
         predictions = seen.mean() + seen.std() * network([images[row] for row in rows])
-        return (predictions - torch.tensor(dataset.cohort.outcome_in(rows))).square().mean()
+        return (predictions - torch.tensor(dataset.cohort.outcome_in(rows).values)).square().mean()
 
     @torch.no_grad()
     def rmse(rows: np.ndarray) -> float:

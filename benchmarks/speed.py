@@ -30,8 +30,8 @@ from houdini.common.seeds import seed_for
 from houdini.language.checker import check
 from houdini.library.compiler import Population
 from houdini.library.modules.backbones import Backbone
-from houdini.synthesis.training.data import prepare
-from houdini.synthesis.training.objectives import hyperparameters_for
+from houdini.synthesis.training.data import encode
+from houdini.synthesis.training.hyperparameters import hyperparameters_for
 from houdini.synthesis.training.trainer import train
 from houdini.tasks.builtin.mnist import load_digits
 from houdini.tasks.data.dataset import load_dataset
@@ -89,7 +89,7 @@ def command(*arguments: object) -> tuple[float, float]:
 
 def steps(folder: Path) -> Iterator[Finding]:
     dataset = load_dataset(houdini.load_task(written(study(), folder)), 0)
-    data, hyperparameters, members = prepare(dataset)[1], hyperparameters_for(dataset), 64
+    data, hyperparameters, members = encode(dataset)[1], hyperparameters_for(dataset), 64
     program = check("mlp(columns)", data.scope)
     plain_loop.train(program, data, hyperparameters, 5, 0)  # both import more on first use
     train(Population([program], [0], data.layout), data, hyperparameters, 5, 0)
@@ -108,7 +108,7 @@ def search(folder: Path) -> Iterator[Finding]:
     ours, result = whole_run(task, folder)
     dataset = load_dataset(task, seed_for(0, "split"))
     data, hyperparameters, settings = (
-        prepare(dataset)[1],
+        encode(dataset)[1],
         hyperparameters_for(dataset),
         task.spec.training,
     )
@@ -119,8 +119,8 @@ def search(folder: Path) -> Iterator[Finding]:
             plain_loop.train(program, data, hyperparameters, settings.steps, n)
             for n in range(settings.seeds)
         ]
-        errors = (torch.stack(fits).mean(dim=0) - data.outcome.scores)[rows].abs()
-        losses[program] = data.outcome.unit * float(errors.mean())
+        errors = (torch.stack(fits).mean(dim=0) - torch.from_numpy(data.targets.values))[rows].abs()
+        losses[program] = data.targets.loss_scale * float(errors.mean())
     plain, pick = time.process_time() - start, result.programs[0]
     yield (
         f"{len(losses)} candidates: {ours:.1f} s against {plain:.0f} s, {plain / ours:.1f} times",
@@ -160,7 +160,7 @@ def images(folder: Path) -> Iterator[Finding]:
     ours, result = whole_run(task, folder)
     dataset = load_dataset(task, seed_for(0, "split"))
     data, hyperparameters, settings = (
-        prepare(dataset)[1],
+        encode(dataset)[1],
         hyperparameters_for(dataset),
         task.spec.training,
     )

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from houdini.common.progress import Progress
     from houdini.errors import HoudiniError
     from houdini.library.custom import register_primitive
-    from houdini.synthesis.causes.analysis import find_causes, linear_icp, nonlinear_icp
-    from houdini.synthesis.search.proposals import enumerate_programs
     from houdini.tasks.drafting.frames import make_task
     from houdini.tasks.spec.task import Task, load_task
     from houdini.workflows.active_icp import Campaign, active_icp
+    from houdini.workflows.causes import find_causes, linear_icp, nonlinear_icp
     from houdini.workflows.drafting import init_task
+    from houdini.workflows.enumeration import enumerate_programs
     from houdini.workflows.estimators import HoudiniClassifier, HoudiniRegressor, InvariantSelector
     from houdini.workflows.graphs import Interaction, learn_graph
     from houdini.workflows.libraries import Library
@@ -57,7 +57,7 @@ __all__ = [
 
 _HOMES = {
     "causal.records": ("Causes",),
-    "synthesis.causes.analysis": ("find_causes", "linear_icp", "nonlinear_icp"),
+    "workflows.causes": ("find_causes", "linear_icp", "nonlinear_icp"),
     "workflows.active_icp": ("Campaign", "active_icp"),
     "causal.effects.records": ("WhatIf",),
     "workflows.drafting": ("init_task",),
@@ -65,7 +65,7 @@ _HOMES = {
     "workflows.graphs": ("Interaction", "learn_graph"),
     "errors": ("HoudiniError",),
     "common.progress": ("Progress",),
-    "synthesis.search.proposals": ("enumerate_programs",),
+    "workflows.enumeration": ("enumerate_programs",),
     "workflows.runs": ("Run", "demo", "load_run", "run"),
     "library.custom": ("register_primitive",),
     "workflows.libraries": ("Library",),

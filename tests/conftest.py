@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from threadpoolctl import threadpool_limits
 
+from houdini.language.primitives import BUILT_IN, PRIMITIVES
+
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that the tests repeat on any machine
 
 
@@ -35,3 +37,10 @@ def reports_where_wanted(request):
         if not getattr(request.module, "WITH_REPORTS", False):
             patch.setattr("houdini.Run.write_report", lambda run: None)
         yield
+
+
+@pytest.fixture(autouse=True)
+def forget_registered_primitives():
+    yield
+    for name in PRIMITIVES.keys() - BUILT_IN.keys():
+        del PRIMITIVES[name]

@@ -10,7 +10,6 @@ from houdini.common.files import Record
 if TYPE_CHECKING:
     import pandas as pd
 
-Method: TypeAlias = Literal["auto", "linear", "nonlinear", "active"]
 Basis: TypeAlias = Literal["smallest_passing_set", "nearest_set", "gradient"]
 Status: TypeAlias = Literal["identified", "undetermined", "no_invariant_set"]
 
@@ -68,7 +67,7 @@ class Causes(Record):
     plausible: list[str]
     basis: Basis
     """What `plausible` rests on."""
-    method: Method
+    method: str
     alpha: float
     p_values: dict[str, float]
     sets_tested: int = 0

@@ -6,7 +6,8 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from houdini.common.columns import Column, Flags, Floats, Indices
+from houdini.common.columns import Column, Flags, Indices
+from houdini.outcomes.protocol import OutcomeType
 
 Subset: TypeAlias = frozenset[int]
 """A set of variables, as places in `Study.variables`."""
@@ -14,9 +15,10 @@ Subset: TypeAlias = frozenset[int]
 
 @dataclass(frozen=True)
 class Study:
+    """Variables, an outcome, and each row's environment and group."""
+
     variables: tuple[Column, ...]
-    outcome: Column
-    events: Floats | None
+    outcome: OutcomeType
     environments: Indices
     """Each row's place in `environment_names`."""
     environment_names: tuple[str, ...]
@@ -30,7 +32,6 @@ class Study:
             self,
             variables=tuple(variable.take(rows) for variable in self.variables),
             outcome=self.outcome.take(rows),
-            events=None if self.events is None else self.events[rows],
             environments=self.environments[rows],
             groups=self.groups[rows],
         )

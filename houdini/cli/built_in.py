@@ -100,10 +100,12 @@ def reproduce(
     from houdini.report.text import add_row, console, new_table, paragraph
 
     with showing_progress() as progress:
-        exhibits = reproduction.reproduce(out, parts or (), mnist, quick, seeds, device, progress)
-    for exhibit in exhibits:
-        table = new_table(*exhibit.headers)
-        for row in exhibit.rows:
+        result_tables = reproduction.reproduce(
+            out, parts or (), mnist, quick, seeds, device, progress
+        )
+    for result_table in result_tables:
+        table = new_table(*result_table.headers)
+        for row in result_table.rows:
             add_row(table, *row)
-        console().print(paragraph(exhibit.title, "bold"), table, "", sep="\n")
+        console().print(paragraph(result_table.title, "bold"), table, "", sep="\n")
     console().print(paragraph(f"The tables, the figures and every run are in {out}."))

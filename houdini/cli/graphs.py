@@ -7,7 +7,7 @@ import typer
 
 import houdini
 from houdini.cli.options import Sheet
-from houdini.cli.results import spare
+from houdini.cli.results import refuse_to_replace
 
 _PICTURES = (".svg", ".png", ".pdf")
 _SUFFIXES = (".json", ".dot", ".graphml", *_PICTURES)
@@ -50,7 +50,7 @@ def graph(
     order: Annotated[int, typer.Option(help="The most variables in an interaction.")] = 3,
     sheet: Sheet = None,
     missing: Annotated[
-        list[str] | None, typer.Option(metavar="VALUE", help="What else stands for a gap.")
+        list[str] | None, typer.Option(metavar="VALUE", help="Another code for a missing value.")
     ] = None,
     decimal: Annotated[
         Literal[".", ","] | None,
@@ -73,13 +73,13 @@ def graph(
     from houdini.report.graphs import describe_graph
     from houdini.report.progress import showing_progress
     from houdini.report.text import console
-    from houdini.workflows.graphs import Question
+    from houdini.workflows.graphs import GraphQuery
 
     for path, known in (*((path, _SUFFIXES) for path in output or ()), (growth, _PICTURES)):
-        spare([table], path)
+        refuse_to_replace([table], path)
         if path and path.suffix.casefold() not in known:
             raise houdini.HoudiniError(f"{path}: end its name in one of {', '.join(known)}.")
-    question = Question(
+    query = GraphQuery(
         discovery.Options(test, alpha, max_depth, order),
         [name for names in column or () for name in _names(names)],
         [name for names in exclude or () for name in _names(names)],
@@ -95,17 +95,17 @@ def graph(
     )
     with showing_progress() as progress:
         progress.start("Learning the graph", 1)
-        found, seen = question.answer(table)
+        found, seen = query.answer(table)
         progress.advance()
         for path in output or ():
             write_bytes(path, graph_files.as_file(found, path.suffix.casefold()))
         paired = [edge for edge in found.edges if edge.basis != "interaction"]
         if growth and paired:
-            from houdini.report.figures.graph_plots import narrowing
+            from houdini.report.figures.graph_plots import interval_growth
 
             edges = sorted(paired, key=lambda edge: -abs(edge.strength))[:_MOST_EDGES_PLOTTED]
             course = discovery.growth(seen.variables, found, edges)
-            write_bytes(growth, narrowing(edges, *course, growth.suffix.casefold()))
+            write_bytes(growth, interval_growth(edges, *course, growth.suffix.casefold()))
         elif growth:
             progress.note(f"No pair has an edge, so {growth} was not written.")
     if as_json:

@@ -63,7 +63,7 @@ def add(
     ] = None,
     reads: Annotated[str | None, typer.Option(help="The meaning of your network's input.")] = None,
     gives: Annotated[str | None, typer.Option(help="The meaning of its output.")] = None,
-    levels: Annotated[str | None, typer.Option(help="Its classes, parted by commas.")] = None,
+    levels: Annotated[str | None, typer.Option(help="Its classes, separated by commas.")] = None,
 ) -> None:
     """Add the modules that a run trained, or a network of your own."""
     from houdini.library.store.folder import Store, slugify

@@ -18,7 +18,7 @@ Overwrite = Annotated[
 ]
 LibraryFolder = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="Build on this library's modules, and add the pick's."),
+    typer.Option(metavar="DIR", help="Build on this library's modules, and add the top program's."),
 ]
 Hide = Annotated[
     list[str] | None,
@@ -98,6 +98,8 @@ def task_of(
         write_bytes(out, text.encode())
 
 
-def narrowed(task: "houdini.Task", hide: list[str] | None, share: float | None) -> "houdini.Task":
+def with_options(
+    task: "houdini.Task", hide: list[str] | None, share: float | None
+) -> "houdini.Task":
     hidden = [*task.declared.data.hide, *(hide or ())]
     return task.with_settings(data={"hide": hidden, "environment_share": share})

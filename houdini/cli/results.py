@@ -46,7 +46,7 @@ def predict(
     from houdini.report.spreadsheet import as_csv
 
     finished = houdini.load_run(run)
-    spare(tables, output, finished.result.data.outcome)
+    refuse_to_replace(tables, output, finished.result.data.outcome)
     with showing_progress() as progress:
         text = as_csv(
             finished.predict(tables, rank=rank, times=time or (), sheet=sheet, progress=progress)
@@ -86,7 +86,7 @@ def whatif(
     from houdini.report.whatif import describe_whatif
 
     finished = houdini.load_run(run)
-    spare(tables, output, finished.result.data.outcome)
+    refuse_to_replace(tables, output, finished.result.data.outcome)
     with showing_progress() as progress:
         found = finished.whatif(
             tables,
@@ -156,7 +156,7 @@ def _settings(pairs: list[str]) -> dict[str, str]:
     return settings
 
 
-def spare(tables: list[Path], output: Path | None, outcome: str | None = None) -> None:
+def refuse_to_replace(tables: list[Path], output: Path | None, outcome: str | None = None) -> None:
     """An earlier output may be replaced, but neither a table that is read nor one of a study."""
     if output and output.resolve() in map(Path.resolve, tables):
         raise houdini.HoudiniError(f"{output} is the table itself. Write to another file.")

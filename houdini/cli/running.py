@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -21,10 +21,11 @@ from houdini.cli.options import (
     Sheet,
     Sources,
     free_folder,
-    narrowed,
     task_of,
+    with_options,
 )
 from houdini.cli.results import print_run, print_sequence
+from houdini.common.choices import METHODS
 
 
 def run(
@@ -58,7 +59,7 @@ def run(
         task_of(sources, roles, sheet, progress, out / "task.toml", overwrite) as task,
     ):
         finished = houdini.run(
-            narrowed(task, hide, environment_share),
+            with_options(task, hide, environment_share),
             out,
             seed=seed,
             overwrite=overwrite,
@@ -98,8 +99,10 @@ def causes(
     group: Group = None,
     sheet: Sheet = None,
     method: Annotated[
-        Literal["auto", "linear", "nonlinear", "active"] | None,
-        typer.Option(help="The task's own by default, or else auto."),
+        str | None,
+        typer.Option(
+            metavar=f"<{'|'.join(METHODS)}>", help="The task's own by default, or else auto."
+        ),
     ] = None,
     alpha: Annotated[
         float | None, typer.Option(help="The error rate; the task's own by default, or else 0.05.")
@@ -116,7 +119,7 @@ def causes(
 
     roles = outcome, environment, event, group
     with showing_progress() as progress, task_of(sources, roles, sheet, progress) as whole:
-        task = narrowed(whole, hide, environment_share)
+        task = with_options(whole, hide, environment_share)
         found = houdini.find_causes(task, method=method, alpha=alpha, seed=seed, progress=progress)
     if as_json:
         print(json.dumps(found.model_dump(mode="json"), indent=2))

@@ -6,6 +6,8 @@ from typing import Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from houdini.errors import listing
+
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Flags: TypeAlias = NDArray[np.bool_]
@@ -30,3 +32,8 @@ class Column:
 
     def take(self, rows: Indices) -> Self:
         return replace(self, values=self.values[rows])
+
+    def summary(self) -> str:
+        """Its levels, or its range."""
+        known = self.values[self.known]
+        return listing(self.levels, 8) or f"{known.min():g} to {known.max():g}"

@@ -1,6 +1,8 @@
-"""How a run tells its caller what it is doing."""
+"""How a run tells its caller what it is doing, and how it times its stages."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -27,3 +29,16 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, folder: Path, ranking: Sequence[tuple[str, int, float]]) -> None:
         super().__init__(f"Run it again into {folder} to resume.")
         self.folder, self.ranking = folder, ranking
+
+
+class Stopwatch:
+    """Records in `seconds` how long each `with stopwatch(stage)` block takes."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[stage] = round(time.perf_counter() - start, 2)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from houdini.errors import listing
 from houdini.language import symmetry, types
-from houdini.language.registry import Node, Primitive, Registry, Requirement
+from houdini.language.registry import Node, Primitive, Registry, Requirement, Role
 from houdini.language.scope import Scope
 from houdini.language.terms import Call, LanguageError, Number, Selection, Term
 from houdini.language.types import Type
@@ -110,6 +110,8 @@ _BUILT_IN = (
         (_VECTOR, _OUTPUT),
         (symmetry.linear_before, symmetry.linear_after),
         cost=0.7,
+        role=Role.DENSE,
+        summaries={"Tensor": "linear(x)"},
     ),
     Primitive(
         "mlp",
@@ -117,6 +119,7 @@ _BUILT_IN = (
         "houdini.library.modules.networks:mlp",
         (_VECTOR, _OUTPUT),
         (symmetry.linear_before,),
+        role=Role.DENSE,
     ),
     Primitive(
         "spline",
@@ -134,12 +137,15 @@ _BUILT_IN = (
             Requirement("a", lambda a: types.is_a(a, "Image", "Visible"), "an image"),
             Requirement("a -> b", _is_cnn, "a task's image to become Variables"),
         ),
+        role=Role.IMAGE_ENCODER,
     ),
     Primitive(
         "pool",
         "List[a] -> b",
         "houdini.library.modules.networks:Pool",
         (Requirement("a", types.is_output, "items that are numbers, classes or tensors"), _OUTPUT),
+        role=Role.AGGREGATOR,
+        summaries={"List": "pool(x)"},
     ),
     Primitive(
         "concat",
@@ -161,6 +167,7 @@ _BUILT_IN = (
         reads=_filter_reads,
         usage_error=_filter_error,
         cost=0.5,
+        role=Role.FILTER,
     ),
     Primitive(
         "branch",
@@ -176,6 +183,7 @@ _BUILT_IN = (
         (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
         (symmetry.fused_map,),
         cost=0.1,
+        role=Role.MAP,
     ),
     Primitive(
         "fold",
@@ -184,6 +192,8 @@ _BUILT_IN = (
         (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
         (symmetry.fused_sum,),
         cost=0.3,
+        role=Role.AGGREGATOR,
+        summaries=dict.fromkeys(("List", "Graph"), "fold(add(mlp), zeros, x)"),
     ),
     Primitive(
         "add",
@@ -199,6 +209,8 @@ _BUILT_IN = (
         "houdini.library.modules.combinators:Conv",
         (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
         cost=0.3,
+        role=Role.AGGREGATOR,
+        summaries={"Graph": "fold(add(mlp), zeros, conv(pool, x))"},
     ),
     Primitive(
         "repeat",
@@ -217,6 +229,7 @@ _BUILT_IN = (
         junction=_compose_junction,
         unfold=_unfold_compose,
         cost=0.4,
+        role=Role.COMPOSITION,
     ),
 )
 

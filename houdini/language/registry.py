@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -24,6 +25,10 @@ class Node:
     """The variables that its value depends on."""
     primitive: Primitive | None = None
     children: tuple[Node, ...] = ()
+
+    @property
+    def role(self) -> Role | None:
+        return self.primitive.role if self.primitive else None
 
     @property
     def name(self) -> str | None:
@@ -103,6 +108,25 @@ def _last_argument(node: Node) -> tuple[Node, Node] | None:
     return (node, node.children[-1]) if applied else None
 
 
+class Role(Enum):
+    """What a primitive is for. The search asks for this, and never for a name."""
+
+    DENSE = auto()
+    """A fresh network from one vector to another."""
+    IMAGE_ENCODER = auto()
+    """A fresh network from an image to any output."""
+    AGGREGATOR = auto()
+    """Combines the items of a list or a graph."""
+    MAP = auto()
+    """Applies a function to each item."""
+    COMPOSITION = auto()
+    FILTER = auto()
+    """Drops or reweights variables or items."""
+    TRAINED_MODULE = auto()
+    """Calls a library's module."""
+    OTHER = auto()
+
+
 @dataclass(frozen=True, eq=False)
 class Primitive:
     """All that the checker, the enumerator and the compiler know of one primitive."""
@@ -127,6 +151,12 @@ class Primitive:
     """Whether it fills holes even if the task does not list it."""
     fewest_rows: int = 0
     """The training rows that it needs for that."""
+    role: Role = Role.OTHER
+    summaries: Mapping[str, str] = field(default_factory=dict)
+    """For a List, a Graph or a Tensor `x`, a program with it that gives a `Tensor[32]`.
+
+    The search tries these, the cheapest primitive's first, to join such an input to variables.
+    """
 
     @cached_property
     def _arrows(self) -> tuple[Type, ...]:

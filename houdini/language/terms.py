@@ -75,6 +75,31 @@ def has_holes(term: Term) -> bool:
     return any(isinstance(part, Hole) for part in subterms(term))
 
 
+def called_names(term: Term) -> set[str]:
+    """The names of the primitives, modules and inputs in a term."""
+    return {part.name for part in subterms(term) if isinstance(part, Call)}
+
+
+def modules_in(term: Term) -> set[str]:
+    """The library modules that a term calls, whether frozen or tuned."""
+    return {module_name(name) for name in called_names(term) if name.startswith(MODULE)}
+
+
+def module_name(called: str) -> str:
+    """`digit`, for `@digit` and for `@digit.tuned`."""
+    return called.removeprefix(MODULE).removesuffix(TUNED)
+
+
+def replace_at(term: Term, path: tuple[int, ...], part: Term) -> Term:
+    """The term with `part` at the end of a path of argument indices."""
+    if not path:
+        return part
+    assert isinstance(term, Call)
+    args = list(term.args)
+    args[path[0]] = replace_at(args[path[0]], path[1:], part)
+    return replace(term, args=tuple(args))
+
+
 def substitute(term: Term, replacements: Mapping[Term, Term]) -> Term:
     if term in replacements:
         return replacements[term]

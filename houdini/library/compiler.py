@@ -1,21 +1,18 @@
 """From typed programs to one torch module."""
 
-from collections.abc import Mapping, Sequence
-from pkgutil import resolve_name
-from typing import TypeAlias
+from collections.abc import Sequence
 
 import torch
-from safetensors.torch import save
 from torch import Tensor, nn
 
+from houdini.common.choices import imported
 from houdini.language import terms, types
 from houdini.language.registry import Node
 from houdini.language.terms import Number, Selection
 from houdini.library.modules.context import BuildContext
 from houdini.library.modules.predicates import Select
 from houdini.library.values import Batch, Layout, Value
-
-Weights: TypeAlias = dict[str, Tensor]
+from houdini.library.weights import Weights
 
 
 class Population(nn.Module):
@@ -41,29 +38,6 @@ class Population(nn.Module):
         return {name: tensor.clone() for name, tensor in self.state_dict().items()}
 
 
-def select_members(weights: Mapping[str, Tensor], members: slice) -> Weights:
-    return {name: tensor[members].clone() for name, tensor in weights.items()}
-
-
-def stack_members(stacks: Sequence[Mapping[str, Tensor]]) -> Weights:
-    return {name: torch.cat([stack[name] for stack in stacks]) for name in stacks[0]}
-
-
-def with_prefix(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
-    return {prefix + name: tensor for name, tensor in weights.items()}
-
-
-def without_prefix(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
-    """The inverse of `with_prefix`."""
-    return {n.removeprefix(prefix): tensor for n, tensor in weights.items() if n.startswith(prefix)}
-
-
-def as_bytes(weights: Mapping[str, Tensor]) -> bytes:
-    # Copies, because safetensors refuses tensors that share their memory.
-    contiguous = torch.contiguous_format
-    return save({name: w.detach().clone(memory_format=contiguous) for name, w in weights.items()})
-
-
 class _Compiler:
     def __init__(self, generators: Sequence[torch.Generator], layout: Layout) -> None:
         self.generators = generators
@@ -85,7 +59,7 @@ class _Compiler:
         primitive = nodes[0].primitive
         assert primitive is not None
         parts = [self.part(same) for same in _arguments(nodes) if not types.is_data(same[0].type)]
-        build = primitive.module if callable(primitive.module) else resolve_name(primitive.module)
+        build = imported(primitive.module)
         module: nn.Module = build(BuildContext(nodes, self.generators, self.layout, parts))
         if nodes[0].is_network:
             self.networks.append((nodes[0], module))

@@ -12,21 +12,22 @@ from houdini.errors import HoudiniError
 from houdini.language import types
 from houdini.language.checker import check
 from houdini.language.primitives import PRIMITIVES
-from houdini.language.registry import Node, Primitive
+from houdini.language.registry import Node, Primitive, Role
 from houdini.language.terms import MODULE, TUNED
-from houdini.library.compiler import Population, Weights, with_prefix, without_prefix
+from houdini.library.compiler import Population
 from houdini.library.devices import CPU
 from houdini.library.modules.backbones import TUNING_RATE
 from houdini.library.modules.context import BuildContext
-from houdini.library.modules.layers import Undecayed, stacked_name
+from houdini.library.modules.layers import NoWeightDecay, stacked_name
 from houdini.library.store.entries import Architecture
 from houdini.library.values import Batch, Items, Layout, Value, for_members
+from houdini.library.weights import Weights, with_prefix, without_prefix
 
 # The first part of a weight's name says what it belongs to.
-OWN, PART, CONVERSION = "own/", "part/", "conversion/"
+OWN_WEIGHTS, PART, CONVERSION = "own/", "part/", "conversion/"
 RESULT = "result"
 ROWS = "rows"  # the fingerprints of its training rows
-_LONE_NETWORK = f"{OWN}body.function.0."
+_LONE_NETWORK = f"{OWN_WEIGHTS}body.function.0."
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +38,16 @@ class TrainedModule:
     def primitives(self, name: str) -> dict[str, Primitive]:
         """`@name` and `@name.tuned`."""
         signature = self.architecture.signature
-        frozen = Primitive(MODULE + name, signature, partial(_Frozen, self), cost=0.2)
-        tuned = Primitive(MODULE + name + TUNED, signature, partial(_Tuned, self), cost=0.7)
+        frozen = Primitive(
+            MODULE + name, signature, partial(_Frozen, self), cost=0.2, role=Role.TRAINED_MODULE
+        )
+        tuned = Primitive(
+            MODULE + name + TUNED,
+            signature,
+            partial(_Tuned, self),
+            cost=0.7,
+            role=Role.TRAINED_MODULE,
+        )
         return {frozen.name: frozen, tuned.name: tuned}
 
     def converting(self, conversions: Mapping[str, Tensor]) -> "TrainedModule":
@@ -67,7 +76,7 @@ class TrainedModule:
         )
         population = Population([self.program] * members, range(members), own)
         # A copy that was tuned within another module has its weights among that one's.
-        if weights := without_prefix(OWN, self.weights):
+        if weights := without_prefix(OWN_WEIGHTS, self.weights):
             population.load_state_dict({n: for_members(w, members) for n, w in weights.items()})
         return population
 
@@ -84,9 +93,11 @@ class TrainedModule:
                 f"{' '.join(str(error).split())}). Register the constructor that trained it."
             ) from None
 
-    def is_plain(self, primitive: str) -> bool:
-        """Whether it is one use of the primitive, and nothing else."""
-        return self.program.name == primitive and self.program.children[0].primitive is None
+    @property
+    def is_image_encoder(self) -> bool:
+        """Whether it is one image encoder on its input, and nothing else."""
+        program = self.program
+        return program.role is Role.IMAGE_ENCODER and program.children[0].primitive is None
 
     def network_state(self) -> Weights:
         """The inverse of `plain_weights`."""
@@ -175,7 +186,7 @@ class _Frozen(_ModuleCall):
         return result
 
 
-class _Tuned(_ModuleCall, Undecayed):
+class _Tuned(_ModuleCall, NoWeightDecay):
     def __init__(self, module: TrainedModule, context: BuildContext) -> None:
         super().__init__(module, context)
         self.copy = module.compile(context.layout, len(context.nodes))

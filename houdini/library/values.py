@@ -35,7 +35,7 @@ class Items:
     neighbours: Tensor | None = None
     """`[1, rows, length, degree]` for graphs, padded with -1."""
 
-    def pick(self, index: Tensor) -> Items:
+    def gather(self, index: Tensor) -> Items:
         """The items at `index`, `[members, rows, ..., count]`, as lists. -1 gives padding."""
         if len(index) == 1:  # one flat lookup is far quicker, above all in its gradient
             length = self.weights.shape[-1]
@@ -66,16 +66,16 @@ class Ragged:
     ) -> None:
         """`values` is `[items, width]`, and `neighbours` has places within each item's graph."""
         self.lengths = lengths
-        self._items = _Runs(values, lengths, padding=0)
+        self._items = _Segments(values, lengths, padding=0)
         self._around = None
         if neighbours is not None:
             flat = torch.tensor([place for own in neighbours for place in own], dtype=torch.long)
-            self._around = _Runs(flat, torch.tensor([*map(len, neighbours), 0]), padding=-1)
+            self._around = _Segments(flat, torch.tensor([*map(len, neighbours), 0]), padding=-1)
 
     def take(self, rows: Tensor) -> Items:
-        places = self._items.places(rows)
+        places = self._items.item_indices(rows)
         runs = self._around
-        around = runs.values[runs.places(places)][None] if runs else None
+        around = runs.values[runs.item_indices(places)][None] if runs else None
         values = self._items.values[places][None]
         return Items(values, (places >= 0).to(values)[None], around)
 
@@ -88,19 +88,19 @@ class Ragged:
         return moved
 
 
-class _Runs:
+class _Segments:
     """Runs of values, one after another. Place -1 holds the padding."""
 
     def __init__(self, values: Tensor, lengths: Tensor, padding: int) -> None:
         self.values = torch.cat([values, values.new_full((1, *values.shape[1:]), padding)])
         self.lengths, self.starts = lengths, lengths.cumsum(0) - lengths
 
-    def to(self, device: torch.device) -> _Runs:
+    def to(self, device: torch.device) -> _Segments:
         moved = copy(self)
         moved.values = self.values.to(device)
         return moved
 
-    def places(self, runs: Tensor) -> Tensor:
+    def item_indices(self, runs: Tensor) -> Tensor:
         lengths = self.lengths[runs][..., None]
         steps = torch.arange(max(1, int(lengths.max())))
         return (self.starts[runs][..., None] + steps).masked_fill(steps >= lengths, -1)
@@ -164,7 +164,7 @@ class Layout:
     """False where stored weights are about to replace a backbone's published ones."""
 
     @cached_property
-    def places(self) -> dict[str, slice]:
+    def slices(self) -> dict[str, slice]:
         ends = accumulate(self.widths.values())
         pairs = zip(self.widths.items(), ends, strict=True)
         return {name: slice(end - width, end) for (name, width), end in pairs}

@@ -1,15 +1,18 @@
-"""Estimates from censored times."""
+"""Estimates from censored times: hazards, survival curves and concordance."""
 
-from collections.abc import Sequence
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from houdini.common.columns import Floats, Indices
+from houdini.common.files import Record
+
+_MOST_MOMENTS = 1000
 
 
-class Steps(NamedTuple):
+class StepFunction(NamedTuple):
     """A function of time that is `values[0]` before the first moment, and jumps at each."""
 
     moments: Floats
@@ -19,15 +22,21 @@ class Steps(NamedTuple):
         return self.values[np.searchsorted(self.moments, np.asarray(times), side="right")]
 
 
-def breslow(times: Floats, events: Floats, hazards: Floats) -> Steps:
+def relative_hazards(risks: Floats, centre: float) -> Floats:
+    """From log hazards, relative to `centre` and clipped so that none overflows."""
+    hazards: Floats = np.exp((risks - centre).clip(-50, 50))
+    return hazards
+
+
+def breslow(times: Floats, events: Floats, hazards: Floats) -> StepFunction:
     """The cumulative hazard of a row whose relative hazard is 1."""
     moments, rates = _rates(times, events, hazards)
-    return Steps(moments, np.r_[0, np.cumsum(rates)])
+    return StepFunction(moments, np.r_[0, np.cumsum(rates)])
 
 
-def kaplan_meier(times: Floats, events: Floats) -> Steps:
+def kaplan_meier(times: Floats, events: Floats) -> StepFunction:
     moments, rates = _rates(times, events, np.ones(len(times)))
-    return Steps(moments, np.r_[1, np.cumprod(1 - rates)])
+    return StepFunction(moments, np.r_[1, np.cumprod(1 - rates)])
 
 
 def _rates(times: Floats, events: Floats, hazards: Floats) -> tuple[Floats, Floats]:
@@ -37,19 +46,65 @@ def _rates(times: Floats, events: Floats, hazards: Floats) -> tuple[Floats, Floa
     return moments[failures > 0], failures[failures > 0] / at_risk[failures > 0]
 
 
-def censored_classes(
-    times: Floats, events: Floats, cuts: Sequence[float], train: Indices
-) -> tuple[Floats, Floats]:
-    """For each row and class, the chance of what was seen; and the training rows' class shares.
+class Hazard(Record):
+    """A program's cumulative baseline hazard at a risk of `centre`, from the training rows."""
 
-    A row that was censored fits every later class. It fits the class in which it was censored as
-    far as that class's events come later, which the training rows' Kaplan–Meier curve tells.
-    """
-    survival = kaplan_meier(times[train], events[train])
-    at_ends = np.r_[1, survival.at(cuts), 0]
-    shares, own = -np.diff(at_ends), np.searchsorted(cuts, times)
-    still_to_come = (survival.at(times) - at_ends[own + 1]) / shares[own].clip(min=1e-12)
-    fitting = 1.0 * ((np.arange(len(shares)) > own[:, None]) & (events == 0)[:, None])
-    is_sure = (events == 1) | (own == len(cuts))
-    fitting[np.arange(len(times)), own] = np.where(is_sure, 1, still_to_come)
-    return fitting, shares
+    centre: float
+    moments: list[float]
+    cumulative: list[float]
+    """Before the first moment, and from each on."""
+    follow_up: float
+
+    @staticmethod
+    def fit(risks: Floats, times: Floats, events: Floats) -> "Hazard":
+        centre = float(risks.mean())
+        steps = breslow(times, events, relative_hazards(risks, centre))
+        kept = steps.moments[:: -math.ceil(len(steps.moments) / _MOST_MOMENTS)][::-1]
+        cumulative = [0.0, *steps.at(kept).tolist()]
+        return Hazard(
+            centre=centre, moments=kept.tolist(), cumulative=cumulative, follow_up=times.max()
+        )
+
+    def survival(self, risks: Floats, times: Floats) -> Floats:
+        """`[rows, times]`: the chance of no event by each time."""
+        baseline = StepFunction(np.array(self.moments), np.array(self.cumulative)).at(times)
+        alive: Floats = np.exp(-np.outer(relative_hazards(risks, self.centre), baseline))
+        return alive
+
+
+class SurvivalCurve(Record):
+    """The share of a group without an event, at each of `times`."""
+
+    label: str
+    times: list[float]
+    observed: list[float]
+    predicted: list[float] | None
+
+
+def concordance(risk: Floats, time: Floats, event: Floats) -> float | None:
+    """Harrell's C: among pairs whose order of failure is known, the share that risk gets right."""
+    # Latest first, and the censored before the failures of the same time, which they outlived.
+    order = np.lexsort((event, -time))
+    ranks = np.unique(risk, return_inverse=True)[1][order]
+    time, event = time[order], event[order]
+    starts = np.flatnonzero(np.r_[True, (np.diff(time) != 0) | (np.diff(event) != 0)])
+    outlived_by = np.repeat(starts, np.diff(np.r_[starts, len(time)]))[event == 1]
+    if not outlived_by.sum():
+        return None
+    own = ranks[event == 1]
+    lower, not_higher = (_count_below(ranks, outlived_by, own + tie) for tie in (0, 1))
+    return float((lower + not_higher) / 2 / outlived_by.sum())
+
+
+def _count_below(ranks: Indices, prefixes: Indices, bounds: Indices) -> int:
+    """The sum over i of how many of `ranks[:prefixes[i]]` are below `bounds[i]`, in n log² n."""
+    total, stride = 0, len(ranks) + 1
+    # A prefix is a union of aligned blocks, one for each bit of its length.
+    for bit in range(len(ranks).bit_length()):
+        keys = np.sort((np.arange(len(ranks)) >> bit) * stride + ranks)
+        asking = (prefixes >> bit) & 1 == 1
+        block = (prefixes[asking] >> bit) - 1
+        total += int(
+            (np.searchsorted(keys, block * stride + bounds[asking]) - (block << bit)).sum()
+        )
+    return total

@@ -1,16 +1,20 @@
-"""Least squares, logistic and Cox regression behind one face. Blocks are `[functions, rows]`."""
+"""The Gaussian, logistic and Cox likelihoods, with the derivatives that a score test needs.
+
+A block of regressors is `[functions, rows]`. `losses.py` has the same families in torch, for
+minibatches and autograd. These use NumPy, so that finding causes needs no torch.
+"""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, final
 
 import numpy as np
 from scipy.special import expit
 
-from houdini.causal.study import Study
-from houdini.common.columns import Floats, Indices
+from houdini.common.columns import Flags, Floats, Indices
+from houdini.outcomes.censoring import breslow, relative_hazards
 
-_MOST_ORDINAL_CUTS = 3
 _ROUGH_MOMENTS = 100
 
 
@@ -25,15 +29,30 @@ class State:
 
 
 class Likelihood(ABC):
+    """A regression family, bound to the observed values of some rows."""
+
     unit: ClassVar[str]
     """What a shift of the linear predictor is measured in."""
     ridge: ClassVar[float] = 0.5
     """The precision of a vague prior on each coefficient, which keeps separated classes finite."""
     information: int
-    """How many rows tell us something: all of them, the rarer class, or the events."""
+    """The effective sample size: all rows, the rarer class, or the events."""
 
     @abstractmethod
-    def at(self, predictor: Floats) -> State: ...
+    def __init__(self, *columns: Floats) -> None: ...
+
+    @staticmethod
+    def order(*columns: Floats) -> Indices:
+        """The order in which it needs its rows."""
+        return np.arange(len(columns[0]))
+
+    @abstractmethod
+    def at(self, predictor: Floats) -> State:
+        """The log-likelihood and its derivatives at a linear predictor, `[rows]`."""
+
+    @abstractmethod
+    def inverse_link(self, fitted: Floats, time: float) -> Callable[[Floats], Floats]:
+        """From a linear predictor to the expected value, given the `fitted` one of its own rows."""
 
     def curvature(self, block: Floats, other: Floats, state: State) -> Floats:
         """The part of the information matrix between two blocks. `other` is the narrower."""
@@ -43,7 +62,7 @@ class Likelihood(ABC):
         return scaled @ scaled.T
 
     def rough_curvature(self, block: Floats, other: Floats, state: State) -> Floats:
-        """One that is close enough to steer a fit."""
+        """An approximation of `curvature` that is good enough for a Newton step."""
         return self.curvature(block, other, state)
 
     def scores(self, block: Floats, state: State) -> Floats:
@@ -63,6 +82,9 @@ class Gaussian(Likelihood):
         residuals = self.y - predictor
         return State(-float(residuals @ residuals) / 2, residuals, self.weights, predictor)
 
+    def inverse_link(self, fitted: Floats, time: float) -> Callable[[Floats], Floats]:
+        return lambda predictor: predictor
+
     def curvature(self, block: Floats, other: Floats, state: State) -> Floats:
         return block @ other.T
 
@@ -78,6 +100,9 @@ class Logistic(Likelihood):
         chance = expit(predictor).clip(1e-12, 1 - 1e-12)
         log_likelihood = float(np.log(np.abs(1 - self.y - chance)).sum())
         return State(log_likelihood, self.y - chance, chance * (1 - chance), predictor)
+
+    def inverse_link(self, fitted: Floats, time: float) -> Callable[[Floats], Floats]:
+        return lambda predictor: expit(predictor)
 
 
 class _RiskSets:
@@ -115,7 +140,7 @@ class Cox(Likelihood):
     unit = "log hazard"
 
     def __init__(self, times: Floats, events: Floats) -> None:
-        self.events, self.information = events, int(events.sum())
+        self.times, self.events, self.information = times, events, int(events.sum())
         moments, failures = np.unique(-times[events == 1], return_counts=True)
         ends = np.searchsorted(-times, moments, side="right")
         self.exact = _RiskSets(ends, failures, len(times))
@@ -124,6 +149,16 @@ class Cox(Likelihood):
             np.diff(np.arange(len(ends) + 1) * _ROUGH_MOMENTS // max(len(ends), 1))
         )
         self.rough = _RiskSets(ends[last], np.diff(failures.cumsum()[last], prepend=0), len(times))
+
+    @staticmethod
+    def order(*columns: Floats) -> Indices:
+        return np.argsort(-columns[0], kind="stable")
+
+    def inverse_link(self, fitted: Floats, time: float) -> Callable[[Floats], Floats]:
+        """The expected value is the chance of no event by `time`."""
+        centre = fitted.mean()
+        baseline = breslow(self.times, self.events, relative_hazards(fitted, centre)).at(time)
+        return lambda predictor: np.exp(-baseline * relative_hazards(predictor, centre))
 
     def at(self, predictor: Floats) -> State:
         risk = (predictor - predictor.max()).clip(min=-100)
@@ -150,36 +185,29 @@ class Cox(Likelihood):
 
 
 @dataclass(frozen=True)
-class View:
-    """One regression that speaks for the outcome. An outcome with several classes needs several."""
+class Response:
+    """The left-hand side of one regression. An outcome with several classes needs several."""
 
-    rows: Indices
-    y: Floats
-    """For every row of the study."""
-    kind: str
-    events: Floats | None = None
+    family: type[Likelihood]
+    columns: tuple[Floats, ...]
+    """The family's arguments, each `[rows]` for the whole study."""
+    included: Flags | None = None
+    """The rows that take part, if not all do."""
+    centre: float = 0.0
+    scale: float = 1.0
+    """An expected value is `centre + scale * value` in the outcome's units."""
+
+    @staticmethod
+    def standardised(values: Floats) -> "Response":
+        """Least squares on the values' standard scores."""
+        centre, scale = values.mean(), values.std() or 1
+        return Response(Gaussian, ((values - centre) / scale,), None, centre, scale)
+
+    def rows(self, among: Indices) -> Indices:
+        """Those of the given rows that take part, in the order that the family needs."""
+        rows = among if self.included is None else among[self.included[among]]
+        return rows[self.family.order(*(column[rows] for column in self.columns))]
 
     def likelihood(self, rows: Indices) -> Likelihood:
-        if self.events is not None:
-            return Cox(self.y[rows], self.events[rows])
-        return Gaussian(self.y[rows]) if self.kind == "Real" else Logistic(self.y[rows])
-
-
-def views_of(study: Study) -> list[View]:
-    y, kind, rows = study.outcome.values, study.outcome.kind, np.arange(len(study))
-    if kind == "Survival":
-        return [View(np.argsort(-y, kind="stable"), y, kind, study.events)]
-    if kind == "Real":
-        return [View(rows, (y - y.mean()) / (y.std() or 1), kind)]
-    classes, counts = np.unique(y, return_counts=True)
-    if kind == "Ordinal" and len(classes) > 1:
-        # Under proportional odds, every cut of the scale is a logistic regression.
-        below = np.cumsum(counts)[:-1] / len(y)
-        shares = np.linspace(0, 1, _MOST_ORDINAL_CUTS + 2)[1:-1, None]
-        few = len(below) <= _MOST_ORDINAL_CUTS
-        cuts = classes[:-1] if few else classes[np.unique(np.abs(below - shares).argmin(axis=1))]
-        return [View(rows, (y > cut).astype(float), kind) for cut in cuts]
-    # Under a multinomial logit, so is each class against the most frequent one.
-    usual = classes[counts.argmax()] if len(classes) > 2 else classes[0]
-    others = classes[classes != usual] if len(classes) > 1 else classes
-    return [View(rows[(y == c) | (y == usual)], (y == c).astype(float), kind) for c in others]
+        """The family, bound to rows that came from `rows`."""
+        return self.family(*(column[rows] for column in self.columns))

@@ -5,16 +5,16 @@ from itertools import product
 
 import pandas as pd
 
-from houdini.causal.records import Causes, Method
+from houdini.causal.records import Causes
 from houdini.common.files import Record
-from houdini.paper.exhibits import Exhibit
+from houdini.paper.tables import ResultTable
 from houdini.paper.trials import VARIABLES, Trial
 from houdini.paper.workspace import Workspace
-from houdini.synthesis.causes.analysis import find_causes
 from houdini.tasks.builtin.intervened_mnist import CAUSES, OUTCOMES
 from houdini.workflows.active_icp import active_icp
+from houdini.workflows.causes import find_causes
 
-_METHODS: dict[Method, str] = {
+_METHODS: dict[str, str] = {
     "linear": "vanilla ICP",
     "nonlinear": "nonlinear ICP",
     "active": "active ICP",
@@ -28,7 +28,7 @@ class _Verdict(Record):
     causes: Causes
 
 
-def compare_methods(workspace: Workspace) -> Exhibit:
+def compare_methods(workspace: Workspace) -> ResultTable:
     rows = []
     for outcome, (method, label) in product(OUTCOMES, _METHODS.items()):
         trial = Trial(workspace.size, workspace.seeds[0], outcome, from_images=False)
@@ -42,10 +42,10 @@ def compare_methods(workspace: Workspace) -> Exhibit:
         named = (", ".join(names) or "none" for names in (causes.certified, false))
         rows.append([outcome, label, causes.status, f"{causes.sets_passed}", *named])
     headers = ["Outcome", "Method", "Status", "Sets passed", "Certified", "Of those, false"]
-    return Exhibit("Other kinds of ICP, on the first seed's labels", headers, rows)
+    return ResultTable("Other kinds of ICP, on the first seed's labels", headers, rows)
 
 
-def _verdict(workspace: Workspace, trial: Trial, method: Method) -> _Verdict:
+def _verdict(workspace: Workspace, trial: Trial, method: str) -> _Verdict:
     if method != "active":
         return _Verdict(causes=find_causes(workspace.task(trial), method=method, seed=trial.seed))
     table = pd.read_csv(workspace.table(trial), dtype={"digit": "category"})

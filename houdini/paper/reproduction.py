@@ -13,8 +13,8 @@ from houdini.errors import HoudiniError, suggestion
 from houdini.library.devices import device_named
 from houdini.paper import trials
 from houdini.paper.comparison import compare_methods
-from houdini.paper.exhibits import Exhibit
-from houdini.paper.parts import PARTS
+from houdini.paper.experiments import PARTS
+from houdini.paper.tables import ResultTable
 from houdini.paper.workspace import Workspace
 from houdini.report.spreadsheet import as_csv
 from houdini.tasks.builtin import intervened_mnist
@@ -32,7 +32,7 @@ def reproduce(
     seeds: int | None,
     device: str,
     progress: Progress,
-) -> list[Exhibit]:
+) -> list[ResultTable]:
     """Run the parts, or all of them, and save each table as CSV and each figure as SVG."""
     for name in parts:
         if name not in NAMES:
@@ -48,21 +48,23 @@ def reproduce(
     workspace = Workspace(out, digits, size, backbone_size, range(count), device, progress)
     workspace.claim()
 
-    exhibits = []
+    result_tables = []
     for name in dict.fromkeys(parts or NAMES):
-        exhibits.append(compare_methods(workspace) if name == "icp" else _run_part(workspace, name))
-        _save(exhibits[-1], out / name)
-    return exhibits
+        result_tables.append(
+            compare_methods(workspace) if name == "icp" else _run_part(workspace, name)
+        )
+        _save(result_tables[-1], out / name)
+    return result_tables
 
 
-def _run_part(workspace: Workspace, name: str) -> Exhibit:
+def _run_part(workspace: Workspace, name: str) -> ResultTable:
     due = PARTS[name].trials(workspace)
     workspace.run_all(chain(*due.values()))
     return PARTS[name].describe({key: list(map(workspace.result, own)) for key, own in due.items()})
 
 
-def _save(exhibit: Exhibit, stem: Path) -> None:
-    table = pd.DataFrame(list(exhibit.rows), columns=list(exhibit.headers))
-    write_bytes(stem.with_suffix(".csv"), as_csv(table.set_index(exhibit.headers[0])).encode())
-    if exhibit.svg:
-        write_bytes(stem.with_suffix(".svg"), exhibit.svg.encode())
+def _save(result_table: ResultTable, stem: Path) -> None:
+    table = pd.DataFrame(list(result_table.rows), columns=list(result_table.headers))
+    write_bytes(stem.with_suffix(".csv"), as_csv(table.set_index(result_table.headers[0])).encode())
+    if result_table.svg:
+        write_bytes(stem.with_suffix(".svg"), result_table.svg.encode())

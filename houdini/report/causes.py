@@ -135,7 +135,7 @@ def _nearest(nearest: NearestSet, alpha: float) -> str:
     rest = "Without those it passes." if nearest.passes_without_them else "Others may break it too."
     return (
         f"The nearest is {_set(nearest.variables)}, with a p-value of {p_value(nearest.p_value)} "
-        f"where more than {alpha:g} is needed. It misses most in: {misses}. "
+        f"where more than {alpha:g} is needed. It deviates most in: {misses}. "
         f"Shifts are in {nearest.unit}. "
         f"{rest} An environment may act on the outcome itself, a cause may be unrecorded, or the "
         "fit may not follow the mechanism."

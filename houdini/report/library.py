@@ -51,8 +51,8 @@ def describe_entry(name: str, entry: Entry) -> Group:
 
 def describe_library_use(library: LibrarySummary) -> Iterator[RenderableType]:
     yield paragraph(
-        f"The library {library.path} offered {counted(len(library.offered), 'module')}. The pick "
-        f"uses {listing(library.used) or 'none'}, and added {listing(library.added) or 'none'}."
+        f"The library {library.path} offered {counted(len(library.offered), 'module')}. The top "
+        f"program uses {listing(library.used) or 'none'}, and added {listing(library.added) or 'none'}."
     )
     for name, reason in list(library.passed_over.items())[:_REASONS_SHOWN]:
         yield paragraph(f"@{name} was not offered: {reason}", "dim")
@@ -64,7 +64,7 @@ def describe_library_use(library: LibrarySummary) -> Iterator[RenderableType]:
 
 def describe_sequence(results: Sequence[Result]) -> Group:
     numbers = ("Test loss", "Constant's", "Test metric")
-    table = new_table("Task", "Pick", *numbers, "Added", right=numbers)
+    table = new_table("Task", "Top program", *numbers, "Added", right=numbers)
     for number, result in enumerate(results, start=1):
         pick = result.programs[0]
         metric, found = next(iter(pick.metrics.items()))

@@ -13,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from houdini.common.files import read_record, write_bytes
+from houdini.outcomes.registry import OUTCOME_TYPES
 from houdini.report import terminal
 from houdini.report.causes import describe_evidence, describe_verdict
 from houdini.report.graphs import describe_neighbourhood
@@ -31,6 +32,7 @@ def write_report(folder: RunFolder, result: Result) -> None:
         write_bytes(folder.plots / f"{plot.name}.svg", plot.svg.encode())
     command = ["houdini", "run", result.task, "--out", "NEW_FOLDER", "--seed", str(result.seed)]
     command += ["--library", result.library.path] if result.library else []
+    outcome_type = OUTCOME_TYPES.get(result.data.outcome_type)
     page = (
         _templates()
         .get_template("report.html")
@@ -45,6 +47,7 @@ def write_report(folder: RunFolder, result: Result) -> None:
             # matplotlib has escaped all text in them.
             plots=[(plot, Markup(plot.svg[plot.svg.index("<svg") :])) for plot in plots],
             command=shlex.join(command),
+            loss_note=outcome_type.loss_note if outcome_type else "",
         )
     )
     write_bytes(folder.report, page.encode())

@@ -57,24 +57,13 @@ def describe_dataset(dataset: Dataset) -> Group:
             add_row(
                 table, name, "input", declared.type, str((~dataset.images[name].present).sum()), ""
             )
-    for column in (*cohort.variables.values(), cohort.outcome):
+    for column in cohort.variables.values():
         role = "input" if column.name in spec.inputs else "visible"
-        known = column.values[~column.missing]
-        values = listing(column.levels, 8) or f"{known.min():g} to {known.max():g}"
-        if column is cohort.outcome:
-            role = "outcome"
-            values += (
-                "" if cohort.events is None else f", {counted(int(cohort.events.sum()), 'event')}"
-            )
-        is_by_item = column is cohort.outcome and cohort.outcome_follows
-        add_row(
-            table,
-            column.name,
-            role,
-            spec.target.type if is_by_item else column.kind,
-            str(column.missing.sum()),
-            values,
-        )
+        add_row(table, column.name, role, column.kind, str(column.missing.sum()), column.summary())
+    outcome = cohort.outcome.column
+    kind = spec.target.type if cohort.outcome_follows else outcome.kind
+    missing = str(outcome.missing.sum())
+    add_row(table, outcome.name, "outcome", kind, missing, cohort.outcome.summary())
     rows, unused = {name: len(rows) for name, rows in dataset.split.items()}, cohort.table.unused
     return Group(
         table,
@@ -111,12 +100,12 @@ def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
         yield table
     if result.programs[0].invariant is False and result.causes.passing_sets:
         yield paragraph(
-            "The pick's inputs fail the test of invariance, so it may not hold at a new site. "
+            "The top program's inputs fail the test of invariance, so it may not hold at a new site. "
             "Compare them with the verdict below.",
             "bold yellow",
         )
     yield paragraph(
-        f"◀ the pick. * on the frontier of loss, FID and size. The loss is the {data.loss}, ± its "
+        f"◀ the top program. * on the frontier of loss, FID and size. The loss is the {data.loss}, ± its "
         "spread over seeds. FID is the largest between one environment's residuals and the rest's. "
         + "Programs whose inputs agree with the causal verdict come first. " * tested
         + "Losses within noise of each other are ordered by FID, and then by simplicity.",
@@ -160,9 +149,9 @@ def _rows_line(rows: dict[str, int], environments: Sequence[str]) -> str:
 
 def _search_line(search: SearchSummary) -> str:
     untrained = sum(attempt.fate == "untrained" for attempt in search.candidates)
-    spared = f" {counted(untrained, 'program')} with a CNN to train could be spared."
+    spared = f" {counted(untrained, 'program')} with a CNN needed no training."
     return (
         f"The search stopped because {_STOPS[search.stopped]}: {search.enumerated:,} enumerated, "
-        f"{search.pruned:,} other spellings pruned, {search.trained:,} trained, "
+        f"{search.pruned:,} equivalent programs pruned, {search.trained:,} trained, "
         f"{search.failed:,} failed."
     ) + spared * (untrained > 0 and search.stopped != "time_limit")

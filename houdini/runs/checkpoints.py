@@ -1,4 +1,4 @@
-"""Finished stages of a run, each kept under a hash of all that it depends on."""
+"""Resuming an interrupted run: its finished stages, each under a hash of all that it depends on."""
 
 from __future__ import annotations
 
@@ -6,16 +6,24 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from hashlib import blake2b
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from safetensors import SafetensorError
 
-from houdini.common.files import Record, write_bytes, write_record
+from houdini.common.files import Record, read_record, write_bytes, write_record
+from houdini.common.progress import Progress
+from houdini.errors import HoudiniError
+from houdini.runs.folder import RunFolder
+from houdini.runs.result import FORMAT
+from houdini.tasks.spec.schema import TaskFile
 
 if TYPE_CHECKING:
-    from houdini.library.compiler import Weights
+    from houdini.library.weights import Weights
+
+_REMEDY = "Choose another folder, or pass --overwrite to start afresh."
 
 _Found = TypeVar("_Found")
 _Record = TypeVar("_Record", bound=Record)
@@ -36,18 +44,18 @@ def digest(*parts: object) -> str:
 
 
 class Checkpoints:
-    """Runs that share one do a stage once. Without a folder, nothing outlives the process."""
+    """A cache of finished stages, in a folder. Without one, nothing outlives the process."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder
         self._in_memory: dict[Hashable, Any] = {}
 
     def tensors(self, key: str, compute: Callable[[], Weights]) -> Weights:
-        if (found := self.recall(key)) is None:
-            self.keep(key, found := compute())
+        if (found := self.load(key)) is None:
+            self.save(key, found := compute())
         return found
 
-    def recall(self, key: str) -> Weights | None:
+    def load(self, key: str) -> Weights | None:
         from safetensors.torch import load
 
         try:
@@ -55,8 +63,8 @@ class Checkpoints:
         except (OSError, SafetensorError):
             return None
 
-    def keep(self, key: str, tensors: Weights) -> None:
-        from houdini.library.compiler import as_bytes
+    def save(self, key: str, tensors: Weights) -> None:
+        from houdini.library.weights import as_bytes
 
         if self.folder:
             write_bytes(self.folder / f"{key}.safetensors", as_bytes(tensors))
@@ -70,9 +78,60 @@ class Checkpoints:
         return found
 
     def latest(self, stage: Hashable, key: str, compute: Callable[[], _Found]) -> _Found:
-        """For what is large and quick to make again: only a stage's last result is kept."""
+        """Cache in memory, and only a stage's last result. For what is large and quick to redo."""
         if self._in_memory.get(stage, (None,))[0] != key:
             self._in_memory.pop(stage, None)
             self._in_memory[stage] = key, compute()
         found: _Found = self._in_memory[stage][1]
         return found
+
+
+class RunKey(Record):
+    """All that a run's result depends on."""
+
+    format: int = FORMAT
+    task: str
+    data: str
+    seed: int
+    library: str
+    version: str
+
+    @staticmethod
+    def of(spec: TaskFile, data_hash: str, seed: int, modules: object) -> RunKey:
+        # The table may move, and the time limit grow, without changing what has been done.
+        settings = spec.model_dump_json(exclude={"data": {"table"}, "search": {"time_limit"}})
+        return RunKey(
+            task=digest(settings),
+            data=data_hash,
+            seed=seed,
+            library=digest(modules),
+            version=version("houdini-icp"),
+        )
+
+
+def start_or_resume(
+    folder: RunFolder, start: RunKey, overwrite: bool, progress: Progress
+) -> Checkpoints:
+    """The run's checkpoints, with what an interrupted run from the same start has left."""
+    if folder.start.exists():
+        try:
+            _refuse_changes(folder, start)
+            progress.note(f"Resuming the interrupted run in {folder.path}.")
+            return Checkpoints(folder.checkpoints)
+        except HoudiniError:
+            if not overwrite:
+                raise
+    folder.drop_checkpoints()
+    write_record(folder.start, start)
+    return Checkpoints(folder.checkpoints)
+
+
+def _refuse_changes(folder: RunFolder, start: RunKey) -> None:
+    earlier = read_record(folder.start, RunKey, _REMEDY)
+    if changed := [name for name, value in start if getattr(earlier, name) != value]:
+        # Another seed makes another split, which says nothing of the table.
+        names = ["seed"] if "seed" in changed else changed
+        raise HoudiniError(
+            f"{folder.path} holds an interrupted run, and the {' and '.join(names)} changed since. "
+            f"{_REMEDY}"
+        )

@@ -1,6 +1,7 @@
 """The contents of `diagnostics.json`: what the report draws, beside the result."""
 
 from houdini.common.files import Record
+from houdini.outcomes.censoring import SurvivalCurve
 from houdini.runs.result import FORMAT
 
 
@@ -26,13 +27,6 @@ class Effect(Record):
     levels: list[str]
     predictions: dict[str, list[float]]
     """For each class, or under the outcome's name."""
-
-
-class SurvivalCurve(Record):
-    label: str
-    times: list[float]
-    observed: list[float]
-    predicted: list[float] | None
 
 
 class Seen(Record):

@@ -3,21 +3,18 @@
 import io
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.export import Dim
 
-from houdini.common.columns import Column
-from houdini.common.encoding import Encoding
 from houdini.errors import HoudiniError
 from houdini.language import types
 from houdini.library.values import Batch, Items, Value
 from houdini.outcomes.losses import class_probabilities
-from houdini.synthesis.saving import StoredProgram
-from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS, Declaration
+from houdini.runs.encoder import ColumnEncoder, layout_of
+from houdini.runs.program import StoredProgram
+from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS
 
 DESCRIPTION = "houdini.json"
 _FORMAT = 1
@@ -29,9 +26,10 @@ class Predictor(nn.Module):
 
     def __init__(self, stored: StoredProgram) -> None:
         super().__init__()
-        model, scope = stored.model, stored.model.scope
+        model, scope, layout = stored.model, stored.model.scope, layout_of(stored.model)
+        self.outcome_type = model.task.outcome_type
         self.declared = {name: model.task.inputs[name] for name in stored.inputs_read}
-        self.outcome, self.width = model.outcome, model.layout.width(types.VARIABLES)
+        self.outcome, self.width = model.outcome, layout.width(types.VARIABLES)
         self.starts: dict[str, int] = {}
         parts: list[nn.Module] = []
         self.description: dict[str, object] = {"format": _FORMAT, "program": stored.ranked.program}
@@ -39,16 +37,16 @@ class Predictor(nn.Module):
         for name, declared in self.declared.items():
             encodings = model.item_encodings.get(name) or (model.encodings.get(name),)
             if name not in scope.structured:
-                self.starts[name] = model.layout.places[scope.visible.get(name, [name])[0]].start
+                self.starts[name] = layout.slices[scope.visible.get(name, [name])[0]].start
             if declared.item.name == "Image":
-                parts.append(_Pixels() if name in scope.structured else stored.reader(name))
+                parts.append(_Pixels() if name in scope.structured else stored.image_encoder(name))
             else:
-                parts.append(_Encoder(list(filter(None, encodings)), declared))
+                parts.append(ColumnEncoder(list(filter(None, encodings)), declared))
             first = encodings[0] if declared.item.name in SCALARS and not declared.cuts else None
             described[name] = {"type": declared.type, "levels": first.levels if first else ()}
         self.parts = nn.ModuleList(parts)
-        self.program = stored.population(replace(model.layout, image_banks={}))
-        outputs = self.outcome.levels or ["prediction" if self.outcome.kind == "Real" else "risk"]
+        self.program = stored.population()
+        outputs = self.outcome.levels or [self.outcome_type.prediction_name]
         self.description |= {"inputs": described, "outputs": outputs}
         self.eval()
 
@@ -71,7 +69,8 @@ class Predictor(nn.Module):
         mean: Tensor = (result.values if isinstance(result, Items) else result).mean(dim=0)
         if self.outcome.levels:
             return class_probabilities(mean)
-        return self.outcome.mean + self.outcome.scale * mean.double()
+        in_units: Tensor = self.outcome_type.to_units(self.outcome, mean.double())
+        return in_units
 
     def example(self) -> dict[str, Tensor]:
         found = {}
@@ -115,39 +114,3 @@ def exported(predictor: Predictor) -> bytes:
 class _Pixels(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return pixels.flatten(-3) / 255
-
-
-class _Encoder(nn.Module):
-    """From numbers in their own units, or places among the levels. NaN is a gap."""
-
-    mean: Tensor
-    scale: Tensor
-    cuts: Tensor
-    codes: Tensor
-
-    def __init__(self, encodings: list[Encoding], declared: Declaration) -> None:
-        super().__init__()
-        first = encodings[0]
-        self.is_real, self.flags_gaps = first.kind == "Real", first.flags_gaps
-        self.axes = len(types.dimensions(declared.item)) if declared.item.name == "Tensor" else 0
-        levels = declared.classes if declared.cuts else first.levels
-        every = Column(first.name, first.kind, np.r_[np.arange(len(levels)), np.nan], levels)
-        self.register_buffer("codes", torch.from_numpy(first.encode(every)).float())
-        numbers = {
-            "mean": [encoding.mean for encoding in encodings],
-            "scale": [encoding.scale for encoding in encodings],
-            "cuts": declared.cuts,
-        }
-        for name, values in numbers.items():
-            self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
-
-    def forward(self, raw: Tensor) -> Tensor:
-        values = (raw.flatten(-self.axes) if self.axes else raw[..., None]) + 0 * self.mean
-        missing = values.isnan()
-        if self.is_real:
-            scores = ((values - self.mean) / self.scale).masked_fill(missing, 0).float()
-            return torch.cat([scores, missing.float()], dim=-1) if self.flags_gaps else scores
-        places = (values > self.cuts).sum(-1, keepdim=True) if len(self.cuts) else values
-        gap = len(self.codes) - 1
-        places = places.masked_fill(missing | (places < 0) | (places > gap), gap)
-        return self.codes[places[..., 0].long()]

@@ -7,13 +7,14 @@ from houdini.common.pixels import in_batches
 from houdini.language import types
 from houdini.language.printer import show_type
 from houdini.library.store.entries import Port
+from houdini.runs.model import Model
 from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.spec.task import scope_of
 from houdini.tasks.tables.table import normalise_name
 
 _BANDS = 8
-_IMAGES_LOOKED_AT = 500
+_IMAGES_SAMPLED = 500
 
 
 def ports_of(dataset: Dataset) -> dict[str, Port]:
@@ -27,7 +28,11 @@ def ports_of(dataset: Dataset) -> dict[str, Port]:
     for name, type_ in scope_of(spec, levels).inputs.items():
         own = port(name, spec.inputs[name], show_type(type_), dataset.item_encodings.get(name, ()))
         is_image = types.is_a(types.item_of(type_), "Image")
-        ports[name] = own.model_copy(update={"look": _look(dataset, name)}) if is_image else own
+        ports[name] = (
+            own.model_copy(update={"look": brightness_histogram(dataset, name)})
+            if is_image
+            else own
+        )
     return ports
 
 
@@ -41,11 +46,15 @@ def port(name: str, declared: Declaration, type_: str, encodings: tuple[Encoding
     )
 
 
-def _look(dataset: Dataset, name: str) -> tuple[float, ...]:
+def brightness_histogram(dataset: Dataset, name: str) -> tuple[float, ...]:
+    """The share of training pixels in each band of brightness."""
     places = dataset.images_in(name, dataset.split.train)
-    batches = in_batches(
-        dataset.images[name].pixels, places[:: 1 + len(places) // _IMAGES_LOOKED_AT]
-    )
+    batches = in_batches(dataset.images[name].pixels, places[:: 1 + len(places) // _IMAGES_SAMPLED])
     bands = ((pixels // (256 // _BANDS)).ravel() for pixels in batches)
     counts = np.sum([np.bincount(band, minlength=_BANDS) for band in bands], axis=0)
     return tuple((counts / counts.sum()).round(4).tolist())
+
+
+def outcome_port(model: Model) -> Port:
+    spec = model.task
+    return port(spec.outcome_name, spec.target, show_type(model.scope.outcome), (model.outcome,))

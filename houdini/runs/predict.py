@@ -1,24 +1,23 @@
 """Applying a stored program to new rows."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
 
 from houdini.common.columns import Column
 from houdini.common.encoding import Encoding
 from houdini.common.progress import OUT_OF_RANGE, Progress
 from houdini.errors import HoudiniError, counted, listing
 from houdini.language import types
-from houdini.library.values import Rows
-from houdini.outcomes.losses import class_probabilities
+from houdini.library.forward import predict
+from houdini.library.values import Layout, Rows
+from houdini.outcomes.censoring import Hazard
+from houdini.runs.encoder import encode_rows, with_features
 from houdini.runs.folder import RunFolder
-from houdini.runs.model import Hazard, Model
+from houdini.runs.model import Model
+from houdini.runs.program import StoredProgram
 from houdini.runs.result import RankedProgram
-from houdini.synthesis.saving import StoredProgram
-from houdini.synthesis.training.data import predict
 from houdini.tasks.data.sources import Source, index_of, open_for_run
 from houdini.tasks.inputs.columns import read_column, read_levels, with_missing
 from houdini.tasks.inputs.images import read_images
@@ -42,10 +41,10 @@ def apply_program(
     table = open_for_run(source, names, sheet, model.data)
     table, declared = with_missing(table, model.task.scalars), model.task.structures
     structures = {n: read_structure(table, n, declared[n]) for n in names if n in declared}
-    inputs = _encoded(table, names, structures, stored)
+    layout, inputs = _encoded(table, names, structures, stored)
     for note in table.notes:
         progress.note(note)
-    predictions = predict(stored.population(), inputs).mean(dim=0)
+    predictions = predict(stored.population(layout), inputs).mean(dim=0)
     labels, rows = {}, np.arange(len(table))
     if types.is_list_or_graph(scope.outcome):
         (items,) = structures.values()
@@ -54,10 +53,11 @@ def apply_program(
     if not (finite := predictions.isfinite().all(dim=1)).all():
         row = int(rows[finite.int().argmin()])
         largest = inputs.variables[0, row].abs()
-        owner = list(model.layout.widths)[int(model.layout.owners[largest.argmax()])]
+        owner = list(layout.widths)[int(layout.owners[largest.argmax()])]
         problem = "the value is too far outside the training range to predict from. Correct it."
         raise table.error(owner if largest.any() else names[0], row, problem)
-    columns = labels | _decode(predictions.double(), model.outcome)
+    decoded = model.task.outcome_type.decode(model.outcome, predictions.double().numpy())
+    columns: dict[str, object] = {**labels, **decoded}
     if hazard:
         survival = hazard.survival(predictions[:, 0].double().numpy(), np.array(times, dtype=float))
         columns |= {
@@ -86,7 +86,7 @@ def _hazard_for(times: Sequence[float], model: Model, rank: int) -> Hazard | Non
 
 def _encoded(
     table: Table, names: list[str], structures: Mapping[str, Structure], stored: StoredProgram
-) -> Rows:
+) -> tuple[Layout, Rows]:
     model = stored.model
     columns, components, images = {}, {}, {}
     for name in names:
@@ -106,10 +106,12 @@ def _encoded(
             columns[name] = _read(table, name, declared, model.encodings[name])
         for column in components.get(name) or filter(None, [columns.get(name)]):
             _note_out_of_range(cells, column, model.ranges.get(column.name))
-    inputs = model.encode(len(table), columns, structures, components, images)
+    layout, inputs = encode_rows(model, len(table), columns, structures, components, images)
     for name in images.keys() - model.scope.structured:
-        model.read_into(inputs.variables, name, stored.reader(name), images[name])
-    return inputs
+        present = images[name].present
+        features = stored.image_encoder(name).read(images[name].pixels, np.flatnonzero(present))
+        inputs = with_features(model, inputs, name, present, features)
+    return layout, inputs
 
 
 def _read(table: Table, name: str, declared: Declaration, encoding: Encoding) -> Column:
@@ -143,18 +145,3 @@ def _note_missing(table: Table, name: str, missing: int) -> None:
         table.notes.append(
             f"'{name}' has {counted(missing, 'empty value')}; the training mean is used."
         )
-
-
-def _decode(predictions: Tensor, outcome: Encoding) -> dict[str, object]:
-    if outcome.kind == "Real":
-        return {"prediction": outcome.mean + outcome.scale * predictions[:, 0].numpy()}
-    if outcome.kind == "Survival":
-        return {"risk": predictions[:, 0].numpy()}
-    probabilities = class_probabilities(predictions).numpy()
-    are_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", level) for level in outcome.levels)
-    levels = np.array(outcome.levels).astype(int if are_numbers else str)
-    by_level = zip(outcome.levels, probabilities.T, strict=True)
-    return {
-        "prediction": levels[probabilities.argmax(axis=1)],
-        **{f"probability_{level}": column for level, column in by_level},
-    }

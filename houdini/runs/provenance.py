@@ -18,7 +18,9 @@ def data_hash(dataset: Dataset) -> str:
     Images that are streamed count by their files' paths, sizes and times.
     """
     cohort = dataset.cohort
-    columns = (*cohort.variables.values(), cohort.outcome, cohort.environment, *cohort.controls)
+    outcome = cohort.outcome
+    columns = (*cohort.variables.values(), outcome.column, cohort.environment, *cohort.controls)
+    others: list[object] = [column.values for column in outcome.others] or [None]
     items = tuple(column for own in cohort.components.values() for column in own)
     shapes = tuple((own.lengths, own.neighbours) for own in cohort.structures.values())
     stacks = (images.pixels for images in dataset.images.values())
@@ -26,7 +28,7 @@ def data_hash(dataset: Dataset) -> str:
         [file and file.name for file in stack.files] if isinstance(stack, CachedImages) else stack
         for stack in stacks
     )
-    return digest(columns, cohort.events, cohort.groups, dataset.split, items, shapes, pixels)
+    return digest(columns, *others, cohort.groups, dataset.split, items, shapes, pixels)
 
 
 def provenance_of(dataset: Dataset, device: str) -> Provenance:

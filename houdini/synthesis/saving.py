@@ -1,35 +1,48 @@
-"""Saving a finished run, and loading its programs back."""
+"""Writing a finished run to its folder."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load
 
-from houdini.common.files import read_record, write_bytes, write_record, writing
-from houdini.errors import HoudiniError
-from houdini.language.checker import check
-from houdini.language.parser import parse
+from houdini.common.files import write_bytes, write_record, writing
 from houdini.language.primitives import BUILT_IN, PRIMITIVES
-from houdini.language.registry import Node
-from houdini.language.terms import MODULE, TUNED, Call, Term, subterms
-from houdini.library.compiler import Population, Weights, as_bytes
-from houdini.library.modules.image_encoder import ImageEncoder
-from houdini.library.trained import TrainedModule, require_registered
-from houdini.library.values import Layout
+from houdini.language.terms import modules_in
+from houdini.library.weights import Weights, as_bytes
 from houdini.runs.diagnostics import Diagnostics
-from houdini.runs.folder import REMEDY, RunFolder
+from houdini.runs.folder import RunFolder
 from houdini.runs.model import Model, StoredModule
-from houdini.runs.result import RankedProgram, Result
-from houdini.synthesis.scheduling.halving import Candidate
-from houdini.synthesis.search.prefixes import modules_in
-from houdini.synthesis.transfer.reuse import Loan, trained_on
+from houdini.runs.result import Result
+from houdini.synthesis.perception.protocol import FittedEncoder
+from houdini.synthesis.scheduling.candidates import Finalist
+from houdini.synthesis.training.data import TrainingData
+from houdini.synthesis.transfer.adapters import AdaptedModule
+from houdini.synthesis.transfer.leakage import Fingerprints
+from houdini.synthesis.transfer.reuse import LibrarySelection
 from houdini.tasks.data.dataset import Dataset
+
+
+def completed_model(
+    model: Model,
+    data: TrainingData,
+    finalists: Sequence[Finalist],
+    encoders: Mapping[str, FittedEncoder],
+    selection: LibrarySelection,
+) -> Model:
+    """The model with what training added: baseline hazards, and the modules that programs call."""
+    means = (finalist.predictions.mean(dim=0).numpy() for finalist in finalists)
+    hazards = [data.outcome.baseline_hazard(data.targets, mean) for mean in means]
+    programs = [finalist.candidate.program for finalist in finalists]
+    called = sorted(set[str]().union(*(modules_in(program.term) for program in programs)))
+    primitives = {node.name for program in programs for node in program if node.name}
+    registered = sorted(primitives & (PRIMITIVES.keys() - BUILT_IN.keys()))
+    update = {
+        "hazards": [hazard for hazard in hazards if hazard],
+        "modules": {name: _stored(selection.adapted[name]) for name in called},
+        "readers": {image: fitted.origin for image, fitted in encoders.items() if fitted.origin},
+        "registered": {name: PRIMITIVES[name].signature for name in registered},
+    }
+    return model.model_copy(update=update)
 
 
 def save_run(
@@ -37,37 +50,49 @@ def save_run(
     result: Result,
     model: Model,
     diagnostics: Diagnostics,
-    loan: Loan,
-    readers: Mapping[str, ImageEncoder],
-    programs: Sequence[Candidate],
+    finalists: Sequence[Finalist],
+    encoders: Mapping[str, FittedEncoder],
+    selection: LibrarySelection,
+    fingerprints: Fingerprints,
 ) -> None:
     """Store all that predicting needs, with copies of the library's modules."""
-    dataset, nodes = loan.dataset, [candidate.program for candidate in programs]
-    offers = [loan.offers[name] for name in sorted(set[str]().union(*map(modules_in, nodes)))]
-    own = {part.name for node in nodes for part in node} & (PRIMITIVES.keys() - BUILT_IN.keys())
-    modules = {
-        o.name: StoredModule(
-            architecture=o.module.architecture, output=o.output, hash=o.fit.entry.hash
-        )
-        for o in offers
-    }
-    registered = {name: PRIMITIVES[name].signature for name in sorted(filter(None, own))}
-    model = model.model_copy(update={"modules": modules, "registered": registered})
-    places = {name: place for place, name in enumerate(model.task.images)}
-    weights = {
-        **{folder.encoder_weights(places[name]): r.state_dict() for name, r in readers.items()},
-        **{folder.module_weights(place): o.module.weights for place, o in enumerate(offers)},
-        **{folder.program_weights(rank): c.weights or {} for rank, c in enumerate(programs, 1)},
-        folder.fingerprints: _fingerprints(loan, model, nodes),
-    }
+    files = {folder.fingerprints: _training_hashes(fingerprints, model, finalists, selection)}
+    for index, image in enumerate(model.task.images):
+        if image in encoders:
+            files[folder.encoder_weights(index)] = encoders[image].encoder.state_dict()
+    for index, name in enumerate(model.modules):
+        files[folder.module_weights(index)] = dict(selection.adapted[name].module.weights)
+    for position, finalist in enumerate(finalists, start=1):
+        files[folder.program_weights(position)] = finalist.candidate.weights or {}
     with writing(folder.path):
         folder.clear()
-    for path, tensors in weights.items():
+    for path, tensors in files.items():
         write_bytes(path, as_bytes(tensors))
-    write_bytes(folder.split, _split_as_csv(dataset).encode())
+    write_bytes(folder.split, _split_as_csv(fingerprints.dataset).encode())
     write_record(folder.model, model)
     write_record(folder.diagnostics, diagnostics)
     write_record(folder.result, result)
+
+
+def _stored(adapted: AdaptedModule) -> StoredModule:
+    architecture, digest = adapted.module.architecture, adapted.match.entry.hash
+    return StoredModule(architecture=architecture, output=adapted.output, hash=digest)
+
+
+def _training_hashes(
+    rows: Fingerprints, model: Model, finalists: Sequence[Finalist], selection: LibrarySelection
+) -> Weights:
+    """Those of the training rows, for the modules that a library may later take from this run."""
+    found = {"groups": rows.trained(rows.of_groups)}
+    for position, finalist in enumerate(finalists, start=1):
+        reads = finalist.candidate.program.reads
+        found[f"values/{position}"] = rows.trained(rows.of_values(reads), rows.of_table(reads))
+    for image in rows.dataset.images:
+        hashes = [rows.trained(rows.of_images(image))]
+        if origin := model.readers.get(image):
+            hashes.append(selection.adapted[origin.module].match.training_hashes)
+        found[f"image/{image}"] = np.concatenate(hashes)
+    return {name: torch.from_numpy(hashes) for name, hashes in found.items()}
 
 
 def _split_as_csv(dataset: Dataset) -> str:
@@ -80,103 +105,3 @@ def _split_as_csv(dataset: Dataset) -> str:
         columns["table"] = [numbers[path] for path in table.files]
     records = [list(columns), *zip(*columns.values(), strict=True)]
     return "".join(",".join(map(str, record)) + "\n" for record in records)
-
-
-def _fingerprints(loan: Loan, model: Model, programs: Sequence[Node]) -> Weights:
-    """Those of the training rows, for the modules that a library may later take from this run."""
-    prints = loan.fingerprints
-    found = {"groups": prints.trained(prints.of_groups)}
-    for rank, program in enumerate(programs, start=1):
-        found[f"values/{rank}"] = prints.trained(
-            prints.of_values(program.reads), prints.of_table(program.reads)
-        )
-    for name in loan.dataset.images:
-        lent = [
-            trained_on(loan.offers[o.module].fit) for n, o in model.readers.items() if n == name
-        ]
-        found[f"image/{name}"] = np.concatenate([prints.trained(prints.of_images(name)), *lent])
-    return {name: torch.from_numpy(hashes) for name, hashes in found.items()}
-
-
-class StoredProgram:
-    """One ranked program, rebuilt from its run folder and nothing else."""
-
-    def __init__(self, folder: RunFolder, ranked: RankedProgram) -> None:
-        self.folder, self.ranked = folder, ranked
-        self.model = read_record(folder.model, Model, REMEDY)
-        calls = (part for part in subterms(self._term) if isinstance(part, Call))
-        self.called = {call.name for call in calls}
-
-    @cached_property
-    def _term(self) -> Term:
-        with self._fitting():
-            return parse(self.ranked.program)
-
-    @cached_property
-    def modules(self) -> dict[str, TrainedModule]:
-        names = {name.removesuffix(TUNED) for name in self.called}
-        return {
-            name: TrainedModule(
-                borrowing.architecture, read_weights(self.folder.module_weights(place))
-            )
-            for place, (name, borrowing) in enumerate(self.model.modules.items())
-            if MODULE + name in names
-        }
-
-    @cached_property
-    def node(self) -> Node:
-        registry = dict(PRIMITIVES)
-        with self._fitting():
-            require_registered({n: s for n, s in self.model.registered.items() if n in self.called})
-            for name, module in self.modules.items():
-                module.verify()
-                registry |= module.primitives(name)
-            return check(self.ranked.program, self.model.scope, registry)
-
-    @property
-    def inputs_read(self) -> list[str]:
-        scope, reads = self.model.scope, set(self.ranked.reads)
-        names = [
-            name for name in scope.inputs if reads.intersection(scope.visible.get(name, [name]))
-        ]
-        return names + [name for name in scope.columns if name in reads]
-
-    def population(self, layout: Layout | None = None) -> Population:
-        """By default, its images are those that `model.encode` is given."""
-        seeds, layout = self.ranked.seeds, replace(layout or self.model.layout, pretrained=False)
-        population = Population([self.node] * seeds, range(seeds), layout)
-        with _loading(path := self.folder.program_weights(self.ranked.rank)):
-            population.load_state_dict(read_weights(path))
-        return population
-
-    def reader(self, image: str) -> ImageEncoder:
-        reader = self.model.new_image_encoder(image, self.model.backbone_of(image))
-        with _loading(
-            path := self.folder.encoder_weights(list(self.model.task.images).index(image))
-        ):
-            reader.load_state_dict(read_weights(path))
-        return reader
-
-    @contextmanager
-    def _fitting(self) -> Iterator[None]:
-        try:
-            yield
-        except HoudiniError as error:
-            place = f"{self.folder.result}: program {self.ranked.rank}"
-            raise HoudiniError(f"{place} cannot be rebuilt: {error}") from None
-
-
-def read_weights(path: Path) -> Weights:
-    with _loading(path):
-        return load(path.read_bytes())
-
-
-@contextmanager
-def _loading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, SafetensorError, RuntimeError) as error:
-        raise HoudiniError(
-            f"{path}: the weights cannot be loaded ({' '.join(str(error).split())}). Restore the "
-            "file, or run the task again."
-        ) from None

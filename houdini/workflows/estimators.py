@@ -17,15 +17,14 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state, col
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from houdini.causal.records import Method
 from houdini.common.files import write_bytes
 from houdini.common.progress import OUT_OF_RANGE, Progress
 from houdini.errors import HoudiniError, suggestion
 from houdini.runs.folder import RunFolder
-from houdini.synthesis.causes.analysis import find_causes
 from houdini.synthesis.scheduling.options import RunOptions
 from houdini.tasks.drafting.frames import declaration_of, make_task
 from houdini.tasks.spec.task import Task
+from houdini.workflows.causes import find_causes
 from houdini.workflows.runs import Run, load_run, run_with
 
 _OUTCOME, _ENVIRONMENT, _GROUP = "(outcome)", "(environment)", "(group)"
@@ -233,7 +232,7 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
         self,
         *,
         keep: Literal["plausible", "certified"] = "plausible",
-        method: Method = "auto",
+        method: str = "auto",
         alpha: float = 0.05,
         steps: int = 630,
         random_state: Any = 0,

@@ -28,7 +28,7 @@ _MOST_MEMBERS = 6
 
 
 @dataclass(frozen=True)
-class Question:
+class GraphQuery:
     """The arguments of `learn_graph`."""
 
     options: Options
@@ -121,7 +121,7 @@ def learn_graph(
     `low` and `high`. The graph's own attributes hold the assumptions and the notes.
     """
     options = Options(test, alpha, max_depth, order)
-    question = Question(
+    query = GraphQuery(
         options,
         columns,
         exclude,
@@ -135,7 +135,7 @@ def learn_graph(
         missing,
         decimal,
     )
-    return as_networkx(question.answer(table)[0])
+    return as_networkx(query.answer(table)[0])
 
 
 class Interaction:

@@ -49,13 +49,13 @@ class Library:
         ranked = run.program(rank)
         if name is not None:
             self._store.refuse_unless_free(name)
-        from houdini.synthesis.saving import StoredProgram
-        from houdini.synthesis.transfer.extraction import Harvest
+        from houdini.runs.program import StoredProgram
+        from houdini.synthesis.transfer.extraction import extract_modules
 
-        crops = list(Harvest(StoredProgram(RunFolder(run.folder), ranked), run.result, name))
-        if name is not None and len(crops) == 1:
-            return [self._store.add(name, crops[0].entry, crops[0].weights, exact=True)]
-        return [self._store.add(crop.name, crop.entry, crop.weights) for crop in crops]
+        modules = extract_modules(StoredProgram(RunFolder(run.folder), ranked), run.result, name)
+        if name is not None and len(modules) == 1:
+            return [self._store.add(name, modules[0].entry, modules[0].weights, exact=True)]
+        return [self._store.add(module.name, module.entry, module.weights) for module in modules]
 
     def add_network(
         self,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -18,15 +19,16 @@ from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.store.folder import Store
 from houdini.runs.folder import REMEDY, RunFolder
+from houdini.runs.model import Model
 from houdini.runs.result import RankedProgram, Result
-from houdini.synthesis.scheduling.executors import open_executor
+from houdini.synthesis.scheduling.executors import EXECUTORS
 from houdini.synthesis.scheduling.options import RunOptions
-from houdini.synthesis.search.proposals import enumerate_programs
 from houdini.tasks.builtin import intervened_mnist
 from houdini.tasks.builtin.mnist import load_digits
 from houdini.tasks.data.dataset import Dataset, load_dataset
 from houdini.tasks.data.sources import Source
 from houdini.tasks.spec.task import Task, as_task
+from houdini.workflows.enumeration import enumerate_programs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,7 +80,6 @@ class Run:
         It is fitted on the table, which needs the outcome too. A variable that `versus` does not
         name is compared with each row's own value.
         """
-        from houdini.runs.model import Model
         from houdini.workflows.whatif import estimate
 
         model = read_record(RunFolder(self.folder).model, Model, REMEDY)
@@ -88,7 +89,7 @@ class Run:
         """A torch module from raw values, which its `description` lists, to predictions."""
         ranked = self.program(rank)
         from houdini.runs.export import Predictor
-        from houdini.synthesis.saving import StoredProgram
+        from houdini.runs.program import StoredProgram
 
         return Predictor(StoredProgram(RunFolder(self.folder), ranked))
 
@@ -174,11 +175,12 @@ def run_with(
     elif store:
         store.open_for_writing()
     with folder.in_use():
-        with open_executor(options) as executor:
+        # Workers start at once, and load torch while this process prepares the search.
+        with closing(EXECUTORS[options.executor](options)) as executor:
             from houdini.synthesis.pipeline import synthesise
             from houdini.synthesis.transfer.extraction import add_best_modules
 
-            result = synthesise(dataset, folder, seed, store, options, executor, overwrite)
+            result = synthesise(dataset, folder, store, seed, options, executor, overwrite)
         finished = Run(folder.path, add_best_modules(folder, result, store) if store else result)
         if report:
             progress.start("Writing the report", 1)

@@ -32,7 +32,7 @@ from houdini.tasks.tables.table import Table, normalise_name
 
 _RESAMPLES = 300
 _LEVEL = 0.95
-_FEWEST_GROUPS, _FEWEST_EVENTS = 20, 10
+_FEWEST_GROUPS, _LEAST_INFORMATION = 20, 10
 
 
 def estimate(
@@ -63,10 +63,10 @@ def estimate(
     study, notes = whole.take(rows), list(cohort.table.notes)
     if lost := np.setdiff1d(np.arange(len(whole)), rows).tolist():
         notes.append(
-            f"Left out {counted(len(lost), 'row')} with gaps ({cohort.table.where(lost)})."
+            f"Left out {counted(len(lost), 'row')} with missing values ({cohort.table.where(lost)})."
         )
     _check_size(study, cohort.table)
-    time = _time(study, time)
+    time = study.outcome.horizon(time)
     values = [
         {list(chosen).index(n): _value(n, v, cohort, study) for n, v in own.items()}
         for own in (chosen, versus)
@@ -84,7 +84,7 @@ def estimate(
             draws.append((first - second).mean(axis=0))
             progress.advance()
 
-    measures = _measures(study, spec, time)
+    measures = study.outcome.measures(spec.outcome_name, time)
     margins, cautions = margins_of(np.array(draws), study, values, time, _LEVEL)
     means = zip(measures, with_set.mean(axis=0), with_versus.mean(axis=0), margins, strict=True)
     by_row = {
@@ -92,7 +92,7 @@ def estimate(
         for side, own in (("set", with_set), ("versus", with_versus))
         for place, measure in enumerate(measures)
     }
-    if study.outcome.kind == "Real":  # each row keeps its own noise
+    if study.outcome.is_continuous:  # each row keeps its own noise
         by_row["counterfactual"] = study.outcome.values + (with_set - as_seen)[:, 0]
     return WhatIf(
         set={name: str(value) for name, value in chosen.items()},
@@ -141,23 +141,12 @@ def _check_size(study: Study, table: Table) -> None:
     lack = None
     if len(np.unique(study.groups)) < _FEWEST_GROUPS:
         lack = f"{_FEWEST_GROUPS} independent rows"
-    elif study.events is not None and study.events.sum() < _FEWEST_EVENTS:
-        lack = f"{_FEWEST_EVENTS} events"
+    elif study.outcome.information < _LEAST_INFORMATION:
+        lack = counted(_LEAST_INFORMATION, study.outcome.information_unit)
     if lack:
         raise HoudiniError(
-            f"{table.source}: an interval needs at least {lack} without gaps. Give the whole study."
+            f"{table.source}: an interval needs at least {lack} without missing values. Give the whole study."
         )
-
-
-def _time(study: Study, time: float | None) -> float | None:
-    if study.events is None:
-        if time is not None:
-            raise HoudiniError("Only a censored outcome has a time. Leave it out.")
-        return None
-    last = float(study.outcome.values.max())
-    if time is not None and not 0 < time <= last:
-        raise HoudiniError(f"Follow-up ends at {last:g}. Give a time above 0 and up to that.")
-    return float(np.median(study.outcome.values)) if time is None else float(time)
 
 
 def _value(name: str, given: object, cohort: Cohort, study: Study) -> float:
@@ -188,14 +177,6 @@ def _resamples(study: Study, seed: int) -> Iterator[Indices]:
     by_group, rng = np.argsort(owner, kind="stable"), np.random.default_rng(seed)
     for _ in range(_RESAMPLES):
         yield by_group[spans(sizes, rng.integers(len(sizes), size=len(sizes)))]
-
-
-def _measures(study: Study, spec: TaskFile, time: float | None) -> list[str]:
-    outcome = study.outcome
-    if time is not None:
-        return [f"survival at {time:g}"]
-    levels = outcome.levels[outcome.kind == "Bool" :]
-    return [f"probability of {level}" for level in levels] or [f"mean {spec.outcome_name}"]
 
 
 def _doubts(result: Result, spec: TaskFile, names: list[str]) -> Iterator[str]:

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import expit, stdtrit
+from scipy.special import stdtrit
 
 from houdini.causal.regression.basis import Basis, expansions_of
-from houdini.causal.regression.fit import newton
+from houdini.causal.regression.fit import maximise
 from houdini.causal.study import Study
 from houdini.common.columns import Floats, Indices
-from houdini.outcomes.censoring import breslow
-from houdini.outcomes.likelihoods import View
+from houdini.outcomes.likelihoods import Response
 
 Setting: TypeAlias = Mapping[int, float]
 """A value for each of some variables, by their places."""
@@ -42,9 +41,15 @@ class Standardisation:
         unseen = (
             p for s in self.settings for p, v in s.items() if v not in study.variables[p].values
         )
-        expansions, views = expansions_of(extended, smooth=frozenset(unseen)), self._views()
+        expansions, responses = (
+            expansions_of(extended, smooth=frozenset(unseen)),
+            study.outcome.effect_regressions(),
+        )
         own, units = np.arange(count), len(np.unique(study.groups))
-        information = min(units, *(2 * view.likelihood(view.rows).information for view in views))
+        information = min(
+            units,
+            *(2 * response.likelihood(response.rows(own)).information for response in responses),
+        )
         terms = Basis(expansions, own).terms(study.everything, information // _THRIFT)
 
         def design(row: int, setting: Setting) -> Floats:
@@ -58,39 +63,23 @@ class Standardisation:
         designs = [design(row, setting) for row, setting in enumerate(self.settings, start=count)]
 
         def expected(sample: Indices) -> Floats:
-            fits = [self._fitted(view, sample, observed) for view in views]
+            fits = [self._fitted(response, sample, observed) for response in responses]
             found = np.array([[fit(own.take(sample, axis=1)) for fit in fits] for own in designs])
-            if len(views) > 1:
+            if len(responses) > 1:
                 found /= found.sum(axis=1, keepdims=True)
             return found.transpose(0, 2, 1)
 
         return expected
 
-    def _views(self) -> list[View]:
-        outcome, rows = self.study.outcome, np.arange(len(self.study))
-        if self.study.events is not None:
-            order = np.argsort(-outcome.values, kind="stable")
-            return [View(order, outcome.values, outcome.kind, self.study.events)]
-        if outcome.kind == "Real":
-            return [
-                View(rows, (outcome.values - outcome.values.mean()) / outcome.values.std(), "Real")
-            ]
-        classes = range(outcome.kind == "Bool", len(outcome.levels))
-        return [View(rows, 1.0 * (outcome.values == place), outcome.kind) for place in classes]
-
-    def _fitted(self, view: View, sample: Indices, design: Floats) -> Callable[[Floats], Floats]:
-        rows = sample if view.events is None else sample[np.argsort(-view.y[sample], kind="stable")]
-        own = design.take(rows, axis=1)
-        beta = newton(view.likelihood(rows), own, np.zeros(len(own)), _CONVERGED)[0]
-        if view.events is not None:
-            centre = (beta @ own).mean()
-            hazards = np.exp((beta @ own - centre).clip(-50, 50))
-            base = breslow(view.y[rows], view.events[rows], hazards).at(self.time)
-            return lambda x: np.exp(-base * np.exp((beta @ x - centre).clip(-50, 50)))
-        if view.kind == "Real":
-            y = self.study.outcome.values
-            return lambda x: y.mean() + y.std() * beta @ x
-        return lambda x: expit(beta @ x)
+    def _fitted(
+        self, response: Response, sample: Indices, design: Floats
+    ) -> Callable[[Floats], Floats]:
+        """From a design to the expected values, by a fit to the sample."""
+        rows = response.rows(sample)
+        likelihood, regressors = response.likelihood(rows), design.take(rows, axis=1)
+        beta = maximise(likelihood, regressors, converged=_CONVERGED)[0]
+        expected = likelihood.inverse_link(beta @ regressors, self.time)
+        return lambda x: response.centre + response.scale * expected(beta @ x)
 
 
 def margins_of(
@@ -103,8 +92,8 @@ def margins_of(
     spreads, cautions = draws.std(axis=0, ddof=1), []
     arms = [rows for setting in settings if (rows := _arm(study, setting)) is not None]
     sizes = np.array([len(np.unique(study.groups[rows])) for rows in arms])
-    if arms and study.outcome.kind != "Real":
-        cases = np.array([_cases(study, time)[rows].mean(axis=0) for rows in arms]) * sizes[:, None]
+    if arms and (indicators := study.outcome.indicators(time)) is not None:
+        cases = np.array([indicators[rows].mean(axis=0) for rows in arms]) * sizes[:, None]
         is_rare = (np.minimum(cases, sizes[:, None] - cases) < _FEW_CASES).any(axis=0)
         shares = (cases + 1) / (sizes[:, None] + 2)  # as by Agresti and Caffo
         least = np.sqrt((shares * (1 - shares) / (sizes[:, None] + 2)).sum(axis=0))
@@ -114,8 +103,8 @@ def margins_of(
                 f"Fewer than {_FEW_CASES} rows on one side have the outcome, or lack it. The "
                 "interval is widened for that, and is rough."
             )
-    freedom = sizes.min(initial=len(np.unique(study.groups))) - 1
-    return stdtrit(max(freedom, 1), (1 + level) / 2) * spreads, cautions
+    dof = sizes.min(initial=len(np.unique(study.groups))) - 1
+    return stdtrit(max(dof, 1), (1 + level) / 2) * spreads, cautions
 
 
 def _arm(study: Study, setting: Setting) -> Indices | None:
@@ -125,11 +114,3 @@ def _arm(study: Study, setting: Setting) -> Indices | None:
     ]
     rows = np.flatnonzero(np.all(matches, axis=0)) if matches else ()
     return np.asarray(rows) if len(rows) else None
-
-
-def _cases(study: Study, time: float | None) -> Floats:
-    """`[rows, outputs]`"""
-    outcome = study.outcome
-    if study.events is not None:
-        return (study.events * (outcome.values <= (time or 0)))[:, None]
-    return np.eye(len(outcome.levels))[outcome.values.astype(np.intp), outcome.kind == "Bool" :]

@@ -17,7 +17,7 @@ POLICIES: tuple[Policy, ...] = get_args(Policy)
 
 @dataclass(frozen=True)
 class Candidates:
-    places: list[int]
+    indices: list[int]
     """The best first."""
     ruled_out: dict[Policy, Subset]
 
@@ -66,6 +66,6 @@ def _without_effect(study: Study, interventions: Mapping[str, str], alpha: float
     for name in set(interventions.values()):
         rows = np.flatnonzero(np.isin(target_of_row, ["", name]))
         evidence = ScoreInvarianceTest(study.take(rows)).invariance(frozenset())
-        if evidence.strongest.freedom and "" in target_of_row and evidence.p_value > alpha:
+        if evidence.strongest.dof and "" in target_of_row and evidence.p_value > alpha:
             inert.add(name)
     return study.subset(inert)

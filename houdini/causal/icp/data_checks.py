@@ -1,12 +1,13 @@
 """What in a study limits its verdict, in words for the reader."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from houdini.causal.invariance.relevance import relevance
 from houdini.causal.invariance.score import ScoreInvarianceTest
-from houdini.causal.regression.basis import Expansion
+from houdini.causal.regression.basis import collinear
 from houdini.causal.study import Study
 from houdini.common.columns import Column
 from houdini.errors import HoudiniError, counted, listing
@@ -26,7 +27,7 @@ def without_constants(study: Study, notes: list[str]) -> Study:
     return replace(study, variables=tuple(filter(varies, study.variables)))
 
 
-def for_plain_methods(study: Study, method: str, notes: list[str]) -> Study:
+def complete_independent_rows(study: Study, method: str, notes: list[str]) -> Study:
     """The rows that the published methods can use: complete, independent, and not nearly alone."""
     rows = np.flatnonzero(study.complete(study.everything))
     if incomplete := len(study) - len(rows):
@@ -49,8 +50,8 @@ def for_plain_methods(study: Study, method: str, notes: list[str]) -> Study:
     return study if len(rows) == len(study) else study.take(rows)
 
 
-def caveats(tester: ScoreInvarianceTest) -> Iterator[str]:
-    study = tester.study
+def caveats(score_test: ScoreInvarianceTest) -> Iterator[str]:
+    study = score_test.study
     cells = np.unique(study.environments * (study.groups.max() + 1) + study.groups)
     sizes = np.bincount(cells // (study.groups.max() + 1), minlength=len(study.environment_names))
     pairs = zip(study.environment_names, sizes.tolist(), strict=True)
@@ -66,19 +67,6 @@ def caveats(tester: ScoreInvarianceTest) -> Iterator[str]:
             yield from _missing_caveats(study, variable)
 
 
-def collinear(variables: Sequence[Column]) -> list[str]:
-    lines = [
-        Expansion(v, 0, np.zeros(len(v.values), np.intp)).line for v in variables if v.known.any()
-    ]
-    if len(lines) < max(len(variables), 1) or sum(map(len, lines)) >= lines[0].shape[1]:
-        return []
-    stacked = np.vstack(lines)
-    values, vectors = np.linalg.eigh(stacked @ stacked.T / stacked.shape[1])
-    involved = np.square(vectors[:, values < 1e-8]).sum(axis=1) > 1e-4
-    owners = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
-    return [variables[place].name for place in np.unique(owners[involved])]
-
-
 def _missing_caveats(study: Study, variable: Column) -> Iterator[str]:
     name = variable.name
     yield f"Sets that hold '{name}' were tested on the {variable.known.sum():,} rows that have it."
@@ -88,10 +76,9 @@ def _missing_caveats(study: Study, variable: Column) -> Iterator[str]:
     if lacking:
         names = listing(study.environment_names[code] for code in lacking)
         yield f"'{name}' is never recorded in {names}, so those cannot reject a set that holds it."
-    gap = Column("", "Bool", (~variable.known).astype(float))
-    evidence = ScoreInvarianceTest(replace(study, variables=(study.environment, gap))).relevance(
-        1, frozenset([0])
-    )
+    indicator = Column("", "Bool", variable.missing.astype(float))
+    test = ScoreInvarianceTest(replace(study, variables=(study.environment, indicator)))
+    evidence = relevance(test, 1, frozenset([0]))
     if evidence.p_value < _INFORMATIVE_MISSINGNESS:
         yield (
             f"Within environments, whether '{name}' is recorded goes with the outcome "

@@ -1,51 +1,12 @@
 """When no set is invariant: which environments break the nearest one."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from houdini.causal.invariance.protocol import InvarianceTest
 from houdini.causal.records import EnvironmentShift, NearestSet
 from houdini.causal.study import Study, Subset
-from houdini.common.columns import Floats, Indices
-
-
-class Departures(NamedTuple):
-    """How each environment differs from the rest, given a set."""
-
-    shifts: Floats
-    z_scores: Floats
-    spreads: Floats | None = None
-    """The ratio of standard deviations, where the test looks at it."""
-
-
-class InvarianceTest(Protocol):
-    """A method's test of invariance, bound to one study."""
-
-    @property
-    def unit(self) -> str: ...
-
-    def p_value(self, subset: Subset) -> float: ...
-
-    def departures(self, subset: Subset) -> Departures: ...
-
-
-def residual_departures(residuals: Floats, codes: Indices, environments: int) -> Departures:
-    """Each z-score is the larger of those for the mean and for the variance."""
-    found = Departures(np.zeros(environments), np.zeros(environments), np.ones(environments))
-    assert found.spreads is not None
-    for code in np.unique(codes):
-        own, rest = residuals[codes == code], residuals[codes != code]
-        variances, sizes = (
-            np.array([own.var(), rest.var()]) + 1e-12,
-            np.array([len(own), len(rest)]),
-        )
-        found.shifts[code] = own.mean() - rest.mean()
-        found.spreads[code] = np.sqrt(variances[0] / variances[1])
-        of_mean = found.shifts[code] / np.sqrt((variances / sizes).sum())
-        of_spread = np.log(found.spreads[code]) / np.sqrt((0.5 / sizes).sum())
-        found.z_scores[code] = max(of_mean, of_spread, key=abs)
-    return found
 
 
 def explain_rejection(

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from houdini.causal.invariance.relevance import rough_relevance
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.study import Study, Subset
 
@@ -19,7 +20,7 @@ class Screen:
     """Relevance is judged within environments, or all that they move would look relevant."""
 
     def __init__(self, study: Study) -> None:
-        self.tester = ScoreInvarianceTest(
+        self.score_test = ScoreInvarianceTest(
             replace(study, variables=(*study.variables, study.environment))
         )
         self.study = study
@@ -27,7 +28,7 @@ class Screen:
 
     def relevant_to(self, given: Subset) -> list[int]:
         """The variables that would clearly improve the set's fit, strongest first."""
-        prospects = self.tester.prospects(given | {self.environment})
+        prospects = rough_relevance(self.score_test, given | {self.environment})
         ordered = sorted(prospects, key=prospects.__getitem__)
         return [place for place in ordered if prospects[place] < math.log(_RELEVANT / len(ordered))]
 
@@ -42,10 +43,10 @@ class Screen:
     @cached_property
     def site_level(self) -> list[int]:
         """Forward selection among inputs that barely vary within environments, such as a dose."""
-        inside = self.tester.expansions[self.environment].line
+        inside = self.score_test.expansions[self.environment].line
         candidates = {
             place
-            for place, expansion in enumerate(self.tester.expansions[: self.environment])
+            for place, expansion in enumerate(self.score_test.expansions[: self.environment])
             if len(expansion.line)
             and len(inside)
             and np.linalg.norm(expansion.line @ inside.T, 2) ** 2
@@ -53,7 +54,7 @@ class Screen:
         }
         chosen: list[int] = []
         while len(chosen) < min(len(candidates), _MOST_SITE_LEVEL):
-            prospects = self.tester.prospects(frozenset(chosen))
+            prospects = rough_relevance(self.score_test, frozenset(chosen))
             chosen.append(min(sorted(candidates.difference(chosen)), key=prospects.__getitem__))
         return chosen
 

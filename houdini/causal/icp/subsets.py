@@ -20,7 +20,7 @@ def subsets(places: Iterable[int]) -> Iterator[Subset]:
         yield from map(frozenset, combinations(ordered, size))
 
 
-def refit_borderline(tester: ScoreInvarianceTest, results: SubsetResults) -> SubsetResults:
+def refit_borderline(score_test: ScoreInvarianceTest, results: SubsetResults) -> SubsetResults:
     """Give a finer fit to the rejected sets on which the verdict hangs.
 
     For each certified variable, those are the nearest to passing without it, one of each small
@@ -28,13 +28,13 @@ def refit_borderline(tester: ScoreInvarianceTest, results: SubsetResults) -> Sub
     """
     sets = [results.subset(row) for row in range(len(results.p_values))]
     small = [subset for subset in sets if 0 < len(subset) <= _LARGEST_RETESTED]
-    small.sort(key=lambda subset: tester.invariance(subset).z_value)
+    small.sort(key=lambda subset: score_test.invariance(subset).z_value)
 
     def retest(barred: Subset, also: list[Subset]) -> SubsetResults:
         nearest = {len(subset): subset for subset in reversed(small) if not subset & barred}
         for subset in (*nearest.values(), *also):
-            tester.refit(subset)
-        p_values = {subset: tester.p_value(subset) for subset in (*sets, *also)}
+            score_test.refit(subset)
+        p_values = {subset: score_test.p_value(subset) for subset in (*sets, *also)}
         sets[:] = p_values
         return SubsetResults.of(p_values, results.members.shape[1], results.alpha, results.screened)
 
@@ -46,14 +46,14 @@ def refit_borderline(tester: ScoreInvarianceTest, results: SubsetResults) -> Sub
 
 
 def search_sets(
-    tester: ScoreInvarianceTest, test: Callable[[Subset], float], alpha: float
+    score_test: ScoreInvarianceTest, test: Callable[[Subset], float], alpha: float
 ) -> SubsetResults:
-    """`test` gives each set's p-value. `tester` says which of two failing sets is the nearer."""
-    everything = tester.study.everything
+    """`test` gives each set's p-value. `score_test` says which of two failing sets is the nearer."""
+    everything = score_test.study.everything
     if len(everything) <= MOST_FOR_ALL_SETS:
         return SubsetResults.of({s: test(s) for s in subsets(everything)}, len(everything), alpha)
 
-    screen = Screen(tester.study)
+    screen = Screen(score_test.study)
     pool = frozenset(screen.pool(*POOL))
     found = {subset: test(subset) for subset in subsets(pool)}
 
@@ -69,7 +69,7 @@ def search_sets(
     current = frozenset([*screen.site_level, *screen.predictors])
     while max(found.values()) <= alpha and not current <= pool and not passes(current):
         smaller = (current - {place} for place in sorted(current))
-        current = min(smaller, key=lambda subset: tester.invariance(subset).z_value)
+        current = min(smaller, key=lambda subset: score_test.invariance(subset).z_value)
 
     # A variable stays certified only if neither nothing nor an input outside the pool can stand in
     # for it. A wider hunt would always succeed: enough inputs give the environment away.

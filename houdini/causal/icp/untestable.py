@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from houdini.causal.invariance.relevance import relevance
 from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.errors import counted, listing
@@ -12,12 +13,13 @@ _IMPROVES = 0.01
 
 
 def mark_untestable_sets(
-    tester: ScoreInvarianceTest, results: SubsetResults, notes: list[str]
-) -> SubsetResults:
-    study, passing = tester.study, results.passing
+    score_test: ScoreInvarianceTest, results: SubsetResults
+) -> tuple[SubsetResults, list[str]]:
+    """The results with such sets marked, and notes that say why."""
+    study, passing, notes = score_test.study, results.passing, []
     untestable = np.zeros(len(results.p_values), dtype=bool)
-    untestable[passing] = [not tester.is_testable(results.subset(row)) for row in passing]
-    blinding = frozenset(p for p in study.everything if not tester.is_testable(frozenset([p])))
+    untestable[passing] = [not score_test.is_testable(results.subset(row)) for row in passing]
+    blinding = frozenset(p for p in study.everything if not score_test.is_testable(frozenset([p])))
     if blinding and untestable.any():
         notes.append(
             f"No set that holds any of these can be tested: {listing(study.names(blinding))}. Each "
@@ -30,20 +32,22 @@ def mark_untestable_sets(
             "their variables together give the environment away."
         )
     for place in sorted(study.everything - blinding):
-        if _passes_by_losing_rows(tester, results, place):
+        if _passes_by_losing_rows(score_test, results, place):
             untestable |= results.members[:, place]
             notes.append(
                 f"Some sets pass only because '{study.variables[place].name}' has gaps, which "
                 "leave fewer rows to test. It does not improve their fit. Consider dropping it."
             )
-    return replace(results, untestable=untestable)
+    return replace(results, untestable=untestable), notes
 
 
-def _passes_by_losing_rows(tester: ScoreInvarianceTest, results: SubsetResults, place: int) -> bool:
-    if tester.study.variables[place].known.all():
+def _passes_by_losing_rows(
+    score_test: ScoreInvarianceTest, results: SubsetResults, place: int
+) -> bool:
+    if score_test.study.variables[place].known.all():
         return False
     for row in results.passing[results.members[results.passing, place]]:
         rest = results.subset(row) - {place}
-        if tester.p_value(rest) <= results.alpha:
-            return tester.relevance(place, rest).p_value > _IMPROVES
+        if score_test.p_value(rest) <= results.alpha:
+            return relevance(score_test, place, rest).p_value > _IMPROVES
     return False

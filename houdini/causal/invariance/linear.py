@@ -2,7 +2,8 @@
 
 A set passes if its pooled least-squares residuals have the same mean (Welch's test) and variance
 (the F test) in each environment as in the others. Sets are reached by Gram–Schmidt, doubling the
-batch with each variable, so that no set needs a solve or a pass over the rows.
+batch with each variable, so that no set needs a solve or a pass over the rows. That is why it does
+not use `regression.fit`, which would take a million solves for 20 variables.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtr, ndtri, stdtr
 
-from houdini.causal.icp.nearest import Departures, residual_departures
+from houdini.causal.invariance.protocol import Departures, InvarianceTest, residual_departures
 from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.study import Study, Subset
 from houdini.common.columns import Floats, Indices
-from houdini.outcomes.likelihoods import Gaussian
 
 MOST_FOR_ALL_SETS = 20
 _BATCH = 2**12
@@ -32,7 +32,7 @@ class _Batch(NamedTuple):
     """`[sets, columns]`: the diagonal of the inverse of each set's Gram matrix."""
     codes: Indices
     """Each set as bits."""
-    freedom: Indices
+    dof: Indices
 
 
 class LinearIcp:
@@ -73,7 +73,7 @@ class LinearIcp:
             passed = found > alpha
             residuals = batch.pending[passed, 0]
             squares = np.vecdot(residuals @ self.gram, residuals).clip(min=0)
-            variance = squares / batch.freedom[passed].clip(min=1)
+            variance = squares / batch.dof[passed].clip(min=1)
             margin = ndtri(1 - alpha / 4) * np.sqrt(variance[:, None] * batch.inverse[passed])
             low = np.minimum(low, (-residuals - margin).min(axis=0, initial=np.inf))
             high = np.maximum(high, (-residuals + margin).max(axis=0, initial=-np.inf))
@@ -106,12 +106,12 @@ class LinearIcp:
             yield batch
             return
         width = self.widths[depth]
-        without = _Batch(batch.pending[:, width:], batch.inverse, batch.codes, batch.freedom)
+        without = _Batch(batch.pending[:, width:], batch.inverse, batch.codes, batch.dof)
         for _ in range(width):
             batch = self._sweep(batch)
         halves = [
             without,
-            _Batch(batch.pending, batch.inverse, batch.codes | 1 << depth, batch.freedom),
+            _Batch(batch.pending, batch.inverse, batch.codes | 1 << depth, batch.dof),
         ]
         if len(batch.codes) < _BATCH:
             halves = [_Batch(*(np.concatenate(pair) for pair in zip(*halves, strict=True)))]
@@ -126,7 +126,7 @@ class LinearIcp:
         adds = size > _COLLINEAR * len(self.study)
         unit = pivot / np.where(adds, size, np.inf)[:, None]
         rest = rest - np.vecdot(rest, image[:, None])[..., None] * unit[:, None]
-        return _Batch(rest, batch.inverse + pivot * unit, batch.codes, batch.freedom - adds)
+        return _Batch(rest, batch.inverse + pivot * unit, batch.codes, batch.dof - adds)
 
     def p_values(self, residuals: Floats) -> Floats:
         sums = residuals @ self.sums.T
@@ -137,25 +137,27 @@ class LinearIcp:
         other_mean, other = _moments(outside, *rest)
         errors = own / inside, other / outside
         t = np.abs(own_mean - other_mean) / np.sqrt(errors[0] + errors[1])
-        freedom = (errors[0] + errors[1]) ** 2 / (
+        dof = (errors[0] + errors[1]) ** 2 / (
             errors[0] ** 2 / (inside - 1) + errors[1] ** 2 / (outside - 1)
         )
         # Each tail is read on its own side, which keeps small p-values exact.
         larger = own > other
         first, second = np.where(larger, outside, inside) - 1, np.where(larger, inside, outside) - 1
         below = fdtr(first, second, np.minimum(own, other) / np.maximum(own, other))
-        least = 2 * np.minimum(stdtr(freedom, -t), np.minimum(below, 1 - below)).min(axis=1)
+        least = 2 * np.minimum(stdtr(dof, -t), np.minimum(below, 1 - below)).min(axis=1)
         p_values: Floats = np.minimum(1, 2 * (len(inside) - 1) * least)
         return p_values
 
 
-class LinearTest:
+class LinearTest(InvarianceTest):
     """The same test, for one set at a time."""
 
-    unit = Gaussian.unit
-
-    def __init__(self, study: Study) -> None:
-        self.study = study
+    @property
+    def assumptions(self) -> list[str]:
+        return [
+            "The outcome is linear in its causes, with Gaussian noise of one variance. Past two "
+            "environments, the published correction can exceed the error rate slightly."
+        ]
 
     def p_value(self, subset: Subset) -> float:
         fit = LinearIcp(self.study, sorted(subset))

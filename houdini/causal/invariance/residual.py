@@ -7,25 +7,31 @@ each environment against the rest) and spread (Levene's test) in all environment
 import numpy as np
 from scipy.special import ndtr
 
-from houdini.causal.icp.nearest import Departures, residual_departures
+from houdini.causal.invariance.protocol import (
+    TOLERANCE,
+    Departures,
+    InvarianceTest,
+    residual_departures,
+)
 from houdini.causal.regression.basis import Basis, expansions_of
 from houdini.causal.study import Study, Subset
 from houdini.common.columns import Floats, Indices
-from houdini.outcomes.likelihoods import Gaussian
 
 _DIGITS = 7  # past these, the residuals of an exact fit are rounding error
 
 
-class ResidualTest:
+class ResidualTest(InvarianceTest):
     """The study must have no gaps, and at least three rows in each environment."""
 
-    unit = Gaussian.unit
-
-    def __init__(self, study: Study) -> None:
-        self.study = study
+    def __init__(self, study: Study, tolerance: float = TOLERANCE) -> None:
+        super().__init__(study, tolerance)
         self.basis = Basis(expansions_of(study), np.arange(len(study)))
         self.y = (study.outcome.values - study.outcome.values.mean()) / study.outcome.values.std()
         self.codes = np.unique(study.environments, return_inverse=True)[1]
+
+    @property
+    def assumptions(self) -> list[str]:
+        return ["The outcome is a sum of smooth curves of its causes, with one kind of noise."]
 
     def p_value(self, subset: Subset) -> float:
         return residual_p_value(self._residuals(subset), self.codes)
@@ -37,6 +43,7 @@ class ResidualTest:
     def _residuals(self, subset: Subset) -> Floats:
         terms = self.basis.terms(subset, len(self.y), additive=True)
         design = np.vstack([np.ones(len(self.y)), *map(self.basis.block, terms)])
+        # Not `maximise`: the residuals of its ridge would decide a rank test of an exact fit.
         fitted = np.linalg.lstsq(design @ design.T, design @ self.y, rcond=1e-12)[0] @ design
         residuals: Floats = (self.y - fitted).round(_DIGITS)
         return residuals

@@ -1,28 +1,26 @@
 """The default test: given a set of variables, is the outcome's mean alike in all environments?"""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from weakref import proxy
 
 import numpy as np
-from scipy.special import chdtrc, log_ndtr
+from scipy.special import chdtrc
 
-from houdini.causal.icp.nearest import Departures
+from houdini.causal.invariance.protocol import TOLERANCE, Departures, InvarianceTest
 from houdini.causal.regression.basis import (
     FINE,
     USUAL,
     Basis,
     BasisLimits,
-    BasisTerm,
     expansions_of,
 )
 from houdini.causal.regression.fit import Coefficients, Regression, ScoreTest
 from houdini.causal.study import Study, Subset
-from houdini.common.columns import Column, Floats, Indices
-from houdini.outcomes.likelihoods import Likelihood, views_of
+from houdini.common.columns import Floats, Indices
+from houdini.outcomes.likelihoods import Likelihood
 
-TOLERANCE = 0.005
 _LACK_OF_FIT = 0.01
 
 
@@ -36,7 +34,7 @@ class Evidence:
     @staticmethod
     def among(tests: Iterable[ScoreTest]) -> "Evidence":
         tests = list(tests)
-        count = sum(test.freedom > 0 for test in tests)
+        count = sum(test.dof > 0 for test in tests)
         return Evidence(max(tests, key=lambda test: test.z_value), max(1, count))
 
     @property
@@ -49,8 +47,8 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class _Sample:
-    """One view of the outcome, on the rows that have certain variables."""
+class Sample:
+    """One regression of the outcome, on the rows that have certain variables."""
 
     likelihood: Likelihood
     basis: Basis
@@ -58,32 +56,42 @@ class _Sample:
     environments: Floats
 
 
-class ScoreInvarianceTest:
-    """Each set is tested on the rows that have all of its variables: a filled gap would carry the
-    environment's rate of gaps into the residuals."""
+class ScoreInvarianceTest(InvarianceTest):
+    """A score test of adding the environment to a flexible regression on the set.
+
+    Each set is tested on the rows that have all of its variables. An imputed value would carry the
+    environment's rate of missing values into the residuals. `limits` caps the size of the fits.
+    """
 
     def __init__(
         self, study: Study, tolerance: float = TOLERANCE, limits: BasisLimits = USUAL
     ) -> None:
-        self.study, self.tolerance, self.limits = study, tolerance, limits
+        super().__init__(study, tolerance)
+        self.limits = limits
         self.expansions = expansions_of(study, limits)
-        self._views = views_of(study)
+        self._responses = study.outcome.regressions()
         self._incomplete = frozenset(p for p, e in enumerate(self.expansions) if not e.known.all())
         self._coefficients: dict[Subset, list[Coefficients]] = {}
         # Through a proxy, so that no cycle keeps a dropped tester's large arrays alive.
-        own = proxy(self)
+        weak = proxy(self)
         self._samples = lru_cache(maxsize=4)(
-            lambda incomplete: ScoreInvarianceTest._draw_samples(own, incomplete)
+            lambda incomplete: ScoreInvarianceTest._draw_samples(weak, incomplete)
         )
         self._fits = lru_cache(maxsize=2)(
-            lambda subset, incomplete: ScoreInvarianceTest._fit(own, subset, incomplete)
+            lambda subset, incomplete: ScoreInvarianceTest._fit(weak, subset, incomplete)
         )
         self._evidence: dict[Subset, Evidence] = {}
         self._refitted: set[Subset] = set()
 
     @property
-    def unit(self) -> str:
-        return self._samples(frozenset())[0].likelihood.unit
+    def assumptions(self) -> list[str]:
+        model = (
+            "Splines and products of the causes can follow their effect on the outcome, and there "
+            "are enough rows for a large-sample test."
+        )
+        if self.study.outcome.is_continuous:
+            model += f" Misses of about {self.tolerance:.1%} of its deviation count as none."
+        return [model]
 
     def p_value(self, subset: Subset) -> float:
         return self.invariance(subset).p_value
@@ -94,7 +102,7 @@ class ScoreInvarianceTest:
         return self._evidence[subset]
 
     def is_testable(self, subset: Subset) -> bool:
-        return self.invariance(subset).strongest.freedom > 0
+        return self.invariance(subset).strongest.dof > 0
 
     def refit(self, subset: Subset) -> None:
         """From now on, judge the set by a finer fit, if that fits better and rejects less.
@@ -128,65 +136,16 @@ class ScoreInvarianceTest:
         test = self.invariance(subset).strongest
         return Departures(test.shifts, test.z_scores)
 
-    def relevance(self, place: int, given: Subset) -> Evidence:
-        """Whether a variable improves a set's fit: as a line, as a curve, or in products."""
-        incomplete = (given | {place}) & self._incomplete
-        line: list[BasisTerm] = [("line", (place,))]
-        products: list[BasisTerm] = [
-            ("product", tuple(sorted((place, other)))) for other in sorted(given)
-        ]
-        options = [line, [*line, ("curve", (place,))], products]
-        return Evidence.among(
-            fit.test(np.concatenate([sample.basis.block(term) for term in terms]), self.tolerance)
-            for sample, fit in zip(
-                self._samples(incomplete), self._fits(given, incomplete), strict=True
-            )
-            for terms in filter(None, options)
-        )
-
-    def prospects(self, given: Subset) -> dict[int, float]:
-        """For each other variable, the log of a rough p-value for its improving the set's fit."""
-        others = [p for p in sorted(self.study.everything - given) if len(self.expansions[p].line)]
-        if not others:
-            return {}
-        shapes = [self.expansions[p] for p in others]
-        alone = [e.line if e.is_factor else np.vstack([e.line, e.bounded]) for e in shapes]
-        partners = [row for p in sorted(given) for row in self.expansions[p].monotone[:1]]
-        firsts = np.array([e.monotone[0] for e in shapes])
-        starts = np.cumsum([0, *map(len, alone[:-1])])
-        incomplete, stacked, best = (
-            given & self._incomplete,
-            np.vstack(alone),
-            np.zeros(len(others)),
-        )
-        for sample, fit in zip(
-            self._samples(incomplete), self._fits(given, incomplete), strict=True
-        ):
-            rows = sample.basis.rows
-            found = [np.maximum.reduceat(np.abs(fit.scan(stacked.take(rows, axis=1))), starts)]
-            found += [np.abs(fit.scan((firsts * p).take(rows, axis=1))) for p in partners]
-            best = np.max([best, *found], axis=0)
-        tests = len(self._views) * (np.array([len(block) for block in alone]) + len(partners))
-        return dict(zip(others, (log_ndtr(-best) + np.log(2 * tests)).tolist(), strict=True))
-
-    def movement(self, place: int, given: tuple[Column, ...] = ()) -> float:
-        """The p-value for a variable's being distributed alike in every environment."""
-        variable, expansion = self.study.variables[place], self.expansions[place]
-        aspects = [replace(variable, kind="Category")]
-        if not expansion.is_factor:  # location and spread
-            aspects = [replace(variable, kind="Real", values=v) for v in expansion.bounded[:2]]
-        rows = np.flatnonzero(variable.known)
-        studies = [replace(self.study, variables=given, outcome=a, events=None) for a in aspects]
-        p_values = [
-            ScoreInvarianceTest(study.take(rows)).p_value(study.everything) for study in studies
-        ]
-        return min(1.0, len(p_values) * min(p_values))
+    def fits(
+        self, subset: Subset, also_known: Subset = frozenset()
+    ) -> list[tuple[Sample, Regression]]:
+        """Each regression on the set, fitted to the rows that have it and `also_known`."""
+        incomplete = (subset | also_known) & self._incomplete
+        return list(zip(self._samples(incomplete), self._fits(subset, incomplete), strict=True))
 
     def _invariance(self, subset: Subset) -> Evidence:
-        incomplete = subset & self._incomplete
-        pairs = zip(self._samples(incomplete), self._fits(subset, incomplete), strict=True)
         return Evidence.among(
-            fit.test(sample.environments, self.tolerance) for sample, fit in pairs
+            fit.test(sample.environments, self.tolerance) for sample, fit in self.fits(subset)
         )
 
     def _fit(self, subset: Subset, incomplete: Subset) -> list[Regression]:
@@ -194,7 +153,7 @@ class ScoreInvarianceTest:
         similar = (
             self._coefficients.get(subset - {place}) for place in sorted(subset, reverse=True)
         )
-        starts: list[Coefficients] = next(filter(None, similar), [{}] * len(self._views))
+        starts: list[Coefficients] = next(filter(None, similar), [{}] * len(self._responses))
         fits = [
             Regression(sample.likelihood, sample.basis, subset, sample.groups, start)
             for sample, start in zip(self._samples(incomplete), starts, strict=True)
@@ -202,14 +161,14 @@ class ScoreInvarianceTest:
         self._coefficients[subset] = [fit.coefficients for fit in fits]
         return fits
 
-    def _draw_samples(self, incomplete: Subset) -> list[_Sample]:
+    def _draw_samples(self, incomplete: Subset) -> list[Sample]:
         study, complete, samples = self.study, self.study.complete(incomplete), []
         codes = np.arange(len(study.environment_names))[:, None]
-        for view in self._views:
-            rows = view.rows[complete[view.rows]]
+        for response in self._responses:
+            rows = response.rows(np.flatnonzero(complete))
             indicators = (study.environments[rows] == codes).astype(float)
             basis = Basis(self.expansions, rows, self.limits)
-            samples.append(_Sample(view.likelihood(rows), basis, study.groups[rows], indicators))
+            samples.append(Sample(response.likelihood(rows), basis, study.groups[rows], indicators))
         return samples
 
 

@@ -58,7 +58,7 @@ class Expansion:
         self.known, self.knots = variable.known, knots
         self.environments = environments[self.known]
         self.values = variable.values[self.known]
-        self.distinct, self.place, self.counts = np.unique(
+        self.distinct, self.value_indices, self.counts = np.unique(
             self.values, return_inverse=True, return_counts=True
         )
         most = {"Real": _MOST_VALUES_OF_A_FACTOR, "Ordinal": _MOST_ORDINAL_LEVELS}
@@ -68,7 +68,9 @@ class Expansion:
     def line(self) -> Floats:
         """The value itself, or contrasts between a factor's levels."""
         if self.is_factor:
-            return self._orthonormal(self.place == np.arange(1, len(self.distinct))[:, None])
+            return self._orthonormal(
+                self.value_indices == np.arange(1, len(self.distinct))[:, None]
+            )
         return self._orthonormal(self.values[None])
 
     @cached_property
@@ -90,25 +92,25 @@ class Expansion:
         """Polynomials of the rank, which no outlier can dominate. The first is monotone."""
         if self.is_factor:
             return self.line
-        ranks = (np.cumsum(self.counts) - self.counts / 2)[self.place] / len(self.values)
+        ranks = (np.cumsum(self.counts) - self.counts / 2)[self.value_indices] / len(self.values)
         block = np.zeros((3, len(self.known)))
         block[:, self.known] = legvander(2 * ranks - 1, 3).T[1:] * np.sqrt([[3], [5], [7]])
         return block
 
     @cached_property
-    def holding(self) -> Indices:
+    def holding_environments(self) -> Indices:
         """The environments that fix it at one value, if it varies in others."""
-        seen = np.unique(self.environments * len(self.distinct) + self.place)
+        seen = np.unique(self.environments * len(self.distinct) + self.value_indices)
         values = np.bincount(seen // len(self.distinct))
         is_large = np.bincount(self.environments) >= _FEWEST_ROWS_HELD
         return np.flatnonzero((values == 1) & is_large & (values > 1).any())
 
     @cached_property
-    def spikes(self) -> Floats:
+    def held_indicators(self) -> Floats:
         """An indicator of each held value, which a smooth curve may miss."""
-        held = np.unique(self.place[np.isin(self.environments, self.holding)])
+        held = np.unique(self.value_indices[np.isin(self.environments, self.holding_environments)])
         block = np.zeros((0 if self.is_factor else len(held), len(self.known)))
-        block[:, self.known] = self.place == held[: len(block), None]
+        block[:, self.known] = self.value_indices == held[: len(block), None]
         return block
 
     @property
@@ -184,12 +186,12 @@ class Basis:
         ]
         chosen: list[BasisTerm] = [("line", (member,)) for member in members]
         if self.limits.with_held_values:
-            spiked = [member for member in members if len(self.expansions[member].spikes)]
+            spiked = [member for member in members if len(self.expansions[member].held_indicators)]
             chosen += [("held", (member,)) for member in spiked]
             factors = [
                 m
                 for m in members
-                if self.expansions[m].is_factor and len(self.expansions[m].holding)
+                if self.expansions[m].is_factor and len(self.expansions[m].holding_environments)
             ]
             chosen += [("held", pair) for pair in product(spiked, factors)]
         width = self._width(chosen)
@@ -232,7 +234,7 @@ class Basis:
         if kind in ("line", "curve"):
             return parts[0].line if kind == "line" else parts[0].curve
         if kind == "held":
-            return _products([parts[0].spikes, *(part.line for part in parts[1:])])
+            return _products([parts[0].held_indicators, *(part.line for part in parts[1:])])
         nothing, all_factors = parts[0].line[:0], all(part.is_factor for part in parts)
         if np.prod([len(part.line) for part in parts]) > self.limits.in_one_product:
             return nothing
@@ -246,3 +248,17 @@ class Basis:
 
 def _products(blocks: list[Floats]) -> Floats:
     return reduce(lambda a, b: (a[:, None] * b).reshape(-1, b.shape[1]), blocks)
+
+
+def collinear(variables: Sequence[Column]) -> list[str]:
+    """The names of the variables that are linear functions of the others."""
+    lines = [
+        Expansion(v, 0, np.zeros(len(v.values), np.intp)).line for v in variables if v.known.any()
+    ]
+    if len(lines) < max(len(variables), 1) or sum(map(len, lines)) >= lines[0].shape[1]:
+        return []
+    stacked = np.vstack(lines)
+    values, vectors = np.linalg.eigh(stacked @ stacked.T / stacked.shape[1])
+    involved = np.square(vectors[:, values < 1e-8]).sum(axis=1) > 1e-4
+    owners = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
+    return [variables[place].name for place in np.unique(owners[involved])]

@@ -23,8 +23,10 @@ _LEAST_SHARE_LEFT = 1e-5
 
 @dataclass(frozen=True)
 class ScoreTest:
+    """A chi-squared test of whether some functions would improve a fit."""
+
     statistic: float
-    freedom: int
+    dof: int
     shifts: Floats
     """For each tested function alone, the coefficient that it would get."""
     z_scores: Floats
@@ -35,23 +37,43 @@ class ScoreTest:
 
     @property
     def p_value(self) -> float:
-        return float(chdtrc(self.freedom, self.statistic)) if self.freedom else 1.0
+        return float(chdtrc(self.dof, self.statistic)) if self.dof else 1.0
 
     @property
     def z_value(self) -> float:
         """The p-value as a normal deviate, which still tells tests apart once it underflows."""
         if (p_value := self.p_value) > 1e-300:
             return -float(ndtri(p_value))
-        return max(37.0, float(np.sqrt(self.statistic - self.freedom)))
+        return max(37.0, float(np.sqrt(self.statistic - self.dof)))
 
 
-def newton(
-    likelihood: Likelihood, design: Floats, beta: Floats, converged: float = _CONVERGED
+def maximise(
+    likelihood: Likelihood,
+    design: Floats,
+    start: Floats | None = None,
+    converged: float = _CONVERGED,
+    gram: Floats | None = None,
 ) -> tuple[Floats, State, Floats]:
-    """Newton's method from `beta`: the coefficients, and the state and curvature there."""
+    """The coefficients that maximise a likelihood under its ridge, and the state and curvature there.
+
+    `design` is `[functions, rows]`. Least squares is solved directly, from the design's `gram`
+    matrix if that is at hand. Other families take Newton steps from `start`, or from zero.
+    """
+    if not isinstance(likelihood, Gaussian):
+        return _newton(
+            likelihood, design, np.zeros(len(design)) if start is None else start, converged
+        )
+    curvature = _with_ridge(design @ design.T if gram is None else gram, likelihood)
+    beta = np.linalg.solve(curvature, design @ likelihood.y).astype(float, copy=False)
+    return beta, likelihood.at(beta @ design), curvature
+
+
+def _newton(
+    likelihood: Likelihood, design: Floats, beta: Floats, converged: float
+) -> tuple[Floats, State, Floats]:
     ridge, state = likelihood.ridge, likelihood.at(beta @ design)
     for _ in range(_MOST_STEPS):
-        curvature = _steadied(likelihood.rough_curvature(design, design, state), likelihood)
+        curvature = _with_ridge(likelihood.rough_curvature(design, design, state), likelihood)
         gradient = design @ state.residuals - ridge * beta
         step = np.linalg.solve(curvature, gradient)
         if gradient @ step < converged:
@@ -66,12 +88,14 @@ def newton(
     return beta, state, curvature
 
 
-def _steadied(curvature: Floats, likelihood: Likelihood) -> Floats:
+def _with_ridge(curvature: Floats, likelihood: Likelihood) -> Floats:
     curvature.flat[:: len(curvature) + 1] += likelihood.ridge + 1e-12 * curvature.trace()
     return curvature
 
 
 class Regression:
+    """A fit of one response on the basis functions of a set of variables."""
+
     def __init__(
         self,
         likelihood: Likelihood,
@@ -94,22 +118,16 @@ class Regression:
             likelihood.information > 0 and self.units > len(self.design) + _SPARE_ROWS
         )
         if self.is_possible and isinstance(likelihood, Gaussian):
-            self._solve(basis.gram(terms))
+            _, self.state, self.curvature = maximise(
+                likelihood, self.design, gram=basis.gram(terms)
+            )
         elif self.is_possible:
             first = [start.get(term, np.zeros(len(block))) for term, block in blocks.items()]
-            fitted, self.state, self.curvature = newton(
+            fitted, self.state, self.curvature = maximise(
                 likelihood, self.design, np.concatenate(first)
             )
             ends = np.cumsum([len(block) for block in blocks.values()])
             self.coefficients = dict(zip(blocks, np.split(fitted, ends[:-1]), strict=True))
-
-    def _solve(self, gram: Floats | None) -> None:
-        assert isinstance(self.likelihood, Gaussian)
-        self.curvature = _steadied(
-            self.design @ self.design.T if gram is None else gram, self.likelihood
-        )
-        beta = np.linalg.solve(self.curvature, self.design @ self.likelihood.y)
-        self.state = self.likelihood.at(beta @ self.design)
 
     def scan(self, block: Floats) -> Floats:
         """A rough z-score for adding each function alone: quick, and only fit for screening."""

@@ -61,10 +61,10 @@ def _correlation(left: Floats) -> Floats:
     return correlation.clip(-1 + 1e-15, 1 - 1e-15)
 
 
-def _with_interval(correlation: float, freedom: int) -> Strength:
-    if np.isnan(correlation) or freedom <= 0:
+def _with_interval(correlation: float, dof: int) -> Strength:
+    if np.isnan(correlation) or dof <= 0:
         return UNKNOWN
-    low, high = np.tanh(np.arctanh(correlation) + ndtri([0.025, 0.975]) / freedom**0.5)
+    low, high = np.tanh(np.arctanh(correlation) + ndtri([0.025, 0.975]) / dof**0.5)
     return Strength(strength=correlation, low=low, high=high)
 
 
@@ -80,14 +80,14 @@ class FisherZ(IndependenceTest):
         self.correlations = _Correlations(variables, values)
 
     def p_values(self, x: int, y: int, sets: Indices) -> Floats:
-        correlations, freedom = self._partial(x, y, sets)
-        z_scores = np.arctanh(correlations) * np.sqrt(np.where(freedom > 0, freedom, np.nan))
+        correlations, dof = self._partial(x, y, sets)
+        z_scores = np.arctanh(correlations) * np.sqrt(np.where(dof > 0, dof, np.nan))
         p_values: Floats = 2 * ndtr(-np.abs(z_scores))
         return p_values
 
     def strength(self, x: int, y: int, given: Sequence[int]) -> Strength:
-        correlations, freedom = self._partial(x, y, np.array([given], np.intp))
-        return _with_interval(correlations[0], freedom[0])
+        correlations, dof = self._partial(x, y, np.array([given], np.intp))
+        return _with_interval(correlations[0], dof[0])
 
     def _partial(self, x: int, y: int, sets: Indices) -> tuple[Floats, Indices]:
         index = np.empty((sets.shape[1] + 2, len(sets)), np.intp)
@@ -126,11 +126,11 @@ class Mixed(IndependenceTest):
 
     def strength(self, x: int, y: int, given: Sequence[int]) -> Strength:
         """For a Category, that of the level which shows most against the others."""
-        left, freedom = self._left(x, y, given)
+        left, dof = self._left(x, y, given)
         width = len(self.tested[x])
         pairs = np.array([(a, b) for a in range(width) for b in range(width, len(left))])
         found = _correlation(left[pairs.T[:, None], pairs.T])
-        return _with_interval(found[np.nan_to_num(np.abs(found), nan=-1).argmax()], freedom - 2)
+        return _with_interval(found[np.nan_to_num(np.abs(found), nan=-1).argmax()], dof - 2)
 
     def _left(self, x: int, y: int, given: Sequence[int]) -> tuple[Floats, int]:
         matrix, rows = self.correlations.among((x, y, *given))
@@ -139,17 +139,17 @@ class Mixed(IndependenceTest):
         return left, rows - 1 - int(rank)
 
     def _p_value(self, x: int, y: int, given: Sequence[int]) -> float:
-        left, freedom = self._left(x, y, given)
+        left, dof = self._left(x, y, given)
         width = len(self.tested[x])
         first, second = _whitening(left[:width, :width]), _whitening(left[width:, width:])
         sizes = first.shape[1], second.shape[1]
-        if not min(sizes) or freedom <= sum(sizes):
+        if not min(sizes) or dof <= sum(sizes):
             return np.nan
         shared = np.linalg.svd(first.T @ left[:width, width:] @ second, compute_uv=False) ** 2
         unshared = (1 - shared).clip(1e-15, 1)
         if min(sizes) == 1:  # the F test, and otherwise Bartlett's approximation
-            return float(betainc((freedom - max(sizes)) / 2, max(sizes) / 2, unshared[0]))
-        statistic = -(freedom - (sum(sizes) + 1) / 2) * np.log(unshared).sum()
+            return float(betainc((dof - max(sizes)) / 2, max(sizes) / 2, unshared[0]))
+        statistic = -(dof - (sum(sizes) + 1) / 2) * np.log(unshared).sum()
         return float(chdtrc(sizes[0] * sizes[1], statistic))
 
 

@@ -127,5 +127,5 @@ class GSquared(Counts):
         parts = ((tables, 1), (across, -1), (down, -1), (across.sum(axis=1), 1))
         statistic = 2 * sum(sign * xlogy(own, own).sum() for own, sign in parts)
         filled = ((np.count_nonzero(own, axis=1) - 1).clip(min=0) for own in (across, down))
-        freedom = np.dot(*filled)
-        return float(chdtrc(freedom, max(statistic, 0))) if freedom else np.nan
+        dof = np.dot(*filled)
+        return float(chdtrc(dof, max(statistic, 0))) if dof else np.nan

@@ -7,13 +7,13 @@ from itertools import combinations
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from houdini.causal.icp import data_checks
+from houdini.causal.regression.basis import collinear
 from houdini.causal.structure import counts
 from houdini.causal.structure.correlations import FisherZ, Mixed
 from houdini.causal.structure.higher_order import find_interactions
 from houdini.causal.structure.independence import UNKNOWN, IndependenceTest
 from houdini.causal.structure.orientation import Orientation
-from houdini.causal.structure.records import Edge, Graph, Joint, Strength, TestName
+from houdini.causal.structure.records import Edge, Graph, JointDependence, Strength, TestName
 from houdini.causal.structure.simpson import find_reversals
 from houdini.causal.structure.skeleton import Knowledge, Skeleton
 from houdini.common.columns import Column
@@ -137,9 +137,9 @@ def _caveats(variables: Sequence[Column], test: TestName) -> Iterator[str]:
             f"These have gaps: {listing(incomplete)}. Each test uses the rows that have its variables, "
             "which assumes that gaps fall at random."
         )
-    if collinear := data_checks.collinear(variables):
+    if duplicated := collinear(variables):
         yield (
-            f"These are duplicated or collinear: {listing(collinear)}. No test can tell which of "
+            f"These are duplicated or collinear: {listing(duplicated)}. No test can tell which of "
             "them an edge belongs to. Exclude those that are computed from the others."
         )
 
@@ -159,7 +159,7 @@ def _edges(skeleton: Skeleton, orientation: Orientation, names: Sequence[str]) -
         )
 
 
-def _joining(joint: Joint, names: Sequence[str], knowledge: Knowledge) -> list[Edge]:
+def _joining(joint: JointDependence, names: Sequence[str], knowledge: Knowledge) -> list[Edge]:
     """An interaction is symmetric: any member that all others may point at could be its effect."""
     members = [names.index(name) for name in joint.variables]
     effects = [z for z in members if not any(knowledge.forbidden[x, z] for x in members if x != z)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from houdini.causal.structure.counts import InvariantInteraction
 from houdini.causal.structure.interaction import cell_signs
-from houdini.causal.structure.records import Joint
+from houdini.causal.structure.records import JointDependence
 from houdini.common.columns import Column, Flags
 
 _MOST_SETS = 200_000
@@ -18,7 +18,7 @@ _MOST_GIVEN = 2
 
 def find_interactions(
     variables: Sequence[Column], adjacent: Flags, order: int, alpha: float, notes: list[str]
-) -> Iterator[Joint]:
+) -> Iterator[JointDependence]:
     """Among the sets of 3 to `order` variables that the edges within them leave in pieces."""
     binary = [p for p, v in enumerate(variables) if len(np.unique(v.values[v.known])) == 2]
     if len(binary) < 3 or order < 3:
@@ -41,7 +41,7 @@ def find_interactions(
             if p_value <= alpha and not _is_explained(test, members, adjacent, alpha):
                 found.append(members)
                 names = [variables[place].name for place in members]
-                yield Joint(
+                yield JointDependence(
                     variables=names, p_value=p_value, **dict(test.posterior(members, ()).strength())
                 )
         for members in found:

@@ -28,7 +28,7 @@ class Edge(Record):
     basis: Literal["tests", "required", "interaction"] = "tests"
 
 
-class Joint(Strength):
+class JointDependence(Strength):
     """Variables that depend on each other only all together."""
 
     variables: list[str]
@@ -59,7 +59,7 @@ class Graph(Record):
     """What `strength` is."""
     alpha: float
     rows: int
-    interactions: list[Joint]
+    interactions: list[JointDependence]
     reversals: list[Reversal]
     assumptions: list[str]
     notes: list[str]

@@ -39,7 +39,7 @@ class Concat(nn.Module):
         self.margins = []
         for operand in context.nodes[0].children:
             whole = operand.type == types.VARIABLES
-            place = slice(0, width) if whole else context.layout.places[min(operand.reads)]
+            place = slice(0, width) if whole else context.layout.slices[min(operand.reads)]
             self.margins.append((place.start, width - place.stop))
 
     def forward(self, left: Tensor, right: Tensor) -> Tensor:
@@ -71,7 +71,7 @@ class Conv(nn.Module):
             after = (itself + 1).masked_fill(itself + 1 == shape[-1], -1)
             neighbours = torch.cat([itself - 1, after], dim=-1)
         index = torch.cat([itself, neighbours], dim=-1)
-        flat = items.pick(index.flatten(-2))
+        flat = items.gather(index.flatten(-2))
         sizes = index.shape[-2:]
         around = Items(
             torch.unflatten(flat.values, -2, sizes), torch.unflatten(flat.weights, -1, sizes)

@@ -11,7 +11,7 @@ from houdini.library.modules.context import BuildContext
 from houdini.library.values import Items, for_members
 
 
-class Undecayed(nn.Module):
+class NoWeightDecay(nn.Module):
     """A module whose few weights escape weight decay, which would cap their size."""
 
 
@@ -32,7 +32,7 @@ class Dense(nn.Module):
         return torch.baddbmm(self.bias, x, self.weight)
 
 
-class Coefficients(Dense, Undecayed):
+class Coefficients(Dense, NoWeightDecay):
     """The one layer of a linear model."""
 
 
@@ -113,7 +113,7 @@ def stacked_name(name: str) -> str:
     return "/" + name.replace(".", "/")
 
 
-class CumulativeLink(Undecayed):
+class CumulativeLink(NoWeightDecay):
     """Class probabilities from one score and ordered thresholds."""
 
     def __init__(self, context: BuildContext, levels: int) -> None:

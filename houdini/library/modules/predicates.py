@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from houdini.language import types
 from houdini.library.modules.context import BuildContext
-from houdini.library.modules.layers import Undecayed
+from houdini.library.modules.layers import NoWeightDecay
 from houdini.library.values import Items
 
 
@@ -24,7 +24,7 @@ class Select(nn.Module):
         return self.kept
 
 
-class Gate(Undecayed):
+class Gate(NoWeightDecay):
     """The soft PRED over variables: one softmax weight each, scaled to average 1."""
 
     def __init__(self, context: BuildContext) -> None:
@@ -71,7 +71,7 @@ class Hard(nn.Module):
         kept = replace(items, weights=items.weights * self(items.values)[..., 0])
         if kept.neighbours is not None:
             return kept
-        return kept.pick((kept.weights == 0).int().argsort(dim=-1, stable=True))  # close the gaps
+        return kept.gather((kept.weights == 0).int().argsort(dim=-1, stable=True))  # close the gaps
 
 
 class _FilterVariables(nn.Module):

@@ -40,7 +40,7 @@ def picture(graph: Graph, suffix: str) -> bytes:
         return drawing.saved(suffix)
 
 
-def narrowing(
+def interval_growth(
     edges: Sequence[Edge],
     sizes: Sequence[int],
     strengths: Sequence[Sequence[Strength]],

@@ -36,7 +36,7 @@ def plots_of(result: Result, diagnostics: Diagnostics) -> Iterator[Plot]:
         yield Plot("effects", f"effect-{number}", f"The fitted effect of {effect.variable}", svg)
     if curve := result.programs[0].curve:
         svg = curve_panels({"": curve}, result.data.loss.capitalize())
-        yield Plot("training", "training", "The pick's training", svg)
+        yield Plot("training", "training", "The top program's training", svg)
     if diagnostics.survival:
         yield Plot("survival", "survival", "Survival by predicted risk", _survival(diagnostics))
 
@@ -44,7 +44,7 @@ def plots_of(result: Result, diagnostics: Diagnostics) -> Iterator[Plot]:
 def _loss_against_fid(result: Result) -> str:
     with canvas() as drawing:
         (axes,) = drawing.panels
-        kinds = {"the pick": COLOURS[1], "on the frontier": COLOURS[0], "others": GREY}
+        kinds = {"top program": COLOURS[1], "on the frontier": COLOURS[0], "others": GREY}
         for place, (kind, colour) in reversed(list(enumerate(kinds.items()))):
             own = [p for p in result.programs if (p.rank > 1) * (2 - p.frontier) == place]
             points = [(p.fid.environments or 0.0, p.loss.validation or 0.0) for p in own]

@@ -14,18 +14,18 @@ from torch import Tensor
 
 from houdini.causal.records import Gradient, Gradients
 from houdini.common.columns import Floats, Indices
-from houdini.common.progress import Progress
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
 from houdini.language.checker import check
+from houdini.language.queries import all_variables
 from houdini.language.terms import Call
 from houdini.library.compiler import Population
+from houdini.library.forward import predict
 from houdini.library.values import Layout, Rows
-from houdini.synthesis.search.prefixes import all_variables
-from houdini.synthesis.training.data import TrainingData, predict
-from houdini.synthesis.training.objectives import Hyperparameters
+from houdini.runs.checkpoints import digest
+from houdini.synthesis.context import RunContext
+from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.training.trainer import train
-from houdini.tasks.spec.schema import TaskFile
 
 DECOYS = 6
 DECOY_MARGIN = 1.5
@@ -40,14 +40,14 @@ _NUDGE = 0.05
 _SWAPS = 3
 
 
-def measure_gradients(
-    data: TrainingData,
-    hyperparameters: Hyperparameters,
-    spec: TaskFile,
-    seed: int,
-    progress: Progress,
-) -> Gradients:
-    """Those of the variables alone: lists, graphs and tensors take no part."""
+def measure_gradients(data: TrainingData, context: RunContext) -> Gradients:
+    """The gradient norms of the variables. Lists, graphs and tensors take no part."""
+    key = digest("gradients")
+    return context.checkpoints.record(key, Gradients, lambda: _measure(data, context))
+
+
+def _measure(data: TrainingData, context: RunContext) -> Gradients:
+    spec, seed, progress = context.task.spec, context.seed, context.progress
     data = _without_structured(data)
     if not data.scope.variables:
         return Gradients(variables={}, epsilon=LEAST_EPSILON, rule=EPSILON_RULE)
@@ -58,14 +58,13 @@ def measure_gradients(
     probe = Population([program] * _SEEDS, seeds, decoyed.layout)
     steps = spec.training.steps
     progress.start("Measuring gradient norms", steps)
-    if (
-        not train(probe, decoyed, hyperparameters, steps, seed_for(seed, "probe"), progress)
-        .isfinite()
-        .all()
-    ):
+    trained = train(
+        probe, decoyed, context.hyperparameters, steps, seed_for(seed, "probe"), progress
+    )
+    if not trained.losses.isfinite().all():
         raise HoudiniError("Training diverged. Lower learning_rate under [training].")
 
-    seen = torch.from_numpy(data.split.seen)
+    seen = torch.from_numpy(data.split.non_test)
     rows = seen[torch.randperm(len(seen), generator=generator)[:_ROWS]]
     inputs = Rows(decoyed.inputs.variables[:, rows], {})
     squares = np.stack(
@@ -118,7 +117,7 @@ def _with_decoys(data: TrainingData, generator: torch.Generator) -> TrainingData
         shuffled = torch.arange(len(data.inputs))
         for rows in (data.split.train, data.split.validation):
             shuffled[rows] = torch.from_numpy(_donor_rows(rows, data.groups, generator))
-        blocks.append(variables[:, shuffled, layout.places[model]])
+        blocks.append(variables[:, shuffled, layout.slices[model]])
         widths[decoy] = widths[model]
         if model in units:
             units[decoy] = units[model]
@@ -151,7 +150,7 @@ def _unused_name(name: str, taken: Collection[str]) -> str:
 
 def _squared_change(probe: Population, inputs: Rows, name: str, data: TrainingData) -> Floats:
     """`[seeds, rows]`: the squared change of the prediction, for one deviation of the variable."""
-    place = data.layout.places[name]
+    place = data.layout.slices[name]
 
     def predicted(values: Tensor) -> Tensor:
         variables = inputs.variables.clone()
@@ -168,7 +167,7 @@ def _squared_change(probe: Population, inputs: Rows, name: str, data: TrainingDa
         before = predicted(own)
         others = (own.roll(shift + 1, dims=1) for shift in range(_SWAPS))
         changes = [(predicted(other) - before) / math.sqrt(2) for other in others]
-    relative = torch.stack(changes).double() / data.outcome.spread
+    relative = torch.stack(changes).double() / data.targets.spread
     return relative.square().sum(dim=-1).mean(dim=0).numpy()
 
 

@@ -1,4 +1,4 @@
-"""How the data, and the evidence on causes, steer the search. Test rows take no part."""
+"""How the data, and the evidence on causes, guide the search. Test rows take no part."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from houdini.causal.records import Gradients
 from houdini.errors import listing
 from houdini.synthesis.search.enumeration import REPEAT_COUNTS
 from houdini.tasks.data.dataset import Dataset
-from houdini.tasks.inputs.graphs import reach
+from houdini.tasks.inputs.graphs import approximate_diameter
 
 _GRAPHS_MEASURED = 200
 _DETOUR = 1.5
@@ -25,13 +25,18 @@ def repeat_counts(dataset: Dataset) -> Sequence[int]:
         if structure.graphs is not None
         for row in dataset.split.train[:_GRAPHS_MEASURED]
     ]
-    widths = [reach(graph) for graph in graphs if graph]
+    widths = [approximate_diameter(graph) for graph in graphs if graph]
     return (
         (min(max(2, math.ceil(_DETOUR * max(widths))), _MOST_REPEATS),) if widths else REPEAT_COUNTS
     )
 
 
 class CausalGuidance:
+    """Says which sets of inputs to search, and which programs rank first.
+
+    `analysis` must have seen no test row. `structured` names the inputs that it cannot test.
+    """
+
     def __init__(
         self, analysis: Analysis, gradients: Gradients, structured: frozenset[str]
     ) -> None:
@@ -65,13 +70,13 @@ class CausalGuidance:
         if self.analysis.status == "no_invariant_set":
             return 0
         if self.analysis.needs_gradients:
-            return int(self.analysis.is_exposed(tested))
+            return int(self.analysis.is_clearly_rejected(tested))
         if tested <= self.plausible:
             return int(tested != self.plausible)
         return 2 if self.analysis.passes(tested) else 3
 
     def disagreement(self, final: Analysis) -> list[str]:
-        """A note for the reader, if all rows give another verdict than the one that steered."""
+        """A note for the reader, if all rows give another verdict than the one that guided."""
         if frozenset(final.plausible(self.gradients)) - self.untestable == self.plausible:
             return []
         return [

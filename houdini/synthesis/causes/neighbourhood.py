@@ -6,8 +6,6 @@ from houdini.causal.records import Gradients
 from houdini.causal.structure.discovery import Options, discover
 from houdini.causal.structure.knowledge import knowledge_of
 from houdini.causal.structure.records import Graph
-from houdini.common.columns import Column
-from houdini.outcomes.censoring import breslow
 from houdini.tasks.data.cohort import Cohort
 
 _MOST_VARIABLES, _MOST_ROWS, _FEWEST_ROWS = 20, 20_000, 10
@@ -16,19 +14,15 @@ _MAX_DEPTH = 3
 
 def neighbourhood_of(cohort: Cohort, gradients: Gradients) -> Graph | None:
     """The graph, with only those of its edges that touch the outcome."""
-    spec, outcome, notes = cohort.task.spec, cohort.outcome, []
+    spec, notes = cohort.task.spec, []
     rows = np.sort(np.unique(cohort.groups, return_index=True)[1])
     rows = rows[:: 1 + (len(rows) - 1) // _MOST_ROWS]
     if not cohort.variables or len(rows) < _FEWEST_ROWS:
         return None
     if len(rows) < len(cohort):
         notes.append(f"The graph uses {len(rows):,} rows, no two of them from one group.")
-    if cohort.events is not None:
-        expected = breslow(outcome.values, cohort.events, np.ones(len(cohort))).at(outcome.values)
-        outcome = Column(spec.outcome_name, "Real", cohort.events - expected)
-        notes.append(
-            "In the graph the outcome is its martingale residual: higher is an earlier event."
-        )
+    outcome, outcome_notes = cohort.outcome.as_graph_node(spec.outcome_name)
+    notes += outcome_notes
     every = [
         cohort.variables[name].take(rows)
         for name in gradients.variables

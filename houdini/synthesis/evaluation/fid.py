@@ -1,4 +1,4 @@
-"""FID between residuals, and the concordance of risk scores."""
+"""The Fréchet distance (FID) between the residuals of two sets of rows."""
 
 import numpy as np
 
@@ -37,32 +37,3 @@ def _gaussians(grams: Floats) -> tuple[Floats, Floats]:
     """Means and covariances from Gram matrices whose first column is that of a constant."""
     count, sums = grams[:, :1, :1], grams[:, 1:, :1]
     return (sums / count)[..., 0], (grams[:, 1:, 1:] - sums @ sums.mT / count) / (count - 1)
-
-
-def concordance(risk: Floats, time: Floats, event: Floats) -> float | None:
-    """Harrell's C: among pairs whose order of failure is known, the share that risk gets right."""
-    # Latest first, and the censored before the failures of the same time, which they outlived.
-    order = np.lexsort((event, -time))
-    ranks = np.unique(risk, return_inverse=True)[1][order]
-    time, event = time[order], event[order]
-    starts = np.flatnonzero(np.r_[True, (np.diff(time) != 0) | (np.diff(event) != 0)])
-    outlived_by = np.repeat(starts, np.diff(np.r_[starts, len(time)]))[event == 1]
-    if not outlived_by.sum():
-        return None
-    own = ranks[event == 1]
-    lower, not_higher = (_count_below(ranks, outlived_by, own + tie) for tie in (0, 1))
-    return float((lower + not_higher) / 2 / outlived_by.sum())
-
-
-def _count_below(ranks: Indices, prefixes: Indices, bounds: Indices) -> int:
-    """The sum over i of how many of `ranks[:prefixes[i]]` are below `bounds[i]`, in n log² n."""
-    total, stride = 0, len(ranks) + 1
-    # A prefix is a union of aligned blocks, one for each bit of its length.
-    for bit in range(len(ranks).bit_length()):
-        keys = np.sort((np.arange(len(ranks)) >> bit) * stride + ranks)
-        asking = (prefixes >> bit) & 1 == 1
-        block = (prefixes[asking] >> bit) - 1
-        total += int(
-            (np.searchsorted(keys, block * stride + bounds[asking]) - (block << bit)).sum()
-        )
-    return total

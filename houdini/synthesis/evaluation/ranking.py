@@ -3,15 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
-# The leader is the best of many, so by luck alone it leads by more than one standard error.
+# The best program is the best of many, so by luck alone it leads by more than one standard error.
 _NOISE_IN_STANDARD_ERRORS = 2
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A figure with its bootstrap distribution."""
+
     value: float
     draws: Sequence[float] = ()
     """The same figure on resamples of the rows, which are the same for every program."""
@@ -27,23 +31,28 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Score:
+    """What a program is ranked by, measured on validation rows."""
+
     loss: Estimate
     fid: Estimate
     size: int
     tier: int = 0
     """How well its inputs agree with the causal verdict, where 0 is best."""
-    learnt: int = 0
+    # Checkpoints store it under its earlier name.
+    n_parameters: Annotated[int, Field(validation_alias="learnt", serialization_alias="learnt")] = 0
     """How many weights it trains, where its size says little: on lists, graphs and pixels."""
 
 
 def rank(scores: Sequence[Score]) -> list[int]:
-    """The standings' places, best first: by tier, loss, within noise FID, and then simplicity."""
+    """The scores' indices, best first: by tier, loss, within noise FID, and then simplicity."""
     left, order = dict(enumerate(scores)), []
     while left:
         tier = min(score.tier for score in left.values())
         tied = {place: score for place, score in left.items() if score.tier == tier}
         tied = _within_noise(_within_noise(tied, lambda s: s.loss), lambda s: s.fid)
-        order.append(min(tied, key=lambda p: (left[p].learnt, left[p].size, left[p].loss.value)))
+        order.append(
+            min(tied, key=lambda p: (left[p].n_parameters, left[p].size, left[p].loss.value))
+        )
         del left[order[-1]]
     return order
 

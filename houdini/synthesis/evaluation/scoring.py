@@ -18,21 +18,21 @@ _TOLERANCE = 0.01
 
 
 class Evaluator:
-    """Finds a program's standing from the validation rows, and its noise from their resamples."""
+    """Scores programs on the validation rows, and on the same bootstrap resamples of them."""
 
     def __init__(self, data: TrainingData, seed: int) -> None:
         self.data = data
         rows, rng = data.split.validation, np.random.default_rng(seed)
         everywhere = data.outcome.residuals_need_training_rows
-        self.rows_needed = data.split.seen if everywhere else rows
+        self.rows_needed = data.split.non_test if everywhere else rows
         self.constant_loss = float(_losses(data, data.constant[None], rows))
         found, member_of = np.unique(data.groups[rows], return_inverse=True)
         draws = rng.integers(len(found), size=(_RESAMPLES, len(found)))
         counts = (np.bincount(draw, minlength=len(found)) for draw in draws)
         self.samples = [rows, *(np.repeat(rows, times[member_of]) for times in counts)]
 
-    def score(self, program: Node, members: Tensor, learnt: int) -> Score:
-        """A program is the mean of its `members`' predictions."""
+    def score(self, program: Node, members: Tensor, n_parameters: int) -> Score:
+        """`members` is its seeds' predictions, `[seeds, cases, width]`. Their mean is scored."""
         data, mean = self.data, members.mean(dim=0)
         residuals, codes = data.residuals(mean), data.environments.usable
         losses = [float(_losses(data, mean[None], rows)) for rows in self.samples]
@@ -43,18 +43,20 @@ class Evaluator:
             ),
             Estimate(fids[0], fids[1:]),
             terms.size(program.term),
-            learnt=learnt if data.scope.structured else 0,
+            n_parameters=n_parameters if data.scope.structured else 0,
         )
 
 
-def scores(data: TrainingData, members: Tensor) -> Scores:
+def reported_scores(data: TrainingData, members: Tensor) -> Scores:
+    """The losses, FIDs and metrics on each split, from `[seeds, cases, width]` predictions."""
     outcome, split, mean = data.outcome, data.split, members.mean(dim=0)
     parts = {name: rows for name, rows in split.items() if len(rows)}
     residuals = data.residuals(mean)
     metrics = {
-        name: outcome.metrics(mean, data.cases(rows).numpy()) for name, rows in parts.items()
+        name: outcome.metrics(data.targets, mean.numpy(), data.cases(rows).numpy())
+        for name, rows in parts.items()
     }
-    own = {name: _losses(data, members, rows) for name, rows in parts.items()}
+    by_member = {name: _losses(data, members, rows) for name, rows in parts.items()}
 
     def from_training(rows: Indices) -> float | None:
         enough = min(len(rows), len(split.train)) >= FEWEST_FID_ROWS
@@ -62,7 +64,9 @@ def scores(data: TrainingData, members: Tensor) -> Scores:
 
     return Scores(
         loss=BySplit(**{n: float(_losses(data, mean[None], rows)) for n, rows in parts.items()}),
-        spread=BySplit(**{n: float(losses.std()) for n, losses in own.items() if len(losses) > 1}),
+        spread=BySplit(
+            **{n: float(losses.std()) for n, losses in by_member.items() if len(losses) > 1}
+        ),
         fid=Fid(
             environments=fid_between_environments(
                 residuals[split.validation], data.environments.codes[split.validation]
@@ -82,5 +86,4 @@ def best_member(data: TrainingData, members: Tensor) -> int:
 
 
 def _losses(data: TrainingData, members: Tensor, rows: Indices) -> Tensor:
-    index = data.cases(rows)
-    return data.outcome.unit * data.outcome.loss(members[:, index].double(), index)
+    return data.targets.loss_scale * data.loss(members[:, data.cases(rows)].double(), rows)

@@ -1,76 +1,127 @@
-"""A library's CNNs as readers of an image's visible variables."""
+"""A library's CNN as the encoder of an image's visible variables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import accumulate
 
 import torch
 from torch import Tensor
 
 from houdini.common.encoding import Encoding
+from houdini.library.modules.backbones import FRESH_RATE, TUNING_RATE
 from houdini.library.modules.image_encoder import ImageEncoder
 from houdini.library.store.entries import Port
-from houdini.runs.model import Model
-from houdini.synthesis.transfer.matching import conversion, level_index, mismatch
-from houdini.synthesis.transfer.shelf import ModuleMatch
+from houdini.library.weights import Weights
+from houdini.runs.encoder import new_image_encoder
+from houdini.runs.model import EncoderOrigin, Model
+from houdini.synthesis.perception.protocol import EncoderSource, FittedEncoder
+from houdini.synthesis.perception.supervised import LabelObjective
+from houdini.synthesis.training.data import TrainingData
+from houdini.synthesis.transfer.adapters import conversion
+from houdini.synthesis.transfer.matching import ModuleMatch, level_index, mismatch
+
+_TRIAL_SHARE = 0.15  # of the steps, in which an encoder may show that it has more to learn
+# By how much the trial must lower the loss for its weights to be kept, and for training to go on.
+_SOME_GAIN, _LARGE_GAIN = 0.02, 0.25
 
 
 @dataclass(frozen=True)
 class PretrainedEncoder:
-    fit: ModuleMatch
-    reader: ImageEncoder
+    """A library's CNN, with its last layer rearranged for this task's visible variables."""
+
+    match: ModuleMatch
+    state: Weights
     is_complete: bool
     """Whether it knows every visible variable and level. Scores for any others are untrained."""
 
+    def build(self, model: Model, image: str) -> ImageEncoder:
+        encoder = new_image_encoder(model, image, self.match.entry.architecture.backbone)
+        backbone = encoder.backbone
+        backbone.load_state_dict({key: self.state[key] for key in backbone.state_dict()})
+        return encoder
 
-def lent_readers(
-    image: str, fits: Sequence[ModuleMatch], model: Model
-) -> Iterator[PretrainedEncoder]:
-    """Each CNN that reads one of these variables, with its last layer re-encoded for this task."""
-    visible = {name: model.ports[name] for name in model.scope.visible[image]}
-    for fit in fits:
-        architecture, output = fit.entry.architecture, fit.entry.output
-        is_wanted = model.task.training.backbone in (None, architecture.backbone)
-        if not (is_wanted and fit.module.is_plain("cnn") and image in min(fit.sources.values())):
-            continue
-        # A lone Bool or Ordinal has one score, and not one for each level.
-        known = (
-            output.encodings if output.type.startswith(("Variables", "Real", "Category")) else ()
+
+class FromLibrary(EncoderSource):
+    """The library's best encoder: frozen, unless a short trial shows that fine-tuning gains."""
+
+    def applies(self, image: str) -> bool:
+        return bool(self.model.task.images[image].visible) and any(self._options(image))
+
+    def fit(self, image: str, data: TrainingData) -> FittedEncoder:
+        objective, progress = LabelObjective(self.dataset, self.model, image), self.context.progress
+        built = ((option, option.build(self.model, image)) for option in self._options(image))
+        best, encoder, before = min(
+            ((option, encoder, objective.validation_loss(encoder)) for option, encoder in built),
+            key=lambda tried: (not tried[0].is_complete, tried[2]),
         )
-        if known and (lent := _re_encoded(fit, known, visible, model, image)):
-            yield lent
+        match, gain = best.match, 1.0
+        original = {key: w.clone() for key, w in encoder.to(data.device).state_dict().items()}
+        if best.is_complete:
+            stage = f"Trying {match.name} on {image}"
+            objective.fit(encoder, TUNING_RATE, stage, progress, _TRIAL_SHARE)
+            gain = 1 - objective.validation_loss(encoder) / before if before else 0.0
+        if gain > _LARGE_GAIN:
+            stage = f"Learning to read {image}, from {match.name}"
+            objective.fit(encoder, FRESH_RATE / 2, stage, progress)
+        if not (tuned := gain > _SOME_GAIN):
+            encoder.load_state_dict(original)
+        backbone = match.entry.architecture.backbone
+        origin = EncoderOrigin(
+            module=match.name, hash=match.entry.hash, backbone=backbone, tuned=tuned
+        )
+        return FittedEncoder(encoder.cpu(), self.features(encoder, image), origin)
+
+    def _options(self, image: str) -> Iterator[PretrainedEncoder]:
+        """Each CNN that reads at least one of the image's visible variables."""
+        model = self.model
+        visible = {name: model.ports[name] for name in model.scope.visible[image]}
+        for match in self.matches.modules:
+            backbone, output = match.entry.architecture.backbone, match.entry.output
+            if (
+                model.task.training.backbone in (None, backbone)
+                and match.module.is_image_encoder
+                and image in min(match.sources.values())
+                # A lone Bool or Ordinal has one score, and not one for each level.
+                and output.type.startswith(("Variables", "Real", "Category"))
+                and output.encodings
+                and (option := _rearranged(match, visible))
+            ):
+                yield option
 
 
-def _re_encoded(
-    fit: ModuleMatch, known: Sequence[Encoding], visible: dict[str, Port], model: Model, image: str
-) -> PretrainedEncoder | None:
-    state = fit.module.network_state()
-    old = torch.cat([state["last.weight"], state["last.bias"][:, None]], dim=1)
-    ends = accumulate(len(encoding.levels) or 1 for encoding in known)
-    scores = {
-        e.name: (e, old[end - (len(e.levels) or 1) : end])
-        for e, end in zip(known, ends, strict=True)
-    }
-    for names in ([e.name for e in known], [port.meaning for port in visible.values()]):
-        scores = {name: own for name, own in scores.items() if names.count(name) < 2}  # ambiguous
-    rows: list[Tensor | None] = []
-    for name, port in visible.items():
-        (wanted,), (own, lines) = port.encodings, scores.get(port.meaning or "", (None, old))
-        is_same = own is not None and own.kind == wanted.kind
-        if not (own and is_same) or mismatch(
-            Port(type="", meaning=own.name, encodings=(own,)), port, name
-        ):
-            rows += [None] * (len(wanted.levels) or 1)
-        elif wanted.kind == "Real":
-            (slope,), (shift,) = conversion([own], [wanted]).tolist()
-            rows.append(torch.cat([slope * lines[0, :-1], slope * lines[0, -1:] + shift]))
-        else:
-            places = (level_index(level, own) for level in wanted.levels)
-            rows += [None if place is None else lines[place] for place in places]
+def _rearranged(match: ModuleMatch, visible: Mapping[str, Port]) -> PretrainedEncoder | None:
+    state, known = match.module.network_state(), match.entry.output.encodings
+    layer = torch.cat([state["last.weight"], state["last.bias"][:, None]], dim=1)
+    blocks = layer.split([len(encoding.levels) or 1 for encoding in known])
+    by_meaning = {e.name: (e, block) for e, block in zip(known, blocks, strict=True)}
+    for meanings in ([e.name for e in known], [port.meaning for port in visible.values()]):
+        # A meaning that two variables share is ambiguous.
+        by_meaning = {name: pair for name, pair in by_meaning.items() if meanings.count(name) < 2}
+    rows = [
+        row
+        for name, port in visible.items()
+        for row in _output_rows(name, port, by_meaning.get(port.meaning or ""))
+    ]
     if all(row is None for row in rows):
         return None
-    new = torch.stack([torch.zeros_like(old[0]) if row is None else row for row in rows])
+    new = torch.stack([torch.zeros_like(layer[0]) if row is None else row for row in rows])
     state |= {"last.weight": new[:, :-1], "last.bias": new[:, -1]}
-    reader = model.new_image_encoder(image, fit.entry.architecture.backbone)
-    reader.backbone.load_state_dict({key: state[key] for key in reader.backbone.state_dict()})
-    return PretrainedEncoder(fit, reader, all(row is not None for row in rows))
+    return PretrainedEncoder(match, state, all(row is not None for row in rows))
+
+
+def _output_rows(
+    name: str, port: Port, trained: tuple[Encoding, Tensor] | None
+) -> list[Tensor | None]:
+    """One variable's rows of the last layer, with the bias last. None for an output that is new."""
+    (wanted,) = port.encodings
+    unknown: list[Tensor | None] = [None] * (len(wanted.levels) or 1)
+    if trained is None:
+        return unknown
+    encoding, rows = trained
+    as_port = Port(type="", meaning=encoding.name, encodings=(encoding,))
+    if encoding.kind != wanted.kind or mismatch(as_port, port, name):
+        return unknown
+    if wanted.kind == "Real":
+        (slope,), (shift,) = conversion([encoding], [wanted]).tolist()
+        return [torch.cat([slope * rows[0, :-1], slope * rows[0, -1:] + shift])]
+    indices = (level_index(level, encoding) for level in wanted.levels)
+    return [None if index is None else rows[index] for index in indices]

@@ -1,6 +1,7 @@
-"""Fitting an image's CNN to the labels of its visible variables."""
+"""Fitting an image encoder to the labels of the image's visible variables."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -9,61 +10,102 @@ from torch.nn import functional
 
 from houdini.common.pixels import at_once
 from houdini.common.progress import Progress
+from houdini.library.modules.backbones import FRESH_RATE
 from houdini.library.modules.image_encoder import ImageEncoder
+from houdini.library.weights import Weights, with_prefix, without_prefix
+from houdini.runs.checkpoints import digest
+from houdini.runs.encoder import new_image_encoder
 from houdini.runs.model import Model
-from houdini.runs.result import Reading
+from houdini.synthesis.perception.protocol import EncoderSource, FittedEncoder
+from houdini.synthesis.training.data import TrainingData
+from houdini.synthesis.training.objectives import Objective, Sampler, Update
 from houdini.synthesis.training.optimiser import Optimiser
-from houdini.synthesis.training.trainer import image_updates
+from houdini.synthesis.training.trainer import image_updates, optimise
 from houdini.tasks.data.dataset import Dataset
 
 _WEIGHT_DECAY = 0.05
-_PROBE_ROWS = 4000
+_MOST_VALIDATION_IMAGES = 4000
 
 
-class Labels:
-    """One image's visible variables."""
+class LabelObjective(Objective[ImageEncoder]):
+    """The summed loss of one image's visible variables, on the rows that have labels."""
 
-    def __init__(self, dataset: Dataset, model: Model, name: str, progress: Progress) -> None:
-        visible = model.task.images[name].visible
+    def __init__(self, dataset: Dataset, model: Model, image: str) -> None:
+        visible = model.task.images[image].visible
         numbers = [model.encodings[v].numbers(dataset.cohort.variables[v]) for v in visible]
         self.labels = torch.tensor(np.array(numbers)).float()
-        self.pixels = dataset.images[name].pixels
+        self.pixels = dataset.images[image].pixels
         train, validation = (
-            torch.from_numpy(dataset.images_in(name, rows))
+            torch.from_numpy(dataset.images_in(image, rows))
             for rows in (dataset.split.train, dataset.split.validation)
         )
         for variable, known in zip(visible, self.labels[:, train].isfinite().any(1), strict=True):
             if not known:
-                data = "no training row has both this label and an image. Label more rows."
-                raise dataset.cohort.table.error(variable, None, data)
-        self.train, validation = (
+                problem = "no training row has both this label and an image. Label more rows."
+                raise dataset.cohort.table.error(variable, None, problem)
+        train, validation = (
             rows[self.labels[:, rows].isfinite().any(dim=0)] for rows in (train, validation)
         )
-        validation = validation if len(validation) else self.train
-        self.validation = validation[:: math.ceil(len(validation) / _PROBE_ROWS)]
-        self.batch_size, self.progress = model.task.training.images_at_once, progress
-        self.updates = image_updates(model.task, len(self.train) / self.batch_size)
+        validation = validation if len(validation) else train
+        self.validation = validation[:: math.ceil(len(validation) / _MOST_VALIDATION_IMAGES)]
+        self.sampler = Sampler(train, model.task.training.images_at_once)
+        self.steps = image_updates(model.task, len(train) / self.sampler.batch_size)
 
-    def fit(self, reader: ImageEncoder, stage: str, rate: float, share: float = 1.0) -> None:
-        steps = math.ceil(share * self.updates)
-        self.progress.start(stage, steps)
-        optimiser = Optimiser(reader, rate, _WEIGHT_DECAY)
-        reader.train()
-        for step in range(steps):
-            optimiser.anneal(step, steps)
-            batch = self.train[torch.randint(len(self.train), (self.batch_size,))]
-            optimiser.minimise(self._loss(reader, batch) / len(batch))
-            self.progress.advance()
+    def updates(self, model: ImageEncoder, sampler: Sampler) -> Iterator[Update]:
+        rows = sampler.pooled()
+        loss = self._loss(model, rows)[None] / len(rows)
+        yield Update(loss, loss)
+
+    def fit(
+        self, encoder: ImageEncoder, rate: float, stage: str, progress: Progress, share: float = 1.0
+    ) -> None:
+        """Train the encoder in place, for that share of the steps."""
+        steps = math.ceil(share * self.steps)
+        progress.start(stage, steps)
+        optimiser = Optimiser(encoder, rate, _WEIGHT_DECAY)
+        optimise(encoder, self, self.sampler, optimiser, steps, progress)
 
     @torch.no_grad()
-    def validation_loss(self, reader: ImageEncoder) -> float:
+    def validation_loss(self, encoder: ImageEncoder) -> float:
         batches = self.validation.split(at_once(self.pixels.shape))
-        return sum(float(self._loss(reader.eval(), batch)) for batch in batches)
+        return sum(float(self._loss(encoder.eval(), batch)) for batch in batches)
 
-    def _loss(self, reader: ImageEncoder, rows: Tensor) -> Tensor:
-        scores = reader.scores(torch.from_numpy(self.pixels[rows.numpy()]))
-        parts = zip(scores, self.labels[:, rows], reader.codes, strict=True)
+    def _loss(self, encoder: ImageEncoder, rows: Tensor) -> Tensor:
+        scores = encoder.scores(torch.from_numpy(self.pixels[rows.numpy()]))
+        parts = zip(scores, self.labels[:, rows], encoder.codes, strict=True)
         return torch.stack([_label_loss(s, label, code is None) for s, label, code in parts]).sum()
+
+
+class FromLabels(EncoderSource):
+    """A fresh encoder that learns the labels. Other runs on the same images can share it."""
+
+    def applies(self, image: str) -> bool:
+        return bool(self.model.task.images[image].visible)
+
+    def fit(self, image: str, data: TrainingData) -> FittedEncoder:
+        model, progress = self.model, self.context.progress
+        objective = LabelObjective(self.dataset, model, image)
+
+        def fitted() -> Weights:
+            encoder = new_image_encoder(model, image, model.backbone, pretrained=True)
+            objective.fit(
+                encoder.to(data.device), FRESH_RATE, f"Learning to read {image}", progress
+            )
+            features = self.features(encoder, image)
+            return with_prefix("reader.", encoder.cpu().state_dict()) | {"seen": features}
+
+        sampler, visible = objective.sampler, model.task.images[image].visible
+        key = digest(
+            digest(*self.fingerprints.of_images(image)),
+            objective.labels.numpy(),
+            sampler.rows.numpy(),
+            [model.encodings[variable] for variable in visible],
+            (model.backbone, objective.steps, sampler.batch_size, torch.initial_seed()),
+        )
+        stored = self.context.shared.tensors(key, fitted)
+        encoder = new_image_encoder(model, image, model.backbone)
+        encoder.load_state_dict(without_prefix("reader.", stored))
+        return FittedEncoder(encoder, stored["seen"])
 
 
 def _label_loss(scores: Tensor, labels: Tensor, is_real: bool) -> Tensor:
@@ -72,25 +114,3 @@ def _label_loss(scores: Tensor, labels: Tensor, is_real: bool) -> Tensor:
     if is_real:
         return functional.huber_loss(scores[:, 0], labels, reduction="sum", delta=0.5)
     return functional.cross_entropy(scores, labels.long(), reduction="sum")
-
-
-def readings(dataset: Dataset, model: Model, variables: Tensor) -> dict[str, Reading]:
-    """How well each visible variable is read on the validation rows."""
-    found = {}
-    for image, declared in model.task.images.items():
-        for name in declared.visible:
-            encoding = model.encodings[name]
-            labels = encoding.numbers(dataset.cohort.variables[name])
-            rows = dataset.split.validation
-            rows = rows[dataset.images[image].present[rows] & ~np.isnan(labels[rows])]
-            if not len(rows):
-                continue
-            seen = variables[0, rows, model.layout.places[name]].double()
-            if encoding.kind == "Real":
-                error = encoding.scale * np.abs(seen[:, 0].numpy() - labels[rows]).mean()
-                found[name] = Reading(image=image, measure="mean absolute error", value=error)
-            else:
-                nearest = torch.cdist(seen, torch.tensor(encoding.codes)).argmin(dim=1).numpy()
-                accuracy = (nearest == labels[rows]).mean()
-                found[name] = Reading(image=image, measure="accuracy", value=accuracy)
-    return found

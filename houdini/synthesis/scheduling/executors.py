@@ -1,15 +1,13 @@
-"""Who does the jobs: this process, local workers, or a Dask cluster."""
+"""The `Executor` interface, which runs training jobs: here, in local processes, or on Dask."""
 
 from __future__ import annotations
 
 import os
 import pickle
-import threading
-import time
+from abc import ABC, abstractmethod
 from collections import Counter, deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import uuid4
@@ -17,129 +15,134 @@ from uuid import uuid4
 from houdini.common.cores import usable_cores
 from houdini.errors import HoudiniError
 from houdini.synthesis.scheduling.options import RunOptions
+from houdini.synthesis.scheduling.worker import prepare_worker, run_in_worker
 
 if TYPE_CHECKING:
     from houdini.synthesis.scheduling.jobs import Job, JobContext, JobResult
 
 Completions: TypeAlias = "Generator[tuple[int, JobResult], None, None]"
-"""The jobs' places and outcomes, as they finish. Closing it abandons the rest."""
+"""The jobs' indices and results, as they finish. Closing it abandons the rest."""
 
-_TRIES = 3
+_ATTEMPTS = 3
 _DIED = "its worker died each time, perhaps for lack of memory"
 _CONNECTING = 30  # seconds
 
 
-class Executor:
-    """Does each job in this process."""
+class Executor(ABC):
+    """Runs the jobs of one search. A job's result must not depend on the executor."""
 
     def __init__(self, options: RunOptions) -> None:
         self.options = options
 
-    def brief(self, context: JobContext) -> None:
+    @abstractmethod
+    def start(self, context: JobContext) -> None:
+        """Take in what all jobs share. It is called once, before `map`."""
+
+    @abstractmethod
+    def map(self, jobs: Sequence[Job]) -> Completions:
+        """Run the jobs, in any order."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release its workers."""
+
+
+class SerialExecutor(Executor):
+    """Runs each job in this process."""
+
+    def start(self, context: JobContext) -> None:
         self.context = context
 
-    def do(self, jobs: Sequence[Job]) -> Completions:
-        from houdini.synthesis.scheduling.jobs import perform
+    def map(self, jobs: Sequence[Job]) -> Completions:
+        from houdini.synthesis.scheduling.jobs import run_job
 
-        for place, job in enumerate(jobs):
-            yield place, perform(self.context, job, self.options.progress)
+        for index, job in enumerate(jobs):
+            yield index, run_job(self.context, job, self.options.progress)
 
-    def dismiss(self) -> None:
-        pass
-
-
-@contextmanager
-def open_executor(options: RunOptions) -> Iterator[Executor]:
-    """Workers start at once, and load torch while this process prepares the search."""
-    if options.workers < 1 or (options.cluster and options.workers > 1):
-        raise HoudiniError("Give 1 or more workers, or a cluster, which has its own.")
-    executor = (_Cluster if options.cluster else _Workers if options.workers > 1 else Executor)(
-        options
-    )
-    try:
-        yield executor
-    finally:
-        executor.dismiss()
+    def close(self) -> None:
+        """It has no workers."""
 
 
-class _Remote(Executor):
+class _RemoteExecutor(Executor):
     """Messages are pickled in memory, between processes that run the same code."""
 
-    def brief(self, context: JobContext) -> None:
+    def start(self, context: JobContext) -> None:
         import cloudpickle
         import torch
 
         try:
             portable = replace(context, data=replace(context.data, device=torch.device("cpu")))
-            self.briefing = uuid4().hex, self.options.device, cloudpickle.dumps(portable)
+            self.message = uuid4().hex, self.options.device, cloudpickle.dumps(portable)
         except (pickle.PicklingError, TypeError) as error:
             raise HoudiniError(
                 f"A primitive cannot be sent to the workers ({error}). Run without them."
             ) from None
 
-    def _delivered(self, job: Job, message: bytes | None) -> JobResult:
+    def _received(self, job: Job, reply: bytes | None) -> JobResult:
         from houdini.synthesis.scheduling.jobs import JobResult
 
         self.options.progress.advance(job.steps)
-        done: JobResult = JobResult.failed(job, _DIED) if message is None else pickle.loads(message)
-        return done
+        result: JobResult = JobResult.failed(job, _DIED) if reply is None else pickle.loads(reply)
+        return result
 
 
-class _Workers(_Remote):
-    """Each has an executor of its own, so that the death of one costs only its job."""
+class ProcessExecutor(_RemoteExecutor):
+    """Runs jobs in local processes. Each has its own pool, so that a death costs only one job."""
 
     def __init__(self, options: RunOptions) -> None:
         super().__init__(options)
         self.threads = max(1, usable_cores() // options.workers)
-        self.executors = [self._hired() for _ in range(options.workers)]
-        self.briefed: set[int] = set()
+        self.pools = [self._new_pool() for _ in range(options.workers)]
+        self.has_context: set[int] = set()
 
-    def do(self, jobs: Sequence[Job]) -> Completions:
+    def map(self, jobs: Sequence[Job]) -> Completions:
         waiting, deaths = deque(_longest_first(jobs)), Counter[int]()
         running: dict[Future[bytes], tuple[int, int]] = {}
         while waiting or running:
-            idle = set(range(len(self.executors))) - {worker for worker, _ in running.values()}
+            idle = set(range(len(self.pools))) - {worker for worker, _ in running.values()}
             for worker in sorted(idle)[: len(waiting)]:
-                place = waiting.popleft()
-                running[self._submit(worker, jobs[place])] = worker, place
+                index = waiting.popleft()
+                running[self._submit(worker, jobs[index])] = worker, index
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                worker, place = running.pop(future)
+                worker, index = running.pop(future)
                 if not isinstance(future.exception(), BrokenExecutor):
-                    yield place, self._delivered(jobs[place], future.result())
+                    yield index, self._received(jobs[index], future.result())
                     continue
                 self.options.progress.note("A worker died, and another takes its place.")
-                self.executors[worker] = self._hired()
-                self.briefed.discard(worker)
-                deaths[place] += 1
-                if deaths[place] < _TRIES:
-                    waiting.appendleft(place)
+                self.pools[worker] = self._new_pool()
+                self.has_context.discard(worker)
+                deaths[index] += 1
+                if deaths[index] < _ATTEMPTS:
+                    waiting.appendleft(index)
                 else:
-                    yield place, self._delivered(jobs[place], None)
+                    yield index, self._received(jobs[index], None)
 
-    def dismiss(self) -> None:
-        for executor in self.executors:
-            executor.shutdown(kill_workers=True)
+    def close(self) -> None:
+        for pool in self.pools:
+            pool.shutdown(kill_workers=True)
 
     def _submit(self, worker: int, job: Job) -> Future[bytes]:
-        briefing = (*self.briefing[:2], b"") if worker in self.briefed else self.briefing
-        self.briefed.add(worker)
+        message = (*self.message[:2], b"") if worker in self.has_context else self.message
+        self.has_context.add(worker)
         future: Future[bytes] = Future()
         try:
-            future = self.executors[worker].submit(_work, briefing, pickle.dumps(job))
+            future = self.pools[worker].submit(run_in_worker, message, pickle.dumps(job))
         except BrokenExecutor as error:  # it died while idle
             future.set_exception(error)
         return future
 
-    def _hired(self) -> Any:
+    def _new_pool(self) -> Any:
         from loky import ProcessPoolExecutor
 
         names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-        executor = ProcessPoolExecutor(1, env=dict.fromkeys(names, str(self.threads)))
-        executor.submit(_settle_in, os.getpid())
-        return executor
+        pool = ProcessPoolExecutor(1, env=dict.fromkeys(names, str(self.threads)))
+        pool.submit(prepare_worker, os.getpid())
+        return pool
 
 
-class _Cluster(_Remote):
+class DaskExecutor(_RemoteExecutor):
+    """Runs jobs on the workers of a Dask scheduler."""
+
     def __init__(self, options: RunOptions) -> None:
         super().__init__(options)
         try:
@@ -158,85 +161,53 @@ class _Cluster(_Remote):
                 "the address."
             ) from None
 
-    def brief(self, context: JobContext) -> None:
-        super().brief(context)
+    def start(self, context: JobContext) -> None:
+        super().start(context)
         if not self.client.nthreads():
             self.options.progress.note("Waiting for the cluster's first worker.")
             self.client.wait_for_workers(1)
         self._send()
 
-    def do(self, jobs: Sequence[Job]) -> Completions:
+    def map(self, jobs: Sequence[Job]) -> Completions:
         from distributed import KilledWorker, as_completed
 
         waiting = _longest_first(jobs)
-        for _ in range(_TRIES):
+        for _ in range(_ATTEMPTS):
             if self.sent.status != "finished":  # every worker that had it is gone
                 self.client.wait_for_workers(1)
                 self._send()
-            running = {self._submit(jobs[place]): place for place in waiting}
+            running = {self._submit(jobs[index]): index for index in waiting}
             for future in as_completed(running, loop=self.client.loop):
                 if future.cancelled():
                     continue
-                waiting.remove(place := running[future])
+                waiting.remove(index := running[future])
                 has_died = isinstance(future.exception(), KilledWorker)
-                yield place, self._delivered(jobs[place], None if has_died else future.result())
+                yield index, self._received(jobs[index], None if has_died else future.result())
             if not waiting:
                 return
         raise HoudiniError(
-            f"The cluster at {self.options.cluster} keeps losing its workers. Mend it, and run the "
+            f"The cluster at {self.options.cluster} keeps losing its workers. Repair it, and run the "
             "same command to resume."
         )
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
         self.client.close()
 
     def _send(self) -> None:
-        (self.sent,) = self.client.scatter([self.briefing], broadcast=True, hash=False)
+        (self.sent,) = self.client.scatter([self.message], broadcast=True, hash=False)
 
     def _submit(self, job: Job) -> Any:
         return self.client.submit(
-            _work, self.sent, pickle.dumps(job), pure=False, priority=job.cost
+            run_in_worker, self.sent, pickle.dumps(job), pure=False, priority=job.cost
         )
 
 
 def _longest_first(jobs: Sequence[Job]) -> list[int]:
-    return sorted(range(len(jobs)), key=lambda place: -jobs[place].cost)
+    return sorted(range(len(jobs)), key=lambda index: -jobs[index].cost)
 
 
-# What follows runs in a worker.
-_arenas: dict[str, JobContext] = {}
-_one_job_at_a_time = threading.Lock()  # torch has one random generator for all threads
-
-
-def _settle_in(parent: int) -> None:
-    import signal
-
-    def leave_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C too, and ends us
-    threading.Thread(target=leave_with_parent, daemon=True).start()
-    import houdini.synthesis.scheduling.jobs  # noqa: F401
-
-
-def _work(briefing: tuple[str, str, bytes], job: bytes) -> bytes:
-    from houdini.language.primitives import PRIMITIVES
-    from houdini.language.terms import MODULE
-    from houdini.library.devices import device_named
-    from houdini.synthesis.scheduling.jobs import perform
-
-    name, device, message = briefing
-    with _one_job_at_a_time:
-        if name not in _arenas:
-            _arenas.clear()
-            context = pickle.loads(message)
-            # A library's modules may call the user's own primitives.
-            PRIMITIVES.update(
-                {n: p for n, p in context.registry.items() if not n.startswith(MODULE)}
-            )
-            _arenas[name] = replace(
-                context, data=replace(context.data, device=device_named(device))
-            )
-        return pickle.dumps(perform(_arenas[name], pickle.loads(job)))
+EXECUTORS: dict[str, type[Executor]] = {
+    "serial": SerialExecutor,
+    "processes": ProcessExecutor,
+    "dask": DaskExecutor,
+}

@@ -3,200 +3,211 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from houdini.common.progress import Progress
 from houdini.errors import counted
 from houdini.language import terms, types
-from houdini.language.printer import show
+from houdini.language.queries import is_frozen, trains_images
 from houdini.language.registry import Node
-from houdini.library.compiler import Population, Weights
-from houdini.library.values import Layout
-from houdini.runs.checkpoints import Checkpoints
-from houdini.runs.result import CurvePoint
+from houdini.synthesis.context import RunContext
 from houdini.synthesis.evaluation.ranking import Score, rank, survivors
+from houdini.synthesis.scheduling.candidates import Candidate, SearchResult
 from houdini.synthesis.scheduling.executors import Executor
 from houdini.synthesis.scheduling.jobs import Job, JobContext, JobResult
-from houdini.synthesis.search.prefixes import is_frozen, trains_images
-from houdini.synthesis.search.strategies import Strategy
+from houdini.synthesis.search.strategies import ScoredProgram, Strategy, with_tuned_modules
+from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.training.trainer import image_steps
-from houdini.tasks.spec.schema import TaskFile
 
-# As shares of all steps. A network on pixels shows nothing after a ninth of its few.
+# The share of all steps at which each round ends.
 _ROUND_ENDS = (1 / 27, 1 / 9, 1 / 3, 1)
-_FIRST_IMAGE_ROUND_END = 1 / 3
-_LARGE_FIELD = 45  # it is cut to a third and not by half, and only it plays the shortest round
-_LITTLE_LEFT = 0.1  # of the constant predictor's loss
+_FIRST_IMAGE_ROUND_END = 1 / 3  # a network on pixels shows nothing sooner
+_MANY_CANDIDATES = 45  # more are cut to a third and not by half, and get the shortest round too
+_LOW_LOSS = 0.1  # as a share of the constant predictor's
 
 
-@dataclass(eq=False)
-class Candidate:
-    program: Node
-    seeds: int
-    weights: Weights | None = None
-    steps: int = 0
-    score: Score | None = None
-    failure: str | None = None
-    curve: list[CurvePoint] = field(default_factory=list)
-
-    @property
-    def text(self) -> str:
-        return show(self.program.term)
-
-    def population(self, layout: Layout) -> Population:
-        """Its seeds, as they are trained so far."""
-        layout = replace(layout, pretrained=False)
-        population = Population([self.program] * self.seeds, range(self.seeds), layout)
-        population.load_state_dict(self.weights or {})
-        return population
-
-
-@dataclass
 class SuccessiveHalving:
-    context: JobContext
-    executor: Executor
-    checkpoints: Checkpoints
-    tier: Callable[[frozenset[str]], int]
-    spec: TaskFile
-    progress: Progress
-    deadline: float = math.inf
-    timed_out: bool = False
-    candidates: list[Candidate] = field(default_factory=list)
+    """Schedules the training of one search.
 
-    def play(self, strategy: Strategy) -> list[Candidate]:
-        """Train what the strategy proposes, and return the finalists.
+    `tier` maps the variables that a program reads to its causal tier, where 0 ranks first.
+    No job starts after `deadline`, by `time.monotonic`, once some candidate has a score.
+    Candidates are referred to by their index in `candidates`.
+    """
 
-        Programs that learn to read images are slow, and start slowly. They play among themselves,
-        after the others.
+    def __init__(
+        self,
+        data: TrainingData,
+        tier: Callable[[frozenset[str]], int],
+        executor: Executor,
+        context: RunContext,
+        deadline: float = math.inf,
+    ) -> None:
+        self.data, self.tier, self.executor, self.context = data, tier, executor, context
+        self.spec, self.deadline = context.task.spec, deadline
+        self.rounds = len(_ROUND_ENDS) - (self.spec.search.programs <= _MANY_CANDIDATES)
+        if not context.hyperparameters.halves:
+            self.rounds = 1
+        self.candidates: list[Candidate] = []
+        self.timed_out = False
+
+    def run(self, strategy: Strategy) -> SearchResult:
+        """Train what the strategy proposes.
+
+        Programs that learn to read images train slowly, and improve slowly at first. So they
+        compete among themselves, after the others.
         """
+        context = self.context
+        jobs = JobContext(self.data, context.hyperparameters, strategy.space.registry, context.seed)
+        self.executor.start(jobs)
+        self._first_round(strategy)
+        every = range(len(self.candidates))
+        slow = [index for index in every if self._is_slow(index)]
+        finalists = self._later_rounds([index for index in every if not self._is_slow(index)])
+        best = self.candidates[finalists[0]] if finalists else None
+        if not (best and self._needs_no_new_encoder(best, jobs.evaluator.constant_loss)):
+            tuned = with_tuned_modules(best.program, strategy.space) if best else None
+            slow = self._image_rounds(self._with_added(tuned, slow))
+            finalists = self._survivors([*finalists, *slow], self.spec.search.keep)
+        kept = [self.candidates[index] for index in finalists]
+        return SearchResult(tuple(self.candidates), kept, strategy.stats(), self.timed_out)
+
+    def ranked(self) -> list[tuple[Candidate, Score]]:
+        """All that have been trained so far, however little, best first."""
+        scores = self._scores(range(len(self.candidates)))
+        entries = [(self.candidates[index], score) for index, score in scores.items()]
+        return [entries[position] for position in rank(list(scores.values()))]
+
+    def _first_round(self, strategy: Strategy) -> None:
+        while not self.timed_out and (programs := strategy.ask()):
+            new = range(len(self.candidates), len(self.candidates) + len(programs))
+            self.candidates += [Candidate(program, self._seeds(program)) for program in programs]
+            all_slow = all(map(self._is_slow, range(len(self.candidates))))
+            self._train([index for index in new if self._is_slow(index) == all_slow], 0)
+            strategy.tell(
+                [
+                    ScoredProgram(c.program, s.loss.value, s.fid.value, s.size)
+                    for c, s in self.ranked()
+                ]
+            )
+
+    def _later_rounds(self, indices: list[int]) -> list[int]:
         keep = self.spec.search.keep
-        while not self.timed_out and (
-            programs := strategy.generation([c.program for c in self.ranked()])
-        ):
-            entrants = [Candidate(program, self._seeds(program)) for program in programs]
-            self.candidates += entrants
-            has_quick = not all(trains_images(c.program) for c in self.candidates)
-            self._play_round([c for c in entrants if trains_images(c.program) != has_quick], 0)
-        slow = [c for c in self.candidates if trains_images(c.program)]
-        quick = [c for c in self.candidates if c not in slow]
-        for number in range(1, self._rounds):
-            is_last = number == self._rounds - 1
-            share = len(quick) // (3 if len(quick) > _LARGE_FIELD else 2)
-            quick = self._best(quick, keep if is_last else max(keep, share))
-            self._play_round(quick, number)
-        if quick := self._best(quick, keep):
-            if self._reads_well(quick[0]):
-                return quick
-            slow = self._with_tuned(strategy.tuned(quick[0].program), slow)
-        self._play_round([c for c in slow if c.score is None and c.failure is None], 0)
-        if self._rounds > 1:
-            slow = self._best(slow, max(1, len(slow) // 3))
-            self._play_round(slow, self._rounds - 1)
-        return self._best([*quick, *slow], keep)
+        for round_ in range(1, self.rounds):
+            share = len(indices) // (3 if len(indices) > _MANY_CANDIDATES else 2)
+            indices = self._survivors(
+                indices, keep if round_ == self.rounds - 1 else max(keep, share)
+            )
+            self._train(indices, round_)
+        return self._survivors(indices, keep)
 
-    @property
-    def _rounds(self) -> int:
-        if self.context.hyperparameters.as_published:
-            return 1
-        return len(_ROUND_ENDS) - (self.spec.search.programs <= _LARGE_FIELD)
+    def _image_rounds(self, indices: list[int]) -> list[int]:
+        untried = (
+            i for i in indices if not (self.candidates[i].score or self.candidates[i].failure)
+        )
+        self._train(list(untried), 0)
+        if self.rounds > 1:
+            indices = self._survivors(indices, max(1, len(indices) // 3))
+            self._train(indices, self.rounds - 1)
+        return indices
 
-    def _reads_well(self, best: Candidate) -> bool:
-        """Whether a library's modules see so much in every image that no CNN need learn to."""
+    def _needs_no_new_encoder(self, best: Candidate, constant_loss: float) -> bool:
+        """Whether frozen modules read every image, and already leave little loss."""
         assert best.score is not None
-        scope = self.context.data.scope
+        scope = self.data.scope
         images = {
             n for n in scope.structured if types.is_a(types.item_of(scope.inputs[n]), "Image")
         }
-        is_close = best.score.loss.value < _LITTLE_LEFT * self.context.evaluator.constant_loss
-        return is_close and images <= best.program.reads
+        return best.score.loss.value < _LOW_LOSS * constant_loss and images <= best.program.reads
 
-    def _with_tuned(self, program: Node | None, slow: list[Candidate]) -> list[Candidate]:
-        if program is None or any(program.term == c.program.term for c in slow):
+    def _with_added(self, program: Node | None, slow: list[int]) -> list[int]:
+        if program is None or any(program.term == self.candidates[i].program.term for i in slow):
             return slow
         self.candidates.append(Candidate(program, seeds=1))
-        return [self.candidates[-1], *slow][: self.spec.search.image_programs]
+        return [len(self.candidates) - 1, *slow][: self.spec.search.image_programs]
+
+    def _is_slow(self, index: int) -> bool:
+        return trains_images(self.candidates[index].program)
 
     def _seeds(self, program: Node) -> int:
         is_fixed = all(is_frozen(node) for node in program if node.is_network)
         return 1 if is_fixed or trains_images(program) else self.spec.training.seeds
 
-    def _steps_due(self, candidate: Candidate, number: int) -> int:
-        steps, end = self.spec.training.steps, _ROUND_ENDS[number - self._rounds]
-        if trains_images(candidate.program):
-            steps, end = (
-                image_steps(self.context.data, self.spec),
-                max(end, _FIRST_IMAGE_ROUND_END),
-            )
-        return math.ceil(steps * end) - candidate.steps
-
-    def _play_round(self, field: Sequence[Candidate], number: int) -> None:
-        if self.timed_out or not field:
+    def _train(self, indices: Sequence[int], round_: int) -> None:
+        """Bring the candidates to the end of a round, from checkpoints where there are any."""
+        if self.timed_out or not indices:
             return
-        due = [(own, job) for own in _by_shape(field) if (job := self._job(own, number)).steps]
-        stage = f"Round {number + 1} of {self._rounds}: {counted(len(field), 'program')}"
-        stage += " with a CNN to train" * trains_images(field[0].program)
-        self.progress.start(stage, sum(job.steps for _, job in due))
-        left = []
-        for own, job in due:
-            if (kept := self.checkpoints.recall(job.key)) is None:
-                left.append((own, job))
+        progress, checkpoints = self.context.progress, self.context.checkpoints
+        groups = self._by_shape(indices)
+        due = [(group, job) for group in groups if (job := self._job(group, round_)).steps]
+        stage = f"Round {round_ + 1} of {self.rounds}: {counted(len(indices), 'program')}"
+        stage += " with a CNN to train" * self._is_slow(indices[0])
+        progress.start(stage, sum(job.steps for _, job in due))
+        pending = []
+        for group, job in due:
+            if (stored := checkpoints.load(job.key)) is None:
+                pending.append((group, job))
             else:
-                self._take_in(own, JobResult.of_tensors(kept))
-                self.progress.advance(job.steps)
-        with closing(self.executor.do([job for _, job in left])) as deliveries:
-            for _ in left:
-                if time.monotonic() > self.deadline and any(map(_is_usable, self.candidates)):
+                self._record(group, JobResult.of_tensors(stored))
+                progress.advance(job.steps)
+        with closing(self.executor.map([job for _, job in pending])) as completions:
+            for _ in pending:
+                is_late = time.monotonic() > self.deadline
+                if is_late and self._scores(range(len(self.candidates))):
                     self.timed_out = True
                     return
-                place, done = next(deliveries)
-                self.checkpoints.keep(left[place][1].key, done.as_tensors())
-                self._take_in(left[place][0], done)
+                position, result = next(completions)
+                group, job = pending[position]
+                checkpoints.save(job.key, result.as_tensors())
+                self._record(group, result)
 
-    def _job(self, candidates: Sequence[Candidate], number: int) -> Job:
-        first = candidates[0]
-        steps = self._steps_due(first, number)
+    def _by_shape(self, indices: Sequence[int]) -> list[list[int]]:
+        """The groups that can each train as one population."""
+        groups = defaultdict(list)
+        for index in indices:
+            groups[terms.shape(self.candidates[index].program.term)].append(index)
+        return list(groups.values())
+
+    def _job(self, group: Sequence[int], round_: int) -> Job:
+        candidates = [self.candidates[index] for index in group]
+        first, total, end = (
+            candidates[0],
+            self.spec.training.steps,
+            _ROUND_ENDS[round_ - self.rounds],
+        )
+        if trains_images(first.program):
+            total, end = image_steps(self.data, self.spec), max(end, _FIRST_IMAGE_ROUND_END)
+        steps = math.ceil(total * end) - first.steps
         return Job(
             tuple(candidate.text for candidate in candidates),
             first.seeds,
-            number,
+            round_,
             first.steps,
             steps,
             [candidate.weights for candidate in candidates if candidate.weights is not None],
             cost=steps * sum(node.is_network for node in first.program),
         )
 
-    def _take_in(self, candidates: Sequence[Candidate], done: JobResult) -> None:
-        for candidate, played, weights in zip(candidates, done.played, done.weights, strict=True):
-            candidate.weights, candidate.failure = weights, played.failure
-            candidate.steps += played.steps
-            candidate.curve += played.curve
-            if played.score:
-                tier = self.tier(candidate.program.reads)
-                candidate.score = replace(played.score, tier=tier)
+    def _record(self, group: Sequence[int], job: JobResult) -> None:
+        for index, result, weights in zip(group, job.programs, job.weights, strict=True):
+            before = self.candidates[index]
+            score = result.score and replace(result.score, tier=self.tier(before.program.reads))
+            self.candidates[index] = replace(
+                before,
+                weights=weights,
+                steps=before.steps + result.steps,
+                score=score or before.score,
+                failure=result.failure,
+                curve=before.curve + result.curve,
+            )
 
-    def ranked(self) -> list[Candidate]:
-        """All that have been trained so far, however little."""
-        usable = _usable(self.candidates)
-        return [usable[place] for place in rank([c.score for c in usable if c.score])]
+    def _scores(self, indices: Iterable[int]) -> dict[int, Score]:
+        """Those of the candidates that trained without failing, by text so that ties repeat."""
+        in_order = sorted(indices, key=lambda index: self.candidates[index].text)
+        candidates = {index: self.candidates[index] for index in in_order}
+        return {i: c.score for i, c in candidates.items() if c.score and c.failure is None}
 
-    def _best(self, field: Sequence[Candidate], count: int) -> list[Candidate]:
-        usable = _usable(field)
-        scores = [candidate.score for candidate in usable if candidate.score]
-        return [usable[place] for place in survivors(scores, count)]
-
-
-def _is_usable(candidate: Candidate) -> bool:
-    return candidate.score is not None and candidate.failure is None
-
-
-def _usable(candidates: Sequence[Candidate]) -> list[Candidate]:
-    return sorted(filter(_is_usable, candidates), key=lambda candidate: candidate.text)
-
-
-def _by_shape(candidates: Sequence[Candidate]) -> list[list[Candidate]]:
-    shapes = defaultdict(list)
-    for candidate in candidates:
-        shapes[terms.shape(candidate.program.term)].append(candidate)
-    return list(shapes.values())
+    def _survivors(self, indices: Sequence[int], count: int) -> list[int]:
+        scores = self._scores(indices)
+        usable = list(scores)
+        return [usable[position] for position in survivors(list(scores.values()), count)]

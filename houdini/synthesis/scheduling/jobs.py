@@ -1,7 +1,8 @@
-"""One stretch of training for one population. Its outcome does not depend on where it runs."""
+"""A job: some steps of training for one population. Its result does not depend on where it runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import torch
 from pydantic import ConfigDict, Field
@@ -11,8 +12,8 @@ from houdini.common.progress import SILENT, Progress
 from houdini.common.seeds import seed_for
 from houdini.language.checker import check
 from houdini.language.registry import Registry
-from houdini.library.compiler import (
-    Population,
+from houdini.library.compiler import Population
+from houdini.library.weights import (
     Weights,
     select_members,
     stack_members,
@@ -24,8 +25,8 @@ from houdini.runs.result import CurvePoint
 from houdini.synthesis.evaluation.ranking import Score
 from houdini.synthesis.evaluation.scoring import Evaluator
 from houdini.synthesis.training.data import TrainingData
-from houdini.synthesis.training.objectives import Hyperparameters
-from houdini.synthesis.training.trainer import Check, threads_for, train
+from houdini.synthesis.training.hyperparameters import Hyperparameters
+from houdini.synthesis.training.trainer import Evaluation, threads_for, train
 
 _RECORDS = "records"
 
@@ -35,14 +36,19 @@ class JobContext:
     """What all jobs of a run share. Each worker gets it once."""
 
     data: TrainingData
-    evaluator: Evaluator
     hyperparameters: Hyperparameters
     registry: Registry
     seed: int
 
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self.data, seed_for(self.seed, "resamples"))
+
 
 @dataclass(frozen=True)
 class Job:
+    """Train the `seeds` of each program, which all have one shape, for `steps` more steps."""
+
     programs: tuple[str, ...]
     seeds: int
     round: int
@@ -51,7 +57,7 @@ class Job:
     weights: Sequence[Weights] = field(repr=False)
     """Each program's, or none for a first round."""
     cost: float
-    """A guess at its time, beside other jobs'."""
+    """An estimate of its time, relative to other jobs."""
 
     @property
     def key(self) -> str:
@@ -60,8 +66,9 @@ class Job:
 
 
 class ProgramResult(Record):
-    """How one program fared. With neither a standing nor a failure, it had nothing to learn."""
+    """What a job did to one program. With neither a score nor a failure, it had nothing to learn."""
 
+    # Checkpoints store the score under its earlier name.
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     steps: int = 0
@@ -72,13 +79,15 @@ class ProgramResult(Record):
     curve: tuple[CurvePoint, ...] = ()
 
 
-class _AllPlayed(Record):
+class _StoredResults(Record):
     programs: list[ProgramResult]
 
 
 @dataclass(frozen=True)
 class JobResult:
-    played: Sequence[ProgramResult]
+    """For each program of a job, its result and its seeds' weights."""
+
+    programs: Sequence[ProgramResult]
     weights: Sequence[Weights]
 
     @staticmethod
@@ -88,69 +97,73 @@ class JobResult:
         )
 
     def as_tensors(self) -> Weights:
-        text = _AllPlayed(programs=list(self.played)).model_dump_json().encode()
+        text = _StoredResults(programs=list(self.programs)).model_dump_json().encode()
         tensors = {_RECORDS: torch.frombuffer(bytearray(text), dtype=torch.uint8)}
-        for place, own in enumerate(self.weights):
-            tensors |= with_prefix(f"{place}.", own)
+        for index, weights in enumerate(self.weights):
+            tensors |= with_prefix(f"{index}.", weights)
         return tensors
 
     @staticmethod
     def of_tensors(tensors: Weights) -> "JobResult":
-        played = _AllPlayed.model_validate_json(tensors[_RECORDS].numpy().tobytes()).programs
+        programs = _StoredResults.model_validate_json(tensors[_RECORDS].numpy().tobytes()).programs
         return JobResult(
-            played, [without_prefix(f"{place}.", tensors) for place in range(len(played))]
+            programs, [without_prefix(f"{index}.", tensors) for index in range(len(programs))]
         )
 
 
-def perform(context: JobContext, job: Job, progress: Progress = SILENT) -> JobResult:
+def run_job(context: JobContext, job: Job, progress: Progress = SILENT) -> JobResult:
+    """Run the job. An error in torch, such as a lack of memory, fails only its programs."""
     try:
-        return _perform(context, job, progress)
+        return _train_and_score(context, job, progress)
     except (RuntimeError, MemoryError) as error:
         return JobResult.failed(job, f"{type(error).__name__}: {error}")
 
 
-def _perform(context: JobContext, job: Job, progress: Progress) -> JobResult:
-    data, seeds, checks = context.data, job.seeds, list[Check]()
+def _train_and_score(context: JobContext, job: Job, progress: Progress) -> JobResult:
+    data, seeds = context.data, job.seeds
     programs = [check(text, data.scope, context.registry) for text in job.programs]
     population = Population(
         [program for program in programs for _ in range(seeds)],
         [seed_for(context.seed, text, n) for text in job.programs for n in range(seeds)],
         data.layout,
     )
-    learnt = sum(p[0].numel() for p in population.parameters() if p.requires_grad)
-    if job.weights and not learnt:
+    n_parameters = sum(p[0].numel() for p in population.parameters() if p.requires_grad)
+    if job.weights and not n_parameters:
         progress.advance(job.steps)
         return JobResult([ProgramResult()] * len(programs), job.weights)
     if job.weights:
         population.load_state_dict(stack_members(job.weights))
+    members = [slice(n * seeds, (n + 1) * seeds) for n in range(len(programs))]
+    steps, results = job.steps * bool(n_parameters), []
     with threads_for(population):
         batches = seed_for(context.seed, "batches", job.round)
-        losses = train(
-            population, data, context.hyperparameters, job.steps, batches, progress, checks
-        )
+        trained = train(population, data, context.hyperparameters, job.steps, batches, progress)
         predictions = data.predict(population, context.evaluator.rows_needed)
-        played, owners = [], [slice(n * seeds, (n + 1) * seeds) for n in range(len(programs))]
-        for program, own in zip(programs, owners, strict=True):
-            steps = job.steps * bool(learnt)
-            if not (losses[own].isfinite().all() and predictions[own].isfinite().all()):
-                played.append(ProgramResult(steps=steps, failure="the loss diverged"))
+        for program, seed_slice in zip(programs, members, strict=True):
+            if not (
+                trained.losses[seed_slice].isfinite().all()
+                and predictions[seed_slice].isfinite().all()
+            ):
+                results.append(ProgramResult(steps=steps, failure="the loss diverged"))
                 continue
-            score = context.evaluator.score(program, predictions[own], learnt)
-            curve = _curve(checks, own, job.steps_done, data.outcome.unit)
-            played.append(ProgramResult(steps=steps, score=score, curve=curve))
+            score = context.evaluator.score(program, predictions[seed_slice], n_parameters)
+            curve = _curve(trained.evaluations, seed_slice, job.steps_done, data.targets.loss_scale)
+            results.append(ProgramResult(steps=steps, score=score, curve=curve))
     weights = population.state_dict()
-    return JobResult(played, [select_members(weights, own) for own in owners])
+    return JobResult(results, [select_members(weights, seed_slice) for seed_slice in members])
 
 
-def _curve(checks: Sequence[Check], own: slice, start: int, unit: float) -> tuple[CurvePoint, ...]:
-    if not checks:
+def _curve(
+    evaluations: Sequence[Evaluation], members: slice, start: int, scale: float
+) -> tuple[CurvePoint, ...]:
+    if not evaluations:
         return ()
-    losses = torch.stack([torch.stack([c.training, c.validation]) for c in checks])
-    means = unit * losses[..., own].mean(dim=-1)
+    losses = torch.stack([torch.stack([e.training, e.validation]) for e in evaluations])
+    means = scale * losses[..., members].mean(dim=-1)
     return tuple(
-        CurvePoint(step=start + check.step, train=pair[0], validation=pair[1])
-        for check, pair, is_finite in zip(
-            checks, means.tolist(), means.isfinite().all(dim=1), strict=True
+        CurvePoint(step=start + evaluation.step, train=pair[0], validation=pair[1])
+        for evaluation, pair, is_finite in zip(
+            evaluations, means.tolist(), means.isfinite().all(dim=1), strict=True
         )
         if is_finite
     )

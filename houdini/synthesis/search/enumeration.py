@@ -19,8 +19,8 @@ ANYTHING = Hole()
 
 
 @dataclass(frozen=True)
-class Space:
-    """The programs to enumerate."""
+class Grammar:
+    """The programs to enumerate: a sketch, and what may fill its holes."""
 
     scope: Scope
     max_size: int
@@ -60,30 +60,32 @@ class _Stream:
 
 
 class Enumerator:
-    def __init__(self, space: Space, registry: Registry = PRIMITIVES) -> None:
-        self.space = space
+    """Iterates over the well-typed programs of a grammar, smallest first."""
+
+    def __init__(self, grammar: Grammar, registry: Registry = PRIMITIVES) -> None:
+        self.grammar = grammar
         self.registry = registry
         self.pruned: Counter[str] = Counter()
         """How many terms each spelling rule has removed, with all that would be built on them."""
         offered: list[Term] = [
-            *space.scope.references(registry),
-            *map(Selection, dict.fromkeys(space.selections)),
-            *map(Number, space.counts),
+            *grammar.scope.references(registry),
+            *map(Selection, dict.fromkeys(grammar.selections)),
+            *map(Number, grammar.counts),
         ]
-        self._leaves = [leaf(term, space.scope) for term in offered]
-        self._allowed = registry if space.allowed is None else space.allowed
-        named = {part.name for part in terms.subterms(space.sketch) if isinstance(part, Call)}
+        self._leaves = [leaf(term, grammar.scope) for term in offered]
+        self._allowed = registry if grammar.allowed is None else grammar.allowed
+        named = terms.called_names(grammar.sketch)
         used = (p for name, p in registry.items() if name in self._allowed or name in named)
-        stated = [*_stated_types(space.sketch), *(types.item_of(p.result) for p in used)]
-        self._intermediates = intermediate_types(space.scope, registry, stated)
+        stated = [*_stated_types(grammar.sketch), *(types.item_of(p.result) for p in used)]
+        self._intermediates = intermediate_types(grammar.scope, registry, stated)
         self._productions = cache(self._find_productions)
         self._stream = cache(self._open_stream)
 
     def __iter__(self) -> Iterator[Node]:
-        sketch = self.space.sketch
+        sketch = self.grammar.sketch
         written = sum(not isinstance(part, Hole) for part in terms.subterms(sketch))
-        goal = Goal(self.space.scope.outcome, evident=True)
-        for size in range(terms.size(sketch), written + self.space.max_size + 1):
+        goal = Goal(self.grammar.scope.outcome, evident=True)
+        for size in range(terms.size(sketch), written + self.grammar.max_size + 1):
             yield from self._refine(goal, sketch, size)
 
     def _open_stream(self, goal: Goal, pattern: Term, size: int) -> _Stream:
@@ -98,7 +100,7 @@ class Enumerator:
         elif isinstance(pattern, Call) and pattern.name in self.registry:
             leaves = []
         else:
-            leaves = [leaf(pattern, self.space.scope)]
+            leaves = [leaf(pattern, self.grammar.scope)]
         if size == 1:
             yield from (node for node in leaves if node.type == goal.type)
         for production, patterns in self._productions(goal, pattern):
@@ -152,12 +154,12 @@ class Enumerator:
     def _build(
         self, goal: Goal, production: Production, children: tuple[Node, ...], pattern: Term
     ) -> Node | None:
-        primitive, scope = production.primitive, self.space.scope
+        primitive, scope = production.primitive, self.grammar.scope
         term = Call(primitive.name, tuple(child.term for child in children), production.annotation)
         node = Node(term, goal.type, primitive.reads(children), primitive, children)
         if primitive.usage_error and primitive.usage_error(node, scope):
             return None
-        readable = self.space.readable
+        readable = self.grammar.readable
         if readable is not None and goal.type != types.VARIABLES and not node.reads <= readable:
             return None
         junction = primitive.junction(node)
@@ -173,7 +175,7 @@ class Enumerator:
 
     def _may_apply(self, rule: Rule, pattern: Term) -> bool:
         """Whether this search reaches the spelling that the rule prefers."""
-        if rule.name in self.space.rules_off or (rule.needs and rule.needs not in self._allowed):
+        if rule.name in self.grammar.rules_off or (rule.needs and rule.needs not in self._allowed):
             return False
         if isinstance(pattern, Call):
             return rule.keeps_head and all(arg == ANYTHING for arg in pattern.args)

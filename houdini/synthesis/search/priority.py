@@ -5,43 +5,47 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
-from houdini.language.registry import Node
-from houdini.language.terms import Call, Number, Term, subterms
+from houdini.language.registry import Node, Registry, Role
+from houdini.language.terms import MODULE, Call, Number, Term, subterms
 
 _NARROWING = 0.6  # for a stated result, which is narrower than the hidden width
-_REPETITION = 1.0  # for each earlier program of the same outline
+_REPETITION = 1.0  # for each earlier program with the same combinators
 _PATTERN_BONUS = 0.3
 _MANY_PASSES = 30  # repeats, nested ones multiplied, that cost as much as a network
-_DENSE = ("linear", "mlp", "compose", "map")
+_PER_VALUE = {Role.DENSE, Role.IMAGE_ENCODER, Role.MAP, Role.COMPOSITION}
 
 
-def combinators_in(term: Term) -> frozenset[str]:
-    """Its primitives, less those that act on one value at a time."""
-    calls = (part for part in subterms(term) if isinstance(part, Call) and part.args)
-    passed = (part for part in subterms(term) if isinstance(part, Call) and part.name == "pool")
-    return frozenset(call.name for call in (*calls, *passed) if call.name.isalpha()) - {
-        *_DENSE,
-        "cnn",
-    }
+def combinators_in(term: Term, registry: Registry) -> frozenset[str]:
+    """The primitives that shape a program: not its modules, nor what acts on one value at a time."""
+
+    def counts(call: Call) -> bool:
+        role = registry[call.name].role if call.name in registry else Role.OTHER
+        is_applied = bool(call.args) or role is Role.AGGREGATOR
+        return is_applied and role not in _PER_VALUE and not call.name.startswith(MODULE)
+
+    return frozenset(
+        part.name for part in subterms(term) if isinstance(part, Call) and counts(part)
+    )
 
 
 def by_priority(
-    programs: Iterable[Node], library_patterns: Collection[frozenset[str]] = ()
+    programs: Iterable[Node], registry: Registry, library_patterns: Collection[frozenset[str]] = ()
 ) -> Iterator[Node]:
-    """Cheapest first, where an outline costs less if it has worked before, and more once tried."""
+    """Cheapest first. A set of combinators costs less if a library has it, and more once tried."""
     heap = []
-    for place, node in enumerate(programs):
-        own = combinators_in(node.term)
-        heap.append((_cost(node) - _PATTERN_BONUS * (own in library_patterns), place, 0, own, node))
+    for index, node in enumerate(programs):
+        pattern = combinators_in(node.term, registry)
+        cost = _cost(node) - _PATTERN_BONUS * (pattern in library_patterns)
+        heap.append((cost, index, 0, pattern, node))
     heapq.heapify(heap)
     tried = Counter[frozenset[str]]()
     while heap:
-        cost, place, counted, own, node = heapq.heappop(heap)
-        if counted < tried[own]:
-            cost += _REPETITION * (tried[own] - counted)
-            heapq.heappush(heap, (cost, place, tried[own], own, node))
+        cost, index, charged, pattern, node = heapq.heappop(heap)
+        if charged < tried[pattern]:
+            cost += _REPETITION * (tried[pattern] - charged)
+            heapq.heappush(heap, (cost, index, tried[pattern], pattern, node))
         else:
-            tried[own] += 1
+            tried[pattern] += 1
             yield node
 
 

@@ -3,77 +3,64 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, tee
-from os import PathLike
 
 from houdini.errors import HoudiniError
 from houdini.language.checker import check
 from houdini.language.printer import show
+from houdini.language.queries import trains_images
 from houdini.language.registry import Node
-from houdini.language.terms import Term, has_holes
+from houdini.language.terms import LanguageError, Term, has_holes
 from houdini.synthesis.search.enumeration import Enumerator
-from houdini.synthesis.search.prefixes import trains_images
 from houdini.synthesis.search.queues import Queue, Queues
 from houdini.synthesis.search.space import SearchSpace
-from houdini.tasks.spec.task import Task, as_task
 
 _BUDGET_PER_EXTRA = 5
 
 
 @dataclass(frozen=True)
-class Proposals:
-    programs: list[Node]
+class SearchStats:
+    """How much of the search space a strategy has visited."""
+
     exhausted: bool
-    """Whether these are all the programs that the task allows."""
+    """Whether it has proposed all the programs that the task allows."""
     enumerated: int
-    pruned: Counter[str]
+    pruned: Counter[str] = field(default_factory=Counter)
+    """How many equivalent programs each symmetry-breaking rule removed."""
 
 
-def enumerate_programs(task: Task | str | PathLike[str]) -> Iterator[str]:
-    """The task's well-typed programs, smallest first. Its table is not opened.
-
-    The selections on offer are each variable alone, and all but each.
-    """
-    task = as_task(task)
-    scope = task.scope
-    alone = [frozenset([name]) for name in scope.variables]
-    selections = [*alone, *(frozenset(scope.variables) - one for one in alone)]
-    space = SearchSpace(task, scope, [names for names in selections if names])
-    if task.modules_named:
-        raise HoudiniError(
-            f"{task.path}: [search] which programs fit a library's modules depends on the data. "
-            "Run the task with --library, or take the modules out of the sketch."
-        )
+def all_programs(space: SearchSpace) -> Iterator[Node]:
+    """Every program of the space, smallest first. It raises at once if there is none."""
     if not has_holes(space.sketch):
-        return iter([show(_fixed_program(space).term)])
-    programs = iter(Enumerator(space.space(scope, space.sketch)))
+        return iter([_fixed_program(space)])
+    programs = iter(Enumerator(space.grammar(space.scope, space.sketch), space.registry))
     if (first := next(programs, None)) is None:
-        raise _nothing_fits(task)
-    return (show(node.term) for node in chain([first], programs))
+        raise _nothing_fits(space)
+    return chain([first], programs)
 
 
-def propose(space: SearchSpace, budget: int) -> Proposals:
+def propose(space: SearchSpace, budget: int) -> tuple[list[Node], SearchStats]:
     """Take programs in turn from a queue for each stem and each set of inputs."""
     if not has_holes(space.sketch):
-        return Proposals([_fixed_program(space)], True, 1, Counter())
+        return [_fixed_program(space)], SearchStats(True, 1)
     source = Queues(space)
-    quota = space.task.spec.search.image_programs
+    quota = space.settings.image_programs
     every = source.all()
     queues = [q for q in every if not q.is_extra]
-    slow = _in_turn([q for q in queues if q.slow is not False], quota, True)
+    slow = _in_turn([q for q in queues if q.trains_images is not False], quota, True)
     room = max(budget - min(len(slow), quota), 1)
-    quick = _in_turn([q for q in queues if q.slow is not True], room, False)
+    quick = _in_turn([q for q in queues if q.trains_images is not True], room, False)
     allowance = math.ceil(budget / _BUDGET_PER_EXTRA)
     extra = _in_turn([q for q in every if q.is_extra], allowance, False)
     if not (programs := [*quick[:room], *slow[:quota]][:budget] + extra[:allowance]):
-        raise _nothing_fits(space.task)
-    exhausted = len(programs) == len(quick) + len(slow) + len(extra) and not source.was_cut
+        raise _nothing_fits(space)
+    exhausted = len(programs) == len(quick) + len(slow) + len(extra) and not source.is_truncated
     # Searches over different sets of inputs meet the same spellings, so counts are not added.
     pruned = Counter[str]()
     for enumerator in source.enumerators:
         pruned |= enumerator.pruned
-    return Proposals(programs, exhausted, len(source.seen), pruned)
+    return programs, SearchStats(exhausted, len(source.seen), pruned)
 
 
 def _in_turn(queues: Sequence[Queue], budget: int, slow: bool) -> list[Node]:
@@ -95,15 +82,17 @@ def _in_turn(queues: Sequence[Queue], budget: int, slow: bool) -> list[Node]:
 
 
 def _fixed_program(space: SearchSpace) -> Node:
-    with space.task.reading_sketch():
+    try:
         program = check(show(space.sketch), space.scope, space.registry)
-    if fault := space.fault(program):
-        raise HoudiniError(f"{space.task.path}: [search] {fault} Use another module.")
+    except LanguageError as error:
+        raise space.error(f"{space.settings.sketch_key}, {error}") from None
+    if misuse := space.library.dataflow_error(program):
+        raise space.error(f"{misuse} Use another module.")
     return program
 
 
-def _nothing_fits(task: Task) -> HoudiniError:
-    return HoudiniError(
-        f"{task.path}: [search] no well-typed program fits the sketch, the primitives and "
-        f"max_size = {task.spec.search.max_size}. Allow more primitives or a larger size."
+def _nothing_fits(space: SearchSpace) -> HoudiniError:
+    return space.error(
+        "no well-typed program fits the sketch, the primitives and "
+        f"max_size = {space.settings.max_size}. Allow more primitives or a larger size."
     )

@@ -6,57 +6,66 @@ from itertools import islice
 
 from houdini.language import types
 from houdini.language.checker import check, leaf
-from houdini.language.registry import Node, Registry
+from houdini.language.queries import trains_images, with_role
+from houdini.language.registry import Node, Registry, Role
 from houdini.language.scope import Scope
-from houdini.language.terms import MODULE, Call, Quoted, Term, substitute, subterms
+from houdini.language.terms import Call, Quoted, Term, substitute, subterms
 from houdini.language.types import Type
-from houdini.synthesis.search.enumeration import ANYTHING, Enumerator, Space
-from houdini.synthesis.search.prefixes import Prefix, PrefixBuilder, trains_images
+from houdini.synthesis.search.enumeration import ANYTHING, Enumerator, Grammar
+from houdini.synthesis.search.prefixes import PLACEHOLDER, Prefix, PrefixBuilder
 from houdini.synthesis.search.priority import by_priority
 from houdini.synthesis.search.space import SearchSpace
 
 _PATIENCE = 3000  # programs in a row that read something else, before a set of inputs is given up
 _COMPARED = 2500  # the smallest programs on a list or a graph, which are then put in order
-_ON_ONE_VALUE = 3  # as it is, through a linear layer, and through an MLP
-_SIDE_SHARE = 0.3  # for programs that leave out some of the inputs
-_PREFIX = Call("x")
+_AFTER_A_NETWORK = 3  # as it is, through a linear layer, and through an MLP
+_PARTIAL_WEIGHT = 0.3  # for programs that leave out some of the inputs
 
 
 @dataclass
 class Queue:
+    """Programs in the order in which to try them, with their share of the budget."""
+
     programs: Iterator[Node]
     weight: float = 1.0
-    slow: bool | None = False
+    trains_images: bool | None = False
     """Whether its programs train an image network. None where only some may."""
     is_extra: bool = False
     """Whether its programs come on top of the budget, and so displace no others."""
 
 
 class Queues:
+    """Builds the queues of a search space, and counts what their enumerators visit."""
+
     def __init__(self, space: SearchSpace) -> None:
         self.space, self.scope = space, space.scope
         self.builder = PrefixBuilder(space.scope, space.registry)
-        self.fresh = {n: p for n, p in space.registry.items() if not n.startswith(MODULE)}
+        self.fresh = {n: p for n, p in space.registry.items() if p.role is not Role.TRAINED_MODULE}
         self.enumerators: list[Enumerator] = []
         self.seen: set[tuple[Type | None, Term]] = set()
-        self.was_cut = False
+        self.is_truncated = False
         self._cached_continuations: dict[Type, list[Node]] = {}
 
     def all(self) -> list[Queue]:
         space, scope = self.space, self.scope
         prefixes = [
-            s for s in (*space.prefixes, *self._fresh_prefixes()) if self._is_allowed(s.node)
+            s
+            for s in (*space.library.prefixes, *self._fresh_prefixes())
+            if self._is_allowed(s.node)
         ]
         if space.sketch != ANYTHING or (scope.structured and not prefixes):
             return self._filling_the_sketch()
         if len(scope.variables) == 1 and scope.structured:
-            return list(map(self._after, prefixes))
+            return list(map(self._extending, prefixes))
         plain = replace(scope, inputs={name: scope.inputs[name] for name in scope.visible})
-        share = _SIDE_SHARE if scope.structured else 1.0
+        share = _PARTIAL_WEIGHT if scope.structured else 1.0
         return [
             *(q for summaries in self._summaries(prefixes) for q in self._joining(summaries)),
             *(replace(q, weight=share) for q in self._by_input_set(plain, self.fresh)),
-            *(self._after(replace(prefix, weight=share * prefix.weight)) for prefix in prefixes),
+            *(
+                self._extending(replace(prefix, weight=share * prefix.weight))
+                for prefix in prefixes
+            ),
         ]
 
     def _fresh_prefixes(self) -> Iterator[Prefix]:
@@ -65,19 +74,19 @@ class Queues:
             if not types.is_a(types.item_of(source.type), "Image"):
                 yield from self._widened(Prefix(source))
                 continue
-            for name, primitive in self.fresh.items():
+            for primitive in self.fresh.values():
                 if primitive.is_network and not primitive.chooses_result:
-                    yield from map(Prefix, self.builder.each_item(name, source))
+                    yield from map(Prefix, self.builder.each_item(primitive, source))
             results: list[Type] = [types.REAL, types.HIDDEN, types.BOOL]
             if types.is_list_or_graph(self.scope.outcome):
                 results = [types.HIDDEN, types.item_of(self.scope.outcome)]
             elif not types.is_list_or_graph(source.type):
                 results = [self.scope.outcome] if len(self.scope.variables) == 1 else [types.HIDDEN]
             for result in results:
-                yield from map(Prefix, self.builder.each_item("cnn", source, result))
+                yield from map(Prefix, self.builder.encoded(source, result))
         frozen = (
             s
-            for s in self.space.prefixes
+            for s in self.space.library.prefixes
             if s.weight == 1 and not (s.node.is_network or trains_images(s.node))
         )
         yield from (wide for prefix in frozen for wide in islice(self._widened(prefix), 1, None))
@@ -89,25 +98,28 @@ class Queues:
         if not types.is_list_or_graph(type_) or type_.args[1] == types.HIDDEN:
             return
         if type_.args[0] == types.GRAPH or types.is_list_or_graph(self.scope.outcome):
-            wide = self.builder.each_item("linear", prefix.node, types.HIDDEN)
+            cheapest = with_role(self.fresh, Role.DENSE)[0]
+            wide = self.builder.each_item(cheapest, prefix.node, types.HIDDEN)
             yield from (Prefix(node, prefix.weight) for node in wide)
 
     def _is_allowed(self, prefix: Node) -> bool:
         return all(node.name in self.space.allowed for node in prefix if node.name)
 
-    def _after(self, prefix: Prefix) -> Queue:
+    def _extending(self, prefix: Prefix) -> Queue:
         """Programs that read nothing but the stem."""
         slow, type_ = trains_images(prefix.node), prefix.node.type
 
         def programs() -> Iterator[Node]:
-            bodies: Iterable[Node] = self._continuations(type_)
+            continuations: Iterable[Node] = self._continuations(type_)
             if types.is_list_or_graph(type_):
-                bodies = by_priority(bodies, self.space.library_patterns)
+                continuations = by_priority(
+                    continuations, self.space.registry, self.space.library.patterns
+                )
             if prefix.node.is_network:  # a last step after one is worth a try, but not a search
-                bodies = islice(bodies, 1 if slow else _ON_ONE_VALUE)
-            for body in bodies:
-                term = substitute(body.term, {_PREFIX: prefix.node.term})
-                if body.term == _PREFIX and isinstance(term, Call):
+                continuations = islice(continuations, 1 if slow else _AFTER_A_NETWORK)
+            for continuation in continuations:
+                term = substitute(continuation.term, {PLACEHOLDER: prefix.node.term})
+                if continuation.term == PLACEHOLDER and isinstance(term, Call):
                     term = replace(term, result=None)  # which the outcome's type now implies
                 if (node := check(term, self.scope, self.space.registry)).primitive:
                     yield node
@@ -116,18 +128,20 @@ class Queues:
         return Queue(programs(), prefix.weight, slow, is_extra=not self.scope.structured)
 
     def _continuations(self, type_: Type) -> list[Node]:
+        """The smallest programs from a `PLACEHOLDER` of this type to the outcome."""
         if type_ not in self._cached_continuations:
-            space = self.space.space(Scope(self.scope.outcome, inputs={_PREFIX.name: type_}))
-            # An outcome for each item leaves no item to drop.
-            unwanted = {"filter"} if types.is_list_or_graph(self.scope.outcome) else set()
-            space = replace(space, selections=(), allowed=self.space.allowed - unwanted)
-            enumerator = self._enumerator(space, self.fresh)
-            most = (
-                _COMPARED if types.is_list_or_graph(type_) else self.space.task.spec.search.programs
+            space, outcome = self.space, self.scope.outcome
+            allowed = space.allowed
+            if types.is_list_or_graph(outcome):  # an outcome for each item leaves none to drop
+                allowed = allowed - {p.name for p in with_role(self.fresh, Role.FILTER)}
+            grammar = space.grammar(Scope(outcome, inputs={PLACEHOLDER.name: type_}))
+            enumerator = self._enumerator(
+                replace(grammar, selections=(), allowed=allowed), self.fresh
             )
-            self._cached_continuations[type_] = list(islice(enumerator, most))
-            self.seen |= {(type_, node.term) for node in self._cached_continuations[type_]}
-            self.was_cut |= len(self._cached_continuations[type_]) == _COMPARED
+            most = _COMPARED if types.is_list_or_graph(type_) else space.settings.programs
+            found = self._cached_continuations[type_] = list(islice(enumerator, most))
+            self.seen |= {(type_, node.term) for node in found}
+            self.is_truncated |= len(found) == _COMPARED
         return self._cached_continuations[type_]
 
     def _summaries(self, prefixes: Sequence[Prefix]) -> Iterator[dict[Term, Node]]:
@@ -157,15 +171,15 @@ class Queues:
         for queue in self._by_input_set(replace(scope, inputs=inputs), self.fresh):
             whole = (node for node in queue.programs if scope.structured <= node.reads)
             programs = (check(substitute(n.term, terms), scope, self.space.registry) for n in whole)
-            yield Queue(programs, slow=slow)
+            yield Queue(programs, trains_images=slow)
 
     def _filling_the_sketch(self) -> list[Queue]:
         queues = self._by_input_set(self.scope, self.space.registry, self.space.sketch)
         for queue in queues if self.scope.structured else ():
             compared = list(islice(queue.programs, _COMPARED))
-            self.was_cut |= len(compared) == _COMPARED
-            sound = (node for node in compared if not self.space.fault(node))
-            queue.programs, queue.slow = by_priority(sound), None
+            self.is_truncated |= len(compared) == _COMPARED
+            sound = (node for node in compared if not self.space.library.dataflow_error(node))
+            queue.programs, queue.trains_images = by_priority(sound, self.space.registry), None
         return queues
 
     def _by_input_set(
@@ -177,15 +191,17 @@ class Queues:
         # What the sketch names outright is read whatever fills its holes.
         fixed = frozenset[str]().union(*_columns_named(sketch, scope, registry))
         sets = [names | scope.structured for names in self.space.input_sets]
-        space = replace(self.space.space(scope, sketch), selections=sets)
-        searches = [(replace(space, selections=[own], readable=own | fixed), own) for own in sets]
+        whole = replace(self.space.grammar(scope, sketch), selections=sets)
+        searches = [
+            (replace(whole, selections=[names], readable=names | fixed), names) for names in sets
+        ]
         return [
-            Queue(self._reading(names, self._enumerator(own, registry)))
-            for own, names in (*searches, (space, frozenset[str]()))
+            Queue(self._reading(names, self._enumerator(grammar, registry)))
+            for grammar, names in (*searches, (whole, frozenset[str]()))
         ]
 
-    def _enumerator(self, space: Space, registry: Registry) -> Enumerator:
-        self.enumerators.append(Enumerator(space, registry))
+    def _enumerator(self, grammar: Grammar, registry: Registry) -> Enumerator:
+        self.enumerators.append(Enumerator(grammar, registry))
         return self.enumerators[-1]
 
     def _reading(self, names: frozenset[str], programs: Enumerator) -> Iterator[Node]:

@@ -1,46 +1,91 @@
-"""What a search may build with."""
+"""The search space: what programs may read and be built from."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
+from houdini.errors import HoudiniError
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Node, Registry
 from houdini.language.scope import Scope
-from houdini.language.terms import MODULE, Term
-from houdini.synthesis.search.enumeration import ANYTHING, REPEAT_COUNTS, Space
+from houdini.language.terms import Call, Hole, Term
+from houdini.language.unification import unify
+from houdini.synthesis.search.enumeration import ANYTHING, REPEAT_COUNTS, Grammar
 from houdini.synthesis.search.prefixes import Prefix
-from houdini.tasks.spec.task import Task
+from houdini.tasks.spec.settings import SearchSettings
+
+
+@dataclass(frozen=True)
+class LibraryComponents:
+    """What a library adds to a search space. By default, nothing."""
+
+    primitives: Registry = field(default_factory=dict)
+    """The modules that programs may call, frozen and tuned."""
+    prefixes: Sequence[Prefix] = ()
+    patterns: Collection[frozenset[str]] = ()
+    """The sets of combinators in the programs that filled the library."""
+    dataflow_error: Callable[[Node], str | None] = lambda program: None
+    """Why a well-typed program feeds a module what it was not trained on, if it does."""
+
+    @cached_property
+    def registry(self) -> Registry:
+        """All primitives, with the modules."""
+        return {**PRIMITIVES, **self.primitives}
 
 
 @dataclass(frozen=True)
 class SearchSpace:
-    task: Task
-    scope: Scope
-    input_sets: Sequence[frozenset[str]] = ()
-    registry: Registry = field(default_factory=lambda: PRIMITIVES)
-    prefixes: Sequence[Prefix] = ()
-    """Those that a library gives."""
-    counts: Sequence[int] = REPEAT_COUNTS
-    rows: int = 0
-    """How many it trains on, if that is known."""
-    library_patterns: Collection[frozenset[str]] = ()
-    fault: Callable[[Node], str | None] = lambda program: None
-    """Why a well-typed program misuses a module, if it does."""
+    """The programs that a strategy may propose. It holds types and settings, and no data."""
 
-    @cached_property
-    def sketch(self) -> Term:
-        return self.task.sketch(self.scope, self.registry)
+    settings: SearchSettings
+    source: Path
+    """The task file, for error messages."""
+    scope: Scope
+    sketch: Term = ANYTHING
+    input_sets: Sequence[frozenset[str]] = ()
+    """The sets of variables that programs may select."""
+    library: LibraryComponents = field(default_factory=LibraryComponents)
+    repeat_counts: Sequence[int] = REPEAT_COUNTS
+    training_rows: int = 0
+    """Zero if the data have not been read."""
+
+    @property
+    def registry(self) -> Registry:
+        return self.library.registry
 
     @cached_property
     def allowed(self) -> set[str]:
-        listed = self.task.spec.search.primitives
-        if listed is None:
-            return {
-                n for n, p in self.registry.items() if p.searched and self.rows >= p.fewest_rows
-            }
-        return {*listed, *(name for name in self.registry if name.startswith(MODULE))}
+        """The names of the primitives that may fill a hole."""
+        if self.settings.primitives is not None:
+            return {*self.settings.primitives, *self.library.primitives}
+        return {
+            name
+            for name, primitive in self.registry.items()
+            if primitive.searched and self.training_rows >= primitive.fewest_rows
+        }
 
-    def space(self, scope: Scope, sketch: Term = ANYTHING) -> Space:
-        size = self.task.spec.search.max_size
-        return Space(scope, size, sketch, self.input_sets, self.allowed, counts=self.counts)
+    def grammar(self, scope: Scope, sketch: Term = ANYTHING) -> Grammar:
+        """What to enumerate, to fill a sketch within this space's limits."""
+        size, counts = self.settings.max_size, self.repeat_counts
+        return Grammar(scope, size, sketch, self.input_sets, self.allowed, counts=counts)
+
+    def admits(self, program: Node) -> bool:
+        """Whether a typed program fills the sketch with allowed primitives, and suits its modules."""
+        return self._fills(self.sketch, program) and self.library.dataflow_error(program) is None
+
+    def error(self, message: str) -> HoudiniError:
+        return HoudiniError(f"{self.source}: [search] {message}")
+
+    def _fills(self, sketch: Term, node: Node) -> bool:
+        if isinstance(sketch, Hole):
+            is_typed = sketch.type is None or unify(sketch.type, node.type, {}) is not None
+            return is_typed and all(part.name in self.allowed for part in node if part.name)
+        if not isinstance(sketch, Call) or not node.primitive:
+            return sketch == node.term
+        is_typed = sketch.result is None or unify(sketch.result, node.result, {}) is not None
+        return (
+            is_typed
+            and (sketch.name, len(sketch.args)) == (node.name, len(node.children))
+            and all(map(self._fills, sketch.args, node.children))
+        )

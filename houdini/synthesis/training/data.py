@@ -1,6 +1,6 @@
 """Everything that training needs, as tensors that are made once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,31 +8,37 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from houdini.common.choices import imported
 from houdini.common.columns import Flags, Floats, Indices
 from houdini.common.ragged import spans
 from houdini.language.scope import Scope
 from houdini.library.compiler import Population
 from houdini.library.devices import CPU, on_device
-from houdini.library.values import Batch, Items, Layout, Rows, Value
-from houdini.outcomes.losses import Outcome, outcome_of
+from houdini.library.forward import flat_outputs, predict
+from houdini.library.store.entries import Port
+from houdini.library.values import Batch, Layout, Rows
+from houdini.outcomes.protocol import OutcomeType, Targets
+from houdini.runs.encoder import encode_rows
 from houdini.runs.model import Model
-from houdini.runs.ports import ports_of
 from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.data.environments import Environments
 from houdini.tasks.data.splits import Split
-
-_ROWS_AT_ONCE = 4096
-_ITEMS_AT_ONCE = 1024
+from houdini.tasks.spec.declaration import COLLECTIONS
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    """The outcome has one case for each row, or for each item whose value is `known`."""
+    """A data set as tensors.
+
+    A *case* is one value of the outcome. There is one for each row, or for a list or a graph
+    outcome one for each item whose value is `known`.
+    """
 
     scope: Scope
     layout: Layout
     inputs: Rows
-    outcome: Outcome
+    outcome: OutcomeType
+    targets: Targets
     split: Split
     environments: Environments
     groups: Indices
@@ -42,11 +48,12 @@ class TrainingData:
     device: torch.device = CPU
 
     @cached_property
-    def on_device(self) -> tuple[Rows, Outcome]:
-        """The inputs and the outcome, moved once. Row numbers stay on the CPU."""
-        return self.inputs.to(self.device), self.outcome.to(self.device)
+    def device_inputs(self) -> Rows:
+        """The inputs, moved to the device once. Row numbers stay on the CPU."""
+        return self.inputs.to(self.device)
 
     def cases(self, rows: Tensor | Indices) -> Tensor:
+        """The indices of these rows' cases."""
         if self.known is None:
             return torch.as_tensor(rows)
         return torch.from_numpy(spans(self._cases_in_row, np.asarray(rows)))
@@ -55,22 +62,34 @@ class TrainingData:
         """From the outputs for all items of these rows, those that have an outcome."""
         if self.known is None or self._all_known:
             return outputs
-        return outputs[
-            :, torch.from_numpy(self.known[spans(self.inputs.items.numpy(), rows.numpy())])
-        ]
+        is_known = self.known[spans(self.inputs.items.numpy(), rows.numpy())]
+        return outputs[:, torch.from_numpy(is_known)]
+
+    def forward(self, population: Population, rows: Tensor, batch: Batch | None = None) -> Tensor:
+        """`[members, cases, width]` for these rows, with gradients. `batch` replaces their inputs."""
+        batch = self.device_inputs.take(rows) if batch is None else batch
+        return self.at_cases(flat_outputs(population(batch), batch), rows)
+
+    def loss(self, predictions: Tensor, rows: Tensor | Indices) -> Tensor:
+        """`[members]`, from the predictions for these rows' cases."""
+        return self._loss(predictions, self._targets_for(predictions, rows))
+
+    def penalised(self, predictions: Tensor, rows: Tensor) -> Tensor:
+        """`[members, cases]`: the function whose gradient the ε-ICP penalty measures."""
+        return self._penalised(predictions, self._targets_for(predictions, rows))
 
     def predict(self, population: Population, rows: Indices) -> Tensor:
         """`[members, cases, width]` for all cases. Those of other rows get the constant's."""
         index = torch.from_numpy(rows)
         with on_device(population, self.device):
-            found = self.at_cases(predict(population, self.on_device[0], index), index).cpu()
+            found = self.at_cases(predict(population, self.device_inputs, index), index).cpu()
         predictions = self.constant.repeat(len(found), 1, 1)
         predictions[:, self.cases(rows)] = found
         return predictions
 
     def residuals(self, predictions: Tensor) -> Floats:
-        """One for each row: for a list or a graph, the mean over its items."""
-        residuals = self.outcome.residuals(predictions)
+        """`[rows, width]`, from `[cases, width]`. For a list or a graph, the mean over its items."""
+        residuals = self.outcome.residuals(self.targets, predictions.numpy())
         if self.known is None:
             return residuals
         counts = self._cases_in_row
@@ -78,9 +97,13 @@ class TrainingData:
 
     @cached_property
     def constant(self) -> Tensor:
+        """`[cases, width]`: the constant predictor's predictions."""
+        return torch.from_numpy(self.targets.constant).float().expand(len(self.targets.values), -1)
+
+    @cached_property
+    def constant_residuals(self) -> Tensor:
         """`[cases, width]`"""
-        cases = len(self.inputs) if self.known is None else int(self.known.sum())
-        return self.outcome.constant.expand(cases, -1)
+        return torch.from_numpy(self.outcome.residuals(self.targets, self.constant.numpy()))
 
     @cached_property
     def training_rows_by_environment(self) -> list[Tensor]:
@@ -89,24 +112,38 @@ class TrainingData:
         return [train[codes == code] for code in codes.unique() if code >= 0]
 
     @cached_property
-    def constant_residuals(self) -> Tensor:
-        """One for each case."""
-        return torch.from_numpy(self.outcome.residuals(self.constant))
-
-    @cached_property
     def row_units(self) -> Tensor:
+        """`[width]`: the factor that turns each encoded variable back into its own units."""
         units = torch.ones(len(self.layout.owners))
         for name, unit in self.units.items():
-            units[self.layout.places[name].start] = unit
+            units[self.layout.slices[name].start] = unit
         return units
 
     @cached_property
     def items_in_a_row(self) -> float:
         return float(self.inputs.items[self.split.train].double().mean())
 
-    def some(self, rows: Indices, items: int) -> Tensor:
+    def subsample(self, rows: Indices, items: int) -> Tensor:
         """Evenly spaced rows that hold no more than about that many items."""
         return torch.from_numpy(rows[:: 1 + int((len(rows) * self.items_in_a_row - 1) / items)])
+
+    def _targets_for(self, predictions: Tensor, rows: Tensor | Indices) -> Tensor:
+        """Training compares on the device, and scoring on the CPU."""
+        on_cpu, moved = self._target_tensors
+        return (on_cpu if predictions.is_cpu else moved)[self.cases(rows)]
+
+    @cached_property
+    def _target_tensors(self) -> tuple[Tensor, Tensor]:
+        values = torch.from_numpy(self.targets.values)
+        return values, values.to(self.device)
+
+    @cached_property
+    def _loss(self) -> Callable[[Tensor, Tensor], Tensor]:
+        return imported(type(self.outcome).loss)
+
+    @cached_property
+    def _penalised(self) -> Callable[[Tensor, Tensor], Tensor]:
+        return imported(type(self.outcome).penalised)
 
     @cached_property
     def _all_known(self) -> bool:
@@ -118,63 +155,48 @@ class TrainingData:
         return np.bincount(owners[self.known], minlength=len(self.inputs))
 
 
-def prepare(dataset: Dataset, has_image_modules: bool = False) -> tuple[Model, TrainingData]:
-    """Encode the dataset. The variables that are read from images are still zero."""
-    cohort = dataset.cohort
-    outcome, encoding = outcome_of(cohort, dataset.split.train)
+def encode(
+    dataset: Dataset,
+    ports: Mapping[str, Port] | None = None,
+    has_image_modules: bool = False,
+    device: torch.device = CPU,
+) -> tuple[Model, TrainingData]:
+    """The record of how the data set is encoded, and its tensors.
+
+    The variables that are read from images are zero until their encoders have been trained.
+    """
+    cohort, spec, train = dataset.cohort, dataset.cohort.task.spec, dataset.split.train
+    outcome, known = cohort.outcome, None
+    if (items := cohort.outcome_follows) is not None:
+        known, train = outcome.column.known, items.item_indices(train)
+        outcome, train = (
+            outcome.take(np.flatnonzero(known)),
+            (np.cumsum(known) - 1)[train[known[train]]],
+        )
+    targets = outcome.fit(train, any(v.kind in COLLECTIONS for v in spec.inputs.values()))
     model = Model(
-        task=cohort.task.spec,
+        task=spec,
         encodings=dataset.encodings,
         item_encodings=dataset.item_encodings,
-        outcome=encoding,
-        decimal=cohort.task.spec.data.decimal
-        or (cohort.table.mark if cohort.task.frame is None else None),
+        outcome=targets.encoding,
+        decimal=spec.data.decimal or (cohort.table.mark if cohort.task.frame is None else None),
         ranges=dataset.ranges,
-        ports=ports_of(dataset),
+        ports=dict(ports or {}),
         has_image_modules=has_image_modules,
     )
-    inputs = model.encode(
-        len(cohort), cohort.variables, cohort.structures, cohort.components, dataset.images
+    layout, inputs = encode_rows(
+        model, len(cohort), cohort.variables, cohort.structures, cohort.components, dataset.images
     )
     return model, TrainingData(
         model.scope,
-        model.layout,
+        layout,
         inputs,
         outcome,
+        targets,
         dataset.split,
         dataset.environments,
         cohort.groups,
-        units={name: e.scale for name, e in dataset.encodings.items() if e.kind == "Real"},
-        known=cohort.outcome.known if cohort.outcome_follows else None,
+        {name: e.scale for name, e in dataset.encodings.items() if e.kind == "Real"},
+        known,
+        device,
     )
-
-
-def flat(result: Value, inputs: Batch) -> Tensor:
-    """`[members, rows, width]`, or for lists and graphs `[members, items, width]`."""
-    if isinstance(result, Items):
-        (given,) = (value for value in inputs.structured.values() if isinstance(value, Items))
-        return result.values[:, given.weights[0] > 0]
-    return result
-
-
-@torch.no_grad()
-def predict(population: Population, inputs: Rows, rows: Tensor | None = None) -> Tensor:
-    """The `flat` outputs for the given rows, or for all."""
-    population.eval()
-    rows = torch.arange(len(inputs)) if rows is None else rows
-    batches = map(inputs.take, chunks(inputs, rows))
-    return torch.cat([flat(population(batch), batch) for batch in batches], dim=1)
-
-
-def chunks(inputs: Rows, rows: Tensor) -> Iterator[Tensor]:
-    """Runs of the rows that stay small once they are padded."""
-    if not inputs.structured:
-        yield from rows.split(_ROWS_AT_ONCE)
-        return
-    start = longest = 0
-    for place, items in enumerate(inputs.items[rows].tolist()):
-        longest = max(longest, items)
-        if place > start and (place + 1 - start) * longest > _ITEMS_AT_ONCE:
-            yield rows[start:place]
-            start, longest = place, items
-    yield rows[start:]

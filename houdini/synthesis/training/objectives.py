@@ -1,54 +1,132 @@
-"""The ε-ICP objective (Eq. 10 and 11 of the paper), and the presets that weight it."""
+"""What training minimises: the `Objective` interface, ERM, and the paper's ε-ICP."""
 
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Generic, NamedTuple, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from houdini.tasks.data.dataset import Dataset
+from houdini.library.compiler import Population
+from houdini.library.values import for_members
+from houdini.synthesis.training.data import TrainingData
+from houdini.synthesis.training.hyperparameters import Hyperparameters
+
+_Model = TypeVar("_Model", bound=nn.Module)
 
 
 @dataclass(frozen=True)
-class Hyperparameters:
-    learning_rate: float = 0.01
-    pooled_weight: float = 1.0
-    """λ of the pooled step."""
-    environment_weight: float = 1.0
-    """λl: the weight of the loss in the step within one environment."""
-    penalty: float = 0.1
-    """λr"""
-    k: float = 1.0
-    weight_decay: float = 0.0
-    batch_size: int = 64
-    image_batch_size: int | None = None
-    as_published: bool = False
-    """Algorithm 1 to the letter: Eq. 11 in the data's own units, environments drawn evenly, a
-    constant learning rate, no halving, and the last weights instead of the best."""
+class Sampler:
+    """Draws batches of training rows, with replacement, from torch's global generator."""
+
+    rows: Tensor
+    batch_size: int
+    environments: Sequence[Tensor] = ()
+    """The training rows of each."""
+    odds: Tensor | None = None
+    """`[environments]`: how often `from_one_environment` draws each."""
+
+    def pooled(self) -> Tensor:
+        """A batch from all training rows."""
+        return self._batch(self.rows)
+
+    def from_one_environment(self) -> Tensor:
+        """A batch from an environment that is drawn at random."""
+        assert self.odds is not None
+        return self._batch(self.environments[int(torch.multinomial(self.odds, 1))])
+
+    def from_each_environment(self) -> list[Tensor]:
+        """One batch for each environment."""
+        return [self._batch(rows) for rows in self.environments]
+
+    def _batch(self, rows: Tensor) -> Tensor:
+        return rows[torch.randint(len(rows), (self.batch_size,))]
 
 
-def hyperparameters_for(dataset: Dataset) -> Hyperparameters:
-    spec, training_rows = dataset.cohort.task.spec, len(dataset.split.train)
-    settings, outcome_kind = spec.training, spec.target.kind
-    if settings.preset == "default":
-        # Few rows call for a stronger prior, and a class or an event says less than a number.
-        preset = Hyperparameters(
-            weight_decay=(12 if outcome_kind == "Real" else 30) / training_rows**0.5
-        )
-        if len(spec.inputs) == len(spec.structures):
-            # Weights on items must grow large, and there are many items to a row.
-            items = max(
-                int(s.lengths[dataset.split.train].sum())
-                for s in dataset.cohort.structures.values()
-            )
-            preset = Hyperparameters(0.03, weight_decay=1 / items**0.5)
-    elif outcome_kind == "Real":
-        preset = Hyperparameters(0.03, 2, 2, 5, as_published=True)
-    else:
-        preset = Hyperparameters(0.004, 10, 0.1, 20, as_published=True)
-    stated = settings.model_dump(
-        include=set(Hyperparameters.__dataclass_fields__), exclude_none=True
-    )
-    return replace(preset, **stated)
+class Update(NamedTuple):
+    """One optimiser update. Both tensors are `[members]`."""
+
+    minimised: Tensor
+    loss: Tensor
+    """The plain loss within it. The training curve shows that of each step's first update."""
+
+
+class Objective(ABC, Generic[_Model]):
+    """Says what to minimise in one step of the training loop."""
+
+    @abstractmethod
+    def updates(self, model: _Model, sampler: Sampler) -> Iterator[Update]:
+        """The step's updates. The optimiser applies each before the next is computed."""
+
+
+class ProgramObjective(Objective[Population]):
+    """An objective for programs, which a task can choose by its name in `OBJECTIVES`.
+
+    A member's loss must not depend on the other members of its population.
+    """
+
+    def __init__(self, data: TrainingData, hyperparameters: Hyperparameters) -> None:
+        self.data, self.hyperparameters = data, hyperparameters
+
+    def loss(self, model: Population, rows: Tensor) -> Tensor:
+        """`[members]`: the outcome's loss on a batch."""
+        return self.data.loss(self.data.forward(model, rows), rows)
+
+    def pooled_update(self, model: Population, sampler: Sampler) -> Update:
+        loss = self.loss(model, sampler.pooled())
+        return Update(self.hyperparameters.pooled_weight * loss, loss)
+
+
+class ERM(ProgramObjective):
+    """Empirical risk minimisation. It makes two pooled updates a step, as many as ε-ICP makes."""
+
+    def updates(self, model: Population, sampler: Sampler) -> Iterator[Update]:
+        for _ in range(2):
+            yield self.pooled_update(model, sampler)
+
+
+class EpsilonICP(ERM):
+    """The paper's Algorithm 1: a pooled update, and a penalised one within an environment.
+
+    Without environments it is ERM.
+    """
+
+    def __init__(self, data: TrainingData, hyperparameters: Hyperparameters) -> None:
+        super().__init__(data, hyperparameters)
+        has_variables = len(data.scope.structured) < len(data.scope.variables)
+        self.is_penalised = hyperparameters.penalty > 0 and has_variables
+        self.k = hyperparameters.k
+        self.units: Tensor | float = 1.0
+        if hyperparameters.standardised_penalty:
+            self.k *= self._outcome_spread(torch.from_numpy(data.split.train))
+        else:
+            self.units = data.row_units.to(data.device)
+
+    def updates(self, model: Population, sampler: Sampler) -> Iterator[Update]:
+        if not sampler.environments:
+            yield from super().updates(model, sampler)
+            return
+        yield self.pooled_update(model, sampler)
+        yield self._environment_update(model, sampler.from_one_environment())
+
+    def _environment_update(self, model: Population, rows: Tensor) -> Update:
+        data, weight = self.data, self.hyperparameters.environment_weight
+        if not self.is_penalised:
+            loss = self.loss(model, rows)
+            return Update(weight * loss, loss)
+        batch = data.device_inputs.take(rows)
+        x = for_members(batch.variables, model.members).contiguous().requires_grad_()
+        predictions = data.forward(model, rows, replace(batch, variables=x))
+        loss = data.loss(predictions, rows)
+        weighted, f = weight * loss, data.penalised(predictions, rows)
+        penalty = gradient_penalty(f, x, self._outcome_spread(rows), self.k, self.units)
+        return Update(weighted + self.hyperparameters.penalty * penalty, loss)
+
+    def _outcome_spread(self, rows: Tensor) -> float:
+        """std(y), taken of the constant predictor's residuals so that every outcome has one."""
+        return math.sqrt(self.data.constant_residuals[self.data.cases(rows)].var(dim=0).sum())
 
 
 def gradient_penalty(

@@ -1,4 +1,8 @@
-"""AdamW, in torch's functional form: the class takes seconds to import and slows small steps."""
+"""AdamW with a cap on each part's learning rate, and the schedule of that rate.
+
+It calls torch's functional Adam, as `torch.optim.AdamW` takes seconds to import and slows small
+steps.
+"""
 
 import math
 from collections.abc import Container, Iterable, Sequence
@@ -8,11 +12,15 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from houdini.library.modules.layers import Undecayed
+from houdini.library.modules.layers import NoWeightDecay
 
 
 class Optimiser:
-    """A module with an attribute `max_lr` caps the learning rate of all weights within it."""
+    """Updates the trainable weights of `module`.
+
+    A part with an attribute `max_lr` caps the learning rate of all weights within it, and the
+    weights of an `NoWeightDecay` part get no weight decay.
+    """
 
     def __init__(self, module: nn.Module, learning_rate: float, weight_decay: float) -> None:
         rates = {p: learning_rate for p in module.parameters() if p.requires_grad}
@@ -20,39 +28,43 @@ class Optimiser:
             for parameter in part.parameters() if hasattr(part, "max_lr") else ():
                 if parameter in rates:
                     rates[parameter] = min(rates[parameter], getattr(part, "max_lr", math.inf))
-        spared = {p for m in module.modules() if isinstance(m, Undecayed) for p in m.parameters()}
+        undecayed = {
+            p for m in module.modules() if isinstance(m, NoWeightDecay) for p in m.parameters()
+        }
         self.groups = [
-            _Group([p for p in rates if rates[p] == rate], rate, spared)
+            _Group([p for p in rates if rates[p] == rate], rate, undecayed)
             for rate in sorted(set(rates.values()))
         ]
         self.parameters = [parameter for group in self.groups for parameter in group.parameters]
         self.weight_decay = weight_decay
-        self.share = 1.0
+        self.lr_factor = 1.0
 
     def anneal(self, step: int, steps: int) -> None:
         """Follow a short warm-up and then a cosine decay."""
         warm_up = min(1, (step + 1) / (0.05 * steps + 1))
-        self.share = warm_up * (1 + math.cos(math.pi * step / steps)) / 2
+        self.lr_factor = warm_up * (1 + math.cos(math.pi * step / steps)) / 2
 
     def minimise(self, loss: Tensor) -> None:
         gradients = iter(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
         for group in self.groups:
-            group.step(islice(gradients, len(group.parameters)), self.share, self.weight_decay)
+            group.step(islice(gradients, len(group.parameters)), self.lr_factor, self.weight_decay)
 
 
 class _Group:
+    """The weights that share a peak learning rate, with their Adam state."""
+
     def __init__(
-        self, parameters: Sequence[Tensor], rate: float, spared: Container[Tensor]
+        self, parameters: Sequence[Tensor], rate: float, undecayed: Container[Tensor]
     ) -> None:
         self.parameters, self.peak_rate = list(parameters), rate
-        self.decayed = [p for p in parameters if p not in spared]
+        self.decayed = [p for p in parameters if p not in undecayed]
         self.means = [torch.zeros_like(p) for p in parameters]
         self.squares = [torch.zeros_like(p) for p in parameters]
         self.counts = [p.new_zeros(()) for p in parameters]
 
     @torch.no_grad()
-    def step(self, gradients: Iterable[Tensor], share: float, weight_decay: float) -> None:
-        rate = self.peak_rate * share
+    def step(self, gradients: Iterable[Tensor], lr_factor: float, weight_decay: float) -> None:
+        rate = self.peak_rate * lr_factor
         for parameter in self.decayed:
             parameter.mul_(1 - rate * weight_decay)
         adam(

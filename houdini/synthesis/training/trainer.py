@@ -1,38 +1,76 @@
-"""Algorithm 1, for a whole population at once."""
+"""The one training loop, and its use on a population of programs."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from houdini.common.choices import imported
 from houdini.common.progress import SILENT, Progress
+from houdini.language.queries import is_frozen
 from houdini.library.compiler import Population
 from houdini.library.devices import on_device
-from houdini.library.values import Batch, for_members
-from houdini.synthesis.search.prefixes import is_frozen
-from houdini.synthesis.training.data import TrainingData, flat, predict
-from houdini.synthesis.training.objectives import Hyperparameters, gradient_penalty
+from houdini.library.forward import predict
+from houdini.synthesis.training.data import TrainingData
+from houdini.synthesis.training.hyperparameters import Hyperparameters
+from houdini.synthesis.training.objectives import Objective, Sampler
 from houdini.synthesis.training.optimiser import Optimiser
 from houdini.tasks.spec.schema import TaskFile
 
-_CHECKS = 20
-_CHECK_ITEMS = 4096
-_FEWEST_STEPS_BETWEEN_CHECKS, _FEWEST_STEPS_BETWEEN_SLOW_CHECKS = 4, 25
+_Model = TypeVar("_Model", bound=nn.Module)
+
+_EVALUATIONS = 20
+_EVALUATION_ITEMS = 4096
+_SHORTEST_INTERVAL, _SHORTEST_STRUCTURED_INTERVAL = 4, 25  # steps between evaluations
 _BATCH_ITEMS = 4  # as a multiple of the batch size
 _FEWEST_BATCH_ROWS = 4
 _MOST_EPOCHS = 40
 _FEWEST_IMAGE_UPDATES = 150
 
 
-class Check(NamedTuple):
+class Evaluation(NamedTuple):
+    """A point on the members' training curves. Both losses are `[members]`."""
+
     step: int
     training: Tensor
-    """Each member's mean loss on the pooled batches since the last check."""
+    """The mean over the steps since the last evaluation."""
     validation: Tensor
+
+
+class Trained(NamedTuple):
+    """How a population's training went."""
+
+    losses: Tensor
+    """`[members]`: the validation loss of the weights that are kept, infinite if it diverged."""
+    evaluations: list[Evaluation]
+
+
+def optimise(
+    model: _Model,
+    objective: Objective[_Model],
+    sampler: Sampler,
+    optimiser: Optimiser,
+    steps: int,
+    progress: Progress,
+    anneals: bool = True,
+    after_step: Callable[[int, Tensor], None] | None = None,
+) -> None:
+    """Train the model in place. `after_step` gets the number of steps made, and the last's loss."""
+    model.train()
+    for step in range(steps):
+        if anneals:
+            optimiser.anneal(step, steps)
+        losses = []
+        for update in objective.updates(model, sampler):
+            # Adam works element by element, so under a sum the members stay independent.
+            optimiser.minimise(update.minimised.sum())
+            losses.append(update.loss.detach())
+        if after_step:
+            after_step(step + 1, losses[0])
+        progress.advance()
 
 
 def train(
@@ -42,52 +80,34 @@ def train(
     steps: int,
     seed: int,
     progress: Progress = SILENT,
-    checks: list[Check] | None = None,
-) -> Tensor:
-    """Train in place, and return each member's validation loss: infinite if it diverged.
+) -> Trained:
+    """Train a population in place, under the objective that the hyperparameters name.
 
     All members see the same batches, so their losses differ by their programs and not by luck.
-    The course of the losses is appended to `checks`.
     """
     with on_device(population, data.device), threads_for(population):
-        return _train(population, data, hyperparameters, steps, seed, progress, checks).cpu()
-
-
-def _train(
-    population: Population,
-    data: TrainingData,
-    hyperparameters: Hyperparameters,
-    steps: int,
-    seed: int,
-    progress: Progress,
-    checks: list[Check] | None,
-) -> Tensor:
-    trainer = _Trainer(population, data, hyperparameters)
-    best = _BestWeights(population, data)
-    if not trainer.optimiser.parameters:
-        best.check()
-        progress.advance(steps)
-        return best.restore()
-    population.train()
-    interval, recent = max(math.ceil(steps / _CHECKS), _FEWEST_STEPS_BETWEEN_CHECKS), list[Tensor]()
-    if data.inputs.structured:
-        interval = max(interval, _FEWEST_STEPS_BETWEEN_SLOW_CHECKS)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        for step in range(steps):
-            if not hyperparameters.as_published:
-                trainer.optimiser.anneal(step, steps)
-            recent.append(trainer.pooled_step())
-            trainer.environment_step()
-            if (is_last := step == steps - 1) or (step + 1) % interval == 0:
-                losses = best.check(counts=is_last or not hyperparameters.as_published)
-                if checks is not None:
-                    checks.append(
-                        Check(step + 1, torch.stack(recent).mean(dim=0).cpu(), losses.cpu())
-                    )
-                recent.clear()
-            progress.advance()
-    return best.restore()
+        optimiser = Optimiser(
+            population, hyperparameters.learning_rate, hyperparameters.weight_decay
+        )
+        validation = _Validation(population, data, steps, hyperparameters.keeps_best_weights)
+        if not optimiser.parameters:
+            progress.advance(steps)
+            return Trained(validation.evaluate().nan_to_num(torch.inf, torch.inf).cpu(), [])
+        objective = imported(hyperparameters.objective)(data, hyperparameters)
+        sampler = _sampler(data, hyperparameters, _trains_images(population))
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            optimise(
+                population,
+                objective,
+                sampler,
+                optimiser,
+                steps,
+                progress,
+                hyperparameters.anneals,
+                validation.after_step,
+            )
+        return Trained(validation.restore().cpu(), validation.evaluations)
 
 
 def image_updates(spec: TaskFile, batches: float) -> int:
@@ -102,10 +122,6 @@ def image_steps(data: TrainingData, spec: TaskFile) -> int:
     return math.ceil(image_updates(spec, batches) / 2)
 
 
-def _is_heavy(population: Population) -> bool:
-    return any(node.reads_images and not is_frozen(node) for node, _ in population.networks)
-
-
 def _batch_rows(data: TrainingData, batch_size: int) -> int:
     """Fewer where rows are long lists or large graphs."""
     fitting = max(_FEWEST_BATCH_ROWS, int(_BATCH_ITEMS * batch_size / data.items_in_a_row))
@@ -116,102 +132,75 @@ def _batch_rows(data: TrainingData, batch_size: int) -> int:
 def threads_for(population: Population) -> Iterator[None]:
     """Small dense layers gain nothing from threads, and lose much when the cores are busy."""
     threads = torch.get_num_threads()
-    torch.set_num_threads(threads if _is_heavy(population) else 1)
+    torch.set_num_threads(threads if _trains_images(population) else 1)
     try:
         yield
     finally:
         torch.set_num_threads(threads)
 
 
-class _Trainer:
+def _trains_images(population: Population) -> bool:
+    return any(node.reads_images and not is_frozen(node) for node, _ in population.networks)
+
+
+def _sampler(data: TrainingData, hyperparameters: Hyperparameters, for_pixels: bool) -> Sampler:
+    size, environments = hyperparameters.batch_size, data.training_rows_by_environment
+    cap = size if hyperparameters.downweights_small_environments else 1
+    return Sampler(
+        torch.from_numpy(data.split.train),
+        _batch_rows(data, (hyperparameters.image_batch_size if for_pixels else None) or size),
+        environments,
+        torch.tensor([float(min(len(rows), cap)) for rows in environments]),
+    )
+
+
+class _Validation:
+    """Evaluates a population at intervals, and keeps each member's best weights or its last."""
+
     def __init__(
-        self, population: Population, data: TrainingData, hyperparameters: Hyperparameters
+        self, population: Population, data: TrainingData, steps: int, keeps_best: bool
     ) -> None:
-        self.population, self.data, self.hyperparameters = population, data, hyperparameters
-        self.inputs, self.outcome = data.on_device
-        self.optimiser = Optimiser(
-            population, hyperparameters.learning_rate, hyperparameters.weight_decay
+        self.population, self.data, self.steps, self.keeps_best = (
+            population,
+            data,
+            steps,
+            keeps_best,
         )
-        self.train_rows = torch.from_numpy(data.split.train)
-        self.environments = data.training_rows_by_environment
-        # An environment of a few rows would be learnt by heart if it came up as often as the rest.
-        most = 1 if hyperparameters.as_published else hyperparameters.batch_size
-        self.odds = torch.tensor([float(min(len(rows), most)) for rows in self.environments])
-        self.k = hyperparameters.k * (
-            1 if hyperparameters.as_published else self.spread(self.train_rows)
-        )
-        own_size = hyperparameters.image_batch_size if _is_heavy(population) else None
-        self.batch_rows = _batch_rows(data, own_size or hyperparameters.batch_size)
-        self.is_penalised = hyperparameters.penalty > 0 and len(data.scope.structured) < len(
-            data.scope.variables
-        )
-        self.units = data.row_units.to(data.device) if hyperparameters.as_published else 1.0
-
-    def pooled_step(self) -> Tensor:
-        rows = self.batch(self.train_rows)
-        predictions = self.predict(self.inputs.take(rows), rows)
-        loss = self.outcome.loss(predictions, self.data.cases(rows))
-        self.update(self.hyperparameters.pooled_weight * loss)
-        return loss.detach()
-
-    def environment_step(self) -> None:
-        if not self.environments:  # the baseline gets as many updates
-            self.pooled_step()
-            return
-        outcome, hyperparameters = self.outcome, self.hyperparameters
-        rows = self.batch(self.environments[int(torch.multinomial(self.odds, 1))])
-        inputs = self.inputs.take(rows)
-        x = for_members(inputs.variables, self.population.members).contiguous().requires_grad_()
-        predictions = self.predict(
-            replace(inputs, variables=x) if self.is_penalised else inputs, rows
-        )
-        loss = hyperparameters.environment_weight * outcome.loss(predictions, self.data.cases(rows))
-        if self.is_penalised:
-            f = outcome.penalised(predictions, rows)
-            loss = loss + hyperparameters.penalty * gradient_penalty(
-                f, x, self.spread(rows), self.k, self.units
-            )
-        self.update(loss)
-
-    def predict(self, inputs: Batch, rows: Tensor) -> Tensor:
-        return self.data.at_cases(flat(self.population(inputs), inputs), rows)
-
-    def batch(self, rows: Tensor) -> Tensor:
-        return rows[torch.randint(len(rows), (self.batch_rows,))]
-
-    def spread(self, rows: Tensor) -> float:
-        """std(y), taken of the constant predictor's residuals so that every outcome has one."""
-        return math.sqrt(self.data.constant_residuals[self.data.cases(rows)].var(dim=0).sum())
-
-    def update(self, losses: Tensor) -> None:
-        # Adam works element by element, so under a sum the members stay independent.
-        self.optimiser.minimise(losses.sum())
-
-
-class _BestWeights:
-    """Each member's weights from the check at which its validation loss was lowest."""
-
-    def __init__(self, population: Population, data: TrainingData) -> None:
-        self.rows = data.some(data.split.validation, _CHECK_ITEMS)
-        self.population, self.data = population, data
+        shortest = _SHORTEST_STRUCTURED_INTERVAL if data.inputs.structured else _SHORTEST_INTERVAL
+        self.interval = max(math.ceil(steps / _EVALUATIONS), shortest)
+        self.rows = data.subsample(data.split.validation, _EVALUATION_ITEMS)
         self.weights = population.weights()
         self.losses = torch.full((population.members,), torch.inf).to(data.device)
         self.diverged = self.losses.isnan()
+        self.recent: list[Tensor] = []
+        self.evaluations: list[Evaluation] = []
 
-    def check(self, counts: bool = True) -> Tensor:
-        data, rows, (inputs, outcome) = self.data, self.rows, self.data.on_device
-        predictions = data.at_cases(predict(self.population, inputs, rows), rows)
-        losses = outcome.loss(predictions, data.cases(rows))
+    def after_step(self, step: int, loss: Tensor) -> None:
+        self.recent.append(loss)
+        if step % self.interval and step < self.steps:
+            return
+        losses = self.evaluate()
+        if self.keeps_best or step == self.steps:
+            self._keep_improvements(losses)
+        training = torch.stack(self.recent).mean(dim=0)
+        self.evaluations.append(Evaluation(step, training.cpu(), losses.cpu()))
+        self.recent.clear()
+
+    def evaluate(self) -> Tensor:
+        """`[members]`: the validation losses of the present weights."""
+        data, rows = self.data, self.rows
+        predictions = data.at_cases(predict(self.population, data.device_inputs, rows), rows)
         self.population.train()
-        if not counts:
-            return losses
+        return data.loss(predictions, rows)
+
+    def restore(self) -> Tensor:
+        """Load the kept weights, and return their losses."""
+        self.population.load_state_dict(self.weights)
+        return self.losses.masked_fill(self.diverged, torch.inf)
+
+    def _keep_improvements(self, losses: Tensor) -> None:
         self.diverged |= ~losses.isfinite()
         better = losses < self.losses
         self.losses[better] = losses[better]
         for name, tensor in self.population.state_dict().items():
             self.weights[name][better] = tensor[better]
-        return losses
-
-    def restore(self) -> Tensor:
-        self.population.load_state_dict(self.weights)
-        return self.losses.masked_fill(self.diverged, torch.inf)

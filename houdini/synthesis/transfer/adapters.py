@@ -4,29 +4,37 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
+from scipy.linalg import block_diag
 from torch import Tensor
 
+from houdini.common.columns import Column, Floats
 from houdini.common.encoding import Encoding
 from houdini.errors import listing
 from houdini.language import types
-from houdini.language.printer import show_type
-from houdini.language.registry import Node, Primitive
+from houdini.language.parser import parse_type
+from houdini.language.primitives import PRIMITIVES
+from houdini.language.registry import Node, Primitive, Registry, Role
 from houdini.language.scope import Scope
 from houdini.library.store.entries import Port
 from houdini.library.trained import RESULT, TrainedModule
 from houdini.library.values import Layout
+from houdini.runs.encoder import layout_of
 from houdini.runs.model import Model
-from houdini.runs.ports import port
-from houdini.synthesis.transfer.matching import conversion, is_natural, level_index
-from houdini.synthesis.transfer.shelf import ModuleMatch
+from houdini.runs.ports import outcome_port
+from houdini.synthesis.transfer.matching import Matches, ModuleMatch, is_natural, level_index
+from houdini.tasks.spec.task import Task
 
 _MOST_RESCALING = 30
+_UNCONVERTED = (types.VARIABLES, types.SURVIVAL)  # a whole row, and a log hazard, have no units
 
 
 @dataclass(frozen=True, eq=False)
 class AdaptedModule:
-    fit: ModuleMatch
+    """A matched module, between affine maps from this task's encodings and back to them."""
+
+    match: ModuleMatch
     module: TrainedModule
     accepts: Mapping[str, Port]
     """For each argument but the variables, what it takes once it is converted."""
@@ -35,7 +43,7 @@ class AdaptedModule:
 
     @property
     def name(self) -> str:
-        return self.fit.name
+        return self.match.name
 
     @cached_property
     def primitives(self) -> dict[str, Primitive]:
@@ -57,19 +65,22 @@ class AdaptedModule:
             return "must be given its variables directly."
         if absent := self.variables - node.children[0].reads:
             return f"expected variables that include {listing(sorted(absent))}."
-        if any(part.name == "filter" for part in node.children[0]):
+        if any(part.role is Role.FILTER for part in node.children[0]):
             return "selects its own variables. Remove the filter."
         return None
 
 
-def outcome_port(model: Model) -> Port:
-    spec = model.task
-    return port(spec.outcome_name, spec.target, show_type(model.scope.outcome), (model.outcome,))
-
-
-def adapt_modules(fits: Iterable[ModuleMatch], model: Model) -> list[AdaptedModule]:
+def adapt_modules(matches: Matches, model: Model, task: Task) -> dict[str, AdaptedModule]:
+    """Convert the modules for the task, and check its sketch against them before anything trains."""
     encodings = _Encodings(model)
-    return [_offer(fit, model, encodings) for fit in fits]
+    adapted = {match.name: _adapt(match, model, encodings) for match in matches.modules}
+    task.sketch(model.scope, {**PRIMITIVES, **primitives_of(adapted.values())})
+    return adapted
+
+
+def primitives_of(modules: Iterable[AdaptedModule]) -> Registry:
+    """`@name` and `@name.tuned` for each module."""
+    return {name: p for module in modules for name, p in module.primitives.items()}
 
 
 class _Encodings:
@@ -81,7 +92,7 @@ class _Encodings:
         self.by_meaning = {self._key(p): p.encodings for p in (self.outcome, *own[::-1])}
 
     def __call__(self, own: Port) -> tuple[Encoding, ...]:
-        if own.meaning is None or own.type in ("Variables", "Survival") or not own.encodings:
+        if own.meaning is None or parse_type(own.type) in _UNCONVERTED or not own.encodings:
             return ()
         shared = self.by_meaning.setdefault(self._key(own), self._first_choice(own.encodings))
         return shared if _are_alike(own.encodings, shared) else own.encodings
@@ -107,13 +118,13 @@ def _are_alike(one: Sequence[Encoding], other: Sequence[Encoding]) -> bool:
     )
 
 
-def _offer(fit: ModuleMatch, model: Model, encodings: _Encodings) -> AdaptedModule:
-    entry, architecture = fit.entry, fit.entry.architecture
+def _adapt(match: ModuleMatch, model: Model, encodings: _Encodings) -> AdaptedModule:
+    entry, architecture = match.entry, match.entry.architecture
     variables = {
-        own: fit.sources[own][0] for own in entry.inputs if own not in architecture.arguments
+        own: match.sources[own][0] for own in entry.inputs if own not in architecture.arguments
     }
     conversions = (
-        {"0": _of_variables(fit, variables, model)} if architecture.takes_variables else {}
+        {"0": _of_variables(match, variables, model)} if architecture.takes_variables else {}
     )
     accepts = {}
     for place, own in enumerate(architecture.arguments, start=architecture.takes_variables):
@@ -121,27 +132,48 @@ def _offer(fit: ModuleMatch, model: Model, encodings: _Encodings) -> AdaptedModu
         if wanted.inner or not wanted.encodings:
             given = wanted.model_copy(update={"encodings": encodings(wanted)})
         else:
-            given = model.ports[fit.sources[own][0]]
+            given = model.ports[match.sources[own][0]]
         accepts[own] = given
         if given.encodings and given.encodings != wanted.encodings:
             conversions[str(place)] = _affine(given.encodings, wanted.encodings)
     output = entry.output.model_copy(update={"encodings": encodings(entry.output)})
     if output.encodings and output.encodings != entry.output.encodings:
         conversions[RESULT] = _affine(entry.output.encodings, output.encodings)
-    module = fit.module.converting(conversions)
-    return AdaptedModule(fit, module, accepts, frozenset(variables.values()), output)
+    module = match.module.converting(conversions)
+    return AdaptedModule(match, module, accepts, frozenset(variables.values()), output)
 
 
 def _affine(source: Sequence[Encoding], target: Sequence[Encoding]) -> Tensor:
     return torch.from_numpy(conversion(source, target)).float()
 
 
-def _of_variables(fit: ModuleMatch, variables: Mapping[str, str], model: Model) -> Tensor:
+def _of_variables(match: ModuleMatch, variables: Mapping[str, str], model: Model) -> Tensor:
     """From this task's row to the row of the task that trained the module."""
-    here, there = model.layout, Layout(fit.entry.architecture.widths)
+    here, there = layout_of(model), Layout(match.entry.architecture.widths)
     whole = torch.zeros(here.width(types.VARIABLES) + 1, there.width(types.VARIABLES))
     for own, name in variables.items():
-        affine = _affine(model.ports[name].encodings, fit.entry.inputs[own].encodings)
-        whole[here.places[name], there.places[own]] = affine[:-1]
-        whole[-1, there.places[own]] = affine[-1]
+        affine = _affine(model.ports[name].encodings, match.entry.inputs[own].encodings)
+        whole[here.slices[name], there.slices[own]] = affine[:-1]
+        whole[-1, there.slices[own]] = affine[-1]
     return whole
+
+
+def conversion(source: Sequence[Encoding], target: Sequence[Encoding]) -> Floats:
+    """The affine map, `[width + 1, width]`, from values as `source` encodes them to `target`'s."""
+    maps = [_conversion(*pair) for pair in zip(source, target, strict=True)]
+    matrix = block_diag(*(own[:-1] for own in maps))
+    return np.vstack([matrix, np.concatenate([own[-1] for own in maps])])
+
+
+def _conversion(source: Encoding, target: Encoding) -> Floats:
+    """Each level, or two numbers, and any gap are affinely independent: the map is exact."""
+    gap = [np.nan] * source.flags_gaps
+    if source.kind == "Real":
+        here = there = Column("", "Real", np.array([source.mean, source.mean + source.scale, *gap]))
+    else:
+        places = [level_index(level, target) for level in source.levels]
+        here = Column("", source.kind, np.array([*range(len(places)), *gap], float), source.levels)
+        there = Column("", target.kind, np.array([*places, *gap], float), target.levels)
+    points = np.column_stack([source.encode(here), np.ones(len(here.values))])
+    affine: Floats = np.linalg.lstsq(points, target.encode(there))[0]
+    return affine

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from houdini.language import types
+from houdini.language.queries import is_tuned
 from houdini.language.registry import Node
-from houdini.language.terms import TUNED
 from houdini.library.store.entries import Port
 from houdini.synthesis.transfer.adapters import AdaptedModule
 
@@ -24,15 +24,20 @@ class _DataflowError(Exception):
 
 
 class Dataflow:
-    def __init__(self, offers: Iterable[AdaptedModule], ports: Mapping[str, Port]) -> None:
-        self.offers = {name: offer for offer in offers for name in offer.primitives}
+    """Follows what each value of a program means, from the inputs through the modules."""
+
+    def __init__(self, adapted_modules: Iterable[AdaptedModule], ports: Mapping[str, Port]) -> None:
+        self.adapted_modules = {
+            name: adapted for adapted in adapted_modules for name in adapted.primitives
+        }
         self.ports = ports
 
-    def fault(self, program: Node) -> str | None:
+    def error(self, program: Node) -> str | None:
+        """Why some module is given what it was not trained on, if one is."""
         try:
             self._flow(program, _Signal())
-        except _DataflowError as error:
-            return str(error)
+        except _DataflowError as misuse:
+            return str(misuse)
         return None
 
     def _flow(self, node: Node, incoming: _Signal) -> _Signal:
@@ -53,24 +58,24 @@ class Dataflow:
         return signal if len(data) == 1 else _Signal()
 
     def _through_network(self, node: Node, data: list[_Signal]) -> _Signal:
-        offer = self.offers.get(node.name or "")
-        if offer is None:
+        adapted = self.adapted_modules.get(node.name or "")
+        if adapted is None:
             return _Signal(learnt_from_images=node.reads_images)
-        given = data[offer.module.architecture.takes_variables :]
-        for (own, accepted), signal in zip(offer.accepts.items(), given, strict=True):
-            if not self._suits(offer, own, signal):
+        given = data[adapted.module.architecture.takes_variables :]
+        for (own, accepted), signal in zip(adapted.accepts.items(), given, strict=True):
+            if not self._suits(adapted, own, signal):
                 raise _DataflowError(
                     f"{node.name} reads '{accepted.meaning}', and is given something else."
                 )
-        if (node.name or "").endswith(TUNED):
+        if is_tuned(node):
             return _Signal(learnt_from_images=node.reads_images)
-        return _Signal(port=offer.output)
+        return _Signal(port=adapted.output)
 
     @staticmethod
-    def _suits(offer: AdaptedModule, own: str, signal: _Signal) -> bool:
-        wanted, accepted = offer.fit.entry.inputs[own], offer.accepts[own]
+    def _suits(adapted: AdaptedModule, own: str, signal: _Signal) -> bool:
+        wanted, accepted = adapted.match.entry.inputs[own], adapted.accepts[own]
         if not wanted.encodings and (
-            wanted.meaning is None or signal.input in offer.fit.sources[own]
+            wanted.meaning is None or signal.input in adapted.match.sources[own]
         ):
             return True
         if wanted.inner and signal.learnt_from_images:

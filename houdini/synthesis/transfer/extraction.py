@@ -1,4 +1,4 @@
-"""Cutting a run's program into modules: each network that reads images, and all that follows."""
+"""Cutting a run's program into library modules: each image network, and all that follows them."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -13,22 +13,25 @@ from houdini.common.files import write_record
 from houdini.errors import HoudiniError
 from houdini.language import types
 from houdini.language.printer import show, show_type
-from houdini.language.registry import Node
+from houdini.language.queries import is_frozen
+from houdini.language.registry import Node, Role
 from houdini.language.scope import Scope
-from houdini.language.terms import MODULE, Term, substitute
-from houdini.library.compiler import Weights, as_bytes, select_members, with_prefix, without_prefix
+from houdini.language.terms import MODULE, Term, module_name, substitute
 from houdini.library.store.entries import Architecture, Entry, Origin, Port, network_on
 from houdini.library.store.folder import Store, slugify
-from houdini.library.trained import OWN, PART, ROWS, TrainedModule, plain_weights
+from houdini.library.trained import OWN_WEIGHTS, PART, ROWS, TrainedModule, plain_weights
+from houdini.library.weights import Weights, as_bytes, select_members, with_prefix, without_prefix
+from houdini.runs.encoder import layout_of
 from houdini.runs.folder import RunFolder
+from houdini.runs.ports import outcome_port
+from houdini.runs.program import StoredProgram, read_weights
 from houdini.runs.result import Result
-from houdini.synthesis.saving import StoredProgram, read_weights
-from houdini.synthesis.search.prefixes import is_frozen, module_name
-from houdini.synthesis.transfer.adapters import outcome_port
 
 
 @dataclass(frozen=True)
 class NewModule:
+    """A module that is ready to be stored. `weights` is the contents of its safetensors file."""
+
     name: str
     entry: Entry
     weights: bytes
@@ -45,26 +48,34 @@ def add_best_modules(folder: RunFolder, result: Result, store: Store) -> Result:
     assert result.library is not None
     added, warnings = [], list(result.library.warnings)
     try:
-        for crop in Harvest(StoredProgram(folder, result.programs[0]), result):
-            added.append(store.add(crop.name, crop.entry, crop.weights))
+        for module in extract_modules(StoredProgram(folder, result.programs[0]), result):
+            added.append(store.add(module.name, module.entry, module.weights))
     except HoudiniError as error:
-        warnings.append(f"{error} Then add the pick's modules with `houdini library add`.")
+        warnings.append(f"{error} Then add the top program's modules with `houdini library add`.")
     summary = result.library.model_copy(update={"added": added, "warnings": warnings})
     result = result.model_copy(update={"library": summary})
     write_record(folder.result, result)
     return result
 
 
-class Harvest:
-    """The modules that a program trained, from its seed with the lowest validation loss."""
+def extract_modules(
+    stored: StoredProgram, result: Result, name: str | None = None
+) -> list[NewModule]:
+    """The modules that a program trained, from its seed with the lowest validation loss.
 
+    They are named after `name`, or else after the outcome.
+    """
+    return list(_Extractor(stored, result, name))
+
+
+class _Extractor:
     def __init__(self, stored: StoredProgram, result: Result, name: str | None = None) -> None:
         self.stored, self.model, ranked = stored, stored.model, stored.ranked
         self.name = name or slugify(self.model.task.outcome_name)
         self.is_named = name is not None
         self.population = stored.population()
         self.seed = slice(ranked.best_seed, ranked.best_seed + 1)
-        self.prints = read_weights(stored.folder.fingerprints)
+        self.hashes = read_weights(stored.folder.fingerprints)
         built_on = {name: self.model.modules[name].hash for name in stored.modules}
         self.origin = new_origin().model_copy(
             update={
@@ -79,38 +90,38 @@ class Harvest:
         )
 
     def __iter__(self) -> Iterator[NewModule]:
-        yield from self._readers()
+        yield from self._image_encoders()
         program, outputs = self.stored.node, {}
         for node, compiled in self.population.networks:
             if not (node.reads_images and types.is_a(node.argument, "Image")):
                 continue
             if is_frozen(node):
-                outputs[id(node)] = self.model.modules[module_name(node)].output
+                outputs[id(node)] = self.model.modules[module_name(node.name or "")].output
                 continue
-            crop = self._image_network(node, select_members(compiled.state_dict(), self.seed))
-            outputs[id(node)] = crop.entry.output
-            yield crop
+            module = self._image_network(node, select_members(compiled.state_dict(), self.seed))
+            outputs[id(node)] = module.entry.output
+            yield module
         if not (program.is_network and types.is_a(program.argument, "Image")):
             yield from self._rest(outputs)
 
-    def _readers(self) -> Iterator[NewModule]:
+    def _image_encoders(self) -> Iterator[NewModule]:
         model = self.model
         for image, variables in model.scope.visible.items():
-            is_lent = image in model.readers and not model.readers[image].tuned
-            if is_lent or not set(variables) & set(self.stored.ranked.reads):
+            is_from_library = image in model.readers and not model.readers[image].tuned
+            if is_from_library or not set(variables) & set(self.stored.ranked.reads):
                 continue
-            reader = self.stored.reader(image)
-            scores = types.Constructed("Tensor", (sum(reader.sizes),))
+            encoder = self.stored.image_encoder(image)
+            scores = types.Constructed("Tensor", (sum(encoder.sizes),))
             architecture = network_on("cnn", model.scope.inputs[image], scores)
             architecture = architecture.model_copy(update={"backbone": model.backbone_of(image)})
-            weights = plain_weights(reader.backbone)
+            weights = plain_weights(encoder.backbone)
             output = _nameless(show_type(scores), self.name, weights)
             if model.task.images[image].visible:
                 encodings = tuple(model.ports[name].encodings[0] for name in variables)
                 meaning = ", ".join(encoding.name for encoding in encodings)
                 output = Port(type="Variables", meaning=meaning, encodings=encodings)
             name = f"{self.name if self.is_named else slugify(image)}_reader"
-            yield self._crop(
+            yield self._new_module(
                 name, architecture, {"x": model.ports[image]}, output, weights, [image]
             )
 
@@ -128,7 +139,7 @@ class Harvest:
         architecture = self._completed(
             network_on(node.name or "", node.argument, node.result), [node]
         )
-        weights = with_prefix(f"{OWN}body.function.", state) | self._parts([node])
+        weights = with_prefix(f"{OWN_WEIGHTS}body.function.", state) | self._parts([node])
         is_whole = node is program
         output = (
             outcome_port(self.model)
@@ -137,7 +148,7 @@ class Harvest:
         )
         given = self.model.ports[image].model_copy(update={"type": show_type(node.argument)})
         name = self.name if is_whole else f"{self.name}_reader"
-        return self._crop(name, architecture, {"x": given}, output, weights, [image])
+        return self._new_module(name, architecture, {"x": given}, output, weights, [image])
 
     def _rest(self, outputs: Mapping[int, Port]) -> Iterator[NewModule]:
         """The program without those image networks that are the first step from an input."""
@@ -171,10 +182,10 @@ class Harvest:
             self._over(substitute(program.term, cuts), replace(scope, inputs=inputs)), networks
         )
         parts = self._parts(networks)
-        needed = TrainedModule(architecture, parts).compile(model.layout, 1).state_dict()
+        needed = TrainedModule(architecture, parts).compile(layout_of(model), 1).state_dict()
         state = select_members(self.population.state_dict(), self.seed)
-        weights = with_prefix(OWN, {name: state[name] for name in needed}) | parts
-        yield self._crop(self.name, architecture, ports, outcome_port(model), weights, reads)
+        weights = with_prefix(OWN_WEIGHTS, {name: state[name] for name in needed}) | parts
+        yield self._new_module(self.name, architecture, ports, outcome_port(model), weights, reads)
 
     def _over(self, term: Term, scope: Scope) -> Architecture:
         reads = set(self.stored.ranked.reads)
@@ -186,7 +197,7 @@ class Harvest:
             inputs={name: show_type(type_) for name, type_ in scope.inputs.items()},
             columns=scope.columns,
             visible={name: tuple(own) for name, own in scope.visible.items()},
-            widths=dict(self.model.layout.widths),
+            widths=dict(layout_of(self.model).widths),
         )
 
     def _completed(self, architecture: Architecture, networks: list[Node]) -> Architecture:
@@ -194,7 +205,7 @@ class Harvest:
         names = {node.name for node in networks}
         return architecture.model_copy(
             update={
-                "backbone": self.model.layout.backbone,
+                "backbone": self.model.backbone,
                 "parts": {n: self.stored.modules[n].architecture for n in _modules(networks)},
                 "registered": {n: s for n, s in self.model.registered.items() if n in names},
             }
@@ -205,11 +216,13 @@ class Harvest:
         for name in _modules(networks):
             own = self.stored.modules[name].weights
             if all(node.name != MODULE + name for node in networks):  # a copy has its own
-                own = {key: tensor for key, tensor in own.items() if not key.startswith(OWN)}
+                own = {
+                    key: tensor for key, tensor in own.items() if not key.startswith(OWN_WEIGHTS)
+                }
             weights |= with_prefix(f"{PART}{name}/", own)
         return weights
 
-    def _crop(
+    def _new_module(
         self,
         name: str,
         architecture: Architecture,
@@ -218,11 +231,11 @@ class Harvest:
         weights: Mapping[str, Tensor],
         reads: list[str],
     ) -> NewModule:
-        images = without_prefix("image/", self.prints)
+        images = without_prefix("image/", self.hashes)
         inherited = [key for key in weights if key.startswith(PART) and key.endswith(f"/{ROWS}")]
-        prints = [
-            self.prints["groups"],
-            self.prints[f"values/{self.stored.ranked.rank}"],
+        hashes = [
+            self.hashes["groups"],
+            self.hashes[f"values/{self.stored.ranked.rank}"],
             *(images[name] for name in reads if name in images),
             *(weights[key] for key in inherited),
         ]
@@ -230,17 +243,17 @@ class Harvest:
         entry = Entry(
             architecture=architecture, inputs=dict(inputs), output=output, origin=self.origin
         )
-        return NewModule(name, entry, as_bytes({**own, ROWS: torch.cat(prints).unique()}))
+        return NewModule(name, entry, as_bytes({**own, ROWS: torch.cat(hashes).unique()}))
 
 
 def _first_step(use: Node) -> Node | None:
     """The network of `network(input)` or `map(network, input)`."""
-    network = use.children[0] if use.name == "map" else use
+    network = use.children[0] if use.role is Role.MAP else use
     return network if network.reads_images else None
 
 
 def _modules(networks: list[Node]) -> list[str]:
-    return sorted({module_name(node) for node in networks if (node.name or "").startswith(MODULE)})
+    return sorted({module_name(n.name or "") for n in networks if n.role is Role.TRAINED_MODULE})
 
 
 def _nameless(type_: str, task: str, weights: Mapping[str, Tensor]) -> Port:

@@ -15,10 +15,10 @@ from houdini.common.encoding import Encoding
 from houdini.errors import HoudiniError, counted
 from houdini.language import types
 from houdini.language.printer import show_type
-from houdini.library.compiler import as_bytes
 from houdini.library.custom import registered, trial_batch
 from houdini.library.store.entries import Entry, Port, network_on
 from houdini.library.trained import plain_weights
+from houdini.library.weights import as_bytes
 from houdini.synthesis.transfer.extraction import new_origin
 from houdini.tasks.tables.table import normalise_name
 

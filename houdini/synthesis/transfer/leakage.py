@@ -1,8 +1,9 @@
-"""Hashes by which a module's training rows are recognised in another task."""
+"""Hashes of rows, which show when a module was trained on rows that a later task holds out."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from hashlib import blake2b
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
@@ -10,7 +11,10 @@ from numpy.typing import NDArray
 
 from houdini.common.columns import Column, Indices
 from houdini.common.pixels import in_batches
+from houdini.errors import counted
+from houdini.language.terms import MODULE
 from houdini.library.store.entries import Port
+from houdini.synthesis.transfer.matching import ModuleMatch
 from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.inputs.columns import level_key
 from houdini.tasks.tables.table import normalise_name
@@ -25,19 +29,37 @@ _CHANCE = 0.05
 
 
 class Fingerprints:
+    """A data set's rows, hashed by their images, values, position and group."""
+
     def __init__(self, dataset: Dataset, ports: Mapping[str, Port]) -> None:
         self.dataset, self.ports = dataset, ports
         self.rows = np.arange(len(dataset.cohort))
         self.of_images = cache(self._of_images)
 
-    def trained(self, *marks: RowHashes) -> Hashes:
+    def warnings(self, modules: Iterable[ModuleMatch]) -> list[str]:
+        """One for each module that was trained on rows that this task holds out."""
+        warnings = {}
+        for match in modules:
+            sources = match.sources.values()
+            images = {name for names in sources for name in names if name in self.dataset.images}
+            read = images | {names[0] for names in sources if names}
+            for count, evidence in islice(self.held_out(match.training_hashes, read), 1):
+                warnings[match.name] = (
+                    f"{MODULE}{match.name} was trained on rows that this task holds out: "
+                    f"{counted(count, 'validation or test row')} {evidence} as in its training. "
+                    "Losses that rest on it may be too low. Give both tasks the same split column."
+                )
+        return list(warnings.values())
+
+    def trained(self, *row_hashes: RowHashes) -> Hashes:
+        """The distinct hashes of the training rows."""
         train = self.dataset.split.train
-        return np.unique(np.concatenate([own[np.isin(rows, train)] for rows, own in marks]))
+        return np.unique(np.concatenate([own[np.isin(rows, train)] for rows, own in row_hashes]))
 
     def held_out(self, trained: Hashes, names: Collection[str]) -> Iterator[tuple[int, str]]:
-        """How many validation and test rows match by each sign, for a module that reads `names`."""
+        """How many validation and test rows match in each way, for a module that reads `names`."""
         held = np.setdiff1d(self.rows, self.dataset.split.train)
-        signs = [
+        ways = [
             *(
                 (self.of_images(n), "have the same image")
                 for n in sorted(names)
@@ -47,10 +69,10 @@ class Fingerprints:
             (values := self.of_values(names), "have the same values"),
             (self.of_groups, f"have the same '{self.dataset.cohort.task.spec.data.group}'"),
         ]
-        for marks, sign in signs:
-            count = len(np.intersect1d(marks[0][np.isin(marks[1], trained)], held))
-            if count > (_CHANCE * len(held) if marks is values else 0):
-                yield count, sign
+        for row_hashes, evidence in ways:
+            count = len(np.intersect1d(row_hashes[0][np.isin(row_hashes[1], trained)], held))
+            if count > (_CHANCE * len(held) if row_hashes is values else 0):
+                yield count, evidence
 
     def of_table(self, names: Collection[str]) -> RowHashes:
         """Each row's place, in a table that has just these values in these inputs."""

@@ -1,20 +1,161 @@
-"""Whether a module's input means what a task's does, and how to re-encode one as the other."""
+"""Which of a library's modules fit a task: by their types, and by what their inputs mean.
 
-from collections.abc import Sequence
+The modules that fit are read into memory, so the library may change while a run goes on.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
-from scipy.linalg import block_diag
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.torch import load
 
-from houdini.common.columns import Column, Floats
 from houdini.common.encoding import Encoding
-from houdini.errors import listing
-from houdini.library.store.entries import Port
+from houdini.common.progress import Progress
+from houdini.errors import HoudiniError, listing
+from houdini.language import types
+from houdini.language.parser import parse_type
+from houdini.language.terms import MODULE, module_name
+from houdini.library.store.entries import Entry, Port
+from houdini.library.store.folder import Store
+from houdini.library.trained import ROWS, TrainedModule
 from houdini.tasks.inputs.columns import level_key
+from houdini.tasks.spec.schema import TaskFile
+from houdini.tasks.spec.task import Task
 
-_MOST_LOOK_DISTANCE = 0.25  # the share of pixels that would have to change their band
+_MOST_HISTOGRAM_DISTANCE = 0.25  # the share of pixels that would have to change their band
 _MOST_SHIFT = 2  # in the standard deviations that the module was trained on
 _MOST_STRETCH = 5
 _MOST_UNKNOWN_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class ModuleMatch:
+    """A library's module that fits the task."""
+
+    name: str
+    entry: Entry
+    module: TrainedModule
+    sources: Mapping[str, tuple[str, ...]]
+    """For each of its inputs, those of the task that could be it, the likeliest first."""
+
+    @property
+    def training_hashes(self) -> NDArray[np.int64]:
+        """Those of the rows that it was trained on."""
+        weights = self.module.weights
+        return weights[ROWS].numpy() if ROWS in weights else np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Matches:
+    """A library's modules, sorted by whether they fit a task. Empty without a library."""
+
+    path: Path | None = None
+    entries: Mapping[str, Entry] = field(default_factory=dict)
+    modules: Sequence[ModuleMatch] = ()
+    passed_over: Mapping[str, str] = field(default_factory=dict)
+    """The modules whose types fit and that cannot be used, each with the reason."""
+    problems: Sequence[str] = ()
+    """What is wrong with the modules that cannot be read."""
+
+    def can_read_unlabelled_images(self, spec: TaskFile) -> bool:
+        """Whether some module can read an image that has no visible variables."""
+        read = {
+            name for match in self.modules for names in match.sources.values() for name in names
+        }
+        return any(name in read and not image.visible for name, image in spec.images.items())
+
+
+def match_library(
+    store: Store | None, task: Task, ports: Mapping[str, Port], progress: Progress
+) -> Matches:
+    """Open the modules that fit. One that the task's sketch calls must be among them."""
+    if store is None:
+        return Matches()
+    contents, modules, passed_over = store.contents(), {}, {}
+    for problem in contents.problems:
+        progress.note(problem)
+    for name, entry in contents.entries.items():
+        try:
+            if _sources(entry, ports) is not None and (match := _open(store, name, ports)):
+                modules[name] = match
+        except (HoudiniError, SafetensorError) as error:
+            passed_over[name] = str(error)
+    named = set(map(module_name, task.modules_named))
+    for name in sorted(named & contents.entries.keys() - modules.keys()):
+        unfit = f"its type, {contents.entries[name].signature}, fits no input of the task."
+        reason = passed_over.get(name, unfit)
+        raise HoudiniError(f"{task.path}: [search] {MODULE}{name} cannot be used: {reason}")
+    return Matches(
+        store.path, contents.entries, [*modules.values()], passed_over, contents.problems
+    )
+
+
+def _open(store: Store, name: str, ports: Mapping[str, Port]) -> ModuleMatch | None:
+    entry, weights = store.read(name)  # together, in case it has been replaced since it was listed
+    if (sources := _sources(entry, ports)) is None:
+        return None
+    module = TrainedModule(entry.architecture, load(weights))
+    module.verify()
+    return ModuleMatch(name, entry, module, sources)
+
+
+def _sources(entry: Entry, ports: Mapping[str, Port]) -> dict[str, tuple[str, ...]] | None:
+    """None if the types rule the module out. If only the meanings do, an error says why."""
+    typed = {}
+    for own, wanted in entry.inputs.items():
+        is_variable = own not in entry.architecture.arguments
+        typed[own] = [
+            name
+            for name, given in ports.items()
+            if _has_type(given, wanted.type, is_variable)
+            and (not is_variable or given.meaning == wanted.meaning)
+        ]
+        if not typed[own] and not (wanted.inner and _can_be_read(wanted, ports)):
+            if is_variable and any(_has_type(given, wanted.type, True) for given in ports.values()):
+                raise HoudiniError(
+                    f"it reads the {wanted.type} '{wanted.meaning}', which the task lacks. If an "
+                    f'input is the same thing, give it meaning = "{wanted.meaning}".'
+                )
+            return None
+    sources = {}
+    for own, wanted in entry.inputs.items():
+        reasons = {name: mismatch(wanted, ports[name], name) for name in typed[own]}
+        sources[own] = tuple(name for name, reason in reasons.items() if reason is None)
+        if not sources[own] and not wanted.inner:
+            raise HoudiniError(reasons[typed[own][0]])
+    return _one_to_one(sources, entry)
+
+
+def _one_to_one(sources: dict[str, tuple[str, ...]], entry: Entry) -> dict[str, tuple[str, ...]]:
+    """Where several of its inputs have one meaning, only their names can tell them apart."""
+    for own, options in list(sources.items()):
+        rivals = [other for other in sources if other != own and {*options} & {*sources[other]}]
+        if own in options and (rivals or len(options) > 1):
+            sources[own] = (own, *(() if rivals else (name for name in options if name != own)))
+        elif rivals and not entry.inputs[own].inner:
+            raise HoudiniError(
+                f"its inputs '{own}' and '{rivals[0]}' have one meaning, so it is not clear which "
+                "is which. Give the task's inputs those names."
+            )
+    return sources
+
+
+def _has_type(given: Port, wanted: str, is_variable: bool) -> bool:
+    type_ = parse_type(given.type)
+    if types.is_a(type_, "Real", "Bool", "Category", "Ordinal"):
+        return is_variable and given.type == wanted
+    return not is_variable and parse_type(wanted) in (type_, types.item_of(type_))
+
+
+def _can_be_read(wanted: Port, ports: Mapping[str, Port]) -> bool:
+    """Whether some network on the task's images could give it."""
+    type_ = parse_type(wanted.type)
+    images = (parse_type(given.type) for given in ports.values() if given.look)
+    forms = [types.with_item(own, types.item_of(type_)) for own in images]
+    return type_ in forms or bool(forms and not types.is_list_or_graph(type_))
 
 
 def mismatch(wanted: Port, given: Port, name: str) -> str | None:
@@ -25,7 +166,7 @@ def mismatch(wanted: Port, given: Port, name: str) -> str | None:
     if given.look and not (given.declared or (wanted.declared and not wanted.look)):
         # A column's name says little of its pictures: most are called image.
         distance = np.abs(np.subtract(wanted.look or given.look, given.look)).sum() / 2
-        if distance > _MOST_LOOK_DISTANCE:
+        if distance > _MOST_HISTOGRAM_DISTANCE:
             return f"the images of '{name}' look unlike those that trained it. {remedy}."
         return None
     if wanted.meaning != given.meaning:
@@ -60,27 +201,6 @@ def level_index(level: str, encoding: Encoding) -> int | None:
     keys = [level_key(known, encoding.kind == "Bool") for known in encoding.levels]
     key = level_key(level, encoding.kind == "Bool")
     return keys.index(key) if key in keys else None
-
-
-def conversion(source: Sequence[Encoding], target: Sequence[Encoding]) -> Floats:
-    """The affine map, `[width + 1, width]`, from values as `source` encodes them to `target`'s."""
-    maps = [_conversion(*pair) for pair in zip(source, target, strict=True)]
-    matrix = block_diag(*(own[:-1] for own in maps))
-    return np.vstack([matrix, np.concatenate([own[-1] for own in maps])])
-
-
-def _conversion(source: Encoding, target: Encoding) -> Floats:
-    """Each level, or two numbers, and any gap are affinely independent: the map is exact."""
-    gap = [np.nan] * source.flags_gaps
-    if source.kind == "Real":
-        here = there = Column("", "Real", np.array([source.mean, source.mean + source.scale, *gap]))
-    else:
-        places = [level_index(level, target) for level in source.levels]
-        here = Column("", source.kind, np.array([*range(len(places)), *gap], float), source.levels)
-        there = Column("", target.kind, np.array([*places, *gap], float), target.levels)
-    points = np.column_stack([source.encode(here), np.ones(len(here.values))])
-    affine: Floats = np.linalg.lstsq(points, target.encode(there))[0]
-    return affine
 
 
 def _in_like_units(trained: Encoding, given: Encoding) -> bool:

@@ -13,15 +13,17 @@ from houdini.common.columns import Floats
 from houdini.common.progress import Progress
 from houdini.language import types
 from houdini.language.primitives import PRIMITIVES
+from houdini.language.queries import is_tuned, trains_images
 from houdini.language.registry import Node
 from houdini.language.terms import MODULE, TUNED
 from houdini.library.compiler import Population
+from houdini.library.forward import chunks, flat_outputs
 from houdini.library.values import Items
-from houdini.synthesis.search.prefixes import Prefix, PrefixBuilder, trains_images
-from houdini.synthesis.training.data import TrainingData, chunks, flat
-from houdini.synthesis.transfer.adapters import AdaptedModule
+from houdini.synthesis.search.prefixes import Prefix, PrefixBuilder
+from houdini.synthesis.training.data import TrainingData
+from houdini.synthesis.transfer.adapters import AdaptedModule, primitives_of
 from houdini.synthesis.transfer.dataflow import Dataflow
-from houdini.synthesis.transfer.shelf import Matches
+from houdini.synthesis.transfer.matching import Matches
 
 _ITEMS = 1500  # from the training rows, and as many from the validation rows
 _SHORTLIST = 3
@@ -32,90 +34,104 @@ _RIDGES = (1e-3, 1e-1, 1e1)
 
 @dataclass(frozen=True)
 class ProbeResults:
+    """What the probes found."""
+
     prefixes: list[Prefix]
     """Those that the library gives, best first."""
     scores: dict[str, float | None]
     """For each module, the share of the outcome's variance that it explains, if it can be run."""
 
 
-def shortlist(
-    offers: Sequence[AdaptedModule],
-    shelf: Matches,
+def probe_modules(
+    adapted_modules: Sequence[AdaptedModule],
+    matches: Matches,
     dataflow: Dataflow,
     data: TrainingData,
     progress: Progress,
 ) -> ProbeResults:
     """Probe the modules that read inputs, and then those that can follow the best of them."""
-    if not offers:
+    if not adapted_modules:
         return ProbeResults([], {})
-    progress.start("Probing the library", len(offers))
-    registry = {**PRIMITIVES, **{n: p for offer in offers for n, p in offer.primitives.items()}}
+    progress.start("Probing the library", len(adapted_modules))
+    registry = {**PRIMITIVES, **primitives_of(adapted_modules)}
     builder, probe = PrefixBuilder(data.scope, registry), _Probe(data)
-    uses = Counter(h for entry in shelf.entries.values() for h in entry.origin.built_on.values())
+    uses = Counter(h for entry in matches.entries.values() for h in entry.origin.built_on.values())
     # Where probes cannot decide, what later tasks built on comes first, and then the newest.
-    offers = sorted(offers, key=lambda o: (uses[o.fit.entry.hash], o.fit.entry.origin.added))[::-1]
-    scores: dict[str, float | None] = dict.fromkeys(offer.name for offer in offers)
+    adapted_modules = sorted(
+        adapted_modules,
+        key=lambda adapted: (uses[adapted.match.entry.hash], adapted.match.entry.origin.added),
+    )[::-1]
+    scores: dict[str, float | None] = dict.fromkeys(adapted.name for adapted in adapted_modules)
 
     inputs = builder.inputs()
     given = [*inputs, *builder.variables()]
 
-    def applied(offer: AdaptedModule, sources: Sequence[Node], suffix: str = "") -> Iterator[Node]:
+    def applied(
+        adapted: AdaptedModule, sources: Sequence[Node], suffix: str = ""
+    ) -> Iterator[Node]:
         """The module on any of the task's inputs, and on at least one of the sources."""
         nodes = builder.applications(
-            registry[MODULE + offer.name + suffix], [*dict.fromkeys([*sources, *given])]
+            registry[MODULE + adapted.name + suffix], [*dict.fromkeys([*sources, *given])]
         )
         fed = (node for node in nodes if any(child in sources for child in node.children))
-        return (node for node in fed if dataflow.fault(node) is None)
+        return (node for node in fed if dataflow.error(node) is None)
 
     def best_on(sources: Sequence[Node], first: bool) -> list[Prefix]:
         scored = []
-        for offer in offers:
-            for node in applied(offer, sources):
-                scored.append((score := probe.score(node), node, offer))
-                scores[offer.name] = max(score, scores[offer.name] or 0.0)
+        for adapted in adapted_modules:
+            for node in applied(adapted, sources):
+                scored.append((score := probe.score(node), node, adapted))
+                scores[adapted.name] = max(score, scores[adapted.name] or 0.0)
             progress.advance(first)
         prefixes: list[Prefix] = []
         # Each input gets modules of its own, as a weak one may add what a strong one lacks.
         for reads in dict.fromkeys(node.reads for _, node, _ in scored):
-            own = sorted((s for s in scored if s[1].reads == reads), key=lambda s: -s[0])
-            best, _, offer = own[0]
+            values = sorted((s for s in scored if s[1].reads == reads), key=lambda s: -s[0])
+            best, _, adapted = values[0]
             least = max(_LEAST_SCORE, _LEAST_SHARE_OF_BEST * best)
-            prefixes += [Prefix(n, (s / best) ** 2) for s, n, _ in own[:_SHORTLIST] if s >= least]
-            copies = (node for node in applied(offer, sources, TUNED) if node.reads == reads)
+            prefixes += [
+                Prefix(n, (s / best) ** 2) for s, n, _ in values[:_SHORTLIST] if s >= least
+            ]
+            copies = (node for node in applied(adapted, sources, TUNED) if node.reads == reads)
             prefixes += map(Prefix, islice(copies, 1))
         return prefixes
 
     first = best_on(given, first=True)
-    read = [
-        prefix.node
-        for prefix in first
-        if not any(n.name and n.name.endswith(TUNED) for n in prefix.node)
-    ]
+    read = [prefix.node for prefix in first if not any(map(is_tuned, prefix.node))]
     later = best_on(read, first=False)
     # A module that follows an image network can also teach a new one, or a copy, what to read.
-    followers = [o for o in offers if any(port.inner for port in o.fit.entry.inputs.values())]
-    followers.sort(key=lambda offer: -(scores[offer.name] or 0.0))
+    followers = [
+        adapted
+        for adapted in adapted_modules
+        if any(port.inner for port in adapted.match.entry.inputs.values())
+    ]
+    followers.sort(key=lambda adapted: -(scores[adapted.name] or 0.0))
     taught = []
-    for offer in followers:
-        item = types.item_of(offer.module.parameters[-1])
+    for adapted in followers:
+        item = types.item_of(adapted.module.parameters[-1])
         learners = [prefix.node for prefix in first if trains_images(prefix.node)]
-        learners += [node for source in inputs for node in builder.each_item("cnn", source, item)]
-        nodes = applied(offer, learners)
+        learners += [node for source in inputs for node in builder.encoded(source, item)]
+        nodes = applied(adapted, learners)
         taught += [Prefix(node) for node in nodes if node.type == data.scope.outcome]
     return ProbeResults([*later, *taught[: _SHORTLIST - 1], *first], scores)
 
 
 class _Probe:
-    """A ridge regression of the outcome on a frozen program's outputs, summed over items."""
+    """A ridge regression of the outcome on a frozen program's outputs, summed over items.
+
+    It does not use `causal.regression`: one SVD serves several ridges, and validation rows choose.
+    """
 
     def __init__(self, data: TrainingData) -> None:
         self.data = data
-        self.rows = [data.some(own, _ITEMS) for own in (data.split.train, data.split.validation)]
-        self.targets = [data.constant_residuals[data.cases(own)].numpy() for own in self.rows]
+        self.rows = [
+            data.subsample(values, _ITEMS) for values in (data.split.train, data.split.validation)
+        ]
+        self.targets = [data.constant_residuals[data.cases(values)].numpy() for values in self.rows]
         lengths = data.inputs.items.double()
         if data.known is not None:
             lengths = lengths.repeat_interleave(data.inputs.items)[torch.from_numpy(data.known)]
-        self.lengths = [lengths[data.cases(own), None].numpy() for own in self.rows]
+        self.lengths = [lengths[data.cases(values), None].numpy() for values in self.rows]
         self.unexplained = self._error(self.lengths)
 
     def score(self, program: Node) -> float:
@@ -124,8 +140,8 @@ class _Probe:
             return 0.0
         population = Population([program], [0], self.data.layout).eval()
         pairs = zip(self.lengths, self.rows, strict=True)
-        features = [np.hstack([own, self._outputs(population, rows)]) for own, rows in pairs]
-        if not all(np.isfinite(own).all() for own in features) or not self.unexplained:
+        features = [np.hstack([values, self._outputs(population, rows)]) for values, rows in pairs]
+        if not all(np.isfinite(values).all() for values in features) or not self.unexplained:
             return 0.0
         return max(0.0, 1 - self._error(features) / self.unexplained)
 
@@ -136,14 +152,14 @@ class _Probe:
             value = population(inputs := self.data.inputs.take(chunk))
             if isinstance(value, Items) and self.data.known is None:
                 value = (value.values * value.weights[..., None]).sum(-2)
-            found.append(flat(value, inputs))
+            found.append(flat_outputs(value, inputs))
         outputs: Floats = self.data.at_cases(torch.cat(found, dim=1), rows)[0].double().numpy()
         return outputs
 
     def _error(self, features: Sequence[Floats]) -> float:
         centre, level = features[0].mean(axis=0), self.targets[0].mean(axis=0)
         scale = features[0].std(axis=0).clip(min=1e-6)
-        train, validation = ((own - centre) / scale for own in features)
+        train, validation = ((values - centre) / scale for values in features)
         left, sizes, right = np.linalg.svd(train / len(train) ** 0.5, full_matrices=False)
         projected = left.T @ (self.targets[0] - level) / len(train) ** 0.5
         slopes = (right.T @ ((sizes / (sizes**2 + r))[:, None] * projected) for r in _RIDGES)

@@ -5,9 +5,10 @@ from itertools import compress
 
 import numpy as np
 
-from houdini.common.columns import Column, Floats, Indices
+from houdini.common.columns import Column, Indices
 from houdini.errors import counted, listing
 from houdini.language.types import dimensions
+from houdini.outcomes.protocol import EVENT, OutcomeType
 from houdini.tasks.inputs.columns import (
     MAX_LEVELS,
     is_truth,
@@ -18,10 +19,10 @@ from houdini.tasks.inputs.columns import (
 )
 from houdini.tasks.inputs.images import Images, read_images
 from houdini.tasks.inputs.structures import Structure, note_missing, outcome_along, read_structure
-from houdini.tasks.spec.declaration import COLLECTIONS, Declaration
+from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS, Declaration
 from houdini.tasks.spec.schema import TaskFile
 from houdini.tasks.spec.task import Task
-from houdini.tasks.tables.numbers import marks_that_read
+from houdini.tasks.tables.numbers import valid_decimal_marks
 from houdini.tasks.tables.table import Table
 
 _MOST_CONTROL_LEVELS = 10
@@ -33,9 +34,8 @@ class Cohort:
     table: Table
     variables: dict[str, Column]
     """The labels of the visible variables, and then the plain columns."""
-    outcome: Column
-    """For a censored outcome, the time. For a list or a graph, all items in turn."""
-    events: Floats | None
+    outcome: OutcomeType
+    """For a list or a graph, the values of all items in turn."""
     environment: Column | None
     controls: tuple[Column, ...]
     groups: Indices
@@ -52,10 +52,10 @@ class Cohort:
         by_item = self.task.spec.target.kind in COLLECTIONS
         return next(iter(self.structures.values())) if by_item else None
 
-    def outcome_in(self, rows: Indices) -> Floats:
+    def outcome_in(self, rows: Indices) -> OutcomeType:
         """The known values of the outcome in these rows."""
-        places = rows if self.outcome_follows is None else self.outcome_follows.places(rows)
-        return self.outcome.values[places][self.outcome.known[places]]
+        cases = rows if self.outcome_follows is None else self.outcome_follows.item_indices(rows)
+        return self.outcome.take(cases[self.outcome.column.known[cases]])
 
     def read_images(self) -> dict[str, Images]:
         """For a list or a graph, the images of all items in turn."""
@@ -90,20 +90,19 @@ def read_cohort(task: Task, table: Table | None = None) -> Cohort:
         table.notes.append(f"Hidden from this analysis: {listing(hidden)}.")
     structures = _read_structures(table, task)
     if len(usable := _usable_rows(table, task, structures)) < len(table):
-        table = table.keeping(usable)
+        table = table.take(usable)
         structures = _read_structures(table, task)
     components = {n: _read_components(s, n, spec.inputs[n]) for n, s in structures.items()}
     variables = {name: read_column(table, name, spec.scalars[name]) for name in spec.scalars}
     for column in variables.values():
         _check_missing(table, column)
-    outcome, *events = _read_outcome(table, task, structures)
-    _check_outcome(table, outcome, *events)
+    outcome = spec.outcome_type.observed(_read_outcome(table, task, structures), spec.target)
+    _check_outcome(table, outcome)
     return Cohort(
         task,
         table,
         variables,
         outcome,
-        events[0].values if events else None,
         _read_environment(table, data.environment) if data.environment else None,
         tuple(variables.get(name) or _read_control(table, name) for name in data.controls),
         read_groups(table, data.group),
@@ -131,18 +130,27 @@ def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) ->
     if spec.target.kind in COLLECTIONS:
         ((over, source),) = structures.items()
         table = outcome_along(source, table, over, spec.outcome_name, spec.target).items
-    if not spec.target.event:
-        return [read_column(table, spec.outcome_name, spec.target)]
-    time, event = spec.outcome_columns
-    events = read_column(table, event, Declaration(type="Bool", levels=spec.target.levels))
-    if spec.target.levels is None and not is_truth(events.levels):
+
+    def read(name: str, kind: str) -> Column:
+        if kind == EVENT:
+            return _read_events(table, name, spec.target.levels)
+        if kind in SCALARS:
+            return read_column(table, name, spec.target)
+        return Column(name, kind, read_reals(table, name))
+
+    return [read(*column) for column in spec.outcome_type.columns(spec.outcome_name, spec.target)]
+
+
+def _read_events(table: Table, name: str, levels: tuple[str, ...] | None) -> Column:
+    events = read_column(table, name, Declaration(type="Bool", levels=levels))
+    if levels is None and not is_truth(events.levels):
         raise table.error(
-            event,
+            name,
             None,
             f"it is not clear which of {listing(events.levels)} marks an event. Code events as 1 "
             "and the rest as 0, or in a task file give the outcome levels = [censored, event].",
         )
-    return [Column(time, "Survival", read_reals(table, time)), events]
+    return events
 
 
 def _usable_rows(table: Table, task: Task, structures: dict[str, Structure]) -> list[int]:
@@ -164,19 +172,12 @@ def _usable_rows(table: Table, task: Task, structures: dict[str, Structure]) -> 
     return list(compress(range(len(table)), usable))
 
 
-def _check_outcome(table: Table, outcome: Column, events: Column | None = None) -> None:
-    if missing := int(outcome.missing.sum()):
-        table.notes.append(f"{counted(missing, 'item')} without '{outcome.name}' count in no loss.")
-    if np.ptp(outcome.values[outcome.known]) == 0:
-        problem = "the outcome is the same in every row, so there is nothing to explain."
-        raise table.error(outcome.name, None, f"{problem} Check the column.")
-    if events is None:
-        return
-    if (outcome.values < 0).any():
-        row = int(np.argmax(outcome.values < 0))
-        raise table.error(outcome.name, row, "a time cannot be negative. Correct the cell.")
-    if not events.values.any():
-        raise table.error(events.name, None, "no row has an event. Check how events are coded.")
+def _check_outcome(table: Table, outcome: OutcomeType) -> None:
+    if missing := int(outcome.column.missing.sum()):
+        items = counted(missing, "item")
+        table.notes.append(f"{items} without '{outcome.column.name}' count in no loss.")
+    if invalid := next(outcome.invalid_values(), None):
+        raise table.error(*invalid)
 
 
 def _check_missing(table: Table, column: Column) -> None:
@@ -199,7 +200,7 @@ def _read_environment(table: Table, name: str) -> Column:
 
 def _read_control(table: Table, name: str) -> Column:
     cells = set(table.cells[name])
-    measured = len(cells) > _MOST_CONTROL_LEVELS and marks_that_read(cells)
+    measured = len(cells) > _MOST_CONTROL_LEVELS and valid_decimal_marks(cells)
     return read_column(table, name, Declaration(type="Real" if measured else "Category"))
 
 

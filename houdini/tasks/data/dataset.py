@@ -32,7 +32,9 @@ class Dataset:
         cohort, train = self.cohort, self.split.train
         columns = [column.take(train) for column in cohort.variables.values()]
         for name, components in cohort.components.items():
-            columns += [column.take(cohort.structures[name].places(train)) for column in components]
+            columns += [
+                column.take(cohort.structures[name].item_indices(train)) for column in components
+            ]
         return {
             column.name: (float(np.nanmin(column.values)), float(np.nanmax(column.values)))
             for column in columns
@@ -42,7 +44,7 @@ class Dataset:
     def images_in(self, name: str, rows: Indices) -> Indices:
         """The places of the images that these rows have."""
         structure = self.cohort.structures.get(name)
-        places = structure.places(rows) if structure else rows
+        places = structure.item_indices(rows) if structure else rows
         return places[self.images[name].present[places]]
 
 
@@ -65,14 +67,14 @@ def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
             notes.append(f"'{name}' is the same in every training row, so it can explain nothing.")
     if any(c.missing.any() for c in cohort.variables.values() if c.name in cohort.task.spec.inputs):
         notes.append("For an empty cell, programs get the training mean and a flag.")
-    outcome = cohort.outcome
-    trained = set(cohort.outcome_in(split.train).tolist())
+    outcome = cohort.outcome.column
+    trained = set(cohort.outcome_in(split.train).values.tolist())
     if absent := [level for place, level in enumerate(outcome.levels) if place not in trained]:
         notes.append(f"No training row has the outcome {listing(absent)}.")
     images = cohort.read_images()
     for name, column_of_images in images.items():
         structure = cohort.structures.get(name)
-        trained_on = structure.places(split.train) if structure else split.train
+        trained_on = structure.item_indices(split.train) if structure else split.train
         if column_of_images.present[trained_on].sum() < 2:
             problem = "fewer than two training rows have an image. Remove it from the task file."
             raise cohort.table.error(name, None, problem)
@@ -80,7 +82,7 @@ def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
             notes.append(f"'{name}' lacks {counted(empty, 'image')}.")
     item_encodings = {}
     for name, columns in cohort.components.items():
-        places = cohort.structures[name].places(split.train)
+        places = cohort.structures[name].item_indices(split.train)
         item_encodings[name] = tuple(Encoding.fit_items(column, places) for column in columns)
         numbers = item_encodings[name][0].numbers(columns[0])
         if unseen := int((np.isnan(numbers) & columns[0].known).sum()):

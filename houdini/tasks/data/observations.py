@@ -14,7 +14,7 @@ from houdini.tasks.data.cohort import read_groups
 from houdini.tasks.inputs import type_inference
 from houdini.tasks.inputs.columns import read_column, read_reals, with_missing
 from houdini.tasks.spec.declaration import Declaration
-from houdini.tasks.tables.numbers import marks_that_read
+from houdini.tasks.tables.numbers import valid_decimal_marks
 from houdini.tasks.tables.table import Table, normalise_name
 
 _FEWEST_ROWS = 10
@@ -54,7 +54,7 @@ def observations_of(
         table.notes.append(f"'{group}' repeats, so the rows that share a value are one group.")
     variables = []
     for name in (name for name in names if name != group):
-        reason = type_inference.why_useless(name, table.cells[name])
+        reason = type_inference.reason_to_exclude(name, table.cells[name])
         if reason is None or are_chosen:
             column = _read(table, name, declared.get(name))
             if len(np.unique(column.values[column.known])) > 1:
@@ -126,7 +126,7 @@ def _windows(table: Table, groups: Indices, time: str | None, lags: int) -> Indi
 def _moments(table: Table, name: str) -> Floats:
     cells = table.cells[name]
     moments = (
-        read_reals(table, name) if marks_that_read(cells) else np.array(list(map(_date, cells)))
+        read_reals(table, name) if valid_decimal_marks(cells) else np.array(list(map(_date, cells)))
     )
     if np.isnan(moments).any():
         row = int(np.isnan(moments).argmax())

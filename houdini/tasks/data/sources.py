@@ -63,7 +63,7 @@ def open_for_run(
     ):
         sheet = trained.sheet
     table = open_source(source, columns, sheet)
-    if table.decimal is None and len(table.proven_marks) != 1:
+    if table.decimal is None and len(table.required_marks) != 1:
         table = replace(table, decimal=trained.decimal)
     return replace(table, folders=[*table.folders, Path()])
 

@@ -24,8 +24,8 @@ class Split:
         return list(zip(NAMES, (self.train, self.validation, self.test), strict=True))
 
     @property
-    def seen(self) -> Indices:
-        """The rows that may steer a choice."""
+    def non_test(self) -> Indices:
+        """The training and validation rows, which alone may influence a choice."""
         return np.union1d(self.train, self.validation)
 
 
@@ -34,12 +34,12 @@ def split_rows(cohort: Cohort, seed: int) -> Split:
     parts = _from_column(cohort, rule) if isinstance(rule, str) else _at_random(cohort, rule, seed)
     split = Split(*(np.flatnonzero(parts == part) for part in range(3)))
     for name, rows in split.items()[:2]:
-        lack = None
+        lack, outcome = None, cohort.outcome_in(rows)
         if len(rows) < _FEWEST_ROWS:
             lack = f"{counted(len(rows), 'row')}, and needs {_FEWEST_ROWS}"
-        elif cohort.events is not None and not cohort.events[rows].any():
-            lack = "no event"
-        elif name == "train" and np.ptp(cohort.outcome_in(rows)) == 0:
+        elif not outcome.information:
+            lack = f"no {outcome.information_unit}"
+        elif name == "train" and np.ptp(outcome.values) == 0:
             lack = "only one value of the outcome"
         if lack:
             raise HoudiniError(

@@ -14,7 +14,7 @@ from PIL import Image
 
 from houdini.common.columns import Column
 from houdini.errors import HoudiniError
-from houdini.tasks.drafting.target_leakage import copies
+from houdini.tasks.drafting.target_leakage import leakage_reason
 from houdini.tasks.inputs import type_inference
 from houdini.tasks.inputs.columns import (
     is_missing,
@@ -92,7 +92,7 @@ def draft_task(
             draft.inputs[name] = _image(table, name)
             continue
         guess = type_inference.type_of_column(cells)
-        reason = type_inference.why_useless(name, cells) or _why_unfair(
+        reason = type_inference.reason_to_exclude(name, cells) or _why_unfair(
             table, _read(table, name, guess), targets, environment
         )
         if reason:
@@ -159,7 +159,7 @@ def _why_unfair(
     if column is None:
         return None
     for target in filter(None, targets):
-        if how := copies(column, target):
+        if how := leakage_reason(column, target):
             return f"it is likely a copy of the outcome '{target.name}', as {how}"
         own, other = set(words_of(column.name)), set(words_of(target.name))
         if own & _TIMES and other & _EVENTS and own - _TIMES <= other | _ENDPOINTS:
@@ -171,7 +171,7 @@ def _why_unfair(
             return f"it may tell where '{target.name}' is censored; if so, name it as the event"
     if environment:
         labels, sites = read_labels(table, column.name), read_labels(table, environment)
-        if len(labels.levels) == len(sites.levels) and copies(labels, sites):
+        if len(labels.levels) == len(sites.levels) and leakage_reason(labels, sites):
             return f"it has its own value in each '{environment}', and so only renames them"
     return None
 

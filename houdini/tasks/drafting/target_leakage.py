@@ -9,7 +9,7 @@ _CORRELATION = 0.999
 _FEWEST_ROWS = 20
 
 
-def copies(column: Column, outcome: Column) -> str | None:
+def leakage_reason(column: Column, outcome: Column) -> str | None:
     """How the column repeats the outcome, if it does."""
     both = column.known & outcome.known
     x, y = column.values[both], outcome.values[both]

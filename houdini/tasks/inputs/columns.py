@@ -12,7 +12,7 @@ from houdini.common.columns import Column, Floats
 from houdini.errors import counted, listing, suggestion
 from houdini.language.parser import MAX_SIZES
 from houdini.tasks.spec.declaration import Declaration
-from houdini.tasks.tables.numbers import MISSING, marks_that_read, read_number, read_numbers
+from houdini.tasks.tables.numbers import MISSING, read_number, read_numbers, valid_decimal_marks
 from houdini.tasks.tables.table import Table, normalise_name
 
 MAX_LEVELS = MAX_SIZES["Category"]
@@ -64,9 +64,9 @@ def read_reals(table: Table, name: str) -> Floats:
         remedy = f'Correct such cells, or add missing = ["{cells[bad[0]]}"] in the task file.'
     elif re.fullmatch(r"[\[(].*[\])]|.*\d\s*[;|]\s*-?\d.*", cells[bad[0]]):
         remedy = "If the column holds lists of numbers, declare it a List[Real] or a Tensor."
-    elif len(bad) > len(cells) / 2 and not marks_that_read(cells):
+    elif len(bad) > len(cells) / 2 and not valid_decimal_marks(cells):
         remedy = "If the column holds levels, declare it a Category."
-    elif marks_that_read([cells[bad[0]]]) == ["," if mark == "." else "."]:
+    elif valid_decimal_marks([cells[bad[0]]]) == ["," if mark == "." else "."]:
         remedy = f"The decimal mark here is '{mark}'. Use one mark throughout."
     else:
         remedy = (
@@ -78,17 +78,17 @@ def read_reals(table: Table, name: str) -> Floats:
 
 def _decimal_mark(table: Table, name: str) -> str:
     cells = table.cells[name]
-    marks = marks_that_read(cells)
+    marks = valid_decimal_marks(cells)
     if not marks:  # choose the reading under which the first bad cell is the odd one out
         return min(".,", key=lambda mark: sum(read_number(c, mark) is None for c in cells))
     doubtful = (row for row, cell in enumerate(cells) if len(cell) > 1 and {".", ","} & set(cell))
     if len(marks) == 1 or (row := next(doubtful, None)) is None:
         return marks[0]
-    if len(table.proven_marks) == 1:
-        return min(table.proven_marks)
+    if len(table.required_marks) == 1:
+        return min(table.required_marks)
     # Beside many whole numbers, such as 968, 1.521 is more likely a larger one.
     is_suspect = table.has_semicolons or sum(map(str.isdecimal, cells)) > len(cells) / 5
-    if "," not in cells[row] and not (table.proven_marks or is_suspect):
+    if "," not in cells[row] and not (table.required_marks or is_suspect):
         return "."
     raise table.error(
         name,
@@ -199,7 +199,7 @@ def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
     alone = [own[0] for own in spellings.values() if sum(counts[cell] for cell in own) == 1]
     if alone and counts.total() >= _MANY_ROWS:
         table.notes.append(f"'{name}': these levels are in one row each: {listing(alone, 5)}.")
-    if marks := marks_that_read(levels):
+    if marks := valid_decimal_marks(levels):
         numbers = [read_number(level, marks[0]) for level in levels]
         if not np.isnan(np.array(numbers, dtype=float)).any():
             return tuple(level for _, level in sorted(zip(numbers, levels, strict=True)))

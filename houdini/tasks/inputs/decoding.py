@@ -20,7 +20,7 @@ def open_image(path: Path, shape: tuple[int, ...]) -> Image.Image | NDArray[Any]
         return ImageOps.exif_transpose(opened)
 
 
-def fitted(given: object, shape: tuple[int, ...], bits: int = 16) -> NDArray[np.uint8]:
+def to_pixels(given: object, shape: tuple[int, ...], bits: int = 16) -> NDArray[np.uint8]:
     """`bits` of a 16-bit image are in use."""
     channels, height, width = shape
     if not isinstance(given, Image.Image):

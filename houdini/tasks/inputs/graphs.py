@@ -78,7 +78,7 @@ def adjacency(graph: Graph) -> list[list[int]]:
     return [sorted(place[other] for other in around[node]) for node in graph]
 
 
-def reach(graph: Graph) -> int:
+def approximate_diameter(graph: Graph) -> int:
     """Nearly its diameter: the most steps from the node that is farthest from its first."""
     import networkx as nx
 

@@ -16,7 +16,7 @@ from houdini.common.columns import Flags
 from houdini.common.cores import usable_cores
 from houdini.common.pixels import Bytes, Stack
 from houdini.errors import HoudiniError
-from houdini.tasks.inputs.decoding import fitted, open_image, open_stack
+from houdini.tasks.inputs.decoding import open_image, open_stack, to_pixels
 from houdini.tasks.inputs.image_cache import CachedImages, ImageCache
 from houdini.tasks.tables.numbers import MISSING
 from houdini.tasks.tables.table import Table
@@ -39,7 +39,7 @@ class _Source:
     row: int
     path: Path | None = None
     """None for an array or an image that a DataFrame holds."""
-    place: int | None = None
+    index: int | None = None
     """Its place in a stack."""
     is_slow: bool = False
 
@@ -108,7 +108,7 @@ class _Column:
     def pixels(self, source: _Source) -> Bytes:
         if not (source.is_slow and source.path):
             return self._decoded(source)
-        file = self.cache.file_for(source.path, source.place)
+        file = self.cache.file_for(source.path, source.index)
         if self.cache.holds(file):
             return CachedImages([file], self.shape)[np.arange(1)].reshape(self.shape)
         pixels = self._decoded(source)
@@ -118,7 +118,7 @@ class _Column:
 
     def cached(self, source: _Source) -> Path:
         assert source.path is not None
-        file = self.cache.file_for(source.path, source.place)
+        file = self.cache.file_for(source.path, source.index)
         if not self.cache.holds(file):
             self.cache.keep(file, self._decoded(source))
         return file
@@ -127,11 +127,11 @@ class _Column:
         try:
             if source.path is None:
                 given = self.table.value(self.name, source.row)
-            elif source.place is None:
+            elif source.index is None:
                 given = open_image(source.path, self.shape)
             else:
-                given = self.open_stack(source.path)[source.place]
-            return fitted(given, self.shape, self.bits)
+                given = self.open_stack(source.path)[source.index]
+            return to_pixels(given, self.shape, self.bits)
         except (
             *(OSError, ValueError, SyntaxError, TypeError, IndexError, EOFError),
             Image.DecompressionBombError,

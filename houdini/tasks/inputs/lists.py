@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 
-from houdini.tasks.tables.numbers import MISSING, marks_that_read
+from houdini.tasks.tables.numbers import MISSING, valid_decimal_marks
 from houdini.tasks.tables.table import Table
 
 _NUMPY_SCALAR = re.compile(r"""np\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)|np\.(True|False)_""")
@@ -62,7 +62,7 @@ def _doubtful_comma(cells: Sequence[str], separator: str | None) -> str | None:
     """A cell such as `1,5`, unless another cell shows what commas are for."""
     with_commas = [cell for cell in cells if "," in cell]
     if separator == ",":
-        is_settled = "," not in marks_that_read(with_commas)
+        is_settled = "," not in valid_decimal_marks(with_commas)
     else:
         is_settled = any(separator in cell for cell in with_commas if separator)
     return None if is_settled else next(iter(with_commas), None)

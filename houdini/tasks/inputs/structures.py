@@ -29,7 +29,7 @@ class Structure:
     lengths: Indices
     graphs: Sequence[Graph | None] | None = None
 
-    def places(self, rows: Indices) -> Indices:
+    def item_indices(self, rows: Indices) -> Indices:
         """Where the items of these rows lie."""
         return spans(self.lengths, rows)
 
@@ -109,7 +109,7 @@ def _of_lists(
     lengths = np.array([len(own or ()) for own in lists], dtype=np.intp)
     rows = np.repeat(np.arange(len(table)), lengths).tolist()
     items = [item for own in lists for item in own or ()]
-    flat = replace(table, cells={}, objects={}).keeping(rows)
+    flat = replace(table, cells={}, objects={}).take(rows)
     if declared.item.name == "Tensor":
         size = math.prod(dimensions(declared.item))
         numbers = [[None] * size if item is None else flattened(item) for item in items]
@@ -120,4 +120,4 @@ def _of_lists(
         columns = {f"{name}[{place}]": [own[place] for own in numbers] for place in range(size)}
     else:
         columns = {name: items}
-    return Structure(flat.holding(columns), lengths)
+    return Structure(flat.with_values(columns), lengths)

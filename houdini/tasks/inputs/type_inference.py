@@ -17,7 +17,7 @@ from houdini.tasks.inputs.columns import (
     level_key,
     read_labels,
 )
-from houdini.tasks.tables.numbers import NUMERIC_MISSING, marks_that_read, read_numbers
+from houdini.tasks.tables.numbers import NUMERIC_MISSING, read_numbers, valid_decimal_marks
 from houdini.tasks.tables.table import Table
 
 MOST_CODES = 10
@@ -71,11 +71,13 @@ def type_of(cells: Collection[str]) -> Guess:
         return Guess({"type": "Category"})
     if len(keys) == 2 or is_truth(known):
         return Guess({"type": "Bool"})
-    if marks_that_read(measured):
+    if valid_decimal_marks(measured):
         codes = "few whole numbers: if they are codes, write Category"
         return Guess({"type": "Real"}, codes * are_codes(measured))
     # One cell such as <0.5 should get an error, and not turn a measurement into levels.
-    if sum(bool(marks_that_read([cell])) for cell in measured) > max(MOST_CODES, len(measured) / 2):
+    if sum(bool(valid_decimal_marks([cell])) for cell in measured) > max(
+        MOST_CODES, len(measured) / 2
+    ):
         return Guess({"type": "Real"})
     spellings = {level_key(cell): cell for cell in sorted(known, reverse=True)}
     for scale in _SCALES:
@@ -90,7 +92,7 @@ def type_of_column(cells: Sequence[str]) -> Guess:
     guess = type_of(counts := Counter(cells))
     if guess.declaration["type"] != "Category":
         return guess
-    numbers = [cell for cell in counts if marks_that_read([cell])]
+    numbers = [cell for cell in counts if valid_decimal_marks([cell])]
     slips = len(cells) - sum(counts[cell] for cell in numbers)
     return type_of(numbers) if slips <= len(cells) / 100 else guess
 
@@ -106,7 +108,7 @@ def are_images(cells: Sequence[str]) -> bool:
     return bool(known) and all(cell.endswith(IMAGE_SUFFIXES) for cell in known)
 
 
-def names_a_unit(name: str) -> bool:
+def is_identifier_name(name: str) -> bool:
     """Whether a column is named like an identifier."""
     words = words_of(name)
     joined = "".join(words).removesuffix("id")
@@ -117,7 +119,7 @@ def names_a_unit(name: str) -> bool:
 def group_of(table: Table, names: Sequence[str]) -> str | None:
     """Among the identifiers that repeat, the one with the fewest values that names no site."""
     counts = {}
-    for name in filter(names_a_unit, names):
+    for name in filter(is_identifier_name, names):
         labels = read_labels(table, name)
         if MOST_CODES < len(labels.levels) < labels.known.sum():
             counts[name] = len(labels.levels)
@@ -125,7 +127,7 @@ def group_of(table: Table, names: Sequence[str]) -> str | None:
     return min(people, key=counts.__getitem__, default=None)
 
 
-def why_useless(name: str, cells: Sequence[str]) -> str | None:
+def reason_to_exclude(name: str, cells: Sequence[str]) -> str | None:
     """Why no program could learn from the column, if none could."""
     if (numbers := _many_numbers(cells)) is not None:
         is_whole = not (numbers % 1).any()
@@ -134,7 +136,7 @@ def why_useless(name: str, cells: Sequence[str]) -> str | None:
         if is_whole and in_calendar.all():
             return _DATED
         counts_rows = is_whole and np.ptp(numbers) + 1 == len(numbers) == len(cells)
-        return _IDENTIFYING if counts_rows or names_a_unit(name) else None
+        return _IDENTIFYING if counts_rows or is_identifier_name(name) else None
     known = [cell for cell in cells if not is_missing(cell)]
     distinct = set(known)
     levels = len({level_key(cell) for cell in distinct}) + has_level_na(set(cells))
@@ -142,7 +144,7 @@ def why_useless(name: str, cells: Sequence[str]) -> str | None:
         return "it has one value throughout" if known else "it is empty"
     if sum(bool(_DATE.fullmatch(cell)) for cell in distinct) > _MOST * len(distinct):
         return _DATED
-    if levels > MOST_CODES and names_a_unit(name):
+    if levels > MOST_CODES and is_identifier_name(name):
         return _IDENTIFYING
     if type_of(distinct).declaration["type"] != "Category":
         return None

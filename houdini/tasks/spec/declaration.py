@@ -8,15 +8,25 @@ from pydantic import BeforeValidator, Field, StrictFloat, field_validator, model
 from houdini.language import types
 from houdini.language.parser import MAX_SIZES, parse_type
 from houdini.language.terms import LanguageError
+from houdini.outcomes.registry import OUTCOME_TYPES, outcome_type_of
 from houdini.tasks.spec.settings import Section
 
 SCALARS = ("Real", "Bool", "Category", "Ordinal")
 COLLECTIONS = ("List", "Graph")
+INPUT_ITEMS = (*SCALARS, "Image", "Tensor")
 _DISCRETE = SCALARS[1:]
 _TYPES = (
     "Data can be Real, Bool, Category, Ordinal, Image[c, h, w] or Tensor[d], or a List or a Graph "
     "of one of those, as in List[Real]."
 )
+
+
+def _parse_data_type(text: str) -> types.Type:
+    """An outcome type need not be a type of the language, since programs return another."""
+    outcome_type = OUTCOME_TYPES.get(text)
+    return (
+        types.Constructed(text) if outcome_type and outcome_type.program_type else parse_type(text)
+    )
 
 
 def _as_text(level: Any) -> Any:
@@ -54,7 +64,7 @@ class Declaration(Section):
 
     @property
     def parsed(self) -> types.Constructed:
-        type_ = parse_type(self.type)
+        type_ = _parse_data_type(self.type)
         assert isinstance(type_, types.Constructed)
         return type_
 
@@ -86,11 +96,11 @@ class Declaration(Section):
     @classmethod
     def _is_a_type(cls, text: str) -> str:
         try:
-            type_ = parse_type(text)
+            type_ = _parse_data_type(text)
         except LanguageError as error:
             raise ValueError(f"{error}\n{_TYPES}") from None
         item = types.item_of(type_)
-        if not types.is_a(item, *SCALARS, "Image", "Tensor") and type_ != types.SURVIVAL:
+        if not (types.is_a(item, *INPUT_ITEMS) or types.is_a(type_, *OUTCOME_TYPES)):
             raise ValueError(f"'{text}' is no type of data. {_TYPES}")
         assert isinstance(item, types.Constructed)
         if types.variables_in(item) and item.name not in _DISCRETE:
@@ -101,15 +111,16 @@ class Declaration(Section):
 
     @model_validator(mode="after")
     def _keys_suit_the_type(self) -> Self:
-        kind = self.kind
+        kind, outcome_type = self.kind, outcome_type_of(self)
+        column_keys = outcome_type.column_keys if outcome_type else ()
         if self.visible and kind != "Image":
             raise ValueError("only an Image has visible variables. Remove 'visible'.")
-        if (self.time or self.event) and not (kind == "Survival" or (self.cuts and self.event)):
+        if any(getattr(self, key) and key not in column_keys for key in ("time", "event")):
             raise ValueError(
                 "only a Survival outcome has a time and an event, or an Ordinal with cuts, which "
                 "needs the event. Remove them."
             )
-        if self.missing and kind not in (*SCALARS, "Survival"):
+        if self.missing and kind not in OUTCOME_TYPES:
             raise ValueError("only a column of single values has 'missing'. Remove it.")
         if self.bits and self.item.name != "Image":
             raise ValueError("only images have bits. Remove them.")
@@ -119,13 +130,14 @@ class Declaration(Section):
             raise ValueError("only a Graph has an attribute. Remove it.")
         if self.levels is None:
             return self
-        kind = "Survival" if self.event else self.item.name
-        if kind not in (*_DISCRETE, "Survival"):
+        kind, has_events = self.item.name, "event" in column_keys
+        if kind not in _DISCRETE and not has_events:
             raise ValueError(f"a {kind} has no levels. Remove them, or use Category or Ordinal.")
         if len({level.strip() for level in self.levels}) < max(2, len(self.levels)):
             raise ValueError("list at least two levels, and each once.")
-        if kind in ("Bool", "Survival") and len(self.levels) != 2:
-            raise ValueError(f"a {kind} has two levels, the one for 'no' and then that for 'yes'.")
+        if (kind == "Bool" or has_events) and len(self.levels) != 2:
+            subject = "an event" if has_events else "a Bool"
+            raise ValueError(f"{subject} has two levels, the one for 'no' and then that for 'yes'.")
         return self
 
     @model_validator(mode="after")

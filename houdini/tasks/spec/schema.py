@@ -4,8 +4,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from houdini.common.choices import METHODS
 from houdini.errors import suggestion
-from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS, Declaration, Declared
+from houdini.outcomes.protocol import OutcomeType
+from houdini.outcomes.registry import OUTCOME_TYPES, outcome_type_of
+from houdini.tasks.spec.declaration import COLLECTIONS, INPUT_ITEMS, SCALARS, Declaration, Declared
 from houdini.tasks.spec.settings import CauseSettings, SearchSettings, Section, TrainingSettings
 from houdini.tasks.tables.formats import FILE
 
@@ -71,11 +74,17 @@ class TaskFile(Section):
         return self.outcome[self.outcome_name]
 
     @property
+    def outcome_type(self) -> type[OutcomeType]:
+        """For a list or a graph, that of its items."""
+        found = outcome_type_of(self.target)
+        assert found is not None
+        return found
+
+    @property
     def outcome_columns(self) -> tuple[str, ...]:
         if self.target.kind == "Graph":
             return ()  # it lies on the nodes of the input
-        time = self.target.time or self.outcome_name
-        return (time, self.target.event) if self.target.event else (time,)
+        return tuple(name for name, _ in self.outcome_type.columns(self.outcome_name, self.target))
 
     @property
     def images(self) -> dict[str, Declaration]:
@@ -126,21 +135,18 @@ class TaskFile(Section):
     @model_validator(mode="after")
     def _roles_fit(self) -> Self:
         outcome = f"[outcome] {self.outcome_name}"
-        if self.target.item.name in ("Image", "Tensor"):
+        if outcome_type_of(self.target) is None:
             raise ValueError(
-                f"{outcome}: use Real, Bool, Category, Ordinal, Survival, or a List or Graph of "
-                "one of the first four."
+                f"{outcome}: use {', '.join(OUTCOME_TYPES)}, or a List or Graph of one of the "
+                "first four."
             )
-        if self.target.kind == "Survival" and not self.target.event:
-            raise ValueError(
-                f'{outcome}: name its columns, as in {{ type = "Survival", time = "days", '
-                'event = "died" }.'
-            )
+        if error := self.outcome_type.declaration_error(self.target):
+            raise ValueError(f"{outcome}: {error}")
         for name, input_ in self.inputs.items():
-            if input_.kind == "Survival" or any(
-                v.event for v in (input_, *input_.visible.values())
-            ):
-                raise ValueError(f"[inputs] {name}: only the outcome can be Survival. Use Real.")
+            is_censored = any(v.event for v in (input_, *input_.visible.values()))
+            if is_censored or input_.item.name not in INPUT_ITEMS:
+                kind = "Survival" if is_censored else input_.kind
+                raise ValueError(f"[inputs] {name}: only the outcome can be {kind}. Use Real.")
             for label, visible in input_.visible.items():
                 if visible.kind not in SCALARS:
                     raise ValueError(
@@ -178,7 +184,8 @@ class TaskFile(Section):
                     hint = suggestion(name, self.scalars)
                     raise ValueError(f"[causes] {key}: there is no variable '{name}'. {hint}")
         kind = self.target.kind
-        if self.causes.method in ("linear", "nonlinear") and kind != "Real":
+        is_number = self.outcome_type.is_continuous and kind not in COLLECTIONS
+        if METHODS[self.causes.method].is_classical and not is_number:
             raise ValueError(
                 f"the {self.causes.method} method needs a Real outcome, and '{self.outcome_name}' "
                 f"is {kind}. Use the default method, auto."

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from houdini.common.backbones import known_backbone
+from houdini.common.choices import METHODS, OBJECTIVES, STRATEGIES, one_of
 from houdini.errors import suggestion
 
 Count = Annotated[int, Field(ge=1, strict=True)]
@@ -30,7 +31,7 @@ class SearchSettings(Section):
     sketch: str | None = None
     program: str | None = None
     primitives: tuple[str, ...] | None = None
-    strategy: Literal["enumeration", "evolution"] = "enumeration"
+    strategy: Annotated[str, AfterValidator(one_of(STRATEGIES, "strategy"))] = "enumeration"
     programs: Annotated[Count, Field(le=100_000)] = 30
     image_programs: Count = 4
     max_size: Annotated[Count, Field(le=40)] = 12
@@ -43,11 +44,20 @@ class SearchSettings(Section):
             raise ValueError("both sketch and program are given. Keep one of them.")
         return self
 
+    @property
+    def sketch_key(self) -> str:
+        """The key that says where the search starts, for messages."""
+        return "sketch" if self.program is None else "program"
+
 
 class TrainingSettings(Section):
     """A setting left at None takes its value from the preset."""
 
     preset: Literal["default", "paper"] = "default"
+    # Left out of stored settings unless it is given, so that their hash stays that of format 1.
+    objective: Annotated[str, AfterValidator(one_of(OBJECTIVES, "objective"))] | None = Field(
+        default=None, exclude_if=lambda name: name is None
+    )
     steps: _Steps = 630
     seeds: Annotated[Count, Field(le=256)] = 3
     batch_size: _BatchSize = 64
@@ -67,7 +77,7 @@ class TrainingSettings(Section):
 
 
 class CauseSettings(Section):
-    method: Literal["auto", "linear", "nonlinear", "active"] = "auto"
+    method: Annotated[str, AfterValidator(one_of(METHODS, "method"))] = "auto"
     alpha: Annotated[Positive, Field(lt=1)] = 0.05
     tolerance: NonNegative | None = None
     precede: tuple[str, ...] = ()

@@ -21,7 +21,7 @@ from houdini.language.parser import parse
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Registry
 from houdini.language.scope import Scope
-from houdini.language.terms import MODULE, Call, LanguageError, Term, subterms
+from houdini.language.terms import MODULE, LanguageError, Term, called_names
 from houdini.tasks.spec.declaration import SCALARS, Declaration
 from houdini.tasks.spec.schema import FORMAT, TaskFile
 from houdini.tasks.tables.formats import read_tables
@@ -88,7 +88,7 @@ class Task:
     @property
     def _called(self) -> set[str]:
         with self.reading_sketch() as text:
-            return {part.name for part in subterms(parse(text)) if isinstance(part, Call)}
+            return called_names(parse(text))
 
     def sketch(self, scope: Scope, registry: Registry = PRIMITIVES) -> Term:
         """Where the search starts: the task's program, its sketch, or a single hole."""
@@ -99,14 +99,13 @@ class Task:
 
     @contextmanager
     def reading_sketch(self) -> Iterator[str]:
+        """Yield the text of the program or sketch, and name the task file in its errors."""
         search = self.spec.search
-        key, text = (
-            ("sketch", search.sketch) if search.program is None else ("program", search.program)
-        )
+        text = search.sketch if search.program is None else search.program
         try:
             yield "?" if text is None else text
         except LanguageError as error:
-            raise HoudiniError(f"{self.path}: [search] {key}, {error}") from None
+            raise HoudiniError(f"{self.path}: [search] {search.sketch_key}, {error}") from None
 
 
 def scope_of(
@@ -125,8 +124,9 @@ def scope_of(
     # Beside plain variables, what a CNN learns without labels stands as one more, under the
     # image's name. Otherwise programs read such an image themselves.
     as_variable = spec.scalars and not spec.structures and not has_image_modules
+    outcome, returned = sized(spec.outcome_name, spec.target), spec.outcome_type.program_type
     return Scope(
-        sized(spec.outcome_name, spec.target),
+        outcome if returned is None else types.with_item(outcome, returned),
         columns=tuple(name for name, input_ in spec.inputs.items() if input_.kind in SCALARS),
         inputs={name: sized(name, v) for name, v in spec.inputs.items() if v.kind not in SCALARS},
         visible={

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from houdini.errors import HoudiniError, listing
 from houdini.tasks.tables.numbers import (
     format_number,
-    marks_proven_by,
-    marks_that_read,
     read_number,
+    required_decimal_marks,
+    valid_decimal_marks,
 )
 from houdini.tasks.tables.sheets import RawTable, read_delimited, read_workbook
 from houdini.tasks.tables.table import Table, locate, normalise_name, table_of_frame, unused_names
@@ -111,7 +111,7 @@ def _labels(paths: Sequence[Path]) -> list[str]:
 
 def _with_points(table: Table) -> Mapping[str, Sequence[str]]:
     """Each site may use its own decimal mark, which only its own table shows."""
-    if table.decimal != "," and (table.decimal or table.proven_marks != {","}):
+    if table.decimal != "," and (table.decimal or table.required_marks != {","}):
         return table.cells
 
     def respelt(cell: str) -> str:
@@ -121,7 +121,7 @@ def _with_points(table: Table) -> Mapping[str, Sequence[str]]:
         return format_number(number)
 
     return {
-        name: list(map(respelt, cells)) if "," in marks_that_read(cells) else cells
+        name: list(map(respelt, cells)) if "," in valid_decimal_marks(cells) else cells
         for name, cells in table.cells.items()
     }
 
@@ -138,7 +138,7 @@ def _table_of_raw(
         if not name.strip() and any("".join(row[place : place + 1]).strip() for row in grid.rows)
     }
     early = zip_longest(*grid.rows[:_ROWS_FOR_MARKS], fillvalue="") if grid.delimiter else ()
-    marks = marks_proven_by([cell.strip() for cell in column] for column in early)
+    marks = required_decimal_marks([cell.strip() for cell in column] for column in early)
     return Table(
         grid.source,
         [path.parent],

@@ -56,11 +56,11 @@ def format_number(number: float) -> str:
     return text + "0" if text[-4:-3] == "." and text[-3:].isdecimal() else text
 
 
-def marks_that_read(cells: Collection[str]) -> list[str]:
+def valid_decimal_marks(cells: Collection[str]) -> list[str]:
     """The decimal marks under which every cell is a number or a gap."""
     return [mark for mark in _PATTERNS if read_numbers(cells, mark) is not None]
 
 
-def marks_proven_by(columns: Iterable[Collection[str]]) -> frozenset[str]:
+def required_decimal_marks(columns: Iterable[Collection[str]]) -> frozenset[str]:
     """The decimal marks that some column cannot be read without."""
-    return frozenset(marks[0] for marks in map(marks_that_read, columns) if len(marks) == 1)
+    return frozenset(marks[0] for marks in map(valid_decimal_marks, columns) if len(marks) == 1)

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from houdini.errors import HoudiniError, counted, suggestion
 from houdini.tasks.tables.cleaning import footer
-from houdini.tasks.tables.numbers import NUMERIC_MISSING, format_number, marks_that_read
+from houdini.tasks.tables.numbers import NUMERIC_MISSING, format_number, valid_decimal_marks
 from houdini.tasks.tables.table import normalise_name
 from houdini.tasks.tables.text import read_text
 
@@ -130,13 +130,15 @@ def _grid(
 def _starts_with_units(rows: Sequence[Sequence[str]]) -> bool:
     """Whether the first row has no number, and words above at least half of those that follow."""
     columns = ([cell.strip() for cell in column] for column in zip_longest(*rows, fillvalue=""))
-    tops = [top for top, *rest in columns if any(map(_is_number, rest)) and marks_that_read(rest)]
-    words = sum(not marks_that_read([top]) and not re.search(r"^\W*\d", top) for top in tops)
+    tops = [
+        top for top, *rest in columns if any(map(_is_number, rest)) and valid_decimal_marks(rest)
+    ]
+    words = sum(not valid_decimal_marks([top]) and not re.search(r"^\W*\d", top) for top in tops)
     return len(rows) > 5 and not any(map(_is_number, tops)) and words >= max(2, len(tops) / 2)
 
 
 def _is_number(cell: str) -> bool:
-    return cell.casefold() not in NUMERIC_MISSING and bool(marks_that_read([cell]))
+    return cell.casefold() not in NUMERIC_MISSING and bool(valid_decimal_marks([cell]))
 
 
 def _records(text: str, delimiter: str, path: Path | None) -> _Records:
@@ -181,4 +183,4 @@ def _find_header(
 
 
 def _names_in(row: Sequence[str]) -> int:
-    return len({cell for cell in map(str.strip, row) if not marks_that_read([cell])})
+    return len({cell for cell in map(str.strip, row) if not valid_decimal_marks([cell])})

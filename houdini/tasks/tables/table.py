@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from houdini.errors import HoudiniError, listing, suggestion
-from houdini.tasks.tables.numbers import NARROWED, marks_proven_by
+from houdini.tasks.tables.numbers import NARROWED, required_decimal_marks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,14 +71,14 @@ class Table:
         places = listing([*shown, *[""] * (len(rows) - len(shown))], _PLACES_SHOWN)
         return f"{self.line_name}{'s' * (len(rows) > 1)} {places}"
 
-    def keeping(self, rows: Sequence[int]) -> Table:
+    def take(self, rows: Sequence[int]) -> Table:
         cells = {name: [column[row] for row in rows] for name, column in self.cells.items()}
         lines = [self.lines[row] for row in rows]
         objects = {name: [column[row] for row in rows] for name, column in self.objects.items()}
         files = [self.files[row] for row in rows] if self.files else ()
         return replace(self, cells=cells, lines=lines, objects=objects, files=files)
 
-    def holding(self, columns: Mapping[str, Sequence[object]]) -> Table:
+    def with_values(self, columns: Mapping[str, Sequence[object]]) -> Table:
         """The table with these columns of Python values in place of its own."""
         objects = {
             name: [None if isinstance(value, _PLAIN) else value for value in column]
@@ -102,13 +102,13 @@ class Table:
         raise self.error(column, row, f"there is no file {paths[0]}. Correct or empty the cell.")
 
     @cached_property
-    def proven_marks(self) -> frozenset[str]:
-        return marks_proven_by(self.cells.values()) or self.marks_elsewhere
+    def required_marks(self) -> frozenset[str]:
+        return required_decimal_marks(self.cells.values()) or self.marks_elsewhere
 
     @property
     def mark(self) -> str | None:
         """Its decimal mark, if that is known."""
-        return self.decimal or (min(self.proven_marks) if len(self.proven_marks) == 1 else None)
+        return self.decimal or (min(self.required_marks) if len(self.required_marks) == 1 else None)
 
 
 def table_of_frame(
@@ -124,7 +124,7 @@ def table_of_frame(
         pairs = zip(series.tolist(), series.isna().tolist(), strict=True)
         values[name] = [None if empty else value for value, empty in pairs]
     table = Table(source, [Path()], {}, range(len(frame)), decimal=".", line_name="position")
-    return replace(table.holding(values), unused=unused_names(header, places))
+    return replace(table.with_values(values), unused=unused_names(header, places))
 
 
 def _as_cell(value: object) -> str:

@@ -1,0 +1,70 @@
+"""The choices that a task file has for each interface, and what implements them.
+
+An implementation is given as itself or as `package.module:name`. The built-in ones are named by
+strings, so that checking a task file imports neither them nor torch.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, TypeAlias
+
+from houdini.errors import suggestion
+
+Implementation: TypeAlias = str | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Method:
+    """One way to find causes: a test of invariance, and a search over sets of variables."""
+
+    test: Implementation
+    """An `InvarianceTest`."""
+    search: Implementation = "houdini.causal.icp.methods:search_subsets"
+    is_classical: bool = False
+    """Whether it needs a Real outcome, and independent rows without missing values."""
+    always_advises: bool = False
+    """Whether it proposes the next experiment even when it has certified a cause."""
+
+
+_SCORE_TEST = "houdini.causal.invariance.score:ScoreInvarianceTest"
+_REFITTING = "houdini.causal.icp.methods:search_with_refits"
+
+METHODS: dict[str, Method] = {
+    "auto": Method(_SCORE_TEST, _REFITTING),
+    "linear": Method(
+        "houdini.causal.invariance.linear:LinearTest",
+        "houdini.causal.icp.methods:search_linear",
+        is_classical=True,
+    ),
+    "nonlinear": Method("houdini.causal.invariance.residual:ResidualTest", is_classical=True),
+    "active": Method(_SCORE_TEST, _REFITTING, always_advises=True),
+}
+DEFAULT_OBJECTIVE = "epsilon-icp"
+OBJECTIVES: dict[str, Implementation] = {
+    DEFAULT_OBJECTIVE: "houdini.synthesis.training.objectives:EpsilonICP",
+    "erm": "houdini.synthesis.training.objectives:ERM",
+}
+STRATEGIES: dict[str, Implementation] = {
+    "enumeration": "houdini.synthesis.search.strategies:Enumeration",
+    "evolution": "houdini.synthesis.search.evolution:Evolution",
+}
+
+
+def imported(implementation: Implementation) -> Callable[..., Any]:
+    """The class or function itself, imported if it was given by name."""
+    found: Callable[..., Any] = (
+        resolve_name(implementation) if isinstance(implementation, str) else implementation
+    )
+    return found
+
+
+def one_of(table: Mapping[str, object], noun: str) -> Callable[[str], str]:
+    """A validator that accepts the names that are in `table` when it runs."""
+
+    def validate(name: str) -> str:
+        if name not in table:
+            raise ValueError(f"there is no {noun} '{name}'. {suggestion(name, table)}")
+        return name
+
+    return validate

@@ -1,0 +1,49 @@
+"""Questions about typed programs, and about a registry of primitives."""
+
+from collections.abc import Iterator
+from functools import reduce
+
+from houdini.language import types
+from houdini.language.checker import leaf
+from houdini.language.primitives import PRIMITIVES
+from houdini.language.registry import Node, Primitive, Registry, Role
+from houdini.language.scope import Scope
+from houdini.language.terms import TUNED, Call, Term
+
+
+def with_role(registry: Registry, role: Role) -> list[Primitive]:
+    """The primitives that have a role, the cheapest first."""
+    return sorted((p for p in registry.values() if p.role is role), key=lambda p: p.cost)
+
+
+def is_tuned(node: Node) -> bool:
+    """Whether it trains a copy of a library's module."""
+    return node.role is Role.TRAINED_MODULE and (node.name or "").endswith(TUNED)
+
+
+def is_frozen(node: Node) -> bool:
+    """Whether it calls a library's module without training it."""
+    return node.role is Role.TRAINED_MODULE and not is_tuned(node)
+
+
+def trains_images(program: Node) -> bool:
+    """Whether it runs pixels through a network that learns, which is what makes a program slow."""
+    return any(node.reads_images and not is_frozen(node) for node in program)
+
+
+def nodes_with_paths(
+    node: Node, path: tuple[int, ...] = ()
+) -> Iterator[tuple[tuple[int, ...], Node]]:
+    """This node and all below it, each with the argument indices that lead to it."""
+    yield path, node
+    for index, child in enumerate(node.children):
+        yield from nodes_with_paths(child, (*path, index))
+
+
+def all_variables(scope: Scope) -> Term:
+    """`concat(cnn(image), …, columns)`, without the inputs that programs read themselves."""
+    terms = [
+        t for t in scope.references(PRIMITIVES) if not leaf(t, scope).reads <= scope.structured
+    ]
+    operands = [t if leaf(t, scope).type == types.VARIABLES else Call("cnn", (t,)) for t in terms]
+    return reduce(lambda right, left: Call("concat", (left, right)), operands[::-1])

@@ -1,0 +1,131 @@
+"""A class as the outcome: Category, Ordinal or Bool."""
+
+import re
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from houdini.common.columns import Column, Floats, Indices
+from houdini.common.encoding import Encoding
+from houdini.outcomes.likelihoods import Logistic, Response
+from houdini.outcomes.protocol import OutcomeType, Predictions, Targets
+
+LEAST_PROBABILITY = 1e-7
+_MOST_ORDINAL_CUTS = 3
+
+
+class Category(OutcomeType):
+    """Programs predict a probability for each class, and train on the cross-entropy.
+
+    Its targets are `[cases, classes]`: the likelihood of what was observed, were the case of that
+    class. That is one-hot unless the case was censored.
+    """
+
+    program_type = None
+    loss = "houdini.outcomes.losses:cross_entropy"
+    loss_name = "cross-entropy"
+    penalised = "houdini.outcomes.losses:observed_probability"
+    first_predicted: ClassVar[int] = 0
+    """The first class that has an output of its own."""
+
+    def fit(self, train: Indices, has_items: bool) -> Targets:
+        column = self.column
+        encoding = Encoding(
+            name=column.name, kind=column.kind, levels=column.levels, as_probabilities=True
+        )
+        one_hot = self._one_hot()
+        return self._targets(encoding, one_hot, one_hot[train].mean(axis=0), train)
+
+    def residuals(self, targets: Targets, predictions: Predictions) -> Floats:
+        """The classes' posterior probabilities, less the predicted ones."""
+        joint = targets.values * _probabilities(predictions).clip(min=LEAST_PROBABILITY)
+        posterior = joint / joint.sum(axis=-1, keepdims=True)
+        residuals: Floats = (posterior[:, self.first_predicted :] - predictions).astype(float)
+        return residuals
+
+    def metrics(
+        self, targets: Targets, predictions: Predictions, cases: Indices
+    ) -> dict[str, float | None]:
+        is_known = np.count_nonzero(targets.values, axis=1) == 1
+        known = cases[is_known[cases]]
+        classes = targets.values[known].argmax(axis=-1)
+        right = _probabilities(predictions[known]).argmax(axis=-1) == classes
+        weights = np.ones(len(known))
+        if not is_known.all():  # censoring thins out the later classes
+            weights = targets.constant[classes] / np.bincount(classes)[classes]
+        return {"accuracy": float(right @ weights / weights.sum()) if weights.any() else None}
+
+    @classmethod
+    def decode(cls, encoding: Encoding, predictions: Floats) -> dict[str, NDArray[Any]]:
+        probabilities = _probabilities(predictions)
+        are_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", level) for level in encoding.levels)
+        levels = np.array(encoding.levels).astype(int if are_numbers else str)
+        by_level = zip(encoding.levels, probabilities.T, strict=True)
+        return {
+            cls.prediction_name: levels[probabilities.argmax(axis=1)],
+            **{f"probability_{level}": column for level, column in by_level},
+        }
+
+    @classmethod
+    def units(cls, encoding: Encoding) -> tuple[str, str]:
+        return f"Observed less predicted, for {encoding.levels[-1]}", "Probability"
+
+    def regressions(self) -> list[Response]:
+        """Under a multinomial logit, each class against the most frequent one is logistic."""
+        y = self.values
+        classes, counts = np.unique(y, return_counts=True)
+        reference = classes[counts.argmax()] if len(classes) > 2 else classes[0]
+        others = classes[classes != reference] if len(classes) > 1 else classes
+        return [Response(Logistic, (1.0 * (y == c),), (y == c) | (y == reference)) for c in others]
+
+    def as_variables(self) -> tuple[Column, ...]:
+        return (self.column,)
+
+    def effect_regressions(self) -> list[Response]:
+        """Each class against the rest. Unlike `regressions`, these give every class's chance."""
+        return [Response(Logistic, (y,)) for y in self._one_hot().T[self.first_predicted :]]
+
+    def measures(self, name: str, time: float | None) -> list[str]:
+        return [f"probability of {level}" for level in self.column.levels[self.first_predicted :]]
+
+    def indicators(self, time: float | None) -> Floats | None:
+        return self._one_hot()[:, self.first_predicted :]
+
+    def _one_hot(self) -> Floats:
+        return np.eye(len(self.column.levels))[self.values.astype(np.intp)]
+
+    def _targets(
+        self, encoding: Encoding, likelihoods: Floats, shares: Floats, train: Indices
+    ) -> Targets:
+        constant = shares[self.first_predicted :]
+        single = constant.astype(np.float32)
+        spread = float(np.sqrt((single * (1 - single)).sum()))
+        return Targets(encoding, likelihoods.astype(np.float32), constant, train, spread=spread)
+
+
+class Bool(Category):
+    """Two classes. Programs predict one probability, that of the second."""
+
+    first_predicted = 1
+
+
+class Ordinal(Category):
+    """Ordered classes."""
+
+    def regressions(self) -> list[Response]:
+        """Under proportional odds, every cut of the scale is a logistic regression."""
+        y = self.values
+        classes, counts = np.unique(y, return_counts=True)
+        if len(classes) < 2:
+            return super().regressions()
+        below = np.cumsum(counts)[:-1] / len(y)
+        shares = np.linspace(0, 1, _MOST_ORDINAL_CUTS + 2)[1:-1, None]
+        few = len(below) <= _MOST_ORDINAL_CUTS
+        cuts = classes[:-1] if few else classes[np.unique(np.abs(below - shares).argmin(axis=1))]
+        return [Response(Logistic, (1.0 * (y > cut),)) for cut in cuts]
+
+
+def _probabilities(predictions: Predictions) -> Predictions:
+    """One column for each class, also for a Bool."""
+    return predictions if predictions.shape[-1] > 1 else np.hstack([1 - predictions, predictions])

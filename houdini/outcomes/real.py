@@ -1,0 +1,40 @@
+"""A number as the outcome."""
+
+import numpy as np
+
+from houdini.common.columns import Floats, Indices
+from houdini.common.encoding import Encoding
+from houdini.outcomes.likelihoods import Response
+from houdini.outcomes.protocol import OutcomeType, Predictions, Targets
+
+_FAR_FROM_ZERO = 5  # standard deviations
+
+
+class Real(OutcomeType):
+    """Programs predict its standard score, and train on the absolute error."""
+
+    is_continuous = True
+    loss = "houdini.outcomes.losses:absolute_error"
+    loss_name = "mean absolute error"
+
+    def fit(self, train: Indices, has_items: bool) -> Targets:
+        encoding = Encoding.fit(self.column, train)
+        # A sum of items carries over to longer lists only if zero stays where it is.
+        if has_items and abs(encoding.mean) < _FAR_FROM_ZERO * encoding.scale:
+            encoding = encoding.model_copy(update={"mean": 0.0})
+        scores = encoding.numbers(self.column)
+        median = np.array([np.median(scores[train])])
+        return Targets(encoding, scores.astype(np.float32), median, train, encoding.scale)
+
+    def residuals(self, targets: Targets, predictions: Predictions) -> Floats:
+        errors: Floats = (targets.values[:, None] - predictions).astype(float)
+        return targets.loss_scale * errors
+
+    def metrics(
+        self, targets: Targets, predictions: Predictions, cases: Indices
+    ) -> dict[str, float | None]:
+        residuals = self.residuals(targets, predictions)[cases]
+        return {"rmse": float(np.sqrt(np.square(residuals).mean()))}
+
+    def regressions(self) -> list[Response]:
+        return [Response.standardised(self.values)]

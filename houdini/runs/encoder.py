@@ -1,0 +1,128 @@
+"""From a table's values to the tensors that programs read, as a run's `Model` prescribes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from houdini.common.columns import Column, Flags
+from houdini.common.encoding import Encoding
+from houdini.language import types
+from houdini.language.types import Type
+from houdini.library.image_bank import ImageBank
+from houdini.library.modules.image_encoder import ImageEncoder
+from houdini.library.values import Layout, Ragged, Rows
+from houdini.runs.model import Model
+from houdini.tasks.inputs.images import Images
+from houdini.tasks.inputs.structures import Structure
+from houdini.tasks.spec.declaration import Declaration
+
+
+def layout_of(model: Model) -> Layout:
+    """Where each variable lies in a row. It has no images; `encode_rows` adds those."""
+    widths = {name: encoding.width for name, encoding in model.encodings.items()}
+    in_order = {name: widths.get(name, types.HIDDEN_WIDTH) for name in model.scope.variables}
+    return Layout(in_order, backbone=model.backbone)
+
+
+def encode_rows(
+    model: Model,
+    count: int,
+    columns: Mapping[str, Column],
+    structures: Mapping[str, Structure],
+    components: Mapping[str, Sequence[Column]],
+    images: Mapping[str, Images],
+) -> tuple[Layout, Rows]:
+    """Encode `count` rows, and return them with the layout that holds their images.
+
+    Variables that are not given stay zero. So do those that an image encoder must read.
+    """
+    scope = model.scope
+    items = {types.item_of(scope.inputs[name]) for name in scope.structured}
+    banks: dict[Type, ImageBank] = {
+        item: ImageBank(types.dimensions(item)) for item in items if types.is_a(item, "Image")
+    }
+    layout = replace(layout_of(model), image_banks=banks)
+    variables = torch.zeros(1, count, layout.width(types.VARIABLES))
+    for name in scope.columns:
+        if name in columns:
+            encoded = model.encodings[name].encode(columns[name])
+            variables[0, :, layout.slices[name]] = torch.from_numpy(encoded)
+    structured: dict[str, Tensor | Ragged] = {}
+    for name in sorted(scope.structured & {*components, *images}):
+        type_ = scope.inputs[name]
+        if name in images:
+            values = layout.image_banks[types.item_of(type_)].add(images[name].pixels)
+        else:
+            pairs = zip(model.item_encodings[name], components[name], strict=True)
+            values = torch.from_numpy(np.hstack([e.encode(c) for e, c in pairs])).float()
+        structured[name] = values[None]
+        if types.is_list_or_graph(type_):
+            lengths = torch.from_numpy(structures[name].lengths)
+            structured[name] = Ragged(values, lengths, structures[name].neighbours)
+    return layout, Rows(variables, structured)
+
+
+def new_image_encoder(
+    model: Model, image: str, backbone: str, pretrained: bool = False
+) -> ImageEncoder:
+    """An untrained encoder for one of the task's images."""
+    declared = model.task.images[image]
+    encodings = [model.encodings[name] for name in declared.visible]
+    codes = [None if e.kind == "Real" else torch.tensor(e.codes).float() for e in encodings]
+    return ImageEncoder(types.dimensions(declared.parsed), codes, backbone, pretrained)
+
+
+def with_features(model: Model, inputs: Rows, image: str, present: Flags, features: Tensor) -> Rows:
+    """A copy of the rows with an image's variables filled in. A row without an image keeps zeros.
+
+    `features` is `[images, width]`: an encoder's outputs for the rows that are `present`.
+    """
+    start = layout_of(model).slices[model.scope.visible[image][0]].start
+    variables = inputs.variables.clone()
+    variables[0, torch.from_numpy(present), start : start + features.shape[1]] = features
+    return replace(inputs, variables=variables)
+
+
+class ColumnEncoder(nn.Module):
+    """`Encoding.encode` as a module, since `torch.export` cannot trace NumPy.
+
+    It maps `[rows, ...]` numbers in their own units, or indices of levels, to `[rows, ..., width]`.
+    NaN is a missing value. The table of codes comes from the `Encoding` itself.
+    """
+
+    mean: Tensor
+    scale: Tensor
+    cuts: Tensor
+    codes: Tensor
+
+    def __init__(self, encodings: list[Encoding], declared: Declaration) -> None:
+        super().__init__()
+        first = encodings[0]
+        self.is_real, self.flags_missing = first.kind == "Real", first.flags_gaps
+        self.axes = len(types.dimensions(declared.item)) if declared.item.name == "Tensor" else 0
+        levels = declared.classes if declared.cuts else first.levels
+        every = Column(first.name, first.kind, np.r_[np.arange(len(levels)), np.nan], levels)
+        self.register_buffer("codes", torch.from_numpy(first.encode(every)).float())
+        numbers = {
+            "mean": [encoding.mean for encoding in encodings],
+            "scale": [encoding.scale for encoding in encodings],
+            "cuts": declared.cuts,
+        }
+        for name, values in numbers.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
+
+    def forward(self, raw: Tensor) -> Tensor:
+        values = (raw.flatten(-self.axes) if self.axes else raw[..., None]) + 0 * self.mean
+        missing = values.isnan()
+        if self.is_real:
+            scores = ((values - self.mean) / self.scale).masked_fill(missing, 0).float()
+            return torch.cat([scores, missing.float()], dim=-1) if self.flags_missing else scores
+        indices = (values > self.cuts).sum(-1, keepdim=True) if len(self.cuts) else values
+        missing_code = len(self.codes) - 1
+        indices = indices.masked_fill(
+            missing | (indices < 0) | (indices > missing_code), missing_code
+        )
+        return self.codes[indices[..., 0].long()]

@@ -1,0 +1,112 @@
+"""Loading one ranked program back from a run folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load
+
+from houdini.common.files import read_record
+from houdini.errors import HoudiniError
+from houdini.language.checker import check
+from houdini.language.parser import parse
+from houdini.language.primitives import PRIMITIVES
+from houdini.language.registry import Node
+from houdini.language.terms import Term, called_names, modules_in
+from houdini.library.compiler import Population
+from houdini.library.modules.image_encoder import ImageEncoder
+from houdini.library.trained import TrainedModule, require_registered
+from houdini.library.values import Layout
+from houdini.library.weights import Weights
+from houdini.runs.encoder import layout_of, new_image_encoder
+from houdini.runs.folder import REMEDY, RunFolder
+from houdini.runs.model import Model
+from houdini.runs.result import RankedProgram
+
+
+class StoredProgram:
+    """One ranked program, rebuilt from its run folder and nothing else."""
+
+    def __init__(self, folder: RunFolder, ranked: RankedProgram) -> None:
+        self.folder, self.ranked = folder, ranked
+        self.model = read_record(folder.model, Model, REMEDY)
+
+    @cached_property
+    def _term(self) -> Term:
+        with self._fitting():
+            return parse(self.ranked.program)
+
+    @cached_property
+    def modules(self) -> dict[str, TrainedModule]:
+        names = modules_in(self._term)
+        return {
+            name: TrainedModule(
+                stored.architecture, read_weights(self.folder.module_weights(index))
+            )
+            for index, (name, stored) in enumerate(self.model.modules.items())
+            if name in names
+        }
+
+    @cached_property
+    def node(self) -> Node:
+        registry, called = dict(PRIMITIVES), called_names(self._term)
+        with self._fitting():
+            require_registered({n: s for n, s in self.model.registered.items() if n in called})
+            for name, module in self.modules.items():
+                module.verify()
+                registry |= module.primitives(name)
+            return check(self.ranked.program, self.model.scope, registry)
+
+    @property
+    def inputs_read(self) -> list[str]:
+        scope, reads = self.model.scope, set(self.ranked.reads)
+        names = [
+            name for name in scope.inputs if reads.intersection(scope.visible.get(name, [name]))
+        ]
+        return names + [name for name in scope.columns if name in reads]
+
+    def population(self, layout: Layout | None = None) -> Population:
+        """Its seeds, with their weights. To read images it needs the layout of `encode_rows`."""
+        seeds, layout = (
+            self.ranked.seeds,
+            replace(layout or layout_of(self.model), pretrained=False),
+        )
+        population = Population([self.node] * seeds, range(seeds), layout)
+        with _loading(path := self.folder.program_weights(self.ranked.rank)):
+            population.load_state_dict(read_weights(path))
+        return population
+
+    def image_encoder(self, image: str) -> ImageEncoder:
+        image_encoder = new_image_encoder(self.model, image, self.model.backbone_of(image))
+        with _loading(
+            path := self.folder.encoder_weights(list(self.model.task.images).index(image))
+        ):
+            image_encoder.load_state_dict(read_weights(path))
+        return image_encoder
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        try:
+            yield
+        except HoudiniError as error:
+            index = f"{self.folder.result}: program {self.ranked.rank}"
+            raise HoudiniError(f"{index} cannot be rebuilt: {error}") from None
+
+
+def read_weights(path: Path) -> Weights:
+    with _loading(path):
+        return load(path.read_bytes())
+
+
+@contextmanager
+def _loading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise HoudiniError(
+            f"{path}: the weights cannot be loaded ({' '.join(str(error).split())}). Restore the "
+            "file, or run the task again."
+        ) from None

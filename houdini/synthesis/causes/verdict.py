@@ -1,0 +1,33 @@
+"""A run's final verdict on causes, from all rows."""
+
+from typing import NamedTuple
+
+from houdini.causal.icp.analysis import Analysis
+from houdini.causal.records import Causes
+from houdini.causal.structure.records import Graph
+from houdini.synthesis.causes.analysis import analyse
+from houdini.synthesis.causes.guidance import CausalGuidance
+from houdini.synthesis.causes.neighbourhood import neighbourhood_of
+from houdini.synthesis.context import RunContext
+from houdini.tasks.data.dataset import Dataset
+
+
+class Verdict(NamedTuple):
+    """The causes, with the analysis behind them."""
+
+    causes: Causes
+    analysis: Analysis
+    neighbourhood: Graph | None
+    """The outcome's neighbours in a graph, where there are no environments to compare."""
+
+
+def final_verdict(dataset: Dataset, guidance: CausalGuidance, context: RunContext) -> Verdict:
+    """Test again with the test rows. Call it only once the order of the programs is fixed."""
+    analysis, gradients = guidance.analysis, guidance.gradients
+    analysis.score_test.release_memory()
+    if len(dataset.split.test):
+        analysis = analyse(dataset.cohort, None, context.progress, context.seed, context.shared)
+    causes = analysis.verdict(gradients if gradients.variables else None)
+    causes = causes.model_copy(update={"notes": causes.notes + guidance.disagreement(analysis)})
+    graph = None if analysis.has_environments else neighbourhood_of(dataset.cohort, gradients)
+    return Verdict(causes, analysis, graph)

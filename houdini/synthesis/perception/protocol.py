@@ -1,0 +1,50 @@
+"""The interface by which an image gets its encoder."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from houdini.library.modules.image_encoder import ImageEncoder
+from houdini.runs.model import EncoderOrigin, Model
+from houdini.synthesis.context import RunContext
+from houdini.synthesis.training.data import TrainingData
+from houdini.synthesis.transfer.leakage import Fingerprints
+from houdini.synthesis.transfer.matching import Matches
+from houdini.tasks.data.dataset import Dataset
+
+
+class FittedEncoder(NamedTuple):
+    """A trained image encoder, on the CPU, and its outputs."""
+
+    encoder: ImageEncoder
+    features: Tensor
+    """`[images, width]`, for the rows that have an image."""
+    origin: EncoderOrigin | None = None
+    """The library's module that it came from, if any."""
+
+
+@dataclass(frozen=True)
+class EncoderSource(ABC):
+    """One way to obtain an image's encoder. The first in `ENCODER_SOURCES` that applies is used."""
+
+    dataset: Dataset
+    model: Model
+    matches: Matches
+    fingerprints: Fingerprints
+    context: RunContext
+
+    @abstractmethod
+    def applies(self, image: str) -> bool:
+        """Whether it can give this input an encoder."""
+
+    @abstractmethod
+    def fit(self, image: str, data: TrainingData) -> FittedEncoder:
+        """Train or load the encoder, without changing `data`. Torch's generator is seeded."""
+
+    def features(self, encoder: ImageEncoder, image: str) -> Tensor:
+        """The encoder's outputs for every row that has the image."""
+        images = self.dataset.images[image]
+        return encoder.read(images.pixels, np.flatnonzero(images.present))

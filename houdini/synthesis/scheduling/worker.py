@@ -1,0 +1,51 @@
+"""What runs inside a worker process, whether local or on a cluster."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import threading
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from houdini.language.primitives import PRIMITIVES
+from houdini.language.registry import Role
+
+if TYPE_CHECKING:
+    from houdini.synthesis.scheduling.jobs import JobContext
+
+_contexts: dict[str, JobContext] = {}
+_one_job_at_a_time = threading.Lock()  # torch has one random generator for all threads
+
+
+def prepare_worker(parent: int) -> None:
+    """Load torch ahead of the first job, and exit when the parent process does."""
+
+    def exit_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets Ctrl-C too, and ends us
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+    import houdini.synthesis.scheduling.jobs  # noqa: F401
+
+
+def run_in_worker(message: tuple[str, str, bytes], job: bytes) -> bytes:
+    """Run a pickled job. `message` is the run's id, the device's name and the pickled context."""
+    from houdini.library.devices import device_named
+    from houdini.synthesis.scheduling.jobs import run_job
+
+    run, device, pickled = message
+    with _one_job_at_a_time:
+        if run not in _contexts:
+            _contexts.clear()
+            context = pickle.loads(pickled)
+            # A library's modules may call the user's own primitives.
+            registry = context.registry.items()
+            PRIMITIVES.update({n: p for n, p in registry if p.role is not Role.TRAINED_MODULE})
+            data = replace(context.data, device=device_named(device))
+            _contexts[run] = replace(context, data=data)
+        return pickle.dumps(run_job(_contexts[run], pickle.loads(job)))

@@ -1,0 +1,174 @@
+"""Building the contents of `result.json` from what the stages found."""
+
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from houdini.causal.icp.analysis import Analysis
+from houdini.language.registry import Node
+from houdini.language.terms import modules_in
+from houdini.runs.encoder import layout_of
+from houdini.runs.model import Model
+from houdini.runs.result import (
+    CandidateRecord,
+    DataSummary,
+    LibrarySummary,
+    RankedProgram,
+    Reading,
+    Result,
+    SearchSummary,
+    Status,
+    Stop,
+)
+from houdini.synthesis.causes.verdict import Verdict
+from houdini.synthesis.evaluation import scoring
+from houdini.synthesis.evaluation.ranking import on_frontier
+from houdini.synthesis.scheduling.candidates import Candidate, Finalist, SearchResult
+from houdini.synthesis.training.data import TrainingData
+from houdini.synthesis.transfer.reuse import LibrarySelection
+from houdini.tasks.data.dataset import Dataset
+
+
+def _ranked_programs(
+    finalists: Sequence[Finalist], data: TrainingData, analysis: Analysis
+) -> list[RankedProgram]:
+    """The records of the finalists, which are given best first."""
+
+    def record(position: int, finalist: Finalist, is_on_frontier: bool) -> RankedProgram:
+        candidate, reads = finalist.candidate, finalist.candidate.program.reads
+        return RankedProgram(
+            rank=position,
+            program=candidate.text,
+            size=finalist.score.size,
+            reads=[name for name in data.scope.variables if name in reads],
+            invariant=analysis.passes(reads),
+            frontier=is_on_frontier,
+            steps=candidate.steps,
+            seeds=candidate.seeds,
+            best_seed=scoring.best_member(data, finalist.predictions),
+            curve=list(candidate.curve),
+            **dict(scoring.reported_scores(data, finalist.predictions)),
+        )
+
+    frontier = on_frontier([finalist.score for finalist in finalists])
+    return list(map(record, count(1), finalists, frontier))
+
+
+def summarise(
+    dataset: Dataset,
+    model: Model,
+    data: TrainingData,
+    search: SearchResult,
+    finalists: Sequence[Finalist],
+    verdict: Verdict,
+    library: LibrarySummary | None,
+    seed: int,
+    timings: Mapping[str, float],
+) -> Result:
+    """A run's result."""
+    return Result(
+        version=version("houdini-icp"),
+        task=str(dataset.cohort.task.path),
+        seed=seed,
+        programs=_ranked_programs(finalists, data, verdict.analysis),
+        baseline=scoring.reported_scores(data, data.constant[None]),
+        causes=verdict.causes,
+        neighbourhood=verdict.neighbourhood,
+        search=_search_summary(search),
+        data=_data_summary(dataset, model, data),
+        library=library,
+        timings=dict(timings),
+    )
+
+
+def library_summary(
+    selection: LibrarySelection, model: Model, best: Node, leaks: Sequence[str]
+) -> LibrarySummary | None:
+    """What the library offered, and what the best program uses. None without a library."""
+    matches = selection.matches
+    if matches.path is None:
+        return None
+    encoders = {
+        origin.module
+        for image, origin in model.readers.items()
+        if best.reads & set(model.scope.visible[image])
+    }
+    return LibrarySummary(
+        path=str(matches.path),
+        offered=dict(selection.scores),
+        passed_over=dict(matches.passed_over),
+        used=sorted(encoders | modules_in(best.term)),
+        added=[],
+        warnings=[*matches.problems, *leaks],
+    )
+
+
+def _search_summary(search: SearchResult) -> SearchSummary:
+    records = [
+        CandidateRecord(
+            program=candidate.text,
+            fate=_status(candidate, search.finalists),
+            steps=candidate.steps,
+            validation_loss=candidate.score.loss.value if candidate.score else None,
+            failure=candidate.failure,
+        )
+        for candidate in search.candidates
+    ]
+    finished: Stop = "exhausted" if search.stats.exhausted else "budget"
+    return SearchSummary(
+        stopped="time_limit" if search.timed_out else finished,
+        enumerated=search.stats.enumerated,
+        pruned=search.stats.pruned.total(),
+        trained=sum(record.fate in ("kept", "halved") for record in records),
+        failed=sum(record.fate == "failed" for record in records),
+        pruned_by_rule=dict(sorted(search.stats.pruned.items())),
+        candidates=records,
+    )
+
+
+def _status(candidate: Candidate, finalists: Sequence[Candidate]) -> Status:
+    if candidate.failure:
+        return "failed"
+    if candidate in finalists:
+        return "kept"
+    return "halved" if candidate.score else "untrained"
+
+
+def _data_summary(dataset: Dataset, model: Model, data: TrainingData) -> DataSummary:
+    target = model.task.target
+    return DataSummary(
+        outcome=model.task.outcome_name,
+        outcome_type=target.kind if data.known is None else target.type,
+        loss=data.outcome.loss_name,
+        rows={name: len(rows) for name, rows in dataset.split.items()},
+        environments=list(dataset.environments.names),
+        readings=_readings(dataset, model, data.inputs.variables),
+        notes=list(dataset.notes),
+        unused_columns=list(dataset.cohort.table.unused),
+    )
+
+
+def _readings(dataset: Dataset, model: Model, variables: Tensor) -> dict[str, Reading]:
+    """How well each visible variable is read on the validation rows."""
+    found = {}
+    for image, declared in model.task.images.items():
+        for name in declared.visible:
+            encoding = model.encodings[name]
+            labels = encoding.numbers(dataset.cohort.variables[name])
+            rows = dataset.split.validation
+            rows = rows[dataset.images[image].present[rows] & ~np.isnan(labels[rows])]
+            if not len(rows):
+                continue
+            read = variables[0, rows, layout_of(model).slices[name]].double()
+            if encoding.kind == "Real":
+                error = encoding.scale * np.abs(read[:, 0].numpy() - labels[rows]).mean()
+                found[name] = Reading(image=image, measure="mean absolute error", value=error)
+            else:
+                nearest = torch.cdist(read, torch.tensor(encoding.codes)).argmin(dim=1).numpy()
+                accuracy = (nearest == labels[rows]).mean()
+                found[name] = Reading(image=image, measure="accuracy", value=accuracy)
+    return found

@@ -1,0 +1,74 @@
+"""The settings of training, and the presets that fill in those that a task leaves open."""
+
+from dataclasses import dataclass, fields, replace
+
+from houdini.common.choices import DEFAULT_OBJECTIVE, OBJECTIVES, Implementation
+from houdini.tasks.data.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    """How programs are trained. The Greek letters are those of the paper's Eq. 10 and 11."""
+
+    learning_rate: float = 0.01
+    pooled_weight: float = 1.0
+    """λ: the weight of the loss on a batch from all training rows."""
+    environment_weight: float = 1.0
+    """λl: the weight of the loss on a batch from one environment."""
+    penalty: float = 0.1
+    """λr: the weight of the gradient penalty."""
+    k: float = 1.0
+    weight_decay: float = 0.0
+    batch_size: int = 64
+    image_batch_size: int | None = None
+    objective: Implementation = OBJECTIVES[DEFAULT_OBJECTIVE]
+    standardised_penalty: bool = True
+    """Whether the penalty and `k` are in standard deviations, and not in the data's own units."""
+    downweights_small_environments: bool = True
+    """Whether an environment smaller than a batch is drawn less often, lest it be memorised."""
+    anneals: bool = True
+    """Whether the learning rate warms up and then decays."""
+    keeps_best_weights: bool = True
+    """Whether training ends with the weights of the lowest validation loss, and not the last."""
+    halves: bool = True
+    """Whether the search drops candidates between rounds, or trains all to the end."""
+
+
+# The paper's Algorithm 1 has none of these refinements.
+_PUBLISHED = Hyperparameters(
+    standardised_penalty=False,
+    downweights_small_environments=False,
+    anneals=False,
+    keeps_best_weights=False,
+    halves=False,
+)
+
+
+def hyperparameters_for(dataset: Dataset) -> Hyperparameters:
+    """The task's preset, with the values that the task states in its place."""
+    settings = dataset.cohort.task.spec.training
+    stated = settings.model_dump(
+        include={f.name for f in fields(Hyperparameters)}, exclude_none=True
+    )
+    stated["objective"] = OBJECTIVES[settings.objective or DEFAULT_OBJECTIVE]
+    return replace(_preset(dataset), **stated)
+
+
+def _preset(dataset: Dataset) -> Hyperparameters:
+    spec, train = dataset.cohort.task.spec, dataset.split.train
+    is_number = spec.outcome_type.is_continuous and dataset.cohort.outcome_follows is None
+    if spec.training.preset == "paper":
+        rate, pooled, environment, penalty = (0.03, 2, 2, 5) if is_number else (0.004, 10, 0.1, 20)
+        return replace(
+            _PUBLISHED,
+            learning_rate=rate,
+            pooled_weight=pooled,
+            environment_weight=environment,
+            penalty=penalty,
+        )
+    if len(spec.inputs) == len(spec.structures):
+        # Weights on items must grow large, and there are many items to a row.
+        items = max(int(s.lengths[train].sum()) for s in dataset.cohort.structures.values())
+        return Hyperparameters(learning_rate=0.03, weight_decay=1 / items**0.5)
+    # Few rows call for a stronger prior, and a class or an event says less than a number.
+    return Hyperparameters(weight_decay=(12 if is_number else 30) / len(train) ** 0.5)

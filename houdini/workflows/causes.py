@@ -1,0 +1,76 @@
+"""The causal verdict for a task or a DataFrame, without a search for programs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from houdini.causal.records import Causes
+from houdini.common.progress import SILENT, Progress
+from houdini.errors import HoudiniError
+from houdini.synthesis.causes.analysis import analyse, conclude
+from houdini.tasks.data.cohort import read_cohort
+from houdini.tasks.drafting.frames import task_of_frame
+from houdini.tasks.spec.task import Task, as_task
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def find_causes(
+    source: Task | str | PathLike[str] | pd.DataFrame,
+    outcome: str | None = None,
+    environment: str | None = None,
+    *,
+    inputs: Sequence[str] | None = None,
+    event: str | None = None,
+    group: str | None = None,
+    method: str | None = None,
+    alpha: float | None = None,
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> Causes:
+    """Say which inputs cause the outcome, for a task or for a DataFrame.
+
+    A DataFrame needs `outcome` and `environment`. Its `inputs` are by default all other columns,
+    typed by their dtypes. With `event`, the outcome is a censored time. `method` and `alpha`
+    override a task's own.
+    """
+    if not isinstance(source, Task | str | PathLike):
+        source = task_of_frame(source, outcome, environment, inputs, event, group)
+    elif any(name is not None for name in (outcome, environment, inputs, event, group)):
+        raise HoudiniError("A task names its own columns. Name them only with a DataFrame.")
+    cohort = read_cohort(as_task(source).with_settings(causes={"method": method, "alpha": alpha}))
+    if not cohort.variables:
+        raise HoudiniError(
+            f"{cohort.task.path}: there is no variable to test. Add columns, or give the images "
+            "visible variables."
+        )
+    for note in cohort.table.notes:
+        progress.note(note)
+    return conclude(analyse(cohort, progress=progress, seed=seed), cohort, seed, progress)
+
+
+def linear_icp(
+    frame: pd.DataFrame,
+    outcome: str,
+    environment: str,
+    *,
+    inputs: Sequence[str] | None = None,
+    alpha: float = 0.05,
+) -> Causes:
+    """ICP for a linear Gaussian model, with confidence intervals (Peters et al., 2016)."""
+    return find_causes(frame, outcome, environment, inputs=inputs, method="linear", alpha=alpha)
+
+
+def nonlinear_icp(
+    frame: pd.DataFrame,
+    outcome: str,
+    environment: str,
+    *,
+    inputs: Sequence[str] | None = None,
+    alpha: float = 0.05,
+) -> Causes:
+    """ICP for an additive model, by Wilcoxon's and Levene's tests (Heinze-Deml et al., 2018)."""
+    return find_causes(frame, outcome, environment, inputs=inputs, method="nonlinear", alpha=alpha)

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from scipy.linalg import sqrtm
+
+from houdini.synthesis.evaluation.fid import fid, fid_between_environments
+from houdini.synthesis.evaluation.ranking import Estimate, Score, on_frontier, rank, survivors
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_fid_in_one_dimension_is_the_squared_gap_in_mean_and_in_deviation(rng):
+    sample = rng.normal(size=(50, 1))
+    sample = (sample - sample.mean()) / sample.std(ddof=1)
+    assert fid(sample, 3 * sample + 5) == pytest.approx(5**2 + 2**2)
+    assert fid(sample, sample) == pytest.approx(0, abs=1e-12)
+
+
+def test_fid_matches_the_formula_when_covariances_do_not_commute(rng):
+    a, b = (rng.normal(size=(n, 3)) @ rng.normal(size=(3, 3)) + n for n in (40, 45))
+    ca, cb = np.cov(a.T), np.cov(b.T)
+    formula = np.sum((a.mean(0) - b.mean(0)) ** 2) + np.trace(ca + cb - 2 * sqrtm(ca @ cb).real)
+    assert fid(a, b) == pytest.approx(formula)
+
+
+def test_a_programs_fid_is_that_of_its_worst_environment(rng):
+    codes = np.repeat([-1, 0, 1, 2], [30, 30, 30, 2])
+    residuals = rng.normal(size=(92, 2)) + (codes == 1)[:, None]
+    worst = fid(residuals[codes == 1], residuals[codes != 1])
+    assert fid_between_environments(residuals, codes) == pytest.approx(worst)
+    assert fid_between_environments(residuals, 0 * codes) is None
+
+
+def score(loss, fid, size, noise=0.0):
+    return Score(Estimate(loss, [loss - noise, loss + noise]), Estimate(fid), size)
+
+
+def test_ordering_is_loss_then_fid_within_noise_then_size():
+    assert rank([score(2, 0, 1), score(1, 9, 9)]) == [1, 0]
+    assert rank([score(1, 9, 1), score(1.1, 5, 9, noise=0.1)]) == [1, 0]
+    assert rank([score(1, 5, 9), score(1.1, 5, 2, noise=0.1)]) == [1, 0]
+
+
+def test_halving_keeps_the_most_accurate_beside_the_best_ranked():
+    field = [score(1, 5, 9), *(score(1.1, 5, size, noise=0.1) for size in (2, 3, 4))]
+    assert survivors(field, 2) == [1, 0]
+
+
+def test_the_frontier_holds_what_nothing_beats_on_every_count():
+    field = [score(1, 5, 9), score(2, 5, 2), score(2, 5, 3), score(3, 1, 9)]
+    assert on_frontier(field) == [True, True, False, True]
