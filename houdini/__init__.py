@@ -55,7 +55,7 @@ __all__ = [
     "run_sequence",
 ]
 
-_HOMES = {
+_NAMES_BY_MODULE = {
     "causal.records": ("Causes",),
     "workflows.causes": ("find_causes", "linear_icp", "nonlinear_icp"),
     "workflows.active_icp": ("Campaign", "active_icp"),
@@ -82,7 +82,7 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for home, names in _HOMES.items():
+        for module, names in _NAMES_BY_MODULE.items():
             if name in names:
-                return getattr(import_module(f"houdini.{home}"), name)
+                return getattr(import_module(f"houdini.{module}"), name)
         raise AttributeError(f"module 'houdini' has no attribute '{name}'")

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class HoudiniError(Exception):
-    """Input that Houdini cannot use. The message names the place, the cause and the remedy."""
+    """Input that Houdini cannot use. The message names the location, the cause and the remedy."""
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:
@@ -16,12 +16,13 @@ def listing(names: Iterable[str], most: int = 12) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as `1 row` or `2,000 rows`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or all of them."""
-    by_folded = {option.casefold(): option for option in known}
-    if close := get_close_matches(name.casefold(), by_folded, n=1):
-        return f"Did you mean '{by_folded[close[0]]}'?"
-    return f"The choices are: {listing(by_folded.values(), 24)}."
+    by_casefold = {option.casefold(): option for option in known}
+    if close := get_close_matches(name.casefold(), by_casefold, n=1):
+        return f"Did you mean '{by_casefold[close[0]]}'?"
+    return f"The choices are: {listing(by_casefold.values(), 24)}."

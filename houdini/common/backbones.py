@@ -17,6 +17,7 @@ TIMM = "timm/"
 
 
 def known_backbone(name: str) -> str:
+    """A validator that returns the name of a built-in or timm backbone, or raises `ValueError`."""
     # timm also takes addresses and folders, which a stored file must not be able to name.
     if name in BUILT_IN or re.fullmatch(rf"{TIMM}\w[\w.-]*", name):
         return name

@@ -15,11 +15,13 @@ Flags: TypeAlias = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Column:
+    """One named variable, with a value for each row."""
+
     name: str
     kind: str
     """Real, Bool, Category, Ordinal or, for an outcome's time, Survival."""
     values: Floats
-    """Numbers, or places in `levels`. A gap is NaN."""
+    """`[rows]`: numbers, or indices into `levels`. A missing value is NaN."""
     levels: tuple[str, ...] = ()
 
     @property

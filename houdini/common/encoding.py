@@ -9,9 +9,10 @@ from houdini.common.files import Record
 
 
 class Encoding(Record):
-    """Centred columns with a total variance of 1, so that no default depends on units.
+    """Encodes a variable as centred features of total variance 1, so no default depends on units.
 
-    A gap becomes the training mean, and raises a flag if training had gaps too.
+    A missing value becomes the training mean. If training had missing values too (`flags_gaps`), an
+    indicator feature marks them. `shares` holds the training frequency of each level.
     """
 
     name: str
@@ -22,7 +23,7 @@ class Encoding(Record):
     shares: tuple[float, ...] = ()
     flags_gaps: bool = False
     as_probabilities: bool = False
-    """Whether a level is a sure probability, as for outcomes and items, and not a centred code."""
+    """Whether levels become 0/1 probabilities, as for outcomes and items, not centred codes."""
 
     @classmethod
     def fit(cls, column: Column, train: Indices, may_flag: bool = True) -> Self:
@@ -32,18 +33,18 @@ class Encoding(Record):
             mean = float(values.mean()) if len(values) else 0.0
             scale = float(values.std()) if len(values) and np.ptp(values) > 0 else 1.0
             return cls(name=column.name, kind=column.kind, mean=mean, scale=scale, flags_gaps=flags)
-        places, counts = np.unique(values.astype(int), return_counts=True)
+        seen, counts = np.unique(values.astype(int), return_counts=True)
         return cls(
             name=column.name,
             kind=column.kind,
-            levels=tuple(column.levels[place] for place in places),
+            levels=tuple(column.levels[index] for index in seen),
             shares=tuple((counts / counts.sum()).tolist()),
             flags_gaps=flags,
         )
 
     @classmethod
     def fit_items(cls, column: Column, train: Indices) -> Self:
-        """For the items of a list or a graph, which look like a network's outputs."""
+        """Fit to the items of a list or a graph, which are encoded like a network's outputs."""
         fitted = cls.fit(column, train, may_flag=False)
         if column.kind == "Real":
             return fitted
@@ -54,7 +55,7 @@ class Encoding(Record):
 
     @property
     def blank(self) -> Floats:
-        """What a gap becomes, without the flag."""
+        """The features of a missing value, without the indicator."""
         if self.as_probabilities and self.shares:
             mean: Floats = np.array(self.shares) @ self.codes
             return mean
@@ -62,7 +63,7 @@ class Encoding(Record):
 
     @property
     def codes(self) -> Floats:
-        """`[levels, width]`: what each level becomes, without the flag."""
+        """`[levels, width]`: the features of each level, without the missing-value indicator."""
         count = len(self.levels)
         if self.as_probabilities:
             return np.eye(count)[:, -1:] if self.kind == "Bool" else np.eye(count)
@@ -79,14 +80,15 @@ class Encoding(Record):
         return int(self.codes.shape[1]) + self.flags_gaps
 
     def numbers(self, column: Column) -> Floats:
-        """Standard scores, or places in this encoding's levels. NaN for gaps and unseen levels."""
+        """Standard scores, or indices into `levels`. NaN for missing values and unseen levels."""
         if self.kind == "Real":
             return (column.values - self.mean) / self.scale
-        place = {level: index for index, level in enumerate(self.levels)}
-        lookup = np.array([*(place.get(level) for level in column.levels), None], dtype=float)
+        index_of = {level: index for index, level in enumerate(self.levels)}
+        lookup = np.array([*(index_of.get(level) for level in column.levels), None], dtype=float)
         return lookup[np.nan_to_num(column.values, nan=-1).astype(np.intp)]
 
     def encode(self, column: Column) -> Floats:
+        """The column's features, `[rows, width]`."""
         numbers = self.numbers(column)
         missing = np.isnan(numbers)
         features = np.tile(self.blank, (len(numbers), 1))

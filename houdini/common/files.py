@@ -1,4 +1,4 @@
-"""Stored records: written whole or not at all, and read with their format checked."""
+"""Stored records: written atomically, and read with their format version checked."""
 
 import json
 import os
@@ -13,6 +13,8 @@ from houdini.errors import HoudiniError
 
 
 class Record(BaseModel):
+    """The base of immutable pydantic models that are stored as JSON."""
+
     model_config = ConfigDict(frozen=True)
 
 
@@ -21,6 +23,7 @@ _Stored = TypeVar("_Stored", bound=Record)
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turn an `OSError` in the block into a `HoudiniError` that names `path`."""
     try:
         yield
     except OSError as error:
@@ -31,7 +34,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_bytes(path: Path, contents: bytes) -> None:
-    """Write the file whole or not at all."""
+    """Write the file atomically: whole or not at all."""
     with writing(path):
         if path.is_dir():
             raise HoudiniError(f"{path} is a folder. Give the name of a file.")

@@ -14,12 +14,12 @@ _PIXELS_AT_ONCE = 2**18
 
 
 class Stack(Protocol):
-    """`[images, channels, height, width]`. An array is one."""
+    """Images of shape `[images, channels, height, width]`, such as a NumPy array of bytes."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
 
-    def __getitem__(self, places: Indices, /) -> Bytes: ...
+    def __getitem__(self, indices: Indices, /) -> Bytes: ...
 
 
 def at_once(shape: tuple[int, ...]) -> int:
@@ -27,6 +27,6 @@ def at_once(shape: tuple[int, ...]) -> int:
     return max(1, _PIXELS_AT_ONCE // int(np.prod(shape[-3:])))
 
 
-def in_batches(stack: Stack, places: Indices) -> Iterator[Bytes]:
+def in_batches(stack: Stack, indices: Indices) -> Iterator[Bytes]:
     size = at_once(stack.shape)
-    return (stack[places[start : start + size]] for start in range(0, len(places), size))
+    return (stack[indices[start : start + size]] for start in range(0, len(indices), size))

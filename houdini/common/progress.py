@@ -1,4 +1,4 @@
-"""How a run tells its caller what it is doing, and how it times its stages."""
+"""Progress reporting, and the timing of a run's stages."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -7,16 +7,16 @@ from pathlib import Path
 
 
 class Progress:
-    """Hears of a run's progress, and does nothing. Override what you want to show."""
+    """Callbacks for a run's progress. They do nothing: override those that you want to show."""
 
     def start(self, stage: str, steps: int) -> None:
-        """A stage of that many steps begins, and the one before it is over."""
+        """Called when a stage of that many steps begins. The previous stage is then over."""
 
     def advance(self, steps: int = 1) -> None:
-        """The current stage has made steps."""
+        """Called when the current stage has completed that many more steps."""
 
     def note(self, text: str) -> None:
-        """Something in the data was left out, filled in or read loosely."""
+        """Called when something in the data was left out, filled in or read loosely."""
 
 
 SILENT = Progress()

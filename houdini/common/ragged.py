@@ -6,7 +6,7 @@ from houdini.common.columns import Indices
 
 
 def spans(lengths: Indices, rows: Indices) -> Indices:
-    """The places of all items of the given rows, in the rows' order."""
-    own = lengths[rows]
-    shifts = np.cumsum(lengths)[rows] - np.cumsum(own)
-    return np.repeat(shifts, own) + np.arange(own.sum())
+    """The flat indices of all items of the given rows, in the rows' order."""
+    row_lengths = lengths[rows]
+    shifts = np.cumsum(lengths)[rows] - np.cumsum(row_lengths)
+    return np.repeat(shifts, row_lengths) + np.arange(row_lengths.sum())

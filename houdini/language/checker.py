@@ -29,7 +29,7 @@ from houdini.language.unification import Substitution, resolve, unify
 
 def check(program: str | Term, scope: Scope, registry: Registry = PRIMITIVES) -> Node:
     """Type a whole program, or raise a `LanguageError`."""
-    with _reading(program, registry) as term:
+    with _parsed(program, registry) as term:
         inference = _Inference(scope, registry)
         draft = inference.program(term)
         inference.apply_defaults()
@@ -39,7 +39,7 @@ def check(program: str | Term, scope: Scope, registry: Registry = PRIMITIVES) ->
 
 def check_sketch(sketch: str | Term, scope: Scope, registry: Registry = PRIMITIVES) -> Term:
     """Check as much of a program with holes as does not depend on how they are filled."""
-    with _reading(sketch, registry) as term:
+    with _parsed(sketch, registry) as term:
         _Inference(scope, registry).program(term)
         return term
 
@@ -64,7 +64,8 @@ def leaf(term: Term, scope: Scope) -> Node:
 
 
 @contextmanager
-def _reading(program: str | Term, registry: Registry) -> Iterator[Term]:
+def _parsed(program: str | Term, registry: Registry) -> Iterator[Term]:
+    """Yield the parsed and unfolded term. Errors in the block are made to point into its text."""
     term = parse(program) if isinstance(program, str) else program
     try:
         yield _unfolded(term, registry)
@@ -83,7 +84,7 @@ def _unfolded(term: Term, registry: Registry) -> Term:
 
 @dataclass(frozen=True)
 class _Draft:
-    """A node whose type may still hold variables."""
+    """A node whose type may still hold unsolved type variables."""
 
     term: Term
     type: Type
@@ -93,6 +94,8 @@ class _Draft:
 
 @dataclass(frozen=True)
 class _Obligation:
+    """A requirement at one use of a primitive, to be checked once its type is solved."""
+
     primitive: Primitive
     requirement: Requirement
     type: Type
@@ -124,12 +127,12 @@ class _Inference:
             modules = [name for name in self.registry if name.startswith(MODULE)]
             hint = suggestion(term.name, modules) if modules else "Give its library with --library."
             reason = f"expected a module that fits the task, found '{term.name}'. {hint}"
-            raise LanguageError(reason, _head(term))
+            raise LanguageError(reason, _name_span(term))
         if isinstance(term, Call) and (term.args or self.scope.lookup(term) is None):
             known = [*self.registry, *(() if term.args else self.scope.names)]
             wanted = "a function" if term.args else "an input or a primitive"
             reason = f"expected {wanted}, found '{term.name}'. {suggestion(term.name, known)}"
-            raise LanguageError(reason, _head(term))
+            raise LanguageError(reason, _name_span(term))
         type_ = leaf(term, self.scope).type
         if isinstance(term, Call) and term.result is not None:
             self.expect(term.result, type_, term.span, "")
@@ -147,33 +150,37 @@ class _Inference:
         result = resolve(primitive.result, fresh)
         if term.result is not None:
             stated = resolve(term.result, self.renaming(term.result))
-            self.expect(stated, result, _head(term), f" as the result of {term.name}")
+            self.expect(stated, result, _name_span(term), f" as the result of {term.name}")
         if primitive.chooses_result:
             self.open_results.append(result)
         spans = {p: arg.span for p, arg in zip(primitive.parameters, term.args, strict=False)}
         self.obligations += [
             _Obligation(
-                primitive, need, resolve(need.type, fresh), spans.get(need.type, _head(term))
+                primitive,
+                requirement,
+                resolve(requirement.type, fresh),
+                spans.get(requirement.type, _name_span(term)),
             )
-            for need in primitive.requires
+            for requirement in primitive.requires
         ]
         children = tuple(self.infer(arg) for arg in term.args)
-        for place, (parameter, child) in enumerate(
+        for index, (parameter, child) in enumerate(
             zip(primitive.parameters, children, strict=False)
         ):
-            role = f" as argument {place + 1} of {term.name}"
-            self.expect(resolve(parameter, fresh), child.type, child.term.span, role)
+            where = f" as argument {index + 1} of {term.name}"
+            self.expect(resolve(parameter, fresh), child.type, child.term.span, where)
         return _Draft(term, resolve(primitive.type_with(given), fresh), primitive, children)
 
     def renaming(self, *signature: Type) -> Substitution:
+        """Map each type variable of the signature to a fresh one."""
         serial = next(self.serial)
         variables = (v for part in signature for v in types.variables_in(part))
         return {v: TypeVariable(f"{v.name}'{serial}") for v in variables}
 
-    def expect(self, expected: Type, found: Type, span: Span, role: str) -> None:
+    def expect(self, expected: Type, found: Type, span: Span, where: str) -> None:
         solved = unify(expected, found, self.solved)
         if solved is None:
-            reason = f"expected {self.shown(expected)}{role}, found {self.shown(found)}."
+            reason = f"expected {self.shown(expected)}{where}, found {self.shown(found)}."
             raise LanguageError(reason, span)
         self.solved = solved
 
@@ -215,5 +222,5 @@ class _Inference:
         return node
 
 
-def _head(term: Call | Quoted) -> Span:
+def _name_span(term: Call | Quoted) -> Span:
     return term.span[0], term.span[0] + len(term.name)

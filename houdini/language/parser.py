@@ -76,7 +76,7 @@ def _parse(text: str, start: str) -> object:
     parser = _parser().parse_interactive(text, start=start)
     try:
         tree = parser.resume_parse()
-        _refuse_excess(text)
+        _check_limits(text)
         return _Builder().transform(tree)
     except UnexpectedCharacters as error:
         span, found = (error.pos_in_stream or 0,) * 2, repr(error.char)
@@ -94,30 +94,30 @@ def _parse(text: str, start: str) -> object:
 
 
 def _expected_after(prefix: str, start: str) -> str:
-    # The failed parse may have reduced on the bad token, so its own state knows too little.
+    # The failed parse may have reduced on the bad token, so parse the prefix afresh.
     parser = _parser().parse_interactive(prefix, start=start)
     parser.exhaust_lexer()
-    return _either(
+    return _join_with_or(
         _TERMINALS.get(name) or repr(_parser().get_terminal(name).pattern.value)
         for name in parser.accepts()
     )
 
 
-def _either(options: Iterable[str]) -> str:
+def _join_with_or(options: Iterable[str]) -> str:
     *first, last = sorted(set(options))
     return f"{', '.join(first)} or {last}" if first else last
 
 
-def _refuse_excess(text: str) -> None:
+def _check_limits(text: str) -> None:
     tokens = list(_parser().lex(text))
-    steps = ((token in ("(", "[", "->")) - (token in (")", "]")) for token in tokens)
+    depth_changes = ((token in ("(", "[", "->")) - (token in (")", "]")) for token in tokens)
     brackets = accumulate(token in ("(", "[") for token in tokens)
-    for token, depth, count in zip(tokens, accumulate(steps), brackets, strict=True):
-        limits = {
+    for token, depth, count in zip(tokens, accumulate(depth_changes), brackets, strict=True):
+        exceeded = {
             f"{MAX_DEPTH} levels of nesting": depth > MAX_DEPTH,
             f"{MAX_BRACKETS:,} pairs of brackets": count > MAX_BRACKETS,
         }
-        for limit in filter(limits.__getitem__, limits):
+        for limit in filter(exceeded.__getitem__, exceeded):
             reason = f"expected at most {limit}, found more."
             raise LanguageError(reason, (token.start_pos or 0, token.end_pos or 0), text)
 
@@ -170,7 +170,7 @@ class _Builder(Transformer_NonRecursive[Token, object]):
 
 
 def _named_type(name: str, args: tuple[Type, ...], span: Span) -> Type:
-    # Variables are short, so that `real` is reported as a slip and not taken for one.
+    # Type variables have short names, so that `real` is reported as a typo and not read as one.
     if name.islower() and len(name) <= 2 and len(args) <= 1:
         return types.collection(TypeVariable(name), args[0]) if args else TypeVariable(name)
     if name not in _FORMS:
@@ -178,10 +178,10 @@ def _named_type(name: str, args: tuple[Type, ...], span: Span) -> Type:
     if name in ("Category", "Ordinal") and not args:
         args = (TypeVariable(f"n'{span[0]}"),)
     form = _FORMS[name]
-    wanted = form.count(",") + form.count("[")
-    unwanted = int if form.endswith("[a]") else Constructed
-    fits = len(args) >= 1 if name == "Tensor" else len(args) == wanted
-    if not fits or any(isinstance(arg, unwanted) for arg in args):
+    arity = form.count(",") + form.count("[")
+    wrong_kind = int if form.endswith("[a]") else Constructed
+    fits = len(args) >= 1 if name == "Tensor" else len(args) == arity
+    if not fits or any(isinstance(arg, wrong_kind) for arg in args):
         raise LanguageError(f"expected the form {form}, found other arguments to {name}.", span)
     if (size := math.prod(a for a in args if isinstance(a, int))) > MAX_SIZES.get(name, 1):
         reason = f"expected a size of at most {MAX_SIZES[name]:,} for {name}, found {size:,}."

@@ -37,11 +37,11 @@ _ITEM = Requirement("a", _is_item, "items that are numbers, classes, tensors or 
 _OPERAND = f"variables or a Tensor[{types.HIDDEN_WIDTH}]"
 
 
-def _apply(function: Term, argument: Term, whole: Call) -> Call:
+def _apply(function: Term, argument: Term, composition: Call) -> Call:
     if not isinstance(function, Call):
         reason = "expected a named function here. To leave f open, write ?, not compose(?, g)(x)."
         raise LanguageError(reason, function.span)
-    return replace(function, args=(*function.args, argument), span=whole.span)
+    return replace(function, args=(*function.args, argument), span=composition.span)
 
 
 def _unfold_compose(call: Call) -> Term:
@@ -90,16 +90,16 @@ def _repeat_error(node: Node, scope: Scope) -> str | None:
     count = node.children[0].term
     if isinstance(count, Number) and not 1 <= count.value <= MAX_REPEATS:
         return f"expected 1 to {MAX_REPEATS} repeats, found {count.value}."
-    if (total := _repeats(node)) > MAX_REPEATS:
+    if (total := _total_repeats(node)) > MAX_REPEATS:
         return f"expected at most {MAX_REPEATS} repeats in all, found {total:,} within each other."
     return None
 
 
-def _repeats(node: Node) -> int:
-    """How often its most repeated part runs."""
+def _total_repeats(node: Node) -> int:
+    """How many times the most repeated part of the node runs."""
     if node.name == "repeat" and isinstance(count := node.children[0].term, Number):
-        return count.value * _repeats(node.children[1])
-    return max(map(_repeats, node.children), default=1)
+        return count.value * _total_repeats(node.children[1])
+    return max(map(_total_repeats, node.children), default=1)
 
 
 _BUILT_IN = (
@@ -200,7 +200,7 @@ _BUILT_IN = (
         "(a -> b) -> (b, a) -> b",
         "houdini.library.modules.combinators:Add",
         (Requirement("b", types.is_additive, "a number or a tensor"),),
-        cost=-0.4,  # a sum carries over to longer lists, which no validation row can show
+        cost=-0.4,  # a bonus: sums generalise to longer lists, which validation cannot show
     ),
     Primitive("zeros", "Initial[b]", "houdini.library.modules.combinators:Zeros", cost=0.0),
     Primitive(
@@ -234,5 +234,5 @@ _BUILT_IN = (
 )
 
 BUILT_IN: Registry = {primitive.name: primitive for primitive in _BUILT_IN}
-# With those that users register.
+# The built-in primitives and those that users register.
 PRIMITIVES = dict(BUILT_IN)

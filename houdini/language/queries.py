@@ -1,4 +1,4 @@
-"""Questions about typed programs, and about a registry of primitives."""
+"""Queries on typed programs and on a registry of primitives."""
 
 from collections.abc import Iterator
 from functools import reduce
@@ -27,7 +27,7 @@ def is_frozen(node: Node) -> bool:
 
 
 def trains_images(program: Node) -> bool:
-    """Whether it runs pixels through a network that learns, which is what makes a program slow."""
+    """Whether it trains a network on pixels, which is what makes a program slow."""
     return any(node.reads_images and not is_frozen(node) for node in program)
 
 
@@ -41,7 +41,7 @@ def nodes_with_paths(
 
 
 def all_variables(scope: Scope) -> Term:
-    """`concat(cnn(image), …, columns)`, without the inputs that programs read themselves."""
+    """`concat(cnn(image), …, columns)`: every variable except the structured inputs."""
     terms = [
         t for t in scope.references(PRIMITIVES) if not leaf(t, scope).reads <= scope.structured
     ]

@@ -1,4 +1,4 @@
-"""The record that defines a primitive, and the typed tree that its hooks look at."""
+"""The record that defines a primitive, and the typed tree that its hooks inspect."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from houdini.language.types import Type
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """A term with every type solved."""
+    """A node of a typed syntax tree: a term with every type solved."""
 
     term: Term
     type: Type
@@ -42,15 +42,16 @@ class Node:
 
     @property
     def is_network(self) -> bool:
-        """Whether it computes from data alone. A frozen reader's `cnn` only names variables."""
+        """Whether it is a network. The `cnn` of a frozen image encoder only names variables."""
         return bool(self.primitive and self.primitive.is_network) and self.result != types.VARIABLES
 
     @property
     def reads_images(self) -> bool:
+        """Whether it is a network that takes images, or a list or graph of them."""
         if not self.is_network:
             return False
-        taken = [self.argument, *(child.type for child in self.children)]
-        return any(types.is_a(types.item_of(type_), "Image") for type_ in taken)
+        argument_types = [self.argument, *(child.type for child in self.children)]
+        return any(types.is_a(types.item_of(type_), "Image") for type_ in argument_types)
 
     @property
     def argument(self) -> Type:
@@ -67,7 +68,10 @@ class Node:
 
 @dataclass(frozen=True)
 class Requirement:
-    """A condition on a part of a signature that unification cannot express."""
+    """A condition on a part of a signature that unification cannot express.
+
+    `part` is that part as text, `holds` tests it once solved, and `expected` is for the error.
+    """
 
     part: str
     holds: Callable[[Type], bool]
@@ -80,7 +84,7 @@ class Requirement:
 
 @dataclass(frozen=True, slots=True)
 class RuleContext:
-    """Where a spelling rule looks: a node, and the node that computes its last argument."""
+    """What a symmetry-breaking rule sees: a node, and the `source` of its last argument."""
 
     node: Node
     source: Node | None
@@ -89,14 +93,14 @@ class RuleContext:
 
 @dataclass(frozen=True)
 class Rule:
-    """Recognises a term that the search already reaches under another spelling."""
+    """A symmetry-breaking rule: it matches terms for which the search has an equivalent one."""
 
     name: str
     matches: Callable[[RuleContext], bool]
     needs: str | None = None
-    """A primitive that the other spelling uses. A search without it cannot apply the rule."""
+    """A primitive that the equivalent term uses. A search without it cannot apply the rule."""
     keeps_head: bool = False
-    """Whether the other spelling starts with the same primitive, and so fits the same sketch."""
+    """Whether the equivalent term starts with the same primitive, and so fits the same sketch."""
 
 
 def _all_reads(children: tuple[Node, ...]) -> frozenset[str]:
@@ -109,7 +113,7 @@ def _last_argument(node: Node) -> tuple[Node, Node] | None:
 
 
 class Role(Enum):
-    """What a primitive is for. The search asks for this, and never for a name."""
+    """What a primitive is for. The search looks primitives up by role, never by name."""
 
     DENSE = auto()
     """A fresh network from one vector to another."""
@@ -135,22 +139,22 @@ class Primitive:
     signature: str
     """Its curried type. Functions and literals come before data."""
     module: str | Callable[[Any], Any]
-    """What builds it in torch, or else its `package.module:name`, so that this needs no torch."""
+    """The builder of its torch module, or its `package.module:name`, to avoid importing torch."""
     requires: tuple[Requirement, ...] = ()
     rules: tuple[Rule, ...] = ()
     reads: Callable[[tuple[Node, ...]], frozenset[str]] = _all_reads
     usage_error: Callable[[Node, Scope], str | None] | None = None
-    """Why a well-typed use makes no sense for the variables that it is given, if it does not."""
+    """Returns an error message if a well-typed use is invalid for the variables given to it."""
     junction: Callable[[Node], tuple[Node, Node] | None] = _last_argument
-    """The two nodes that a use joins, the one that consumes before the one that produces."""
+    """Returns the (consumer, producer) nodes that a use connects, for the symmetry rules."""
     unfold: Callable[[Call], Term] | None = None
     """Rewrites a use with all its arguments into the plainer term that it abbreviates."""
     cost: float = 1.0
-    """What a use counts against a program, where too many are small for size to order them."""
+    """What a use adds to a program's cost, which orders programs where size is too coarse."""
     searched: bool = True
     """Whether it fills holes even if the task does not list it."""
     fewest_rows: int = 0
-    """The training rows that it needs for that."""
+    """How many training rows it needs before it fills holes without being listed."""
     role: Role = Role.OTHER
     summaries: Mapping[str, str] = field(default_factory=dict)
     """For a List, a Graph or a Tensor `x`, a program with it that gives a `Tensor[32]`.
@@ -159,7 +163,7 @@ class Primitive:
     """
 
     @cached_property
-    def _arrows(self) -> tuple[Type, ...]:
+    def _signature_types(self) -> tuple[Type, ...]:
         chain = [parse_type(self.signature)]
         while types.is_a(last := chain[-1], types.FUNCTION):
             chain[-1:] = last.args
@@ -167,21 +171,21 @@ class Primitive:
 
     @property
     def parameters(self) -> tuple[Type, ...]:
-        return self._arrows[:-1]
+        return self._signature_types[:-1]
 
     @property
     def result(self) -> Type:
-        return self._arrows[-1]
+        return self._signature_types[-1]
 
     @cached_property
     def is_passable(self) -> bool:
-        """Whether, short of its last argument, it is a function that holds no data."""
+        """Whether it can be passed as a function: its last argument, and no other, is data."""
         data = [types.is_data(parameter) for parameter in self.parameters]
         return sum(data) == 1 and data[-1]
 
     @cached_property
     def is_network(self) -> bool:
-        """Whether it computes from data alone, and is no combinator or PRED."""
+        """Whether it is a network: it takes only data, and is not a combinator or predicate."""
         return (
             bool(self.parameters)
             and all(map(types.is_data, self.parameters))

@@ -13,7 +13,7 @@ COLUMNS = "columns"
 
 @dataclass(frozen=True)
 class Source:
-    """Something that a program can name, and the variables that it carries."""
+    """An input or a group of columns that a program can name: its type and its variables."""
 
     type: Type
     variables: tuple[str, ...]
@@ -21,22 +21,26 @@ class Source:
 
 @dataclass(frozen=True)
 class Scope:
+    """The typing environment of a program: the outcome's type, the columns and other inputs."""
+
     outcome: Type
     columns: tuple[str, ...] = ()
     inputs: Mapping[str, Type] = field(default_factory=dict)
-    """The inputs that are no plain column: images, lists and graphs."""
+    """The inputs that are not plain columns: images, lists and graphs."""
     visible: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each image that a frozen CNN reads, the variables that it yields."""
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
         """Every variable, in row order. An input without visible variables counts as one."""
-        inner = (variable for name in self.inputs for variable in self.visible.get(name, (name,)))
-        return (*inner, *self.columns)
+        from_inputs = (
+            variable for name in self.inputs for variable in self.visible.get(name, (name,))
+        )
+        return (*from_inputs, *self.columns)
 
     @cached_property
     def structured(self) -> frozenset[str]:
-        """The inputs whose place in a row is filled by the program's own networks."""
+        """The inputs that the program's networks read directly, having no visible variables."""
         return frozenset(self.inputs) - frozenset(self.visible)
 
     @cached_property
@@ -54,7 +58,7 @@ class Scope:
         return Source(VARIABLES, (name,)) if name in self.columns else None
 
     def references(self, taken: Container[str]) -> list[Term]:
-        """One term for each image, list and graph, and one for all columns together."""
+        """One term for each input, quoted if its name is `taken`, and one for all the columns."""
         terms: list[Term] = [
             Call(name)
             if is_identifier(name) and name != COLUMNS and name not in taken

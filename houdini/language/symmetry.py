@@ -1,4 +1,4 @@
-"""The rules that keep one spelling of each program.
+"""Symmetry-breaking rules, which keep one program of each set of equivalent ones.
 
 Each rule matches a term only if another, which the search keeps, can compute the same functions.
 """
@@ -33,7 +33,7 @@ def _operands(node: Node) -> list[Node]:
     return [operand for child in node.children for operand in _operands(child)]
 
 
-def _adds_nothing(node: Node, between: types.Type) -> bool:
+def _is_redundant_linear(node: Node, between: types.Type) -> bool:
     """Whether it is a linear map that merges into the dense layer across `between`."""
     if node.name != "linear" or not types.is_additive(between):
         return False
@@ -43,7 +43,9 @@ def _adds_nothing(node: Node, between: types.Type) -> bool:
 @_rule(keeps_head=True)
 def linear_before(context: RuleContext) -> bool:
     """`mlp(linear(x))` is `mlp(x)`."""
-    return context.source is not None and _adds_nothing(context.source, context.source.result)
+    return context.source is not None and _is_redundant_linear(
+        context.source, context.source.result
+    )
 
 
 @_rule()
@@ -51,11 +53,12 @@ def linear_after(context: RuleContext) -> bool:
     """`linear(mlp(x))` is `mlp(x)`."""
     if context.source is None or context.source.name not in _NETWORKS:
         return False
-    return _adds_nothing(context.node, context.source.result)
+    return _is_redundant_linear(context.node, context.source.result)
 
 
 @_rule(keeps_head=True)
 def compose_nests_right(context: RuleContext) -> bool:
+    """`compose(compose(f, g), h)` is `compose(f, compose(g, h))`."""
     return context.node.children[0].name == "compose"
 
 
@@ -96,7 +99,7 @@ def one_selection(context: RuleContext) -> bool:
 
 @_rule()
 def one_gate(context: RuleContext) -> bool:
-    """Two gates in a row are one, and a gate on a single variable is none."""
+    """Two gates in a row equal one gate, and a gate on a single variable does nothing."""
     if context.source is None or context.node.children[0].name != "softmax":
         return False
     gated = context.source.name == "filter" and context.source.children[0].name == "softmax"
@@ -115,22 +118,23 @@ def ordered_filters(context: RuleContext) -> bool:
 
 @_rule(keeps_head=True)
 def ordered_concat(context: RuleContext) -> bool:
-    """Operands stand in the task's order, and nest to the right."""
+    """Operands come in the task's order, and nest to the right."""
     left, right = context.node.children
     if left.name == "concat":
         return True
-    place = context.scope.variables.index
-    return min(map(place, left.reads)) > min(map(place, right.reads))
+    position = context.scope.variables.index
+    return min(map(position, left.reads)) > min(map(position, right.reads))
 
 
 @_rule()
 def filters_outside(context: RuleContext) -> bool:
+    """A filter goes around a `concat`, and not on one of its operands."""
     return any(operand.name == "filter" for operand in context.node.children)
 
 
 @_rule(keeps_head=True)
 def plain_branch(context: RuleContext) -> bool:
-    """A PRED can learn its own negation, and what it composes can move into its subject."""
+    """A predicate can learn its negation, and a `compose` in it can move into its subject."""
     pred, _, then, otherwise = context.node.children
     if pred.children and pred.children[0].name == "compose":
         return True

@@ -32,20 +32,22 @@ class Call(_Located):
 
 @dataclass(frozen=True, slots=True)
 class Quoted(_Located):
-    """An input whose name is no identifier, or is taken by the language: `"tumour size"`."""
+    """An input whose name is not an identifier, or is reserved: `"tumour size"`."""
 
     name: str
 
 
 @dataclass(frozen=True, slots=True)
 class Selection(_Located):
-    """The hard PRED that is true of the named variables: `{age, stage}`."""
+    """The hard predicate that is true of the named variables: `{age, stage}`."""
 
     names: frozenset[str]
 
 
 @dataclass(frozen=True, slots=True)
 class Number(_Located):
+    """An integer literal, such as the count of a `repeat`."""
+
     value: int
 
 
@@ -116,7 +118,7 @@ def shape(term: Term) -> Term:
 
 
 class LanguageError(HoudiniError):
-    """A syntax or type error. Once it knows the source text, it points at the place."""
+    """A syntax or type error. Given the source text, its message underlines `span` there."""
 
     def __init__(self, reason: str, span: Span, source: str | None = None) -> None:
         super().__init__(reason if source is None else _point_at(span, source, reason))
@@ -124,6 +126,7 @@ class LanguageError(HoudiniError):
         self.span = span
 
     def within(self, source: str) -> LanguageError:
+        """The same error, with a message that points into `source`."""
         return LanguageError(self.reason, self.span, source)
 
 
@@ -133,8 +136,8 @@ def _point_at(span: Span, source: str, reason: str) -> str:
     line = source[line_start:].partition("\n")[0].replace("\t", " ")
     column = start - line_start
     carets = "^" * max(1, min(end - start, len(line) - column))
-    place = f"column {column + 1}"
+    location = f"column {column + 1}"
     if "\n" in source:
         line_number = source.count("\n", 0, start) + 1
-        place = f"line {line_number}, {place}"
-    return f"{place}: {reason}\n    {line}\n    {' ' * column}{carets}"
+        location = f"line {line_number}, {location}"
+    return f"{location}: {reason}\n    {line}\n    {' ' * column}{carets}"

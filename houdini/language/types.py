@@ -9,6 +9,8 @@ from typing import TypeAlias, TypeGuard
 
 @dataclass(frozen=True, slots=True)
 class Constructed:
+    """A type constructor applied to its arguments, such as `Real` or `Tensor[32]`."""
+
     name: str
     args: tuple[Type, ...] = ()
 
@@ -22,7 +24,7 @@ class TypeVariable:
 
 Type: TypeAlias = Constructed | TypeVariable | int
 
-# Constructors with a syntax of their own, under names that cannot be typed.
+# Constructors with special syntax. Their names are not identifiers, so no user can write them.
 FUNCTION = "->"
 TUPLE = ","
 COLLECTION = "[]"
@@ -51,11 +53,12 @@ def collection(kind: Type, item: Type) -> Constructed:
 VARIABLES = collection(Constructed("Row"), VARIABLE)
 SELECTION = Constructed("Pred", (VARIABLE,))
 
-# What a network returns when nothing around it says: the first of these that it can.
+# A network whose context leaves its result type open returns the first of these that fits.
 DEFAULT_RESULTS = (HIDDEN, VARIABLES)
 
 
 def is_a(type_: Type, *names: str) -> TypeGuard[Constructed]:
+    """Whether the type's outermost constructor has one of these names."""
     return isinstance(type_, Constructed) and type_.name in names
 
 
@@ -64,12 +67,12 @@ def is_list_or_graph(type_: Type) -> TypeGuard[Constructed]:
 
 
 def item_of(type_: Type) -> Type:
-    """The type of a list's or graph's items. Any other type is its own."""
+    """The item type of a list or a graph. Any other type is returned unchanged."""
     return type_.args[1] if is_list_or_graph(type_) else type_
 
 
 def with_item(type_: Type, item: Type) -> Type:
-    """The same kind of collection around another item, or that item alone."""
+    """A list or graph type with its item type replaced. For any other type, `item` itself."""
     return collection(type_.args[0], item) if is_list_or_graph(type_) else item
 
 
@@ -91,7 +94,7 @@ def is_additive(type_: Type) -> bool:
 
 
 def is_data(type_: Type) -> bool:
-    """Whether it differs from row to row, unlike the functions and literals among arguments."""
+    """Whether its values differ from row to row, unlike function and literal arguments."""
     return not is_a(type_, FUNCTION, "Pred", "Count", "Initial")
 
 
@@ -109,4 +112,5 @@ def parts(type_: Type) -> Iterator[Type]:
 
 
 def variables_in(type_: Type) -> list[TypeVariable]:
+    """The distinct type variables in the type, in order of appearance."""
     return list(dict.fromkeys(p for p in parts(type_) if isinstance(p, TypeVariable)))

@@ -16,7 +16,10 @@ from houdini.library.weights import Weights
 
 
 class Population(nn.Module):
-    """Programs of one shape, each with its own seed, evaluated together and independently."""
+    """Programs of one shape, each with its own seed, evaluated together and independently.
+
+    Each program is a member. It maps a `Batch` to a `Value`, `[members, rows, ..., width]`.
+    """
 
     def __init__(self, programs: Sequence[Node], seeds: Sequence[int], layout: Layout) -> None:
         super().__init__()
@@ -27,14 +30,14 @@ class Population(nn.Module):
         compiler = _Compiler(generators, layout)
         self.body = compiler.value(programs)
         self.networks = compiler.networks
-        """The first program's networks, each with what it was compiled to."""
+        """The first program's network nodes, each with the torch module compiled from it."""
 
     def forward(self, inputs: Batch) -> Value:
         result: Value = self.body(inputs)
         return result
 
     def weights(self) -> Weights:
-        """A copy of all that is learnt. The first axis of each tensor runs over the members."""
+        """A copy of the learnt state. The first axis of each tensor runs over the members."""
         return {name: tensor.clone() for name, tensor in self.state_dict().items()}
 
 
@@ -48,7 +51,11 @@ class _Compiler:
         """A module that computes the nodes' values from the inputs."""
         node = nodes[0]
         if node.primitive is not None:
-            data = [self.value(same) for same in _arguments(nodes) if types.is_data(same[0].type)]
+            data = [
+                self.value(argument)
+                for argument in _arguments(nodes)
+                if types.is_data(argument[0].type)
+            ]
             return _Apply(self.function(nodes), data)
         if node.type == types.VARIABLES or types.is_a(node.type, "Visible"):
             return _ReadVariables(self.layout.membership([node.reads])[0, self.layout.owners])
@@ -58,7 +65,11 @@ class _Compiler:
         """A module that takes the nodes' data arguments."""
         primitive = nodes[0].primitive
         assert primitive is not None
-        parts = [self.part(same) for same in _arguments(nodes) if not types.is_data(same[0].type)]
+        parts = [
+            self.part(argument)
+            for argument in _arguments(nodes)
+            if not types.is_data(argument[0].type)
+        ]
         build = imported(primitive.module)
         module: nn.Module = build(BuildContext(nodes, self.generators, self.layout, parts))
         if nodes[0].is_network:
@@ -66,10 +77,11 @@ class _Compiler:
         return module
 
     def part(self, nodes: Sequence[Node]) -> nn.Module | int:
+        """Compile an argument that is not data: a count, a selection or a function."""
         if isinstance(nodes[0].term, Number):
             return nodes[0].term.value
-        if sets := [node.term.names for node in nodes if isinstance(node.term, Selection)]:
-            return Select(self.layout.membership(sets))
+        if selections := [node.term.names for node in nodes if isinstance(node.term, Selection)]:
+            return Select(self.layout.membership(selections))
         return self.function(nodes)
 
 

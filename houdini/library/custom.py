@@ -1,4 +1,4 @@
-"""Users' own primitives."""
+"""Primitives that users define and register."""
 
 from collections.abc import Callable
 from functools import partial
@@ -30,24 +30,24 @@ def register_primitive(
     width]` from 0 to 1, and a list as its padded values and a weight for each. For `Bool` and for
     classes it returns logits. With `search` false, only sketches and libraries use it.
     """
-    place = f"register_primitive('{name}')"
+    location = f"register_primitive('{name}')"
     if not is_identifier(name) or name in (*BUILT_IN, COLUMNS):
-        raise HoudiniError(f"{place}: the name is taken, or is no identifier. Choose another.")
+        raise HoudiniError(f"{location}: the name is taken, or is no identifier. Choose another.")
     try:
         type_ = parse_type(signature)
     except LanguageError as error:
-        raise HoudiniError(f"{place}: the signature, {error}") from None
+        raise HoudiniError(f"{location}: the signature, {error}") from None
     if not (types.is_a(type_, types.FUNCTION) and _is_supported(type_)):
         raise HoudiniError(
-            f"{place}: '{signature}' is not a signature that it can have. Write argument -> result "
-            "with every size stated. Both may be Real, Bool, Category, Ordinal or Tensor, and the "
-            "argument also an Image or a List of those others."
+            f"{location}: '{signature}' is not a signature that it can have. Write argument -> "
+            "result with every size stated. Both may be Real, Bool, Category, Ordinal or Tensor, "
+            "and the argument also an Image or a List of those others."
         )
     if isinstance(constructor, nn.Module):
         raise HoudiniError(
-            f"{place}: this is a network. Give the class or function that builds it."
+            f"{location}: this is a network. Give the class or function that builds it."
         )
-    _try_out(constructor, type_, place)
+    _check_constructor(constructor, type_, location)
     build = partial(_build, constructor)
     PRIMITIVES[name] = Primitive(name, show_type(type_), build, cost=0.5, searched=search)
 
@@ -56,10 +56,10 @@ def registered(name: str) -> tuple[Primitive, Callable[[], nn.Module]]:
     """A user's primitive, and its constructor."""
     primitive = PRIMITIVES.get(name)
     if primitive is None or not isinstance(primitive.module, partial):
-        own = PRIMITIVES.keys() - BUILT_IN.keys()
+        custom_names = PRIMITIVES.keys() - BUILT_IN.keys()
         raise HoudiniError(
-            f"You have registered no primitive '{name}'. {suggestion(name, sorted(own))}"
-            if own
+            f"You have registered no primitive '{name}'. {suggestion(name, sorted(custom_names))}"
+            if custom_names
             else f"You have registered no primitive. First call houdini.register_primitive("
             f'"{name}", signature, constructor), or put that call in a file and start the command '
             "with: houdini --plugin FILE"
@@ -84,7 +84,9 @@ def trial_batch(argument: types.Type) -> list[Tensor]:
 
 
 @torch.no_grad()
-def _try_out(constructor: Callable[[], nn.Module], type_: types.Constructed, place: str) -> None:
+def _check_constructor(
+    constructor: Callable[[], nn.Module], type_: types.Constructed, location: str
+) -> None:
     argument, result = type_.args
     batch = trial_batch(argument)
     given = " and ".join(str(list(tensor.shape)) for tensor in batch)
@@ -94,12 +96,12 @@ def _try_out(constructor: Callable[[], nn.Module], type_: types.Constructed, pla
             found = constructor().eval()(*batch).shape
     except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
         raise HoudiniError(
-            f"{place}: its network fails on a batch of shape {given} ({error}). Give a constructor "
-            "without arguments, of a torch module that fits the signature."
+            f"{location}: its network fails on a batch of shape {given} ({error}). Give a "
+            "constructor without arguments, of a torch module that fits the signature."
         ) from error
     if found[:1] != (_TRIAL_ROWS,) or found[1:].numel() != wanted.numel():
         raise HoudiniError(
-            f"{place}: for a batch of shape {given} its network returns {list(found)}, and "
+            f"{location}: for a batch of shape {given} its network returns {list(found)}, and "
             f"{show_type(result)} needs {[_TRIAL_ROWS, *wanted]}. Correct one of the two."
         )
 

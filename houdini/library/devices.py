@@ -1,4 +1,4 @@
-"""Where networks run."""
+"""Choosing the torch device, and moving networks to it."""
 
 import re
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ CPU = torch.device("cpu")
 
 
 def device_named(name: str) -> torch.device:
+    """The device for `auto`, `cpu`, `cuda` or `cuda:N`, checked to be available."""
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", name):
@@ -23,7 +24,7 @@ def device_named(name: str) -> torch.device:
 
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
-    """bfloat16 on a GPU that has it. Unlike float16, it needs no scaling of the loss."""
+    """Autocast to bfloat16 on a GPU that has it. Unlike float16, it needs no loss scaling."""
     if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.autocast("cuda", torch.bfloat16)
     return nullcontext()
@@ -31,7 +32,7 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
 
 @contextmanager
 def on_device(module: torch.nn.Module, device: torch.device) -> Iterator[None]:
-    """Weights live on the CPU, and so does all that is stored."""
+    """Move the module to `device` for the block, then back to the CPU, where weights are kept."""
     if device == CPU:
         yield
         return

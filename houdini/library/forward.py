@@ -13,7 +13,7 @@ _ITEMS_AT_ONCE = 1024
 
 
 def flat_outputs(result: Value, inputs: Batch) -> Tensor:
-    """`[members, rows, width]`, or for lists and graphs `[members, items, width]`."""
+    """The result as `[members, rows, width]`, or for lists and graphs `[members, items, width]`."""
     if isinstance(result, Items):
         (given,) = (value for value in inputs.structured.values() if isinstance(value, Items))
         return result.values[:, given.weights[0] > 0]
@@ -22,7 +22,7 @@ def flat_outputs(result: Value, inputs: Batch) -> Tensor:
 
 @torch.no_grad()
 def predict(population: Population, inputs: Rows, rows: Tensor | None = None) -> Tensor:
-    """The `flat_outputs` outputs for the given rows, or for all."""
+    """The predictions for the given rows, or for all, shaped as by `flat_outputs`."""
     population.eval()
     rows = torch.arange(len(inputs)) if rows is None else rows
     batches = map(inputs.take, chunks(inputs, rows))
@@ -30,14 +30,14 @@ def predict(population: Population, inputs: Rows, rows: Tensor | None = None) ->
 
 
 def chunks(inputs: Rows, rows: Tensor) -> Iterator[Tensor]:
-    """Runs of the rows that stay small once they are padded."""
+    """Split the rows into consecutive batches that stay small after padding."""
     if not inputs.structured:
         yield from rows.split(_ROWS_AT_ONCE)
         return
     start = longest = 0
-    for place, items in enumerate(inputs.items[rows].tolist()):
-        longest = max(longest, items)
-        if place > start and (place + 1 - start) * longest > _ITEMS_AT_ONCE:
-            yield rows[start:place]
-            start, longest = place, items
+    for index, length in enumerate(inputs.items[rows].tolist()):
+        longest = max(longest, length)
+        if index > start and (index + 1 - start) * longest > _ITEMS_AT_ONCE:
+            yield rows[start:index]
+            start, longest = index, length
     yield rows[start:]

@@ -1,4 +1,4 @@
-"""A task's images of one type. Programs pass on an image's place here, and never its pixels."""
+"""Storage for a task's images. Programs pass around indices into it, and never pixels."""
 
 from collections.abc import Callable, Hashable
 
@@ -12,7 +12,11 @@ _LARGEST_FROZEN_BATCH = 64
 
 
 class ImageBank:
-    """Place 0 is black, and stands for padding. A value of type `Image` is `[..., 1]` places."""
+    """A task's images of one shape, `[channels, height, width]`, addressed by index.
+
+    A value of type `Image` is a `[..., 1]` tensor of indices. Index 0 is a black image, for
+    padding.
+    """
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape, self.size = shape, 1
@@ -20,40 +24,37 @@ class ImageBank:
         self._outputs: dict[Hashable, tuple[Tensor, Tensor]] = {}
 
     def add(self, stack: Stack) -> Tensor:
-        """Take in more images, and return them as a value."""
+        """Add images, and return their indices as an `Image` value, `[images, 1]`."""
         start, self.size = self.size, self.size + stack.shape[0]
         self._stacks.append((start, stack))
         self._outputs.clear()
         return torch.arange(start, self.size).float()[:, None]
 
-    def pixels(self, places: Tensor) -> Tensor:
-        """From 0 to 1."""
-        found, wanted = np.zeros((len(places), *self.shape), np.uint8), places.cpu().numpy()
+    def pixels(self, indices: Tensor) -> Tensor:
+        """The images at the indices, as `[images, channels, height, width]` from 0 to 1."""
+        images, wanted = np.zeros((len(indices), *self.shape), np.uint8), indices.cpu().numpy()
         for start, stack in self._stacks:
             inside = (wanted >= start) & (wanted < start + stack.shape[0])
-            found[inside] = stack[wanted[inside] - start]
-        return torch.from_numpy(found).to(places.device) / 255
+            images[inside] = stack[wanted[inside] - start]
+        return torch.from_numpy(images).to(indices.device) / 255
 
     def apply(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         """Run the network once for each distinct image: in training, on all of them together."""
-        distinct, places = images[..., 0].long().unique(return_inverse=True)
+        distinct, inverse = images[..., 0].long().unique(return_inverse=True)
         batches = [distinct] if torch.is_grad_enabled() else distinct.split(at_once(self.shape))
         outputs = torch.cat([network(self.pixels(batch)).flatten(1) for batch in batches])
-        return outputs.index_select(0, places.flatten()).view(*places.shape, -1)
+        return outputs.index_select(0, inverse.flatten()).view(*inverse.shape, -1)
 
     @torch.no_grad()
     def cached(self, key: Hashable, frozen: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-        """What a frozen function of `[1, count, 1]` images gives. Each is computed only once.
+        """Apply a frozen function of `[1, count, 1]` images, computing each image only once.
 
-        All batches have one size, so that rounding does not depend on which images share one.
+        All batches have the same size, so that rounding does not depend on which images share one.
         """
-        places, size = images[..., 0].long().cpu(), min(at_once(self.shape), _LARGEST_FROZEN_BATCH)
-        table, done = self._outputs.get(key) or (
-            None,
-            torch.zeros(self.size, dtype=torch.bool),
-        )
-        known = done[places]
-        for batch in () if known.all() else places[~known].unique().split(size):
+        indices, size = images[..., 0].long().cpu(), min(at_once(self.shape), _LARGEST_FROZEN_BATCH)
+        table, done = self._outputs.get(key) or (None, torch.zeros(self.size, dtype=torch.bool))
+        known = done[indices]
+        for batch in () if known.all() else indices[~known].unique().split(size):
             padded = torch.cat([batch, batch.new_zeros(size - len(batch))])
             outputs = frozen(padded.to(images)[None, :, None])[0, : len(batch)].cpu()
             if table is None:
@@ -61,4 +62,4 @@ class ImageBank:
                 self._outputs[key] = table, done
             table[batch], done[batch] = outputs, True
         assert table is not None
-        return table[places].to(images.device)
+        return table[indices].to(images.device)

@@ -1,4 +1,4 @@
-"""A trained module as a primitive: frozen, or as the start of a copy that goes on learning."""
+"""A trained module as a primitive: frozen, or copied and fine-tuned."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -26,17 +26,19 @@ from houdini.library.weights import Weights, with_prefix, without_prefix
 # The first part of a weight's name says what it belongs to.
 OWN_WEIGHTS, PART, CONVERSION = "own/", "part/", "conversion/"
 RESULT = "result"
-ROWS = "rows"  # the fingerprints of its training rows
-_LONE_NETWORK = f"{OWN_WEIGHTS}body.function.0."
+ROWS = "rows"  # the hashes of its training rows
+_SINGLE_NETWORK_PREFIX = f"{OWN_WEIGHTS}body.function.0."
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedModule:
+    """A library module in memory: its architecture and its weights."""
+
     architecture: Architecture
     weights: Mapping[str, Tensor]
 
     def primitives(self, name: str) -> dict[str, Primitive]:
-        """`@name` and `@name.tuned`."""
+        """The primitives that call it: `@name` (frozen) and `@name.tuned` (fine-tuned)."""
         signature = self.architecture.signature
         frozen = Primitive(
             MODULE + name, signature, partial(_Frozen, self), cost=0.2, role=Role.TRAINED_MODULE
@@ -51,7 +53,10 @@ class TrainedModule:
         return {frozen.name: frozen, tuned.name: tuned}
 
     def converting(self, conversions: Mapping[str, Tensor]) -> "TrainedModule":
-        """With affine maps, `[width + 1, width]`, before arguments by number or after `RESULT`."""
+        """A copy that applies affine maps, `[width + 1, width]`, to its arguments or result.
+
+        Each map's key is an argument's index, or `RESULT`.
+        """
         return replace(self, weights={**self.weights, **with_prefix(CONVERSION, conversions)})
 
     @cached_property
@@ -60,6 +65,7 @@ class TrainedModule:
 
     @cached_property
     def program(self) -> Node:
+        """Its program, type-checked together with the modules that it calls."""
         require_registered(self.architecture.registered)
         registry = dict(PRIMITIVES)
         for name, part in self.architecture.parts.items():
@@ -69,13 +75,13 @@ class TrainedModule:
         return check(self.architecture.program, self.architecture.scope, registry)
 
     def compile(self, layout: Layout, members: int) -> Population:
-        """Copies of it that read the images of `layout`."""
+        """A population of copies of it, which read the image banks of `layout`."""
         architecture = self.architecture
-        own = Layout(
+        inner_layout = Layout(
             architecture.widths, layout.image_banks, architecture.backbone, pretrained=False
         )
-        population = Population([self.program] * members, range(members), own)
-        # A copy that was tuned within another module has its weights among that one's.
+        population = Population([self.program] * members, range(members), inner_layout)
+        # A copy tuned inside another module has no weights here: the outer module holds them.
         if weights := without_prefix(OWN_WEIGHTS, self.weights):
             population.load_state_dict({n: for_members(w, members) for n, w in weights.items()})
         return population
@@ -100,18 +106,19 @@ class TrainedModule:
         return program.role is Role.IMAGE_ENCODER and program.children[0].primitive is None
 
     def network_state(self) -> Weights:
-        """The inverse of `plain_weights`."""
-        stacked = without_prefix(_LONE_NETWORK + stacked_name(""), self.weights)
+        """The state dict of its single network: the inverse of `plain_weights`."""
+        stacked = without_prefix(_SINGLE_NETWORK_PREFIX + stacked_name(""), self.weights)
         return {name.replace("/", "."): tensor[0] for name, tensor in stacked.items()}
 
 
 def plain_weights(network: nn.Module) -> Weights:
-    """An ordinary network's weights, as those of a module that is nothing else."""
+    """An ordinary network's weights, named as in a module that consists of that network alone."""
     state = chain(network.named_parameters(), network.named_buffers())
-    return {_LONE_NETWORK + stacked_name(name): tensor[None] for name, tensor in state}
+    return {_SINGLE_NETWORK_PREFIX + stacked_name(name): tensor[None] for name, tensor in state}
 
 
 def require_registered(registered: Mapping[str, str]) -> None:
+    """Raise a `HoudiniError` unless each named primitive is registered with that signature."""
     for name, signature in registered.items():
         found = PRIMITIVES.get(name)
         if found is None or found.signature != signature:
@@ -130,7 +137,7 @@ class _ModuleCall(nn.Module):
         self.conversions = without_prefix(CONVERSION, module.weights)
 
     def call(self, population: Population, *arguments: Value) -> Value:
-        """A program takes rows, so the axes that `map` and `conv` add are folded into those."""
+        """Run the population. It takes rows, so axes added by `map` and `conv` become rows."""
         architecture = self.source.architecture
         arguments = tuple(self._convert(str(n), value) for n, value in enumerate(arguments))
         shapes = [_leading_shape(value) for value in arguments]
@@ -148,13 +155,13 @@ class _ModuleCall(nn.Module):
         if isinstance(result, Items):
             (given,) = (value for value in arguments if isinstance(value, Items))
             weights = result.weights.reshape(-1, *shape[1:], result.weights.shape[-1])
-            result = Items(_unfolded(result.values, shape), weights, given.neighbours)
+            result = Items(_from_rows(result.values, shape), weights, given.neighbours)
         else:
-            result = _unfolded(result, shape)
+            result = _from_rows(result, shape)
         return self._convert(RESULT, result)
 
-    def _convert(self, place: str, value: Value) -> Value:
-        if (affine := self.conversions.get(place)) is None:
+    def _convert(self, key: str, value: Value) -> Value:
+        if (affine := self.conversions.get(key)) is None:
             return value
         affine = affine.to(_tensor_of(value).device)
         if isinstance(value, Items):
@@ -163,25 +170,25 @@ class _ModuleCall(nn.Module):
 
 
 class _Frozen(_ModuleCall):
-    _held_on = CPU
+    _device = CPU
 
     @cached_property
-    def _held(self) -> tuple[Population]:
-        """In a tuple, out of reach of the optimiser and of `train()`."""
+    def _population(self) -> tuple[Population]:
+        """The compiled module, in a tuple to hide it from the optimiser and from `train()`."""
         return (self.source.compile(self.layout, 1).eval().requires_grad_(False),)
 
     def forward(self, *arguments: Value) -> Value:
-        (taken, *others), images = self.source.parameters, arguments[0]
-        if (device := _tensor_of(images).device) != self._held_on:
-            self._held[0].to(device)
-            self._held_on = device
-        if others or taken not in self.layout.image_banks:
-            return self.call(self._held[0], *arguments)
+        (first_type, *other_types), images = self.source.parameters, arguments[0]
+        if (device := _tensor_of(images).device) != self._device:
+            self._population[0].to(device)
+            self._device = device
+        if other_types or first_type not in self.layout.image_banks:
+            return self.call(self._population[0], *arguments)
         assert isinstance(images, Tensor)
-        return self.layout.image_banks[taken].cached(self.source, self._read, images)
+        return self.layout.image_banks[first_type].cached(self.source, self._encode_images, images)
 
-    def _read(self, images: Tensor) -> Tensor:
-        result = self.call(self._held[0], images)
+    def _encode_images(self, images: Tensor) -> Tensor:
+        result = self.call(self._population[0], images)
         assert isinstance(result, Tensor)
         return result
 
@@ -215,7 +222,7 @@ def _as_rows(value: Value, shape: torch.Size, members: int) -> Value:
     return Items(fold(value.values), fold(value.weights), neighbours)
 
 
-def _unfolded(tensor: Tensor, shape: torch.Size) -> Tensor:
+def _from_rows(tensor: Tensor, shape: torch.Size) -> Tensor:
     return tensor.reshape(-1, *shape[1:], *tensor.shape[2:])
 
 

@@ -1,8 +1,8 @@
-"""What flows between modules.
+"""The values that flow between modules, and the batches that programs read.
 
 A value is a tensor `[members, rows, ..., width]`, or `Items` for a list or a graph. The first axis
-has length 1 while all members of a population see the same value. Tuples are flat, and an image
-is its place in an `ImageBank`.
+has length 1 while all members of a population see the same value. Tuples are flat, and an image is
+its index in an `ImageBank`.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class Items:
     values: Tensor
     """`[members, rows, ..., length, width]`"""
     weights: Tensor
-    """`[members, rows, ..., length]`: 1 for an item, 0 for padding, between under a soft PRED."""
+    """`[members, rows, ..., length]`: 1 for an item, 0 for padding, between if soft-filtered."""
     neighbours: Tensor | None = None
     """`[1, rows, length, degree]` for graphs, padded with -1."""
 
@@ -45,9 +45,9 @@ class Items:
             weights = self.weights.flatten(1).index_select(1, flat).unflatten(1, index.shape[1:])
             return Items(values, weights * (index >= 0))
         members = len(index)
-        place = for_members(index, members).clamp(min=0)
-        values = for_members(self.values, members).take_along_dim(place[..., None], dim=-2)
-        weights = for_members(self.weights, members).take_along_dim(place, dim=-1)
+        clamped = for_members(index, members).clamp(min=0)
+        values = for_members(self.values, members).take_along_dim(clamped[..., None], dim=-2)
+        weights = for_members(self.weights, members).take_along_dim(clamped, dim=-1)
         return Items(values, weights * (index >= 0))
 
 
@@ -55,41 +55,46 @@ Value: TypeAlias = Tensor | Items
 
 
 def for_members(tensor: Tensor, members: int) -> Tensor:
+    """Broadcast the first axis to `members`, without copying."""
     return tensor.expand(members, *tensor.shape[1:])
 
 
 class Ragged:
-    """A column of lists or graphs, stored without padding. A batch is padded to its own longest."""
+    """A column of lists or graphs, stored without padding.
+
+    `values` is `[items, width]` and `lengths` is `[rows]`. For graphs, `neighbours` gives each
+    item's neighbours as indices within its graph.
+    """
 
     def __init__(
         self, values: Tensor, lengths: Tensor, neighbours: Sequence[Sequence[int]] | None = None
     ) -> None:
-        """`values` is `[items, width]`, and `neighbours` has places within each item's graph."""
         self.lengths = lengths
         self._items = _Segments(values, lengths, padding=0)
-        self._around = None
+        self._neighbours = None
         if neighbours is not None:
-            flat = torch.tensor([place for own in neighbours for place in own], dtype=torch.long)
-            self._around = _Segments(flat, torch.tensor([*map(len, neighbours), 0]), padding=-1)
+            flat = torch.tensor([index for item in neighbours for index in item], dtype=torch.long)
+            self._neighbours = _Segments(flat, torch.tensor([*map(len, neighbours), 0]), padding=-1)
 
     def take(self, rows: Tensor) -> Items:
-        places = self._items.item_indices(rows)
-        runs = self._around
-        around = runs.values[runs.item_indices(places)][None] if runs else None
-        values = self._items.values[places][None]
-        return Items(values, (places >= 0).to(values)[None], around)
+        """The given rows, padded to the longest among them."""
+        indices = self._items.item_indices(rows)
+        segments = self._neighbours
+        neighbours = segments.values[segments.item_indices(indices)][None] if segments else None
+        values = self._items.values[indices][None]
+        return Items(values, (indices >= 0).to(values)[None], neighbours)
 
     def to(self, device: torch.device) -> Ragged:
         moved = copy(self)
-        moved._items, moved._around = (
+        moved._items, moved._neighbours = (
             self._items.to(device),
-            self._around and self._around.to(device),
+            self._neighbours and self._neighbours.to(device),
         )
         return moved
 
 
 class _Segments:
-    """Runs of values, one after another. Place -1 holds the padding."""
+    """Segments of values, stored one after another. Index -1 holds the padding."""
 
     def __init__(self, values: Tensor, lengths: Tensor, padding: int) -> None:
         self.values = torch.cat([values, values.new_full((1, *values.shape[1:]), padding)])
@@ -100,15 +105,15 @@ class _Segments:
         moved.values = self.values.to(device)
         return moved
 
-    def item_indices(self, runs: Tensor) -> Tensor:
-        lengths = self.lengths[runs][..., None]
-        steps = torch.arange(max(1, int(lengths.max())))
-        return (self.starts[runs][..., None] + steps).masked_fill(steps >= lengths, -1)
+    def item_indices(self, segments: Tensor) -> Tensor:
+        lengths = self.lengths[segments][..., None]
+        offsets = torch.arange(max(1, int(lengths.max())))
+        return (self.starts[segments][..., None] + offsets).masked_fill(offsets >= lengths, -1)
 
 
 @dataclass(frozen=True)
 class Batch:
-    """What a program reads."""
+    """The inputs of a program for a batch of rows."""
 
     variables: Tensor
     """`[members, rows, width]`: every variable, encoded and placed as the `Layout` says."""
@@ -121,7 +126,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Rows:
-    """All of a table's rows, from which batches of `Batch` are taken."""
+    """The encoded inputs of a whole table. The fields are those of `Batch`, but unpadded."""
 
     variables: Tensor
     structured: Mapping[str, Tensor | Ragged]
@@ -159,7 +164,7 @@ class Layout:
     widths: Mapping[str, int]
     image_banks: Mapping[Type, ImageBank] = field(default_factory=dict)
     backbone: str = DEFAULT_BACKBONE
-    """What `cnn` builds."""
+    """The name of the network that `cnn` builds."""
     pretrained: bool = True
     """False where stored weights are about to replace a backbone's published ones."""
 
@@ -171,7 +176,7 @@ class Layout:
 
     @cached_property
     def owners(self) -> Tensor:
-        """For each place in the row, the number of its variable."""
+        """For each position in the row, the index of the variable that it belongs to."""
         return torch.repeat_interleave(torch.tensor(list(self.widths.values())))
 
     def membership(self, sets: Sequence[frozenset[str]]) -> Tensor:

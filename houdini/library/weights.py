@@ -23,11 +23,12 @@ def with_prefix(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
 
 
 def without_prefix(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
-    """The inverse of `with_prefix`."""
+    """The weights whose names have the prefix, with it removed: the inverse of `with_prefix`."""
     return {n.removeprefix(prefix): tensor for n, tensor in weights.items() if n.startswith(prefix)}
 
 
 def as_bytes(weights: Mapping[str, Tensor]) -> bytes:
+    """The weights in the safetensors format."""
     # Copies, because safetensors refuses tensors that share their memory.
     contiguous = torch.contiguous_format
     return save({name: w.detach().clone(memory_format=contiguous) for name, w in weights.items()})

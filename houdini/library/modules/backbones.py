@@ -1,4 +1,4 @@
-"""Networks that read images: features of some kind, and then one dense layer."""
+"""Networks that read images: a feature extractor, and then one dense layer."""
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,7 @@ from houdini.common.backbones import DEFAULT_BACKBONE, TIMM
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.devices import mixed_precision
 
-# The fastest that a backbone may learn, from scratch and from trained weights.
+# The highest learning rates of a backbone, from scratch and from trained weights.
 FRESH_RATE = 0.005
 TUNING_RATE = 0.001
 
@@ -26,7 +26,10 @@ _TORCHVISION = {
 
 
 class Backbone(nn.Module):
-    """From pixels between 0 and 1 to scores. Without `pretrained`, nothing is downloaded."""
+    """The named network, from `[batch, *shape]` pixels in 0 to 1 to `[batch, outputs]` scores.
+
+    `shape` is `(channels, height, width)`. Without `pretrained`, nothing is downloaded.
+    """
 
     def __init__(self, name: str, shape: tuple[int, ...], outputs: int, pretrained: bool) -> None:
         super().__init__()
@@ -42,12 +45,12 @@ class Backbone(nn.Module):
         self.max_lr = FRESH_RATE if name == DEFAULT_BACKBONE else TUNING_RATE
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """The scores lie where the pixels do, wherever the weights are."""
+        """The scores, on the same device as the pixels, wherever the weights are."""
         device = self.last.weight.device
         # With one channel both layouts count as contiguous, and only `to` restrides.
-        own = pixels.to(device, memory_format=torch.channels_last, copy=True)
+        channels_last = pixels.to(device, memory_format=torch.channels_last, copy=True)
         with mixed_precision(device):
-            features = self.features(own)
+            features = self.features(channels_last)
         scores: Tensor = self.last(features.float()).to(pixels.device)
         return scores
 
@@ -66,11 +69,11 @@ def _small(shape: tuple[int, ...]) -> tuple[nn.Module, int]:
     layers: list[nn.Module] = []
     stage = 0
     while stage == 0 or max(height, width) > _LARGEST_MAP:
-        wider = _CHANNELS[min(stage, len(_CHANNELS) - 1)]
-        layers += _block(channels, wider, kernel=5 if stage == 0 else 3, stride=2)
+        out_channels = _CHANNELS[min(stage, len(_CHANNELS) - 1)]
+        layers += _block(channels, out_channels, kernel=5 if stage == 0 else 3, stride=2)
         if stage in (1, 2):
-            layers += _block(wider, wider, kernel=3, stride=1)
-        channels, height, width, stage = wider, -(-height // 2), -(-width // 2), stage + 1
+            layers += _block(out_channels, out_channels, kernel=3, stride=1)
+        channels, height, width, stage = out_channels, -(-height // 2), -(-width // 2), stage + 1
     dense = nn.Linear(channels * height * width, _FEATURES)
     return nn.Sequential(*layers, _Flatten(), dense, nn.ReLU()), _FEATURES
 

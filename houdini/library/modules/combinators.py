@@ -1,4 +1,4 @@
-"""The combinators. None has weights of its own."""
+"""The torch modules of the combinators. None has weights of its own."""
 
 from dataclasses import replace
 
@@ -9,20 +9,24 @@ from houdini.language import types
 from houdini.library.modules.context import BuildContext
 from houdini.library.values import Items, Value, for_members
 
-_REPEATED_RATE = 0.03
+_REPEAT_MAX_LR = 0.03
 
 
 class Compose(nn.Sequential):
+    """`compose(f, g)`: applies `g` and then `f`."""
+
     def __init__(self, context: BuildContext) -> None:
         super().__init__(*reversed(context.parts))
 
 
 class Repeat(nn.Module):
+    """`repeat(n, f)`: applies `f` to a value `n` times, with shared weights."""
+
     def __init__(self, context: BuildContext) -> None:
         super().__init__()
         self.count: int = context.parts[0]
         self.body: nn.Module = context.parts[1]
-        self.max_lr = _REPEATED_RATE / self.count  # each step of its weights acts that often
+        self.max_lr = _REPEAT_MAX_LR / self.count  # each weight update acts `count` times
 
     def forward(self, value: Value) -> Value:
         for _ in range(self.count):
@@ -31,16 +35,19 @@ class Repeat(nn.Module):
 
 
 class Concat(nn.Module):
-    """Rows are zero where they lack a variable, so joining two is adding them."""
+    """`concat`: joins two operands into `Variables`, `[members, rows, width]`.
+
+    Each is padded to a whole row, which is zero where it lacks a variable, so joining is adding.
+    """
 
     def __init__(self, context: BuildContext) -> None:
         super().__init__()
         width = context.layout.width(types.VARIABLES)
         self.margins = []
         for operand in context.nodes[0].children:
-            whole = operand.type == types.VARIABLES
-            place = slice(0, width) if whole else context.layout.slices[min(operand.reads)]
-            self.margins.append((place.start, width - place.stop))
+            is_whole_row = operand.type == types.VARIABLES
+            span = slice(0, width) if is_whole_row else context.layout.slices[min(operand.reads)]
+            self.margins.append((span.start, width - span.stop))
 
     def forward(self, left: Tensor, right: Tensor) -> Tensor:
         pad = nn.functional.pad
@@ -48,6 +55,8 @@ class Concat(nn.Module):
 
 
 class Map(nn.Module):
+    """`map(f)`: applies `f` to each item, from `Items` to `Items`."""
+
     def __init__(self, context: BuildContext) -> None:
         super().__init__()
         (self.function,) = context.parts
@@ -57,7 +66,10 @@ class Map(nn.Module):
 
 
 class Conv(nn.Module):
-    """Applies a kernel to each item's neighbourhood: a list of the item and then its neighbours."""
+    """`conv(kernel)`: applies the kernel to each item's neighbourhood, from `Items` to `Items`.
+
+    A neighbourhood is a list of the item and then its neighbours.
+    """
 
     def __init__(self, context: BuildContext) -> None:
         super().__init__()
@@ -73,13 +85,15 @@ class Conv(nn.Module):
         index = torch.cat([itself, neighbours], dim=-1)
         flat = items.gather(index.flatten(-2))
         sizes = index.shape[-2:]
-        around = Items(
+        neighbourhoods = Items(
             torch.unflatten(flat.values, -2, sizes), torch.unflatten(flat.weights, -1, sizes)
         )
-        return replace(items, values=self.kernel(around))
+        return replace(items, values=self.kernel(neighbourhoods))
 
 
 class Zeros(nn.Module):
+    """`zeros`: a fold's initial accumulator, from `Items` to `[members, rows, ..., width]`."""
+
     def __init__(self, context: BuildContext) -> None:
         super().__init__()
         assert types.is_a(context.result, "Initial")
@@ -91,7 +105,7 @@ class Zeros(nn.Module):
 
 
 class Add(nn.Module):
-    """The step `acc + g(item)`."""
+    """`add(g)`: the fold step `acc + g(item)`. It takes the two concatenated on the last axis."""
 
     def __init__(self, context: BuildContext) -> None:
         super().__init__()
@@ -104,6 +118,11 @@ class Add(nn.Module):
 
 
 class Fold(nn.Module):
+    """`fold(step, initial)`: reduces `Items` to `[members, rows, ..., width]`.
+
+    Each item's update is scaled by its weight, so padding changes nothing.
+    """
+
     def __init__(self, context: BuildContext) -> None:
         super().__init__()
         self.step, self.initial = context.parts

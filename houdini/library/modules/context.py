@@ -34,5 +34,5 @@ class BuildContext:
         return self.nodes[0].result
 
     def parameter(self, draw: Callable[[torch.Generator], Tensor]) -> nn.Parameter:
-        """Each member draws from its own generator, so that its company changes nothing."""
+        """Stack one draw per member, each from its own generator and so independent of the rest."""
         return nn.Parameter(torch.stack([draw(generator) for generator in self.generators]))

@@ -12,9 +12,11 @@ from houdini.library.modules.backbones import Backbone
 
 
 class ImageEncoder(nn.Module):
-    """`codes` has, for each visible variable, `[levels, width]`, or None for a Real one.
+    """Maps `[images, *shape]` pixels from 0 to 255 to encoded variables, `[images, width]`.
 
-    With no visible variables, it yields the features that it learnt from the outcome.
+    `codes` has, for each visible variable, the encoding of its levels, `[levels, width]`, or None
+    if it is Real. With no visible variables, it yields the features that it learnt from the
+    outcome.
     """
 
     def __init__(
@@ -39,7 +41,9 @@ class ImageEncoder(nn.Module):
         if not self.codes:
             return scores[0]
         parts = zip(scores, self.codes, strict=True)
-        return torch.cat([s if code is None else s.softmax(1) @ code for s, code in parts], dim=1)
+        return torch.cat(
+            [score if code is None else score.softmax(1) @ code for score, code in parts], dim=1
+        )
 
     @torch.no_grad()
     def standardise(self, features: Tensor) -> None:
@@ -49,11 +53,11 @@ class ImageEncoder(nn.Module):
         last.bias.copy_((last.bias - features.mean(dim=0)) / scale)
 
     @torch.no_grad()
-    def read(self, stack: Stack, places: Indices) -> Tensor:
-        """The encoded variables of those images."""
+    def read(self, stack: Stack, indices: Indices) -> Tensor:
+        """The encoded variables of the images at the indices, computed in batches."""
         self.eval()
-        outputs = torch.empty(len(places), self.width)
-        batches = zip(in_batches(stack, places), outputs.split(at_once(stack.shape)), strict=False)
-        for pixels, own in batches:
-            own.copy_(self(torch.from_numpy(pixels)))
+        outputs = torch.empty(len(indices), self.width)
+        batches = zip(in_batches(stack, indices), outputs.split(at_once(stack.shape)), strict=False)
+        for pixels, destination in batches:
+            destination.copy_(self(torch.from_numpy(pixels)))
         return outputs

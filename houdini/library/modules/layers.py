@@ -12,16 +12,19 @@ from houdini.library.values import Items, for_members
 
 
 class NoWeightDecay(nn.Module):
-    """A module whose few weights escape weight decay, which would cap their size."""
+    """Marks a module with few weights as exempt from weight decay, which would cap their size."""
 
 
 class Dense(nn.Module):
+    """One linear layer per member, from `[members, ..., inputs]` to `[members, ..., outputs]`.
+
+    An input with a first axis of length 1 is shared by all. `gain` scales the initial weights.
+    """
+
     def __init__(self, context: BuildContext, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
-        spread = gain / inputs**0.5
-        self.weight = context.parameter(
-            lambda g: spread * torch.randn(inputs, outputs, generator=g)
-        )
+        std = gain / inputs**0.5
+        self.weight = context.parameter(lambda g: std * torch.randn(inputs, outputs, generator=g))
         self.bias = context.parameter(lambda g: 0.1 * gain * torch.randn(1, outputs, generator=g))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -37,9 +40,10 @@ class Coefficients(Dense, NoWeightDecay):
 
 
 class PiecewiseLinear(nn.Module):
-    """Bends each standardised input along a line of its own, which can take a sharp step.
+    """A learnt piecewise-linear function of each standardised input, `[members, rows, inputs]`.
 
-    The weights are the rises of its pieces, so that one weight makes a step. It starts straight.
+    The weights are the rises of the pieces, so that one weight can make a sharp step. It starts as
+    the identity.
     """
 
     PIECES, REACH = 128, 4.0
@@ -58,7 +62,11 @@ class PiecewiseLinear(nn.Module):
 
 
 class ModuleStack(nn.Module):
-    """Stacks copies of an ordinary module and runs them in turn, which suits convolutions."""
+    """One copy of an ordinary torch module per member, run in turn, which suits convolutions.
+
+    It maps a value to `[members, rows, ..., outputs]`. `build` makes one copy, and `max_lr` caps
+    the learning rate unless the module states its own cap.
+    """
 
     def __init__(
         self, context: BuildContext, build: Callable[[], nn.Module], max_lr: float
@@ -71,7 +79,7 @@ class ModuleStack(nn.Module):
                 copies.append(build())
         self.item_shape = types.dimensions(types.item_of(context.argument)) or (1,)
         self.image_bank = context.layout.image_banks.get(context.argument)
-        # Users' networks may still state their cap under its earlier name.
+        # A user's network may state its learning-rate cap as `most_rate` or as `max_lr`.
         self.max_lr = getattr(copies[0], "most_rate", getattr(copies[0], "max_lr", max_lr))
         self.copies = tuple(copies[:1])  # in a tuple, so that its own weights are not registered
         self.members = len(copies)
@@ -83,9 +91,9 @@ class ModuleStack(nn.Module):
         for name, stack in buffers.items():
             self.register_buffer(self.names[name], stack)
 
-    def member(self, place: int) -> dict[str, Tensor]:
+    def member(self, index: int) -> dict[str, Tensor]:
         """One member's state, under the ordinary module's names."""
-        return {name: getattr(self, stored)[place] for name, stored in self.names.items()}
+        return {name: getattr(self, stored)[index] for name, stored in self.names.items()}
 
     def forward(self, x: Tensor | Items) -> Tensor:
         self.copies[0].train(self.training)
@@ -96,25 +104,28 @@ class ModuleStack(nn.Module):
             output: Tensor = functional_call(self.copies[0], self.member(member), batch)
             return output.reshape(batch[0].shape[0], -1)
 
-        def own(tensor: Tensor) -> Tensor:
+        def member_slice(tensor: Tensor) -> Tensor:
             return for_members(tensor, self.members)[member]
 
         if isinstance(x, Items):
-            weights = own(x.weights)
-            values = own(x.values).reshape(-1, weights.shape[-1], *self.item_shape)
+            weights = member_slice(x.weights)
+            values = member_slice(x.values).reshape(-1, weights.shape[-1], *self.item_shape)
             return network(values, weights.flatten(0, -2)).reshape(*weights.shape[:-1], -1)
         if self.image_bank:
-            return self.image_bank.apply(network, own(x))
-        return network(own(x).reshape(-1, *self.item_shape)).reshape(*x.shape[1:-1], -1)
+            return self.image_bank.apply(network, member_slice(x))
+        return network(member_slice(x).reshape(-1, *self.item_shape)).reshape(*x.shape[1:-1], -1)
 
 
 def stacked_name(name: str) -> str:
-    """What `ModuleStack` calls an ordinary module's weight. The slash keeps it from any attribute."""
+    """The name of a weight in a `ModuleStack`. The slash avoids clashes with attributes."""
     return "/" + name.replace(".", "/")
 
 
 class CumulativeLink(NoWeightDecay):
-    """Class probabilities from one score and ordered thresholds."""
+    """Ordinal class probabilities from one score and learnt, ordered thresholds.
+
+    It maps `[members, ..., 1]` to `[members, ..., levels]`.
+    """
 
     def __init__(self, context: BuildContext, levels: int) -> None:
         super().__init__()
@@ -136,7 +147,7 @@ def head(context: BuildContext) -> tuple[int, nn.Module]:
 
 
 def as_result(type_: types.Type) -> nn.Module:
-    """What turns one score for each of the type's components into a value."""
+    """The activation that turns one score for each of the type's components into a value."""
     if types.is_a(type_, "Category", "Ordinal"):
         return nn.Softmax(dim=-1)
     return nn.Sigmoid() if type_ == types.BOOL else nn.Identity()

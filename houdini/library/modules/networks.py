@@ -11,16 +11,16 @@ from houdini.library.modules.context import BuildContext
 from houdini.library.modules.layers import Coefficients, Dense, ModuleStack, PiecewiseLinear, head
 from houdini.library.values import Items, for_members
 
-# A network that starts near a constant has no chance slopes to unlearn.
+# A network that starts out nearly constant has no random slopes to unlearn.
 _LAST_LAYER_GAIN = 0.1
-_FAR = 1e30
+_MASK_OFFSET = 1e30
 
 
 def linear(context: BuildContext) -> nn.Module:
-    scores, finish = head(context)
+    scores, activation = head(context)
     return nn.Sequential(
         Coefficients(context, context.layout.width(context.argument), scores, _gain(context)),
-        finish,
+        activation,
     )
 
 
@@ -29,6 +29,7 @@ def mlp(context: BuildContext) -> nn.Module:
 
 
 def spline(context: BuildContext) -> nn.Module:
+    """A piecewise-linear function of each input, followed by an MLP."""
     return nn.Sequential(
         PiecewiseLinear(context, context.layout.width(context.argument)), mlp(context)
     )
@@ -36,18 +37,19 @@ def spline(context: BuildContext) -> nn.Module:
 
 def cnn(context: BuildContext) -> nn.Module:
     if context.result == types.VARIABLES:
-        return nn.Identity()  # the frozen reader's outputs are already in the row
-    layout, (scores, finish) = context.layout, head(context)
+        return nn.Identity()  # the frozen image encoder's outputs are already in the row
+    layout, (scores, activation) = context.layout, head(context)
     shape = types.dimensions(context.argument)
     build = partial(Backbone, layout.backbone, shape, scores, layout.pretrained)
-    return nn.Sequential(ModuleStack(context, build, FRESH_RATE), finish)
+    return nn.Sequential(ModuleStack(context, build, FRESH_RATE), activation)
 
 
 class Pool(nn.Module):
     """An MLP on the first item and on the sum, minimum and maximum of the others.
 
-    Where it returns the items' own type it starts by passing the first on, through a linear path
-    beside the MLP. Without that, a kernel that is repeated many times does not train.
+    It maps `Items` to `[members, rows, ..., width]`. If it returns the items' type, a linear skip
+    connection starts by passing the first item on. Without that, a kernel that is repeated many
+    times does not train.
     """
 
     def __init__(self, context: BuildContext) -> None:
@@ -66,15 +68,15 @@ class Pool(nn.Module):
         values, weights = for_members(items.values, members), items.weights[..., None]
         length = values.shape[-2]
         first, others = values.split([1, length - 1], dim=-2) if length > 1 else (values, values)
-        shares = weights[..., 1:, :] if length > 1 else torch.zeros_like(weights)
-        barrier = _FAR * (shares == 0)
-        has_others = (shares > 0).any(-2).float()
+        other_weights = weights[..., 1:, :] if length > 1 else torch.zeros_like(weights)
+        mask_offset = _MASK_OFFSET * (other_weights == 0)
+        has_others = (other_weights > 0).any(-2).float()
         summary = torch.cat(
             [
                 (first * weights[..., :1, :])[..., 0, :],
-                (others * shares).sum(-2),
-                (others + barrier).min(-2).values * has_others,
-                (others - barrier).max(-2).values * has_others,
+                (others * other_weights).sum(-2),
+                (others + mask_offset).min(-2).values * has_others,
+                (others - mask_offset).max(-2).values * has_others,
             ],
             dim=-1,
         )
@@ -90,14 +92,14 @@ class _Skip(Coefficients):
 
 def _perceptron(context: BuildContext, inputs: int, gain: float) -> nn.Module:
     width = types.HIDDEN_WIDTH
-    scores, finish = head(context)
+    scores, activation = head(context)
     return nn.Sequential(
         Dense(context, inputs, width),
         nn.SiLU(),
         Dense(context, width, width),
         nn.SiLU(),
         Dense(context, width, scores, gain),
-        finish,
+        activation,
     )
 
 

@@ -1,4 +1,4 @@
-"""PREDs, and the filter and branch that apply them."""
+"""Predicates (PREDs), and the filter and branch that apply them."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from houdini.library.values import Items
 
 
 class Select(nn.Module):
-    """The hard PRED `{a, b}` over variables. Each member may have its own set."""
+    """The hard predicate `{a, b}`: returns `kept`, a mask of shape `[members, variables]`."""
 
     kept: Tensor
 
@@ -25,7 +25,10 @@ class Select(nn.Module):
 
 
 class Gate(NoWeightDecay):
-    """The soft PRED over variables: one softmax weight each, scaled to average 1."""
+    """The soft predicate over variables: one softmax weight each, scaled to average 1.
+
+    It maps a mask of the variables present, `[members, variables]`, to weights of that shape.
+    """
 
     def __init__(self, context: BuildContext) -> None:
         super().__init__()
@@ -37,7 +40,10 @@ class Gate(NoWeightDecay):
 
 
 class Soft(nn.Module):
-    """A softmax of scores: over the two sides of a branch, or over the items of a collection."""
+    """`soft(f)`: a softmax of `f`'s scores, over a branch's two sides or a collection's items.
+
+    For a branch it returns `[members, rows, ..., 1]`. `filter` reweights `Items`.
+    """
 
     def __init__(self, context: BuildContext) -> None:
         super().__init__()
@@ -55,7 +61,10 @@ class Soft(nn.Module):
 
 
 class Hard(nn.Module):
-    """A boolean function. Its output is 0 or 1, and its gradient is that of the probability."""
+    """`hard(f)`: thresholds the probability `f` to 0 or 1, with a straight-through gradient.
+
+    For a branch it returns `[members, rows, ..., 1]`. `filter` drops items from `Items`.
+    """
 
     def __init__(self, context: BuildContext) -> None:
         super().__init__()
@@ -71,7 +80,8 @@ class Hard(nn.Module):
         kept = replace(items, weights=items.weights * self(items.values)[..., 0])
         if kept.neighbours is not None:
             return kept
-        return kept.gather((kept.weights == 0).int().argsort(dim=-1, stable=True))  # close the gaps
+        # Dropped items go to the end, so that those kept are adjacent.
+        return kept.gather((kept.weights == 0).int().argsort(dim=-1, stable=True))
 
 
 class _FilterVariables(nn.Module):
@@ -105,6 +115,8 @@ def filter_(context: BuildContext) -> nn.Module:
 
 
 class Branch(nn.Module):
+    """`branch(pred)`: mixes two `[members, rows, width]` values by `pred` of the subject."""
+
     def __init__(self, context: BuildContext) -> None:
         super().__init__()
         (self.pred,) = context.parts

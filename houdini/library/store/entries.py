@@ -23,14 +23,14 @@ class Port(Record):
 
     type: str
     meaning: str | None = None
-    """What a task declared it to mean, or else its name. None fits anything of the type."""
+    """The meaning that a task declared, or else its name. None matches anything of the type."""
     declared: bool = False
     inner: bool = False
-    """Whether it was read from images by another module, and was no input of a task."""
+    """Whether another module computed it from images, so that it was not an input of a task."""
     encodings: tuple[Encoding, ...] = ()
     """One for each component."""
     look: tuple[float, ...] = ()
-    """For images, the share of pixels in each band of brightness."""
+    """For images, a brightness histogram: the share of pixels in each bin."""
 
 
 class Architecture(Record):
@@ -49,7 +49,7 @@ class Architecture(Record):
     parts: dict[str, Architecture] = Field(default_factory=dict)
     """The other modules that it calls. Their weights are stored with its own."""
     registered: dict[str, str] = Field(default_factory=dict)
-    """The users' own primitives that it calls, with their signatures."""
+    """The user-defined primitives that it calls, with their signatures."""
 
     @cached_property
     def scope(self) -> Scope:
@@ -63,7 +63,7 @@ class Architecture(Record):
 
 
 def network_on(network: str, argument: Type, result: Type) -> Architecture:
-    """One network on one input."""
+    """The architecture that applies the named network to one input, `x`."""
     return Architecture(
         program=f'{network}("x")' if network == "x" else f"{network}(x)",
         result=show_type(result),
@@ -73,6 +73,8 @@ def network_on(network: str, argument: Type, result: Type) -> Architecture:
 
 
 class Origin(Record):
+    """A module's provenance: when it was added, by which Houdini version, and from what run."""
+
     added: str
     version: str
     task: str | None = None
@@ -87,6 +89,8 @@ class Origin(Record):
 
 
 class Entry(Record):
+    """A module's `module.json`: its architecture, input and output ports, origin and hash."""
+
     format: int = FORMAT
     architecture: Architecture
     inputs: dict[str, Port]

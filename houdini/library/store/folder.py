@@ -1,4 +1,4 @@
-"""A library on disk: one folder for each module, which appears whole or not at all."""
+"""A library on disk: one folder for each module, written atomically."""
 
 import hashlib
 import json
@@ -21,25 +21,29 @@ _ENTRY, _WEIGHTS = "module.json", "weights.safetensors"
 # Only the holder of the lock writes here, so whatever it finds here was left by a killed writer.
 _UNFINISHED = ".unfinished"
 _LONGEST_NAME = 60
-_ROOM_FOR_A_NUMBER = 6
-_LONGEST_MADE_NAME = 45
+_SUFFIX_LENGTH = 6
+_LONGEST_SLUG = 45
 _NAME = re.compile(rf"[a-z0-9_]{{1,{_LONGEST_NAME}}}")
-_PATIENCE = 600  # seconds
+_LOCK_TIMEOUT = 600  # seconds
 _REMEDY = "Restore it, or delete the module with `houdini library remove`."
 
 
 @dataclass(frozen=True)
 class Contents:
+    """A library's intact modules by name, and a message for each problem found."""
+
     entries: dict[str, Entry] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Store:
+    """Reads and writes the modules in the library folder `path`. Writers hold a file lock."""
+
     path: Path
 
     def names(self) -> list[str]:
-        self._refuse_other_things()
+        self._check_library_path()
         try:
             folders = [path for path in self.path.iterdir() if _is_module(path)]
         except OSError as error:
@@ -49,7 +53,7 @@ class Store:
         return sorted(folder.name for folder in folders)
 
     def contents(self) -> Contents:
-        """Every module that is whole, and what is wrong with each of the others."""
+        """Every intact module, and what is wrong with each of the others."""
         found = Contents()
         for name in self.names():
             try:
@@ -64,7 +68,8 @@ class Store:
         return found
 
     def read(self, name: str) -> tuple[Entry, bytes]:
-        folder = self._existing(name)
+        """A module's entry and the bytes of its weights file, checked against their hash."""
+        folder = self._module_folder(name)
         if not _NAME.fullmatch(name):
             raise HoudiniError(f"{folder}: no program can call this name. Rename the module.")
         entry = read_record(folder / _ENTRY, Entry, _REMEDY)
@@ -84,16 +89,16 @@ class Store:
     def add(self, name: str, entry: Entry, weights: bytes, exact: bool = False) -> str:
         """Store a module, and return its name.
 
-        Unless the name must be `exact`, a taken one gets a number, and a module that is there
-        already is not stored twice.
+        Unless the name must be `exact`, a name that is taken gets a numeric suffix, and a module
+        that is already there is not stored twice.
         """
         digest = _hash_of(entry.model_dump_json().encode(), weights)
         with self._writing() as unfinished:
             if exact:
                 self.refuse_unless_free(name)
-            elif twin := next((n for n in self.names() if self._holds(n, digest)), None):
-                return twin
-            name = name if exact else name[: _LONGEST_NAME - _ROOM_FOR_A_NUMBER]
+            elif duplicate := next((n for n in self.names() if self._holds(n, digest)), None):
+                return duplicate
+            name = name if exact else name[: _LONGEST_NAME - _SUFFIX_LENGTH]
             numbered = chain([name], (f"{name}_{number}" for number in count(2)))
             name = next(option for option in numbered if not (self.path / option).exists())
             write_bytes(unfinished / _WEIGHTS, weights)
@@ -102,13 +107,13 @@ class Store:
         return name
 
     def rename(self, name: str, new_name: str) -> None:
-        self._existing(name)
+        self._module_folder(name)
         with self._writing():
             self.refuse_unless_free(new_name)
-            self._existing(name).rename(self.path / new_name)
+            self._module_folder(name).rename(self.path / new_name)
 
     def remove(self, name: str) -> None:
-        folder = self._existing(name)
+        folder = self._module_folder(name)
         with self._writing() as unfinished:
             if folder.is_symlink():
                 folder.unlink()
@@ -123,15 +128,15 @@ class Store:
     @contextmanager
     def _writing(self) -> Iterator[Path]:
         unfinished = self.path / _UNFINISHED
-        self._refuse_other_things()
+        self._check_library_path()
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             try:
-                lock = FileLock(self.path / ".lock").acquire(_PATIENCE)
+                lock = FileLock(self.path / ".lock").acquire(_LOCK_TIMEOUT)
             except Timeout:
                 raise HoudiniError(
-                    f"{self.path}: another process has been writing here for {_PATIENCE} seconds. "
-                    "Let it end, and try again."
+                    f"{self.path}: another process has been writing here for {_LOCK_TIMEOUT} "
+                    "seconds. Let it end, and try again."
                 ) from None
             with lock:
                 shutil.rmtree(unfinished, ignore_errors=True)
@@ -140,7 +145,7 @@ class Store:
                 finally:
                     shutil.rmtree(unfinished, ignore_errors=True)
 
-    def _refuse_other_things(self) -> None:
+    def _check_library_path(self) -> None:
         if self.path.is_file():
             raise HoudiniError(f"{self.path} is a file, and a library is a folder. Give a folder.")
         if (self.path / _ENTRY).is_file():
@@ -153,13 +158,14 @@ class Store:
         except HoudiniError:
             return False
 
-    def _existing(self, name: str) -> Path:
+    def _module_folder(self, name: str) -> Path:
         if Path(name).name == name and _is_module(self.path / name):
             return self.path / name
         hint = suggestion(name, names) if (names := self.names()) else "The library is empty."
         raise HoudiniError(f"{self.path}: there is no module '{name}'. {hint}")
 
     def refuse_unless_free(self, name: str) -> None:
+        """Raise a `HoudiniError` if the name is invalid or taken."""
         if not _NAME.fullmatch(name):
             raise HoudiniError(
                 f"{self.path}: '{name}' cannot name a module. Use up to {_LONGEST_NAME} small "
@@ -174,17 +180,17 @@ def slugify(text: str) -> str:
     letters = "".join(
         c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)
     )
-    return "_".join(re.findall("[a-z0-9]+", letters.casefold()))[:_LONGEST_MADE_NAME] or "module"
+    return "_".join(re.findall("[a-z0-9]+", letters.casefold()))[:_LONGEST_SLUG] or "module"
 
 
 def _is_module(folder: Path) -> bool:
-    """A folder of the user's own, which holds neither file, is never listed or removed."""
+    """Whether it is a module's folder. Other folders are never listed or removed."""
     hidden = folder.name.startswith(".")
     return not hidden and any((folder / name).exists() for name in (_ENTRY, _WEIGHTS))
 
 
 def _hash_of(entry: bytes, weights: bytes) -> str:
-    # From the file's own JSON, so that a field that a later version adds changes no old hash.
+    # Hash the JSON as stored, so that fields added by later versions do not change old hashes.
     document = json.loads(entry)
-    meaning = json.dumps([document.get(key) for key in ("architecture", "inputs", "output")])
-    return hashlib.sha256(meaning.encode() + weights).hexdigest()
+    description = json.dumps([document.get(key) for key in ("architecture", "inputs", "output")])
+    return hashlib.sha256(description.encode() + weights).hexdigest()
