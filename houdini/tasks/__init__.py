@@ -1,1 +1,1 @@
-"""Task files, and their data from the table to encoded, split rows. Needs no torch."""
+"""Task files, and reading, splitting and encoding their data. Does not import torch."""

@@ -25,8 +25,8 @@ CAUSES = {
     "y2": ("digit", "shift_x", "shift_y", "occupation", "gender", "age"),
 }
 FILES = ("task.toml", "data.csv", "images", "images.npy")
-_ROWS = 20_000  # a digit is posed again until there are this many
-_MOST_FILES = 20_000  # more images than this go into one stack
+_ROWS = 20_000  # digits are repeated in new poses until there are this many rows
+_MAX_IMAGE_FILES = 20_000  # more images than this go into one .npy stack
 _FULL_IMAGE_STEPS = 6000
 _AGE_BANDS = (15, 30, 45)
 _MEAT = {
@@ -68,7 +68,7 @@ y0 = "Real"
 
 
 def about(digits: LabelledImages) -> str:
-    """Where the digits and the occupations come from."""
+    """A credit that says where the digits and the occupations come from."""
     train, validation, test = np.bincount(digits.parts, minlength=3)
     source = (
         f"The digits are real MNIST (LeCun, Cortes and Burges): {train:,} for training, and "
@@ -87,9 +87,9 @@ def write_task(
     by_student = None if digits.by_student is None else digits.by_student[specimens]
     table = draw_table(digits.labels[specimens], np.random.default_rng(seed), by_student)
     poses = zip(specimens, table["shift_x"], table["shift_y"], table["rotation"], strict=True)
-    images = (_posed(digits.pixels[specimen], *pose) for specimen, *pose in poses)
+    images = (_rotated_and_shifted(digits.pixels[specimen], *pose) for specimen, *pose in poses)
     text = TASK_FILE.replace("y0 =", f"{outcome} =")
-    if len(specimens) <= _MOST_FILES:
+    if len(specimens) <= _MAX_IMAGE_FILES:
         paths = [f"images/{row:05d}.png" for row in range(len(specimens))]
         (folder / "images").mkdir(parents=True, exist_ok=True)
         for path, image in zip(paths, images, strict=True):
@@ -113,7 +113,10 @@ def write_task(
 def draw_table(
     digits: NDArray[np.uint8], rng: np.random.Generator, by_student: Flags | None = None
 ) -> dict[str, NDArray[np.generic]]:
-    """Half of the rows are observational. In each of the rest, one variable is held low or high."""
+    """Sample a row for each digit, from the causal model.
+
+    Half of the rows are observational. In each of the rest, one variable is held low or high.
+    """
     rows = len(digits)
     target = np.where(rng.random(rows) < 0.5, "", rng.choice(_INTERVENED, rows))
     high = rng.random(rows) < 0.5
@@ -124,15 +127,15 @@ def draw_table(
 
     def binary(name: str, natural: Flags | None = None) -> NDArray[np.str_]:
         drawn = rng.random(rows) < 0.5
-        second = np.where(target == name, high, drawn if natural is None else natural)
-        return np.where(second, _LEVELS[name][1], _LEVELS[name][0])
+        is_second_level = np.where(target == name, high, drawn if natural is None else natural)
+        return np.where(is_second_level, _LEVELS[name][1], _LEVELS[name][0])
 
     occupation = binary("occupation", by_student)
     student = occupation == "student"
     ages = {name: rng.integers(*span, rows, endpoint=True) for name, span in _AGES.items()}
     names = [
-        f"{name} {'high' if up else 'low'}" if name else "observational"
-        for name, up in zip(target, high, strict=True)
+        f"{name} {'high' if is_high else 'low'}" if name else "observational"
+        for name, is_high in zip(target, high, strict=True)
     ]
     table: dict[str, NDArray[Any]] = {
         "experiment": np.array(names),
@@ -153,12 +156,14 @@ def draw_table(
     return table | {"y0": y0.round(2), "y1": (y0 + meat).round(2), "y2": y2.round(3)}
 
 
-def _posed(digit: NDArray[np.uint8], right: float, down: float, degrees: float) -> Image.Image:
-    """Turn the digit anticlockwise about its centre, and shift it."""
+def _rotated_and_shifted(
+    digit: NDArray[np.uint8], right: float, down: float, degrees: float
+) -> Image.Image:
+    """Rotate the digit anticlockwise about its centre, and shift it."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     x, y, centre = _SIDE / 2 + right, _SIDE / 2 + down, len(digit) / 2
-    # Pillow asks where each pixel of the result comes from.
-    source = (cos, -sin, centre - cos * x + sin * y, sin, cos, centre - sin * x - cos * y)
+    # Pillow takes the inverse map, from each output pixel to its source.
+    inverse = (cos, -sin, centre - cos * x + sin * y, sin, cos, centre - sin * x - cos * y)
     return Image.fromarray(digit).transform(
-        (_SIDE, _SIDE), Image.Transform.AFFINE, source, Image.Resampling.BILINEAR
+        (_SIDE, _SIDE), Image.Transform.AFFINE, inverse, Image.Resampling.BILINEAR
     )

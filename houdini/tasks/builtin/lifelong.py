@@ -30,6 +30,8 @@ _COUNTED_SHARE = 0.4  # so that counts vary: among ten even classes most would b
 
 @dataclass(frozen=True)
 class Step:
+    """One task of a lifelong-learning sequence: its kind, and the image domain that it uses."""
+
     kind: Kind
     domain: str = DIGIT
     label: int = 0
@@ -39,8 +41,13 @@ class Step:
 
     @property
     def outcome(self) -> str:
-        thing = GARMENTS[self.label] if self.domain == GARMENT else self.label
-        names = {"recognise": f"is_{thing}", "count": f"count_{thing}", "classify": self.domain}
+        """The name of the task's outcome."""
+        class_name = GARMENTS[self.label] if self.domain == GARMENT else self.label
+        names = {
+            "recognise": f"is_{class_name}",
+            "count": f"count_{class_name}",
+            "classify": self.domain,
+        }
         return names.get(self.kind, {"sum": "total", "path": "distance"}.get(self.kind, "cost"))
 
 
@@ -95,6 +102,7 @@ def sequence_named(name: str) -> Sequence[Step]:
 def load_domains(
     steps: Sequence[Step], mnist: str | PathLike[str] | None, fashion: str | PathLike[str] | None
 ) -> dict[str, LabelledImages]:
+    """Load the digits, and the garments if a step uses them, keyed by domain."""
     domains = {DIGIT: load_digits(mnist)}
     if any(step.domain == GARMENT for step in steps):
         domains[GARMENT] = load_fashion(fashion)
@@ -110,8 +118,8 @@ def write_tasks(
         np.save(folder / f"{name}.npy", domain.pixels)
     paths = []
     for number, step in enumerate(steps, start=1):
-        drawer = _Drawer(step, domains[step.domain], np.random.default_rng([seed, number]))
-        column, given, outcome, rows = drawer.task()
+        sampler = _TaskSampler(step, domains[step.domain], np.random.default_rng([seed, number]))
+        column, input_type, outcome, rows = sampler.task()
         paths.append(folder / f"{number}-{step.outcome}.toml")
         table = paths[-1].with_suffix(".csv")
         with table.open("w", newline="", encoding="utf-8") as file:
@@ -119,7 +127,7 @@ def write_tasks(
             csv.writer(file).writerows([header, *rows])
         paths[-1].write_text(
             f'format = 1\n\n[data]\ntable = "{table.name}"\nsplit = "split"\n\n[inputs]\n'
-            f'{column} = {{ type = "{given}", meaning = "{_MEANINGS[step.domain]}" }}\n\n'
+            f'{column} = {{ type = "{input_type}", meaning = "{_MEANINGS[step.domain]}" }}\n\n'
             f'[outcome]\n{step.outcome} = "{outcome}"\n'
             + "\n[training]\nseeds = 1  # passing messages is slow\n"
             * (step.kind == "path"),
@@ -129,7 +137,7 @@ def write_tasks(
 
 
 def distances(grid: "nx.Graph[int]", costs: Sequence[int]) -> dict[int, float]:
-    """From the cell that costs nothing, where a path costs the sum of the cells that it enters."""
+    """Shortest distances from the zero-cost cell. A path costs the sum of the cells it enters."""
     found: dict[int, float] = nx.single_source_dijkstra_path_length(
         grid, costs.index(0), weight=lambda _, entered, __: costs[entered]
     )
@@ -137,7 +145,7 @@ def distances(grid: "nx.Graph[int]", costs: Sequence[int]) -> dict[int, float]:
 
 
 @dataclass(frozen=True)
-class _Drawer:
+class _TaskSampler:
     step: Step
     domain: LabelledImages
     rng: np.random.Generator
@@ -153,40 +161,44 @@ class _Drawer:
         return "image", _IMAGE, outcome, self._singles()
 
     def _singles(self) -> Iterator[list[object]]:
-        for place, (label, part) in enumerate(
+        for index, (label, part) in enumerate(
             zip(self.domain.labels, self.domain.parts, strict=True)
         ):
             value = int(label == self.step.label) if self.step.kind == "recognise" else label
-            yield [NAMES[part], self._cell(place), value]
+            yield [NAMES[part], self._cell(index), value]
 
     def _lists(self) -> Iterator[list[object]]:
         for part, count in enumerate((self.step.rows, *_HELD_OUT_LISTS)):
             pool = np.flatnonzero(self.domain.parts == part)
             counted = self.domain.labels[pool] == self.step.label
             for length in self.rng.choice(_LENGTHS[part], count):
-                places = self.rng.choice(pool, length)
-                value = self.domain.labels[places].sum()
+                indices = self.rng.choice(pool, length)
+                value = self.domain.labels[indices].sum()
                 if self.step.kind == "count":
                     hits = self.rng.random(int(length)) < _COUNTED_SHARE
-                    places, value = self._either(hits, pool, counted), hits.sum()
-                yield [NAMES[part], "; ".join(map(self._cell, places)), value]
+                    indices, value = self._sample_mixed(hits, pool, counted), hits.sum()
+                yield [NAMES[part], "; ".join(map(self._cell, indices)), value]
 
     def _grids(self) -> Iterator[list[object]]:
         for part, count in enumerate((self.step.rows, *_HELD_OUT_GRIDS)):
             pool = np.flatnonzero(self.domain.parts == part)
-            free = self.domain.labels[pool] == 0
+            is_free = self.domain.labels[pool] == 0
             for side in self.rng.choice(_SIDES[part], count):
                 grid = nx.convert_node_labels_to_integers(nx.grid_2d_graph(side, side))
-                places = self._either(np.arange(side**2) == self.rng.integers(side**2), pool, free)
-                found = distances(grid, self.domain.labels[places].tolist())
-                for node, place in enumerate(places):
-                    grid.nodes[node].update(grid=self._cell(place), distance=found[node])
+                indices = self._sample_mixed(
+                    np.arange(side**2) == self.rng.integers(side**2), pool, is_free
+                )
+                lengths = distances(grid, self.domain.labels[indices].tolist())
+                for node, index in enumerate(indices):
+                    grid.nodes[node].update(grid=self._cell(index), distance=lengths[node])
                 yield [NAMES[part], json.dumps(nx.node_link_data(grid, edges="edges"))]
 
-    def _either(self, wanted: Flags, pool: Indices, special: Flags) -> Indices:
-        """A special picture wherever one is wanted, and another elsewhere."""
-        one, other = (self.rng.choice(pool[own], len(wanted)) for own in (special, ~special))
-        return np.where(wanted, one, other)
+    def _sample_mixed(self, wanted: Flags, pool: Indices, special: Flags) -> Indices:
+        """Sample from `pool`: a `special` image where `wanted` is true, and another elsewhere."""
+        specials, others = (
+            self.rng.choice(pool[mask], len(wanted)) for mask in (special, ~special)
+        )
+        return np.where(wanted, specials, others)
 
-    def _cell(self, place: int) -> str:
-        return f"{self.step.domain}.npy#{place}"
+    def _cell(self, index: int) -> str:
+        return f"{self.step.domain}.npy#{index}"

@@ -1,4 +1,4 @@
-"""The labelled pictures behind the built-in tasks: handwritten digits, and Fashion-MNIST."""
+"""The labelled images of the built-in tasks: handwritten digits, and Fashion-MNIST."""
 
 import gzip
 import sys
@@ -30,15 +30,17 @@ GARMENTS = (
     "boot",
 )
 _DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
-_BYTES = 0x08  # IDX's code for unsigned bytes
+_IDX_UINT8 = 0x08  # IDX's code for unsigned bytes
 _WRITER_TABLES = ("qmnist-train-labels.tsv", "qmnist-test-labels.tsv")
 _STUDENTS = 4  # NIST's series of high-school writers
 
 
 @dataclass(frozen=True)
 class LabelledImages:
+    """Greyscale images, with one class label and one split code for each."""
+
     pixels: NDArray[np.uint8]
-    """`[pictures, 28, 28]`"""
+    """`[images, 28, 28]`"""
     labels: NDArray[np.uint8]
     parts: Indices
     """0 for training, 1 for validation and 2 for test. All tasks share this split."""
@@ -66,7 +68,7 @@ def load_digits(folder: str | PathLike[str] | None = None) -> LabelledImages:
 
 
 def load_fashion(folder: str | PathLike[str] | None = None) -> LabelledImages:
-    """From a folder of IDX files, or Debian's package, or else downloaded once by torchvision."""
+    """Fashion-MNIST from a folder of IDX files, Debian's package or a torchvision download."""
     if folder is not None or _DEBIAN_FASHION.is_dir():
         return _from_idx(Path(folder or _DEBIAN_FASHION))
     from torchvision.datasets import FashionMNIST
@@ -82,12 +84,12 @@ def load_qmnist() -> LabelledImages:
 
     remedy = f"Give --mnist a folder of MNIST's IDX files with {' and '.join(_WRITER_TABLES)}."
     with _downloading("QMNIST", remedy):
-        both = [QMNIST(cache_folder(), what, download=True) for what in ("train", "test")]
-    labels = np.concatenate([part.targets.numpy() for part in both])
+        subsets = [QMNIST(cache_folder(), subset, download=True) for subset in ("train", "test")]
+    labels = np.concatenate([part.targets.numpy() for part in subsets])
     return LabelledImages(
-        np.concatenate([part.data.numpy() for part in both]),
+        np.concatenate([part.data.numpy() for part in subsets]),
         labels[:, 0].astype(np.uint8),
-        _parts(*map(len, both)),
+        _split_codes(*map(len, subsets)),
         labels[:, 1] == _STUDENTS,
     )
 
@@ -102,17 +104,17 @@ def _downloading(name: str, remedy: str) -> Iterator[None]:
         raise HoudiniError(f"{name} cannot be downloaded ({cause}). {remedy}") from None
 
 
-def _parts(training: int, held_out: int) -> Indices:
-    """The published test set is halved into validation and test."""
+def _split_codes(training: int, held_out: int) -> Indices:
+    """Each image's split. The published test set is halved into validation and test."""
     return np.concatenate([np.zeros(training, np.intp), 1 + np.arange(held_out) % 2])
 
 
-def _with_writers(found: LabelledImages, folder: Path) -> LabelledImages:
-    """With QMNIST's label tables, if the folder has them. Their first rows follow MNIST's."""
+def _with_writers(digits: LabelledImages, folder: Path) -> LabelledImages:
+    """Add `by_student` from QMNIST's label tables, if any. Their first rows match MNIST's."""
     paths = [_find(folder, [name]) for name in _WRITER_TABLES]
     if not any(paths):
-        return found
-    series, is_training = [], found.parts == 0
+        return digits
+    series, is_training = [], digits.parts == 0
     for name, path, rows in zip(_WRITER_TABLES, paths, (is_training, ~is_training), strict=True):
         if path is None:
             raise HoudiniError(f"{folder}: there is no {name} or {name}.gz. Add it.")
@@ -120,15 +122,17 @@ def _with_writers(found: LabelledImages, folder: Path) -> LabelledImages:
             table = np.loadtxt(path, int, usecols=(0, 1), max_rows=int(rows.sum()), ndmin=2)
         except (OSError, EOFError, ValueError, zlib.error) as error:
             raise HoudiniError(f"{path}: not a label table ({error}). Download it again.") from None
-        if not np.array_equal(table[:, 0], found.labels[rows]):
+        if not np.array_equal(table[:, 0], digits.labels[rows]):
             raise HoudiniError(f"{path}: its digits are not the images'. Download both again.")
         series.append(table[:, 1])
-    return replace(found, by_student=np.concatenate(series) == _STUDENTS)
+    return replace(digits, by_student=np.concatenate(series) == _STUDENTS)
 
 
 def _find(folder: Path, names: list[str]) -> Path | None:
-    places = (folder, folder / "raw")
-    paths = (place / (name + end) for place in places for name in names for end in ("", ".gz"))
+    folders = (folder, folder / "raw")
+    paths = (
+        parent / (name + suffix) for parent in folders for name in names for suffix in ("", ".gz")
+    )
     return next((path for path in paths if path.is_file()), None)
 
 
@@ -137,9 +141,14 @@ def _from_idx(folder: Path) -> LabelledImages:
         [_read_idx(folder, f"{part}-{kind}-ubyte") for part in ("train", "t10k")]
         for kind in ("images-idx3", "labels-idx1")
     )
-    if any(own.shape != (len(known), 28, 28) for own, known in zip(pixels, labels, strict=True)):
+    if any(
+        images.shape != (len(classes), 28, 28)
+        for images, classes in zip(pixels, labels, strict=True)
+    ):
         raise HoudiniError(f"{folder}: the images and labels do not match. Download them again.")
-    return LabelledImages(np.concatenate(pixels), np.concatenate(labels), _parts(*map(len, labels)))
+    return LabelledImages(
+        np.concatenate(pixels), np.concatenate(labels), _split_codes(*map(len, labels))
+    )
 
 
 def _read_idx(folder: Path, name: str) -> NDArray[np.uint8]:
@@ -149,7 +158,7 @@ def _read_idx(folder: Path, name: str) -> NDArray[np.uint8]:
         )
     try:
         raw = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        if raw[2] != _BYTES:
+        if raw[2] != _IDX_UINT8:
             raise ValueError("it does not hold bytes")
         shape = np.frombuffer(raw, ">u4", raw[3], offset=4)
         return np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape)

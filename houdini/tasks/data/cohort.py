@@ -25,40 +25,42 @@ from houdini.tasks.spec.task import Task
 from houdini.tasks.tables.numbers import valid_decimal_marks
 from houdini.tasks.tables.table import Table
 
-_MOST_CONTROL_LEVELS = 10
+_MAX_CONTROL_LEVELS = 10
 
 
 @dataclass(frozen=True)
 class Cohort:
+    """A task's usable rows as typed columns, not yet split or encoded. `groups` is `[rows]`."""
+
     task: Task
     table: Table
     variables: dict[str, Column]
     """The labels of the visible variables, and then the plain columns."""
     outcome: OutcomeType
-    """For a list or a graph, the values of all items in turn."""
+    """For a list or a graph, this holds the values of all rows' items, concatenated."""
     environment: Column | None
     controls: tuple[Column, ...]
     groups: Indices
     structures: dict[str, Structure]
     components: dict[str, list[Column]]
-    """The items of each structure that holds no images."""
+    """For each structure that holds no images, one column for each component of its items."""
 
     def __len__(self) -> int:
         return len(self.table)
 
     @property
     def outcome_follows(self) -> Structure | None:
-        """The input for each of whose items the outcome has a value, if it is a list or a graph."""
+        """For a list or graph outcome, the input whose items it labels. Otherwise None."""
         by_item = self.task.spec.target.kind in COLLECTIONS
         return next(iter(self.structures.values())) if by_item else None
 
     def outcome_in(self, rows: Indices) -> OutcomeType:
         """The known values of the outcome in these rows."""
-        cases = rows if self.outcome_follows is None else self.outcome_follows.item_indices(rows)
-        return self.outcome.take(cases[self.outcome.column.known[cases]])
+        indices = rows if self.outcome_follows is None else self.outcome_follows.item_indices(rows)
+        return self.outcome.take(indices[self.outcome.column.known[indices]])
 
     def read_images(self) -> dict[str, Images]:
-        """For a list or a graph, the images of all items in turn."""
+        """Read each image input. A list's or a graph's images are concatenated over the rows."""
         return {
             name: read_images(
                 self.structures[name].items if name in self.structures else self.table,
@@ -73,6 +75,7 @@ class Cohort:
 
 
 def columns_needed(spec: TaskFile) -> list[str]:
+    """The names of all table columns that the task reads."""
     data = spec.data
     split = data.split if isinstance(data.split, str) else None
     roles = [*spec.outcome_columns, data.environment, *data.controls, data.group, split]
@@ -80,7 +83,7 @@ def columns_needed(spec: TaskFile) -> list[str]:
 
 
 def read_cohort(task: Task, table: Table | None = None) -> Cohort:
-    """From the task's own table, unless another is given."""
+    """Read and check the task's rows, from its own table unless `table` is given."""
     spec, data = task.spec, task.spec.data
     table = with_missing(
         task.read_table(columns_needed(spec)) if table is None else table,
@@ -92,7 +95,10 @@ def read_cohort(task: Task, table: Table | None = None) -> Cohort:
     if len(usable := _usable_rows(table, task, structures)) < len(table):
         table = table.take(usable)
         structures = _read_structures(table, task)
-    components = {n: _read_components(s, n, spec.inputs[n]) for n, s in structures.items()}
+    components = {
+        name: _read_components(structure, name, spec.inputs[name])
+        for name, structure in structures.items()
+    }
     variables = {name: read_column(table, name, spec.scalars[name]) for name in spec.scalars}
     for column in variables.values():
         _check_missing(table, column)
@@ -112,7 +118,10 @@ def read_cohort(task: Task, table: Table | None = None) -> Cohort:
 
 
 def _read_structures(table: Table, task: Task) -> dict[str, Structure]:
-    return {name: read_structure(table, name, v) for name, v in task.spec.structures.items()}
+    return {
+        name: read_structure(table, name, declared)
+        for name, declared in task.spec.structures.items()
+    }
 
 
 def _read_components(structure: Structure, name: str, declared: Declaration) -> list[Column]:
@@ -128,8 +137,8 @@ def _read_components(structure: Structure, name: str, declared: Declaration) -> 
 def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) -> list[Column]:
     spec = task.spec
     if spec.target.kind in COLLECTIONS:
-        ((over, source),) = structures.items()
-        table = outcome_along(source, table, over, spec.outcome_name, spec.target).items
+        ((input_name, source),) = structures.items()
+        table = outcome_along(source, table, input_name, spec.outcome_name, spec.target).items
 
     def read(name: str, kind: str) -> Column:
         if kind == EVENT:
@@ -200,15 +209,18 @@ def _read_environment(table: Table, name: str) -> Column:
 
 def _read_control(table: Table, name: str) -> Column:
     cells = set(table.cells[name])
-    measured = len(cells) > _MOST_CONTROL_LEVELS and valid_decimal_marks(cells)
-    return read_column(table, name, Declaration(type="Real" if measured else "Category"))
+    is_continuous = len(cells) > _MAX_CONTROL_LEVELS and valid_decimal_marks(cells)
+    return read_column(table, name, Declaration(type="Real" if is_continuous else "Category"))
 
 
 def read_groups(table: Table, name: str | None) -> Indices:
+    """Each row's group index. A row without a group label is a group of its own."""
     if name is None:
         return np.arange(len(table))
     labels = read_labels(table, name)
-    if alone := int(labels.missing.sum()):
-        table.notes.append(f"'{name}' has {counted(alone, 'empty cell')}; each is its own group.")
-    own = len(labels.levels) + np.cumsum(labels.missing) - 1
-    return np.where(labels.missing, own, labels.values).astype(np.intp)
+    if ungrouped := int(labels.missing.sum()):
+        table.notes.append(
+            f"'{name}' has {counted(ungrouped, 'empty cell')}; each is its own group."
+        )
+    singleton_ids = len(labels.levels) + np.cumsum(labels.missing) - 1
+    return np.where(labels.missing, singleton_ids, labels.values).astype(np.intp)

@@ -16,19 +16,21 @@ from houdini.tasks.spec.task import Task
 
 @dataclass(frozen=True)
 class Dataset:
+    """A cohort with all that training needs: images, split, environments and encodings."""
+
     cohort: Cohort
     images: dict[str, Images]
     split: Split
     environments: Environments
     encodings: dict[str, Encoding]
     item_encodings: dict[str, tuple[Encoding, ...]]
-    """For each component of the items of each structure that holds no images."""
+    """For each structure that holds no images, one encoding for each component of its items."""
     notes: tuple[str, ...]
-    """All that was left out, filled in or read loosely."""
+    """Messages about everything that was left out, imputed or read leniently."""
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
-        """Of the training rows' numbers, for each variable and each component of a structure."""
+        """The training minimum and maximum of each Real variable and structure component."""
         cohort, train = self.cohort, self.split.train
         columns = [column.take(train) for column in cohort.variables.values()]
         for name, components in cohort.components.items():
@@ -42,10 +44,10 @@ class Dataset:
         }
 
     def images_in(self, name: str, rows: Indices) -> Indices:
-        """The places of the images that these rows have."""
+        """The indices of these rows' images in the input `name`, without the missing ones."""
         structure = self.cohort.structures.get(name)
-        places = structure.item_indices(rows) if structure else rows
-        return places[self.images[name].present[places]]
+        indices = structure.item_indices(rows) if structure else rows
+        return indices[self.images[name].present[indices]]
 
 
 def load_dataset(task: Task, seed: int) -> Dataset:
@@ -68,22 +70,22 @@ def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
     if any(c.missing.any() for c in cohort.variables.values() if c.name in cohort.task.spec.inputs):
         notes.append("For an empty cell, programs get the training mean and a flag.")
     outcome = cohort.outcome.column
-    trained = set(cohort.outcome_in(split.train).values.tolist())
-    if absent := [level for place, level in enumerate(outcome.levels) if place not in trained]:
+    train_values = set(cohort.outcome_in(split.train).values.tolist())
+    if absent := [level for index, level in enumerate(outcome.levels) if index not in train_values]:
         notes.append(f"No training row has the outcome {listing(absent)}.")
     images = cohort.read_images()
     for name, column_of_images in images.items():
         structure = cohort.structures.get(name)
-        trained_on = structure.item_indices(split.train) if structure else split.train
-        if column_of_images.present[trained_on].sum() < 2:
+        train_indices = structure.item_indices(split.train) if structure else split.train
+        if column_of_images.present[train_indices].sum() < 2:
             problem = "fewer than two training rows have an image. Remove it from the task file."
             raise cohort.table.error(name, None, problem)
         if empty := int((~column_of_images.present).sum()):
             notes.append(f"'{name}' lacks {counted(empty, 'image')}.")
     item_encodings = {}
     for name, columns in cohort.components.items():
-        places = cohort.structures[name].item_indices(split.train)
-        item_encodings[name] = tuple(Encoding.fit_items(column, places) for column in columns)
+        train_items = cohort.structures[name].item_indices(split.train)
+        item_encodings[name] = tuple(Encoding.fit_items(column, train_items) for column in columns)
         numbers = item_encodings[name][0].numbers(columns[0])
         if unseen := int((np.isnan(numbers) & columns[0].known).sum()):
             items = counted(unseen, "item")

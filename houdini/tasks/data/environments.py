@@ -16,14 +16,16 @@ _EXTREME_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Environments:
+    """The assignment of rows to environments. `withheld` has the codes of the unused ones."""
+
     names: tuple[str, ...]
     codes: Indices
-    """Each row's place in `names`, or -1 for a row that lies between a control's extremes."""
+    """`[rows]`: an index into `names`, or -1 for a row between a control's extremes."""
     withheld: tuple[int, ...] = ()
 
     @cached_property
     def usable(self) -> Indices:
-        """The codes that may steer training and ranking: -1 also where one is withheld."""
+        """The codes that may guide training and ranking, with -1 for withheld environments too."""
         return np.where(np.isin(self.codes, self.withheld), -1, self.codes)
 
 
@@ -44,11 +46,13 @@ def _all_environments(cohort: Cohort, train: Indices) -> Environments:
         return Environments(cohort.environment.levels, cohort.environment.values.astype(np.intp))
     names: list[str] = []
     codes = np.full(len(cohort), -1)
-    for cell in product(*(_strata(control, train).items() for control in cohort.controls)):
-        inside = np.all([np.ones(len(cohort), dtype=bool), *(rows for _, rows in cell)], axis=0)
+    for combination in product(*(_strata(control, train).items() for control in cohort.controls)):
+        inside = np.all(
+            [np.ones(len(cohort), dtype=bool), *(rows for _, rows in combination)], axis=0
+        )
         if inside[train].any():
             codes[inside] = len(names)
-            names.append(", ".join(label for label, _ in cell) or "all rows")
+            names.append(", ".join(label for label, _ in combination) or "all rows")
     if not names:
         name = cohort.controls[0].name
         problem = "no training row is at an extreme of every control. Choose other controls."
@@ -66,7 +70,7 @@ def _strata(control: Column, train: Indices) -> dict[str, NDArray[np.bool_]]:
         if low == high:
             low, high = seen.min(), seen.max()
         return {f"{name} ≤ {low:.4g}": values <= low, f"{name} ≥ {high:.4g}": values >= high}
-    places = np.unique(seen).astype(int)
+    codes = np.unique(seen).astype(int)
     # A category has no extremes, so each of its levels counts as one.
-    held = places[[0, -1]] if control.kind == "Ordinal" else places
-    return {f"{name} = {control.levels[place]}": values == place for place in held}
+    held = codes[[0, -1]] if control.kind == "Ordinal" else codes
+    return {f"{name} = {control.levels[code]}": values == code for code in held}

@@ -1,4 +1,4 @@
-"""A table's columns as variables with no roles, and unrolled over time."""
+"""A table's columns as variables for graph discovery, optionally with lagged copies."""
 
 from __future__ import annotations
 
@@ -17,21 +17,23 @@ from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.tables.numbers import valid_decimal_marks
 from houdini.tasks.tables.table import Table, normalise_name
 
-_FEWEST_ROWS = 10
-_LONG_STEP = 1.5  # times the usual one, which allows for months of uneven length
+_MIN_ROWS = 10
+_LONG_STEP = 1.5  # times the median step, which allows for months of uneven length
 
 
 @dataclass(frozen=True)
 class Observations:
+    """The variables for graph discovery, and the time lag of each, which is 0 if unlagged."""
+
     variables: list[Column]
     lags: list[int]
     notes: list[str] = field(default_factory=list)
 
     def named(self, name: str) -> str:
-        """The variable's own spelling."""
+        """The exact name of the variable that `name` matches, ignoring case and spacing."""
         names = [variable.name for variable in self.variables]
-        found = [own for own in names if own == name] or [
-            n for n in names if normalise_name(n) == normalise_name(name)
+        found = [exact for exact in names if exact == name] or [
+            similar for similar in names if normalise_name(similar) == normalise_name(name)
         ]
         if not found:
             raise HoudiniError(
@@ -49,7 +51,10 @@ def observations_of(
     time: str | None,
     lags: int,
 ) -> Observations:
-    """Unless the columns `are_chosen` by the user, identifiers and the like are set aside."""
+    """Read the columns `names` as variables, with copies for up to `lags` earlier time steps.
+
+    Unless the columns `are_chosen` by the user, identifiers and the like are set aside.
+    """
     if group is None and not are_chosen and (group := type_inference.group_of(table, names)):
         table.notes.append(f"'{group}' repeats, so the rows that share a value are one group.")
     variables = []
@@ -72,16 +77,18 @@ def observations_of(
                 f"The tests need independent rows, and use the first of each '{group}'."
             )
     unrolled = [
-        replace(v.take(own), name=f"{v.name}[t-{lag}]" if lag else v.name)
-        for lag, own in enumerate(rows)
-        for v in variables
+        replace(
+            variable.take(lagged_rows), name=f"{variable.name}[t-{lag}]" if lag else variable.name
+        )
+        for lag, lagged_rows in enumerate(rows)
+        for variable in variables
     ]
     if len({variable.name for variable in unrolled}) < len(unrolled):
         raise HoudiniError(f"{table.source}: a column is named like another's lag. Rename it.")
-    if len(unrolled) < 2 or rows.shape[1] < _FEWEST_ROWS:
+    if len(unrolled) < 2 or rows.shape[1] < _MIN_ROWS:
         found = listing(variable.name for variable in variables) or "none"
         raise HoudiniError(
-            f"{table.source}: a graph needs two columns that vary and {_FEWEST_ROWS} rows. It has "
+            f"{table.source}: a graph needs two columns that vary and {_MIN_ROWS} rows. It has "
             f"{counted(rows.shape[1], 'usable row')}, and these columns: {found}. Add data."
         )
     return Observations(unrolled, [lag for lag in range(lags + 1) for _ in variables], table.notes)
@@ -91,31 +98,31 @@ def _read(table: Table, name: str, declared: object) -> Column:
     guess = type_inference.type_of_column(table.cells[name])
     if "missing" in guess.remark:
         table.notes.append(f"'{name}': {guess.remark}.")
-    own = Declaration.model_validate(declared or guess.declaration)
+    declaration = Declaration.model_validate(declared or guess.declaration)
     try:
-        return read_column(with_missing(table, {name: own}), name, own)
+        return read_column(with_missing(table, {name: declaration}), name, declaration)
     except HoudiniError as error:
         advice = "For a graph, give such settings as the options missing, decimal or exclude."
         raise HoudiniError(f"{error} {advice}" if "task file" in str(error) else error) from None
 
 
 def _windows(table: Table, groups: Indices, time: str | None, lags: int) -> Indices:
-    """`[lags + 1, windows]`: a row and those before it, in one group and with no time skipped."""
-    moments = _moments(table, time) if time else np.arange(len(table), dtype=float)
-    order = np.lexsort((moments, groups))
-    steps, follows = np.diff(moments[order]), np.diff(groups[order]) == 0
-    if time and follows.any():
-        if (tied := follows & (steps == 0)).any():
+    """`[lags + 1, windows]`: indices of a row and its predecessors, consecutive in one group."""
+    times = _read_times(table, time) if time else np.arange(len(table), dtype=float)
+    order = np.lexsort((times, groups))
+    steps, continues = np.diff(times[order]), np.diff(groups[order]) == 0
+    if time and continues.any():
+        if (tied := continues & (steps == 0)).any():
             problem = "an earlier row has the same time. Name the column of series as the group."
             raise table.error(time, int(order[1:][tied][0]), problem)
-        usual = np.quantile(steps[follows], 0.5, method="lower")
-        if skips := int((follows & (steps > _LONG_STEP * usual)).sum()):
+        median_step = np.quantile(steps[continues], 0.5, method="lower")
+        if skips := int((continues & (steps > _LONG_STEP * median_step)).sum()):
             table.notes.append(
                 f"'{time}' skips ahead {counted(skips, 'time')}; no lag crosses those."
             )
-        follows &= steps <= _LONG_STEP * usual
-    stretch = np.r_[0, np.cumsum(~follows)]
-    ends = lags + np.flatnonzero(stretch[lags:] == stretch[:-lags])
+        continues &= steps <= _LONG_STEP * median_step
+    segment = np.r_[0, np.cumsum(~continues)]
+    ends = lags + np.flatnonzero(segment[lags:] == segment[:-lags])
     table.notes.append(
         f"{counted(len(table) - len(ends), 'row')} lack a past, and serve only as one."
     )
@@ -123,20 +130,22 @@ def _windows(table: Table, groups: Indices, time: str | None, lags: int) -> Indi
     return windows
 
 
-def _moments(table: Table, name: str) -> Floats:
+def _read_times(table: Table, name: str) -> Floats:
     cells = table.cells[name]
-    moments = (
-        read_reals(table, name) if valid_decimal_marks(cells) else np.array(list(map(_date, cells)))
+    times = (
+        read_reals(table, name)
+        if valid_decimal_marks(cells)
+        else np.array(list(map(_timestamp, cells)))
     )
-    if np.isnan(moments).any():
-        row = int(np.isnan(moments).argmax())
+    if np.isnan(times).any():
+        row = int(np.isnan(times).argmax())
         problem = f"expected a number, or a date such as 2024-03-01, found '{cells[row]}'."
         raise table.error(name, row, f"{problem} Correct the cell.")
-    return moments
+    return times
 
 
-def _date(cell: str) -> float:
-    """In seconds. Only the order year, month, day is read, as the others are ambiguous."""
+def _timestamp(cell: str) -> float:
+    """A date in seconds, or NaN. Only year-month-day is read, as other orders are ambiguous."""
     try:
         moment = datetime.fromisoformat(
             cell.replace("/", "-") + "-01" * (len(cell) == len("2024-03"))

@@ -21,7 +21,7 @@ Source: TypeAlias = "pd.DataFrame | str | PathLike[str] | Sequence[str | PathLik
 
 
 def paths_of(source: Source) -> list[Path]:
-    """A DataFrame has none."""
+    """The paths that a source names, or an empty list for a DataFrame."""
     if hasattr(source, "columns") and hasattr(source, "iloc"):
         return []
     given = list(source) if isinstance(source, list | tuple) else [source]
@@ -34,6 +34,7 @@ def paths_of(source: Source) -> list[Path]:
 
 
 def frame_of(source: Source) -> pd.DataFrame | None:
+    """The source if it is a DataFrame, and otherwise None."""
     return None if paths_of(source) else cast("pd.DataFrame", source)
 
 
@@ -54,7 +55,7 @@ def open_source(
 def open_for_run(
     source: Source, columns: Collection[str], sheet: str | None, trained: DataSection
 ) -> Table:
-    """The run's sheet and decimal mark hold where this table does not tell its own."""
+    """Open new data for a trained run, whose sheet and decimal mark serve as defaults."""
     paths = paths_of(source)
     if (
         sheet is None
@@ -69,7 +70,7 @@ def open_for_run(
 
 
 def index_of(source: Source, table: Table) -> pd.Index[Any]:
-    """What names the table's rows in an output."""
+    """The pandas index for an output: the DataFrame's index, or else the rows' line numbers."""
     import pandas as pd
 
     if (frame := frame_of(source)) is not None:

@@ -10,12 +10,14 @@ from houdini.tasks.data.cohort import Cohort
 from houdini.tasks.tables.table import normalise_name
 
 NAMES = ("train", "validation", "test")
-_SPELLINGS = {"train": 0, "training": 0, "validation": 1, "valid": 1, "val": 1, "test": 2}
-_FEWEST_ROWS = 4
+_SPLIT_CODES = {"train": 0, "training": 0, "validation": 1, "valid": 1, "val": 1, "test": 2}
+_MIN_ROWS = 4
 
 
 @dataclass(frozen=True)
 class Split:
+    """The row indices of the training, validation and test sets."""
+
     train: Indices
     validation: Indices
     test: Indices
@@ -30,27 +32,28 @@ class Split:
 
 
 def split_rows(cohort: Cohort, seed: int) -> Split:
+    """Split the rows as the task says, and check that enough remain to train and validate."""
     rule = cohort.task.spec.data.split
     parts = _from_column(cohort, rule) if isinstance(rule, str) else _at_random(cohort, rule, seed)
     split = Split(*(np.flatnonzero(parts == part) for part in range(3)))
     for name, rows in split.items()[:2]:
-        lack, outcome = None, cohort.outcome_in(rows)
-        if len(rows) < _FEWEST_ROWS:
-            lack = f"{counted(len(rows), 'row')}, and needs {_FEWEST_ROWS}"
+        shortfall, outcome = None, cohort.outcome_in(rows)
+        if len(rows) < _MIN_ROWS:
+            shortfall = f"{counted(len(rows), 'row')}, and needs {_MIN_ROWS}"
         elif not outcome.information:
-            lack = f"no {outcome.information_unit}"
+            shortfall = f"no {outcome.information_unit}"
         elif name == "train" and np.ptp(outcome.values) == 0:
-            lack = "only one value of the outcome"
-        if lack:
+            shortfall = "only one value of the outcome"
+        if shortfall:
             raise HoudiniError(
-                f"{cohort.table.source}: the {name} split has {lack}. Add rows or groups, or "
+                f"{cohort.table.source}: the {name} split has {shortfall}. Add rows or groups, or "
                 "change split under [data] in the task file."
             )
     return split
 
 
 def _at_random(cohort: Cohort, shares: tuple[float, ...], seed: int) -> Indices:
-    """Whole groups, spread evenly over the environments. No input or outcome has a say."""
+    """Assign whole groups at random, stratified by environment, ignoring inputs and outcome."""
     rng = np.random.default_rng(seed)
     _, first_rows = np.unique(cohort.groups, return_index=True)
     strata = cohort.environment.values[first_rows] if cohort.environment else 0 * first_rows
@@ -65,14 +68,14 @@ def _at_random(cohort: Cohort, shares: tuple[float, ...], seed: int) -> Indices:
 
 def _from_column(cohort: Cohort, name: str) -> Indices:
     table = cohort.table
-    of_group: dict[int, int] = {}
+    split_of_group: dict[int, int] = {}
     for row, (cell, group) in enumerate(
         zip(table.cells[name], cohort.groups.tolist(), strict=True)
     ):
-        if (part := _SPELLINGS.get(normalise_name(cell))) is None:
+        if (part := _SPLIT_CODES.get(normalise_name(cell))) is None:
             problem = f"expected train, validation or test, found '{cell}'. Correct the cell."
             raise table.error(name, row, problem)
-        if of_group.setdefault(group, part) != part:
+        if split_of_group.setdefault(group, part) != part:
             problem = "another row of this group is in a different split. Keep a group in one."
             raise table.error(name, row, problem)
-    return np.array([of_group[group] for group in cohort.groups.tolist()])
+    return np.array([split_of_group[group] for group in cohort.groups.tolist()])

@@ -54,11 +54,14 @@ def task_of_frame(
     event: str | None,
     group: str | None,
 ) -> Task:
+    """A task over a DataFrame, with inferred types. By default all other columns are inputs."""
     if outcome is None:
         raise HoudiniError(f"{_SOURCE}: no outcome is named. Pass its column as `outcome`.")
     # pandas also has integer labels, and a lone name is a list of one.
     outcome = str(outcome)
-    environment, event, group = (None if n is None else str(n) for n in (environment, event, group))
+    environment, event, group = (
+        None if label is None else str(label) for label in (environment, event, group)
+    )
     if inputs is not None:
         inputs = [inputs] if isinstance(inputs, str) else [str(name) for name in inputs]
     if inputs is None:
@@ -74,7 +77,7 @@ def task_of_frame(
 
 
 def declared_by_dtype(frame: pd.DataFrame, name: str) -> dict[str, object] | None:
-    """What a categorical dtype, or codes that are held as text, say and the cells do not."""
+    """The declaration implied by a categorical dtype or by codes stored as text, or None."""
     series = _series(frame, name)
     if all(isinstance(cell, str) for cell in series.dropna()) and series.dtype.name != "category":
         cells = series.dropna().unique().tolist()
@@ -88,6 +91,7 @@ def declared_by_dtype(frame: pd.DataFrame, name: str) -> dict[str, object] | Non
 
 
 def declaration_of(frame: pd.DataFrame, name: str) -> dict[str, object]:
+    """Infer a column's declaration from its dtype and its values."""
     series = _series(frame, name)
     if series.dtype.kind in "iuf":
         return {"type": "Bool" if series.nunique() == 2 else "Real"}

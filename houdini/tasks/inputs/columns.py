@@ -18,7 +18,7 @@ from houdini.tasks.tables.table import Table, normalise_name
 MAX_LEVELS = MAX_SIZES["Category"]
 _FEW_LEVELS = 20
 _MANY_ROWS = 100
-_TRUTH = dict.fromkeys(("0", "false", "no", "n", "f"), "0") | dict.fromkeys(
+_BOOLEAN_KEYS = dict.fromkeys(("0", "false", "no", "n", "f"), "0") | dict.fromkeys(
     ("1", "true", "yes", "y", "t"), "1"
 )
 
@@ -36,8 +36,8 @@ def read_column(table: Table, name: str, declared: Declaration) -> Column:
     kind = declared.item.name
     if declared.cuts:
         numbers = read_reals(table, name)
-        places = np.where(np.isnan(numbers), np.nan, np.searchsorted(declared.cuts, numbers))
-        return Column(name, kind, places, declared.classes)
+        codes = np.where(np.isnan(numbers), np.nan, np.searchsorted(declared.cuts, numbers))
+        return Column(name, kind, codes, declared.classes)
     if kind in ("Real", "Tensor"):
         return Column(name, "Real", read_reals(table, name))
     levels = declared.levels or _find_levels(table, name, kind)
@@ -58,8 +58,8 @@ def read_reals(table: Table, name: str) -> Floats:
     numbers = read_numbers(cells, mark)
     if numbers is not None and not np.isinf(values := np.array(numbers)).any():
         return values
-    singly = (read_number(cell, mark) for cell in cells)
-    bad = [row for row, number in enumerate(singly) if number is None or math.isinf(number)]
+    parsed = (read_number(cell, mark) for cell in cells)
+    bad = [row for row, number in enumerate(parsed) if number is None or math.isinf(number)]
     if re.fullmatch(r"[-+]?inf(inity)?", cells[bad[0]], re.IGNORECASE):
         remedy = f'Correct such cells, or add missing = ["{cells[bad[0]]}"] in the task file.'
     elif re.fullmatch(r"[\[(].*[\])]|.*\d\s*[;|]\s*-?\d.*", cells[bad[0]]):
@@ -79,14 +79,14 @@ def read_reals(table: Table, name: str) -> Floats:
 def _decimal_mark(table: Table, name: str) -> str:
     cells = table.cells[name]
     marks = valid_decimal_marks(cells)
-    if not marks:  # choose the reading under which the first bad cell is the odd one out
-        return min(".,", key=lambda mark: sum(read_number(c, mark) is None for c in cells))
-    doubtful = (row for row, cell in enumerate(cells) if len(cell) > 1 and {".", ","} & set(cell))
-    if len(marks) == 1 or (row := next(doubtful, None)) is None:
+    if not marks:  # choose the mark with the fewest bad cells, so that the error names one of them
+        return min(".,", key=lambda mark: sum(read_number(cell, mark) is None for cell in cells))
+    ambiguous = (row for row, cell in enumerate(cells) if len(cell) > 1 and {".", ","} & set(cell))
+    if len(marks) == 1 or (row := next(ambiguous, None)) is None:
         return marks[0]
     if len(table.required_marks) == 1:
         return min(table.required_marks)
-    # Beside many whole numbers, such as 968, 1.521 is more likely a larger one.
+    # Beside many whole numbers, such as 968, 1.521 more likely means 1521.
     is_suspect = table.has_semicolons or sum(map(str.isdecimal, cells)) > len(cells) / 5
     if "," not in cells[row] and not (table.required_marks or is_suspect):
         return "."
@@ -101,30 +101,38 @@ def _decimal_mark(table: Table, name: str) -> str:
 def read_levels(
     table: Table, name: str, kind: str, levels: Sequence[str]
 ) -> tuple[Column, list[int]]:
-    """The column, and the rows whose cell is no gap and matches no level. Those become gaps."""
-    truths = kind == "Bool" and {_TRUTH.get(level_key(level)) for level in levels} == {"0", "1"}
-    keys = [level_key(level, truths) for level in levels]
-    loose = {key: place for place, key in enumerate(keys) if keys.count(key) == 1}
-    exact = {level.strip(): place for place, level in enumerate(levels)}
-    cells = table.cells[name]
-    places = {cell: exact.get(cell, loose.get(level_key(cell, truths))) for cell in set(cells)}
-    strange = {
-        cell for cell, place in places.items() if place is None and level_key(cell) not in MISSING
+    """Encode a column by `levels`. Cells with an unknown level become missing.
+
+    The rows of those cells are returned too.
+    """
+    is_yes_no = kind == "Bool" and {_BOOLEAN_KEYS.get(level_key(level)) for level in levels} == {
+        "0",
+        "1",
     }
-    values = np.array([places[cell] for cell in cells], dtype=float)
-    unknown = [row for row, cell in enumerate(cells) if cell in strange]
+    keys = [level_key(level, is_yes_no) for level in levels]
+    normalised = {key: code for code, key in enumerate(keys) if keys.count(key) == 1}
+    exact = {level.strip(): code for code, level in enumerate(levels)}
+    cells = table.cells[name]
+    codes = {
+        cell: exact.get(cell, normalised.get(level_key(cell, is_yes_no))) for cell in set(cells)
+    }
+    unmatched = {
+        cell for cell, code in codes.items() if code is None and level_key(cell) not in MISSING
+    }
+    values = np.array([codes[cell] for cell in cells], dtype=float)
+    unknown = [row for row, cell in enumerate(cells) if cell in unmatched]
     return Column(name, kind, values, tuple(levels)), unknown
 
 
 def read_labels(table: Table, name: str) -> Column:
-    """A column of identifiers, which may be as many as the rows. `007` is not `7` here."""
+    """Read a column of identifiers, which may be as many as the rows. `007` is not `7` here."""
     keys = [normalise_name(cell) for cell in table.cells[name]]
-    spellings = dict(zip(reversed(keys), reversed(table.cells[name]), strict=True))
-    # Only an empty cell is surely a gap: NA may well be a site.
-    ordered = sorted(key for key in spellings if key)
-    places = {key: place for place, key in enumerate(ordered)}
-    values = np.array([places.get(key) for key in keys], dtype=float)
-    return Column(name, "Category", values, tuple(spellings[key] for key in ordered))
+    cell_by_key = dict(zip(reversed(keys), reversed(table.cells[name]), strict=True))
+    # Only an empty cell is surely missing: NA may well be a site.
+    ordered = sorted(key for key in cell_by_key if key)
+    codes = {key: code for code, key in enumerate(ordered)}
+    values = np.array([codes.get(key) for key in keys], dtype=float)
+    return Column(name, "Category", values, tuple(cell_by_key[key] for key in ordered))
 
 
 def is_missing(cell: str) -> bool:
@@ -136,51 +144,51 @@ def has_too_many_levels(levels: int, rows: int) -> bool:
 
 
 def has_level_na(cells: Collection[str]) -> bool:
-    """Beside abbreviations such as EU and APAC, NA is one more. Roman numerals are none."""
+    """Whether NA is a level, as it is beside abbreviations like EU but not Roman numerals."""
     others = [cell for cell in cells if not is_missing(cell)] if "NA" in cells else []
     is_roman = all(re.fullmatch("[IVX]+[ABC]?", cell) for cell in others)
     return not is_roman and all(
-        re.fullmatch("(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}", c) for c in others
+        re.fullmatch("(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}", cell) for cell in others
     )
 
 
 def is_truth(levels: Sequence[str]) -> bool:
-    """Whether the levels are a spelling of no and yes."""
-    return all(level_key(level) in _TRUTH for level in levels)
+    """Whether every level is a way to write no or yes, such as `0`, `false` or `Y`."""
+    return all(level_key(level) in _BOOLEAN_KEYS for level in levels)
 
 
 def level_key(cell: str, truths: bool = False) -> str:
-    """What two spellings of one level share: `1.0` is `1`, and for a Bool so is `Yes`."""
+    """The normalised form of a level: `1.0` becomes `1`, and with `truths` so does `Yes`."""
     key = normalise_name(cell)
     if key.endswith(".") and key[-2:-1].isalnum():
         key = key[:-1]
     whole, mark, fraction = key.replace(",", ".").partition(".")
     if mark and whole.lstrip("-").isdecimal() and fraction in ("0", "00"):
         key = whole
-    return _TRUTH.get(key, key) if truths else key
+    return _BOOLEAN_KEYS.get(key, key) if truths else key
 
 
 def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
-    everything = Counter(table.cells[name])
-    counts = Counter({cell: count for cell, count in everything.items() if not is_missing(cell)})
-    if kind == "Category" and has_level_na(everything):
-        counts["NA"] = everything["NA"]
+    all_counts = Counter(table.cells[name])
+    counts = Counter({cell: count for cell, count in all_counts.items() if not is_missing(cell)})
+    if kind == "Category" and has_level_na(all_counts):
+        counts["NA"] = all_counts["NA"]
         table.notes.append(
             f"'{name}': NA is read as a level, like {listing(sorted(counts), 5)}. If it stands for "
             'a gap, add missing = ["NA"] in the task file.'
         )
-    truths = kind == "Bool" and is_truth(list(counts))
-    spellings: dict[str, list[str]] = {}
+    is_yes_no = kind == "Bool" and is_truth(list(counts))
+    variants: dict[str, list[str]] = {}
     for cell, _ in counts.most_common():
-        spellings.setdefault(level_key(cell, truths), []).append(cell)
-    if truths:
-        return tuple(spellings.get(key, [key])[0] for key in "01")
-    if merged := [" = ".join(cells) for cells in spellings.values() if len(cells) > 1]:
+        variants.setdefault(level_key(cell, is_yes_no), []).append(cell)
+    if is_yes_no:
+        return tuple(variants.get(key, [key])[0] for key in "01")
+    if merged := [" = ".join(cells) for cells in variants.values() if len(cells) > 1]:
         table.notes.append(
             f"'{name}': read as one level each: {listing(merged, 5)}. To keep them apart, list "
             "the levels in the task file."
         )
-    levels = [spellings[key][0] for key in sorted(spellings)]
+    levels = [variants[key][0] for key in sorted(variants)]
     if kind == "Bool" and len(levels) > 2:
         rarest = counts.most_common()[-1][0]
         problem = f"a Bool has two values, and this has {listing(levels)}."
@@ -196,9 +204,11 @@ def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
             f"it has {len(levels):,} levels in {counts.total():,} rows, too many to learn from. "
             "Leave out an identifier or a date, and declare a measurement Real.",
         )
-    alone = [own[0] for own in spellings.values() if sum(counts[cell] for cell in own) == 1]
-    if alone and counts.total() >= _MANY_ROWS:
-        table.notes.append(f"'{name}': these levels are in one row each: {listing(alone, 5)}.")
+    singletons = [
+        forms[0] for forms in variants.values() if sum(counts[cell] for cell in forms) == 1
+    ]
+    if singletons and counts.total() >= _MANY_ROWS:
+        table.notes.append(f"'{name}': these levels are in one row each: {listing(singletons, 5)}.")
     if marks := valid_decimal_marks(levels):
         numbers = [read_number(level, marks[0]) for level in levels]
         if not np.isnan(np.array(numbers, dtype=float)).any():

@@ -9,10 +9,12 @@ from PIL import Image, ImageOps
 
 
 def open_stack(path: Path) -> NDArray[Any]:
+    """Memory-map a .npy file."""
     return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
 
 
 def open_image(path: Path, shape: tuple[int, ...]) -> Image.Image | NDArray[Any]:
+    """Open an image or a .npy file. The target `shape` only speeds up decoding."""
     if path.suffix.casefold() == ".npy":
         return open_stack(path)
     with Image.open(path) as opened:
@@ -21,7 +23,10 @@ def open_image(path: Path, shape: tuple[int, ...]) -> Image.Image | NDArray[Any]
 
 
 def to_pixels(given: object, shape: tuple[int, ...], bits: int = 16) -> NDArray[np.uint8]:
-    """`bits` of a 16-bit image are in use."""
+    """Convert an image or array to `shape`, `[channels, height, width]`, with 8-bit pixels.
+
+    `bits` says how many of a 16-bit image's bits are in use.
+    """
     channels, height, width = shape
     if not isinstance(given, Image.Image):
         array = _as_bytes(np.asarray(given), bits)
@@ -32,15 +37,15 @@ def to_pixels(given: object, shape: tuple[int, ...], bits: int = 16) -> NDArray[
     if image.mode == "F":
         raise ValueError("its pixels are floating-point numbers, which have no fixed range")
     if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, not scale them
-        deep = np.asarray(image).clip(0, np.iinfo(np.uint16).max).astype(np.uint16)
-        image = Image.fromarray(_as_bytes(deep, bits))
+        pixels16 = np.asarray(image).clip(0, np.iinfo(np.uint16).max).astype(np.uint16)
+        image = Image.fromarray(_as_bytes(pixels16, bits))
     image = image.convert("L" if channels == 1 else "RGB")
     image = image.resize((width, height), Image.Resampling.BILINEAR)
     return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
 
 
 def _as_bytes(array: NDArray[Any], bits: int) -> NDArray[np.uint8]:
-    """`[height, width]` or `[height, width, channels]`, in 8 bits."""
+    """Scale an array to 8 bits, as `[height, width]` or `[height, width, channels]`."""
     if array.ndim == 3 and array.shape[-1] not in (1, 3, 4):
         array = np.moveaxis(array, 0, -1)
     if array.ndim == 3 and array.shape[-1] == 1:

@@ -53,8 +53,8 @@ def read_graphs(table: Table, name: str) -> list[tuple[Graph, Path | None] | Non
 def node_values(
     graphs: Sequence[Graph | None], attribute: str, table: Table, name: str
 ) -> list[list[object] | None]:
-    """The attribute of each node. A node that lacks it has a gap."""
-    keys = {key for graph in graphs for _, own in _nodes(graph) for key in own}
+    """For each graph, the attribute of each node, or None for a node that lacks it."""
+    keys = {key for graph in graphs for _, attributes in _nodes(graph) for key in attributes}
     matches = [key for key in keys if key == attribute] or [
         key for key in keys if normalise_name(str(key)) == normalise_name(attribute)
     ]
@@ -66,20 +66,20 @@ def node_values(
         problem = f"no node has any attribute. Give each node a value under '{attribute}'."
         raise table.error(name, None, problem)
     return [
-        None if graph is None else [own.get(matches[0]) for _, own in _nodes(graph)]
+        None if graph is None else [attributes.get(matches[0]) for _, attributes in _nodes(graph)]
         for graph in graphs
     ]
 
 
 def adjacency(graph: Graph) -> list[list[int]]:
-    """For each node, the places of its neighbours: if directed, of those that point at it."""
-    place = {node: index for index, node in enumerate(graph)}
-    around = graph.pred if graph.is_directed() else graph.adj  # type: ignore[attr-defined]
-    return [sorted(place[other] for other in around[node]) for node in graph]
+    """For each node, the indices of its neighbours, or in a directed graph its predecessors."""
+    indices = {node: index for index, node in enumerate(graph)}
+    neighbours = graph.pred if graph.is_directed() else graph.adj  # type: ignore[attr-defined]
+    return [sorted(indices[other] for other in neighbours[node]) for node in graph]
 
 
 def approximate_diameter(graph: Graph) -> int:
-    """Nearly its diameter: the most steps from the node that is farthest from its first."""
+    """Estimate the diameter as the eccentricity of the node farthest from the first node."""
     import networkx as nx
 
     undirected, start = graph.to_undirected(as_view=True), next(iter(graph))
@@ -99,8 +99,8 @@ def _load(path: Path) -> Graph:
         case ".graphml" | ".xml":
             graph: Graph = nx.read_graphml(path)
             defaults = graph.graph.get("node_default", {})  # which networkx leaves to its caller
-            for _, own in _nodes(graph):
-                own.update(defaults | own)
+            for _, attributes in _nodes(graph):
+                attributes.update(defaults | attributes)
             return graph
         case ".gml":
             return nx.parse_gml(read_text(path))

@@ -14,7 +14,7 @@ from houdini.common.columns import Indices
 from houdini.common.pixels import Bytes
 from houdini.errors import HoudiniError
 
-_DECODING = 1  # raise it with any change to what a file decodes to
+_DECODER_VERSION = 1  # raise it with any change to what a file decodes to
 
 
 def cache_folder() -> Path:
@@ -25,14 +25,16 @@ def cache_folder() -> Path:
 
 @dataclass(frozen=True)
 class ImageCache:
+    """The disk cache of images decoded to `shape`, from sources that use `bits` of 16 bits."""
+
     shape: tuple[int, ...]
     bits: int
 
-    def file_for(self, source: Path, place: int | None) -> Path:
-        """A source that changes gets another file."""
-        state = source.stat()
-        identity = (str(source.resolve()), place, state.st_size, state.st_mtime_ns, state.st_ino)
-        key = blake2b(repr((_DECODING, self, identity)).encode(), digest_size=16).hexdigest()
+    def file_for(self, source: Path, index: int | None) -> Path:
+        """The cache file for an image, or one `index` of a stack. It changes with the source."""
+        status = source.stat()
+        identity = (str(source.resolve()), index, status.st_size, status.st_mtime_ns, status.st_ino)
+        key = blake2b(repr((_DECODER_VERSION, self, identity)).encode(), digest_size=16).hexdigest()
         return cache_folder() / "images" / key[:2] / key[2:]
 
     def holds(self, file: Path) -> bool:
@@ -42,9 +44,10 @@ class ImageCache:
             return False
 
     def keep(self, file: Path, pixels: Bytes) -> None:
+        """Write the pixels to the cache file, atomically."""
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
-            # Under a name of its own, as two runs may decode one image. Only its owner can read it.
+            # A temporary file, as two runs may decode the same image. Only its owner can read it.
             with NamedTemporaryFile(dir=file.parent, delete=False) as partial:
                 partial.write(pixels.tobytes())
             Path(partial.name).replace(file)
@@ -56,14 +59,17 @@ class ImageCache:
 
 
 class CachedImages:
-    """A stack that reads each image when it is asked for. No file stands for a black image."""
+    """A `[images, channels, height, width]` stack that reads cache files on demand.
+
+    `shape` is that of one image. An entry of None in `files` stands for a black image.
+    """
 
     def __init__(self, files: Sequence[Path | None], shape: tuple[int, ...]) -> None:
         self.files, self.shape = files, (len(files), *shape)
 
-    def __getitem__(self, places: Indices) -> Bytes:
-        pixels = np.zeros((len(places), *self.shape[1:]), np.uint8)
-        for image, file in zip(pixels, (self.files[place] for place in places), strict=True):
+    def __getitem__(self, indices: Indices) -> Bytes:
+        pixels = np.zeros((len(indices), *self.shape[1:]), np.uint8)
+        for image, file in zip(pixels, (self.files[index] for index in indices), strict=True):
             try:
                 if file is not None:
                     image[...] = np.fromfile(file, np.uint8).reshape(image.shape)

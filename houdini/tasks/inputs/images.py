@@ -1,4 +1,4 @@
-"""A column of images: decoded in parallel and once, and streamed if there are many."""
+"""Reading a column of images: decoded once, in parallel, and streamed from disk if too large."""
 
 import math
 import re
@@ -23,14 +23,16 @@ from houdini.tasks.tables.table import Table
 
 MOST_BYTES_IN_MEMORY = 2**27
 _SLOW_FILE_BYTES = 2**16  # a smaller file is decoded about as fast as its cached copy is read
-_MOST_THREADS = 8  # each holds one image at its full size
+_MAX_THREADS = 8  # each holds one image at its full size
 _IN_STACK = re.compile(r"(.*\.npy)#(\d+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Images:
+    """The images of one input. `present`, `[images]`, is false where the cell is empty."""
+
     pixels: Stack
-    """Black where the cell is empty."""
+    """`[images, channels, height, width]`, black where the cell is empty."""
     present: Flags
 
 
@@ -40,7 +42,7 @@ class _Source:
     path: Path | None = None
     """None for an array or an image that a DataFrame holds."""
     index: int | None = None
-    """Its place in a stack."""
+    """The image's index in a .npy stack."""
     is_slow: bool = False
 
 
@@ -51,26 +53,27 @@ def read_images(
     pattern: str | None = None,
     bits: int | None = None,
 ) -> Images:
+    """Decode the column `name` to `shape`. `pattern` is a path with {} for the cell."""
     present = np.array([cell.casefold() not in MISSING for cell in table.cells[name]], dtype=bool)
-    column = _Column(table, name, shape, bits or 16)
-    sources = [column.source(row, pattern or "{}") for row in np.flatnonzero(present).tolist()]
+    decoder = _ColumnDecoder(table, name, shape, bits or 16)
+    sources = [decoder.source(row, pattern or "{}") for row in np.flatnonzero(present).tolist()]
     is_large = len(present) * math.prod(shape) > MOST_BYTES_IN_MEMORY
     if is_large and all(source.path for source in sources):
         files: list[Path | None] = [None] * len(present)
         with _threads() as pool:
-            for source, file in zip(sources, pool.map(column.cached, sources), strict=True):
+            for source, file in zip(sources, pool.map(decoder.cached, sources), strict=True):
                 files[source.row] = file
         return Images(CachedImages(files, shape), present)
     pixels = np.zeros((len(present), *shape), dtype=np.uint8)
 
     def fill(source: _Source) -> None:
-        pixels[source.row] = column.pixels(source)
+        pixels[source.row] = decoder.pixels(source)
 
-    with _threads() as pool:  # for quick files, threads would only wait on each other
+    with _threads() as pool:  # for small files, threads would only wait on each other
         slow = pool.map(fill, [source for source in sources if source.is_slow])
         for source in sources:
             if source.is_slow:
-                next(slow)  # in turn, so that the first bad row is the one reported
+                next(slow)  # in row order, so that the first bad row is the one reported
             else:
                 fill(source)
     return Images(pixels, present)
@@ -78,14 +81,14 @@ def read_images(
 
 @contextmanager
 def _threads() -> Iterator[ThreadPoolExecutor]:
-    pool = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
+    pool = ThreadPoolExecutor(min(usable_cores(), _MAX_THREADS))
     try:
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)  # so that an error or Ctrl-C is not kept waiting
 
 
-class _Column:
+class _ColumnDecoder:
     def __init__(self, table: Table, name: str, shape: tuple[int, ...], bits: int) -> None:
         self.table, self.name, self.shape, self.bits = table, name, shape, bits
         self.cache, self.open_stack = ImageCache(shape, bits), cache(open_stack)

@@ -12,15 +12,15 @@ _NUMPY_SCALAR = re.compile(r"""np\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)|np\.(True|Fal
 
 
 def read_lists(table: Table, name: str, numeric: bool) -> list[list[object] | None]:
-    """Each row's items, or None for an empty cell. Only `numeric` items are parted by spaces."""
+    """Each row's items, or None for an empty cell. Spaces separate only `numeric` items."""
     cells, objects = table.cells[name], table.objects.get(name)
     bare = [cell for cell in cells if not _is_bracketed(cell)]
     separator = _separator(bare, numeric, table.decimal)
-    if numeric and table.decimal is None and (doubtful := _doubtful_comma(bare, separator)):
+    if numeric and table.decimal is None and (ambiguous := _ambiguous_comma(bare, separator)):
         raise table.error(
             name,
-            cells.index(doubtful),
-            f"'{doubtful}' could be one number or two. Write the lists as JSON, such as [1.5, 2], "
+            cells.index(ambiguous),
+            f"'{ambiguous}' could be one number or two. Write the lists as JSON, such as [1.5, 2], "
             'or set decimal = "." or "," under [data] in the task file.',
         )
     lists: list[list[object] | None] = []
@@ -52,14 +52,17 @@ def _is_bracketed(cell: str) -> bool:
 
 
 def _separator(cells: Sequence[str], numeric: bool, decimal: str | None) -> str | None:
-    """One for the whole column, so that `1,5` beside `2,5;3` is one number. None is any space."""
+    """The item separator, or None for whitespace.
+
+    The whole column shares it, so that `1,5` beside `2,5;3` is one number.
+    """
     marks = ";|" if numeric and decimal == "," else ";|,"
     found = (mark for mark in marks if any(mark in cell for cell in cells))
     return next(found, None if numeric else ";")
 
 
-def _doubtful_comma(cells: Sequence[str], separator: str | None) -> str | None:
-    """A cell such as `1,5`, unless another cell shows what commas are for."""
+def _ambiguous_comma(cells: Sequence[str], separator: str | None) -> str | None:
+    """The first cell such as `1,5`, or None if another cell shows what commas are for."""
     with_commas = [cell for cell in cells if "," in cell]
     if separator == ",":
         is_settled = "," not in valid_decimal_marks(with_commas)
@@ -81,7 +84,7 @@ def _of_object(given: object, table: Table, name: str, row: int) -> list[object]
 
 
 def _of_brackets(cell: str, numeric: bool, table: Table, name: str, row: int) -> list[object]:
-    """JSON, or a list as pandas and numpy write one."""
+    """Parse JSON, or a list as pandas and numpy print one."""
     if "..." in cell and numeric:
         raise table.error(name, row, "the list was cut short with '...'. Write all its items.")
     cell = _NUMPY_SCALAR.sub(lambda match: match[1] or match[2], cell)
@@ -105,8 +108,8 @@ def _of_brackets(cell: str, numeric: bool, table: Table, name: str, row: int) ->
 
 def _outer_groups(text: str) -> Iterable[str]:
     depth = start = 0
-    for place, character in enumerate(text):
+    for index, character in enumerate(text):
         if character in "[(":
-            start, depth = place if depth == 0 else start, depth + 1
+            start, depth = index if depth == 0 else start, depth + 1
         elif character in "])" and (depth := depth - 1) == 0:
-            yield text[start : place + 1]
+            yield text[start : index + 1]

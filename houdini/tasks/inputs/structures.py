@@ -22,7 +22,10 @@ from houdini.tasks.tables.table import Table, resolve_path
 
 @dataclass(frozen=True)
 class Structure:
-    """A column's items, one row's after another's. A Tensor counts as a list of one."""
+    """The items of a list, graph or tensor column, concatenated over the rows.
+
+    `lengths`, `[rows]`, has each row's number of items. A Tensor counts as a list of one.
+    """
 
     items: Table
     """A row for each item, and a column for each of its components."""
@@ -30,21 +33,21 @@ class Structure:
     graphs: Sequence[Graph | None] | None = None
 
     def item_indices(self, rows: Indices) -> Indices:
-        """Where the items of these rows lie."""
+        """The indices in `items` of these rows' items."""
         return spans(self.lengths, rows)
 
     @cached_property
     def neighbours(self) -> list[list[int]] | None:
-        """For each node, its neighbours' places within its own graph."""
+        """For each node, its neighbours' indices within its own graph."""
         if self.graphs is None:
             return None
-        return [around for graph in self.graphs if graph for around in adjacency(graph)]
+        return [adjacent for graph in self.graphs if graph for adjacent in adjacency(graph)]
 
     @property
     def labels(self) -> list[object]:
-        """Each node's name, or each item's place in its list."""
+        """Each node's name, or each item's index in its list."""
         if self.graphs is None:
-            return [place for length in self.lengths.tolist() for place in range(length)]
+            return [index for length in self.lengths.tolist() for index in range(length)]
         return [node for graph in self.graphs if graph for node in graph]
 
 
@@ -54,32 +57,39 @@ def read_structure(table: Table, name: str, declared: Declaration) -> Structure:
         graphs = [pair[0] if pair else None for pair in found]
         lists = node_values(graphs, declared.attribute or name, table, name)
         if declared.item.name == "Image":
-            lists = [_beside(pair and pair[1], own) for pair, own in zip(found, lists, strict=True)]
+            lists = [
+                _resolve_image_paths(pair and pair[1], paths)
+                for pair, paths in zip(found, lists, strict=True)
+            ]
         return replace(_of_lists(table, name, declared, lists), graphs=graphs)
     lists = read_lists(table, name, numeric=_is_numeric(declared))
     if declared.kind == "Tensor":
-        lists = [[own] for own in lists]
+        lists = [[tensor] for tensor in lists]
     return _of_lists(table, name, declared, lists)
 
 
 def outcome_along(
-    source: Structure, table: Table, over: str, name: str, declared: Declaration
+    source: Structure, table: Table, input_name: str, name: str, declared: Declaration
 ) -> Structure:
-    """An outcome with a value for each item of the input `over`."""
+    """Read an outcome that has a value for each item of `source`, the input `input_name`."""
     if source.graphs is not None:
-        lists = node_values(source.graphs, declared.attribute or name, table, over)
+        lists = node_values(source.graphs, declared.attribute or name, table, input_name)
     else:
         lists = read_lists(table, name, numeric=_is_numeric(declared))
     missing: list[object] = [None]
-    for row, (own, length) in enumerate(zip(lists, source.lengths.tolist(), strict=True)):
-        if own is not None and len(own) != length:
-            problem = f"it has {counted(len(own), 'item')}, and '{over}' has {length}."
+    for row, (values, length) in enumerate(zip(lists, source.lengths.tolist(), strict=True)):
+        if values is not None and len(values) != length:
+            problem = f"it has {counted(len(values), 'item')}, and '{input_name}' has {length}."
             raise table.error(name, row, f"{problem} Give one value for each item.")
-    whole = [own or missing * n for own, n in zip(lists, source.lengths.tolist(), strict=True)]
-    return _of_lists(table, name, declared, whole)
+    filled = [
+        values or missing * length
+        for values, length in zip(lists, source.lengths.tolist(), strict=True)
+    ]
+    return _of_lists(table, name, declared, filled)
 
 
 def note_missing(structure: Structure, name: str, components: Sequence[Column]) -> None:
+    """Add notes about the structure's empty rows and missing values to its table."""
     notes = structure.items.notes
     if empty := int((structure.lengths == 0).sum()):
         notes.append(f"'{name}' has no items in {counted(empty, 'row')}.")
@@ -91,33 +101,35 @@ def _is_numeric(declared: Declaration) -> bool:
     return declared.item.name in ("Real", "Tensor", "Bool") or bool(declared.cuts)
 
 
-def _beside(folder: Path | None, paths: list[object] | None) -> list[object] | None:
-    """A graph's file may name its images from its own folder."""
+def _resolve_image_paths(folder: Path | None, paths: list[object] | None) -> list[object] | None:
+    """Resolve image paths against the folder of the graph's file, where the image is there."""
 
-    def placed(path: object) -> object:
+    def resolved(path: object) -> object:
         if not (folder and isinstance(path, str) and path):
             return path
-        beside = resolve_path(path, folder.absolute())
-        return str(beside) if beside.is_file() else path
+        candidate = resolve_path(path, folder.absolute())
+        return str(candidate) if candidate.is_file() else path
 
-    return paths and list(map(placed, paths))
+    return paths and list(map(resolved, paths))
 
 
 def _of_lists(
     table: Table, name: str, declared: Declaration, lists: Sequence[list[object] | None]
 ) -> Structure:
-    lengths = np.array([len(own or ()) for own in lists], dtype=np.intp)
+    lengths = np.array([len(row_items or ()) for row_items in lists], dtype=np.intp)
     rows = np.repeat(np.arange(len(table)), lengths).tolist()
-    items = [item for own in lists for item in own or ()]
+    items = [item for row_items in lists for item in row_items or ()]
     flat = replace(table, cells={}, objects={}).take(rows)
     if declared.item.name == "Tensor":
         size = math.prod(dimensions(declared.item))
         numbers = [[None] * size if item is None else flattened(item) for item in items]
-        for row, own in zip(rows, numbers, strict=True):
-            if len(own) != size:
-                problem = f"expected {counted(size, 'number')} in a tensor, found {len(own)}."
+        for row, tensor in zip(rows, numbers, strict=True):
+            if len(tensor) != size:
+                problem = f"expected {counted(size, 'number')} in a tensor, found {len(tensor)}."
                 raise table.error(name, row, f"{problem} Correct the cell, or the type.")
-        columns = {f"{name}[{place}]": [own[place] for own in numbers] for place in range(size)}
+        columns = {
+            f"{name}[{index}]": [tensor[index] for tensor in numbers] for index in range(size)
+        }
     else:
         columns = {name: items}
     return Structure(flat.with_values(columns), lengths)

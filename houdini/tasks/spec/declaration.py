@@ -15,14 +15,14 @@ SCALARS = ("Real", "Bool", "Category", "Ordinal")
 COLLECTIONS = ("List", "Graph")
 INPUT_ITEMS = (*SCALARS, "Image", "Tensor")
 _DISCRETE = SCALARS[1:]
-_TYPES = (
+_TYPES_HINT = (
     "Data can be Real, Bool, Category, Ordinal, Image[c, h, w] or Tensor[d], or a List or a Graph "
     "of one of those, as in List[Real]."
 )
 
 
 def _parse_data_type(text: str) -> types.Type:
-    """An outcome type need not be a type of the language, since programs return another."""
+    """Parse a declared type, which may be an outcome type that the language does not have."""
     outcome_type = OUTCOME_TYPES.get(text)
     return (
         types.Constructed(text) if outcome_type and outcome_type.program_type else parse_type(text)
@@ -41,15 +41,15 @@ _Text: TypeAlias = Annotated[str, BeforeValidator(_as_text)]
 
 
 class Declaration(Section):
-    """An input, a visible variable or the outcome."""
+    """The declared type and options of an input, a visible variable or the outcome."""
 
     type: str
     levels: Annotated[tuple[_Text, ...], Field(max_length=MAX_SIZES["Category"])] | None = None
-    """Where there is an `event`, those of its column."""
+    """The levels of the variable or, if there is an `event`, of the event column."""
     cuts: Annotated[tuple[StrictFloat, ...], Field(max_length=MAX_SIZES["Ordinal"] - 1)] = ()
-    """Where an Ordinal's column of numbers is divided. A cut belongs to the class below it."""
+    """Thresholds that bin numbers into an Ordinal. A value at a cut goes to the class below."""
     missing: tuple[_Text, ...] = ()
-    """What else stands for a gap, such as 999."""
+    """Further cell values that count as missing, such as 999."""
     bits: Annotated[int, Field(ge=9, le=16, strict=True)] | None = None
     """How many of a 16-bit image's bits are in use."""
     visible: dict[str, "Declared"] = Field(default_factory=dict)
@@ -58,9 +58,9 @@ class Declaration(Section):
     attribute: str | None = None
     """The node attribute that holds a Graph's values."""
     path: str | None = None
-    """Where an image lies, with {} for its cell: `images/{}.png`."""
+    """The pattern of an image's path, with {} for the cell: `images/{}.png`."""
     meaning: Annotated[str, Field(min_length=1)] | None = None
-    """What it is, for matching it with a library's modules."""
+    """A description of the variable, for matching it with a library's modules."""
 
     @property
     def parsed(self) -> types.Constructed:
@@ -70,7 +70,7 @@ class Declaration(Section):
 
     @property
     def kind(self) -> str:
-        """The type's outermost name."""
+        """The name of the outermost type constructor, such as Real or List."""
         type_: types.Type = self.parsed
         outermost = type_.args[0] if types.is_list_or_graph(type_) else type_
         assert isinstance(outermost, types.Constructed)
@@ -78,14 +78,14 @@ class Declaration(Section):
 
     @property
     def item(self) -> types.Constructed:
-        """The type of its items, or its own if it is no list or graph."""
+        """The item type of a list or a graph, and otherwise the declared type itself."""
         item = types.item_of(self.parsed)
         assert isinstance(item, types.Constructed)
         return item
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """Its levels, as far as the task file tells them."""
+        """The class names that the task file gives, by its levels or its cuts."""
         if self.cuts and (self.event or not self.levels):
             cuts = [f"{cut:.12g}" for cut in self.cuts]
             between = (f"{low} to {high}" for low, high in pairwise(cuts))
@@ -98,10 +98,10 @@ class Declaration(Section):
         try:
             type_ = _parse_data_type(text)
         except LanguageError as error:
-            raise ValueError(f"{error}\n{_TYPES}") from None
+            raise ValueError(f"{error}\n{_TYPES_HINT}") from None
         item = types.item_of(type_)
         if not (types.is_a(item, *INPUT_ITEMS) or types.is_a(type_, *OUTCOME_TYPES)):
-            raise ValueError(f"'{text}' is no type of data. {_TYPES}")
+            raise ValueError(f"'{text}' is no type of data. {_TYPES_HINT}")
         assert isinstance(item, types.Constructed)
         if types.variables_in(item) and item.name not in _DISCRETE:
             raise ValueError(f"'{text}' leaves a size open. Give each size as a number.")

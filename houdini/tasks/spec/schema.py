@@ -16,6 +16,8 @@ FORMAT = 1
 
 
 class DataSection(Section):
+    """The `[data]` section: the table, and its environments, groups and split."""
+
     table: str | Annotated[tuple[str, ...], Field(min_length=1)]
     sheet: str | None = None
     environment: str | None = None
@@ -57,6 +59,8 @@ class DataSection(Section):
 
 
 class TaskFile(Section):
+    """The validated contents of a task file, with one field for each section."""
+
     format: int = FORMAT
     data: DataSection
     inputs: Annotated[dict[str, Declared], Field(min_length=1)]
@@ -71,11 +75,12 @@ class TaskFile(Section):
 
     @property
     def target(self) -> Declaration:
+        """The outcome's declaration."""
         return self.outcome[self.outcome_name]
 
     @property
     def outcome_type(self) -> type[OutcomeType]:
-        """For a list or a graph, that of its items."""
+        """The outcome type of the outcome or, for a list or a graph, of its items."""
         found = outcome_type_of(self.target)
         assert found is not None
         return found
@@ -83,7 +88,7 @@ class TaskFile(Section):
     @property
     def outcome_columns(self) -> tuple[str, ...]:
         if self.target.kind == "Graph":
-            return ()  # it lies on the nodes of the input
+            return ()  # the outcome is an attribute of the input graph's nodes
         return tuple(name for name, _ in self.outcome_type.columns(self.outcome_name, self.target))
 
     @property
@@ -92,8 +97,12 @@ class TaskFile(Section):
 
     @property
     def structures(self) -> dict[str, Declaration]:
-        """The lists, graphs and tensors."""
-        return {n: v for n, v in self.inputs.items() if v.kind in (*COLLECTIONS, "Tensor")}
+        """The inputs that are lists, graphs or tensors."""
+        return {
+            name: input_
+            for name, input_ in self.inputs.items()
+            if input_.kind in (*COLLECTIONS, "Tensor")
+        }
 
     @property
     def scalars(self) -> dict[str, Declaration]:
@@ -102,16 +111,23 @@ class TaskFile(Section):
         return visible | {name: v for name, v in self.inputs.items() if v.kind in SCALARS}
 
     def without_hidden(self) -> Self:
-        """The task as if it had never named them. An image goes with its last visible variable."""
+        """A copy without the variables that `[data] hide` names.
+
+        An image is dropped too if all its visible variables are hidden.
+        """
         hidden, inputs = set(self.data.hide), {}
         for name, input_ in self.inputs.items():
             visible = {label: v for label, v in input_.visible.items() if label not in hidden}
             if name not in hidden and (visible or not input_.visible):
                 inputs[name] = input_.model_copy(update={"visible": visible})
-        left = self.model_copy(update={"inputs": inputs}).scalars
+        remaining = self.model_copy(update={"inputs": inputs}).scalars
         causes = {
-            "precede": tuple(name for name in self.causes.precede if name in left),
-            "interventions": {e: v for e, v in self.causes.interventions.items() if v in left},
+            "precede": tuple(name for name in self.causes.precede if name in remaining),
+            "interventions": {
+                environment: v
+                for environment, v in self.causes.interventions.items()
+                if v in remaining
+            },
         }
         return self.model_copy(
             update={
@@ -122,7 +138,7 @@ class TaskFile(Section):
         )
 
     @model_validator(mode="after")
-    def _hides_what_it_has(self) -> Self:
+    def _hidden_variables_exist(self) -> Self:
         known = [*self.inputs, *self.scalars]
         for name in self.data.hide:
             if name not in known:
@@ -133,7 +149,7 @@ class TaskFile(Section):
         return self
 
     @model_validator(mode="after")
-    def _roles_fit(self) -> Self:
+    def _types_fit_roles(self) -> Self:
         outcome = f"[outcome] {self.outcome_name}"
         if outcome_type_of(self.target) is None:
             raise ValueError(
@@ -155,18 +171,19 @@ class TaskFile(Section):
         return self
 
     @model_validator(mode="after")
-    def _items_follow_an_input(self) -> Self:
+    def _per_item_outcome_matches_input(self) -> Self:
         name, kind = self.outcome_name, self.target.kind
         if kind not in COLLECTIONS:
             return self
-        (over, source), *others = self.inputs.items()
+        (input_name, source), *others = self.inputs.items()
         if others or source.kind != kind:
             raise ValueError(
                 f"[outcome] {name}: a {kind} outcome has a value for each item of one {kind} "
                 "input. Give the task that input alone."
             )
         attributes = {
-            (d.attribute or n).casefold() for n, d in ((over, source), (name, self.target))
+            (declared.attribute or label).casefold()
+            for label, declared in ((input_name, source), (name, self.target))
         }
         if kind == "Graph" and len(attributes) == 1:
             raise ValueError(f"[outcome] {name}: the input has the same attribute. Name another.")
@@ -195,7 +212,11 @@ class TaskFile(Section):
     @model_validator(mode="after")
     def _each_column_has_one_role(self) -> Self:
         roles = [(name, "an input") for name in self.inputs]
-        roles += [(v, f"visible in {name}") for name, i in self.inputs.items() for v in i.visible]
+        roles += [
+            (label, f"visible in {name}")
+            for name, input_ in self.inputs.items()
+            for label in input_.visible
+        ]
         roles += [(name, "part of the outcome") for name in self.outcome_columns]
         roles += [(self.data.environment, "the environment")] if self.data.environment else []
         seen: dict[str, str] = {}

@@ -16,6 +16,8 @@ _BatchSize = Annotated[Count, Field(ge=2, le=2**16)]
 
 
 class Section(BaseModel):
+    """The base class of a task file's sections: immutable, and refuses unknown keys."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -28,6 +30,8 @@ class Section(BaseModel):
 
 
 class SearchSettings(Section):
+    """The `[search]` section: the starting point, strategy and budget of the program search."""
+
     sketch: str | None = None
     program: str | None = None
     primitives: tuple[str, ...] | None = None
@@ -51,7 +55,7 @@ class SearchSettings(Section):
 
 
 class TrainingSettings(Section):
-    """A setting left at None takes its value from the preset."""
+    """The `[training]` section. A setting left at None takes its value from the preset."""
 
     preset: Literal["default", "paper"] = "default"
     # Left out of stored settings unless it is given, so that their hash stays that of format 1.
@@ -73,10 +77,13 @@ class TrainingSettings(Section):
 
     @property
     def images_at_once(self) -> int:
+        """The batch size for training on images."""
         return self.image_batch_size or self.batch_size
 
 
 class CauseSettings(Section):
+    """The `[causes]` section: the causal discovery method, its options and prior knowledge."""
+
     method: Annotated[str, AfterValidator(one_of(METHODS, "method"))] = "auto"
     alpha: Annotated[Positive, Field(lt=1)] = 0.05
     tolerance: NonNegative | None = None

@@ -42,7 +42,7 @@ class Task:
 
     @cached_property
     def spec(self) -> TaskFile:
-        """What is declared, less what is hidden."""
+        """The declared task without its hidden variables."""
         return self.declared.without_hidden()
 
     def read_table(self, columns: Collection[str]) -> Table:
@@ -66,19 +66,19 @@ class Task:
 
     @property
     def scope(self) -> Scope:
-        """Its signature, as far as that is known without the data and a library."""
+        """The task's signature, as far as it is known without the data and a library."""
         return scope_of(self.spec, has_image_modules=self.has_image_primitives)
 
     @property
     def modules_named(self) -> set[str]:
-        """The library's modules that its program or sketch calls."""
-        return {name for name in self._called if name.startswith(MODULE)}
+        """The names of the library modules that the task's program or sketch calls."""
+        return {name for name in self._called_names if name.startswith(MODULE)}
 
     @property
     def has_image_primitives(self) -> bool:
-        """Whether a primitive of the user's own may read one of its unlabelled images."""
+        """Whether a user-defined primitive may read one of the task's unlabelled images."""
         images = [(image.parsed,) for image in self.spec.images.values() if not image.visible]
-        listed, called = self.spec.search.primitives, self._called
+        listed, called = self.spec.search.primitives, self._called_names
         return any(
             primitive.parameters in images
             and (name in called or (primitive.searched if listed is None else name in listed))
@@ -86,7 +86,7 @@ class Task:
         )
 
     @property
-    def _called(self) -> set[str]:
+    def _called_names(self) -> set[str]:
         with self.reading_sketch() as text:
             return called_names(parse(text))
 
@@ -121,14 +121,18 @@ def scope_of(
         count = (levels or {}).get(name, stated)
         return types.with_item(declared.parsed, types.Constructed(item.name, (count,)))
 
-    # Beside plain variables, what a CNN learns without labels stands as one more, under the
-    # image's name. Otherwise programs read such an image themselves.
+    # If the task has scalar variables, a CNN turns an unlabelled image into one more variable,
+    # named after the image. Otherwise programs read such an image themselves.
     as_variable = spec.scalars and not spec.structures and not has_image_modules
     outcome, returned = sized(spec.outcome_name, spec.target), spec.outcome_type.program_type
     return Scope(
         outcome if returned is None else types.with_item(outcome, returned),
         columns=tuple(name for name, input_ in spec.inputs.items() if input_.kind in SCALARS),
-        inputs={name: sized(name, v) for name, v in spec.inputs.items() if v.kind not in SCALARS},
+        inputs={
+            name: sized(name, input_)
+            for name, input_ in spec.inputs.items()
+            if input_.kind not in SCALARS
+        },
         visible={
             name: tuple(image.visible) or (name,)
             for name, image in spec.images.items()
@@ -143,6 +147,7 @@ def load_task(path: str | PathLike[str]) -> Task:
 
 
 def task_of_text(text: str, path: Path) -> Task:
+    """Parse and check the text of the task file at `path`."""
     try:
         document = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except tomllib.TOMLDecodeError as error:
@@ -165,16 +170,18 @@ def task_of_text(text: str, path: Path) -> Task:
 
 
 def checked(task: Task) -> Task:
+    """Check the task's primitives and its program or sketch, and return the task."""
     for name in task.spec.search.primitives or ():
         if name not in PRIMITIVES:
             hint = suggestion(name, PRIMITIVES)
             raise HoudiniError(f"{task.path}: [search] primitives: there is no '{name}'. {hint}")
-    if not task.modules_named:  # those are known only once a library is open
+    if not task.modules_named:  # library modules can be checked only once a library is open
         task.sketch(task.scope)
     return task
 
 
 def validated(document: Mapping[str, object], path: Path) -> TaskFile:
+    """Validate a parsed task file against the schema, and report the first error."""
     try:
         return TaskFile.model_validate(document)
     except ValidationError as error:
@@ -191,19 +198,19 @@ def _explain(error: ErrorDetails) -> str:
         return "[data] split: give three shares, such as [0.6, 0.2, 0.2], or a column's name."
     if keys[:2] == ["data", "table"] and error["type"] != "missing":
         return "[data] table: give a path in quotes, or a list of paths."
-    place = f"[{keys[0]}] {'.'.join(keys[1:])}".rstrip() + ": " if keys else ""
+    location = f"[{keys[0]}] {'.'.join(keys[1:])}".rstrip() + ": " if keys else ""
     context = error.get("ctx", {})
     match error["type"]:
         case "value_error":
-            return f"{place}{context['error']}"
+            return f"{location}{context['error']}"
         case "missing":
-            return f"{place}this is missing. Add it."
+            return f"{location}this is missing. Add it."
         case "too_long" | "too_short":
             bound, key = ("most", "max") if "max_length" in context else ("least", "min")
             limit, found = context[f"{key}_length"], len(error["input"])
-            return f"{place}found {found} entries. Give at {bound} {limit}."
+            return f"{location}found {found} entries. Give at {bound} {limit}."
         case "tuple_type":
-            return f"{place}found {error['input']!r}. Give a list in square brackets."
+            return f"{location}found {error['input']!r}. Give a list in square brackets."
         case "model_type" | "dict_type":
-            return f"{place}found {error['input']!r}. Give a table of keys and values."
-    return f"{place}found {error['input']!r}. {error['msg'].replace('Input should', 'It must')}."
+            return f"{location}found {error['input']!r}. Give a table of keys and values."
+    return f"{location}found {error['input']!r}. {error['msg'].replace('Input should', 'It must')}."

@@ -1,4 +1,4 @@
-"""Opening a user's table, whatever it was saved as."""
+"""Reading tables from delimited text, workbooks, Parquet, SPSS and Stata files."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FILE = "file"
-"""With several tables, the column that holds the name of each row's own."""
+"""When several files are read, the extra column that names the file of each row."""
 
-_ROWS_FOR_MARKS = 200
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ROWS_FOR_DECIMAL_MARKS = 200
+_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_table(
@@ -36,24 +36,24 @@ def read_table(
     sheet: str | None = None,
     whole: bool = False,
 ) -> Table:
-    """The given columns, or with `whole` also all others that have a name."""
+    """Read the given columns of a file, or with `whole` all columns that have a name."""
     try:
         with path.open("rb") as file:
-            start = file.read(4) if path.is_file() else b""  # a pipe can be read only once
+            signature = file.read(4) if path.is_file() else b""  # a pipe can be read only once
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise HoudiniError(f"{path}: cannot be read ({cause}). Check the path.") from None
-    if (frame := _typed_frame(path, start)) is not None:
+    if (frame := _typed_frame(path, signature)) is not None:
         table = table_of_frame(frame, columns, str(path), whole)
         return replace(
             table, folders=[path.parent], lines=range(1, len(frame) + 1), line_name="row"
         )
-    grid = (
+    raw = (
         read_workbook(path, columns, sheet)
-        if start in _WORKBOOKS
+        if signature in _WORKBOOK_SIGNATURES
         else read_delimited(path, columns)
     )
-    return _table_of_raw(grid, path, columns, decimal, whole)
+    return _table_of_raw(raw, path, columns, decimal, whole)
 
 
 def read_tables(
@@ -63,23 +63,23 @@ def read_tables(
     sheet: str | None = None,
     whole: bool = False,
 ) -> Table:
-    """The rows of several files, one after another. With `whole`, the columns that all have."""
+    """Concatenate the rows of several files. With `whole`, read all columns that they share."""
     if len(paths) == 1:
         return read_table(paths[0], columns, decimal, sheet, whole)
     if len({path.resolve() for path in paths}) < len(paths):
         raise HoudiniError(f"A table is given twice: {listing(map(str, paths))}. Give each once.")
-    own = [name for name in columns if name != FILE]
-    tables = [read_table(path, own, decimal, sheet, whole) for path in paths]
+    names = [name for name in columns if name != FILE]
+    tables = [read_table(path, names, decimal, sheet, whole) for path in paths]
     notes = [f"{table.source}: {note}" for table in tables for note in table.notes]
-    unused = {name: why for table in tables for name, why in table.unused.items()}
+    unused = {name: reason for table in tables for name, reason in table.unused.items()}
     if whole:
         shared, partial = _shared_names(tables)
         unused |= dict.fromkeys(partial, "not every table has it")
-        own = [name for name in shared if name != FILE]
-        tables = [read_table(path, own, decimal, sheet) for path in paths]
-    parts = [_with_points(table) for table in tables]
-    cells = {name: [cell for part in parts for cell in part[name]] for name in own}
-    labels = _labels(paths)
+        names = [name for name in shared if name != FILE]
+        tables = [read_table(path, names, decimal, sheet) for path in paths]
+    parts = [_with_decimal_points(table) for table in tables]
+    cells = {name: [cell for part in parts for cell in part[name]] for name in names}
+    labels = _file_labels(paths)
     if FILE in columns:
         cells[FILE] = [label for label, t in zip(labels, tables, strict=True) for _ in t.lines]
     return Table(
@@ -96,66 +96,73 @@ def read_tables(
 
 
 def _shared_names(tables: Sequence[Table]) -> tuple[list[str], list[str]]:
-    spellings = {normalise_name(name): name for table in reversed(tables) for name in table.cells}
-    everywhere = set(spellings).intersection(
+    """The column names that every table has, and those that only some have."""
+    original_names = {
+        normalise_name(name): name for table in reversed(tables) for name in table.cells
+    }
+    everywhere = set(original_names).intersection(
         *(map(normalise_name, table.cells) for table in tables)
     )
     shared = [name for name in tables[0].cells if normalise_name(name) in everywhere]
-    return shared, [name for key, name in spellings.items() if key not in everywhere]
+    return shared, [name for key, name in original_names.items() if key not in everywhere]
 
 
-def _labels(paths: Sequence[Path]) -> list[str]:
+def _file_labels(paths: Sequence[Path]) -> list[str]:
     options = ([p.stem for p in paths], [p.resolve().parent.name for p in paths])
-    return next((own for own in options if len(set(own)) == len(paths)), list(map(str, paths)))
+    return next(
+        (labels for labels in options if len(set(labels)) == len(paths)), list(map(str, paths))
+    )
 
 
-def _with_points(table: Table) -> Mapping[str, Sequence[str]]:
-    """Each site may use its own decimal mark, which only its own table shows."""
+def _with_decimal_points(table: Table) -> Mapping[str, Sequence[str]]:
+    """The cells with decimal commas turned into points, since files may differ in their mark."""
     if table.decimal != "," and (table.decimal or table.required_marks != {","}):
         return table.cells
 
-    def respelt(cell: str) -> str:
+    def reformatted(cell: str) -> str:
         number = read_number(cell, ",")
         if number is None or math.isnan(number) or cell.lstrip("-").isdecimal():
             return cell
         return format_number(number)
 
     return {
-        name: list(map(respelt, cells)) if "," in valid_decimal_marks(cells) else cells
+        name: list(map(reformatted, cells)) if "," in valid_decimal_marks(cells) else cells
         for name, cells in table.cells.items()
     }
 
 
 def _table_of_raw(
-    grid: RawTable, path: Path, columns: Collection[str], decimal: str | None, whole: bool
+    raw: RawTable, path: Path, columns: Collection[str], decimal: str | None, whole: bool
 ) -> Table:
-    places = locate(columns, grid.header, grid.source, whole)
-    cells = {name: [row[place].strip() for row in grid.rows] for name, place in places.items()}
-    unused = unused_names(grid.header, places)
+    indices = locate(columns, raw.header, raw.source, whole)
+    cells = {name: [row[index].strip() for row in raw.rows] for name, index in indices.items()}
+    unused = unused_names(raw.header, indices)
     unused |= {
-        f"(column {place + 1})": "it has no name"
-        for place, name in enumerate(grid.header)
-        if not name.strip() and any("".join(row[place : place + 1]).strip() for row in grid.rows)
+        f"(column {index + 1})": "it has no name"
+        for index, name in enumerate(raw.header)
+        if not name.strip() and any("".join(row[index : index + 1]).strip() for row in raw.rows)
     }
-    early = zip_longest(*grid.rows[:_ROWS_FOR_MARKS], fillvalue="") if grid.delimiter else ()
-    marks = required_decimal_marks([cell.strip() for cell in column] for column in early)
+    first_cells = (
+        zip_longest(*raw.rows[:_ROWS_FOR_DECIMAL_MARKS], fillvalue="") if raw.delimiter else ()
+    )
+    marks = required_decimal_marks([cell.strip() for cell in column] for column in first_cells)
     return Table(
-        grid.source,
+        raw.source,
         [path.parent],
         cells,
-        grid.lines,
+        raw.lines,
         decimal,
-        grid.notes,
-        grid.line_name,
-        marks_elsewhere=marks - {grid.delimiter},  # a quoted 1,2 may well be a list
-        has_semicolons=grid.delimiter == ";",
+        raw.notes,
+        raw.line_name,
+        marks_elsewhere=marks - {raw.delimiter},  # a quoted 1,2 may well be a list
+        has_semicolons=raw.delimiter == ";",
         unused=unused,
     )
 
 
-def _typed_frame(path: Path, start: bytes) -> pd.DataFrame | None:
-    """The contents of a format whose columns have types, or None for another."""
-    is_parquet, is_spss = start == b"PAR1", start in (b"$FL2", b"$FL3")
+def _typed_frame(path: Path, signature: bytes) -> pd.DataFrame | None:
+    """The contents of a Parquet, SPSS or Stata file, or None for any other format."""
+    is_parquet, is_spss = signature == b"PAR1", signature in (b"$FL2", b"$FL3")
     if not (is_parquet or is_spss or path.suffix.casefold() == ".dta"):
         return None
     import pandas as pd
@@ -174,7 +181,7 @@ def _typed_frame(path: Path, start: bytes) -> pd.DataFrame | None:
             f"{path}: SPSS and Stata files need pyreadstat. Install Houdini's stats extra, or: "
             "pip install pyreadstat"
         ) from None
-    except Exception as error:  # each reader has kinds of its own
+    except Exception as error:  # each library raises its own exception types
         raise HoudiniError(f"{path}: cannot be read ({error}). Save it again.") from None
     if frame.empty:
         raise HoudiniError(f"{path}: there are no rows. Add the data.")

@@ -1,4 +1,4 @@
-"""Numbers as people write them, with either decimal mark and with thousands set apart."""
+"""Parsing numbers with a decimal point or comma, and with thousands separators."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from contextlib import suppress
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?")
 MISSING = frozenset({"", "na", "n/a", "<na>", "nan", "null", ".", "?", *_SPREADSHEET_ERRORS})
-# East Asian keyboards type these wide forms of ASCII.
+# East Asian keyboards type these full-width forms of ASCII.
 NARROWED = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
 # These are ordinary levels of a category, but never numbers.
 NUMERIC_MISSING = MISSING | {"none", "missing", "unknown", "-", "--", "–", "—"}
@@ -30,7 +30,7 @@ _TO_PYTHON = {
 
 
 def read_number(cell: str, mark: str) -> float | None:
-    """The cell's value, NaN for a gap, or None if it is no number with this decimal mark."""
+    """The cell's value: NaN if missing, and None if not a number with this decimal mark."""
     cell = cell if cell.isascii() else cell.translate(NARROWED)
     if _PATTERNS[mark].fullmatch(cell):
         return float(cell.translate(_TO_PYTHON[mark]))
@@ -38,7 +38,7 @@ def read_number(cell: str, mark: str) -> float | None:
 
 
 def read_numbers(cells: Collection[str], mark: str) -> list[float] | None:
-    """The cells' values, or None unless every cell is a number or a gap."""
+    """The cells' values, or None unless every cell is a number or missing."""
     if mark == "." and not _NOT_PLAIN.search("".join(cells)):
         with suppress(ValueError):  # most columns need nothing more, and this is ten times faster
             return [float(cell or "nan") for cell in cells]
@@ -51,13 +51,13 @@ def read_numbers(cells: Collection[str], mark: str) -> list[float] | None:
 
 
 def format_number(number: float) -> str:
-    """With a decimal point that cannot be taken for a separator of thousands, as in 1.234."""
+    """Format a number so that its point cannot be read as a thousands separator, as in 1.234."""
     text = repr(number).removesuffix(".0")
     return text + "0" if text[-4:-3] == "." and text[-3:].isdecimal() else text
 
 
 def valid_decimal_marks(cells: Collection[str]) -> list[str]:
-    """The decimal marks under which every cell is a number or a gap."""
+    """The decimal marks under which every cell is a number or missing."""
     return [mark for mark in _PATTERNS if read_numbers(cells, mark) is not None]
 
 

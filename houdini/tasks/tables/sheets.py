@@ -18,15 +18,17 @@ from houdini.tasks.tables.table import normalise_name
 from houdini.tasks.tables.text import read_text
 
 _Records: TypeAlias = Iterator[tuple[int, list[str]]]
-"""Rows, each with its first line."""
+"""Rows, each with the number of the line on which it starts."""
 
 _DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 50  # lines
-_NEARLY_ALL = 0.7
+_HEADER_SEARCH_LINES = 50
+_MIN_NAME_SHARE = 0.7
 
 
 @dataclass(frozen=True)
 class RawTable:
+    """A header and rows of text, with the number of each row's line and notes on skipped rows."""
+
     source: str
     line_name: str
     header: list[str]
@@ -37,16 +39,17 @@ class RawTable:
 
 
 def read_delimited(path: Path, columns: Collection[str]) -> RawTable:
+    """Read delimited text. The expected `columns` help to detect the delimiter and the header."""
     text = read_text(path)
-    readings = {mark: partial(_records, text, mark, None) for mark in _DELIMITERS}
-    delimiter, line, header = _find_header(readings, path, columns)
+    parsers = {mark: partial(_records, text, mark, None) for mark in _DELIMITERS}
+    delimiter, line, header = _find_header(parsers, path, columns)
     remedy = f"Complete or remove the line, and quote any cell that holds {delimiter!r}."
-    grid = _grid(_records(text, delimiter, path), line, header, str(path), "line", remedy)
-    return replace(grid, delimiter=delimiter)
+    raw = _raw_table(_records(text, delimiter, path), line, header, str(path), "line", remedy)
+    return replace(raw, delimiter=delimiter)
 
 
 def sheet_names(path: Path) -> list[str]:
-    """A file that is no readable workbook has none."""
+    """The names of a workbook's sheets, or an empty list if it is not a readable workbook."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -57,11 +60,11 @@ def sheet_names(path: Path) -> list[str]:
 
 
 def read_workbook(path: Path, columns: Collection[str], sheet: str | None) -> RawTable:
-    """Without a `sheet`, the one that names the most of the columns."""
+    """Read one sheet: `sheet`, or by default the one whose header has the most of `columns`."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        # By its contents, since a workbook's suffix is often wrong.
+        # Detect the format from the contents, since a workbook's suffix is often wrong.
         book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
         if sheet is not None and sheet not in book.sheet_names:
             hint = suggestion(sheet, book.sheet_names)
@@ -74,13 +77,13 @@ def read_workbook(path: Path, columns: Collection[str], sheet: str | None) -> Ra
         raise HoudiniError(
             f"{path}: not a readable workbook ({error}). Save it again, without a password."
         ) from None
-    readings = {name: partial(_sheet_records, rows) for name, rows in sheets.items() if rows}
-    name, line, header = _find_header(readings, path, columns)
+    parsers = {name: partial(_sheet_records, rows) for name, rows in sheets.items() if rows}
+    name, line, header = _find_header(parsers, path, columns)
     source = f"{path}, sheet '{name}'" if len(book.sheet_names) > 1 else str(path)
-    grid = _grid(readings[name](), line, header, source, "row", "Name the column, or clear it.")
-    if len(readings) > 1:
-        grid.notes.append(f"Read only {source}. To choose another, name the sheet.")
-    return grid
+    raw = _raw_table(parsers[name](), line, header, source, "row", "Name the column, or clear it.")
+    if len(parsers) > 1:
+        raw.notes.append(f"Read only {source}. To choose another, name the sheet.")
+    return raw
 
 
 def _sheet_records(rows: Iterable[Sequence[object]]) -> _Records:
@@ -93,48 +96,57 @@ def _as_text(value: object) -> str:
     return value.isoformat() if isinstance(value, date | time) else str(value)
 
 
-def _grid(
-    records: _Records, header_line: int, header: list[str], source: str, unit: str, remedy: str
+def _raw_table(
+    records: _Records, header_line: int, header: list[str], source: str, line_name: str, remedy: str
 ) -> RawTable:
-    used = max(place for place, name in enumerate(header) if name.strip()) + 1
+    width = max(index for index, name in enumerate(header) if name.strip()) + 1
     rows, lines, notes = [], [], []
     for line, row in records:
         # In a table of one column, `""` is an empty cell and not an empty line.
         if line <= header_line or not ("".join(row).strip() or len(row) == len(header) == 1):
             continue
         if len(header) > 1 and not "".join(row).strip(" -–—"):
-            notes.append(f"Left out {unit} {line}, which holds only dashes.")
+            notes.append(f"Left out {line_name} {line}, which holds only dashes.")
             continue
         if row == header and len(header) > 1:
-            notes.append(f"Left out {unit} {line}, which repeats the header.")
+            notes.append(f"Left out {line_name} {line}, which repeats the header.")
             continue
         rows.append(row)
         lines.append(line)
-    if _starts_with_units(rows[:_HEADER_WITHIN]):
-        notes.append(f"Left out {unit} {lines.pop(0)}, which holds units or labels.")
+    if _starts_with_units(rows[:_HEADER_SEARCH_LINES]):
+        notes.append(f"Left out {line_name} {lines.pop(0)}, which holds units or labels.")
         rows.pop(0)
-    for reason in footer(rows, used):
-        notes.append(f"Left out {unit} {lines.pop()}, which {reason}.")
+    for reason in footer(rows, width):
+        notes.append(f"Left out {line_name} {lines.pop()}, which {reason}.")
         rows.pop()
     for line, row in zip(lines, rows, strict=True):
-        if len(row) < used or "".join(row[len(header) :]).strip():
+        if len(row) < width or "".join(row[len(header) :]).strip():
             raise HoudiniError(
-                f"{source}: {unit} {line} has {counted(len(row), 'cell')}, and the header has "
-                f"{used}. {remedy}"
+                f"{source}: {line_name} {line} has {counted(len(row), 'cell')}, and the header has "
+                f"{width}. {remedy}"
             )
     if not rows:
         raise HoudiniError(f"{source}: there are no rows under the header. Add the data.")
-    return RawTable(source, unit, header, rows, lines, notes)
+    return RawTable(source, line_name, header, rows, lines, notes)
 
 
 def _starts_with_units(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether the first row has no number, and words above at least half of those that follow."""
+    """Whether, in the numeric columns, the first row has no number and at least half words."""
     columns = ([cell.strip() for cell in column] for column in zip_longest(*rows, fillvalue=""))
-    tops = [
-        top for top, *rest in columns if any(map(_is_number, rest)) and valid_decimal_marks(rest)
+    first_cells = [
+        first
+        for first, *rest in columns
+        if any(map(_is_number, rest)) and valid_decimal_marks(rest)
     ]
-    words = sum(not valid_decimal_marks([top]) and not re.search(r"^\W*\d", top) for top in tops)
-    return len(rows) > 5 and not any(map(_is_number, tops)) and words >= max(2, len(tops) / 2)
+    words = sum(
+        not valid_decimal_marks([first]) and not re.search(r"^\W*\d", first)
+        for first in first_cells
+    )
+    return (
+        len(rows) > 5
+        and not any(map(_is_number, first_cells))
+        and words >= max(2, len(first_cells) / 2)
+    )
 
 
 def _is_number(cell: str) -> bool:
@@ -142,7 +154,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _records(text: str, delimiter: str, path: Path | None) -> _Records:
-    """Faulty quoting is an error only if a `path` is given."""
+    """Parse delimited text. Faulty quoting is an error only if a `path` is given."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
@@ -155,13 +167,20 @@ def _records(text: str, delimiter: str, path: Path | None) -> _Records:
 
 
 def _find_header(
-    readings: Mapping[str, Callable[[], _Records]], path: Path, columns: Collection[str]
+    parsers: Mapping[str, Callable[[], _Records]], path: Path, columns: Collection[str]
 ) -> tuple[str, int, list[str]]:
-    """The early line that names the most of the columns, or else the first one full of names."""
+    """Find the header, and return its parser's key, its line number and its cells.
+
+    It is the early line that names the most of `columns`, or else the first one full of names.
+    """
     wanted = {normalise_name(name) for name in columns}
     candidates, plausible = [], []
-    for key, records in readings.items():
-        early = [own for own in islice(records(), _HEADER_WITHIN) if "".join(own[1]).strip()]
+    for key, records in parsers.items():
+        early = [
+            record
+            for record in islice(records(), _HEADER_SEARCH_LINES)
+            if "".join(record[1]).strip()
+        ]
         for (line, row), (_, below) in zip_longest(early, early[1:], fillvalue=(0, list[str]())):
             candidates.append((key, line, row))
             if not "".join(below[len(row) :]).strip():
@@ -173,14 +192,20 @@ def _find_header(
         return len(wanted & set(map(normalise_name, row)))
 
     if not any(matches(row) for _, _, row in candidates):
-        most = max(_names_in(row) for _, _, row in plausible or candidates)
-        candidates = [c for c in plausible or candidates if _names_in(c[2]) >= _NEARLY_ALL * most]
-    best = max(candidates, key=lambda c: (matches(c[2]), -c[1], len(c[2])))
-    for key, line, row in candidates:  # of a header in several rows, the lowest names the columns
+        most = max(_count_names(row) for _, _, row in plausible or candidates)
+        candidates = [
+            candidate
+            for candidate in plausible or candidates
+            if _count_names(candidate[2]) >= _MIN_NAME_SHARE * most
+        ]
+    best = max(
+        candidates, key=lambda candidate: (matches(candidate[2]), -candidate[1], len(candidate[2]))
+    )
+    for key, line, row in candidates:  # in a multi-row header, the last row names the columns
         if (key, line) == (best[0], best[1] + 1) and matches(row) == matches(best[2]) > 0:
             best = key, line, row
     return best
 
 
-def _names_in(row: Sequence[str]) -> int:
+def _count_names(row: Sequence[str]) -> int:
     return len({cell for cell in map(str.strip, row) if not valid_decimal_marks([cell])})

@@ -10,6 +10,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_text(path: Path) -> str:
+    """Read a file as UTF-8, UTF-16 or Windows-1252, whichever fits."""
     try:
         raw = path.read_bytes()
     except OSError as error:
