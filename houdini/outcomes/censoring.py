@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from houdini.common.columns import Floats, Indices
 from houdini.common.files import Record
 
-_MOST_MOMENTS = 1000
+_MOST_EVENT_TIMES = 1000
 
 
 class StepFunction(NamedTuple):
-    """A function of time that is `values[0]` before the first moment, and jumps at each."""
+    """A function of time that is `values[0]` before the first of `moments`, and jumps at each."""
 
     moments: Floats
     values: Floats
@@ -23,27 +23,27 @@ class StepFunction(NamedTuple):
 
 
 def relative_hazards(risks: Floats, centre: float) -> Floats:
-    """From log hazards, relative to `centre` and clipped so that none overflows."""
+    """The exponentials of log hazards less `centre`, clipped so that none overflows."""
     hazards: Floats = np.exp((risks - centre).clip(-50, 50))
     return hazards
 
 
 def breslow(times: Floats, events: Floats, hazards: Floats) -> StepFunction:
     """The cumulative hazard of a row whose relative hazard is 1."""
-    moments, rates = _rates(times, events, hazards)
-    return StepFunction(moments, np.r_[0, np.cumsum(rates)])
+    event_times, rates = _rates(times, events, hazards)
+    return StepFunction(event_times, np.r_[0, np.cumsum(rates)])
 
 
 def kaplan_meier(times: Floats, events: Floats) -> StepFunction:
-    moments, rates = _rates(times, events, np.ones(len(times)))
-    return StepFunction(moments, np.r_[1, np.cumprod(1 - rates)])
+    event_times, rates = _rates(times, events, np.ones(len(times)))
+    return StepFunction(event_times, np.r_[1, np.cumprod(1 - rates)])
 
 
 def _rates(times: Floats, events: Floats, hazards: Floats) -> tuple[Floats, Floats]:
-    moments, place = np.unique(times, return_inverse=True)
-    at_risk = np.bincount(place, hazards)[::-1].cumsum()[::-1]
-    failures = np.bincount(place, events)
-    return moments[failures > 0], failures[failures > 0] / at_risk[failures > 0]
+    distinct_times, time_index = np.unique(times, return_inverse=True)
+    at_risk = np.bincount(time_index, hazards)[::-1].cumsum()[::-1]
+    failures = np.bincount(time_index, events)
+    return distinct_times[failures > 0], failures[failures > 0] / at_risk[failures > 0]
 
 
 class Hazard(Record):
@@ -52,14 +52,14 @@ class Hazard(Record):
     centre: float
     moments: list[float]
     cumulative: list[float]
-    """Before the first moment, and from each on."""
+    """The value before the first of the event times `moments`, and then from each one on."""
     follow_up: float
 
     @staticmethod
     def fit(risks: Floats, times: Floats, events: Floats) -> "Hazard":
         centre = float(risks.mean())
         steps = breslow(times, events, relative_hazards(risks, centre))
-        kept = steps.moments[:: -math.ceil(len(steps.moments) / _MOST_MOMENTS)][::-1]
+        kept = steps.moments[:: -math.ceil(len(steps.moments) / _MOST_EVENT_TIMES)][::-1]
         cumulative = [0.0, *steps.at(kept).tolist()]
         return Hazard(
             centre=centre, moments=kept.tolist(), cumulative=cumulative, follow_up=times.max()
@@ -91,8 +91,8 @@ def concordance(risk: Floats, time: Floats, event: Floats) -> float | None:
     outlived_by = np.repeat(starts, np.diff(np.r_[starts, len(time)]))[event == 1]
     if not outlived_by.sum():
         return None
-    own = ranks[event == 1]
-    lower, not_higher = (_count_below(ranks, outlived_by, own + tie) for tie in (0, 1))
+    failure_ranks = ranks[event == 1]
+    lower, not_higher = (_count_below(ranks, outlived_by, failure_ranks + tie) for tie in (0, 1))
     return float((lower + not_higher) / 2 / outlived_by.sum())
 
 
@@ -102,9 +102,9 @@ def _count_below(ranks: Indices, prefixes: Indices, bounds: Indices) -> int:
     # A prefix is a union of aligned blocks, one for each bit of its length.
     for bit in range(len(ranks).bit_length()):
         keys = np.sort((np.arange(len(ranks)) >> bit) * stride + ranks)
-        asking = (prefixes >> bit) & 1 == 1
-        block = (prefixes[asking] >> bit) - 1
+        has_bit = (prefixes >> bit) & 1 == 1
+        block = (prefixes[has_bit] >> bit) - 1
         total += int(
-            (np.searchsorted(keys, block * stride + bounds[asking]) - (block << bit)).sum()
+            (np.searchsorted(keys, block * stride + bounds[has_bit]) - (block << bit)).sum()
         )
     return total

@@ -16,10 +16,10 @@ _MOST_ORDINAL_CUTS = 3
 
 
 class Category(OutcomeType):
-    """Programs predict a probability for each class, and train on the cross-entropy.
+    """Unordered classes. Programs predict a probability for each, and train on cross-entropy.
 
-    Its targets are `[cases, classes]`: the likelihood of what was observed, were the case of that
-    class. That is one-hot unless the case was censored.
+    Its targets are `[cases, classes]`: the likelihood of the observation under each class. That is
+    one-hot unless the case was censored.
     """
 
     program_type = None
@@ -50,11 +50,11 @@ class Category(OutcomeType):
         is_known = np.count_nonzero(targets.values, axis=1) == 1
         known = cases[is_known[cases]]
         classes = targets.values[known].argmax(axis=-1)
-        right = _probabilities(predictions[known]).argmax(axis=-1) == classes
+        is_correct = _probabilities(predictions[known]).argmax(axis=-1) == classes
         weights = np.ones(len(known))
         if not is_known.all():  # censoring thins out the later classes
             weights = targets.constant[classes] / np.bincount(classes)[classes]
-        return {"accuracy": float(right @ weights / weights.sum()) if weights.any() else None}
+        return {"accuracy": float(is_correct @ weights / weights.sum()) if weights.any() else None}
 
     @classmethod
     def decode(cls, encoding: Encoding, predictions: Floats) -> dict[str, NDArray[Any]]:
@@ -72,7 +72,7 @@ class Category(OutcomeType):
         return f"Observed less predicted, for {encoding.levels[-1]}", "Probability"
 
     def regressions(self) -> list[Response]:
-        """Under a multinomial logit, each class against the most frequent one is logistic."""
+        """One logistic regression for each class against the most frequent: a multinomial logit."""
         y = self.values
         classes, counts = np.unique(y, return_counts=True)
         reference = classes[counts.argmax()] if len(classes) > 2 else classes[0]
@@ -99,8 +99,8 @@ class Category(OutcomeType):
         self, encoding: Encoding, likelihoods: Floats, shares: Floats, train: Indices
     ) -> Targets:
         constant = shares[self.first_predicted :]
-        single = constant.astype(np.float32)
-        spread = float(np.sqrt((single * (1 - single)).sum()))
+        as_float32 = constant.astype(np.float32)
+        spread = float(np.sqrt((as_float32 * (1 - as_float32)).sum()))
         return Targets(encoding, likelihoods.astype(np.float32), constant, train, spread=spread)
 
 
@@ -114,7 +114,7 @@ class Ordinal(Category):
     """Ordered classes."""
 
     def regressions(self) -> list[Response]:
-        """Under proportional odds, every cut of the scale is a logistic regression."""
+        """Logistic regressions at a few cuts of the scale, as under proportional odds."""
         y = self.values
         classes, counts = np.unique(y, return_counts=True)
         if len(classes) < 2:

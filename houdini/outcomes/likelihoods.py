@@ -15,12 +15,12 @@ from scipy.special import expit
 from houdini.common.columns import Flags, Floats, Indices
 from houdini.outcomes.censoring import breslow, relative_hazards
 
-_ROUGH_MOMENTS = 100
+_ROUGH_EVENT_TIMES = 100
 
 
 @dataclass(frozen=True)
 class State:
-    """A likelihood at one linear predictor."""
+    """A log-likelihood at one linear predictor, with residuals and Newton weights, `[rows]`."""
 
     log_likelihood: float
     residuals: Floats
@@ -72,6 +72,8 @@ class Likelihood(ABC):
 
 @final
 class Gaussian(Likelihood):
+    """Least squares, with unit variance. `y` is `[rows]`."""
+
     unit = "standard deviations of the outcome"
     ridge = 1e-6
 
@@ -91,6 +93,8 @@ class Gaussian(Likelihood):
 
 @final
 class Logistic(Likelihood):
+    """Logistic regression. `y` is `[rows]`, of zeros and ones."""
+
     unit = "log odds"
 
     def __init__(self, y: Floats) -> None:
@@ -106,11 +110,11 @@ class Logistic(Likelihood):
 
 
 class _RiskSets:
-    """Moments of failure, latest first. Those at risk at each are the rows before its `end`."""
+    """The risk sets of the event times, latest first. Each is the rows before its `ends` entry."""
 
     def __init__(self, ends: Indices, failures: Indices, rows: int) -> None:
         self.ends, self.failures = ends, failures
-        # For each row, the latest moment at which it is still at risk.
+        # For each row, the latest event time at which it is still at risk.
         self.moment = np.searchsorted(ends, np.arange(rows), side="right")
 
     def totals(self, values: Floats) -> Floats:
@@ -119,17 +123,19 @@ class _RiskSets:
         return parts.cumsum(axis=-1)
 
     def while_at_risk(self, increments: Floats) -> Floats:
-        """For each row, the sum over the moments at which it is at risk."""
+        """For each row, the sum over the event times at which it is at risk."""
         sums = np.zeros((*increments.shape[:-1], len(self.ends) + 1))
         sums[..., :-1] = increments[..., ::-1].cumsum(axis=-1)[..., ::-1]
         return sums.take(self.moment, axis=-1)
 
     def curvature(self, block: Floats, other: Floats, hazards: Floats) -> Floats:
         at_risk, weighted = self.totals(hazards), other * hazards
-        sums = self.totals(weighted)
-        own = sums if block is other else self.totals(block * hazards)
+        other_sums = self.totals(weighted)
+        block_sums = other_sums if block is other else self.totals(block * hazards)
         weighted *= self.while_at_risk(self.failures / at_risk)
-        curvature: Floats = block @ weighted.T - own @ (sums * self.failures / at_risk**2).T
+        curvature: Floats = (
+            block @ weighted.T - block_sums @ (other_sums * self.failures / at_risk**2).T
+        )
         return curvature
 
 
@@ -141,12 +147,12 @@ class Cox(Likelihood):
 
     def __init__(self, times: Floats, events: Floats) -> None:
         self.times, self.events, self.information = times, events, int(events.sum())
-        moments, failures = np.unique(-times[events == 1], return_counts=True)
-        ends = np.searchsorted(-times, moments, side="right")
+        negated_times, failures = np.unique(-times[events == 1], return_counts=True)
+        ends = np.searchsorted(-times, negated_times, side="right")
         self.exact = _RiskSets(ends, failures, len(times))
-        # Treating neighbouring moments as tied barely changes the curvature, and saves most work.
+        # Treating nearby event times as tied barely changes the curvature, and saves most work.
         last = np.flatnonzero(
-            np.diff(np.arange(len(ends) + 1) * _ROUGH_MOMENTS // max(len(ends), 1))
+            np.diff(np.arange(len(ends) + 1) * _ROUGH_EVENT_TIMES // max(len(ends), 1))
         )
         self.rough = _RiskSets(ends[last], np.diff(failures.cumsum()[last], prepend=0), len(times))
 
@@ -209,5 +215,5 @@ class Response:
         return rows[self.family.order(*(column[rows] for column in self.columns))]
 
     def likelihood(self, rows: Indices) -> Likelihood:
-        """The family, bound to rows that came from `rows`."""
+        """The family, bound to rows that the method `rows` returned."""
         return self.family(*(column[rows] for column in self.columns))

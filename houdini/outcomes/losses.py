@@ -10,18 +10,18 @@ from houdini.outcomes.classes import LEAST_PROBABILITY
 
 
 def absolute_error(predictions: Tensor, targets: Tensor) -> Tensor:
-    """`targets` is `[cases]`."""
+    """The mean absolute error. `targets` is `[cases]`."""
     return (predictions[..., 0] - targets).abs().mean(dim=1)
 
 
 def cross_entropy(predictions: Tensor, targets: Tensor) -> Tensor:
-    """`targets` is `[cases, classes]`: the likelihood of the observation under each class."""
+    """The cross-entropy. `targets` is `[cases, classes]`: the data's likelihood under each."""
     chances = (observed_probability(predictions, targets) + LEAST_PROBABILITY).clamp(max=1)
     return -chances.log().mean(dim=1)
 
 
 def cox_partial_likelihood(predictions: Tensor, targets: Tensor) -> Tensor:
-    """Its negative logarithm, per event. `targets` is `[cases, 2]`: the time and the event."""
+    """The negative log partial likelihood per event. `targets` is `[cases, 2]`: time and event."""
     negated_times, order = (-targets[:, 0]).sort(stable=True)
     risks, events = predictions[..., 0][:, order], targets[:, 1].float()[order]
     last_tied = torch.searchsorted(negated_times, negated_times, right=True) - 1

@@ -91,7 +91,7 @@ class OutcomeType(ABC):
     """From predictions `[members, cases, width]` and `Targets.values` to `[members]`, in torch."""
     loss_name: ClassVar[str]
     loss_note: ClassVar[str] = ""
-    """What a reader of its training curve should know."""
+    """A note that is shown with its training curve."""
     penalised: ClassVar[Implementation] = "houdini.outcomes.losses:first_output"
     """From the same two tensors to the f of the ε-ICP penalty, `[members, cases]`."""
     residuals_need_training_rows: ClassVar[bool] = False
@@ -114,7 +114,7 @@ class OutcomeType(ABC):
 
     @classmethod
     def observed(cls, columns: list[Column], declared: OutcomeDeclaration) -> Self:
-        """The outcome, from its columns as they were read."""
+        """Build the outcome from its columns as they were read."""
         return cls(columns[0], tuple(columns[1:]))
 
     def invalid_values(self) -> Iterator[InvalidValue]:
@@ -154,7 +154,7 @@ class OutcomeType(ABC):
     def metrics(
         self, targets: Targets, predictions: Predictions, cases: Indices
     ) -> dict[str, float | None]:
-        """The figures to report beside the loss on these cases, the main one first."""
+        """The metrics to report beside the loss on these cases, the main one first."""
 
     def baseline_hazard(self, targets: Targets, predictions: Predictions) -> Hazard | None:
         """What a run must store to predict survival at a time, if it can."""
@@ -194,7 +194,7 @@ class OutcomeType(ABC):
         return (replace(self.column, kind="Real"),)
 
     def as_graph_node(self, name: str) -> tuple[Column, list[str]]:
-        """The one variable that stands for it in a causal graph, with notes for the reader."""
+        """The one variable that stands for it in a causal graph, with notes for the user."""
         return self.as_variables()[0], []
 
     def effect_regressions(self) -> list[Response]:
@@ -202,7 +202,7 @@ class OutcomeType(ABC):
         return self.regressions()
 
     def measures(self, name: str, time: float | None) -> list[str]:
-        """What a what-if compares."""
+        """The names of the quantities that a what-if compares."""
         return [f"mean {name}"]
 
     def horizon(self, time: float | None) -> float | None:

@@ -11,7 +11,7 @@ _FAR_FROM_ZERO = 5  # standard deviations
 
 
 class Real(OutcomeType):
-    """Programs predict its standard score, and train on the absolute error."""
+    """A number. Programs predict its standard score, and train on the absolute error."""
 
     is_continuous = True
     loss = "houdini.outcomes.losses:absolute_error"
@@ -19,7 +19,7 @@ class Real(OutcomeType):
 
     def fit(self, train: Indices, has_items: bool) -> Targets:
         encoding = Encoding.fit(self.column, train)
-        # A sum of items carries over to longer lists only if zero stays where it is.
+        # A sum of items generalises to longer lists only if the encoding does not shift zero.
         if has_items and abs(encoding.mean) < _FAR_FROM_ZERO * encoding.scale:
             encoding = encoding.model_copy(update={"mean": 0.0})
         scores = encoding.numbers(self.column)

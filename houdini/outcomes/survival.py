@@ -79,7 +79,7 @@ class Censored(OutcomeType):
     def survival_curves(
         self, predictions: Floats, rows: Indices, hazard: Hazard | None
     ) -> list[SurvivalCurve]:
-        """One for each third of the rows, by predicted risk."""
+        """A Kaplan–Meier curve for each third of the rows, by predicted risk."""
         risks, curves = self.risks(predictions), []
         thirds = np.array_split(rows[np.argsort(risks[rows], kind="stable")], 3)
         for label, third in zip(("Low", "Middle", "High"), thirds, strict=True):
@@ -124,7 +124,7 @@ class Censored(OutcomeType):
 
 
 class Survival(Censored):
-    """Programs predict a log hazard ratio. Ties are treated as by Breslow."""
+    """A censored time. Programs predict a log hazard ratio, and ties follow Breslow's method."""
 
     program_type = types.SURVIVAL
     loss = "houdini.outcomes.losses:cox_partial_likelihood"

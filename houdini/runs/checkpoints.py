@@ -30,7 +30,7 @@ _Record = TypeVar("_Record", bound=Record)
 
 
 def digest(*parts: object) -> str:
-    """A hash of arrays, of tuples and dataclasses that hold some, and of others by `repr`."""
+    """A hash of arrays by their bytes, tuples and dataclasses by part, and the rest by `repr`."""
     state = blake2b(digest_size=16)
     for part in parts:
         if isinstance(part, np.ndarray):
@@ -51,9 +51,10 @@ class Checkpoints:
         self._in_memory: dict[Hashable, Any] = {}
 
     def tensors(self, key: str, compute: Callable[[], Weights]) -> Weights:
-        if (found := self.load(key)) is None:
-            self.save(key, found := compute())
-        return found
+        """The tensors cached under `key`, which are computed and saved if there are none."""
+        if (value := self.load(key)) is None:
+            self.save(key, value := compute())
+        return value
 
     def load(self, key: str) -> Weights | None:
         from safetensors.torch import load
@@ -70,20 +71,21 @@ class Checkpoints:
             write_bytes(self.folder / f"{key}.safetensors", as_bytes(tensors))
 
     def record(self, key: str, kind: type[_Record], compute: Callable[[], _Record]) -> _Record:
+        """The record cached under `key`, which is computed and saved if there is none."""
         if self.folder is None:
             return compute()
         with suppress(OSError, ValueError):
             return kind.model_validate_json((self.folder / f"{key}.json").read_bytes())
-        write_record(self.folder / f"{key}.json", found := compute())
-        return found
+        write_record(self.folder / f"{key}.json", value := compute())
+        return value
 
     def latest(self, stage: Hashable, key: str, compute: Callable[[], _Found]) -> _Found:
-        """Cache in memory, and only a stage's last result. For what is large and quick to redo."""
+        """Cache a stage's last result in memory, for results that are large and quick to redo."""
         if self._in_memory.get(stage, (None,))[0] != key:
             self._in_memory.pop(stage, None)
             self._in_memory[stage] = key, compute()
-        found: _Found = self._in_memory[stage][1]
-        return found
+        value: _Found = self._in_memory[stage][1]
+        return value
 
 
 class RunKey(Record):
@@ -110,26 +112,26 @@ class RunKey(Record):
 
 
 def start_or_resume(
-    folder: RunFolder, start: RunKey, overwrite: bool, progress: Progress
+    folder: RunFolder, key: RunKey, overwrite: bool, progress: Progress
 ) -> Checkpoints:
-    """The run's checkpoints, with what an interrupted run from the same start has left."""
+    """The run's checkpoints, including those of an interrupted run with the same key."""
     if folder.start.exists():
         try:
-            _refuse_changes(folder, start)
+            _refuse_changes(folder, key)
             progress.note(f"Resuming the interrupted run in {folder.path}.")
             return Checkpoints(folder.checkpoints)
         except HoudiniError:
             if not overwrite:
                 raise
     folder.drop_checkpoints()
-    write_record(folder.start, start)
+    write_record(folder.start, key)
     return Checkpoints(folder.checkpoints)
 
 
-def _refuse_changes(folder: RunFolder, start: RunKey) -> None:
+def _refuse_changes(folder: RunFolder, key: RunKey) -> None:
     earlier = read_record(folder.start, RunKey, _REMEDY)
-    if changed := [name for name, value in start if getattr(earlier, name) != value]:
-        # Another seed makes another split, which says nothing of the table.
+    if changed := [name for name, value in key if getattr(earlier, name) != value]:
+        # Another seed changes the split, and so the data's hash, even if the table is the same.
         names = ["seed"] if "seed" in changed else changed
         raise HoudiniError(
             f"{folder.path} holds an interrupted run, and the {' and '.join(names)} changed since. "

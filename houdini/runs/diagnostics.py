@@ -6,12 +6,16 @@ from houdini.runs.result import FORMAT
 
 
 class Tree(Record):
+    """A node of a program's syntax tree, with its type."""
+
     label: str
     type: str
     children: list["Tree"]
 
 
 class Residuals(Record):
+    """The distribution of the top program's held-out residuals in one environment."""
+
     environment: str
     rows: int
     mean: float
@@ -20,7 +24,7 @@ class Residuals(Record):
 
 
 class Effect(Record):
-    """The pick's mean prediction, with one variable set to each value in every row."""
+    """The top program's mean prediction, with one variable set to each value in every row."""
 
     variable: str
     numbers: list[float]
@@ -30,12 +34,16 @@ class Effect(Record):
 
 
 class Seen(Record):
+    """The value that an encoder read from an image for one visible variable, and the label."""
+
     variable: str
     read: str
     label: str
 
 
 class Sample(Record):
+    """A thumbnail of a validation image. `place` is the location of its row in the table."""
+
     image: str
     place: str
     png: str
@@ -44,6 +52,8 @@ class Sample(Record):
 
 
 class Provenance(Record):
+    """What a run was made from: the task, the data, the software and the device."""
+
     task_file: str
     data_hash: str
     versions: dict[str, str]
@@ -51,6 +61,8 @@ class Provenance(Record):
 
 
 class Diagnostics(Record):
+    """The data behind the report's figures. `trees` has one entry for each rank."""
+
     format: int = FORMAT
     trees: list[Tree]
     residuals: list[Residuals]

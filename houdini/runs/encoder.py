@@ -104,8 +104,8 @@ class ColumnEncoder(nn.Module):
         self.is_real, self.flags_missing = first.kind == "Real", first.flags_gaps
         self.axes = len(types.dimensions(declared.item)) if declared.item.name == "Tensor" else 0
         levels = declared.classes if declared.cuts else first.levels
-        every = Column(first.name, first.kind, np.r_[np.arange(len(levels)), np.nan], levels)
-        self.register_buffer("codes", torch.from_numpy(first.encode(every)).float())
+        all_levels = Column(first.name, first.kind, np.r_[np.arange(len(levels)), np.nan], levels)
+        self.register_buffer("codes", torch.from_numpy(first.encode(all_levels)).float())
         numbers = {
             "mean": [encoding.mean for encoding in encodings],
             "scale": [encoding.scale for encoding in encodings],

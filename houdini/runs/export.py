@@ -57,12 +57,14 @@ class Predictor(nn.Module):
         for (name, declared), part in zip(self.declared.items(), self.parts, strict=True):
             values = part(inputs[name])
             if name in self.starts:
-                margins = self.starts[name], self.width - self.starts[name] - values.shape[-1]
-                variables = variables + nn.functional.pad(values, margins)
+                padding = self.starts[name], self.width - self.starts[name] - values.shape[-1]
+                variables = variables + nn.functional.pad(values, padding)
             elif declared.kind in COLLECTIONS:
                 mask = inputs[f"{name}.mask"].float()
-                around = inputs[f"{name}.neighbours"][None] if declared.kind == "Graph" else None
-                structured[name] = Items((values * mask[..., None])[None], mask[None], around)
+                neighbours = (
+                    inputs[f"{name}.neighbours"][None] if declared.kind == "Graph" else None
+                )
+                structured[name] = Items((values * mask[..., None])[None], mask[None], neighbours)
             else:
                 structured[name] = values[None]
         result = self.program(Batch(variables[None], structured))
@@ -73,35 +75,38 @@ class Predictor(nn.Module):
         return in_units
 
     def example(self) -> dict[str, Tensor]:
-        found = {}
+        """A small input of the right shapes and dtypes, for tracing."""
+        inputs = {}
         for name, declared in self.declared.items():
-            lead = [_EXAMPLE_ROWS, *[_EXAMPLE_ITEMS] * (declared.kind in COLLECTIONS)]
+            leading_axes = [_EXAMPLE_ROWS, *[_EXAMPLE_ITEMS] * (declared.kind in COLLECTIONS)]
             shape = () if declared.item.name in SCALARS else types.dimensions(declared.item)
             dtype = torch.uint8 if declared.item.name == "Image" else torch.float64
-            found[name] = torch.zeros(*lead, *shape, dtype=dtype)
+            inputs[name] = torch.zeros(*leading_axes, *shape, dtype=dtype)
             if declared.kind in COLLECTIONS:
-                found[f"{name}.mask"] = torch.ones(lead, dtype=torch.bool)
+                inputs[f"{name}.mask"] = torch.ones(leading_axes, dtype=torch.bool)
             if declared.kind == "Graph":
-                found[f"{name}.neighbours"] = torch.zeros(*lead, _EXAMPLE_DEGREE, dtype=torch.long)
-        return found
+                inputs[f"{name}.neighbours"] = torch.zeros(
+                    *leading_axes, _EXAMPLE_DEGREE, dtype=torch.long
+                )
+        return inputs
 
 
 def exported(predictor: Predictor) -> bytes:
-    """What `torch.export.load` reads. Any size that the program allows stays open."""
+    """The bytes that `torch.export.load` reads. Sizes stay dynamic where the program allows."""
     example = predictor.example()
-    open_sizes = {
-        name: {axis: Dim.AUTO if axis else Dim.DYNAMIC for axis in range(own.ndim)}
-        for name, own in example.items()
+    dynamic_shapes = {
+        name: {axis: Dim.AUTO if axis else Dim.DYNAMIC for axis in range(tensor.ndim)}
+        for name, tensor in example.items()
     }
     for name, declared in predictor.declared.items():
-        open_sizes[name] = dict(
-            list(open_sizes[name].items())[: 1 + (declared.kind in COLLECTIONS)]
+        dynamic_shapes[name] = dict(
+            list(dynamic_shapes[name].items())[: 1 + (declared.kind in COLLECTIONS)]
         )
     try:
         program = torch.export.export(
-            predictor, (example,), dynamic_shapes=(open_sizes,), strict=False
+            predictor, (example,), dynamic_shapes=(dynamic_shapes,), strict=False
         )
-    except Exception as error:  # tracing has many kinds, and runs the user's own primitives
+    except Exception as error:  # tracing raises many kinds, and runs the user's own primitives
         raise HoudiniError(
             f"torch.export cannot trace {predictor.description['program']} "
             f"({str(error).splitlines()[0]}). Export another rank, or use Run.to_module."

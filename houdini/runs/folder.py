@@ -18,6 +18,8 @@ _PLOTS = ("loss-fid", "gradients", "residuals", "effect-*", "training", "surviva
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The paths of a run's files under `path`, and the operations that lock and clear them."""
+
     path: Path
 
     @property
@@ -51,11 +53,11 @@ class RunFolder:
     def program_weights(self, rank: int) -> Path:
         return self.weights / f"program-{rank}.safetensors"
 
-    def encoder_weights(self, place: int) -> Path:
-        return self.weights / f"reader-{place + 1}.safetensors"
+    def encoder_weights(self, index: int) -> Path:
+        return self.weights / f"reader-{index + 1}.safetensors"
 
-    def module_weights(self, place: int) -> Path:
-        return self.weights / f"module-{place + 1}.safetensors"
+    def module_weights(self, index: int) -> Path:
+        return self.weights / f"module-{index + 1}.safetensors"
 
     @property
     def fingerprints(self) -> Path:
@@ -67,7 +69,7 @@ class RunFolder:
 
     @property
     def start(self) -> Path:
-        """It is there for as long as a run is under way, or interrupted."""
+        """The file with the run's key. It exists while a run is under way or interrupted."""
         return self.checkpoints / "start.json"
 
     @property
@@ -76,14 +78,16 @@ class RunFolder:
 
     def claim(self, overwrite: bool, also: Iterable[str] = ()) -> None:
         """Make sure, before any work, that the folder can be written and that nothing is lost."""
-        own = [self.result, self.model, self.split, self.weights, self.fingerprints]
-        own += [self.diagnostics, self.report, self.plots]
-        own += [self.path / name for name in also]
+        outputs = [self.result, self.model, self.split, self.weights, self.fingerprints]
+        outputs += [self.diagnostics, self.report, self.plots]
+        outputs += [self.path / name for name in also]
         with writing(self.path):
             is_free = overwrite or self.start.exists()
-            if not is_free and (taken := next((path for path in own if path.exists()), None)):
+            if not is_free and (
+                existing := next((path for path in outputs if path.exists()), None)
+            ):
                 raise HoudiniError(
-                    f"{taken} exists already. Choose another folder, or pass --overwrite."
+                    f"{existing} exists already. Choose another folder, or pass --overwrite."
                 )
             self.path.mkdir(parents=True, exist_ok=True)
             TemporaryFile(dir=self.path).close()
@@ -92,7 +96,7 @@ class RunFolder:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Keep other runs out, or one's result could end up beside the other's weights."""
+        """Lock the folder, so that one run's result cannot end up beside another's weights."""
         lock = FileLock(self.lock)
         try:
             lock.acquire(timeout=0)
@@ -108,17 +112,17 @@ class RunFolder:
             lock.release()
 
     def drop_checkpoints(self) -> None:
-        """Only what a run wrote goes."""
-        own = re.compile(r"\.?([0-9a-f]{32}\.\w+|start\.json)(\.partial)?")
+        """Delete the checkpoints, and leave any file that a run did not write."""
+        checkpoint_name = re.compile(r"\.?([0-9a-f]{32}\.\w+|start\.json)(\.partial)?")
         with writing(self.checkpoints):
             for path in (self.start, *self.checkpoints.glob("*")):
-                if own.fullmatch(path.name):
+                if checkpoint_name.fullmatch(path.name):
                     path.unlink(missing_ok=True)
         with suppress(OSError):
             self.checkpoints.rmdir()
 
     def clear(self) -> None:
-        """Remove an earlier run. Its result goes first, as that is what marks a run as whole."""
+        """Remove an earlier run. Its result goes first, as that file marks a run as complete."""
         kinds = ("program", "reader", "module")
         stored = [path for kind in kinds for path in self.weights.glob(f"{kind}-*.safetensors")]
         stored += [path for name in _PLOTS for path in self.plots.glob(f"{name}.svg")]

@@ -33,7 +33,7 @@ class EncoderOrigin(Record):
 
 
 class Model(Record):
-    """All that is needed to give a run's weights their meaning."""
+    """The task, encodings and modules that are needed to interpret a run's weights."""
 
     format: int = FORMAT
     task: TaskFile
@@ -41,7 +41,7 @@ class Model(Record):
     item_encodings: dict[str, tuple[Encoding, ...]] = Field(default_factory=dict)
     outcome: Encoding
     decimal: str | None = None
-    """The training table's mark, if it showed one."""
+    """The training table's decimal mark, if it showed one."""
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
     """The lowest and highest training value of each column of numbers."""
     hazards: list[Hazard] = Field(default_factory=list)
@@ -60,7 +60,7 @@ class Model(Record):
 
     @cached_property
     def scope(self) -> Scope:
-        levels = {name: len(own[0].levels) for name, own in self.item_encodings.items()}
+        levels = {name: len(encodings[0].levels) for name, encodings in self.item_encodings.items()}
         levels[self.task.outcome_name] = len(self.outcome.levels)
         return scope_of(self.task, levels, self.has_image_modules)
 

@@ -13,30 +13,33 @@ from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.spec.task import scope_of
 from houdini.tasks.tables.table import normalise_name
 
-_BANDS = 8
+_BINS = 8
 _IMAGES_SAMPLED = 500
 
 
 def ports_of(dataset: Dataset) -> dict[str, Port]:
-    """One for each variable, image, list, graph and tensor."""
+    """A port for each variable, image, list, graph and tensor."""
     spec = dataset.cohort.task.spec
-    levels = {name: len(own[0].levels) for name, own in dataset.item_encodings.items()}
+    levels = {name: len(parts[0].levels) for name, parts in dataset.item_encodings.items()}
     ports = {
         name: port(name, declared, declared.kind, (dataset.encodings[name],))
         for name, declared in spec.scalars.items()
     }
     for name, type_ in scope_of(spec, levels).inputs.items():
-        own = port(name, spec.inputs[name], show_type(type_), dataset.item_encodings.get(name, ()))
+        input_port = port(
+            name, spec.inputs[name], show_type(type_), dataset.item_encodings.get(name, ())
+        )
         is_image = types.is_a(types.item_of(type_), "Image")
         ports[name] = (
-            own.model_copy(update={"look": brightness_histogram(dataset, name)})
+            input_port.model_copy(update={"look": brightness_histogram(dataset, name)})
             if is_image
-            else own
+            else input_port
         )
     return ports
 
 
 def port(name: str, declared: Declaration, type_: str, encodings: tuple[Encoding, ...]) -> Port:
+    """The port of a declared input or outcome. Its meaning defaults to its name."""
     meaning = normalise_name(declared.meaning or name)
     return Port(
         type=type_,
@@ -47,11 +50,13 @@ def port(name: str, declared: Declaration, type_: str, encodings: tuple[Encoding
 
 
 def brightness_histogram(dataset: Dataset, name: str) -> tuple[float, ...]:
-    """The share of training pixels in each band of brightness."""
-    places = dataset.images_in(name, dataset.split.train)
-    batches = in_batches(dataset.images[name].pixels, places[:: 1 + len(places) // _IMAGES_SAMPLED])
-    bands = ((pixels // (256 // _BANDS)).ravel() for pixels in batches)
-    counts = np.sum([np.bincount(band, minlength=_BANDS) for band in bands], axis=0)
+    """The share of training pixels in each bin of brightness."""
+    indices = dataset.images_in(name, dataset.split.train)
+    batches = in_batches(
+        dataset.images[name].pixels, indices[:: 1 + len(indices) // _IMAGES_SAMPLED]
+    )
+    binned = ((pixels // (256 // _BINS)).ravel() for pixels in batches)
+    counts = np.sum([np.bincount(bins, minlength=_BINS) for bins in binned], axis=0)
     return tuple((counts / counts.sum()).round(4).tolist())
 
 

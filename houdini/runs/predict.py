@@ -34,6 +34,7 @@ def apply_program(
     times: Sequence[float],
     progress: Progress,
 ) -> pd.DataFrame:
+    """Predict for each row of `source`, with survival at `times` for a Survival outcome."""
     stored = StoredProgram(folder, ranked)
     model, scope = stored.model, stored.model.scope
     names = stored.inputs_read
@@ -53,15 +54,16 @@ def apply_program(
     if not (finite := predictions.isfinite().all(dim=1)).all():
         row = int(rows[finite.int().argmin()])
         largest = inputs.variables[0, row].abs()
-        owner = list(layout.widths)[int(layout.owners[largest.argmax()])]
+        variable = list(layout.widths)[int(layout.owners[largest.argmax()])]
         problem = "the value is too far outside the training range to predict from. Correct it."
-        raise table.error(owner if largest.any() else names[0], row, problem)
+        raise table.error(variable if largest.any() else names[0], row, problem)
     decoded = model.task.outcome_type.decode(model.outcome, predictions.double().numpy())
     columns: dict[str, object] = {**labels, **decoded}
     if hazard:
         survival = hazard.survival(predictions[:, 0].double().numpy(), np.array(times, dtype=float))
         columns |= {
-            f"survival_{time:.12g}": own for time, own in zip(times, survival.T, strict=True)
+            f"survival_{time:.12g}": chances
+            for time, chances in zip(times, survival.T, strict=True)
         }
     frame = pd.DataFrame(columns, index=index_of(source, table)[rows])
     frame.attrs["notes"] = table.notes

@@ -36,11 +36,12 @@ class StoredProgram:
 
     @cached_property
     def _term(self) -> Term:
-        with self._fitting():
+        with self._rebuilding():
             return parse(self.ranked.program)
 
     @cached_property
     def modules(self) -> dict[str, TrainedModule]:
+        """The library's modules that the program calls, from the run's own copies."""
         names = modules_in(self._term)
         return {
             name: TrainedModule(
@@ -52,8 +53,9 @@ class StoredProgram:
 
     @cached_property
     def node(self) -> Node:
+        """The type-checked program."""
         registry, called = dict(PRIMITIVES), called_names(self._term)
-        with self._fitting():
+        with self._rebuilding():
             require_registered({n: s for n, s in self.model.registered.items() if n in called})
             for name, module in self.modules.items():
                 module.verify()
@@ -62,6 +64,7 @@ class StoredProgram:
 
     @property
     def inputs_read(self) -> list[str]:
+        """The task's inputs that it needs. A visible variable counts as its image."""
         scope, reads = self.model.scope, set(self.ranked.reads)
         names = [
             name for name in scope.inputs if reads.intersection(scope.visible.get(name, [name]))
@@ -69,7 +72,7 @@ class StoredProgram:
         return names + [name for name in scope.columns if name in reads]
 
     def population(self, layout: Layout | None = None) -> Population:
-        """Its seeds, with their weights. To read images it needs the layout of `encode_rows`."""
+        """Its trained seeds as a population. For images, pass the layout from `encode_rows`."""
         seeds, layout = (
             self.ranked.seeds,
             replace(layout or layout_of(self.model), pretrained=False),
@@ -80,20 +83,20 @@ class StoredProgram:
         return population
 
     def image_encoder(self, image: str) -> ImageEncoder:
-        image_encoder = new_image_encoder(self.model, image, self.model.backbone_of(image))
+        encoder = new_image_encoder(self.model, image, self.model.backbone_of(image))
         with _loading(
             path := self.folder.encoder_weights(list(self.model.task.images).index(image))
         ):
-            image_encoder.load_state_dict(read_weights(path))
-        return image_encoder
+            encoder.load_state_dict(read_weights(path))
+        return encoder
 
     @contextmanager
-    def _fitting(self) -> Iterator[None]:
+    def _rebuilding(self) -> Iterator[None]:
         try:
             yield
         except HoudiniError as error:
-            index = f"{self.folder.result}: program {self.ranked.rank}"
-            raise HoudiniError(f"{index} cannot be rebuilt: {error}") from None
+            location = f"{self.folder.result}: program {self.ranked.rank}"
+            raise HoudiniError(f"{location} cannot be rebuilt: {error}") from None
 
 
 def read_weights(path: Path) -> Weights:

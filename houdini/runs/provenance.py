@@ -13,7 +13,7 @@ from houdini.tasks.spec.schema import FORMAT
 
 
 def data_hash(dataset: Dataset) -> str:
-    """Of the values as they were read, so that saving a table in another way changes nothing.
+    """A hash of the values as read, which does not depend on the format of the table's file.
 
     Images that are streamed count by their files' paths, sizes and times.
     """
@@ -21,8 +21,10 @@ def data_hash(dataset: Dataset) -> str:
     outcome = cohort.outcome
     columns = (*cohort.variables.values(), outcome.column, cohort.environment, *cohort.controls)
     others: list[object] = [column.values for column in outcome.others] or [None]
-    items = tuple(column for own in cohort.components.values() for column in own)
-    shapes = tuple((own.lengths, own.neighbours) for own in cohort.structures.values())
+    items = tuple(column for parts in cohort.components.values() for column in parts)
+    shapes = tuple(
+        (structure.lengths, structure.neighbours) for structure in cohort.structures.values()
+    )
     stacks = (images.pixels for images in dataset.images.values())
     pixels = tuple(
         [file and file.name for file in stack.files] if isinstance(stack, CachedImages) else stack

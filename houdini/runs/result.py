@@ -15,18 +15,24 @@ Stop: TypeAlias = Literal["budget", "exhausted", "time_limit"]
 
 
 class BySplit(Record):
+    """One statistic on the training, validation and test rows."""
+
     train: float | None = None
     validation: float | None = None
     test: float | None = None
 
 
 class Fid(Record):
+    """Fréchet distances of residuals: the largest for an environment, and between splits."""
+
     environments: float | None
     train_validation: float | None
     train_test: float | None
 
 
 class Scores(Record):
+    """A predictor's scores. `spread` is the standard deviation of the loss over its seeds."""
+
     loss: BySplit
     spread: BySplit
     fid: Fid
@@ -52,16 +58,18 @@ class _Identity(Record):
     steps: int
     seeds: int
     best_seed: int
-    """The one with the lowest validation loss, whose modules a library takes."""
+    """The seed with the lowest validation loss, whose modules a library takes."""
 
 
 class RankedProgram(Scores, _Identity):
-    """A program that was kept. Its figures are those of the mean prediction over its seeds."""
+    """A program that was kept. Its scores are those of the mean prediction over its seeds."""
 
     curve: list[CurvePoint]
 
 
 class CandidateRecord(Record):
+    """A program that the search proposed, and how far its training got."""
+
     program: str
     fate: Status
     steps: int
@@ -70,6 +78,8 @@ class CandidateRecord(Record):
 
 
 class SearchSummary(Record):
+    """Why the search stopped, and how many programs it enumerated, pruned and trained."""
+
     stopped: Stop
     enumerated: int
     pruned: int
@@ -80,12 +90,16 @@ class SearchSummary(Record):
 
 
 class Reading(Record):
+    """How well an image encoder predicts one visible variable on the validation rows."""
+
     image: str
     measure: str
     value: float
 
 
 class DataSummary(Record):
+    """A run's data: the outcome, the size of each split, the environments and any notes."""
+
     outcome: str
     outcome_type: str
     loss: str
@@ -97,6 +111,8 @@ class DataSummary(Record):
 
 
 class LibrarySummary(Record):
+    """Which of a library's modules a run could use, passed over, used and added."""
+
     path: str
     offered: dict[str, float | None]
     """Each module that fits, with the share of the outcome that it explained in a probe."""
@@ -107,6 +123,8 @@ class LibrarySummary(Record):
 
 
 class Result(Record):
+    """A run's ranked programs, the constant predictor as `baseline`, and the causal verdict."""
+
     format: int = FORMAT
     version: str
     task: str
@@ -115,7 +133,7 @@ class Result(Record):
     baseline: Scores
     causes: Causes
     neighbourhood: Graph | None = None
-    """The outcome's, where there are no environments to compare."""
+    """The outcome's neighbours in a causal graph, where there are no environments to compare."""
     search: SearchSummary
     data: DataSummary
     library: LibrarySummary | None = None

@@ -1,4 +1,4 @@
-"""Building the contents of `diagnostics.json`: the best program's residuals, effects and samples."""
+"""Building the contents of `diagnostics.json`: the top program's residuals, effects, samples."""
 
 import base64
 import io
@@ -36,11 +36,13 @@ def compute_diagnostics(
     causes: Causes,
     provenance: Provenance,
 ) -> Diagnostics:
-    """What the report draws. `finalists` are given best first."""
+    """Compute the data for the report's figures. `finalists` are given best first."""
     best, predictions = finalists[0].candidate, finalists[0].predictions.mean(dim=0)
     held_out = np.union1d(dataset.split.validation, dataset.split.test)
     by_interest = dict.fromkeys([*causes.certified, *causes.plausible, *(causes.gradients or ())])
-    read = [name for name in by_interest if name in best.program.reads and name in model.encodings]
+    variables_read = [
+        name for name in by_interest if name in best.program.reads and name in model.encodings
+    ]
     population = best.population(data.layout).eval()
     residual_unit, effect_unit = data.outcome.units(model.outcome)
     hazard = model.hazards[0] if model.hazards else None
@@ -50,7 +52,7 @@ def compute_diagnostics(
         residual_unit=residual_unit,
         effects=[
             _effect(dataset.cohort.variables[name], population, model, data)
-            for name in read[:_MOST_EFFECTS]
+            for name in variables_read[:_MOST_EFFECTS]
         ],
         effect_unit=effect_unit,
         survival=data.outcome.survival_curves(predictions.double().numpy(), held_out, hazard),
@@ -67,10 +69,13 @@ def _tree(node: Node) -> Tree:
 def _residuals(data: TrainingData, predictions: Tensor, rows: Indices) -> Iterator[Residuals]:
     residuals, codes = data.residuals(predictions)[rows, -1], data.environments.codes[rows]
     for code, name in enumerate(data.environments.names):
-        if len(inside := residuals[codes == code]):
-            quantiles = np.quantile(inside, [0.05, 0.25, 0.5, 0.75, 0.95]).tolist()
+        if len(in_environment := residuals[codes == code]):
+            quantiles = np.quantile(in_environment, [0.05, 0.25, 0.5, 0.75, 0.95]).tolist()
             yield Residuals(
-                environment=name, rows=len(inside), mean=inside.mean(), quantiles=quantiles
+                environment=name,
+                rows=len(in_environment),
+                mean=in_environment.mean(),
+                quantiles=quantiles,
             )
 
 

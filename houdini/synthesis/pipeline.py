@@ -50,7 +50,7 @@ def synthesise(
     executor: Executor,
     overwrite: bool,
 ) -> Result:
-    """From a data set to ranked programs and a verdict, saved in `folder`."""
+    """Search for programs on a data set, rank them, find causes, and save all in `folder`."""
     task, ports, clock = dataset.cohort.task, ports_of(dataset), Stopwatch()
     deadline = time.monotonic() + (task.spec.search.time_limit or math.inf)
     matches = match_library(store, task, ports, options.progress)
@@ -99,7 +99,7 @@ def _start(
     options: RunOptions,
     overwrite: bool,
 ) -> RunContext:
-    """Mark the run as under way, or resume the one that was."""
+    """Mark the run as under way, or resume an interrupted one."""
     task, progress = dataset.cohort.task, options.progress
     modules = sorted((match.name, match.entry.hash) for match in matches.modules)
     key = RunKey.of(task.spec, provenance.data_hash, seed, modules)

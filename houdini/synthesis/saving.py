@@ -82,17 +82,17 @@ def _stored(adapted: AdaptedModule) -> StoredModule:
 def _training_hashes(
     rows: Fingerprints, model: Model, finalists: Sequence[Finalist], selection: LibrarySelection
 ) -> Weights:
-    """Those of the training rows, for the modules that a library may later take from this run."""
-    found = {"groups": rows.trained(rows.of_groups)}
+    """Hashes of the training rows, for the modules that a library may later take from this run."""
+    by_key = {"groups": rows.trained(rows.of_groups)}
     for position, finalist in enumerate(finalists, start=1):
         reads = finalist.candidate.program.reads
-        found[f"values/{position}"] = rows.trained(rows.of_values(reads), rows.of_table(reads))
+        by_key[f"values/{position}"] = rows.trained(rows.of_values(reads), rows.of_table(reads))
     for image in rows.dataset.images:
         hashes = [rows.trained(rows.of_images(image))]
         if origin := model.readers.get(image):
             hashes.append(selection.adapted[origin.module].match.training_hashes)
-        found[f"image/{image}"] = np.concatenate(hashes)
-    return {name: torch.from_numpy(hashes) for name, hashes in found.items()}
+        by_key[f"image/{image}"] = np.concatenate(hashes)
+    return {name: torch.from_numpy(hashes) for name, hashes in by_key.items()}
 
 
 def _split_as_csv(dataset: Dataset) -> str:

@@ -69,7 +69,7 @@ def summarise(
     seed: int,
     timings: Mapping[str, float],
 ) -> Result:
-    """A run's result."""
+    """Assemble a run's `Result` from the outputs of its stages."""
     return Result(
         version=version("houdini-icp"),
         task=str(dataset.cohort.task.path),
@@ -88,7 +88,7 @@ def summarise(
 def library_summary(
     selection: LibrarySelection, model: Model, best: Node, leaks: Sequence[str]
 ) -> LibrarySummary | None:
-    """What the library offered, and what the best program uses. None without a library."""
+    """Which modules fit the task, and which the top program uses. None without a library."""
     matches = selection.matches
     if matches.path is None:
         return None
@@ -154,7 +154,7 @@ def _data_summary(dataset: Dataset, model: Model, data: TrainingData) -> DataSum
 
 def _readings(dataset: Dataset, model: Model, variables: Tensor) -> dict[str, Reading]:
     """How well each visible variable is read on the validation rows."""
-    found = {}
+    readings = {}
     for image, declared in model.task.images.items():
         for name in declared.visible:
             encoding = model.encodings[name]
@@ -163,12 +163,12 @@ def _readings(dataset: Dataset, model: Model, variables: Tensor) -> dict[str, Re
             rows = rows[dataset.images[image].present[rows] & ~np.isnan(labels[rows])]
             if not len(rows):
                 continue
-            read = variables[0, rows, layout_of(model).slices[name]].double()
+            predicted = variables[0, rows, layout_of(model).slices[name]].double()
             if encoding.kind == "Real":
-                error = encoding.scale * np.abs(read[:, 0].numpy() - labels[rows]).mean()
-                found[name] = Reading(image=image, measure="mean absolute error", value=error)
+                error = encoding.scale * np.abs(predicted[:, 0].numpy() - labels[rows]).mean()
+                readings[name] = Reading(image=image, measure="mean absolute error", value=error)
             else:
-                nearest = torch.cdist(read, torch.tensor(encoding.codes)).argmin(dim=1).numpy()
+                nearest = torch.cdist(predicted, torch.tensor(encoding.codes)).argmin(dim=1).numpy()
                 accuracy = (nearest == labels[rows]).mean()
-                found[name] = Reading(image=image, measure="accuracy", value=accuracy)
-    return found
+                readings[name] = Reading(image=image, measure="accuracy", value=accuracy)
+    return readings

@@ -1,4 +1,4 @@
-"""Running invariant causal prediction on a task's rows. It imports torch only for gradient norms."""
+"""Running invariant causal prediction on a task's rows. Only gradient norms import torch."""
 
 from __future__ import annotations
 
@@ -40,18 +40,18 @@ def analyse(
     study = study.pooling(unused, "the withheld environments")
     options = Options(**spec.causes.model_dump(exclude={"epsilon"}, exclude_none=True), seed=seed)
     progress.start("Testing invariance" + ("" if rows is None else ", without the test rows"), 1)
-    study, limits = study if rows is None else study.take(rows), _limits(cohort)
+    study, limitations = study if rows is None else study.take(rows), _limitations(cohort)
     analysis = (checkpoints or Checkpoints()).latest(
         ("analysis", rows is None),
-        digest(study, options, limits),
-        lambda: Analysis(study, options, limits),
+        digest(study, options, limitations),
+        lambda: Analysis(study, options, limitations),
     )
     progress.advance()
     return analysis
 
 
 def conclude(analysis: Analysis, cohort: Cohort, seed: int, progress: Progress) -> Causes:
-    """The verdict, with a network trained for its gradients only if no set can say anything."""
+    """The verdict. A network is trained for gradient norms only if the tests are uninformative."""
     if not analysis.needs_gradients:
         return analysis.verdict(None)
     try:
@@ -82,8 +82,10 @@ def study_of(cohort: Cohort) -> Study:
     environment, outcome = cohort.environment, cohort.outcome
     if (items := cohort.outcome_follows) is not None:
         # Such a task has no variable to test, and each row needs only some value.
-        owners = np.repeat(np.arange(len(cohort)), items.lengths)[outcome.column.known]
-        means = np.bincount(owners, outcome.values[outcome.column.known]) / np.bincount(owners)
+        row_of_item = np.repeat(np.arange(len(cohort)), items.lengths)[outcome.column.known]
+        means = np.bincount(row_of_item, outcome.values[outcome.column.known]) / np.bincount(
+            row_of_item
+        )
         outcome = Real(Column(outcome.column.name, "Real", means))
     return Study(
         tuple(cohort.variables.values()),
@@ -94,7 +96,7 @@ def study_of(cohort: Cohort) -> Study:
     )
 
 
-def _limits(cohort: Cohort) -> list[str]:
+def _limitations(cohort: Cohort) -> list[str]:
     spec, notes = cohort.task.spec, []
     if spec.data.controls:
         notes.append(

@@ -1,4 +1,4 @@
-"""Each variable's gradient norm, and the ε that it is held against.
+"""Each variable's gradient norm, and the threshold ε that it is compared with.
 
 A probe network reads every variable and some decoys: shuffled copies, which cannot matter.
 """
@@ -36,7 +36,7 @@ EPSILON_RULE = (
 )
 _SEEDS = 4
 _ROWS = 3000
-_NUDGE = 0.05
+_FINITE_DIFFERENCE_STEP = 0.05
 _SWAPS = 3
 
 
@@ -64,8 +64,8 @@ def _measure(data: TrainingData, context: RunContext) -> Gradients:
     if not trained.losses.isfinite().all():
         raise HoudiniError("Training diverged. Lower learning_rate under [training].")
 
-    seen = torch.from_numpy(data.split.non_test)
-    rows = seen[torch.randperm(len(seen), generator=generator)[:_ROWS]]
+    non_test = torch.from_numpy(data.split.non_test)
+    rows = non_test[torch.randperm(len(non_test), generator=generator)[:_ROWS]]
     inputs = Rows(decoyed.inputs.variables[:, rows], {})
     squares = np.stack(
         [_squared_change(probe, inputs, name, decoyed) for name in decoyed.layout.widths]
@@ -74,21 +74,23 @@ def _measure(data: TrainingData, context: RunContext) -> Gradients:
     names = list(data.layout.widths)
     codes = data.environments.codes[rows.numpy()]
     ranks = _ranks(squares[: len(names)], codes)
-    inside = {n: codes == c for c, n in enumerate(data.environments.names) if c in codes}
-    found = {
+    masks = {n: codes == c for c, n in enumerate(data.environments.names) if c in codes}
+    gradients = {
         name: Gradient(
-            norm=norms[place].mean(),
-            spread=norms[place].std(ddof=1),
-            rank=ranks[place].mean(),
-            rank_spread=ranks[place].std(),
-            by_environment={n: math.sqrt(squares[place][:, r].mean()) for n, r in inside.items()},
+            norm=norms[index].mean(),
+            spread=norms[index].std(ddof=1),
+            rank=ranks[index].mean(),
+            rank_spread=ranks[index].std(),
+            by_environment={
+                n: math.sqrt(squares[index][:, mask].mean()) for n, mask in masks.items()
+            },
         )
-        for place, name in enumerate(names)
+        for index, name in enumerate(names)
     }
     epsilon = max(LEAST_EPSILON, DECOY_MARGIN * float(norms[len(names) :].mean(axis=1).max()))
     stated = spec.causes.epsilon
     return Gradients(
-        variables=dict(sorted(found.items(), key=lambda item: -item[1].norm)),
+        variables=dict(sorted(gradients.items(), key=lambda item: -item[1].norm)),
         epsilon=epsilon if stated is None else stated,
         rule=EPSILON_RULE if stated is None else "set in the task file",
     )
@@ -109,18 +111,18 @@ def _without_structured(data: TrainingData) -> TrainingData:
 
 def _with_decoys(data: TrainingData, generator: torch.Generator) -> TrainingData:
     layout, variables = data.layout, data.inputs.variables
-    models = list(layout.widths)
-    order = torch.randperm(len(models), generator=generator).tolist()
+    originals = list(layout.widths)
+    order = torch.randperm(len(originals), generator=generator).tolist()
     widths, units, blocks = dict(layout.widths), dict(data.units), [variables]
-    for model in islice(cycle(models[place] for place in order), DECOYS):
-        decoy = _unused_name(model, widths)
+    for original in islice(cycle(originals[index] for index in order), DECOYS):
+        decoy = _unused_name(original, widths)
         shuffled = torch.arange(len(data.inputs))
         for rows in (data.split.train, data.split.validation):
             shuffled[rows] = torch.from_numpy(_donor_rows(rows, data.groups, generator))
-        blocks.append(variables[:, shuffled, layout.slices[model]])
-        widths[decoy] = widths[model]
-        if model in units:
-            units[decoy] = units[model]
+        blocks.append(variables[:, shuffled, layout.slices[original]])
+        widths[decoy] = widths[original]
+        if original in units:
+            units[decoy] = units[original]
     decoys = tuple(widths)[len(layout.widths) :]
     return replace(
         data,
@@ -132,16 +134,16 @@ def _with_decoys(data: TrainingData, generator: torch.Generator) -> TrainingData
 
 
 def _donor_rows(rows: Indices, groups: Indices, generator: torch.Generator) -> Indices:
-    """For each row, one of another group, the same group for all rows of its own.
+    """For each row, a row to copy from. Whole groups are shuffled: one donor group for each.
 
-    What is alike within a patient can be learnt by heart, and a fair decoy must allow that too.
+    A network can memorise what is constant within a patient, and a fair decoy must allow that too.
     """
-    _, owner, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
-    order, starts = np.argsort(owner, kind="stable"), np.cumsum(sizes) - sizes
-    place = np.argsort(order) - starts[owner]
-    donor = torch.randperm(len(sizes), generator=generator).numpy()[owner]
-    stand_ins: Indices = rows[order[starts[donor] + place % sizes[donor]]]
-    return stand_ins
+    _, group_of_row, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
+    order, starts = np.argsort(group_of_row, kind="stable"), np.cumsum(sizes) - sizes
+    index_in_group = np.argsort(order) - starts[group_of_row]
+    donor_group = torch.randperm(len(sizes), generator=generator).numpy()[group_of_row]
+    donor_rows: Indices = rows[order[starts[donor_group] + index_in_group % sizes[donor_group]]]
+    return donor_rows
 
 
 def _unused_name(name: str, taken: Collection[str]) -> str:
@@ -149,23 +151,26 @@ def _unused_name(name: str, taken: Collection[str]) -> str:
 
 
 def _squared_change(probe: Population, inputs: Rows, name: str, data: TrainingData) -> Floats:
-    """`[seeds, rows]`: the squared change of the prediction, for one deviation of the variable."""
-    place = data.layout.slices[name]
+    """`[seeds, rows]`: the squared change in prediction per standard deviation of the variable."""
+    columns = data.layout.slices[name]
 
     def predicted(values: Tensor) -> Tensor:
         variables = inputs.variables.clone()
-        variables[..., place] = values
+        variables[..., columns] = values
         return predict(probe, replace(inputs, variables=variables))
 
-    own = inputs.variables[..., place]
+    observed = inputs.variables[..., columns]
     if name in data.units:
-        nudge = _NUDGE * torch.eye(own.shape[-1])[0]
-        changes = [(predicted(own + nudge) - predicted(own - nudge)) / (2 * _NUDGE)]
+        step = _FINITE_DIFFERENCE_STEP * torch.eye(observed.shape[-1])[0]
+        changes = [
+            (predicted(observed + step) - predicted(observed - step))
+            / (2 * _FINITE_DIFFERENCE_STEP)
+        ]
     else:
         # A slope at a level means nothing, so take another row's level. The root of 2 makes this
         # agree with the slope of a linear effect.
-        before = predicted(own)
-        others = (own.roll(shift + 1, dims=1) for shift in range(_SWAPS))
+        before = predicted(observed)
+        others = (observed.roll(shift + 1, dims=1) for shift in range(_SWAPS))
         changes = [(predicted(other) - before) / math.sqrt(2) for other in others]
     relative = torch.stack(changes).double() / data.targets.spread
     return relative.square().sum(dim=-1).mean(dim=0).numpy()
@@ -174,5 +179,5 @@ def _squared_change(probe: Population, inputs: Rows, name: str, data: TrainingDa
 def _ranks(squares: Floats, codes: Indices) -> Floats:
     """`[variables, seeds × environments]`: each variable's rank, where 1 is the largest norm."""
     within = [squares[..., codes == code].mean(axis=2) for code in np.unique(codes)]
-    places = np.argsort(np.argsort(-np.concatenate(within, axis=1), axis=0), axis=0)
-    return (1 + places).astype(float)
+    ranks = np.argsort(np.argsort(-np.concatenate(within, axis=1), axis=0), axis=0)
+    return (1 + ranks).astype(float)

@@ -11,23 +11,25 @@ from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.inputs.graphs import approximate_diameter
 
 _GRAPHS_MEASURED = 200
-_DETOUR = 1.5
+_DIAMETER_MARGIN = 1.5
 _MOST_REPEATS = 12
 _MOST_SETS = 5
 _MOST_SETS_COMPARED = 4096
 
 
 def repeat_counts(dataset: Dataset) -> Sequence[int]:
-    """On graphs, enough repeats for a message to cross the widest training graph by a detour."""
+    """The counts for `repeat`. On graphs, the largest training diameter with a margin."""
     graphs = [
         structure.graphs[row]
         for structure in dataset.cohort.structures.values()
         if structure.graphs is not None
         for row in dataset.split.train[:_GRAPHS_MEASURED]
     ]
-    widths = [approximate_diameter(graph) for graph in graphs if graph]
+    diameters = [approximate_diameter(graph) for graph in graphs if graph]
     return (
-        (min(max(2, math.ceil(_DETOUR * max(widths))), _MOST_REPEATS),) if widths else REPEAT_COUNTS
+        (min(max(2, math.ceil(_DIAMETER_MARGIN * max(diameters))), _MOST_REPEATS),)
+        if diameters
+        else REPEAT_COUNTS
     )
 
 
@@ -65,7 +67,7 @@ class CausalGuidance:
         return list(dict.fromkeys(filter(None, sets)))[:_MOST_SETS]
 
     def tier(self, reads: frozenset[str]) -> int:
-        """0 for the programs that should come first."""
+        """The causal tier of a program that reads these variables, where 0 ranks first."""
         tested = reads - self.untestable
         if self.analysis.status == "no_invariant_set":
             return 0
@@ -76,7 +78,7 @@ class CausalGuidance:
         return 2 if self.analysis.passes(tested) else 3
 
     def disagreement(self, final: Analysis) -> list[str]:
-        """A note for the reader, if all rows give another verdict than the one that guided."""
+        """A note for the user, if the verdict on all rows differs from the one that guided."""
         if frozenset(final.plausible(self.gradients)) - self.untestable == self.plausible:
             return []
         return [

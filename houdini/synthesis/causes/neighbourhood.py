@@ -1,4 +1,4 @@
-"""With no environments to compare: the outcome's place in a graph of the variables."""
+"""The outcome's neighbours in a causal graph, for a task with no environments to compare."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _MAX_DEPTH = 3
 
 
 def neighbourhood_of(cohort: Cohort, gradients: Gradients) -> Graph | None:
-    """The graph, with only those of its edges that touch the outcome."""
+    """A discovered causal graph, with only the edges that touch the outcome."""
     spec, notes = cohort.task.spec, []
     rows = np.sort(np.unique(cohort.groups, return_index=True)[1])
     rows = rows[:: 1 + (len(rows) - 1) // _MOST_ROWS]
@@ -23,12 +23,12 @@ def neighbourhood_of(cohort: Cohort, gradients: Gradients) -> Graph | None:
         notes.append(f"The graph uses {len(rows):,} rows, no two of them from one group.")
     outcome, outcome_notes = cohort.outcome.as_graph_node(spec.outcome_name)
     notes += outcome_notes
-    every = [
+    columns = [
         cohort.variables[name].take(rows)
         for name in gradients.variables
         if name in cohort.variables
     ]
-    varied = [own for own in every if len(np.unique(own.values[own.known])) > 1]
+    varied = [column for column in columns if len(np.unique(column.values[column.known])) > 1]
     if len(varied) > _MOST_VARIABLES:
         notes.append(f"The graph holds the {_MOST_VARIABLES} variables of largest gradient norm.")
     variables = [*varied[:_MOST_VARIABLES], outcome.take(rows)]
@@ -38,6 +38,8 @@ def neighbourhood_of(cohort: Cohort, gradients: Gradients) -> Graph | None:
     knowledge = knowledge_of(names, [sorted(set(spec.causes.precede)), [outcome.name]])
     graph = discover(variables, knowledge, Options(None, spec.causes.alpha, _MAX_DEPTH), notes)
     edges = [edge for edge in graph.edges if outcome.name in (edge.source, edge.target)]
-    joints = [own for own in graph.interactions if outcome.name in own.variables]
-    reversals = [own for own in graph.reversals if outcome.name in own.variables]
-    return graph.model_copy(update={"edges": edges, "interactions": joints, "reversals": reversals})
+    interactions = [term for term in graph.interactions if outcome.name in term.variables]
+    reversals = [reversal for reversal in graph.reversals if outcome.name in reversal.variables]
+    return graph.model_copy(
+        update={"edges": edges, "interactions": interactions, "reversals": reversals}
+    )

@@ -1,4 +1,4 @@
-"""The one ordering of programs, and the frontier. It sees plain records."""
+"""The ranking of programs, and their Pareto frontier, from their scores alone."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,15 +14,16 @@ _NOISE_IN_STANDARD_ERRORS = 2
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure with its bootstrap distribution."""
+    """A statistic with its bootstrap distribution."""
 
     value: float
     draws: Sequence[float] = ()
-    """The same figure on resamples of the rows, which are the same for every program."""
+    """The same statistic on resamples of the rows, which are the same for every program."""
     tolerance: float = 0.0
     """A difference that is too small to matter, however surely it is measured."""
 
     def is_within_noise_of(self, best: "Estimate") -> bool:
+        """Whether it exceeds `best` by no more than the sampling noise or the tolerance."""
         error = np.subtract(self.draws, best.draws).std() if self.draws else 0
         return bool(
             self.value - best.value <= max(_NOISE_IN_STANDARD_ERRORS * error, self.tolerance)
@@ -44,30 +45,40 @@ class Score:
 
 
 def rank(scores: Sequence[Score]) -> list[int]:
-    """The scores' indices, best first: by tier, loss, within noise FID, and then simplicity."""
-    left, order = dict(enumerate(scores)), []
-    while left:
-        tier = min(score.tier for score in left.values())
-        tied = {place: score for place, score in left.items() if score.tier == tier}
+    """The scores' indices, best first: by tier, loss, FID and then simplicity.
+
+    Losses or FIDs that are within noise of the best count as tied.
+    """
+    remaining, order = dict(enumerate(scores)), []
+    while remaining:
+        tier = min(score.tier for score in remaining.values())
+        tied = {index: score for index, score in remaining.items() if score.tier == tier}
         tied = _within_noise(_within_noise(tied, lambda s: s.loss), lambda s: s.fid)
         order.append(
-            min(tied, key=lambda p: (left[p].n_parameters, left[p].size, left[p].loss.value))
+            min(
+                tied,
+                key=lambda i: (
+                    remaining[i].n_parameters,
+                    remaining[i].size,
+                    remaining[i].loss.value,
+                ),
+            )
         )
-        del left[order[-1]]
+        del remaining[order[-1]]
     return order
 
 
 def survivors(scores: Sequence[Score], count: int) -> list[int]:
-    """Taken in turn by rank and by loss alone, so that the most accurate is never lost."""
-    by_loss = sorted(range(len(scores)), key=lambda place: scores[place].loss.value)
+    """The indices to keep, in turn by rank and by loss alone, so that the most accurate stays."""
+    by_loss = sorted(range(len(scores)), key=lambda index: scores[index].loss.value)
     return list(dict.fromkeys(chain(*zip(rank(scores), by_loss, strict=True))))[:count]
 
 
 def _within_noise(
-    scores: dict[int, Score], figure: Callable[[Score], Estimate]
+    scores: dict[int, Score], statistic: Callable[[Score], Estimate]
 ) -> dict[int, Score]:
-    best = min(map(figure, scores.values()), key=lambda estimate: estimate.value)
-    return {place: s for place, s in scores.items() if figure(s).is_within_noise_of(best)}
+    best = min(map(statistic, scores.values()), key=lambda estimate: estimate.value)
+    return {index: s for index, s in scores.items() if statistic(s).is_within_noise_of(best)}
 
 
 def on_frontier(scores: Sequence[Score]) -> list[bool]:

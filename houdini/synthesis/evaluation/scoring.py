@@ -1,4 +1,4 @@
-"""From predictions to the figures that rank a program and describe it."""
+"""From predictions to the scores that rank a program and describe it."""
 
 import numpy as np
 from torch import Tensor
@@ -12,8 +12,8 @@ from houdini.synthesis.evaluation.ranking import Estimate, Score
 from houdini.synthesis.training.data import TrainingData
 
 _RESAMPLES = 40
-# As a share of the constant's loss. Among programs on lists and graphs, the one that learns less
-# is likelier to hold for longer ones, which a gain this small on short ones does not outweigh.
+# A share of the constant predictor's loss. On lists and graphs, a program with fewer weights is
+# likelier to generalise to larger inputs, which outweighs a gain this small on the small ones.
 _TOLERANCE = 0.01
 
 
@@ -23,16 +23,16 @@ class Evaluator:
     def __init__(self, data: TrainingData, seed: int) -> None:
         self.data = data
         rows, rng = data.split.validation, np.random.default_rng(seed)
-        everywhere = data.outcome.residuals_need_training_rows
-        self.rows_needed = data.split.non_test if everywhere else rows
+        needs_training_rows = data.outcome.residuals_need_training_rows
+        self.rows_needed = data.split.non_test if needs_training_rows else rows
         self.constant_loss = float(_losses(data, data.constant[None], rows))
-        found, member_of = np.unique(data.groups[rows], return_inverse=True)
-        draws = rng.integers(len(found), size=(_RESAMPLES, len(found)))
-        counts = (np.bincount(draw, minlength=len(found)) for draw in draws)
-        self.samples = [rows, *(np.repeat(rows, times[member_of]) for times in counts)]
+        groups, group_of_row = np.unique(data.groups[rows], return_inverse=True)
+        draws = rng.integers(len(groups), size=(_RESAMPLES, len(groups)))
+        counts = (np.bincount(draw, minlength=len(groups)) for draw in draws)
+        self.samples = [rows, *(np.repeat(rows, times[group_of_row]) for times in counts)]
 
     def score(self, program: Node, members: Tensor, n_parameters: int) -> Score:
-        """`members` is its seeds' predictions, `[seeds, cases, width]`. Their mean is scored."""
+        """Score the mean of `members`, the predictions of its seeds, `[seeds, cases, width]`."""
         data, mean = self.data, members.mean(dim=0)
         residuals, codes = data.residuals(mean), data.environments.usable
         losses = [float(_losses(data, mean[None], rows)) for rows in self.samples]
@@ -75,13 +75,14 @@ def reported_scores(data: TrainingData, members: Tensor) -> Scores:
             train_test=from_training(split.test),
         ),
         metrics={
-            metric: BySplit(**{name: found[metric] for name, found in metrics.items()})
+            metric: BySplit(**{name: values[metric] for name, values in metrics.items()})
             for metric in metrics["train"]
         },
     )
 
 
 def best_member(data: TrainingData, members: Tensor) -> int:
+    """The index of the seed with the lowest validation loss."""
     return int(_losses(data, members, data.split.validation).argmin())
 
 

@@ -19,7 +19,7 @@ from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.transfer.adapters import conversion
 from houdini.synthesis.transfer.matching import ModuleMatch, level_index, mismatch
 
-_TRIAL_SHARE = 0.15  # of the steps, in which an encoder may show that it has more to learn
+_TRIAL_SHARE = 0.15  # the share of the steps spent on a trial of fine-tuning
 # By how much the trial must lower the loss for its weights to be kept, and for training to go on.
 _SOME_GAIN, _LARGE_GAIN = 0.02, 0.25
 
@@ -34,6 +34,7 @@ class PretrainedEncoder:
     """Whether it knows every visible variable and level. Scores for any others are untrained."""
 
     def build(self, model: Model, image: str) -> ImageEncoder:
+        """An encoder for the image, loaded with these weights."""
         encoder = new_image_encoder(model, image, self.match.entry.architecture.backbone)
         backbone = encoder.backbone
         backbone.load_state_dict({key: self.state[key] for key in backbone.state_dict()})
@@ -41,7 +42,7 @@ class PretrainedEncoder:
 
 
 class FromLibrary(EncoderSource):
-    """The library's best encoder: frozen, unless a short trial shows that fine-tuning gains."""
+    """The library's best encoder: frozen, unless a short trial shows that fine-tuning helps."""
 
     def applies(self, image: str) -> bool:
         return bool(self.model.task.images[image].visible) and any(self._options(image))
@@ -49,7 +50,7 @@ class FromLibrary(EncoderSource):
     def fit(self, image: str, data: TrainingData) -> FittedEncoder:
         objective, progress = LabelObjective(self.dataset, self.model, image), self.context.progress
         built = ((option, option.build(self.model, image)) for option in self._options(image))
-        best, encoder, before = min(
+        best, encoder, initial_loss = min(
             ((option, encoder, objective.validation_loss(encoder)) for option, encoder in built),
             key=lambda tried: (not tried[0].is_complete, tried[2]),
         )
@@ -58,7 +59,7 @@ class FromLibrary(EncoderSource):
         if best.is_complete:
             stage = f"Trying {match.name} on {image}"
             objective.fit(encoder, TUNING_RATE, stage, progress, _TRIAL_SHARE)
-            gain = 1 - objective.validation_loss(encoder) / before if before else 0.0
+            gain = 1 - objective.validation_loss(encoder) / initial_loss if initial_loss else 0.0
         if gain > _LARGE_GAIN:
             stage = f"Learning to read {image}, from {match.name}"
             objective.fit(encoder, FRESH_RATE / 2, stage, progress)

@@ -77,7 +77,7 @@ class LabelObjective(Objective[ImageEncoder]):
 
 
 class FromLabels(EncoderSource):
-    """A fresh encoder that learns the labels. Other runs on the same images can share it."""
+    """Trains a fresh encoder on the labels. Other runs on the same images can share it."""
 
     def applies(self, image: str) -> bool:
         return bool(self.model.task.images[image].visible)

@@ -35,7 +35,7 @@ class Candidate:
         return show(self.program.term)
 
     def population(self, layout: Layout) -> Population:
-        """Its seeds, with their present weights."""
+        """A population with one member for each seed, loaded with the current weights."""
         layout = replace(layout, pretrained=False)
         population = Population([self.program] * self.seeds, range(self.seeds), layout)
         population.load_state_dict(self.weights or {})

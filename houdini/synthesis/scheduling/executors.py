@@ -24,8 +24,8 @@ Completions: TypeAlias = "Generator[tuple[int, JobResult], None, None]"
 """The jobs' indices and results, as they finish. Closing it abandons the rest."""
 
 _ATTEMPTS = 3
-_DIED = "its worker died each time, perhaps for lack of memory"
-_CONNECTING = 30  # seconds
+_WORKER_DIED = "its worker died each time, perhaps for lack of memory"
+_CONNECTION_TIMEOUT = 30  # seconds
 
 
 class Executor(ABC):
@@ -36,7 +36,7 @@ class Executor(ABC):
 
     @abstractmethod
     def start(self, context: JobContext) -> None:
-        """Take in what all jobs share. It is called once, before `map`."""
+        """Receive the context that all jobs share. It is called once, before `map`."""
 
     @abstractmethod
     def map(self, jobs: Sequence[Job]) -> Completions:
@@ -60,11 +60,11 @@ class SerialExecutor(Executor):
             yield index, run_job(self.context, job, self.options.progress)
 
     def close(self) -> None:
-        """It has no workers."""
+        """Do nothing, as there are no workers to release."""
 
 
 class _RemoteExecutor(Executor):
-    """Messages are pickled in memory, between processes that run the same code."""
+    """Runs jobs in other processes, which run the same code. Messages are pickled in memory."""
 
     def start(self, context: JobContext) -> None:
         import cloudpickle
@@ -82,12 +82,14 @@ class _RemoteExecutor(Executor):
         from houdini.synthesis.scheduling.jobs import JobResult
 
         self.options.progress.advance(job.steps)
-        result: JobResult = JobResult.failed(job, _DIED) if reply is None else pickle.loads(reply)
+        result: JobResult = (
+            JobResult.failed(job, _WORKER_DIED) if reply is None else pickle.loads(reply)
+        )
         return result
 
 
 class ProcessExecutor(_RemoteExecutor):
-    """Runs jobs in local processes. Each has its own pool, so that a death costs only one job."""
+    """Runs jobs in local processes. Each has its own pool, so that a crash costs only one job."""
 
     def __init__(self, options: RunOptions) -> None:
         super().__init__(options)
@@ -153,7 +155,7 @@ class DaskExecutor(_RemoteExecutor):
             ) from None
         try:
             self.client: Any = distributed.Client(
-                options.cluster, timeout=_CONNECTING, set_as_default=False
+                options.cluster, timeout=_CONNECTION_TIMEOUT, set_as_default=False
             )
         except (OSError, ValueError) as error:
             raise HoudiniError(
@@ -173,7 +175,7 @@ class DaskExecutor(_RemoteExecutor):
 
         waiting = _longest_first(jobs)
         for _ in range(_ATTEMPTS):
-            if self.sent.status != "finished":  # every worker that had it is gone
+            if self.sent.status != "finished":  # every worker that had the context is gone
                 self.client.wait_for_workers(1)
                 self._send()
             running = {self._submit(jobs[index]): index for index in waiting}
@@ -186,8 +188,8 @@ class DaskExecutor(_RemoteExecutor):
             if not waiting:
                 return
         raise HoudiniError(
-            f"The cluster at {self.options.cluster} keeps losing its workers. Repair it, and run the "
-            "same command to resume."
+            f"The cluster at {self.options.cluster} keeps losing its workers. Repair it, and run "
+            "the same command to resume."
         )
 
     def close(self) -> None:

@@ -22,9 +22,10 @@ from houdini.synthesis.training.trainer import image_steps
 
 # The share of all steps at which each round ends.
 _ROUND_ENDS = (1 / 27, 1 / 9, 1 / 3, 1)
-_FIRST_IMAGE_ROUND_END = 1 / 3  # a network on pixels shows nothing sooner
-_MANY_CANDIDATES = 45  # more are cut to a third and not by half, and get the shortest round too
-_LOW_LOSS = 0.1  # as a share of the constant predictor's
+_FIRST_IMAGE_ROUND_END = 1 / 3  # an image network's loss says nothing before this
+# With more candidates than this, a round keeps a third, not half, and the shortest round runs too.
+_MANY_CANDIDATES = 45
+_LOW_LOSS = 0.1  # as a share of the constant predictor's loss
 
 
 class SuccessiveHalving:
@@ -58,14 +59,16 @@ class SuccessiveHalving:
         compete among themselves, after the others.
         """
         context = self.context
-        jobs = JobContext(self.data, context.hyperparameters, strategy.space.registry, context.seed)
-        self.executor.start(jobs)
+        job_context = JobContext(
+            self.data, context.hyperparameters, strategy.space.registry, context.seed
+        )
+        self.executor.start(job_context)
         self._first_round(strategy)
-        every = range(len(self.candidates))
-        slow = [index for index in every if self._is_slow(index)]
-        finalists = self._later_rounds([index for index in every if not self._is_slow(index)])
+        indices = range(len(self.candidates))
+        slow = [index for index in indices if self._is_slow(index)]
+        finalists = self._later_rounds([index for index in indices if not self._is_slow(index)])
         best = self.candidates[finalists[0]] if finalists else None
-        if not (best and self._needs_no_new_encoder(best, jobs.evaluator.constant_loss)):
+        if not (best and self._needs_no_new_encoder(best, job_context.evaluator.constant_loss)):
             tuned = with_tuned_modules(best.program, strategy.space) if best else None
             slow = self._image_rounds(self._with_added(tuned, slow))
             finalists = self._survivors([*finalists, *slow], self.spec.search.keep)
@@ -73,7 +76,7 @@ class SuccessiveHalving:
         return SearchResult(tuple(self.candidates), kept, strategy.stats(), self.timed_out)
 
     def ranked(self) -> list[tuple[Candidate, Score]]:
-        """All that have been trained so far, however little, best first."""
+        """The candidates that have a score so far, even from little training, best first."""
         scores = self._scores(range(len(self.candidates)))
         entries = [(self.candidates[index], score) for index, score in scores.items()]
         return [entries[position] for position in rank(list(scores.values()))]
@@ -188,8 +191,10 @@ class SuccessiveHalving:
             cost=steps * sum(node.is_network for node in first.program),
         )
 
-    def _record(self, group: Sequence[int], job: JobResult) -> None:
-        for index, result, weights in zip(group, job.programs, job.weights, strict=True):
+    def _record(self, group: Sequence[int], job_result: JobResult) -> None:
+        for index, result, weights in zip(
+            group, job_result.programs, job_result.weights, strict=True
+        ):
             before = self.candidates[index]
             score = result.score and replace(result.score, tier=self.tier(before.program.reads))
             self.candidates[index] = replace(
@@ -202,7 +207,7 @@ class SuccessiveHalving:
             )
 
     def _scores(self, indices: Iterable[int]) -> dict[int, Score]:
-        """Those of the candidates that trained without failing, by text so that ties repeat."""
+        """The scores of the candidates that have not failed, sorted by text for stable ties."""
         in_order = sorted(indices, key=lambda index: self.candidates[index].text)
         candidates = {index: self.candidates[index] for index in in_order}
         return {i: c.score for i, c in candidates.items() if c.score and c.failure is None}

@@ -55,18 +55,18 @@ class Job:
     steps_done: int
     steps: int
     weights: Sequence[Weights] = field(repr=False)
-    """Each program's, or none for a first round."""
+    """Each program's weights so far. Empty in the first round."""
     cost: float
     """An estimate of its time, relative to other jobs."""
 
     @property
     def key(self) -> str:
-        """A run is repeatable, so the weights follow from the rest."""
+        """Its checkpoint's key. It omits the weights, which the other fields determine."""
         return digest(self.programs, self.seeds, self.round, self.steps_done, self.steps)
 
 
 class ProgramResult(Record):
-    """What a job did to one program. With neither a score nor a failure, it had nothing to learn."""
+    """One program's result in a job. No score and no failure means it had nothing to train."""
 
     # Checkpoints store the score under its earlier name.
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
@@ -97,6 +97,7 @@ class JobResult:
         )
 
     def as_tensors(self) -> Weights:
+        """The result as a checkpoint, with the records as JSON in a byte tensor."""
         text = _StoredResults(programs=list(self.programs)).model_dump_json().encode()
         tensors = {_RECORDS: torch.frombuffer(bytearray(text), dtype=torch.uint8)}
         for index, weights in enumerate(self.weights):
@@ -136,8 +137,8 @@ def _train_and_score(context: JobContext, job: Job, progress: Progress) -> JobRe
     members = [slice(n * seeds, (n + 1) * seeds) for n in range(len(programs))]
     steps, results = job.steps * bool(n_parameters), []
     with threads_for(population):
-        batches = seed_for(context.seed, "batches", job.round)
-        trained = train(population, data, context.hyperparameters, job.steps, batches, progress)
+        batch_seed = seed_for(context.seed, "batches", job.round)
+        trained = train(population, data, context.hyperparameters, job.steps, batch_seed, progress)
         predictions = data.predict(population, context.evaluator.rows_needed)
         for program, seed_slice in zip(programs, members, strict=True):
             if not (

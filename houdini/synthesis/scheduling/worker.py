@@ -28,7 +28,7 @@ def prepare_worker(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets Ctrl-C too, and ends us
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C and stops the workers
     threading.Thread(target=exit_with_parent, daemon=True).start()
     import houdini.synthesis.scheduling.jobs  # noqa: F401
 

@@ -1,4 +1,4 @@
-"""Top-down refinement of typed holes: lazy, smallest first, one spelling of each program."""
+"""Top-down refinement of typed holes: lazy, smallest first, and skipping equivalent programs."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -24,10 +24,10 @@ class Grammar:
 
     scope: Scope
     max_size: int
-    """The most that may be put into the sketch's holes, in all."""
+    """The largest total size of the terms that fill the sketch's holes."""
     sketch: Term = ANYTHING
     selections: Sequence[frozenset[str]] = ()
-    """The hard PREDs on offer."""
+    """The fixed sets of variables that may serve as a PRED."""
     allowed: Collection[str] | None = None
     """The primitives that may fill a hole; None for all."""
     readable: frozenset[str] | None = None
@@ -44,10 +44,10 @@ class _Stream:
         self._seen: list[Node] = []
 
     def __iter__(self) -> Iterator[Node]:
-        place = 0
-        while place < len(self._seen) or self._advance():
-            yield self._seen[place]
-            place += 1
+        index = 0
+        while index < len(self._seen) or self._advance():
+            yield self._seen[index]
+            index += 1
 
     def __bool__(self) -> bool:
         return bool(self._seen) or self._advance()
@@ -66,13 +66,13 @@ class Enumerator:
         self.grammar = grammar
         self.registry = registry
         self.pruned: Counter[str] = Counter()
-        """How many terms each spelling rule has removed, with all that would be built on them."""
-        offered: list[Term] = [
+        """How many terms each symmetry-breaking rule removed. Nothing is built on those."""
+        leaf_terms: list[Term] = [
             *grammar.scope.references(registry),
             *map(Selection, dict.fromkeys(grammar.selections)),
             *map(Number, grammar.counts),
         ]
-        self._leaves = [leaf(term, grammar.scope) for term in offered]
+        self._leaves = [leaf(term, grammar.scope) for term in leaf_terms]
         self._allowed = registry if grammar.allowed is None else grammar.allowed
         named = terms.called_names(grammar.sketch)
         used = (p for name, p in registry.items() if name in self._allowed or name in named)
@@ -83,9 +83,9 @@ class Enumerator:
 
     def __iter__(self) -> Iterator[Node]:
         sketch = self.grammar.sketch
-        written = sum(not isinstance(part, Hole) for part in terms.subterms(sketch))
+        fixed_size = sum(not isinstance(part, Hole) for part in terms.subterms(sketch))
         goal = Goal(self.grammar.scope.outcome, evident=True)
-        for size in range(terms.size(sketch), written + self.grammar.max_size + 1):
+        for size in range(terms.size(sketch), fixed_size + self.grammar.max_size + 1):
             yield from self._refine(goal, sketch, size)
 
     def _open_stream(self, goal: Goal, pattern: Term, size: int) -> _Stream:
@@ -146,9 +146,9 @@ class Enumerator:
                 yield ()
             return
         rest = holes[1:]
-        for share in range(1 if rest else max(size, 1), size - len(rest) + 1):
-            if stream := self._stream(*holes[0], share):
-                for others in self._divisions(rest, size - share):
+        for first_size in range(1 if rest else max(size, 1), size - len(rest) + 1):
+            if stream := self._stream(*holes[0], first_size):
+                for others in self._divisions(rest, size - first_size):
                     yield (stream, *others)
 
     def _build(
@@ -174,7 +174,7 @@ class Enumerator:
         return node
 
     def _may_apply(self, rule: Rule, pattern: Term) -> bool:
-        """Whether this search reaches the spelling that the rule prefers."""
+        """Whether this search reaches the equivalent program that the rule prefers."""
         if rule.name in self.grammar.rules_off or (rule.needs and rule.needs not in self._allowed):
             return False
         if isinstance(pattern, Call):

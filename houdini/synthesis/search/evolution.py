@@ -20,7 +20,7 @@ _GENERATIONS = 3
 _TOURNAMENT_SIZE = 3
 _CROSSOVER_SHARE = 0.3
 _GROWTH = 3  # how much larger than the subtree that it replaces a mutation may be
-_FILLINGS = 20  # the smallest subtrees, among which a mutation chooses
+_FILLINGS = 20  # how many of the smallest subtrees a mutation chooses among
 _ATTEMPTS = 30  # for each child
 
 
@@ -34,9 +34,9 @@ class Evolution(Strategy):
         self._first, self._stats = propose(space, self._generation_size)
         self._tried: list[Node] = []
         self._ranked: list[Node] = []
-        written = sum(not isinstance(part, Hole) for part in terms.subterms(space.sketch))
+        fixed_size = sum(not isinstance(part, Hole) for part in terms.subterms(space.sketch))
         sizes = (terms.size(program.term) for program in self._first)
-        self._largest = max(written + settings.max_size, *sizes)
+        self._largest = max(fixed_size + settings.max_size, *sizes)
 
     def ask(self) -> list[Node]:
         programs = self._children() if self._tried else self._first

@@ -28,7 +28,7 @@ class Prefix:
 
     node: Node
     weight: float = 1.0
-    """Its share of the budget, beside other prefixes."""
+    """Its share of the budget, relative to other prefixes."""
 
 
 class PrefixBuilder:
@@ -43,6 +43,7 @@ class PrefixBuilder:
         return [node for node in leaves if node.reads <= self.scope.structured]
 
     def variables(self) -> Iterator[Node]:
+        """The term for all variables, unless every input is structured."""
         if len(self.scope.structured) < len(self.scope.variables):
             yield from self.typed(all_variables(self.scope), types.VARIABLES)
 
@@ -69,7 +70,9 @@ class PrefixBuilder:
             for source in sources:
                 if source.type != primitive.parameters[0]:
                     yield from self.each_item(primitive, source)
-        options = ([s.term for s in sources if s.type == taken] for taken in primitive.parameters)
+        options = (
+            [s.term for s in sources if s.type == parameter] for parameter in primitive.parameters
+        )
         for arguments in product(*options):
             yield from self.typed(Call(primitive.name, arguments), primitive.result)
 
@@ -85,6 +88,7 @@ class PrefixBuilder:
                 yield from self.typed(term, types.HIDDEN)
 
     def typed(self, term: Term, type_: Type) -> Iterator[Node]:
+        """The term as a typed node if it has this type, and otherwise nothing."""
         try:
             node = check(term, replace(self.scope, outcome=type_), self.registry)
         except LanguageError:

@@ -1,4 +1,4 @@
-"""The order in which programs on lists and graphs are tried, of which thousands are small."""
+"""The order in which to try programs on lists and graphs, where even the small ones are many."""
 
 import heapq
 import math
@@ -8,23 +8,23 @@ from collections.abc import Collection, Iterable, Iterator
 from houdini.language.registry import Node, Registry, Role
 from houdini.language.terms import MODULE, Call, Number, Term, subterms
 
-_NARROWING = 0.6  # for a stated result, which is narrower than the hidden width
-_REPETITION = 1.0  # for each earlier program with the same combinators
+_ANNOTATION_COST = 0.6  # for a stated result, which is narrower than the hidden width
+_REPETITION_COST = 1.0  # for each earlier program with the same combinators
 _PATTERN_BONUS = 0.3
 _MANY_PASSES = 30  # repeats, nested ones multiplied, that cost as much as a network
 _PER_VALUE = {Role.DENSE, Role.IMAGE_ENCODER, Role.MAP, Role.COMPOSITION}
 
 
 def combinators_in(term: Term, registry: Registry) -> frozenset[str]:
-    """The primitives that shape a program: not its modules, nor what acts on one value at a time."""
+    """The primitives that shape a program: all but modules and those that act on one value."""
 
-    def counts(call: Call) -> bool:
+    def is_combinator(call: Call) -> bool:
         role = registry[call.name].role if call.name in registry else Role.OTHER
         is_applied = bool(call.args) or role is Role.AGGREGATOR
         return is_applied and role not in _PER_VALUE and not call.name.startswith(MODULE)
 
     return frozenset(
-        part.name for part in subterms(term) if isinstance(part, Call) and counts(part)
+        part.name for part in subterms(term) if isinstance(part, Call) and is_combinator(part)
     )
 
 
@@ -42,7 +42,7 @@ def by_priority(
     while heap:
         cost, index, charged, pattern, node = heapq.heappop(heap)
         if charged < tried[pattern]:
-            cost += _REPETITION * (tried[pattern] - charged)
+            cost += _REPETITION_COST * (tried[pattern] - charged)
             heapq.heappush(heap, (cost, index, tried[pattern], pattern, node))
         else:
             tried[pattern] += 1
@@ -53,4 +53,4 @@ def _cost(program: Node) -> float:
     stated = sum(isinstance(n.term, Call) and n.term.result is not None for n in program)
     passes = math.prod(n.term.value for n in program if isinstance(n.term, Number))
     uses = sum(n.primitive.cost for n in program if n.primitive)
-    return round(uses + _NARROWING * stated + (passes / _MANY_PASSES) ** 2, 6)
+    return round(uses + _ANNOTATION_COST * stated + (passes / _MANY_PASSES) ** 2, 6)

@@ -22,6 +22,8 @@ class Goal:
 
 @dataclass(frozen=True)
 class Production:
+    """A primitive that fills a hole, with its arguments' holes and any result type to print."""
+
     primitive: Primitive
     arguments: tuple[Goal, ...]
     annotation: Type | None
@@ -44,6 +46,7 @@ def intermediate_types(scope: Scope, registry: Registry, stated: Iterable[Type])
 def productions(
     goal: Goal, primitive: Primitive, intermediates: list[Type]
 ) -> Iterator[Production]:
+    """Each way to fill the goal with the primitive, with open types taken from `intermediates`."""
     given = len(primitive.parameters)
     if types.is_a(goal.type, types.FUNCTION):
         if not primitive.is_passable:
@@ -59,7 +62,9 @@ def productions(
     open_parts = [p for p in parameters if types.is_data(p)]
     open_parts += [variable for p in parameters for variable in types.variables_in(p)]
     for solved in _solutions(open_parts, start, intermediates):
-        if not all(need.holds(resolve(need.type, solved)) for need in primitive.requires):
+        if not all(
+            constraint.holds(resolve(constraint.type, solved)) for constraint in primitive.requires
+        ):
             continue
         result = resolve(primitive.result, solved)
         stated = primitive.chooses_result and not goal.evident

@@ -41,43 +41,43 @@ def all_programs(space: SearchSpace) -> Iterator[Node]:
 
 
 def propose(space: SearchSpace, budget: int) -> tuple[list[Node], SearchStats]:
-    """Take programs in turn from a queue for each stem and each set of inputs."""
+    """Take programs in turn from a queue for each prefix and each set of inputs."""
     if not has_holes(space.sketch):
         return [_fixed_program(space)], SearchStats(True, 1)
-    source = Queues(space)
-    quota = space.settings.image_programs
-    every = source.all()
-    queues = [q for q in every if not q.is_extra]
-    slow = _in_turn([q for q in queues if q.trains_images is not False], quota, True)
-    room = max(budget - min(len(slow), quota), 1)
-    quick = _in_turn([q for q in queues if q.trains_images is not True], room, False)
-    allowance = math.ceil(budget / _BUDGET_PER_EXTRA)
-    extra = _in_turn([q for q in every if q.is_extra], allowance, False)
-    if not (programs := [*quick[:room], *slow[:quota]][:budget] + extra[:allowance]):
+    builder = Queues(space)
+    slow_quota = space.settings.image_programs
+    all_queues = builder.all()
+    queues = [q for q in all_queues if not q.is_extra]
+    slow = _interleave([q for q in queues if q.trains_images is not False], slow_quota, True)
+    quick_quota = max(budget - min(len(slow), slow_quota), 1)
+    quick = _interleave([q for q in queues if q.trains_images is not True], quick_quota, False)
+    extra_quota = math.ceil(budget / _BUDGET_PER_EXTRA)
+    extra = _interleave([q for q in all_queues if q.is_extra], extra_quota, False)
+    if not (programs := [*quick[:quick_quota], *slow[:slow_quota]][:budget] + extra[:extra_quota]):
         raise _nothing_fits(space)
-    exhausted = len(programs) == len(quick) + len(slow) + len(extra) and not source.is_truncated
-    # Searches over different sets of inputs meet the same spellings, so counts are not added.
+    exhausted = len(programs) == len(quick) + len(slow) + len(extra) and not builder.is_truncated
+    # Searches over different sets of inputs prune the same programs, so take the largest count.
     pruned = Counter[str]()
-    for enumerator in source.enumerators:
+    for enumerator in builder.enumerators:
         pruned |= enumerator.pruned
-    return programs, SearchStats(exhausted, len(source.seen), pruned)
+    return programs, SearchStats(exhausted, len(builder.seen), pruned)
 
 
-def _in_turn(queues: Sequence[Queue], budget: int, slow: bool) -> list[Node]:
-    """Up to one more than the budget, each queue giving a share that follows its weight."""
+def _interleave(queues: Sequence[Queue], budget: int, slow: bool) -> list[Node]:
+    """Up to `budget + 1` programs, taken from the queues in proportion to their weights."""
     waiting = {}
-    for place, queue in enumerate(queues):
-        queue.programs, own = tee(queue.programs)
-        waiting[place] = (node for node in own if trains_images(node) == slow)
+    for index, queue in enumerate(queues):
+        queue.programs, programs = tee(queue.programs)
+        waiting[index] = (node for node in programs if trains_images(node) == slow)
     chosen: dict[Term, Node] = {}
-    given = Counter[int]()
+    counts = Counter[int]()
     while waiting and len(chosen) <= budget:
-        place = min(waiting, key=lambda place: given[place] / queues[place].weight)
-        if node := next((node for node in waiting[place] if node.term not in chosen), None):
+        index = min(waiting, key=lambda index: counts[index] / queues[index].weight)
+        if node := next((node for node in waiting[index] if node.term not in chosen), None):
             chosen[node.term] = node
-            given[place] += 1
+            counts[index] += 1
         else:
-            del waiting[place]
+            del waiting[index]
     return list(chosen.values())
 
 

@@ -1,4 +1,4 @@
-"""The queues from which programs are proposed: one for each stem and each set of inputs."""
+"""The queues from which programs are proposed: one for each prefix and each set of inputs."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,8 +17,8 @@ from houdini.synthesis.search.priority import by_priority
 from houdini.synthesis.search.space import SearchSpace
 
 _PATIENCE = 3000  # programs in a row that read something else, before a set of inputs is given up
-_COMPARED = 2500  # the smallest programs on a list or a graph, which are then put in order
-_AFTER_A_NETWORK = 3  # as it is, through a linear layer, and through an MLP
+_MOST_PRIORITISED = 2500  # how many of the smallest programs on a list or graph are sorted
+_CONTINUATIONS_OF_A_NETWORK = 3  # as it is, through a linear layer, and through an MLP
 _PARTIAL_WEIGHT = 0.3  # for programs that leave out some of the inputs
 
 
@@ -49,19 +49,21 @@ class Queues:
     def all(self) -> list[Queue]:
         space, scope = self.space, self.scope
         prefixes = [
-            s
-            for s in (*space.library.prefixes, *self._fresh_prefixes())
-            if self._is_allowed(s.node)
+            prefix
+            for prefix in (*space.library.prefixes, *self._fresh_prefixes())
+            if self._is_allowed(prefix.node)
         ]
         if space.sketch != ANYTHING or (scope.structured and not prefixes):
             return self._filling_the_sketch()
         if len(scope.variables) == 1 and scope.structured:
             return list(map(self._extending, prefixes))
-        plain = replace(scope, inputs={name: scope.inputs[name] for name in scope.visible})
+        unstructured_scope = replace(
+            scope, inputs={name: scope.inputs[name] for name in scope.visible}
+        )
         share = _PARTIAL_WEIGHT if scope.structured else 1.0
         return [
             *(q for summaries in self._summaries(prefixes) for q in self._joining(summaries)),
-            *(replace(q, weight=share) for q in self._by_input_set(plain, self.fresh)),
+            *(replace(q, weight=share) for q in self._by_input_set(unstructured_scope, self.fresh)),
             *(
                 self._extending(replace(prefix, weight=share * prefix.weight))
                 for prefix in prefixes
@@ -85,14 +87,14 @@ class Queues:
             for result in results:
                 yield from map(Prefix, self.builder.encoded(source, result))
         frozen = (
-            s
-            for s in self.space.library.prefixes
-            if s.weight == 1 and not (s.node.is_network or trains_images(s.node))
+            p
+            for p in self.space.library.prefixes
+            if p.weight == 1 and not (p.node.is_network or trains_images(p.node))
         )
         yield from (wide for prefix in frozen for wide in islice(self._widened(prefix), 1, None))
 
     def _widened(self, prefix: Prefix) -> Iterator[Prefix]:
-        """The stem, and for passing messages also its items with room for more than they hold."""
+        """The prefix, and for message passing also its items mapped to the hidden width."""
         yield prefix
         type_ = prefix.node.type
         if not types.is_list_or_graph(type_) or type_.args[1] == types.HIDDEN:
@@ -106,7 +108,7 @@ class Queues:
         return all(node.name in self.space.allowed for node in prefix if node.name)
 
     def _extending(self, prefix: Prefix) -> Queue:
-        """Programs that read nothing but the stem."""
+        """Programs that read nothing but the prefix."""
         slow, type_ = trains_images(prefix.node), prefix.node.type
 
         def programs() -> Iterator[Node]:
@@ -115,8 +117,8 @@ class Queues:
                 continuations = by_priority(
                     continuations, self.space.registry, self.space.library.patterns
                 )
-            if prefix.node.is_network:  # a last step after one is worth a try, but not a search
-                continuations = islice(continuations, 1 if slow else _AFTER_A_NETWORK)
+            if prefix.node.is_network:  # after a network, try only the first few continuations
+                continuations = islice(continuations, 1 if slow else _CONTINUATIONS_OF_A_NETWORK)
             for continuation in continuations:
                 term = substitute(continuation.term, {PLACEHOLDER: prefix.node.term})
                 if continuation.term == PLACEHOLDER and isinstance(term, Call):
@@ -124,7 +126,7 @@ class Queues:
                 if (node := check(term, self.scope, self.space.registry)).primitive:
                     yield node
 
-        # On columns alone a module is a rival of the fresh programs, and not a way in for them.
+        # Without structured inputs, a module's programs must not displace the fresh ones.
         return Queue(programs(), prefix.weight, slow, is_extra=not self.scope.structured)
 
     def _continuations(self, type_: Type) -> list[Node]:
@@ -132,54 +134,60 @@ class Queues:
         if type_ not in self._cached_continuations:
             space, outcome = self.space, self.scope.outcome
             allowed = space.allowed
-            if types.is_list_or_graph(outcome):  # an outcome for each item leaves none to drop
+            if types.is_list_or_graph(outcome):  # every item needs a prediction, so allow no filter
                 allowed = allowed - {p.name for p in with_role(self.fresh, Role.FILTER)}
             grammar = space.grammar(Scope(outcome, inputs={PLACEHOLDER.name: type_}))
             enumerator = self._enumerator(
                 replace(grammar, selections=(), allowed=allowed), self.fresh
             )
-            most = _COMPARED if types.is_list_or_graph(type_) else space.settings.programs
+            most = _MOST_PRIORITISED if types.is_list_or_graph(type_) else space.settings.programs
             found = self._cached_continuations[type_] = list(islice(enumerator, most))
             self.seen |= {(type_, node.term) for node in found}
-            self.is_truncated |= len(found) == _COMPARED
+            self.is_truncated |= len(found) == _MOST_PRIORITISED
         return self._cached_continuations[type_]
 
     def _summaries(self, prefixes: Sequence[Prefix]) -> Iterator[dict[Term, Node]]:
-        """Ways to make every opaque input a tensor: the best stem of each, and then the next."""
+        """Ways to make every structured input a tensor: each one's best prefix, then the next."""
         options = {}
         for source in self.builder.inputs():
-            own = [prefix.node for prefix in prefixes if prefix.node.reads == source.reads]
-            own = [
+            nodes = [prefix.node for prefix in prefixes if prefix.node.reads == source.reads]
+            nodes = [
                 n
-                for n in own
+                for n in nodes
                 if types.is_list_or_graph(n.type) == types.is_list_or_graph(source.type)
             ]
-            found = [s for node in own for s in self.builder.summaries(node) if self._is_allowed(s)]
-            quick = [node for node in found if not trains_images(node)][:2]
-            slow = [node for node in found if trains_images(node)]
+            summaries = [
+                s for node in nodes for s in self.builder.summaries(node) if self._is_allowed(s)
+            ]
+            quick = [node for node in summaries if not trains_images(node)][:2]
+            slow = [node for node in summaries if trains_images(node)]
             options[source.term] = quick + slow[:1] + slow[1:][-1:]
-        for place in range(max(map(len, options.values()), default=0)):
+        for index in range(max(map(len, options.values()), default=0)):
             if all(options.values()):
-                yield {term: own[min(place, len(own) - 1)] for term, own in options.items()}
+                yield {
+                    term: ranked[min(index, len(ranked) - 1)] for term, ranked in options.items()
+                }
 
     def _joining(self, summaries: Mapping[Term, Node]) -> Iterator[Queue]:
-        """Programs in which each opaque input stands, as a tensor, beside the variables."""
+        """Programs in which each structured input, as a tensor, is joined to the variables."""
         scope = self.scope
         inputs = {n: types.HIDDEN if n in scope.structured else t for n, t in scope.inputs.items()}
         terms = {term: node.term for term, node in summaries.items()}
         slow = any(map(trains_images, summaries.values()))
         for queue in self._by_input_set(replace(scope, inputs=inputs), self.fresh):
-            whole = (node for node in queue.programs if scope.structured <= node.reads)
-            programs = (check(substitute(n.term, terms), scope, self.space.registry) for n in whole)
+            reading_all = (node for node in queue.programs if scope.structured <= node.reads)
+            programs = (
+                check(substitute(n.term, terms), scope, self.space.registry) for n in reading_all
+            )
             yield Queue(programs, trains_images=slow)
 
     def _filling_the_sketch(self) -> list[Queue]:
         queues = self._by_input_set(self.scope, self.space.registry, self.space.sketch)
         for queue in queues if self.scope.structured else ():
-            compared = list(islice(queue.programs, _COMPARED))
-            self.is_truncated |= len(compared) == _COMPARED
-            sound = (node for node in compared if not self.space.library.dataflow_error(node))
-            queue.programs, queue.trains_images = by_priority(sound, self.space.registry), None
+            smallest = list(islice(queue.programs, _MOST_PRIORITISED))
+            self.is_truncated |= len(smallest) == _MOST_PRIORITISED
+            valid = (node for node in smallest if not self.space.library.dataflow_error(node))
+            queue.programs, queue.trains_images = by_priority(valid, self.space.registry), None
         return queues
 
     def _by_input_set(
@@ -191,13 +199,14 @@ class Queues:
         # What the sketch names outright is read whatever fills its holes.
         fixed = frozenset[str]().union(*_columns_named(sketch, scope, registry))
         sets = [names | scope.structured for names in self.space.input_sets]
-        whole = replace(self.space.grammar(scope, sketch), selections=sets)
+        unrestricted = replace(self.space.grammar(scope, sketch), selections=sets)
         searches = [
-            (replace(whole, selections=[names], readable=names | fixed), names) for names in sets
+            (replace(unrestricted, selections=[names], readable=names | fixed), names)
+            for names in sets
         ]
         return [
             Queue(self._reading(names, self._enumerator(grammar, registry)))
-            for grammar, names in (*searches, (whole, frozenset[str]()))
+            for grammar, names in (*searches, (unrestricted, frozenset[str]()))
         ]
 
     def _enumerator(self, grammar: Grammar, registry: Registry) -> Enumerator:

@@ -66,12 +66,12 @@ class SearchSpace:
         }
 
     def grammar(self, scope: Scope, sketch: Term = ANYTHING) -> Grammar:
-        """What to enumerate, to fill a sketch within this space's limits."""
+        """The grammar that fills a sketch within this space's limits."""
         size, counts = self.settings.max_size, self.repeat_counts
         return Grammar(scope, size, sketch, self.input_sets, self.allowed, counts=counts)
 
     def admits(self, program: Node) -> bool:
-        """Whether a typed program fills the sketch with allowed primitives, and suits its modules."""
+        """Whether a program fills the sketch with allowed primitives and has a valid dataflow."""
         return self._fills(self.sketch, program) and self.library.dataflow_error(program) is None
 
     def error(self, message: str) -> HoudiniError:

@@ -14,7 +14,7 @@ from houdini.synthesis.search.space import SearchSpace
 
 
 class ScoredProgram(NamedTuple):
-    """A program with its figures on validation rows, after the first round of training."""
+    """A program with its scores on validation rows, after the first round of training."""
 
     program: Node
     loss: float
@@ -37,7 +37,7 @@ class Strategy(ABC):
 
     @abstractmethod
     def tell(self, scored: Sequence[ScoredProgram]) -> None:
-        """Take in all programs that have been trained so far, best first."""
+        """Receive all programs that have been trained so far, best first."""
 
     @abstractmethod
     def stats(self) -> SearchStats:
@@ -56,7 +56,7 @@ class Enumeration(Strategy):
         return programs
 
     def tell(self, scored: Sequence[ScoredProgram]) -> None:
-        """Scores change nothing, as there is no second generation."""
+        """Ignore the scores, as there is no second generation."""
 
     def stats(self) -> SearchStats:
         return self._stats

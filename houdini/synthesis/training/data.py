@@ -31,7 +31,7 @@ class TrainingData:
     """A data set as tensors.
 
     A *case* is one value of the outcome. There is one for each row, or for a list or a graph
-    outcome one for each item whose value is `known`.
+    outcome one for each item whose value is `known`, which is `[items]`. `groups` is `[rows]`.
     """
 
     scope: Scope
@@ -66,7 +66,7 @@ class TrainingData:
         return outputs[:, torch.from_numpy(is_known)]
 
     def forward(self, population: Population, rows: Tensor, batch: Batch | None = None) -> Tensor:
-        """`[members, cases, width]` for these rows, with gradients. `batch` replaces their inputs."""
+        """`[members, cases, width]` for the rows, with gradients. `batch` replaces their inputs."""
         batch = self.device_inputs.take(rows) if batch is None else batch
         return self.at_cases(flat_outputs(population(batch), batch), rows)
 
@@ -79,16 +79,16 @@ class TrainingData:
         return self._penalised(predictions, self._targets_for(predictions, rows))
 
     def predict(self, population: Population, rows: Indices) -> Tensor:
-        """`[members, cases, width]` for all cases. Those of other rows get the constant's."""
+        """`[members, cases, width]` for all cases. Those outside `rows` get the constant."""
         index = torch.from_numpy(rows)
         with on_device(population, self.device):
-            found = self.at_cases(predict(population, self.device_inputs, index), index).cpu()
-        predictions = self.constant.repeat(len(found), 1, 1)
-        predictions[:, self.cases(rows)] = found
+            outputs = self.at_cases(predict(population, self.device_inputs, index), index).cpu()
+        predictions = self.constant.repeat(len(outputs), 1, 1)
+        predictions[:, self.cases(rows)] = outputs
         return predictions
 
     def residuals(self, predictions: Tensor) -> Floats:
-        """`[rows, width]`, from `[cases, width]`. For a list or a graph, the mean over its items."""
+        """`[rows, width]`, from `[cases, width]`. A list or graph gets the mean over its items."""
         residuals = self.outcome.residuals(self.targets, predictions.numpy())
         if self.known is None:
             return residuals
@@ -102,7 +102,7 @@ class TrainingData:
 
     @cached_property
     def constant_residuals(self) -> Tensor:
-        """`[cases, width]`"""
+        """`[cases, width]`: the constant predictor's residuals."""
         return torch.from_numpy(self.outcome.residuals(self.targets, self.constant.numpy()))
 
     @cached_property
@@ -121,6 +121,7 @@ class TrainingData:
 
     @cached_property
     def items_in_a_row(self) -> float:
+        """The mean number of items in a training row."""
         return float(self.inputs.items[self.split.train].double().mean())
 
     def subsample(self, rows: Indices, items: int) -> Tensor:
@@ -128,9 +129,9 @@ class TrainingData:
         return torch.from_numpy(rows[:: 1 + int((len(rows) * self.items_in_a_row - 1) / items)])
 
     def _targets_for(self, predictions: Tensor, rows: Tensor | Indices) -> Tensor:
-        """Training compares on the device, and scoring on the CPU."""
-        on_cpu, moved = self._target_tensors
-        return (on_cpu if predictions.is_cpu else moved)[self.cases(rows)]
+        """The rows' targets, on the predictions' device, which is the CPU when scoring."""
+        cpu_targets, device_targets = self._target_tensors
+        return (cpu_targets if predictions.is_cpu else device_targets)[self.cases(rows)]
 
     @cached_property
     def _target_tensors(self) -> tuple[Tensor, Tensor]:
@@ -151,8 +152,8 @@ class TrainingData:
 
     @cached_property
     def _cases_in_row(self) -> Indices:
-        owners = np.repeat(np.arange(len(self.inputs)), self.inputs.items.numpy())
-        return np.bincount(owners[self.known], minlength=len(self.inputs))
+        row_of_item = np.repeat(np.arange(len(self.inputs)), self.inputs.items.numpy())
+        return np.bincount(row_of_item[self.known], minlength=len(self.inputs))
 
 
 def encode(

@@ -25,7 +25,7 @@ class Hyperparameters:
     standardised_penalty: bool = True
     """Whether the penalty and `k` are in standard deviations, and not in the data's own units."""
     downweights_small_environments: bool = True
-    """Whether an environment smaller than a batch is drawn less often, lest it be memorised."""
+    """Whether an environment smaller than a batch is drawn less often, to avoid overfitting."""
     anneals: bool = True
     """Whether the learning rate warms up and then decays."""
     keeps_best_weights: bool = True
@@ -45,7 +45,7 @@ _PUBLISHED = Hyperparameters(
 
 
 def hyperparameters_for(dataset: Dataset) -> Hyperparameters:
-    """The task's preset, with the values that the task states in its place."""
+    """The task's preset, overridden by the values that the task states."""
     settings = dataset.cohort.task.spec.training
     stated = settings.model_dump(
         include={f.name for f in fields(Hyperparameters)}, exclude_none=True

@@ -24,7 +24,7 @@ class Sampler:
     rows: Tensor
     batch_size: int
     environments: Sequence[Tensor] = ()
-    """The training rows of each."""
+    """The training rows of each environment."""
     odds: Tensor | None = None
     """`[environments]`: how often `from_one_environment` draws each."""
 
@@ -50,7 +50,7 @@ class Update(NamedTuple):
 
     minimised: Tensor
     loss: Tensor
-    """The plain loss within it. The training curve shows that of each step's first update."""
+    """The loss without weight or penalty. The training curve shows each step's first one."""
 
 
 class Objective(ABC, Generic[_Model]):
@@ -75,6 +75,7 @@ class ProgramObjective(Objective[Population]):
         return self.data.loss(self.data.forward(model, rows), rows)
 
     def pooled_update(self, model: Population, sampler: Sampler) -> Update:
+        """The weighted loss on a batch from all training rows."""
         loss = self.loss(model, sampler.pooled())
         return Update(self.hyperparameters.pooled_weight * loss, loss)
 
@@ -138,7 +139,8 @@ def gradient_penalty(
     `x * units`.
     """
     (gradient,) = torch.autograd.grad(f.sum(), x, create_graph=True, materialize_grads=True)
-    free = torch.tanh(x[0].detach().std(dim=0) * units)  # zero for what the environment holds fixed
-    norms = torch.linalg.vector_norm(gradient * (free / units), dim=-1)
+    # This is zero for a variable that the environment holds fixed.
+    variation = torch.tanh(x[0].detach().std(dim=0) * units)
+    norms = torch.linalg.vector_norm(gradient * (variation / units), dim=-1)
     penalty: Tensor = (1 - torch.tanh(torch.as_tensor(outcome_spread) / k)) * norms.mean(dim=1)
     return penalty

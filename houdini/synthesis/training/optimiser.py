@@ -19,7 +19,7 @@ class Optimiser:
     """Updates the trainable weights of `module`.
 
     A part with an attribute `max_lr` caps the learning rate of all weights within it, and the
-    weights of an `NoWeightDecay` part get no weight decay.
+    weights of a `NoWeightDecay` part get no weight decay.
     """
 
     def __init__(self, module: nn.Module, learning_rate: float, weight_decay: float) -> None:
@@ -40,11 +40,12 @@ class Optimiser:
         self.lr_factor = 1.0
 
     def anneal(self, step: int, steps: int) -> None:
-        """Follow a short warm-up and then a cosine decay."""
+        """Set the learning rate for this step: a short warm-up, and then a cosine decay."""
         warm_up = min(1, (step + 1) / (0.05 * steps + 1))
         self.lr_factor = warm_up * (1 + math.cos(math.pi * step / steps)) / 2
 
     def minimise(self, loss: Tensor) -> None:
+        """Make one update along the gradient of a scalar loss."""
         gradients = iter(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
         for group in self.groups:
             group.step(islice(gradients, len(group.parameters)), self.lr_factor, self.weight_decay)

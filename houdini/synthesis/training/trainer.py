@@ -41,7 +41,7 @@ class Evaluation(NamedTuple):
 
 
 class Trained(NamedTuple):
-    """How a population's training went."""
+    """The result of training a population: its final losses and its training curves."""
 
     losses: Tensor
     """`[members]`: the validation loss of the weights that are kept, infinite if it diverged."""
@@ -58,7 +58,7 @@ def optimise(
     anneals: bool = True,
     after_step: Callable[[int, Tensor], None] | None = None,
 ) -> None:
-    """Train the model in place. `after_step` gets the number of steps made, and the last's loss."""
+    """Train the model in place. `after_step` gets the step count and that step's loss."""
     model.train()
     for step in range(steps):
         if anneals:
@@ -111,7 +111,7 @@ def train(
 
 
 def image_updates(spec: TaskFile, batches: float) -> int:
-    """How often to update a network on pixels, whose training rows make that many batches."""
+    """The number of updates for an image network whose epoch has that many batches."""
     enough = max(_FEWEST_IMAGE_UPDATES, math.ceil(_MOST_EPOCHS * batches))
     return min(spec.training.image_steps, enough)
 
@@ -123,14 +123,17 @@ def image_steps(data: TrainingData, spec: TaskFile) -> int:
 
 
 def _batch_rows(data: TrainingData, batch_size: int) -> int:
-    """Fewer where rows are long lists or large graphs."""
+    """The rows in a batch: fewer than `batch_size` where rows are long lists or large graphs."""
     fitting = max(_FEWEST_BATCH_ROWS, int(_BATCH_ITEMS * batch_size / data.items_in_a_row))
     return min(batch_size, fitting)
 
 
 @contextmanager
 def threads_for(population: Population) -> Iterator[None]:
-    """Small dense layers gain nothing from threads, and lose much when the cores are busy."""
+    """Limit torch to one thread, unless the population trains an image network.
+
+    Small dense layers gain nothing from threads, and lose much when the cores are busy.
+    """
     threads = torch.get_num_threads()
     torch.set_num_threads(threads if _trains_images(population) else 1)
     try:

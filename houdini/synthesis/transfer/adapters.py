@@ -71,7 +71,7 @@ class AdaptedModule:
 
 
 def adapt_modules(matches: Matches, model: Model, task: Task) -> dict[str, AdaptedModule]:
-    """Convert the modules for the task, and check its sketch against them before anything trains."""
+    """Convert the modules for the task, and check its sketch against them before training."""
     encodings = _Encodings(model)
     adapted = {match.name: _adapt(match, model, encodings) for match in matches.modules}
     task.sketch(model.scope, {**PRIMITIVES, **primitives_of(adapted.values())})
@@ -88,26 +88,26 @@ class _Encodings:
 
     def __init__(self, model: Model) -> None:
         self.outcome = outcome_port(model)
-        own = [model.ports[name] for name in sorted(model.scope.structured)]
-        self.by_meaning = {self._key(p): p.encodings for p in (self.outcome, *own[::-1])}
+        inputs = [model.ports[name] for name in sorted(model.scope.structured)]
+        self.by_meaning = {self._key(p): p.encodings for p in (self.outcome, *inputs[::-1])}
 
-    def __call__(self, own: Port) -> tuple[Encoding, ...]:
-        if own.meaning is None or parse_type(own.type) in _UNCONVERTED or not own.encodings:
+    def __call__(self, port: Port) -> tuple[Encoding, ...]:
+        if port.meaning is None or parse_type(port.type) in _UNCONVERTED or not port.encodings:
             return ()
-        shared = self.by_meaning.setdefault(self._key(own), self._first_choice(own.encodings))
-        return shared if _are_alike(own.encodings, shared) else own.encodings
+        shared = self.by_meaning.setdefault(self._key(port), self._first_choice(port.encodings))
+        return shared if _are_alike(port.encodings, shared) else port.encodings
 
-    def _first_choice(self, own: tuple[Encoding, ...]) -> tuple[Encoding, ...]:
-        """The outcome's where that is sensible, so that a module can be a program by itself."""
-        if not _are_alike(own, self.outcome.encodings):
-            return own
-        stretch = own[0].scale / self.outcome.encodings[0].scale
-        is_near = is_natural(own[0]) or 1 / _MOST_RESCALING < stretch < _MOST_RESCALING
-        return self.outcome.encodings if is_near else own
+    def _first_choice(self, trained: tuple[Encoding, ...]) -> tuple[Encoding, ...]:
+        """Prefer the outcome's encoding if similar, so that a module can be a whole program."""
+        if not _are_alike(trained, self.outcome.encodings):
+            return trained
+        stretch = trained[0].scale / self.outcome.encodings[0].scale
+        is_near = is_natural(trained[0]) or 1 / _MOST_RESCALING < stretch < _MOST_RESCALING
+        return self.outcome.encodings if is_near else trained
 
     @staticmethod
-    def _key(own: Port) -> tuple[str | None, tuple[str, ...]]:
-        return own.meaning, tuple(encoding.kind for encoding in own.encodings)
+    def _key(port: Port) -> tuple[str | None, tuple[str, ...]]:
+        return port.meaning, tuple(encoding.kind for encoding in port.encodings)
 
 
 def _are_alike(one: Sequence[Encoding], other: Sequence[Encoding]) -> bool:
@@ -121,21 +121,21 @@ def _are_alike(one: Sequence[Encoding], other: Sequence[Encoding]) -> bool:
 def _adapt(match: ModuleMatch, model: Model, encodings: _Encodings) -> AdaptedModule:
     entry, architecture = match.entry, match.entry.architecture
     variables = {
-        own: match.sources[own][0] for own in entry.inputs if own not in architecture.arguments
+        name: match.sources[name][0] for name in entry.inputs if name not in architecture.arguments
     }
     conversions = (
         {"0": _of_variables(match, variables, model)} if architecture.takes_variables else {}
     )
     accepts = {}
-    for place, own in enumerate(architecture.arguments, start=architecture.takes_variables):
-        wanted = entry.inputs[own]
+    for index, name in enumerate(architecture.arguments, start=architecture.takes_variables):
+        wanted = entry.inputs[name]
         if wanted.inner or not wanted.encodings:
             given = wanted.model_copy(update={"encodings": encodings(wanted)})
         else:
-            given = model.ports[match.sources[own][0]]
-        accepts[own] = given
+            given = model.ports[match.sources[name][0]]
+        accepts[name] = given
         if given.encodings and given.encodings != wanted.encodings:
-            conversions[str(place)] = _affine(given.encodings, wanted.encodings)
+            conversions[str(index)] = _affine(given.encodings, wanted.encodings)
     output = entry.output.model_copy(update={"encodings": encodings(entry.output)})
     if output.encodings and output.encodings != entry.output.encodings:
         conversions[RESULT] = _affine(entry.output.encodings, output.encodings)
@@ -148,32 +148,43 @@ def _affine(source: Sequence[Encoding], target: Sequence[Encoding]) -> Tensor:
 
 
 def _of_variables(match: ModuleMatch, variables: Mapping[str, str], model: Model) -> Tensor:
-    """From this task's row to the row of the task that trained the module."""
-    here, there = layout_of(model), Layout(match.entry.architecture.widths)
-    whole = torch.zeros(here.width(types.VARIABLES) + 1, there.width(types.VARIABLES))
-    for own, name in variables.items():
-        affine = _affine(model.ports[name].encodings, match.entry.inputs[own].encodings)
-        whole[here.slices[name], there.slices[own]] = affine[:-1]
-        whole[-1, there.slices[own]] = affine[-1]
-    return whole
+    """The affine map from this task's row to the row of the task that trained the module."""
+    task_layout, module_layout = layout_of(model), Layout(match.entry.architecture.widths)
+    matrix = torch.zeros(
+        task_layout.width(types.VARIABLES) + 1, module_layout.width(types.VARIABLES)
+    )
+    for module_input, task_input in variables.items():
+        affine = _affine(
+            model.ports[task_input].encodings, match.entry.inputs[module_input].encodings
+        )
+        matrix[task_layout.slices[task_input], module_layout.slices[module_input]] = affine[:-1]
+        matrix[-1, module_layout.slices[module_input]] = affine[-1]
+    return matrix
 
 
 def conversion(source: Sequence[Encoding], target: Sequence[Encoding]) -> Floats:
     """The affine map, `[width + 1, width]`, from values as `source` encodes them to `target`'s."""
     maps = [_conversion(*pair) for pair in zip(source, target, strict=True)]
-    matrix = block_diag(*(own[:-1] for own in maps))
-    return np.vstack([matrix, np.concatenate([own[-1] for own in maps])])
+    matrix = block_diag(*(affine[:-1] for affine in maps))
+    return np.vstack([matrix, np.concatenate([affine[-1] for affine in maps])])
 
 
 def _conversion(source: Encoding, target: Encoding) -> Floats:
-    """Each level, or two numbers, and any gap are affinely independent: the map is exact."""
-    gap = [np.nan] * source.flags_gaps
+    """The affine map for one variable, fitted on its levels or two numbers, and any missing value.
+
+    Those points are affinely independent, so the fit is exact.
+    """
+    missing = [np.nan] * source.flags_gaps
     if source.kind == "Real":
-        here = there = Column("", "Real", np.array([source.mean, source.mean + source.scale, *gap]))
+        in_source = in_target = Column(
+            "", "Real", np.array([source.mean, source.mean + source.scale, *missing])
+        )
     else:
-        places = [level_index(level, target) for level in source.levels]
-        here = Column("", source.kind, np.array([*range(len(places)), *gap], float), source.levels)
-        there = Column("", target.kind, np.array([*places, *gap], float), target.levels)
-    points = np.column_stack([source.encode(here), np.ones(len(here.values))])
-    affine: Floats = np.linalg.lstsq(points, target.encode(there))[0]
+        indices = [level_index(level, target) for level in source.levels]
+        in_source = Column(
+            "", source.kind, np.array([*range(len(indices)), *missing], float), source.levels
+        )
+        in_target = Column("", target.kind, np.array([*indices, *missing], float), target.levels)
+    points = np.column_stack([source.encode(in_source), np.ones(len(in_source.values))])
+    affine: Floats = np.linalg.lstsq(points, target.encode(in_target))[0]
     return affine

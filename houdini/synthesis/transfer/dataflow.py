@@ -12,7 +12,7 @@ from houdini.synthesis.transfer.adapters import AdaptedModule
 
 @dataclass(frozen=True)
 class _Signal:
-    """What is known of a value. With no field set, it is whatever a fresh network makes of it."""
+    """What is known of a value's meaning. With no field set, as after a fresh network, nothing."""
 
     input: str | None = None
     port: Port | None = None
@@ -62,8 +62,8 @@ class Dataflow:
         if adapted is None:
             return _Signal(learnt_from_images=node.reads_images)
         given = data[adapted.module.architecture.takes_variables :]
-        for (own, accepted), signal in zip(adapted.accepts.items(), given, strict=True):
-            if not self._suits(adapted, own, signal):
+        for (argument, accepted), signal in zip(adapted.accepts.items(), given, strict=True):
+            if not self._suits(adapted, argument, signal):
                 raise _DataflowError(
                     f"{node.name} reads '{accepted.meaning}', and is given something else."
                 )
@@ -72,10 +72,10 @@ class Dataflow:
         return _Signal(port=adapted.output)
 
     @staticmethod
-    def _suits(adapted: AdaptedModule, own: str, signal: _Signal) -> bool:
-        wanted, accepted = adapted.match.entry.inputs[own], adapted.accepts[own]
+    def _suits(adapted: AdaptedModule, argument: str, signal: _Signal) -> bool:
+        wanted, accepted = adapted.match.entry.inputs[argument], adapted.accepts[argument]
         if not wanted.encodings and (
-            wanted.meaning is None or signal.input in adapted.match.sources[own]
+            wanted.meaning is None or signal.input in adapted.match.sources[argument]
         ):
             return True
         if wanted.inner and signal.learnt_from_images:

@@ -38,13 +38,14 @@ class NewModule:
 
 
 def new_origin() -> Origin:
+    """An origin that holds only the current time and Houdini's version."""
     return Origin(
         added=datetime.now(UTC).isoformat(timespec="seconds"), version=version("houdini-icp")
     )
 
 
 def add_best_modules(folder: RunFolder, result: Result, store: Store) -> Result:
-    """Add the pick's new modules. The run is stored already, so a failure is only a warning."""
+    """Add the top program's new modules. The run is stored already, so a failure only warns."""
     assert result.library is not None
     added, warnings = [], list(result.library.warnings)
     try:
@@ -102,7 +103,7 @@ class _Extractor:
             outputs[id(node)] = module.entry.output
             yield module
         if not (program.is_network and types.is_a(program.argument, "Image")):
-            yield from self._rest(outputs)
+            yield from self._downstream_module(outputs)
 
     def _image_encoders(self) -> Iterator[NewModule]:
         model = self.model
@@ -115,7 +116,7 @@ class _Extractor:
             architecture = network_on("cnn", model.scope.inputs[image], scores)
             architecture = architecture.model_copy(update={"backbone": model.backbone_of(image)})
             weights = plain_weights(encoder.backbone)
-            output = _nameless(show_type(scores), self.name, weights)
+            output = _unlabelled_port(show_type(scores), self.name, weights)
             if model.task.images[image].visible:
                 encodings = tuple(model.ports[name].encodings[0] for name in variables)
                 meaning = ", ".join(encoding.name for encoding in encodings)
@@ -128,12 +129,12 @@ class _Extractor:
     def _image_network(self, node: Node, state: Weights) -> NewModule:
         program, scope = self.stored.node, self.model.scope
         # The smallest part of the program that holds both the network and its images.
-        around = min(
+        enclosing = min(
             (n for n in program if n.reads and any(p is node for p in n)), key=lambda n: len([*n])
         )
         image = next(
             n
-            for n in sorted(around.reads & scope.structured)
+            for n in sorted(enclosing.reads & scope.structured)
             if types.item_of(scope.inputs[n]) == node.argument
         )
         architecture = self._completed(
@@ -144,13 +145,13 @@ class _Extractor:
         output = (
             outcome_port(self.model)
             if is_whole
-            else _nameless(show_type(node.result), self.name, weights)
+            else _unlabelled_port(show_type(node.result), self.name, weights)
         )
         given = self.model.ports[image].model_copy(update={"type": show_type(node.argument)})
         name = self.name if is_whole else f"{self.name}_reader"
         return self._new_module(name, architecture, {"x": given}, output, weights, [image])
 
-    def _rest(self, outputs: Mapping[int, Port]) -> Iterator[NewModule]:
+    def _downstream_module(self, outputs: Mapping[int, Port]) -> Iterator[NewModule]:
         """The program without those image networks that are the first step from an input."""
         model, program, reads = self.model, self.stored.node, self.stored.ranked.reads
         scope, ports = model.scope, {name: model.ports[name] for name in reads}
@@ -166,20 +167,21 @@ class _Extractor:
             ]
             if len(uses) == 1 and (network := _first_step(uses[0])) and id(network) in outputs:
                 cuts[uses[0].term], inputs[name] = uses[0].children[-1].term, uses[0].type
-                own = outputs[id(network)]
-                anything = types.item_of(uses[0].type) == types.BOOL
+                output = outputs[id(network)]
+                fits_anything = types.item_of(uses[0].type) == types.BOOL
                 ports[name] = Port(
                     type=show_type(uses[0].type),
-                    meaning=None if anything else own.meaning,
+                    meaning=None if fits_anything else output.meaning,
                     inner=True,
-                    encodings=() if anything else own.encodings,
+                    encodings=() if fits_anything else output.encodings,
                 )
-        cut_away = {id(part) for node in program if node.term in cuts for part in node}
-        networks = [node for node in program if node.is_network and id(node) not in cut_away]
+        removed = {id(part) for node in program if node.term in cuts for part in node}
+        networks = [node for node in program if node.is_network and id(node) not in removed]
         if all(map(is_frozen, networks)):
             return
         architecture = self._completed(
-            self._over(substitute(program.term, cuts), replace(scope, inputs=inputs)), networks
+            self._architecture_of(substitute(program.term, cuts), replace(scope, inputs=inputs)),
+            networks,
         )
         parts = self._parts(networks)
         needed = TrainedModule(architecture, parts).compile(layout_of(model), 1).state_dict()
@@ -187,7 +189,7 @@ class _Extractor:
         weights = with_prefix(OWN_WEIGHTS, {name: state[name] for name in needed}) | parts
         yield self._new_module(self.name, architecture, ports, outcome_port(model), weights, reads)
 
-    def _over(self, term: Term, scope: Scope) -> Architecture:
+    def _architecture_of(self, term: Term, scope: Scope) -> Architecture:
         reads = set(self.stored.ranked.reads)
         return Architecture(
             program=show(term),
@@ -196,12 +198,12 @@ class _Extractor:
             takes_variables=not reads <= scope.structured,
             inputs={name: show_type(type_) for name, type_ in scope.inputs.items()},
             columns=scope.columns,
-            visible={name: tuple(own) for name, own in scope.visible.items()},
+            visible={name: tuple(variables) for name, variables in scope.visible.items()},
             widths=dict(layout_of(self.model).widths),
         )
 
     def _completed(self, architecture: Architecture, networks: list[Node]) -> Architecture:
-        """With what its networks are built from."""
+        """The architecture with the backbone, modules and primitives that its networks need."""
         names = {node.name for node in networks}
         return architecture.model_copy(
             update={
@@ -214,12 +216,15 @@ class _Extractor:
     def _parts(self, networks: list[Node]) -> Weights:
         weights: Weights = {}
         for name in _modules(networks):
-            own = self.stored.modules[name].weights
-            if all(node.name != MODULE + name for node in networks):  # a copy has its own
-                own = {
-                    key: tensor for key, tensor in own.items() if not key.startswith(OWN_WEIGHTS)
+            part_weights = self.stored.modules[name].weights
+            # A module that is only called as a tuned copy needs no frozen weights.
+            if all(node.name != MODULE + name for node in networks):
+                part_weights = {
+                    key: tensor
+                    for key, tensor in part_weights.items()
+                    if not key.startswith(OWN_WEIGHTS)
                 }
-            weights |= with_prefix(f"{PART}{name}/", own)
+            weights |= with_prefix(f"{PART}{name}/", part_weights)
         return weights
 
     def _new_module(
@@ -239,11 +244,11 @@ class _Extractor:
             *(images[name] for name in reads if name in images),
             *(weights[key] for key in inherited),
         ]
-        own = {key: tensor for key, tensor in weights.items() if key not in inherited}
+        kept = {key: tensor for key, tensor in weights.items() if key not in inherited}
         entry = Entry(
             architecture=architecture, inputs=dict(inputs), output=output, origin=self.origin
         )
-        return NewModule(name, entry, as_bytes({**own, ROWS: torch.cat(hashes).unique()}))
+        return NewModule(name, entry, as_bytes({**kept, ROWS: torch.cat(hashes).unique()}))
 
 
 def _first_step(use: Node) -> Node | None:
@@ -256,8 +261,8 @@ def _modules(networks: list[Node]) -> list[str]:
     return sorted({module_name(n.name or "") for n in networks if n.role is Role.TRAINED_MODULE})
 
 
-def _nameless(type_: str, task: str, weights: Mapping[str, Tensor]) -> Port:
-    """An output that no label defined. Only what was trained behind these weights can read it."""
+def _unlabelled_port(type_: str, task: str, weights: Mapping[str, Tensor]) -> Port:
+    """An output that no label defined. Only modules trained on these weights' output match it."""
     return Port(
         type=type_, meaning=f"features for {task} ({sha256(as_bytes(weights)).hexdigest()[:8]})"
     )

@@ -30,6 +30,10 @@ def entry_for(
     gives: str,
     levels: Sequence[str] | None,
 ) -> tuple[Entry, bytes]:
+    """The library entry and safetensors bytes for weights of the registered primitive `name`.
+
+    `reads` and `gives` are the meanings of its input and output, and `levels` the output's classes.
+    """
     primitive, constructor = registered(name)
     with torch.random.fork_rng(devices=[]):
         rebuilt = constructor()
@@ -58,8 +62,12 @@ def entry_for(
 
 @torch.no_grad()
 def _agree(network: nn.Module, rebuilt: nn.Module, batch: list[Tensor]) -> bool:
-    theirs, ours = (own.cpu().float().eval()(*batch) for own in (deepcopy(network), rebuilt))
-    return theirs.shape == ours.shape and torch.allclose(theirs, ours, atol=1e-5, equal_nan=True)
+    expected, actual = (
+        module.cpu().float().eval()(*batch) for module in (deepcopy(network), rebuilt)
+    )
+    return expected.shape == actual.shape and torch.allclose(
+        expected, actual, atol=1e-5, equal_nan=True
+    )
 
 
 def _state(network: nn.Module | Mapping[str, Tensor] | str | PathLike[str]) -> Mapping[str, Tensor]:
@@ -77,7 +85,7 @@ def _state(network: nn.Module | Mapping[str, Tensor] | str | PathLike[str]) -> M
 
 
 def _port(type_: types.Type, meaning: str | None, levels: Sequence[str] | None) -> Port:
-    """Its numbers are taken and given in their own units."""
+    """The port of an imported network, which takes and gives numbers in their own units."""
     item, meaning = types.item_of(type_), meaning and normalise_name(meaning)
     assert isinstance(item, types.Constructed)
     size, encodings = math.prod(types.dimensions(item)), list[Encoding]()

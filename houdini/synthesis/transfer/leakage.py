@@ -23,9 +23,9 @@ Hashes: TypeAlias = NDArray[np.int64]
 RowHashes: TypeAlias = tuple[Indices, Hashes]
 """Hashes, and the row of each."""
 
-# Values tell rows apart only if nearly all differ. A few then still match by chance.
+# Values identify rows only if nearly all differ. A few then still match by chance.
 _LEAST_DISTINCT = 0.99
-_CHANCE = 0.05
+_CHANCE_MATCH_SHARE = 0.05
 
 
 class Fingerprints:
@@ -37,7 +37,7 @@ class Fingerprints:
         self.of_images = cache(self._of_images)
 
     def warnings(self, modules: Iterable[ModuleMatch]) -> list[str]:
-        """One for each module that was trained on rows that this task holds out."""
+        """A warning for each module that was trained on rows that this task holds out."""
         warnings = {}
         for match in modules:
             sources = match.sources.values()
@@ -54,12 +54,14 @@ class Fingerprints:
     def trained(self, *row_hashes: RowHashes) -> Hashes:
         """The distinct hashes of the training rows."""
         train = self.dataset.split.train
-        return np.unique(np.concatenate([own[np.isin(rows, train)] for rows, own in row_hashes]))
+        return np.unique(
+            np.concatenate([hashes[np.isin(rows, train)] for rows, hashes in row_hashes])
+        )
 
     def held_out(self, trained: Hashes, names: Collection[str]) -> Iterator[tuple[int, str]]:
         """How many validation and test rows match in each way, for a module that reads `names`."""
-        held = np.setdiff1d(self.rows, self.dataset.split.train)
-        ways = [
+        held_out_rows = np.setdiff1d(self.rows, self.dataset.split.train)
+        comparisons = [
             *(
                 (self.of_images(n), "have the same image")
                 for n in sorted(names)
@@ -69,19 +71,22 @@ class Fingerprints:
             (values := self.of_values(names), "have the same values"),
             (self.of_groups, f"have the same '{self.dataset.cohort.task.spec.data.group}'"),
         ]
-        for row_hashes, evidence in ways:
-            count = len(np.intersect1d(row_hashes[0][np.isin(row_hashes[1], trained)], held))
-            if count > (_CHANCE * len(held) if row_hashes is values else 0):
+        for row_hashes, evidence in comparisons:
+            count = len(
+                np.intersect1d(row_hashes[0][np.isin(row_hashes[1], trained)], held_out_rows)
+            )
+            if count > (_CHANCE_MATCH_SHARE * len(held_out_rows) if row_hashes is values else 0):
                 yield count, evidence
 
     def of_table(self, names: Collection[str]) -> RowHashes:
-        """Each row's place, in a table that has just these values in these inputs."""
+        """Hashes of each row's index together with the whole table's values in these inputs."""
         hashes = self._values(names)
         rows = self.rows[: len(self.rows) * bool(hashes.any())]
         return rows, _mixed(rows.astype(np.int64) ^ _hash(hashes.tobytes()))
 
     @cached_property
     def of_groups(self) -> RowHashes:
+        """Hashes of each row's group label, for the rows that have one."""
         cohort = self.dataset.cohort
         name = cohort.task.spec.data.group
         cells = cohort.table.cells[name] if name else ()
@@ -92,6 +97,7 @@ class Fingerprints:
         return np.array(rows, np.intp), np.array([*map(_hash, labels)], np.int64)
 
     def of_values(self, names: Collection[str]) -> RowHashes:
+        """Hashes of each row's values in these inputs. Empty unless nearly all rows differ."""
         hashes = self._values(names)
         train = hashes[self.dataset.split.train]
         rows = self.rows[: len(self.rows) * (len(np.unique(train)) >= _LEAST_DISTINCT * len(train))]
@@ -103,19 +109,21 @@ class Fingerprints:
             if name in cohort.variables:
                 hashes = _mixed(hashes ^ _bits(cohort.variables[name]))
             for column in cohort.components.get(name, ()):
-                owners = np.repeat(self.rows, cohort.structures[name].lengths)
-                np.add.at(hashes, owners, _mixed(_bits(column)))
+                row_of_item = np.repeat(self.rows, cohort.structures[name].lengths)
+                np.add.at(hashes, row_of_item, _mixed(_bits(column)))
                 hashes = _mixed(hashes)
         return hashes
 
     def _of_images(self, name: str) -> RowHashes:
         structure = self.dataset.cohort.structures.get(name)
-        owners = np.repeat(self.rows, structure.lengths) if structure else self.rows
-        hashes, shown = [], []
-        for pixels in in_batches(self.dataset.images[name].pixels, np.arange(len(owners))):
+        row_of_item = np.repeat(self.rows, structure.lengths) if structure else self.rows
+        hashes, not_blank = [], []
+        for pixels in in_batches(self.dataset.images[name].pixels, np.arange(len(row_of_item))):
             hashes += [_hash(image.tobytes()) for image in pixels]
-            shown += (np.ptp(pixels.reshape(len(pixels), -1), axis=1) > 0).tolist()
-        return owners[shown], np.array(hashes, np.int64)[shown]  # all blank images are alike
+            not_blank += (np.ptp(pixels.reshape(len(pixels), -1), axis=1) > 0).tolist()
+        return row_of_item[not_blank], np.array(hashes, np.int64)[
+            not_blank
+        ]  # all blank images are alike
 
 
 def _hash(data: bytes) -> int:

@@ -25,7 +25,7 @@ from houdini.tasks.inputs.columns import level_key
 from houdini.tasks.spec.schema import TaskFile
 from houdini.tasks.spec.task import Task
 
-_MOST_HISTOGRAM_DISTANCE = 0.25  # the share of pixels that would have to change their band
+_MOST_HISTOGRAM_DISTANCE = 0.25  # the share of pixels that would have to change their bin
 _MOST_SHIFT = 2  # in the standard deviations that the module was trained on
 _MOST_STRETCH = 5
 _MOST_UNKNOWN_SHARE = 0.1
@@ -43,7 +43,7 @@ class ModuleMatch:
 
     @property
     def training_hashes(self) -> NDArray[np.int64]:
-        """Those of the rows that it was trained on."""
+        """The hashes of the rows that it was trained on."""
         weights = self.module.weights
         return weights[ROWS].numpy() if ROWS in weights else np.zeros(0, np.int64)
 
@@ -103,17 +103,20 @@ def _open(store: Store, name: str, ports: Mapping[str, Port]) -> ModuleMatch | N
 
 
 def _sources(entry: Entry, ports: Mapping[str, Port]) -> dict[str, tuple[str, ...]] | None:
-    """None if the types rule the module out. If only the meanings do, an error says why."""
-    typed = {}
-    for own, wanted in entry.inputs.items():
-        is_variable = own not in entry.architecture.arguments
-        typed[own] = [
+    """For each of the module's inputs, the task's inputs that could feed it.
+
+    It returns None if the types rule the module out, and raises if only the meanings do.
+    """
+    same_type = {}
+    for module_input, wanted in entry.inputs.items():
+        is_variable = module_input not in entry.architecture.arguments
+        same_type[module_input] = [
             name
             for name, given in ports.items()
             if _has_type(given, wanted.type, is_variable)
             and (not is_variable or given.meaning == wanted.meaning)
         ]
-        if not typed[own] and not (wanted.inner and _can_be_read(wanted, ports)):
+        if not same_type[module_input] and not (wanted.inner and _can_be_read(wanted, ports)):
             if is_variable and any(_has_type(given, wanted.type, True) for given in ports.values()):
                 raise HoudiniError(
                     f"it reads the {wanted.type} '{wanted.meaning}', which the task lacks. If an "
@@ -121,24 +124,29 @@ def _sources(entry: Entry, ports: Mapping[str, Port]) -> dict[str, tuple[str, ..
                 )
             return None
     sources = {}
-    for own, wanted in entry.inputs.items():
-        reasons = {name: mismatch(wanted, ports[name], name) for name in typed[own]}
-        sources[own] = tuple(name for name, reason in reasons.items() if reason is None)
-        if not sources[own] and not wanted.inner:
-            raise HoudiniError(reasons[typed[own][0]])
+    for module_input, wanted in entry.inputs.items():
+        reasons = {name: mismatch(wanted, ports[name], name) for name in same_type[module_input]}
+        sources[module_input] = tuple(name for name, reason in reasons.items() if reason is None)
+        if not sources[module_input] and not wanted.inner:
+            raise HoudiniError(reasons[same_type[module_input][0]])
     return _one_to_one(sources, entry)
 
 
 def _one_to_one(sources: dict[str, tuple[str, ...]], entry: Entry) -> dict[str, tuple[str, ...]]:
-    """Where several of its inputs have one meaning, only their names can tell them apart."""
-    for own, options in list(sources.items()):
-        rivals = [other for other in sources if other != own and {*options} & {*sources[other]}]
-        if own in options and (rivals or len(options) > 1):
-            sources[own] = (own, *(() if rivals else (name for name in options if name != own)))
-        elif rivals and not entry.inputs[own].inner:
+    """Where several of a module's inputs have one meaning, match them to the task's by name."""
+    for module_input, options in list(sources.items()):
+        competing = [
+            other for other in sources if other != module_input and {*options} & {*sources[other]}
+        ]
+        if module_input in options and (competing or len(options) > 1):
+            sources[module_input] = (
+                module_input,
+                *(() if competing else (name for name in options if name != module_input)),
+            )
+        elif competing and not entry.inputs[module_input].inner:
             raise HoudiniError(
-                f"its inputs '{own}' and '{rivals[0]}' have one meaning, so it is not clear which "
-                "is which. Give the task's inputs those names."
+                f"its inputs '{module_input}' and '{competing[0]}' have one meaning, so it is not "
+                "clear which is which. Give the task's inputs those names."
             )
     return sources
 
@@ -151,51 +159,53 @@ def _has_type(given: Port, wanted: str, is_variable: bool) -> bool:
 
 
 def _can_be_read(wanted: Port, ports: Mapping[str, Port]) -> bool:
-    """Whether some network on the task's images could give it."""
+    """Whether some network on the task's images could produce the wanted type."""
     type_ = parse_type(wanted.type)
     images = (parse_type(given.type) for given in ports.values() if given.look)
-    forms = [types.with_item(own, types.item_of(type_)) for own in images]
+    forms = [types.with_item(image_type, types.item_of(type_)) for image_type in images]
     return type_ in forms or bool(forms and not types.is_list_or_graph(type_))
 
 
 def mismatch(wanted: Port, given: Port, name: str) -> str | None:
-    """Why the task's input `name` is not what the module wants, if it is not. The types agree."""
+    """Why the task's input `name` does not suit a module's input of the same type, or None."""
     remedy = f'If they are the same thing, give {name} meaning = "{wanted.meaning}"'
     if wanted.meaning is None:
         return None
     if given.look and not (given.declared or (wanted.declared and not wanted.look)):
-        # A column's name says little of its pictures: most are called image.
+        # A column's name says little about its images: most are called image.
         distance = np.abs(np.subtract(wanted.look or given.look, given.look)).sum() / 2
         if distance > _MOST_HISTOGRAM_DISTANCE:
             return f"the images of '{name}' look unlike those that trained it. {remedy}."
         return None
     if wanted.meaning != given.meaning:
         return f"it reads '{wanted.meaning}', and '{name}' is '{given.meaning}'. {remedy}."
-    for own, theirs in zip(wanted.encodings, given.encodings, strict=False):
-        if own.kind == "Real" and not (given.declared or _in_like_units(own, theirs)):
+    for trained, current in zip(wanted.encodings, given.encodings, strict=False):
+        if trained.kind == "Real" and not (given.declared or _in_like_units(trained, current)):
             return (
-                f"'{name}' is {theirs.mean:.3g} ± {theirs.scale:.3g} here, and was {own.mean:.3g} "
-                f"± {own.scale:.3g} in its training, so the units may differ. {remedy}."
+                f"'{name}' is {current.mean:.3g} ± {current.scale:.3g} here, and was "
+                f"{trained.mean:.3g} ± {trained.scale:.3g} in its training, so the units may "
+                f"differ. {remedy}."
             )
         unknown = {
             level: share
-            for level, share in zip(theirs.levels, theirs.shares, strict=False)
-            if level_index(level, own) is None
+            for level, share in zip(current.levels, current.shares, strict=False)
+            if level_index(level, trained) is None
         }
-        if sum(unknown.values()) > _MOST_UNKNOWN_SHARE or (unknown and own.kind == "Bool"):
+        if sum(unknown.values()) > _MOST_UNKNOWN_SHARE or (unknown and trained.kind == "Bool"):
             return (
-                f"it knows '{name}' as {listing(own.levels, 5)}, and not as "
+                f"it knows '{name}' as {listing(trained.levels, 5)}, and not as "
                 f"{listing(unknown, 5)}. Spell the levels alike."
             )
     return None
 
 
 def is_natural(encoding: Encoding) -> bool:
-    """Whether it leaves numbers as they are, as for a network that was trained elsewhere."""
+    """Whether the encoding leaves numbers unscaled, as for a network that was trained elsewhere."""
     return (encoding.mean, encoding.scale) == (0, 1)
 
 
 def level_index(level: str, encoding: Encoding) -> int | None:
+    """The level's index in the encoding, by its exact or else its normalised name."""
     if level in encoding.levels:
         return encoding.levels.index(level)
     keys = [level_key(known, encoding.kind == "Bool") for known in encoding.levels]

@@ -34,10 +34,10 @@ _RIDGES = (1e-3, 1e-1, 1e1)
 
 @dataclass(frozen=True)
 class ProbeResults:
-    """What the probes found."""
+    """The prefixes that are worth searching from, and each module's score."""
 
     prefixes: list[Prefix]
-    """Those that the library gives, best first."""
+    """The prefixes that call the library's modules, best first."""
     scores: dict[str, float | None]
     """For each module, the share of the outcome's variance that it explains, if it can be run."""
 
@@ -84,54 +84,55 @@ def probe_modules(
                 scores[adapted.name] = max(score, scores[adapted.name] or 0.0)
             progress.advance(first)
         prefixes: list[Prefix] = []
-        # Each input gets modules of its own, as a weak one may add what a strong one lacks.
+        # Each input gets its own shortlist, as a weak one may add what a strong one lacks.
         for reads in dict.fromkeys(node.reads for _, node, _ in scored):
-            values = sorted((s for s in scored if s[1].reads == reads), key=lambda s: -s[0])
-            best, _, adapted = values[0]
+            ranked = sorted((s for s in scored if s[1].reads == reads), key=lambda s: -s[0])
+            best, _, adapted = ranked[0]
             least = max(_LEAST_SCORE, _LEAST_SHARE_OF_BEST * best)
             prefixes += [
-                Prefix(n, (s / best) ** 2) for s, n, _ in values[:_SHORTLIST] if s >= least
+                Prefix(n, (s / best) ** 2) for s, n, _ in ranked[:_SHORTLIST] if s >= least
             ]
             copies = (node for node in applied(adapted, sources, TUNED) if node.reads == reads)
             prefixes += map(Prefix, islice(copies, 1))
         return prefixes
 
     first = best_on(given, first=True)
-    read = [prefix.node for prefix in first if not any(map(is_tuned, prefix.node))]
-    later = best_on(read, first=False)
-    # A module that follows an image network can also teach a new one, or a copy, what to read.
-    followers = [
+    frozen = [prefix.node for prefix in first if not any(map(is_tuned, prefix.node))]
+    later = best_on(frozen, first=False)
+    # A module that reads an image network's output can also supervise a fresh or tuned network.
+    downstream = [
         adapted
         for adapted in adapted_modules
         if any(port.inner for port in adapted.match.entry.inputs.values())
     ]
-    followers.sort(key=lambda adapted: -(scores[adapted.name] or 0.0))
-    taught = []
-    for adapted in followers:
+    downstream.sort(key=lambda adapted: -(scores[adapted.name] or 0.0))
+    supervised = []
+    for adapted in downstream:
         item = types.item_of(adapted.module.parameters[-1])
-        learners = [prefix.node for prefix in first if trains_images(prefix.node)]
-        learners += [node for source in inputs for node in builder.encoded(source, item)]
-        nodes = applied(adapted, learners)
-        taught += [Prefix(node) for node in nodes if node.type == data.scope.outcome]
-    return ProbeResults([*later, *taught[: _SHORTLIST - 1], *first], scores)
+        trainable = [prefix.node for prefix in first if trains_images(prefix.node)]
+        trainable += [node for source in inputs for node in builder.encoded(source, item)]
+        nodes = applied(adapted, trainable)
+        supervised += [Prefix(node) for node in nodes if node.type == data.scope.outcome]
+    return ProbeResults([*later, *supervised[: _SHORTLIST - 1], *first], scores)
 
 
 class _Probe:
     """A ridge regression of the outcome on a frozen program's outputs, summed over items.
 
-    It does not use `causal.regression`: one SVD serves several ridges, and validation rows choose.
+    It does not use `causal.regression`: one SVD serves several ridge penalties, among which the
+    validation rows choose.
     """
 
     def __init__(self, data: TrainingData) -> None:
         self.data = data
         self.rows = [
-            data.subsample(values, _ITEMS) for values in (data.split.train, data.split.validation)
+            data.subsample(rows, _ITEMS) for rows in (data.split.train, data.split.validation)
         ]
-        self.targets = [data.constant_residuals[data.cases(values)].numpy() for values in self.rows]
+        self.targets = [data.constant_residuals[data.cases(rows)].numpy() for rows in self.rows]
         lengths = data.inputs.items.double()
         if data.known is not None:
             lengths = lengths.repeat_interleave(data.inputs.items)[torch.from_numpy(data.known)]
-        self.lengths = [lengths[data.cases(values), None].numpy() for values in self.rows]
+        self.lengths = [lengths[data.cases(rows), None].numpy() for rows in self.rows]
         self.unexplained = self._error(self.lengths)
 
     def score(self, program: Node) -> float:
@@ -140,28 +141,30 @@ class _Probe:
             return 0.0
         population = Population([program], [0], self.data.layout).eval()
         pairs = zip(self.lengths, self.rows, strict=True)
-        features = [np.hstack([values, self._outputs(population, rows)]) for values, rows in pairs]
+        features = [
+            np.hstack([lengths, self._outputs(population, rows)]) for lengths, rows in pairs
+        ]
         if not all(np.isfinite(values).all() for values in features) or not self.unexplained:
             return 0.0
         return max(0.0, 1 - self._error(features) / self.unexplained)
 
     @torch.no_grad()
     def _outputs(self, population: Population, rows: Tensor) -> Floats:
-        found = []
+        parts = []
         for chunk in chunks(self.data.inputs, rows):
             value = population(inputs := self.data.inputs.take(chunk))
             if isinstance(value, Items) and self.data.known is None:
                 value = (value.values * value.weights[..., None]).sum(-2)
-            found.append(flat_outputs(value, inputs))
-        outputs: Floats = self.data.at_cases(torch.cat(found, dim=1), rows)[0].double().numpy()
+            parts.append(flat_outputs(value, inputs))
+        outputs: Floats = self.data.at_cases(torch.cat(parts, dim=1), rows)[0].double().numpy()
         return outputs
 
     def _error(self, features: Sequence[Floats]) -> float:
-        centre, level = features[0].mean(axis=0), self.targets[0].mean(axis=0)
+        centre, intercept = features[0].mean(axis=0), self.targets[0].mean(axis=0)
         scale = features[0].std(axis=0).clip(min=1e-6)
         train, validation = ((values - centre) / scale for values in features)
-        left, sizes, right = np.linalg.svd(train / len(train) ** 0.5, full_matrices=False)
-        projected = left.T @ (self.targets[0] - level) / len(train) ** 0.5
-        slopes = (right.T @ ((sizes / (sizes**2 + r))[:, None] * projected) for r in _RIDGES)
-        misses = (self.targets[1] - level - validation @ slope for slope in slopes)
-        return min(float(np.square(miss).mean()) for miss in misses)
+        left, singular, right = np.linalg.svd(train / len(train) ** 0.5, full_matrices=False)
+        projected = left.T @ (self.targets[0] - intercept) / len(train) ** 0.5
+        slopes = (right.T @ ((singular / (singular**2 + r))[:, None] * projected) for r in _RIDGES)
+        errors = (self.targets[1] - intercept - validation @ slope for slope in slopes)
+        return min(float(np.square(error).mean()) for error in errors)

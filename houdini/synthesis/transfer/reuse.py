@@ -21,7 +21,7 @@ from houdini.synthesis.transfer.probes import ProbeResults, probe_modules
 
 @dataclass(frozen=True)
 class LibrarySelection:
-    """A library's part in one search. Empty without a library."""
+    """The library's modules that one search uses, with their scores. Empty without a library."""
 
     matches: Matches
     adapted: Mapping[str, AdaptedModule]
