@@ -1,1 +1,1 @@
-"""Which variables cause the outcome. Needs numpy and scipy, and no torch."""
+"""Causal inference: invariant prediction, graphs and effects. Needs numpy and scipy, not torch."""

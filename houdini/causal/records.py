@@ -15,20 +15,25 @@ Status: TypeAlias = Literal["identified", "undetermined", "no_invariant_set"]
 
 
 class TestedSet(Record):
+    """A set of variables, with the p-value of its invariance test."""
+
     variables: list[str]
     p_value: float
 
 
 class EnvironmentShift(Record):
-    """How far one environment's outcome lies from the others', given a set."""
+    """How far one environment's outcome lies from the others', given a set of variables."""
 
     environment: str
     shift: float
     spread: float | None
+    """The ratio of standard deviations, if the test compares them."""
     z: float
 
 
 class NearestSet(TestedSet):
+    """The set nearest to passing when none passes, and the environments that break it."""
+
     breaking: list[EnvironmentShift]
     unit: str
     passes_without_them: bool
@@ -38,11 +43,14 @@ class Experiment(Record):
     """What to intervene on next."""
 
     variables: list[str]
-    """The best first."""
+    """The candidates, best first."""
     ruled_out: dict[str, list[str]]
+    """For each policy of active ICP, the variables that it excludes."""
 
 
 class Gradient(Record):
+    """One variable's gradient norm and its rank among the variables, each with its spread."""
+
     norm: float
     spread: float
     rank: float
@@ -51,17 +59,26 @@ class Gradient(Record):
 
 
 class Gradients(Record):
+    """The gradient norms of all variables, the threshold ε, and the rule that set it."""
+
     variables: dict[str, Gradient]
-    """Largest first."""
+    """Ordered by norm, largest first."""
     epsilon: float
     rule: str
 
     @property
     def above_epsilon(self) -> list[str]:
-        return [name for name, found in self.variables.items() if found.norm > self.epsilon]
+        return [name for name, gradient in self.variables.items() if gradient.norm > self.epsilon]
 
 
 class Causes(Record):
+    """The result of invariant causal prediction (ICP): which inputs cause the outcome.
+
+    `certified` lists the variables that are in every invariant set. Under the `assumptions`, it
+    holds a false cause with probability at most `alpha`. `plausible` is the best estimate of the
+    causes, and has no error rate. `status` says whether a cause was certified, and if not, why.
+    """
+
     status: Status
     certified: list[str]
     plausible: list[str]
@@ -70,16 +87,21 @@ class Causes(Record):
     method: str
     alpha: float
     p_values: dict[str, float]
+    """For each variable, the largest p-value of a set without it."""
     sets_tested: int = 0
     sets_passed: int = 0
     passing_sets: list[TestedSet] = Field(default_factory=list)
+    """The smallest sets that passed an informative test."""
     screened: list[str] | None = None
+    """The variables that screening kept, if there were too many to test every set."""
     nearest: NearestSet | None = None
     intervals: dict[str, tuple[float, float]] | None = None
+    """Confidence intervals of the coefficients, if the `method` gives them."""
     next_experiment: Experiment | None = None
     assumptions: list[str] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
     epsilon: float | None = None
+    """The threshold for the norms in `gradients`, chosen as `epsilon_rule` says."""
     epsilon_rule: str | None = None
     gradients: dict[str, Gradient] | None = None
 

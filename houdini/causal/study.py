@@ -10,7 +10,7 @@ from houdini.common.columns import Column, Flags, Indices
 from houdini.outcomes.protocol import OutcomeType
 
 Subset: TypeAlias = frozenset[int]
-"""A set of variables, as places in `Study.variables`."""
+"""A set of variables, as indices into `Study.variables`."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Study:
     variables: tuple[Column, ...]
     outcome: OutcomeType
     environments: Indices
-    """Each row's place in `environment_names`."""
+    """Each row's index into `environment_names`."""
     environment_names: tuple[str, ...]
     groups: Indices
 
@@ -37,7 +37,7 @@ class Study:
         )
 
     def pooling(self, codes: Indices, name: str) -> Self:
-        """With these environments as one, which keeps the causes invariant."""
+        """Merge these environments into one called `name`. The causes stay invariant."""
         if len(codes) < 2:
             return self
         kept = np.setdiff1d(np.arange(len(self.environment_names)), codes)
@@ -48,21 +48,25 @@ class Study:
 
     @property
     def environment(self) -> Column:
+        """The environment as a categorical variable."""
         return Column("", "Category", self.environments.astype(float), self.environment_names)
 
     @property
     def everything(self) -> Subset:
+        """The set of all variables."""
         return frozenset(range(len(self.variables)))
 
     def names(self, subset: Subset) -> list[str]:
-        return [self.variables[place].name for place in sorted(subset)]
+        return [self.variables[index].name for index in sorted(subset)]
 
     def subset(self, names: Container[str]) -> Subset:
-        return frozenset(p for p, variable in enumerate(self.variables) if variable.name in names)
+        return frozenset(
+            index for index, variable in enumerate(self.variables) if variable.name in names
+        )
 
     def complete(self, subset: Subset) -> Flags:
         """The rows that have every variable of the set."""
         rows = np.ones(len(self), dtype=bool)
-        for place in subset:
-            rows &= self.variables[place].known
+        for index in subset:
+            rows &= self.variables[index].known
         return rows

@@ -1,4 +1,4 @@
-"""`houdini graph`"""
+"""The `houdini graph` command."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -75,10 +75,10 @@ def graph(
     from houdini.report.text import console
     from houdini.workflows.graphs import GraphQuery
 
-    for path, known in (*((path, _SUFFIXES) for path in output or ()), (growth, _PICTURES)):
+    for path, suffixes in (*((path, _SUFFIXES) for path in output or ()), (growth, _PICTURES)):
         refuse_to_replace([table], path)
-        if path and path.suffix.casefold() not in known:
-            raise houdini.HoudiniError(f"{path}: end its name in one of {', '.join(known)}.")
+        if path and path.suffix.casefold() not in suffixes:
+            raise houdini.HoudiniError(f"{path}: end its name in one of {', '.join(suffixes)}.")
     query = GraphQuery(
         discovery.Options(test, alpha, max_depth, order),
         [name for names in column or () for name in _names(names)],
@@ -95,27 +95,29 @@ def graph(
     )
     with showing_progress() as progress:
         progress.start("Learning the graph", 1)
-        found, seen = query.answer(table)
+        learnt, observed = query.answer(table)
         progress.advance()
         for path in output or ():
-            write_bytes(path, graph_files.as_file(found, path.suffix.casefold()))
-        paired = [edge for edge in found.edges if edge.basis != "interaction"]
+            write_bytes(path, graph_files.as_file(learnt, path.suffix.casefold()))
+        paired = [edge for edge in learnt.edges if edge.basis != "interaction"]
         if growth and paired:
             from houdini.report.figures.graph_plots import interval_growth
 
             edges = sorted(paired, key=lambda edge: -abs(edge.strength))[:_MOST_EDGES_PLOTTED]
-            course = discovery.growth(seen.variables, found, edges)
-            write_bytes(growth, interval_growth(edges, *course, growth.suffix.casefold()))
+            sizes_and_strengths = discovery.growth(observed.variables, learnt, edges)
+            write_bytes(
+                growth, interval_growth(edges, *sizes_and_strengths, growth.suffix.casefold())
+            )
         elif growth:
             progress.note(f"No pair has an edge, so {growth} was not written.")
     if as_json:
-        print(graph_files.as_json(found), end="")
+        print(graph_files.as_json(learnt), end="")
     else:
-        console().print(*describe_graph(found), sep="\n")
+        console().print(*describe_graph(learnt), sep="\n")
 
 
 def _names(text: str) -> list[str]:
-    """Parted by commas. A name that holds one is quoted, as in CSV."""
+    """Split at commas. A name that contains one is quoted, as in CSV."""
     import csv
 
     return [name.strip() for row in csv.reader([text], skipinitialspace=True) for name in row]

@@ -1,4 +1,4 @@
-"""`houdini library …`"""
+"""The `houdini library` commands."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The library's folde
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A module's name.")]
 
 
-def _bare(name: str) -> str:
+def _without_at_sign(name: str) -> str:
     return name.removeprefix("@")
 
 
@@ -40,11 +40,11 @@ def show(
     from houdini.report.library import describe_entry
     from houdini.report.text import console
 
-    entry = houdini.Library(folder).module(_bare(name))
+    entry = houdini.Library(folder).module(_without_at_sign(name))
     if as_json:
         print(json.dumps(entry.model_dump(mode="json"), indent=2))
     else:
-        console().print(describe_entry(_bare(name), entry))
+        console().print(describe_entry(_without_at_sign(name), entry))
 
 
 @app.command()
@@ -68,7 +68,7 @@ def add(
     """Add the modules that a run trained, or a network of your own."""
     from houdini.library.store.folder import Store, slugify
 
-    library, name = houdini.Library(folder), name and _bare(name)
+    library, name = houdini.Library(folder), name and _without_at_sign(name)
     before = Store(folder).names() if folder.exists() else []
     if primitive is not None:
         added = [name or slugify(source.stem)]
@@ -82,7 +82,10 @@ def add(
         )
     else:
         added = library.add_run(source, rank=rank, name=name)
-    lines = (f"{own} is there already." if own in before else f"Added {own}." for own in added)
+    lines = (
+        f"{module} is there already." if module in before else f"Added {module}."
+        for module in added
+    )
     print("\n".join(lines) or "That program trained nothing new.")
 
 
@@ -91,10 +94,10 @@ def rename(
     folder: Folder, name: Name, new_name: Annotated[str, typer.Argument(metavar="NEW")]
 ) -> None:
     """Give a module another name."""
-    houdini.Library(folder).rename(_bare(name), _bare(new_name))
+    houdini.Library(folder).rename(_without_at_sign(name), _without_at_sign(new_name))
 
 
 @app.command()
 def remove(folder: Folder, name: Name) -> None:
     """Delete a module. Runs that used it have their own copies."""
-    houdini.Library(folder).remove(_bare(name))
+    houdini.Library(folder).remove(_without_at_sign(name))

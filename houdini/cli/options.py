@@ -55,6 +55,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".sav", 
 
 
 def free_folder(name: str, overwrite: bool) -> Path:
+    """The first of `name`, `name-2`, … that does not exist, or with `overwrite`, `name` itself."""
     folders = (Path(name + (f"-{n}" if n > 1 else "")) for n in count(1))
     return next(folder for folder in folders if overwrite or not folder.exists())
 
@@ -68,7 +69,7 @@ def task_of(
     out: Path | None = None,
     overwrite: bool = False,
 ) -> Iterator["houdini.Task"]:
-    """A task file's task, or one for tables, which is written to `out` if all goes well.
+    """Load a task file, or draft a task for tables and write it to `out` if the block succeeds.
 
     `roles` are the columns of the outcome, the environment, the event and the group.
     """
@@ -101,5 +102,6 @@ def task_of(
 def with_options(
     task: "houdini.Task", hide: list[str] | None, share: float | None
 ) -> "houdini.Task":
+    """The task with `--hide` and `--environment-share` applied."""
     hidden = [*task.declared.data.hide, *(hide or ())]
     return task.with_settings(data={"hide": hidden, "environment_share": share})

@@ -1,4 +1,4 @@
-"""Running a file of the user's own, which only the command line can ask for."""
+"""Running a user's Python file as a plugin, which only the command line can ask for."""
 
 import runpy
 import sys
@@ -18,5 +18,7 @@ def load_plugin(path: Path) -> None:
         raise HoudiniError(f"{path}: {error}") from None
     except Exception as error:
         lines = [f.lineno for f in extract_tb(error.__traceback__) if f.filename == str(path)]
-        place = f"{path}: line {lines[-1]}" if lines else str(path)
-        raise HoudiniError(f"{place}: {type(error).__name__}: {error}. Correct the file.") from None
+        location = f"{path}: line {lines[-1]}" if lines else str(path)
+        raise HoudiniError(
+            f"{location}: {type(error).__name__}: {error}. Correct the file."
+        ) from None

@@ -88,7 +88,7 @@ def whatif(
     finished = houdini.load_run(run)
     refuse_to_replace(tables, output, finished.result.data.outcome)
     with showing_progress() as progress:
-        found = finished.whatif(
+        effect = finished.whatif(
             tables,
             _settings(chosen),
             _settings(versus or []),
@@ -97,16 +97,18 @@ def whatif(
             seed=seed,
             progress=progress,
         )
-        for note in found.notes:
+        for note in effect.notes:
             progress.note(note)
     if output:
-        write_bytes(output, as_csv(found.rows).encode())
+        write_bytes(output, as_csv(effect.rows).encode())
     if as_json:
         print(
-            json.dumps({key: own for key, own in asdict(found).items() if key != "rows"}, indent=2)
+            json.dumps(
+                {key: value for key, value in asdict(effect).items() if key != "rows"}, indent=2
+            )
         )
     else:
-        console().print(*describe_whatif(found), sep="\n")
+        console().print(*describe_whatif(effect), sep="\n")
 
 
 def export(
@@ -157,7 +159,10 @@ def _settings(pairs: list[str]) -> dict[str, str]:
 
 
 def refuse_to_replace(tables: list[Path], output: Path | None, outcome: str | None = None) -> None:
-    """An earlier output may be replaced, but neither a table that is read nor one of a study."""
+    """Raise an error if `output` is an input table, or another table with the outcome's column.
+
+    An earlier output may be replaced.
+    """
     if output and output.resolve() in map(Path.resolve, tables):
         raise houdini.HoudiniError(f"{output} is the table itself. Write to another file.")
     if output and outcome and output.is_file():

@@ -118,11 +118,13 @@ def causes(
     from houdini.report.text import console
 
     roles = outcome, environment, event, group
-    with showing_progress() as progress, task_of(sources, roles, sheet, progress) as whole:
-        task = with_options(whole, hide, environment_share)
-        found = houdini.find_causes(task, method=method, alpha=alpha, seed=seed, progress=progress)
+    with showing_progress() as progress, task_of(sources, roles, sheet, progress) as full_task:
+        task = with_options(full_task, hide, environment_share)
+        verdict = houdini.find_causes(
+            task, method=method, alpha=alpha, seed=seed, progress=progress
+        )
     if as_json:
-        print(json.dumps(found.model_dump(mode="json"), indent=2))
+        print(json.dumps(verdict.model_dump(mode="json"), indent=2))
         return
-    for part in describe_causes(found):
+    for part in describe_causes(verdict):
         console().print(part)

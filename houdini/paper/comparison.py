@@ -29,6 +29,7 @@ class _Verdict(Record):
 
 
 def compare_methods(workspace: Workspace) -> ResultTable:
+    """Run each ICP method on each outcome, and tabulate what it certifies."""
     rows = []
     for outcome, (method, label) in product(OUTCOMES, _METHODS.items()):
         trial = Trial(workspace.size, workspace.seeds[0], outcome, from_images=False)
@@ -49,12 +50,12 @@ def _verdict(workspace: Workspace, trial: Trial, method: str) -> _Verdict:
     if method != "active":
         return _Verdict(causes=find_causes(workspace.task(trial), method=method, seed=trial.seed))
     table = pd.read_csv(workspace.table(trial), dtype={"digit": "category"})
-    natural = table[table.experiment == "observational"]
-    observed, spare = natural[::2][:_MOST_OBSERVED], natural[1::2][:_MOST_OBSERVED]
+    observational = table[table.experiment == "observational"]
+    observed, held_out = observational[::2][:_MOST_OBSERVED], observational[1::2][:_MOST_OBSERVED]
 
     def experiment(name: str) -> pd.DataFrame:
-        if name == "digit":  # the data hold no experiment on it, so high digits are picked out
-            return spare[spare.digit.astype(int) >= 5]
+        if name == "digit":  # the data hold no experiment on it, so high digits are selected
+            return held_out[held_out.digit.astype(int) >= 5]
         return table[table.experiment == f"{name} high"]
 
     campaign = active_icp(

@@ -21,7 +21,7 @@ from houdini.tasks.builtin.intervened_mnist import CAUSES, OUTCOMES
 
 Trials: TypeAlias = Mapping[Any, Sequence[Trial]]
 Results: TypeAlias = Mapping[Any, Sequence[Result]]
-"""For each condition, one for each seed."""
+"""For each condition, a result for each seed."""
 
 _PRESETS = ("default", "paper")
 _ALL = "all variables and environments"
@@ -29,6 +29,8 @@ _ALL = "all variables and environments"
 
 @dataclass(frozen=True)
 class Part:
+    """One table or figure of the paper: the trials that it needs, and how to tabulate them."""
+
     trials: Callable[[Workspace], Trials]
     describe: Callable[[Results], ResultTable]
 
@@ -55,12 +57,12 @@ def _table_2(results: Results) -> ResultTable:
     rows = []
     for outcome in OUTCOMES:
         for preset, method in product(_PRESETS, METHODS):
-            own = results[outcome, method, preset]
-            exact = sum(set(r.causes.plausible) == set(CAUSES[outcome]) for r in own)
-            scores = scores_over_seeds([r.programs[0] for r in own])
-            rows.append([outcome, method, preset, *scores, f"{exact} of {len(own)}"])
+            runs = results[outcome, method, preset]
+            exact = sum(set(r.causes.plausible) == set(CAUSES[outcome]) for r in runs)
+            scores = scores_over_seeds([r.programs[0] for r in runs])
+            rows.append([outcome, method, preset, *scores, f"{exact} of {len(runs)}"])
         for method in METHODS:
-            printed = _printed(published.TABLE_2[outcome, method])
+            printed = _published_cells(published.TABLE_2[outcome, method])
             rows.append([outcome, method, "as published", *printed, "–"])
         constant = [r.baseline for r in results[outcome, EPSILON_ICP, "default"]]
         rows.append([outcome, "constant", "–", *scores_over_seeds(constant), "–"])
@@ -68,13 +70,13 @@ def _table_2(results: Results) -> ResultTable:
     return ResultTable("Table 2: errors and FIDs", headers, rows)
 
 
-def _printed(figures: Published) -> list[str]:
+def _published_cells(figures: Published) -> list[str]:
     error, *fids = (f"{value:.2f}" for value in figures)
     return [error, "–", *fids]
 
 
 def _gradients(results: Results) -> ResultTable:
-    rows = [[*condition, *_norm_cells(own)] for condition, own in results.items()]
+    rows = [[*condition, *_norm_cells(runs)] for condition, runs in results.items()]
     panels = {
         f"{outcome}, {preset} preset": {m: _norms(results[outcome, m, preset]) for m in METHODS}
         for outcome, preset in product(OUTCOMES, _PRESETS)
@@ -84,17 +86,17 @@ def _gradients(results: Results) -> ResultTable:
     return ResultTable("Fig. 2 and 9: gradient norms", headers, rows, svg)
 
 
-def _found(results: Sequence[Result], name: str) -> list[Gradient]:
-    return [own[name] for r in results if name in (own := r.causes.gradients or {})]
+def _gradients_of(results: Sequence[Result], name: str) -> list[Gradient]:
+    return [gradients[name] for r in results if name in (gradients := r.causes.gradients or {})]
 
 
 def _norms(results: Sequence[Result]) -> list[list[float]]:
-    return [[gradient.norm for gradient in _found(results, name)] for name in VARIABLES]
+    return [[gradient.norm for gradient in _gradients_of(results, name)] for name in VARIABLES]
 
 
 def _norm_cells(results: Sequence[Result]) -> list[str]:
     columns = [*_norms(results), [r.causes.epsilon or 0.0 for r in results]]
-    return [f"{np.mean(own):.3f}" if own else "–" for own in columns]
+    return [f"{np.mean(values):.3f}" if values else "–" for values in columns]
 
 
 def _ablation_trials(
@@ -116,11 +118,11 @@ def _ablation_trials(
 
 def _ablations(results: Results) -> ResultTable:
     rows = [
-        [label, *scores_over_seeds([r.programs[0] for r in own]), _plausible(own)]
-        for label, own in results.items()
+        [label, *scores_over_seeds([r.programs[0] for r in runs]), _plausible(runs)]
+        for label, runs in results.items()
     ]
     svg = charts.bar_panels(
-        {label: {"": _norms(own)} for label, own in results.items()}, VARIABLES, "Gradient norm"
+        {label: {"": _norms(runs)} for label, runs in results.items()}, VARIABLES, "Gradient norm"
     )
     title = "Fig. 3: hidden variables and shares of the environments, for y0"
     return ResultTable(title, ["Data", *SCORES, "Plausible"], rows, svg)
@@ -138,18 +140,18 @@ def _stability(results: Results) -> ResultTable:
         return f"{means.mean():.1f} ± {np.sqrt(within + means.var()):.1f}"
 
     rows = [
-        [label, *(rank(_found(own, name)) for name in VARIABLES), _norm_cells(own)[-1]]
-        for label, own in results.items()
+        [label, *(rank(_gradients_of(runs, name)) for name in VARIABLES), _norm_cells(runs)[-1]]
+        for label, runs in results.items()
     ]
     panels = {
         label: (
             [
-                [n for g in _found(own, name) for n in g.by_environment.values()]
+                [n for g in _gradients_of(runs, name) for n in g.by_environment.values()]
                 for name in VARIABLES
             ],
-            float(np.mean([r.causes.epsilon or 0.0 for r in own])),
+            float(np.mean([r.causes.epsilon or 0.0 for r in runs])),
         )
-        for label, own in results.items()
+        for label, runs in results.items()
     }
     svg = charts.box_panels(panels, VARIABLES, "Gradient norm in each environment", "ε")
     title = "Fig. 4: each variable's rank for y0, ± its spread over seeds and environments"
@@ -157,7 +159,7 @@ def _stability(results: Results) -> ResultTable:
 
 
 def _curves(results: Results) -> ResultTable:
-    curves = {preset: own[0].programs[0].curve for (_, _, preset), own in results.items()}
+    curves = {preset: runs[0].programs[0].curve for (_, _, preset), runs in results.items()}
     rows = [
         [preset, str(point.step), over_seeds([point.train]), over_seeds([point.validation])]
         for preset, curve in curves.items()
@@ -185,9 +187,9 @@ def _runners_up(results: Results) -> ResultTable:
         EQUATION_12: published.TABLE_2["y0", EPSILON_ICP],
         **published.RUNNERS_UP,
     }.items():
-        own = [r.programs[0] for r in results[program]]
-        rows.append([own[0].program, "paper", *scores_over_seeds(own)])
-        rows.append([own[0].program, "as published", *_printed(printed)])
+        best_by_seed = [r.programs[0] for r in results[program]]
+        rows.append([best_by_seed[0].program, "paper", *scores_over_seeds(best_by_seed)])
+        rows.append([best_by_seed[0].program, "as published", *_published_cells(printed)])
     for kept in results[""][0].programs[:3]:
         rows.append(
             [kept.program, f"default: rank {kept.rank}, first seed", *scores_over_seeds([kept])]
@@ -209,10 +211,10 @@ def _backbones(results: Results) -> ResultTable:
     rows = [
         [
             name,
-            *(over_seeds(r.data.readings[v].value for r in own) for v in first.readings),
-            f"{np.mean([r.timings['images'] for r in own]):.0f}",
+            *(over_seeds(r.data.readings[v].value for r in runs) for v in first.readings),
+            f"{np.mean([r.timings['images'] for r in runs]):.0f}",
         ]
-        for name, own in results.items()
+        for name, runs in results.items()
     ]
     headers = ["Backbone", *(f"{v}: {r.measure}" for v, r in first.readings.items()), "Seconds"]
     title = f"Fig. 5: backbones on validation rows, trained on {first.rows['train']:,} digits"

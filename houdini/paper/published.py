@@ -1,4 +1,4 @@
-"""Figures and settings that the ε-ICP paper prints."""
+"""Results and settings as published in the ε-ICP paper."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ EPSILON_ICP, GROUND_TRUTH, BASELINE = METHODS = ("ε-ICP", "ε-ICP (GT)", "basel
 
 
 class Published(NamedTuple):
+    """One method's scores, as the paper reports them."""
+
     test_error: float
     fid_train_validation: float
     fid_train_test: float

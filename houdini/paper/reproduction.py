@@ -58,13 +58,17 @@ def reproduce(
 
 
 def _run_part(workspace: Workspace, name: str) -> ResultTable:
-    due = PARTS[name].trials(workspace)
-    workspace.run_all(chain(*due.values()))
-    return PARTS[name].describe({key: list(map(workspace.result, own)) for key, own in due.items()})
+    conditions = PARTS[name].trials(workspace)
+    workspace.run_all(chain(*conditions.values()))
+    return PARTS[name].describe(
+        {key: list(map(workspace.result, by_seed)) for key, by_seed in conditions.items()}
+    )
 
 
-def _save(result_table: ResultTable, stem: Path) -> None:
+def _save(result_table: ResultTable, base_path: Path) -> None:
     table = pd.DataFrame(list(result_table.rows), columns=list(result_table.headers))
-    write_bytes(stem.with_suffix(".csv"), as_csv(table.set_index(result_table.headers[0])).encode())
+    write_bytes(
+        base_path.with_suffix(".csv"), as_csv(table.set_index(result_table.headers[0])).encode()
+    )
     if result_table.svg:
-        write_bytes(stem.with_suffix(".svg"), result_table.svg.encode())
+        write_bytes(base_path.with_suffix(".svg"), result_table.svg.encode())

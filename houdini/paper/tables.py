@@ -1,4 +1,4 @@
-"""What a part of the reproduction gives."""
+"""The result tables of the reproduction, and the formatting of their cells."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _FIGURES: Sequence[Callable[[Scores], float | None]] = (
 
 @dataclass(frozen=True)
 class ResultTable:
+    """The output of one part of the reproduction: a table, and perhaps a figure as SVG."""
+
     title: str
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -26,6 +28,7 @@ class ResultTable:
 
 
 def over_seeds(values: Iterable[float | None]) -> str:
+    """The mean ± the standard deviation of the values that are not None."""
     known = [value for value in values if value is not None]
     if len(known) < 2:
         return figure(known[0] if known else None)
@@ -33,4 +36,5 @@ def over_seeds(values: Iterable[float | None]) -> str:
 
 
 def scores_over_seeds(scores: Sequence[Scores]) -> list[str]:
+    """A cell for each of `SCORES`."""
     return [over_seeds(map(read, scores)) for read in _FIGURES]

@@ -17,6 +17,8 @@ VARIABLES = ("digit", "shift_x", "shift_y", "rotation", "occupation", "gender", 
 
 @dataclass(frozen=True, order=True)
 class Size:
+    """The scale of a trial: how much data, training and search it gets."""
+
     name: str
     digits: int | None
     """How many to use, or None for all."""
@@ -34,7 +36,7 @@ QUICK_FOR_DEEP_NETWORKS = Size("quick-cpu", 1000, image_steps=20, image_batch_si
 
 @dataclass(frozen=True, order=True)
 class Trial:
-    """In their order, trials that share data and tests of invariance stand together."""
+    """One run's settings. Sorting puts together trials that share data and invariance tests."""
 
     size: Size
     seed: int
@@ -44,7 +46,7 @@ class Trial:
     from_images: bool = True
     preset: str = "default"
     program: str = ""
-    """With {} for all variables. If it is empty, programs are searched for."""
+    """A template with {} for all variables. If it is empty, programs are searched for."""
     backbone: str = ""
 
     @staticmethod
@@ -55,6 +57,7 @@ class Trial:
 
     @property
     def data(self) -> str:
+        """The name of the trial's data set."""
         return f"{self.size.name}-seed{self.seed}"
 
     @property
@@ -72,6 +75,7 @@ class Trial:
         return "-".join(filter(None, parts))
 
     def task_file(self, table: str, training_rows: int) -> str:
+        """The text of the trial's task file, in TOML."""
         document: dict[str, Any] = tomllib.loads(TASK_FILE)
         size, inputs = self.size, document["inputs"]
         document["data"] |= {"table": table, "hide": self.hide, "environment_share": self.share}

@@ -28,6 +28,8 @@ class _Origin(Record):
 
 @dataclass
 class Workspace:
+    """The folder of a reproduction, and the data and settings that its trials share."""
+
     folder: Path
     digits: LabelledImages
     size: Size
@@ -38,17 +40,21 @@ class Workspace:
     _results: dict[Trial, Result] = field(default_factory=dict)
 
     def claim(self) -> None:
+        """Record which digits the folder is for, or raise an error if its runs used others."""
         digits = self.digits
-        own = _Origin(digits=digest(digits.pixels, digits.labels, digits.by_student))
-        if self.checkpoints.record("origin", _Origin, lambda: own) != own:
+        origin = _Origin(digits=digest(digits.pixels, digits.labels, digits.by_student))
+        if self.checkpoints.record("origin", _Origin, lambda: origin) != origin:
             raise HoudiniError(
                 f"{self.folder} holds runs on other digits. Give the same --mnist, or a new --out."
             )
 
     def run_all(self, trials: Iterable[Trial]) -> None:
-        due = [trial for trial in sorted(set(trials)) if not self._folder(trial).result.exists()]
-        for number, trial in enumerate(due, start=1):
-            self.progress.start(f"Run {number} of {len(due)}: {trial.name}", 1)
+        """Run the trials that have no result yet."""
+        pending = [
+            trial for trial in sorted(set(trials)) if not self._folder(trial).result.exists()
+        ]
+        for number, trial in enumerate(pending, start=1):
+            self.progress.start(f"Run {number} of {len(pending)}: {trial.name}", 1)
             task, out = self.task(trial), self._folder(trial).path
             run_with(task, out, trial.seed, self._options, overwrite=True, report=False)
             self.progress.advance()
@@ -59,6 +65,7 @@ class Workspace:
         return self._results[trial]
 
     def task(self, trial: Trial) -> Path:
+        """Write the trial's task file, and return its path."""
         digits, table = self._digits_for(trial.size), self.table(trial)
         training_rows = int(np.count_nonzero(digits.parts == 0))
         text = trial.task_file(f"../../{table.relative_to(self.folder).as_posix()}", training_rows)
@@ -66,6 +73,7 @@ class Workspace:
         return path
 
     def table(self, trial: Trial) -> Path:
+        """The path of the trial's data, which is generated on first use."""
         folder = self.folder / "data" / trial.data
         if not (folder / "task.toml").exists():  # which is written last
             digits, seed = self._digits_for(trial.size), seed_for(trial.seed, "demo")

@@ -10,29 +10,32 @@ from houdini.errors import counted, listing
 from houdini.report.text import add_row, assumed, figure, new_table, p_value, paragraph
 
 _SETS_SHOWN = 5
-_ADDED = "and on the inputs that improve its fit and are unlikely to be effects of the outcome"
+_PLUS_ADDED_INPUTS = (
+    "and on the inputs that improve its fit and are unlikely to be effects of the outcome"
+)
 _BASES = {
-    "smallest_passing_set": f"the smallest passing set, {_ADDED}",
-    "nearest_set": f"the set nearest to passing, {_ADDED}",
+    "smallest_passing_set": f"the smallest passing set, {_PLUS_ADDED_INPUTS}",
+    "nearest_set": f"the set nearest to passing, {_PLUS_ADDED_INPUTS}",
     "gradient": "gradient norms above ε, which cannot tell a cause from an effect",
 }
 
 
 def describe_causes(causes: Causes) -> Iterator[RenderableType]:
     if causes.p_values:
-        yield from _figures(causes)
+        yield from _variables_and_epsilon(causes)
     yield from describe_verdict(causes)
     if causes.p_values:
-        yield from _grounds(causes)
+        yield from _supporting_details(causes)
 
 
 def describe_evidence(causes: Causes) -> Iterator[RenderableType]:
+    """The parts of `describe_causes` other than the verdict."""
     if causes.p_values:
-        yield from _figures(causes)
-        yield from _grounds(causes)
+        yield from _variables_and_epsilon(causes)
+        yield from _supporting_details(causes)
 
 
-def _figures(causes: Causes) -> Iterator[RenderableType]:
+def _variables_and_epsilon(causes: Causes) -> Iterator[RenderableType]:
     yield _variables(causes)
     if causes.epsilon is not None:
         yield paragraph(
@@ -56,7 +59,7 @@ def describe_verdict(causes: Causes) -> Iterator[RenderableType]:
     )
 
 
-def _grounds(causes: Causes) -> Iterator[RenderableType]:
+def _supporting_details(causes: Causes) -> Iterator[RenderableType]:
     if causes.passing_sets:
         shown = [
             f"{_set(s.variables)} ({p_value(s.p_value)})" for s in causes.passing_sets[:_SETS_SHOWN]
@@ -86,7 +89,7 @@ def _variables(causes: Causes) -> Table:
     for name in sorted(
         dict.fromkeys([*gradients, *by_evidence]), key=lambda n: n not in causes.plausible
     ):
-        score = (
+        verdict = (
             "certified" if name in causes.certified else "plausible" * (name in causes.plausible)
         )
         cells = [
@@ -94,13 +97,13 @@ def _variables(causes: Causes) -> Table:
             if causes.sets_tested and name in causes.p_values
             else "–"
         ]
-        if found := gradients.get(name):
+        if gradient := gradients.get(name):
             cells += [
-                f"{found.norm:.3f} ± {found.spread:.3f}",
-                f"{found.rank:.1f} ± {found.rank_spread:.1f}",
-                "yes" * (found.norm > (causes.epsilon or 0)),
+                f"{gradient.norm:.3f} ± {gradient.spread:.3f}",
+                f"{gradient.rank:.1f} ± {gradient.rank_spread:.1f}",
+                "yes" * (gradient.norm > (causes.epsilon or 0)),
             ]
-        add_row(table, name, score, *cells, style="bold" if name in causes.certified else "")
+        add_row(table, name, verdict, *cells, style="bold" if name in causes.certified else "")
     return table
 
 
@@ -131,20 +134,20 @@ def _why_undetermined(causes: Causes) -> str:
 
 
 def _nearest(nearest: NearestSet, alpha: float) -> str:
-    misses = listing(map(_miss, nearest.breaking))
+    departures = listing(map(_shift_text, nearest.breaking))
     rest = "Without those it passes." if nearest.passes_without_them else "Others may break it too."
     return (
         f"The nearest is {_set(nearest.variables)}, with a p-value of {p_value(nearest.p_value)} "
-        f"where more than {alpha:g} is needed. It deviates most in: {misses}. "
+        f"where more than {alpha:g} is needed. It deviates most in: {departures}. "
         f"Shifts are in {nearest.unit}. "
         f"{rest} An environment may act on the outcome itself, a cause may be unrecorded, or the "
         "fit may not follow the mechanism."
     )
 
 
-def _miss(miss: EnvironmentShift) -> str:
-    spread = "" if miss.spread is None else f", spread × {miss.spread:.2f}"
-    return f"{miss.environment} (shift {miss.shift:+.2f}{spread}, z = {miss.z:+.1f})"
+def _shift_text(departure: EnvironmentShift) -> str:
+    spread = "" if departure.spread is None else f", spread × {departure.spread:.2f}"
+    return f"{departure.environment} (shift {departure.shift:+.2f}{spread}, z = {departure.z:+.1f})"
 
 
 def _experiment(variables: list[str], has_certified: bool) -> str:

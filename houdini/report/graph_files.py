@@ -11,16 +11,16 @@ from houdini.report.text import plain
 
 
 def as_networkx(graph: Graph) -> nx.DiGraph[str]:
-    """An undirected edge runs both ways."""
-    made: nx.DiGraph[str] = nx.DiGraph()
-    made.graph.update(graph.model_dump(exclude={"format", "nodes", "edges"}))
-    made.add_nodes_from(graph.nodes)
+    """The graph as a DiGraph, in which an undirected edge runs both ways."""
+    digraph: nx.DiGraph[str] = nx.DiGraph()
+    digraph.graph.update(graph.model_dump(exclude={"format", "nodes", "edges"}))
+    digraph.add_nodes_from(graph.nodes)
     for edge in graph.edges:
         attributes = edge.model_dump(exclude={"source", "target"})
-        made.add_edge(edge.source, edge.target, **attributes)
+        digraph.add_edge(edge.source, edge.target, **attributes)
         if not edge.directed:
-            made.add_edge(edge.target, edge.source, **attributes)
-    return made
+            digraph.add_edge(edge.target, edge.source, **attributes)
+    return digraph
 
 
 def as_json(graph: Graph) -> str:
@@ -28,13 +28,13 @@ def as_json(graph: Graph) -> str:
 
 
 def as_graphml(graph: Graph) -> str:
-    made = nx.relabel_nodes(as_networkx(graph), plain)
-    for attributes in (made.graph, *(own for _, _, own in made.edges(data=True))):
+    digraph = nx.relabel_nodes(as_networkx(graph), plain)
+    for attributes in (digraph.graph, *(data for _, _, data in digraph.edges(data=True))):
         for key, value in attributes.items():  # GraphML has no lists, and no null
             attributes[key] = json.dumps(value) if isinstance(value, list | dict) else value
         if attributes.get("p_value", 0) is None:
             del attributes["p_value"]
-    return "\n".join(nx.generate_graphml(made, named_key_ids=True)) + "\n"
+    return "\n".join(nx.generate_graphml(digraph, named_key_ids=True)) + "\n"
 
 
 def as_dot(graph: Graph) -> str:
@@ -50,6 +50,7 @@ def as_dot(graph: Graph) -> str:
 
 
 def as_file(graph: Graph, suffix: str) -> bytes:
+    """The contents of a file in the format that `suffix` names, text or picture."""
     writers = {".json": as_json, ".dot": as_dot, ".graphml": as_graphml}
     if suffix in writers:
         return writers[suffix](graph).encode()

@@ -14,7 +14,7 @@ _REVERSALS_SHOWN = 5
 def describe_graph(graph: Graph) -> Iterator[RenderableType]:
     sizes = f"{counted(len(graph.edges), 'edge')} among {counted(len(graph.nodes), 'variable')}"
     yield paragraph(f"{sizes}, from {counted(graph.rows, 'row')}", "bold")
-    yield from _findings(graph)
+    yield from _edges_and_notes(graph)
     ends = {name for edge in graph.edges for name in (edge.source, edge.target)}
     if alone := [name for name in graph.nodes if name not in ends]:
         yield paragraph(f"Without an edge: {listing(alone, 40)}.")
@@ -27,7 +27,7 @@ def describe_neighbourhood(graph: Graph) -> Iterator[RenderableType]:
         "PC. This is weaker evidence than a certified cause, and has no error rate.",
         "bold",
     )
-    yield from _findings(graph) if graph.edges else [paragraph("It has none.")]
+    yield from _edges_and_notes(graph) if graph.edges else [paragraph("It has none.")]
     yield from assumed("The graph assumes:", graph.assumptions)
 
 
@@ -35,7 +35,7 @@ def edge_text(edge: Edge) -> str:
     return f"{edge.source} {'→' if edge.directed else '—'} {edge.target}"
 
 
-def _findings(graph: Graph) -> Iterator[RenderableType]:
+def _edges_and_notes(graph: Graph) -> Iterator[RenderableType]:
     numbers = ("Strength", "95% interval", "p-value")
     table = new_table("Edge", *numbers, "Weakest given", right=numbers)
     for edge in sorted(graph.edges, key=lambda edge: -abs(edge.strength)):
@@ -68,7 +68,9 @@ def _findings(graph: Graph) -> Iterator[RenderableType]:
             f"{listing(joint.variables)} depend on each other together, as in XOR, where pairs do "
             f"not show it (S = {joint.strength:+.2f}). Only tiers can tell which is the effect."
         )
-    for reversal in sorted(graph.reversals, key=lambda own: own.p_value)[:_REVERSALS_SHOWN]:
+    for reversal in sorted(graph.reversals, key=lambda reversal: reversal.p_value)[
+        :_REVERSALS_SHOWN
+    ]:
         yield paragraph(_reversal(reversal, graph.alpha), "yellow")
     if (more := len(graph.reversals) - _REVERSALS_SHOWN) > 0:
         yield paragraph(f"The JSON lists {counted(more, 'more reversal')}.", "yellow")

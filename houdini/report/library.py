@@ -32,7 +32,7 @@ def describe_entry(name: str, entry: Entry) -> Group:
     table.add_column(overflow="fold")
     facts = [
         ("Architecture", _architecture(entry.architecture)),
-        *((f"Input {own}", _port(port)) for own, port in entry.inputs.items()),
+        *((f"Input {port_name}", _port(port)) for port_name, port in entry.inputs.items()),
         ("Output", _port(entry.output)),
         ("Task", origin.task),
         ("Run", origin.run and f"{origin.run}, seed {origin.seed}"),
@@ -52,7 +52,8 @@ def describe_entry(name: str, entry: Entry) -> Group:
 def describe_library_use(library: LibrarySummary) -> Iterator[RenderableType]:
     yield paragraph(
         f"The library {library.path} offered {counted(len(library.offered), 'module')}. The top "
-        f"program uses {listing(library.used) or 'none'}, and added {listing(library.added) or 'none'}."
+        f"program uses {listing(library.used) or 'none'}, and added "
+        f"{listing(library.added) or 'none'}."
     )
     for name, reason in list(library.passed_over.items())[:_REASONS_SHOWN]:
         yield paragraph(f"@{name} was not offered: {reason}", "dim")
@@ -66,15 +67,15 @@ def describe_sequence(results: Sequence[Result]) -> Group:
     numbers = ("Test loss", "Constant's", "Test metric")
     table = new_table("Task", "Top program", *numbers, "Added", right=numbers)
     for number, result in enumerate(results, start=1):
-        pick = result.programs[0]
-        metric, found = next(iter(pick.metrics.items()))
+        best = result.programs[0]
+        metric, scores = next(iter(best.metrics.items()))
         add_row(
             table,
             f"{number} {result.data.outcome}",
-            pick.program,
-            figure(pick.loss.test),
+            best.program,
+            figure(best.loss.test),
             figure(result.baseline.loss.test),
-            f"{metric} {figure(found.test)}",
+            f"{metric} {figure(scores.test)}",
             listing(result.library.added if result.library else ()),
         )
     warnings = [

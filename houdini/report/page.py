@@ -1,4 +1,4 @@
-"""A run's report: one HTML page that needs nothing else. Its words are the terminal's."""
+"""A run's report: one self-contained HTML page, with the same text as the terminal's."""
 
 import shlex
 from collections.abc import Iterable, Iterator
@@ -93,5 +93,7 @@ def _block(part: RenderableType) -> Iterator[dict[str, Any]]:
         yield {"text": part.plain, "style": part.style}
     elif isinstance(part, Table):
         cells = zip(*(map(str, column.cells) for column in part.columns), strict=True)
-        rows = [(row.style or "", own) for row, own in zip(part.rows, cells, strict=True)]
+        rows = [
+            (row.style or "", row_cells) for row, row_cells in zip(part.rows, cells, strict=True)
+        ]
         yield {"columns": part.columns, "rows": rows}

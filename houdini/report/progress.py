@@ -35,7 +35,7 @@ class _Bars(_Lines):
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
-    """Also shows what a search had reached, if Ctrl-C ends it."""
+    """Show progress on standard error, and after Ctrl-C, the search's ranking so far."""
     try:
         with _progress() as progress:
             yield progress

@@ -46,6 +46,7 @@ def describe_interruption(interruption: KeyboardInterrupt) -> RenderableType:
 
 
 def describe_dataset(dataset: Dataset) -> Group:
+    """The columns and rows of a task's data, as `houdini check` prints them."""
     cohort, spec = dataset.cohort, dataset.cohort.task.spec
     table = new_table("Column", "Role", "Type", "Empty", "Values", right=("Empty",))
     for name, declared in spec.inputs.items():
@@ -74,6 +75,7 @@ def describe_dataset(dataset: Dataset) -> Group:
 
 
 def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
+    """The table of ranked programs, split in two if the terminal is `narrow`."""
     data = result.data
     yield paragraph(f"Programs for {data.outcome} ({data.outcome_type})", "bold")
     metric = next(iter(result.baseline.metrics))
@@ -92,21 +94,22 @@ def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
     ]
     rows.append(["–", "constant baseline", "", *_figures(result.baseline, metric), ""])
     styles = ["bold", *[""] * (len(rows) - 2), "dim"]
-    # In a narrow terminal the figures get a table of their own, or the programs would be shredded.
+    # In a narrow terminal the figures get a separate table, or the programs would wrap badly.
     for shown in [range(3), [0, *range(3, len(headers))]] if narrow else [range(len(headers))]:
-        table = new_table(*(headers[place] for place in shown), right=numbers)
+        table = new_table(*(headers[index] for index in shown), right=numbers)
         for cells, style in zip(rows, styles, strict=True):
-            add_row(table, *(cells[place] for place in shown), style=style)
+            add_row(table, *(cells[index] for index in shown), style=style)
         yield table
     if result.programs[0].invariant is False and result.causes.passing_sets:
         yield paragraph(
-            "The top program's inputs fail the test of invariance, so it may not hold at a new site. "
-            "Compare them with the verdict below.",
+            "The top program's inputs fail the test of invariance, so it may not hold at a new "
+            "site. Compare them with the verdict below.",
             "bold yellow",
         )
     yield paragraph(
-        f"◀ the top program. * on the frontier of loss, FID and size. The loss is the {data.loss}, ± its "
-        "spread over seeds. FID is the largest between one environment's residuals and the rest's. "
+        f"◀ the top program. * on the frontier of loss, FID and size. The loss is the {data.loss}, "
+        "± its spread over seeds. FID is the largest between one environment's residuals and the "
+        "rest's. "
         + "Programs whose inputs agree with the causal verdict come first. " * tested
         + "Losses within noise of each other are ordered by FID, and then by simplicity.",
         "dim",
@@ -125,6 +128,7 @@ def _figures(scores: Scores, metric: str) -> list[str]:
 
 
 def describe_context(result: Result) -> Iterator[RenderableType]:
+    """The data, the search, the library and any failed programs of a run."""
     data = result.data
     yield paragraph(_rows_line(data.rows, data.environments))
     if data.readings:
@@ -133,9 +137,9 @@ def describe_context(result: Result) -> Iterator[RenderableType]:
     yield paragraph(_search_line(result.search))
     if result.library:
         yield from describe_library_use(result.library)
-    for attempt in result.search.candidates:
-        if attempt.failure:
-            yield paragraph(f"Failed: {attempt.program}: {attempt.failure}", "red")
+    for candidate in result.search.candidates:
+        if candidate.failure:
+            yield paragraph(f"Failed: {candidate.program}: {candidate.failure}", "red")
 
 
 def _rows_line(rows: dict[str, int], environments: Sequence[str]) -> str:
@@ -148,10 +152,10 @@ def _rows_line(rows: dict[str, int], environments: Sequence[str]) -> str:
 
 
 def _search_line(search: SearchSummary) -> str:
-    untrained = sum(attempt.fate == "untrained" for attempt in search.candidates)
-    spared = f" {counted(untrained, 'program')} with a CNN needed no training."
+    untrained = sum(candidate.fate == "untrained" for candidate in search.candidates)
+    untrained_note = f" {counted(untrained, 'program')} with a CNN needed no training."
     return (
         f"The search stopped because {_STOPS[search.stopped]}: {search.enumerated:,} enumerated, "
         f"{search.pruned:,} equivalent programs pruned, {search.trained:,} trained, "
         f"{search.failed:,} failed."
-    ) + spared * (untrained > 0 and search.stopped != "time_limit")
+    ) + untrained_note * (untrained > 0 and search.stopped != "time_limit")

@@ -1,4 +1,4 @@
-"""Keeping users' text as text, wherever it is shown."""
+"""Formatting for the terminal, and escaping so that a user's text is never interpreted."""
 
 import re
 from collections.abc import Container, Iterable, Iterator
@@ -15,7 +15,7 @@ _PIPE_WIDTH = 132
 
 
 def plain(text: str) -> str:
-    """Spell out the control characters that a terminal would obey."""
+    """Escape the control characters that a terminal would interpret."""
     return _CONTROL.sub(lambda match: repr(match.group())[1:-1], text)
 
 
@@ -26,10 +26,10 @@ def spreadsheet_safe(text: str) -> str:
 
 def console(stderr: bool = False) -> Console:
     """A console that finds no markup, emoji or highlights in what it prints."""
-    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not made.is_terminal:
-        made.width = max(made.width, _PIPE_WIDTH)
-    return made
+    output = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not output.is_terminal:
+        output.width = max(output.width, _PIPE_WIDTH)
+    return output
 
 
 def figure(value: float | None) -> str:
@@ -49,6 +49,7 @@ def p_value(value: float) -> str:
 
 
 def assumed(lead: str, assumptions: Iterable[str]) -> Iterator[RenderableType]:
+    """A list of assumptions under the heading `lead`."""
     yield paragraph(lead, "dim")
     for assumption in assumptions:
         yield Padding(paragraph(f"- {assumption}", "dim"), (0, 0, 0, 2), expand=False)

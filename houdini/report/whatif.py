@@ -9,25 +9,25 @@ from houdini.errors import counted
 from houdini.report.text import add_row, figure, new_table, paragraph
 
 
-def describe_whatif(found: WhatIf) -> Iterator[RenderableType]:
-    chosen, versus = _setting(found.set), _setting(found.versus) or "the rows as they are"
+def describe_whatif(whatif: WhatIf) -> Iterator[RenderableType]:
+    chosen, versus = _setting(whatif.set), _setting(whatif.versus) or "the rows as they are"
     yield paragraph(f"{chosen}, versus {versus}", "bold")
-    numbers = ("Set", "Versus", "Effect", f"{found.level:.0%} interval")
+    numbers = ("Set", "Versus", "Effect", f"{whatif.level:.0%} interval")
     table = new_table("Measure", *numbers, "Conclusion", right=numbers)
-    for own in found.contrasts:
-        figures = map(figure, (own.with_set, own.with_versus, own.effect))
-        interval = f"{figure(own.low)} to {figure(own.high)}"
-        add_row(table, own.measure, *figures, interval, own.conclusion)
+    for contrast in whatif.contrasts:
+        figures = map(figure, (contrast.with_set, contrast.with_versus, contrast.effect))
+        interval = f"{figure(contrast.low)} to {figure(contrast.high)}"
+        add_row(table, contrast.measure, *figures, interval, contrast.conclusion)
     yield table
-    if any(own.conclusion == "inconclusive" for own in found.contrasts):
+    if any(contrast.conclusion == "inconclusive" for contrast in whatif.contrasts):
         yield paragraph(
             "An interval that includes zero is inconclusive: it does not show no effect."
         )
     yield paragraph(
-        f"{found.scope} It is the mean over {counted(len(found.rows), 'row')}, and its interval "
-        f"comes from {found.resamples} resamples of {counted(found.groups, 'group')}."
+        f"{whatif.scope} It is the mean over {counted(len(whatif.rows), 'row')}, and its interval "
+        f"comes from {whatif.resamples} resamples of {counted(whatif.groups, 'group')}."
     )
-    for warning in found.warnings:
+    for warning in whatif.warnings:
         yield paragraph(f"Warning: {warning}", "bold yellow")
 
 

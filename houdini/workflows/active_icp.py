@@ -19,9 +19,10 @@ _ENVIRONMENT = "(experiment)"
 
 @dataclass(frozen=True)
 class Campaign:
-    """A series of experiments, and what they showed."""
+    """The result of `active_icp`: a series of experiments, and what they showed."""
 
     causes: Causes
+    """The verdict after the last experiment."""
     interventions: list[str]
     """The variable of each experiment, in order."""
     certified: list[list[str]]

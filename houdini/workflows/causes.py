@@ -35,7 +35,7 @@ def find_causes(
 
     A DataFrame needs `outcome` and `environment`. Its `inputs` are by default all other columns,
     typed by their dtypes. With `event`, the outcome is a censored time. `method` and `alpha`
-    override a task's own.
+    override a task's settings.
     """
     if not isinstance(source, Task | str | PathLike):
         source = task_of_frame(source, outcome, environment, inputs, event, group)

@@ -1,4 +1,4 @@
-"""From a user's own table to a task."""
+"""Drafting a task from a user's table."""
 
 from __future__ import annotations
 
@@ -41,7 +41,10 @@ def init_task(
     draft = drafted(table, (outcome, environment, event, group), sheet, progress)
     if frame is not None:
         inputs, target = (
-            {name: declared_by_dtype(frame, name) or own.declaration for name, own in part.items()}
+            {
+                name: declared_by_dtype(frame, name) or column.declaration
+                for name, column in part.items()
+            }
             for part in (draft.inputs, draft.outcome)
         )
         return make_task(frame, inputs, target, data=draft.data)
@@ -54,8 +57,11 @@ def init_task(
 
 
 def drafted(table: Source, roles: Sequence[object], sheet: str | None, progress: Progress) -> Draft:
-    """`roles` are the columns of the outcome, the environment, the event and the group."""
-    outcome, environment, event, group = (None if own is None else str(own) for own in roles)
+    """Read a table, and draft its task with inferred types.
+
+    `roles` are the columns of the outcome, the environment, the event and the group.
+    """
+    outcome, environment, event, group = (None if role is None else str(role) for role in roles)
     environment = environment or (FILE if len(paths_of(table)) > 1 else None)
     named = [name for name in (outcome, environment, event, group) if name is not None]
     cells = open_source(table, named, sheet, whole=True)
@@ -69,7 +75,7 @@ def drafted(table: Source, roles: Sequence[object], sheet: str | None, progress:
 
 
 def claim(out: Path, text: str, tables: Sequence[Path], overwrite: bool) -> None:
-    """Make sure that writing the task file there loses nothing."""
+    """Raise an error if `out` is one of the tables, or holds other text without `overwrite`."""
     if out.resolve() in map(Path.resolve, tables):
         raise HoudiniError(f"{out} is the table itself. Write the task to another file.")
     if out.exists() and not overwrite and not (out.is_file() and out.read_bytes() == text.encode()):

@@ -13,7 +13,7 @@ from houdini.tasks.spec.task import Task, as_task
 def enumerate_programs(task: Task | str | PathLike[str]) -> Iterator[str]:
     """The task's well-typed programs, smallest first. Its table is not opened.
 
-    The selections on offer are each variable alone, and all but each.
+    The input sets that it tries are each variable alone, and all variables but one.
     """
     task = as_task(task)
     if task.modules_named:

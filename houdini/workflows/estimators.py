@@ -35,11 +35,11 @@ class HoudiniWarning(Warning):
 
 
 class _BadInput(HoudiniError, ValueError):
-    """scikit-learn's callers expect a ValueError."""
+    """An error that is also a ValueError, which scikit-learn's callers expect."""
 
 
 class _Warnings(Progress):
-    """A test set always strays a little from the training range, so that alone is not told."""
+    """Turns notes into warnings, except out-of-range ones: a test set always strays a little."""
 
     def note(self, text: str) -> None:
         if OUT_OF_RANGE not in text:
@@ -55,7 +55,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
-        """A DataFrame keeps its text and its categories."""
+        """Validate X, and return a DataFrame. Text and categorical columns keep their dtypes."""
         is_frame = isinstance(X, pd.DataFrame)
         checks = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 2 if reset else 1}
         X = validate_data(self, X, reset=reset, skip_check_array=is_frame, **checks)
@@ -63,7 +63,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return pd.DataFrame(X).set_axis(list(names), axis=1).reset_index(drop=True)
 
     def _with_roles(self, X: Any) -> Any:
-        """New rows need no environment or group, though those of `fit` were among the columns."""
+        """Add empty environment and group columns, if `fit` had them in X and new rows do not."""
         lacking = set(self._roles).difference(X.columns) if isinstance(X, pd.DataFrame) else set()
         names = list(getattr(self, "feature_names_in_", ()))
         return X.reindex(columns=names) if lacking and {*X.columns, *lacking} == set(names) else X
@@ -131,7 +131,10 @@ class _Predictor(_Estimator):
         environment: ArrayLike | str | None = None,
         groups: ArrayLike | str | None = None,
     ) -> Self:
-        """`environment` and `groups` have a value for each row, or name a column of X."""
+        """Search for programs, train them, and keep the top one.
+
+        `environment` and `groups` have a value for each row, or name a column of X.
+        """
         share = float(self.validation_fraction)
         try:
             task = self._task(
@@ -185,9 +188,12 @@ class _Predictor(_Estimator):
 
 
 class HoudiniRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
-    """Predicts a number with the program that a run picks.
+    """A scikit-learn regressor that predicts with the top program of a run.
 
-    After `fit`, it has `program_`, `causes_` and `result_`.
+    The search tries up to `programs` programs, which complete the `sketch` if there is one. They
+    train for up to `steps` steps, from `seeds` initialisations, and are ranked on a
+    `validation_fraction` of the rows. `alpha` is the error rate of the certified causes, and
+    `random_state` seeds the run. After `fit`, it has `program_`, `causes_` and `result_`.
     """
 
     def predict(self, X: Any) -> NDArray[np.float64]:
@@ -198,14 +204,15 @@ class HoudiniRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
 
 
 class HoudiniClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
-    """Predicts a class with the program that a run picks.
+    """A scikit-learn classifier that predicts with the top program of a run.
 
-    After `fit`, it has `classes_`, `program_`, `causes_` and `result_`.
+    It takes the arguments of `HoudiniRegressor`. After `fit`, it has `classes_`, `program_`,
+    `causes_` and `result_`.
     """
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        chances = self._predictions(X).drop(columns="prediction").to_numpy(float)
-        normalised: NDArray[np.float64] = chances / chances.sum(axis=1, keepdims=True)
+        probabilities = self._predictions(X).drop(columns="prediction").to_numpy(float)
+        normalised: NDArray[np.float64] = probabilities / probabilities.sum(axis=1, keepdims=True)
         return normalised
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -222,10 +229,12 @@ class HoudiniClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
 
 
 class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
-    """Keeps the features that are `plausible` causes of y, or only the `certified` ones.
+    """A scikit-learn feature selector that keeps the causes of y.
 
-    After `fit`, it has `causes_`. Where the environments cannot tell, plausibility rests on the
-    gradients of a network that trains for `steps`.
+    `keep` chooses the "plausible" causes, or only the "certified" ones, whose error rate is
+    `alpha`. `method` is the ICP method, as in `find_causes`. If the outcome is alike in all
+    environments, the plausible causes come from the gradients of a network that trains for `steps`
+    steps. `random_state` is the seed. After `fit`, it has `causes_`.
     """
 
     def __init__(
@@ -247,7 +256,10 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
         environment: ArrayLike | str | None = None,
         groups: ArrayLike | str | None = None,
     ) -> Self:
-        """`environment` and `groups` have a value for each row, or name a column of X."""
+        """Find the causes of y.
+
+        `environment` and `groups` have a value for each row, or name a column of X.
+        """
         if self.keep not in ("plausible", "certified"):
             raise _BadInput(f"keep is {self.keep!r}. Give 'plausible' or 'certified'.")
         try:
@@ -265,7 +277,7 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: Any) -> Any:
-        """A DataFrame stays one, so that its text and its categories reach the next step."""
+        """Keep the selected columns. A DataFrame stays one, so that its dtypes are preserved."""
         check_is_fitted(self)
         if not isinstance(X := self._with_roles(X), pd.DataFrame):
             return super().transform(X)

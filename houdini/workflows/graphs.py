@@ -45,21 +45,25 @@ class GraphQuery:
     decimal: str | None
 
     def answer(self, source: Source) -> tuple[Graph, Observations]:
+        """Read the table, and return its graph with the observations that it was learnt from."""
         self._check()
-        seen = self._observations(source)
-        if len(seen.variables) > _MOST_VARIABLES:
+        observed = self._observations(source)
+        if len(observed.variables) > _MOST_VARIABLES:
             raise HoudiniError(
-                f"The graph would have {len(seen.variables):,} variables, and {_MOST_VARIABLES:,} "
-                "is the most. Choose fewer columns or lags."
+                f"The graph would have {len(observed.variables):,} variables, and "
+                f"{_MOST_VARIABLES:,} is the most. Choose fewer columns or lags."
             )
         required, forbidden = (
-            [(seen.named(source), seen.named(target)) for source, target in map(_pair, pairs)]
+            [
+                (observed.named(source), observed.named(target))
+                for source, target in map(_pair, pairs)
+            ]
             for pairs in (self.required, self.forbidden)
         )
-        tiers = [list(map(seen.named, _listed(tier))) for tier in self.tiers]
-        names = [variable.name for variable in seen.variables]
-        knowledge = knowledge_of(names, tiers, required, forbidden, seen.lags)
-        return discover(seen.variables, knowledge, self.options, seen.notes), seen
+        tiers = [list(map(observed.named, _listed(tier))) for tier in self.tiers]
+        names = [variable.name for variable in observed.variables]
+        knowledge = knowledge_of(names, tiers, required, forbidden, observed.lags)
+        return discover(observed.variables, knowledge, self.options, observed.notes), observed
 
     def _check(self) -> None:
         options = self.options
@@ -83,8 +87,10 @@ class GraphQuery:
         roles = [*_listed(self.exclude), *filter(None, (self.time, self.group))]
         chosen = _listed(self.columns or ())
         table = open_source(source, [*chosen, *roles], self.sheet, not chosen, self.decimal)
-        incomplete = Declaration(type="Real", missing=tuple(_listed(self.missing)))
-        table = with_missing(table, {name: incomplete for name in table.cells if name not in roles})
+        missing_codes = Declaration(type="Real", missing=tuple(_listed(self.missing)))
+        table = with_missing(
+            table, {name: missing_codes for name in table.cells if name not in roles}
+        )
         names = [name for name in table.cells if name not in roles]
         if not chosen:
             table.notes.extend(f"Set aside '{name}': {why}." for name, why in table.unused.items())
@@ -139,9 +145,10 @@ def learn_graph(
 
 
 class Interaction:
-    """I²'s posterior for two or more binary columns, within the strata of others.
+    """The invariant interaction test I²: the posterior of an interaction's strength S.
 
-    It keeps only counts, so rows can be added as they arrive.
+    `variables` names two to six binary columns, and `given` the columns whose values define the
+    strata. Only counts are kept, so rows can be added with `update` as they arrive.
     """
 
     def __init__(self, variables: Sequence[str], given: Sequence[str] = ()) -> None:
@@ -151,7 +158,7 @@ class Interaction:
         self._counts = Counter[tuple[str, ...]]()
 
     def update(self, rows: Source) -> Self:
-        """Add rows. Those with a gap in one of the columns are left out."""
+        """Add rows. Those with a missing value in one of the columns are left out."""
         names = [*self.variables, *self.given]
         table = open_source(rows, names)
         counts = self._counts.copy()
@@ -176,7 +183,7 @@ class Interaction:
 
     @property
     def tail_mass(self) -> float:
-        """The chance that S lies on the other side of zero."""
+        """The posterior probability that S lies on the other side of zero."""
         return self._posterior().tail_mass
 
     @property
@@ -184,23 +191,24 @@ class Interaction:
         return self._posterior().p_value
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """The central credible interval of S."""
         if not 0 < level < 1:
             raise HoudiniError(f"The level is {level}. Give one between 0 and 1, such as 0.95.")
-        found = self._posterior().strength(level)
-        return found.low, found.high
+        strength = self._posterior().strength(level)
+        return strength.low, strength.high
 
     def _levels(self, counts: Counter[tuple[str, ...]]) -> list[list[str]]:
         def order(key: str) -> tuple[Any, ...]:
             return (1, key) if (number := read_number(key, ".")) is None else (0, number)
 
-        return [sorted({k[p] for k in counts}, key=order) for p in range(len(self.variables))]
+        return [sorted({k[i] for k in counts}, key=order) for i in range(len(self.variables))]
 
     def _posterior(self) -> Posterior:
         size, levels = len(self.variables), self._levels(self._counts)
-        strata = {key: p for p, key in enumerate(sorted({key[size:] for key in self._counts}))}
+        strata = {key: i for i, key in enumerate(sorted({key[size:] for key in self._counts}))}
         tables = np.zeros((len(strata), 2**size), np.intp)
         for key, count in self._counts.items():
-            cell = sum(own.index(key[bit]) << bit for bit, own in enumerate(levels))
+            cell = sum(values.index(key[bit]) << bit for bit, values in enumerate(levels))
             tables[strata[key[size:]], cell] = count
         return Posterior(tables)
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Library:
-    """A folder of trained modules. It is created when something is first added."""
+    """A library of trained modules, kept in `folder`, which is created on the first addition."""
 
     def __init__(self, folder: str | PathLike[str]) -> None:
         self.folder = Path(folder)
@@ -38,7 +38,7 @@ class Library:
         return contents.entries
 
     def module(self, name: str) -> Entry:
-        """The fields of its `module.json`, as attributes."""
+        """One module's record, with the fields of its `module.json` as attributes."""
         return self._store.read(name)[0]
 
     def add_run(

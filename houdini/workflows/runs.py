@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. `result` has the fields of its `result.json`."""
+    """A finished run, stored in `folder`. `result` has the fields of its `result.json`."""
 
     folder: Path
     result: Result
@@ -55,7 +55,7 @@ class Run:
     ) -> pd.DataFrame:
         """Apply a ranked program to each row. The table needs only the columns that it reads.
 
-        For a Survival outcome, `times` adds the chance of no event by each. What was filled in or
+        For a Survival outcome, `times` adds the survival probability at each. What was imputed or
         lies outside the training range is listed in the frame's `attrs["notes"]`.
         """
         ranked = self.program(rank)
@@ -78,7 +78,7 @@ class Run:
         """The mean effect of setting variables, with the other plausible causes held fixed.
 
         It is fitted on the table, which needs the outcome too. A variable that `versus` does not
-        name is compared with each row's own value.
+        name is compared with each row's observed value.
         """
         from houdini.workflows.whatif import estimate
 
@@ -94,7 +94,7 @@ class Run:
         return Predictor(StoredProgram(RunFolder(self.folder), ranked))
 
     def export(self, path: str | PathLike[str], *, rank: int = 1) -> None:
-        """Write that module as a file that `torch.export.load` runs without Houdini."""
+        """Write `to_module(rank)` as a file that `torch.export.load` runs without Houdini."""
         if Path(path).suffix != ".pt2":
             raise HoudiniError(f"{path}: torch.export expects the suffix .pt2. End the name in it.")
         from houdini.runs.export import exported
@@ -118,7 +118,7 @@ class Run:
         return notebook_html(self.result)
 
     def program(self, rank: int = 1) -> RankedProgram:
-        """The record of one ranked program, which is the pick by default."""
+        """The record of one ranked program, by default the top one."""
         if not 1 <= rank <= len(self.result.programs):
             raise HoudiniError(
                 f"{self.folder}: there is no program of rank {rank}. Choose one from 1 to "
@@ -142,7 +142,7 @@ def run(
 ) -> Run:
     """Synthesise, train and rank programs for the task, and write the run folder `out`.
 
-    The search builds on the modules of a `library`, and the pick's new ones are added to it.
+    The search builds on the modules of a `library`, and adds the top program's new ones to it.
     Programs train in `workers` processes, or on the Dask scheduler at the address `cluster`. If
     `out` holds an interrupted run of the same task, data and seed, that is resumed.
     """
@@ -159,6 +159,7 @@ def run_with(
     library: str | PathLike[str] | None = None,
     report: bool = True,
 ) -> Run:
+    """Like `run`, with the progress, device and workers given as `RunOptions`."""
     seed, progress = operator.index(seed), options.progress
     dataset = checked_dataset(as_task(task), seed, progress)
     folder, store = RunFolder(Path(out)), None if library is None else Store(Path(library))
@@ -225,7 +226,7 @@ def load_run(folder: str | PathLike[str]) -> Run:
 
 
 def checked_dataset(task: Task, seed: int, progress: Progress) -> Dataset:
-    """Find every fault that can be found without training."""
+    """Load the task's data, raising every error that can be found without training."""
     if not task.modules_named:
         enumerate_programs(task)
     progress.start("Reading the data", 1)

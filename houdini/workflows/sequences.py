@@ -29,13 +29,13 @@ def run_sequence(
         raise HoudiniError("A sequence needs a list of tasks. Give at least one, in a list.")
     loaded = [as_task(task) for task in tasks]
     folders = [Path(out, f"{n}-{slugify(t.spec.outcome_name)}") for n, t in enumerate(loaded, 1)]
-    for task in loaded:  # so that a slip in the last task does not show after hours
+    for task in loaded:  # so that a mistake in the last task does not show after hours
         read_cohort(task)
     for folder in folders:
         RunFolder(folder).claim(overwrite)
     shared = Path(out, "library") if library is None else library
     if overwrite and library is None and Path(shared).is_dir():
-        # What the runs that are being replaced added would leak into their own repeats.
+        # Modules added by the runs being replaced would otherwise leak into the reruns.
         store, replaced = Store(Path(shared)), {str(folder.absolute()) for folder in folders}
         for name, entry in store.contents().entries.items():
             if entry.origin.run in replaced:

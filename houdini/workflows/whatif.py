@@ -45,9 +45,11 @@ def estimate(
     seed: int,
     progress: Progress,
 ) -> WhatIf:
-    """`settings` are what is set, and what that is compared with."""
+    """Estimate a what-if. `settings` holds the values to set, and those to compare them with."""
     spec = model.task
-    chosen, versus = ({_variable(name, spec): v for name, v in own.items()} for own in settings)
+    chosen, versus = (
+        {_variable(name, spec): v for name, v in setting.items()} for setting in settings
+    )
     if not chosen or spec.target.kind in COLLECTIONS:
         raise HoudiniError("Nothing is set. Name a variable and its value, as in rx=Lev.")
     if extra := [name for name in versus if name not in chosen]:
@@ -57,26 +59,27 @@ def estimate(
     site = spec.data.environment if result.causes.status == "no_invariant_set" else None
     cohort = _cohort(model, [*chosen, *held], site, source, sheet)
     whole = study_of(cohort)
-    if site and all(_varies_within(own, whole) for own in whole.variables[: len(chosen)]):
+    if site and all(_varies_within(column, whole) for column in whole.variables[: len(chosen)]):
         whole, held = replace(whole, variables=(*whole.variables, whole.environment)), [*held, site]
     rows = np.flatnonzero(whole.complete(whole.everything))
     study, notes = whole.take(rows), list(cohort.table.notes)
-    if lost := np.setdiff1d(np.arange(len(whole)), rows).tolist():
+    if incomplete := np.setdiff1d(np.arange(len(whole)), rows).tolist():
         notes.append(
-            f"Left out {counted(len(lost), 'row')} with missing values ({cohort.table.where(lost)})."
+            f"Left out {counted(len(incomplete), 'row')} with missing values "
+            f"({cohort.table.where(incomplete)})."
         )
     _check_size(study, cohort.table)
     time = study.outcome.horizon(time)
     values = [
-        {list(chosen).index(n): _value(n, v, cohort, study) for n, v in own.items()}
-        for own in (chosen, versus)
+        {list(chosen).index(n): _value(n, v, cohort, study) for n, v in setting.items()}
+        for setting in (chosen, versus)
     ]
     if values[0] == values[1]:
         raise HoudiniError("Both sides set the same values. Change one of them.")
 
     with threadpool_limits(1):
         expected = Standardisation(study, [*values, {}], time or 0.0).estimator()
-        with_set, with_versus, as_seen = expected(np.arange(len(study)))
+        with_set, with_versus, as_observed = expected(np.arange(len(study)))
         progress.start("Resampling", _RESAMPLES)
         draws = []
         for sample in _resamples(study, seed_for(seed, "whatif")):
@@ -88,12 +91,12 @@ def estimate(
     margins, cautions = margins_of(np.array(draws), study, values, time, _LEVEL)
     means = zip(measures, with_set.mean(axis=0), with_versus.mean(axis=0), margins, strict=True)
     by_row = {
-        f"{measure}, {side}": own[:, place]
-        for side, own in (("set", with_set), ("versus", with_versus))
-        for place, measure in enumerate(measures)
+        f"{measure}, {side}": predictions[:, index]
+        for side, predictions in (("set", with_set), ("versus", with_versus))
+        for index, measure in enumerate(measures)
     }
     if study.outcome.is_continuous:  # each row keeps its own noise
-        by_row["counterfactual"] = study.outcome.values + (with_set - as_seen)[:, 0]
+        by_row["counterfactual"] = study.outcome.values + (with_set - as_observed)[:, 0]
     return WhatIf(
         set={name: str(value) for name, value in chosen.items()},
         versus={name: str(value) for name, value in versus.items()},
@@ -104,8 +107,8 @@ def estimate(
         groups=len(np.unique(study.groups)),
         resamples=_RESAMPLES,
         warnings=[
-            *_doubts(result, spec, list(chosen)),
-            *_beyond_the_data(study, values),
+            *_causal_warnings(result, spec, list(chosen)),
+            *_extrapolation_warnings(study, values),
             *cautions,
         ],
         notes=notes,
@@ -114,11 +117,11 @@ def estimate(
 
 
 def _variable(name: str, spec: TaskFile) -> str:
-    found = [own for own in spec.scalars if normalise_name(own) == normalise_name(name)]
-    if not found:
+    matches = [scalar for scalar in spec.scalars if normalise_name(scalar) == normalise_name(name)]
+    if not matches:
         hint = suggestion(name, spec.scalars) if spec.scalars else "Only columns can be set."
         raise HoudiniError(f"The run has no variable '{name}' to set. {hint}")
-    return found[0]
+    return matches[0]
 
 
 def _cohort(
@@ -126,9 +129,12 @@ def _cohort(
 ) -> Cohort:
     spec = model.task
     data = DataSection(table="", group=spec.data.group, environment=site)
-    own = TaskFile(data=data, inputs={n: spec.scalars[n] for n in names}, outcome=spec.outcome)
+    reduced_spec = TaskFile(
+        data=data, inputs={n: spec.scalars[n] for n in names}, outcome=spec.outcome
+    )
     return read_cohort(
-        Task(Path(), own), open_for_run(source, columns_needed(own), sheet, model.data)
+        Task(Path(), reduced_spec),
+        open_for_run(source, columns_needed(reduced_spec), sheet, model.data),
     )
 
 
@@ -138,14 +144,15 @@ def _varies_within(column: Column, study: Study) -> bool:
 
 
 def _check_size(study: Study, table: Table) -> None:
-    lack = None
+    needed = None
     if len(np.unique(study.groups)) < _FEWEST_GROUPS:
-        lack = f"{_FEWEST_GROUPS} independent rows"
+        needed = f"{_FEWEST_GROUPS} independent rows"
     elif study.outcome.information < _LEAST_INFORMATION:
-        lack = counted(_LEAST_INFORMATION, study.outcome.information_unit)
-    if lack:
+        needed = counted(_LEAST_INFORMATION, study.outcome.information_unit)
+    if needed:
         raise HoudiniError(
-            f"{table.source}: an interval needs at least {lack} without missing values. Give the whole study."
+            f"{table.source}: an interval needs at least {needed} without missing values. "
+            "Give the whole study."
         )
 
 
@@ -173,16 +180,16 @@ def _value(name: str, given: object, cohort: Cohort, study: Study) -> float:
 
 
 def _resamples(study: Study, seed: int) -> Iterator[Indices]:
-    _, owner, sizes = np.unique(study.groups, return_inverse=True, return_counts=True)
-    by_group, rng = np.argsort(owner, kind="stable"), np.random.default_rng(seed)
+    _, group_of_row, sizes = np.unique(study.groups, return_inverse=True, return_counts=True)
+    by_group, rng = np.argsort(group_of_row, kind="stable"), np.random.default_rng(seed)
     for _ in range(_RESAMPLES):
         yield by_group[spans(sizes, rng.integers(len(sizes), size=len(sizes)))]
 
 
-def _doubts(result: Result, spec: TaskFile, names: list[str]) -> Iterator[str]:
-    if doubtful := [name for name in names if name not in result.causes.certified]:
+def _causal_warnings(result: Result, spec: TaskFile, names: list[str]) -> Iterator[str]:
+    if uncertified := [name for name in names if name not in result.causes.certified]:
         yield (
-            f"Not a certified cause: {listing(doubtful)}. Unless it was randomised, or you know "
+            f"Not a certified cause: {listing(uncertified)}. Unless it was randomised, or you know "
             "otherwise that it causes the outcome, this is an association."
         )
     if result.causes.status == "no_invariant_set":
@@ -194,8 +201,8 @@ def _doubts(result: Result, spec: TaskFile, names: list[str]) -> Iterator[str]:
         yield f"These inputs cannot be held fixed: {listing(unseen)}."
 
 
-def _beyond_the_data(study: Study, settings: list[dict[int, float]]) -> Iterator[str]:
-    for place, value in (pair for setting in settings for pair in setting.items()):
-        column = study.variables[place]
+def _extrapolation_warnings(study: Study, settings: list[dict[int, float]]) -> Iterator[str]:
+    for index, value in (pair for setting in settings for pair in setting.items()):
+        column = study.variables[index]
         if not (low := column.values.min()) <= value <= (high := column.values.max()):
             yield f"{column.name} = {value:g} lies outside the table's range, {low:g} to {high:g}."

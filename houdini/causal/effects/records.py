@@ -1,4 +1,4 @@
-"""The answer to a what-if."""
+"""The result of a what-if query: the estimated effect of an intervention."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Contrast:
+    """One measure of the outcome under both settings, and their difference with its interval."""
+
     measure: str
     with_set: float
     with_versus: float
@@ -38,21 +40,27 @@ class WhatIf:
     """The direct effect of setting variables, averaged over a table's rows."""
 
     set: dict[str, str]
+    """The value given to each variable."""
     versus: dict[str, str]
-    """A variable that is not here keeps each row's own value."""
+    """The values to compare with. A variable that is not here keeps each row's observed value."""
     held_fixed: list[str]
+    """The variables that were adjusted for."""
     time: float | None
+    """For a Survival outcome, the time at which survival is compared."""
     level: float
+    """The confidence level of the intervals."""
     contrasts: list[Contrast]
     """One for each class of a Category or an Ordinal, and otherwise one."""
     groups: int
+    """The number of independent groups of rows, which the bootstrap draws `resamples` times."""
     resamples: int
     warnings: list[str]
     notes: list[str]
     rows: pd.DataFrame = field(compare=False, repr=False)
-    """What is expected of each row on both sides, and for a Real outcome its `counterfactual`."""
+    """Each row's expected outcome under both settings, and if it is Real, its `counterfactual`."""
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each contrast."""
         import pandas as pd
 
         return pd.DataFrame(map(asdict, self.contrasts)).set_index("measure")
@@ -65,6 +73,7 @@ class WhatIf:
 
     @property
     def scope(self) -> str:
+        """A sentence that says what was held fixed."""
         held = ", ".join(self.held_fixed)
         return (
             f"This is the direct effect, with the other plausible causes held fixed: {held}."

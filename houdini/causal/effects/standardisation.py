@@ -14,67 +14,75 @@ from houdini.common.columns import Floats, Indices
 from houdini.outcomes.likelihoods import Response
 
 Setting: TypeAlias = Mapping[int, float]
-"""A value for each of some variables, by their places."""
+"""A value for each of some variables, by their indices."""
 
-# A test can afford a fit that is too free, and an estimate pays for it in bias.
-_THRIFT = 3
+# Estimates get a smaller basis than tests, because too flexible a fit biases an estimate.
+_INFORMATION_DIVISOR = 3
 _CONVERGED = 1e-6
 _FEW_CASES = 5
 
 
 @dataclass(frozen=True)
 class Standardisation:
-    """Of a study without gaps: the mean, each class's chance, or survival at `time`."""
+    """Estimates the outcome's mean, class probabilities or survival at `time`, in each setting.
+
+    The study must have no missing values.
+    """
 
     study: Study
     settings: Sequence[Setting]
     time: float = 0.0
 
     def estimator(self) -> Callable[[Indices], Floats]:
-        """From a sample of rows to `[settings, rows, outputs]`: what a fit to it expects."""
+        """A function that fits a sample of rows, and predicts `[settings, rows, outputs]`."""
         study, count = self.study, len(self.study)
-        # Each value that is set joins as one more row, so that every curve is known there too.
+        # Each value that is set becomes an extra row, so that every curve is evaluated there too.
         extended = study.take(np.r_[np.arange(count), np.zeros(len(self.settings), np.intp)])
         for row, setting in enumerate(self.settings, start=count):
-            for place, value in setting.items():
-                extended.variables[place].values[row] = value
+            for index, value in setting.items():
+                extended.variables[index].values[row] = value
         unseen = (
-            p for s in self.settings for p, v in s.items() if v not in study.variables[p].values
+            i for s in self.settings for i, v in s.items() if v not in study.variables[i].values
         )
         expansions, responses = (
             expansions_of(extended, smooth=frozenset(unseen)),
             study.outcome.effect_regressions(),
         )
-        own, units = np.arange(count), len(np.unique(study.groups))
+        all_rows, units = np.arange(count), len(np.unique(study.groups))
         information = min(
             units,
-            *(2 * response.likelihood(response.rows(own)).information for response in responses),
+            *(
+                2 * response.likelihood(response.rows(all_rows)).information
+                for response in responses
+            ),
         )
-        terms = Basis(expansions, own).terms(study.everything, information // _THRIFT)
+        terms = Basis(expansions, all_rows).terms(
+            study.everything, information // _INFORMATION_DIVISOR
+        )
 
         def design(row: int, setting: Setting) -> Floats:
             parts = [
-                expansion.at(np.full(count, row) if place in setting else own)
-                for place, expansion in enumerate(expansions)
+                expansion.at(np.full(count, row) if index in setting else all_rows)
+                for index, expansion in enumerate(expansions)
             ]
-            return np.vstack([np.ones(count), *map(Basis(parts, own).block, terms)])
+            return np.vstack([np.ones(count), *map(Basis(parts, all_rows).block, terms)])
 
         observed = design(0, {})
         designs = [design(row, setting) for row, setting in enumerate(self.settings, start=count)]
 
         def expected(sample: Indices) -> Floats:
             fits = [self._fitted(response, sample, observed) for response in responses]
-            found = np.array([[fit(own.take(sample, axis=1)) for fit in fits] for own in designs])
+            predictions = np.array([[fit(x.take(sample, axis=1)) for fit in fits] for x in designs])
             if len(responses) > 1:
-                found /= found.sum(axis=1, keepdims=True)
-            return found.transpose(0, 2, 1)
+                predictions /= predictions.sum(axis=1, keepdims=True)
+            return predictions.transpose(0, 2, 1)
 
         return expected
 
     def _fitted(
         self, response: Response, sample: Indices, design: Floats
     ) -> Callable[[Floats], Floats]:
-        """From a design to the expected values, by a fit to the sample."""
+        """Fit the sample, and return the function from a design matrix to expected values."""
         rows = response.rows(sample)
         likelihood, regressors = response.likelihood(rows), design.take(rows, axis=1)
         beta = maximise(likelihood, regressors, converged=_CONVERGED)[0]
@@ -85,7 +93,7 @@ class Standardisation:
 def margins_of(
     draws: Floats, study: Study, settings: Sequence[Setting], time: float | None, level: float
 ) -> tuple[Floats, list[str]]:
-    """Half the width of each output's interval, from its bootstrap draws, and any caution.
+    """Half the width of each output's interval, from its bootstrap draws, and any warnings.
 
     Resamples of a small arm vary too little, and those of an arm without cases not at all.
     """
@@ -108,9 +116,9 @@ def margins_of(
 
 
 def _arm(study: Study, setting: Setting) -> Indices | None:
-    """The rows that have the levels which are set, if any are."""
+    """The rows that already have the levels in the setting, or None if there are no such rows."""
     matches = [
-        study.variables[p].values == v for p, v in setting.items() if study.variables[p].levels
+        study.variables[i].values == v for i, v in setting.items() if study.variables[i].levels
     ]
     rows = np.flatnonzero(np.all(matches, axis=0)) if matches else ()
     return np.asarray(rows) if len(rows) else None

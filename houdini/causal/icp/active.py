@@ -17,8 +17,10 @@ POLICIES: tuple[Policy, ...] = get_args(Policy)
 
 @dataclass(frozen=True)
 class Candidates:
+    """The variables to intervene on, and those that each policy rules out."""
+
     indices: list[int]
-    """The best first."""
+    """Indices into `Study.variables`, best first."""
     ruled_out: dict[Policy, Subset]
 
 
@@ -35,31 +37,31 @@ def candidates(
     other environments count as observational.
     """
     certified, screen = results.certified, Screen(study)
-    # An effect can hide a cause from the blanket's estimate, but not from the certified causes.
+    # An effect can mask a cause in forward selection, so also condition on the certified causes.
     blanket = list(dict.fromkeys([*screen.predictors, *screen.relevant_to(certified)]))
     passing = results.members[results.informative]
     informative = len(passing) and passing[0].any()  # if the empty set passes, nearly all do
     ratios = passing.mean(axis=0) if informative else np.full(len(study.variables), 0.5)
     rules: dict[Policy, Subset] = {
         "empty-set": _without_effect(study, interventions, results.alpha),
-        # A cause is in at least half of the passing sets, as adding it to one spoils nothing.
+        # A cause is in at least half of the passing sets, as adding it keeps a set invariant.
         "ratio": frozenset(np.flatnonzero(ratios < 0.5).tolist()),
         "markov": study.everything - frozenset(blanket),
     }
     ruled_out = {policy: rules[policy] - certified for policy in policies}
-    left = study.everything.difference(certified, *ruled_out.values())
+    remaining = study.everything.difference(certified, *ruled_out.values())
     tried = list(interventions.values())
 
-    def promise(place: int) -> tuple[int, int]:
-        strength = blanket.index(place) if "markov" in policies else 0
-        return tried.count(study.variables[place].name), strength
+    def priority(index: int) -> tuple[int, int]:
+        blanket_rank = blanket.index(index) if "markov" in policies else 0
+        return tried.count(study.variables[index].name), blanket_rank
 
-    shuffled = np.random.default_rng(seed).permutation(sorted(left)).tolist()
-    return Candidates(sorted(shuffled, key=promise), ruled_out)
+    shuffled = np.random.default_rng(seed).permutation(sorted(remaining)).tolist()
+    return Candidates(sorted(shuffled, key=priority), ruled_out)
 
 
 def _without_effect(study: Study, interventions: Mapping[str, str], alpha: float) -> Subset:
-    """The variables whose interventions left the outcome as it was, so that they are no causes."""
+    """The variables whose interventions left the outcome unchanged, and so are not causes."""
     targets = np.array([interventions.get(name, "") for name in study.environment_names])
     target_of_row = targets[study.environments]
     inert = set()

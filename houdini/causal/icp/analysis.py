@@ -30,18 +30,25 @@ _ASSUMPTIONS = (
 
 @dataclass(frozen=True)
 class Options:
+    """The settings of an ICP analysis."""
+
     method: str = "auto"
     alpha: float = 0.05
     tolerance: float = TOLERANCE
     precede: Collection[str] = ()
+    """Variables known to come before the outcome, which cannot be its effects."""
     policies: Collection[active.Policy] = active.POLICIES
     interventions: Mapping[str, str] = field(default_factory=dict)
+    """For some environments, the variable that was intervened on there."""
     seed: int = 0
     """Breaks ties between experiments."""
 
 
 class Analysis:
-    """Tests a study's sets on construction. `notes` says what the caller left out of the study."""
+    """An ICP analysis of one study. The sets are tested on construction.
+
+    `notes` says what the caller left out of the study.
+    """
 
     def __init__(self, study: Study, options: Options, notes: Iterable[str] = ()) -> None:
         self.options, self.method, self.notes = options, METHODS[options.method], list(notes)
@@ -72,8 +79,10 @@ class Analysis:
             else ScoreInvarianceTest(study, options.tolerance)
         )
         if not self.has_environments:
-            nothing = SubsetResults.of({frozenset(): 1.0}, len(study.variables), options.alpha)
-            return SubsetSearch(nothing, test, score_test)
+            empty_set_only = SubsetResults.of(
+                {frozenset(): 1.0}, len(study.variables), options.alpha
+            )
+            return SubsetSearch(empty_set_only, test, score_test)
         with threadpool_limits(1):  # the matrices are too small to share among threads
             search: SubsetSearch = imported(self.method.search)(test, score_test, options.alpha)
         return search
@@ -90,11 +99,11 @@ class Analysis:
 
     @property
     def needs_gradients(self) -> bool:
-        """Whether the outcome looks alike everywhere, so that no set says anything of causes."""
+        """Whether the outcome is alike in all environments, so that no set points to a cause."""
         return bool(len(self.results.passing)) and not self._start
 
     def passes(self, names: Collection[str]) -> bool | None:
-        """Whether any one set passes, or None if it cannot be tested."""
+        """Whether the set of these variables passes, or None if it cannot be tested."""
         if not self.has_environments or any(name not in self.names for name in names):
             return None
         subset = self.study.subset(names)
@@ -108,9 +117,10 @@ class Analysis:
         return self.has_environments and self.test.p_value(self.study.subset(names)) < level
 
     def plausible(self, gradients: Gradients | None) -> list[str]:
+        """The plausible causes. `gradients` is used only if `needs_gradients`."""
         if not self.needs_gradients:
             return self.study.names(self._plausible)
-        # The paper's rule, less any effect of the outcome that an environment gives away.
+        # The ε-ICP paper's rule, minus any effect of the outcome that an environment reveals.
         kept = gradients.above_epsilon if gradients else []
         while self.is_clearly_rejected(kept):
             kept.remove(min(kept, key=lambda name: self._z_value(set(kept) - {name})))
@@ -161,12 +171,12 @@ class Analysis:
 
     def next_experiment(self) -> Experiment:
         options, names = self.options, self.study.names
-        found = active.candidates(
+        candidates = active.candidates(
             self.study, self.results, options.policies, options.interventions, options.seed
         )
         return Experiment(
-            variables=[self.study.variables[place].name for place in found.indices],
-            ruled_out={policy: names(places) for policy, places in found.ruled_out.items()},
+            variables=[self.study.variables[index].name for index in candidates.indices],
+            ruled_out={policy: names(subset) for policy, subset in candidates.ruled_out.items()},
         )
 
     def _z_value(self, names: Collection[str]) -> float:

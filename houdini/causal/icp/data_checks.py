@@ -1,4 +1,4 @@
-"""What in a study limits its verdict, in words for the reader."""
+"""Checks for properties of a study that limit its verdict, each reported as a note."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,6 +18,8 @@ _INFORMATIVE_MISSINGNESS = 0.001
 
 
 def without_constants(study: Study, notes: list[str]) -> Study:
+    """The study without its constant variables, which are reported in `notes`."""
+
     def varies(variable: Column) -> bool:
         known = variable.values[variable.known]
         return bool(len(known) and np.ptp(known) > 0)
@@ -28,7 +30,10 @@ def without_constants(study: Study, notes: list[str]) -> Study:
 
 
 def complete_independent_rows(study: Study, method: str, notes: list[str]) -> Study:
-    """The rows that the published methods can use: complete, independent, and not nearly alone."""
+    """Keep the rows that the published methods can use: complete, and one for each group.
+
+    Environments with too few such rows are dropped. `notes` gets a line for each omission.
+    """
     rows = np.flatnonzero(study.complete(study.everything))
     if incomplete := len(study) - len(rows):
         notes.append(f"The {method} method left out {counted(incomplete, 'row')} with gaps.")
@@ -51,6 +56,7 @@ def complete_independent_rows(study: Study, method: str, notes: list[str]) -> St
 
 
 def caveats(score_test: ScoreInvarianceTest) -> Iterator[str]:
+    """Notes on small environments, collinear variables and missing values."""
     study = score_test.study
     cells = np.unique(study.environments * (study.groups.max() + 1) + study.groups)
     sizes = np.bincount(cells // (study.groups.max() + 1), minlength=len(study.environment_names))

@@ -20,7 +20,7 @@ from houdini.errors import listing
 
 @dataclass(frozen=True)
 class SubsetSearch:
-    """The sets that were tested, and the tests with which to go on."""
+    """The results of a search over sets, and the tests to use for further sets."""
 
     results: SubsetResults
     test: InvarianceTest

@@ -12,8 +12,8 @@ from houdini.causal.study import Study, Subset
 def explain_rejection(
     study: Study, subset: Subset, test_on: Callable[[Study], InvarianceTest], alpha: float
 ) -> NearestSet:
-    """Set aside the worst environment, again and again, until the set passes or half are gone."""
-    test = whole = test_on(study)
+    """Drop the worst environment repeatedly, until the set passes or half of them are gone."""
+    test = full_test = test_on(study)
     breaking, passes = [], False
     for _ in range(len(np.unique(study.environments)) // 2):
         shifts, z_scores, spreads = test.departures(subset)
@@ -32,8 +32,8 @@ def explain_rejection(
             break
     return NearestSet(
         variables=study.names(subset),
-        p_value=whole.p_value(subset),
+        p_value=full_test.p_value(subset),
         breaking=breaking,
-        unit=whole.unit,
+        unit=full_test.unit,
         passes_without_them=passes,
     )

@@ -1,4 +1,4 @@
-"""The best estimate of the causes, which promises no error rate."""
+"""The plausible causes: the best estimate of the causes, with no guaranteed error rate."""
 
 from functools import cache
 
@@ -10,10 +10,10 @@ from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.study import Subset
 
-_IMPROVES = 0.01  # shared among the candidates
-_HOPEFUL = 0.1  # by a rough test, which spares the exact one for most variables
-_UNMOVED = 0.01
-_HOPELESS = 1e-4
+_RELEVANCE_LEVEL = 0.01  # divided by the number of candidates
+_LENIENT_LEVEL = 0.1  # a rough test at this level lets most variables skip the exact one
+_SHIFT_LEVEL = 0.01
+_FAR_FROM_PASSING = 1e-4
 _MOST_COMPARED = 4096
 
 
@@ -21,7 +21,7 @@ def starting_set(score_test: ScoreInvarianceTest, results: SubsetResults) -> Sub
     """The smallest passing set, or else the nearest to passing.
 
     A close effect of the outcome can make a set pass, by leaving nothing to predict. So sets are
-    preferred in which no variable merely follows the outcome from environment to environment.
+    preferred in which no variable shifts between environments only because the outcome does.
     """
     if not len(results.passing):
         return _nearest_set(score_test, results)
@@ -32,9 +32,11 @@ def starting_set(score_test: ScoreInvarianceTest, results: SubsetResults) -> Sub
     outcome = study.outcome.as_variables()
     while True:
         start = results.subset(rows[0])
-        doubtful = sorted(start - results.certified)
+        uncertified = sorted(start - results.certified)
         followers = [
-            place for place in doubtful if shift_p_value(score_test, place, outcome) > _UNMOVED
+            index
+            for index in uncertified
+            if shift_p_value(score_test, index, outcome) > _SHIFT_LEVEL
         ]
         rows = rows[~results.members[rows][:, followers].any(axis=1)]
         if not followers or not len(rows):
@@ -45,10 +47,10 @@ def _nearest_set(score_test: ScoreInvarianceTest, results: SubsetResults) -> Sub
     nearest = np.argsort(-results.p_values, kind="stable")[:_MOST_COMPARED]
     sets = sorted(map(results.subset, nearest), key=len)
     best = results.p_values[nearest[0]]
-    if best > _HOPELESS:
+    if best > _FAR_FROM_PASSING:
         return results.subset(nearest[0])
-    # Among hopeless sets the noisiest has the largest p-value, and explains least. One that a
-    # single environment breaks says more.
+    # Far from passing, the largest p-value goes to the noisiest set, which explains least. A set
+    # that only one environment breaks is more informative.
     for subset in sets:
         test = score_test.invariance(subset).strongest
         rest = test.statistic - np.square(test.z_scores).max()
@@ -62,42 +64,50 @@ def plausible_set(
 ) -> Subset:
     """Add to `start` what improves its fit and cannot be an effect of the outcome.
 
-    An environment that moves the outcome moves its effects too. So a variable that none moves is
-    no effect, and nor is one that is known to come `earlier`.
+    An environment that shifts the outcome shifts its effects too. So a variable that no environment
+    shifts is not an effect, and nor is one that is known to come `earlier`.
     """
-    unmoved = cache(lambda place: place in earlier or _is_unmoved(score_test, place))
+    is_unshifted = cache(lambda index: index in earlier or _is_unshifted(score_test, index))
     chosen = start
-    while prospects := rough_relevance(score_test, chosen):
-        hopeful = [p for p, log_p in prospects.items() if log_p < np.log(_HOPEFUL) and unmoved(p)]
-        evidence = {place: relevance(score_test, place, chosen) for place in hopeful}
-        best = max(hopeful, key=lambda place: evidence[place].z_value, default=None)
-        if best is None or evidence[best].p_value > _IMPROVES / len(prospects):
+    while log_p_values := rough_relevance(score_test, chosen):
+        candidates = [
+            i
+            for i, log_p in log_p_values.items()
+            if log_p < np.log(_LENIENT_LEVEL) and is_unshifted(i)
+        ]
+        evidence = {index: relevance(score_test, index, chosen) for index in candidates}
+        best = max(candidates, key=lambda index: evidence[index].z_value, default=None)
+        if best is None or evidence[best].p_value > _RELEVANCE_LEVEL / len(log_p_values):
             break
         chosen |= {best}
-    # What stood in for a cause is not needed once the cause is there.
-    while doubtful := sorted(chosen - results.certified):
-        evidence = {place: relevance(score_test, place, chosen - {place}) for place in doubtful}
-        weakest = min(doubtful, key=lambda place: evidence[place].z_value)
+    # A proxy for a cause is not needed once the cause is in the set.
+    while uncertified := sorted(chosen - results.certified):
+        evidence = {index: relevance(score_test, index, chosen - {index}) for index in uncertified}
+        weakest = min(uncertified, key=lambda index: evidence[index].z_value)
         needed = (
             score_test.p_value(chosen - {weakest}) <= results.alpha < score_test.p_value(chosen)
         )
-        if evidence[weakest].p_value <= (_HOPEFUL if needed else _IMPROVES):
+        if evidence[weakest].p_value <= (_LENIENT_LEVEL if needed else _RELEVANCE_LEVEL):
             break
         chosen -= {weakest}
     return chosen
 
 
-def _is_unmoved(score_test: ScoreInvarianceTest, place: int) -> bool:
-    """Experiments that fix it are set aside, if others move the outcome and could move it."""
-    if shift_p_value(score_test, place) > _UNMOVED:
+def _is_unshifted(score_test: ScoreInvarianceTest, index: int) -> bool:
+    """Whether the variable is distributed alike in all environments.
+
+    Experiments that fix its value are left out, provided that the others shift the outcome and so
+    could shift the variable.
+    """
+    if shift_p_value(score_test, index) > _SHIFT_LEVEL:
         return True
     study, holding_environments = (
         score_test.study,
-        score_test.expansions[place].holding_environments,
+        score_test.expansions[index].holding_environments,
     )
     if not len(holding_environments):
         return False
     rest = ScoreInvarianceTest(
         study.take(np.flatnonzero(~np.isin(study.environments, holding_environments)))
     )
-    return rest.p_value(frozenset()) < _UNMOVED < shift_p_value(rest, place)
+    return rest.p_value(frozenset()) < _SHIFT_LEVEL < shift_p_value(rest, index)

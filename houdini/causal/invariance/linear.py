@@ -27,34 +27,37 @@ class _Batch(NamedTuple):
     """Regressions on several sets. A combination of columns is a vector of their coefficients."""
 
     pending: Floats
-    """`[sets, columns left, columns]`: what each set leaves of later columns and the outcome."""
+    """`[sets, columns left, columns]`: later columns' and the outcome's residuals on each set."""
     inverse: Floats
     """`[sets, columns]`: the diagonal of the inverse of each set's Gram matrix."""
     codes: Indices
-    """Each set as bits."""
+    """Each set as a bit mask."""
     dof: Indices
 
 
 class LinearIcp:
-    """The study must have no gaps, and at least three rows in each environment."""
+    """Tests every subset of `pool`, which holds indices of the study's variables.
+
+    The study must have no missing values, and at least three rows in each environment.
+    """
 
     def __init__(self, study: Study, pool: Sequence[int]) -> None:
         self.study, self.pool = study, list(pool)
         self.names: list[str] = []
         self.widths: list[int] = []
         columns: list[Floats] = []
-        for variable in (study.variables[place] for place in pool):
+        for variable in (study.variables[index] for index in pool):
             if variable.kind == "Real":
-                own = {variable.name: variable.values}
+                encoded = {variable.name: variable.values}
             else:
-                held = np.unique(variable.values).astype(int)[1:]
-                own = {
+                codes = np.unique(variable.values).astype(int)[1:]
+                encoded = {
                     f"{variable.name}={variable.levels[v]}": 1.0 * (variable.values == v)
-                    for v in held
+                    for v in codes
                 }
-            self.names += own
-            self.widths.append(len(own))
-            columns += own.values()
+            self.names += encoded
+            self.widths.append(len(encoded))
+            columns += encoded.values()
         data = np.column_stack([*columns, study.outcome.values])
         self.scales = np.where(np.ptp(data, axis=0) > 0, data.std(axis=0), np.inf)
         data = self.data = (data - data.mean(axis=0)) / self.scales
@@ -65,12 +68,12 @@ class LinearIcp:
         self.gram = self.grams.sum(axis=0)
 
     def run(self, alpha: float) -> tuple[SubsetResults, dict[str, tuple[float, float]]]:
-        """The findings, and for each coefficient the union of its intervals over passing sets."""
+        """The results, and for each coefficient the union of its intervals over passing sets."""
         width, p_values = len(self.gram), np.empty(2 ** len(self.pool))
         low, high = np.full(width, np.inf), np.full(width, -np.inf)
         for batch in self._batches(self._empty_set(), 0):
-            found = p_values[batch.codes] = self.p_values(batch.pending[:, 0])
-            passed = found > alpha
+            batch_p_values = p_values[batch.codes] = self.p_values(batch.pending[:, 0])
+            passed = batch_p_values > alpha
             residuals = batch.pending[passed, 0]
             squares = np.vecdot(residuals @ self.gram, residuals).clip(min=0)
             variance = squares / batch.dof[passed].clip(min=1)
@@ -78,8 +81,8 @@ class LinearIcp:
             low = np.minimum(low, (-residuals - margin).min(axis=0, initial=np.inf))
             high = np.maximum(high, (-residuals + margin).max(axis=0, initial=-np.inf))
         members = np.zeros((len(p_values), len(self.study.variables)), dtype=bool, order="F")
-        for bit, place in enumerate(self.pool):
-            members[:, place] = np.arange(len(p_values)) >> bit & 1
+        for bit, index in enumerate(self.pool):
+            members[:, index] = np.arange(len(p_values)) >> bit & 1
         screened: Subset | None = frozenset(self.pool)
         results = SubsetResults(
             members, p_values, alpha, None if screened == self.study.everything else screened
@@ -91,7 +94,7 @@ class LinearIcp:
         return results, dict(zip(self.names, bounds, strict=False))
 
     def residual(self) -> Floats:
-        """`[1, columns]`: what the whole pool leaves of the outcome."""
+        """`[1, columns]`: the outcome's residual on the whole pool, as coefficients of columns."""
         batch = self._empty_set()
         for _ in self.names:
             batch = self._sweep(batch)
@@ -129,28 +132,31 @@ class LinearIcp:
         return _Batch(rest, batch.inverse + pivot * unit, batch.codes, batch.dof - adds)
 
     def p_values(self, residuals: Floats) -> Floats:
+        """The p-value of each set, from the coefficients of its residual: `[sets, columns]`."""
         sums = residuals @ self.sums.T
         squares = np.stack([np.vecdot(residuals @ gram, residuals) for gram in self.grams], axis=1)
         inside, outside = self.counts, self.counts.sum() - self.counts
-        own_mean, own = _moments(inside, sums, squares)
+        inside_mean, inside_var = _moments(inside, sums, squares)
         rest = (x.sum(axis=1, keepdims=True) - x for x in (sums, squares))
-        other_mean, other = _moments(outside, *rest)
-        errors = own / inside, other / outside
-        t = np.abs(own_mean - other_mean) / np.sqrt(errors[0] + errors[1])
+        outside_mean, outside_var = _moments(outside, *rest)
+        errors = inside_var / inside, outside_var / outside
+        t = np.abs(inside_mean - outside_mean) / np.sqrt(errors[0] + errors[1])
         dof = (errors[0] + errors[1]) ** 2 / (
             errors[0] ** 2 / (inside - 1) + errors[1] ** 2 / (outside - 1)
         )
         # Each tail is read on its own side, which keeps small p-values exact.
-        larger = own > other
+        larger = inside_var > outside_var
         first, second = np.where(larger, outside, inside) - 1, np.where(larger, inside, outside) - 1
-        below = fdtr(first, second, np.minimum(own, other) / np.maximum(own, other))
+        below = fdtr(
+            first, second, np.minimum(inside_var, outside_var) / np.maximum(inside_var, outside_var)
+        )
         least = 2 * np.minimum(stdtr(dof, -t), np.minimum(below, 1 - below)).min(axis=1)
         p_values: Floats = np.minimum(1, 2 * (len(inside) - 1) * least)
         return p_values
 
 
 class LinearTest(InvarianceTest):
-    """The same test, for one set at a time."""
+    """The test of linear ICP, for one set at a time."""
 
     @property
     def assumptions(self) -> list[str]:

@@ -12,7 +12,7 @@ TOLERANCE = 0.005
 
 
 class Departures(NamedTuple):
-    """How each environment differs from the rest, given a set."""
+    """How each environment differs from the rest, given a set. Each array is `[environments]`."""
 
     shifts: Floats
     z_scores: Floats
@@ -21,7 +21,7 @@ class Departures(NamedTuple):
 
 
 class InvarianceTest(ABC):
-    """Tests whether, given a set of variables, the outcome is alike in all of a study's environments.
+    """Tests whether the outcome, given a set of variables, is alike in all environments.
 
     A difference of about `tolerance`, in standard deviations of the outcome, may count as none.
     """
@@ -31,7 +31,7 @@ class InvarianceTest(ABC):
 
     @abstractmethod
     def p_value(self, subset: Subset) -> float:
-        """Small where the environments differ."""
+        """The p-value of the hypothesis that the set is invariant."""
 
     @abstractmethod
     def departures(self, subset: Subset) -> Departures:
@@ -53,18 +53,21 @@ class InvarianceTest(ABC):
 
 
 def residual_departures(residuals: Floats, codes: Indices, environments: int) -> Departures:
-    """Each z-score is the larger of those for the mean and for the variance."""
-    found = Departures(np.zeros(environments), np.zeros(environments), np.ones(environments))
-    assert found.spreads is not None
+    """Compare each environment's residuals with the rest's.
+
+    Each z-score is the larger of those for the mean and for the variance.
+    """
+    departures = Departures(np.zeros(environments), np.zeros(environments), np.ones(environments))
+    assert departures.spreads is not None
     for code in np.unique(codes):
-        own, rest = residuals[codes == code], residuals[codes != code]
+        inside, rest = residuals[codes == code], residuals[codes != code]
         variances, sizes = (
-            np.array([own.var(), rest.var()]) + 1e-12,
-            np.array([len(own), len(rest)]),
+            np.array([inside.var(), rest.var()]) + 1e-12,
+            np.array([len(inside), len(rest)]),
         )
-        found.shifts[code] = own.mean() - rest.mean()
-        found.spreads[code] = np.sqrt(variances[0] / variances[1])
-        of_mean = found.shifts[code] / np.sqrt((variances / sizes).sum())
-        of_spread = np.log(found.spreads[code]) / np.sqrt((0.5 / sizes).sum())
-        found.z_scores[code] = max(of_mean, of_spread, key=abs)
-    return found
+        departures.shifts[code] = inside.mean() - rest.mean()
+        departures.spreads[code] = np.sqrt(variances[0] / variances[1])
+        of_mean = departures.shifts[code] / np.sqrt((variances / sizes).sum())
+        of_spread = np.log(departures.spreads[code]) / np.sqrt((0.5 / sizes).sum())
+        departures.z_scores[code] = max(of_mean, of_spread, key=abs)
+    return departures

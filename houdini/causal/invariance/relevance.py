@@ -41,15 +41,15 @@ def rough_relevance(test: ScoreInvarianceTest, given: Subset) -> dict[int, float
     fits, stacked, best = test.fits(given), np.vstack(alone), np.zeros(len(others))
     for sample, fit in fits:
         rows = sample.basis.rows
-        found = [np.maximum.reduceat(np.abs(fit.scan(stacked.take(rows, axis=1))), starts)]
-        found += [np.abs(fit.scan((firsts * p).take(rows, axis=1))) for p in partners]
-        best = np.max([best, *found], axis=0)
+        z_scores = [np.maximum.reduceat(np.abs(fit.scan(stacked.take(rows, axis=1))), starts)]
+        z_scores += [np.abs(fit.scan((firsts * p).take(rows, axis=1))) for p in partners]
+        best = np.max([best, *z_scores], axis=0)
     tests = len(fits) * (np.array([len(block) for block in alone]) + len(partners))
     return dict(zip(others, (log_ndtr(-best) + np.log(2 * tests)).tolist(), strict=True))
 
 
 def shift_p_value(test: ScoreInvarianceTest, index: int, given: tuple[Column, ...] = ()) -> float:
-    """The p-value for a variable's being distributed alike in every environment, given columns."""
+    """The p-value for a variable having one distribution in all environments, given columns."""
     variable, expansion = test.study.variables[index], test.expansions[index]
     aspects: list[OutcomeType] = [Category(variable)]
     if not expansion.is_factor:  # location and spread

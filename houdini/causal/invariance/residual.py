@@ -21,7 +21,10 @@ _DIGITS = 7  # past these, the residuals of an exact fit are rounding error
 
 
 class ResidualTest(InvarianceTest):
-    """The study must have no gaps, and at least three rows in each environment."""
+    """The invariant residual distribution test of nonlinear ICP.
+
+    The study must have no missing values, and at least three rows in each environment.
+    """
 
     def __init__(self, study: Study, tolerance: float = TOLERANCE) -> None:
         super().__init__(study, tolerance)
@@ -43,13 +46,14 @@ class ResidualTest(InvarianceTest):
     def _residuals(self, subset: Subset) -> Floats:
         terms = self.basis.terms(subset, len(self.y), additive=True)
         design = np.vstack([np.ones(len(self.y)), *map(self.basis.block, terms)])
-        # Not `maximise`: the residuals of its ridge would decide a rank test of an exact fit.
+        # Not `maximise`: in an exact fit, the bias from its ridge would decide the rank test.
         fitted = np.linalg.lstsq(design @ design.T, design @ self.y, rcond=1e-12)[0] @ design
         residuals: Floats = (self.y - fitted).round(_DIGITS)
         return residuals
 
 
 def residual_p_value(residuals: Floats, codes: Indices) -> float:
+    """The p-value for equal location and spread in all environments, which `codes` gives."""
     from scipy import stats  # slow to import, and the other methods do without it
 
     if np.ptp(residuals) == 0:

@@ -1,4 +1,4 @@
-"""The p-values of the sets that were tested, and what Theorem 1 makes of them."""
+"""The p-values of the sets that were tested, and the causes that they certify (Theorem 1)."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,8 +12,10 @@ from houdini.common.columns import Flags, Floats, Indices
 
 @dataclass(frozen=True)
 class SubsetResults:
+    """The tested sets of variables, one in each row, with their p-values and the level `alpha`."""
+
     members: Flags
-    """`[sets, variables]`"""
+    """`[sets, variables]`: whether the set contains the variable."""
     p_values: Floats
     alpha: float
     screened: Subset | None = None
@@ -38,13 +40,13 @@ class SubsetResults:
 
     @cached_property
     def passing(self) -> Indices:
-        """The rows of the sets that pass: the smallest first, and among those the likeliest."""
+        """The rows of the sets that pass, ordered by size and then by descending p-value."""
         rows = np.flatnonzero(self.p_values > self.alpha)
         return rows[np.lexsort((-self.p_values[rows], self.members[rows].sum(axis=1)))]
 
     @cached_property
     def informative(self) -> Indices:
-        """The rows of `passing` that faced a real test."""
+        """The rows of `passing` that are not untestable."""
         return (
             self.passing
             if self.untestable is None
@@ -53,11 +55,12 @@ class SubsetResults:
 
     @cached_property
     def variable_p_values(self) -> Floats:
-        """The largest p-value of a set without the variable. With no solid set, all are 1."""
+        """For each variable, the largest p-value of a set without it; 1 if none is informative."""
         if not len(self.informative):
             return np.ones(self.members.shape[1])
-        return np.array([self.p_values[~held].max(initial=0) for held in self.members.T])
+        return np.array([self.p_values[~contains].max(initial=0) for contains in self.members.T])
 
     @property
     def certified(self) -> Subset:
+        """The variables that are in every passing set. Empty if no set is informative."""
         return frozenset(np.flatnonzero(self.variable_p_values <= self.alpha).tolist())

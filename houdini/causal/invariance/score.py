@@ -54,6 +54,7 @@ class Sample:
     basis: Basis
     groups: Indices
     environments: Floats
+    """`[environments, rows]`: an indicator of each environment."""
 
 
 class ScoreInvarianceTest(InvarianceTest):
@@ -70,9 +71,9 @@ class ScoreInvarianceTest(InvarianceTest):
         self.limits = limits
         self.expansions = expansions_of(study, limits)
         self._responses = study.outcome.regressions()
-        self._incomplete = frozenset(p for p, e in enumerate(self.expansions) if not e.known.all())
+        self._incomplete = frozenset(i for i, e in enumerate(self.expansions) if not e.known.all())
         self._coefficients: dict[Subset, list[Coefficients]] = {}
-        # Through a proxy, so that no cycle keeps a dropped tester's large arrays alive.
+        # Through a proxy, so that no cycle keeps a discarded test's large arrays alive.
         weak = proxy(self)
         self._samples = lru_cache(maxsize=4)(
             lambda incomplete: ScoreInvarianceTest._draw_samples(weak, incomplete)
@@ -97,6 +98,7 @@ class ScoreInvarianceTest(InvarianceTest):
         return self.invariance(subset).p_value
 
     def invariance(self, subset: Subset) -> Evidence:
+        """The evidence against the set's invariance, which is cached."""
         if subset not in self._evidence:
             self._evidence[subset] = self._invariance(subset)
         return self._evidence[subset]
@@ -105,7 +107,7 @@ class ScoreInvarianceTest(InvarianceTest):
         return self.invariance(subset).strongest.dof > 0
 
     def refit(self, subset: Subset) -> None:
-        """From now on, judge the set by a finer fit, if that fits better and rejects less.
+        """From now on, test the set with a finer basis, if that fits better and rejects less.
 
         A fit that cannot follow the mechanism rejects the true causes, and lets an effect in.
         """
@@ -121,7 +123,7 @@ class ScoreInvarianceTest(InvarianceTest):
             self._finer._fits.cache_clear()
 
     def release_memory(self) -> None:
-        """Let go of all that grows with the rows and can be made again. The evidence stays."""
+        """Free the caches whose size grows with the rows. The evidence is kept."""
         self._samples.cache_clear()
         self._fits.cache_clear()
         vars(self).pop("_finer", None)
@@ -151,7 +153,7 @@ class ScoreInvarianceTest(InvarianceTest):
     def _fit(self, subset: Subset, incomplete: Subset) -> list[Regression]:
         # An earlier fit of a similar set saves Newton steps.
         similar = (
-            self._coefficients.get(subset - {place}) for place in sorted(subset, reverse=True)
+            self._coefficients.get(subset - {index}) for index in sorted(subset, reverse=True)
         )
         starts: list[Coefficients] = next(filter(None, similar), [{}] * len(self._responses))
         fits = [

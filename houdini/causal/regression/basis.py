@@ -1,6 +1,6 @@
-"""The functions of a set of variables that a regression on it may use.
+"""The basis functions that a regression on a set of variables may use.
 
-Blocks are `[functions, rows]`, and zero in the rows where a variable has a gap.
+Blocks are `[functions, rows]`, and zero in the rows where a variable is missing.
 """
 
 from collections.abc import Sequence
@@ -25,12 +25,12 @@ _MOST_ORDINAL_LEVELS = 8
 _ROWS_PER_FUNCTION = 8
 _FEWEST_ROWS_HELD = 20
 _MOST_BYTES_KEPT = 2**29
-_MOST_SHARING = 12  # variables
-_FEWEST_TERMS_SHARING = 20  # fewer are as quick to multiply out
+_MOST_VARIABLES_FOR_SHARED_GRAM = 12
+_FEWEST_TERMS_FOR_SHARED_GRAM = 20  # fewer are as quick to multiply out
 
 
 class BasisLimits(NamedTuple):
-    """How fine a fit may get. Each limit counts functions."""
+    """Limits on the size of a basis. Each limit counts basis functions."""
 
     knot_factor: int
     with_curves: int
@@ -50,7 +50,10 @@ HELD = USUAL._replace(with_pairs=256, with_held_values=True)
 
 
 class Expansion:
-    """One variable's functions."""
+    """One variable's basis functions, in blocks of shape `[functions, rows]`.
+
+    `environments` gives each row's environment. A `smooth` variable is never treated as a factor.
+    """
 
     def __init__(
         self, variable: Column, knots: int, environments: Indices, smooth: bool = False
@@ -99,7 +102,7 @@ class Expansion:
 
     @cached_property
     def holding_environments(self) -> Indices:
-        """The environments that fix it at one value, if it varies in others."""
+        """The environments that hold the variable at one value, if it varies in others."""
         seen = np.unique(self.environments * len(self.distinct) + self.value_indices)
         values = np.bincount(seen // len(self.distinct))
         is_large = np.bincount(self.environments) >= _FEWEST_ROWS_HELD
@@ -115,10 +118,11 @@ class Expansion:
 
     @property
     def monotone(self) -> Floats:
+        """The rank of the value, or contrasts between a factor's levels."""
         return self.bounded if self.is_factor else self.bounded[:1]
 
     def at(self, rows: Indices) -> "Expansion":
-        """The same curves, read at the values of these rows."""
+        """The same basis functions, evaluated at the values of these rows."""
         taken = copy(self)
         taken.line, taken.curve = self.line[:, rows], self.curve[:, rows]
         taken.bounded = self.bounded[:, rows]
@@ -135,24 +139,25 @@ class Expansion:
 
 
 def knots_for(units: int) -> int:
+    """The number of spline knots for this many independent rows."""
     return int(np.clip(round(1.1 * units**0.25), 4, 10))
 
 
 def expansions_of(
     study: Study, limits: BasisLimits = USUAL, smooth: Subset = frozenset()
 ) -> list[Expansion]:
-    """Those of the `smooth` variables are curves, however few values they have."""
+    """Each variable's expansion. A `smooth` variable is not a factor, however few its values."""
     units = len(np.unique(study.groups))
     knots = knots_for(units)
     knots = int(np.clip(units // (5 * _ROWS_PER_FUNCTION), knots, limits.knot_factor * knots))
     return [
-        Expansion(variable, knots, study.environments, place in smooth)
-        for place, variable in enumerate(study.variables)
+        Expansion(variable, knots, study.environments, index in smooth)
+        for index, variable in enumerate(study.variables)
     ]
 
 
 class Basis:
-    """The functions of a study's variables, on some of its rows."""
+    """The basis functions of a study's variables, on some of its rows."""
 
     def __init__(
         self, expansions: Sequence[Expansion], rows: Indices, limits: BasisLimits = USUAL
@@ -163,16 +168,17 @@ class Basis:
         self._kept_bytes = 0
 
     def block(self, term: BasisTerm) -> Floats:
-        if (found := self._blocks.get(term)) is not None:
-            return found
-        found = self._block(term).take(self.rows, axis=1)
-        if self._kept_bytes + found.nbytes <= _MOST_BYTES_KEPT:
-            self._blocks[term] = found
-            self._kept_bytes += found.nbytes
-        return found
+        """The term's functions, as `[functions, rows]`."""
+        if (block := self._blocks.get(term)) is not None:
+            return block
+        block = self._block(term).take(self.rows, axis=1)
+        if self._kept_bytes + block.nbytes <= _MOST_BYTES_KEPT:
+            self._blocks[term] = block
+            self._kept_bytes += block.nbytes
+        return block
 
     def terms(self, subset: Subset, information: int, additive: bool = False) -> list[BasisTerm]:
-        """As much as `information` independent rows can support: a small set gets a finer fit."""
+        """The terms that `information` independent rows can support. Small sets get finer fits."""
         members = sorted(subset)
         pairs = list(combinations(members, 2))
         tiers: list[tuple[list[BasisTerm], int]] = [
@@ -186,14 +192,16 @@ class Basis:
         ]
         chosen: list[BasisTerm] = [("line", (member,)) for member in members]
         if self.limits.with_held_values:
-            spiked = [member for member in members if len(self.expansions[member].held_indicators)]
-            chosen += [("held", (member,)) for member in spiked]
+            with_held_values = [
+                member for member in members if len(self.expansions[member].held_indicators)
+            ]
+            chosen += [("held", (member,)) for member in with_held_values]
             factors = [
                 m
                 for m in members
                 if self.expansions[m].is_factor and len(self.expansions[m].holding_environments)
             ]
-            chosen += [("held", pair) for pair in product(spiked, factors)]
+            chosen += [("held", pair) for pair in product(with_held_values, factors)]
         width = self._width(chosen)
         for tier, most in tiers[: 1 if additive else None]:
             room = min(most, information / _ROWS_PER_FUNCTION)
@@ -203,20 +211,23 @@ class Basis:
         return chosen
 
     def gram(self, terms: list[BasisTerm]) -> Floats | None:
-        """That of a constant and the terms, if it can be cut from one that large sets share."""
-        if len(self.expansions) > _MOST_SHARING or len(terms) < _FEWEST_TERMS_SHARING:
+        """The Gram matrix of a constant and the terms, if it can be sliced from a shared one."""
+        if (
+            len(self.expansions) > _MOST_VARIABLES_FOR_SHARED_GRAM
+            or len(terms) < _FEWEST_TERMS_FOR_SHARED_GRAM
+        ):
             return None
-        places, gram = self._shared_gram
-        if any(term not in places for term in terms):
+        positions, gram = self._shared_gram
+        if any(term not in positions for term in terms):
             return None
-        index = np.concatenate([[0], *(places[term] for term in terms)])
+        index = np.concatenate([[0], *(positions[term] for term in terms)])
         return gram.take(index, axis=0).take(index, axis=1)
 
     @cached_property
     def _shared_gram(self) -> tuple[dict[BasisTerm, Indices], Floats]:
         everything = range(len(self.expansions))
-        terms: list[BasisTerm] = [("line", (place,)) for place in everything]
-        terms += [("curve", (place,)) for place in everything]
+        terms: list[BasisTerm] = [("line", (index,)) for index in everything]
+        terms += [("curve", (index,)) for index in everything]
         terms += [("product", pair) for pair in combinations(everything, 2)]
         design = np.concatenate([np.ones((1, len(self.rows))), *map(self.block, terms)])
         ends = np.cumsum([1, *(self._width([term]) for term in terms)])
@@ -261,4 +272,4 @@ def collinear(variables: Sequence[Column]) -> list[str]:
     values, vectors = np.linalg.eigh(stacked @ stacked.T / stacked.shape[1])
     involved = np.square(vectors[:, values < 1e-8]).sum(axis=1) > 1e-4
     owners = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
-    return [variables[place].name for place in np.unique(owners[involved])]
+    return [variables[index].name for index in np.unique(owners[involved])]

@@ -1,4 +1,4 @@
-"""A flexible fit of the outcome on a set of variables, and score tests of what it leaves out."""
+"""A flexible regression on a set of variables, and score tests of the terms that it omits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from houdini.common.columns import Floats, Indices
 from houdini.outcomes.likelihoods import Gaussian, Likelihood, State
 
 Coefficients: TypeAlias = Mapping[BasisTerm | None, Floats]
-"""By term. None stands for the intercept."""
+"""The coefficients of each term. None stands for the intercept."""
 
 _MOST_STEPS = 30
 _CONVERGED = 0.5  # in twice the log-likelihood; a score test is insensitive to so little
-_SPARE_ROWS = 3
-_LEAST_SHARE_LEFT = 1e-5
+_EXTRA_ROWS_NEEDED = 3
+_LEAST_RESIDUAL_SHARE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class ScoreTest:
 
     @property
     def z_value(self) -> float:
-        """The p-value as a normal deviate, which still tells tests apart once it underflows."""
+        """The p-value as a normal deviate, which still orders tests when the p-value underflows."""
         if (p_value := self.p_value) > 1e-300:
             return -float(ndtri(p_value))
         return max(37.0, float(np.sqrt(self.statistic - self.dof)))
@@ -54,7 +54,7 @@ def maximise(
     converged: float = _CONVERGED,
     gram: Floats | None = None,
 ) -> tuple[Floats, State, Floats]:
-    """The coefficients that maximise a likelihood under its ridge, and the state and curvature there.
+    """The coefficients that maximise a ridge-penalised likelihood, with the state and curvature.
 
     `design` is `[functions, rows]`. Least squares is solved directly, from the design's `gram`
     matrix if that is at hand. Other families take Newton steps from `start`, or from zero.
@@ -78,13 +78,13 @@ def _newton(
         step = np.linalg.solve(curvature, gradient)
         if gradient @ step < converged:
             break
-        height = state.log_likelihood - ridge * beta @ beta / 2
+        objective = state.log_likelihood - ridge * beta @ beta / 2
         for _ in range(_MOST_STEPS):
-            state = likelihood.at((moved := beta + step) @ design)
-            if state.log_likelihood - ridge * moved @ moved / 2 > height:
+            state = likelihood.at((proposal := beta + step) @ design)
+            if state.log_likelihood - ridge * proposal @ proposal / 2 > objective:
                 break
             step /= 2
-        beta = moved
+        beta = proposal
     return beta, state, curvature
 
 
@@ -115,7 +115,7 @@ class Regression:
         self.design = np.concatenate(list(blocks.values()))
         self.coefficients: Coefficients = {}
         self.is_possible = (
-            likelihood.information > 0 and self.units > len(self.design) + _SPARE_ROWS
+            likelihood.information > 0 and self.units > len(self.design) + _EXTRA_ROWS_NEEDED
         )
         if self.is_possible and isinstance(likelihood, Gaussian):
             _, self.state, self.curvature = maximise(
@@ -130,20 +130,22 @@ class Regression:
             self.coefficients = dict(zip(blocks, np.split(fitted, ends[:-1]), strict=True))
 
     def scan(self, block: Floats) -> Floats:
-        """A rough z-score for adding each function alone: quick, and only fit for screening."""
+        """A rough z-score for adding each function alone: quick, but only good for screening."""
         if not self.is_possible:
             return np.zeros(len(block))
         overlap = self.likelihood.rough_curvature(self.design, block, self.state)
         sizes = np.square(block) @ self.state.weights
-        left = sizes - (overlap * np.linalg.solve(self.curvature, overlap)).sum(axis=0)
-        left = np.where(left > _LEAST_SHARE_LEFT * sizes, left, np.inf)
-        z_scores: Floats = block @ self.state.residuals / np.sqrt(left * (self.dispersion + 1e-6))
+        unexplained = sizes - (overlap * np.linalg.solve(self.curvature, overlap)).sum(axis=0)
+        unexplained = np.where(unexplained > _LEAST_RESIDUAL_SHARE * sizes, unexplained, np.inf)
+        z_scores: Floats = (
+            block @ self.state.residuals / np.sqrt(unexplained * (self.dispersion + 1e-6))
+        )
         return z_scores
 
     @property
     def dispersion(self) -> float:
         if not isinstance(self.likelihood, Gaussian):
-            # A fit to few events overstates how much they say.
+            # A fit to few events overstates their information.
             return 1 + len(self.design) / self.likelihood.information
         return -2 * self.state.log_likelihood / (len(self.groups) - len(self.design))
 
@@ -157,16 +159,16 @@ class Regression:
             return ScoreTest.without_evidence(len(block))
         likelihood, state = self.likelihood, self.state
         overlap = likelihood.rough_curvature(self.design, block, state)
-        left = block - np.linalg.solve(self.curvature, overlap).T @ self.design
+        unexplained = block - np.linalg.solve(self.curvature, overlap).T @ self.design
         # Only the directions that the set does not itself explain can be tested.
         sizes = np.sqrt(np.square(block) @ state.weights).clip(min=1e-12)
-        information = likelihood.curvature(left, left, state)
+        information = likelihood.curvature(unexplained, unexplained, state)
         shares, directions = np.linalg.eigh(information / np.outer(sizes, sizes))
-        testable = directions[:, shares > _LEAST_SHARE_LEFT] / sizes[:, None]
+        testable = directions[:, shares > _LEAST_RESIDUAL_SHARE] / sizes[:, None]
         if not testable.size:
             return ScoreTest.without_evidence(len(block))
 
-        scores = likelihood.scores(left, state)
+        scores = likelihood.scores(unexplained, state)
         total = scores.sum(axis=1)
         if self.units < len(self.groups):
             scores = np.array([np.bincount(self.groups, row) for row in scores])
@@ -177,10 +179,12 @@ class Regression:
         # The model's variance fails under uneven noise and groups, and the empirical one in small
         # environments with rare events or skewed noise. A set is rejected only if both reject it.
         variances = [self.dispersion * information + slack, inflation * scores @ scores.T + slack]
-        seen = testable.T @ total
-        statistic = min(seen @ np.linalg.solve(testable.T @ v @ testable, seen) for v in variances)
+        projected = testable.T @ total
+        statistic = min(
+            projected @ np.linalg.solve(testable.T @ v @ testable, projected) for v in variances
+        )
         spreads = np.sqrt(np.maximum(*map(np.diag, variances)).clip(min=1e-300))
-        own = np.diag(information)
-        usable = own > _LEAST_SHARE_LEFT * sizes**2
-        shifts, z_scores = total / np.where(usable, own, np.inf), usable * total / spreads
+        diagonal = np.diag(information)
+        usable = diagonal > _LEAST_RESIDUAL_SHARE * sizes**2
+        shifts, z_scores = total / np.where(usable, diagonal, np.inf), usable * total / spreads
         return ScoreTest(float(statistic), testable.shape[1], shifts, z_scores)

@@ -12,35 +12,35 @@ from houdini.causal.structure.independence import UNKNOWN, IndependenceTest
 from houdini.causal.structure.records import Strength
 from houdini.common.columns import Column, Floats, Indices
 
-_DETERMINED = 1e-10  # the share of a variable's variance that a set leaves
+_DETERMINED = 1e-10  # a set determines a variable if it leaves this share of its variance
 
 
 class _Correlations:
-    """Those of the variables' functions, for each pattern of gaps."""
+    """Correlation matrices of the variables' functions, for each pattern of missing values."""
 
     def __init__(self, variables: Sequence[Column], functions: Floats) -> None:
         self.variables, self.functions = variables, functions
         self.incomplete = np.array([column.missing.any() for column in variables])
         self._on_rows_with = lru_cache(maxsize=64)(self._compute)
 
-    def among(self, places: Sequence[int]) -> tuple[Floats, int]:
+    def among(self, indices: Sequence[int]) -> tuple[Floats, int]:
         """The matrix, and how many rows have all of these variables."""
-        return self._on_rows_with(frozenset(place for place in places if self.incomplete[place]))
+        return self._on_rows_with(frozenset(index for index in indices if self.incomplete[index]))
 
     def _compute(self, incomplete: frozenset[int]) -> tuple[Floats, int]:
         rows = np.ones(self.functions.shape[1], dtype=bool)
-        for place in incomplete:
-            rows &= self.variables[place].known
-        own = self.functions[:, rows]
-        centred = own - own.sum(axis=1, keepdims=True) / max(own.shape[1], 1)
+        for index in incomplete:
+            rows &= self.variables[index].known
+        values = self.functions[:, rows]
+        centred = values - values.sum(axis=1, keepdims=True) / max(values.shape[1], 1)
         norms = np.linalg.norm(centred, axis=1, keepdims=True)
-        is_constant = norms <= 1e-13 * np.linalg.norm(own, axis=1, keepdims=True)
+        is_constant = norms <= 1e-13 * np.linalg.norm(values, axis=1, keepdims=True)
         unit = centred / np.where(is_constant, np.inf, norms)
-        return unit @ unit.T, own.shape[1]
+        return unit @ unit.T, values.shape[1]
 
 
 def _swept(matrices: Floats, count: int) -> tuple[Floats, Indices]:
-    """What the first `count` functions leave of the rest, and how many of them were new.
+    """The covariances after partialling out the first `count` functions, and the rank of those.
 
     A batch of matrices runs along the last axis.
     """
@@ -53,11 +53,11 @@ def _swept(matrices: Floats, count: int) -> tuple[Floats, Indices]:
     return matrices, rank
 
 
-def _correlation(left: Floats) -> Floats:
-    """Of the first function with the last. NaN where the set determines either."""
-    first, last = left[0, 0], left[-1, -1]
+def _correlation(residual: Floats) -> Floats:
+    """The partial correlation of the first and last functions. NaN if the set determines either."""
+    first, last = residual[0, 0], residual[-1, -1]
     product = np.where(np.minimum(first, last) > _DETERMINED, first * last, np.nan)
-    correlation: Floats = left[0, -1] / np.sqrt(product)
+    correlation: Floats = residual[0, -1] / np.sqrt(product)
     return correlation.clip(-1 + 1e-15, 1 - 1e-15)
 
 
@@ -70,6 +70,8 @@ def _with_interval(correlation: float, dof: int) -> Strength:
 
 @final
 class FisherZ(IndependenceTest):
+    """Fisher's z test of a partial correlation."""
+
     measure = "partial correlation"
     assumption = "Relations are linear, and the noise is about Gaussian."
     at_once = 2048
@@ -93,19 +95,21 @@ class FisherZ(IndependenceTest):
         index = np.empty((sets.shape[1] + 2, len(sets)), np.intp)
         index[:-2], index[-2], index[-1] = sets.T, x, y
         if self.correlations.incomplete[sets].any():
-            found = [(own, *self.correlations.among(own)) for own in index.T.tolist()]
-            matrices = np.stack([matrix[np.ix_(own, own)] for own, matrix, _ in found], axis=-1)
-            rows = np.array([count for _, _, count in found])
+            per_set = [(members, *self.correlations.among(members)) for members in index.T.tolist()]
+            matrices = np.stack(
+                [matrix[np.ix_(members, members)] for members, matrix, _ in per_set], axis=-1
+            )
+            rows = np.array([count for _, _, count in per_set])
         else:
             matrix, count = self.correlations.among((x, y))
             matrices, rows = matrix.take(index[:, None] * len(matrix) + index), np.array(count)
-        left, rank = _swept(matrices, sets.shape[1])
-        return _correlation(left), rows - rank - 3
+        residual, rank = _swept(matrices, sets.shape[1])
+        return _correlation(residual), rows - rank - 3
 
 
 @final
 class Mixed(IndependenceTest):
-    """Wilks' test between two variables' values or levels, less an additive fit on the set."""
+    """Wilks' test between two variables' values or levels, after an additive fit on the set."""
 
     measure = "partial correlation"
     assumption = "Direct effects show as a trend or between levels, and a set's effects add up."
@@ -117,35 +121,37 @@ class Mixed(IndependenceTest):
         tested = list(map(_tested, variables))
         held = [np.vstack([expansion.line, expansion.curve]) for expansion in expansions]
         ends = np.cumsum([0, *map(len, [*tested, *held])])
-        places = list(map(np.arange, ends, ends[1:]))
-        self.tested, self.held = places[: len(variables)], places[len(variables) :]
+        positions = list(map(np.arange, ends, ends[1:]))
+        self.tested, self.held = positions[: len(variables)], positions[len(variables) :]
         self.correlations = _Correlations(variables, np.vstack([*tested, *held]))
 
     def p_values(self, x: int, y: int, sets: Indices) -> Floats:
         return np.array([self._p_value(x, y, given) for given in sets.tolist()])
 
     def strength(self, x: int, y: int, given: Sequence[int]) -> Strength:
-        """For a Category, that of the level which shows most against the others."""
-        left, dof = self._left(x, y, given)
+        """The partial correlation. A Category uses the level that gives the strongest one."""
+        residual, dof = self._residual_covariance(x, y, given)
         width = len(self.tested[x])
-        pairs = np.array([(a, b) for a in range(width) for b in range(width, len(left))])
-        found = _correlation(left[pairs.T[:, None], pairs.T])
-        return _with_interval(found[np.nan_to_num(np.abs(found), nan=-1).argmax()], dof - 2)
+        pairs = np.array([(a, b) for a in range(width) for b in range(width, len(residual))])
+        correlations = _correlation(residual[pairs.T[:, None], pairs.T])
+        return _with_interval(
+            correlations[np.nan_to_num(np.abs(correlations), nan=-1).argmax()], dof - 2
+        )
 
-    def _left(self, x: int, y: int, given: Sequence[int]) -> tuple[Floats, int]:
+    def _residual_covariance(self, x: int, y: int, given: Sequence[int]) -> tuple[Floats, int]:
         matrix, rows = self.correlations.among((x, y, *given))
-        index = np.concatenate([*(self.held[p] for p in given), self.tested[x], self.tested[y]])
-        left, rank = _swept(matrix[np.ix_(index, index)], sum(len(self.held[p]) for p in given))
-        return left, rows - 1 - int(rank)
+        index = np.concatenate([*(self.held[i] for i in given), self.tested[x], self.tested[y]])
+        residual, rank = _swept(matrix[np.ix_(index, index)], sum(len(self.held[i]) for i in given))
+        return residual, rows - 1 - int(rank)
 
     def _p_value(self, x: int, y: int, given: Sequence[int]) -> float:
-        left, dof = self._left(x, y, given)
+        residual, dof = self._residual_covariance(x, y, given)
         width = len(self.tested[x])
-        first, second = _whitening(left[:width, :width]), _whitening(left[width:, width:])
+        first, second = _whitening(residual[:width, :width]), _whitening(residual[width:, width:])
         sizes = first.shape[1], second.shape[1]
         if not min(sizes) or dof <= sum(sizes):
             return np.nan
-        shared = np.linalg.svd(first.T @ left[:width, width:] @ second, compute_uv=False) ** 2
+        shared = np.linalg.svd(first.T @ residual[:width, width:] @ second, compute_uv=False) ** 2
         unshared = (1 - shared).clip(1e-15, 1)
         if min(sizes) == 1:  # the F test, and otherwise Bartlett's approximation
             return float(betainc((dof - max(sizes)) / 2, max(sizes) / 2, unshared[0]))

@@ -1,4 +1,4 @@
-"""From columns to a graph."""
+"""The PC algorithm from end to end: from columns to a `Graph`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -36,6 +36,11 @@ _GROWTH_POINTS, _FEWEST_ROWS_SHOWN = 12, 20
 
 @dataclass(frozen=True)
 class Options:
+    """The settings of PC. `order` is the most variables in an interaction.
+
+    Without a `test`, one is chosen from the columns' types. `max_depth` limits conditioning sets.
+    """
+
     test: TestName | None = None
     alpha: float = 0.05
     max_depth: int | None = None
@@ -45,6 +50,7 @@ class Options:
 def discover(
     variables: Sequence[Column], knowledge: Knowledge, options: Options, notes: Sequence[str] = ()
 ) -> Graph:
+    """Learn a graph by PC, and look for higher-order interactions and Simpson's reversals."""
     name, names = options.test or _default_test(variables), [v.name for v in variables]
     notes = [*notes, *_caveats(variables, name)]
     with threadpool_limits(1):
@@ -54,10 +60,14 @@ def discover(
         joints = list(
             find_interactions(variables, skeleton.adjacent, options.order, options.alpha, notes)
         )
-    joints = [joint for joint in joints if _joining(joint, names, knowledge)]
+    joints = [joint for joint in joints if _interaction_edges(joint, names, knowledge)]
     for joint in joints:
         drawn = {frozenset((edge.source, edge.target)) for edge in edges}
-        edges += [e for e in _joining(joint, names, knowledge) if {e.source, e.target} not in drawn]
+        edges += [
+            e
+            for e in _interaction_edges(joint, names, knowledge)
+            if {e.source, e.target} not in drawn
+        ]
     remarks: dict[str, Sequence[Sequence[int]]] = {
         "These pairs share too few varied rows to test, and have no edge": skeleton.untestable,
         "The tests disagree on the direction of these edges": np.argwhere(
@@ -91,32 +101,34 @@ def discover(
 def growth(
     variables: Sequence[Column], graph: Graph, edges: Sequence[Edge]
 ) -> tuple[list[int], list[list[Strength]]]:
-    """Numbers of rows, and each edge's strength on that many of the first."""
+    """Increasing sample sizes, and each edge's strength on that many leading rows."""
     fewest = min(_FEWEST_ROWS_SHOWN, graph.rows)
     sizes = np.unique(np.geomspace(fewest, graph.rows, _GROWTH_POINTS).round().astype(int)).tolist()
     by_name = {variable.name: variable for variable in variables}
 
     def on_first(size: int, edge: Edge) -> Strength:
-        own = [by_name[n].take(np.arange(size)) for n in (edge.source, edge.target, *edge.given)]
-        if not all(column.known.any() for column in own):
+        columns = [
+            by_name[n].take(np.arange(size)) for n in (edge.source, edge.target, *edge.given)
+        ]
+        if not all(column.known.any() for column in columns):
             return UNKNOWN
-        return TESTS[graph.test](own).strength(0, 1, range(2, len(own)))
+        return TESTS[graph.test](columns).strength(0, 1, range(2, len(columns)))
 
     return sizes, [[on_first(size, edge) for size in sizes] for edge in edges]
 
 
-def _values(variable: Column) -> int:
+def _distinct_count(variable: Column) -> int:
     return len(np.unique(variable.values[variable.known]))
 
 
 def _unordered(variables: Sequence[Column]) -> list[str]:
-    return [v.name for v in variables if v.kind == "Category" and _values(v) > 2]
+    return [v.name for v in variables if v.kind == "Category" and _distinct_count(v) > 2]
 
 
 def _default_test(variables: Sequence[Column]) -> TestName:
-    if all(_values(variable) == 2 for variable in variables):
+    if all(_distinct_count(variable) == 2 for variable in variables):
         return "i2"
-    is_measured = [v.kind == "Real" and _values(v) > counts.MOST_VALUES for v in variables]
+    is_measured = [v.kind == "Real" and _distinct_count(v) > counts.MOST_VALUES for v in variables]
     return "fisher-z" if all(is_measured) else "mixed" if any(is_measured) else "g2"
 
 
@@ -126,7 +138,9 @@ def _caveats(variables: Sequence[Column], test: TestName) -> Iterator[str]:
             f"Fisher's z needs numbers, and these hold levels: {listing(unordered)}. Use the mixed "
             "test, or exclude them."
         )
-    cut = [v.name for v in variables if v.kind == "Real" and _values(v) > counts.MOST_VALUES]
+    cut = [
+        v.name for v in variables if v.kind == "Real" and _distinct_count(v) > counts.MOST_VALUES
+    ]
     if cut and issubclass(TESTS[test], counts.Counts):
         yield (
             f"These were cut into classes for this test: {listing(cut)}. A class holds a variable "
@@ -134,8 +148,8 @@ def _caveats(variables: Sequence[Column], test: TestName) -> Iterator[str]:
         )
     if incomplete := [variable.name for variable in variables if variable.missing.any()]:
         yield (
-            f"These have gaps: {listing(incomplete)}. Each test uses the rows that have its variables, "
-            "which assumes that gaps fall at random."
+            f"These have gaps: {listing(incomplete)}. Each test uses the rows that have its "
+            "variables, which assumes that gaps fall at random."
         )
     if duplicated := collinear(variables):
         yield (
@@ -154,13 +168,18 @@ def _edges(skeleton: Skeleton, orientation: Orientation, names: Sequence[str]) -
             directed=bool(orientation.arrows[source, target]),
             **dict(skeleton.test.strength(x, y, given)),
             p_value=p_value,
-            given=[names[place] for place in given],
+            given=[names[index] for index in given],
             basis="required" if skeleton.knowledge.required[source, target] else "tests",
         )
 
 
-def _joining(joint: JointDependence, names: Sequence[str], knowledge: Knowledge) -> list[Edge]:
-    """An interaction is symmetric: any member that all others may point at could be its effect."""
+def _interaction_edges(
+    joint: JointDependence, names: Sequence[str], knowledge: Knowledge
+) -> list[Edge]:
+    """The edges that draw an interaction.
+
+    An interaction is symmetric, so any member that all others may point at could be its effect.
+    """
     members = [names.index(name) for name in joint.variables]
     effects = [z for z in members if not any(knowledge.forbidden[x, z] for x in members if x != z)]
     pairs = (sorted(pair, key=effects.__contains__) for pair in combinations(members, 2))

@@ -12,15 +12,15 @@ from houdini.causal.structure.records import JointDependence
 from houdini.common.columns import Column, Flags
 
 _MOST_SETS = 200_000
-_PROMISING = 1.5  # by a rough z-score, which spares most sets the exact test
+_LEAST_ROUGH_Z = 1.5  # most sets fall below this rough z-score, and skip the exact test
 _MOST_GIVEN = 2
 
 
 def find_interactions(
     variables: Sequence[Column], adjacent: Flags, order: int, alpha: float, notes: list[str]
 ) -> Iterator[JointDependence]:
-    """Among the sets of 3 to `order` variables that the edges within them leave in pieces."""
-    binary = [p for p, v in enumerate(variables) if len(np.unique(v.values[v.known])) == 2]
+    """Test the sets of 3 to `order` binary variables that the edges among them do not connect."""
+    binary = [i for i, v in enumerate(variables) if len(np.unique(v.values[v.known])) == 2]
     if len(binary) < 3 or order < 3:
         return
     test, linked = InvariantInteraction(variables), adjacent.copy()
@@ -28,19 +28,21 @@ def find_interactions(
         if math.comb(len(binary), size) > _MOST_SETS:
             notes.append(f"There are too many binary columns to look for interactions of {size}.")
             return
-        sets = [own for own in combinations(binary, size) if not _is_connected(linked, own)]
+        sets = [
+            subset for subset in combinations(binary, size) if not _is_connected(linked, subset)
+        ]
         found = []
         for members in sets:
             (table,) = test.tables(members, ())
             cells = table[0] + 0.5
-            if abs(np.log(cells) @ cell_signs(len(cells))) < _PROMISING * np.sqrt(
+            if abs(np.log(cells) @ cell_signs(len(cells))) < _LEAST_ROUGH_Z * np.sqrt(
                 (1 / cells).sum()
             ):
                 continue
             p_value = len(sets) * test.p_value(members, ())
             if p_value <= alpha and not _is_explained(test, members, adjacent, alpha):
                 found.append(members)
-                names = [variables[place].name for place in members]
+                names = [variables[index].name for index in members]
                 yield JointDependence(
                     variables=names, p_value=p_value, **dict(test.posterior(members, ()).strength())
                 )
@@ -56,9 +58,11 @@ def _is_connected(adjacent: Flags, members: Sequence[int]) -> bool:
 def _is_explained(
     test: InvariantInteraction, members: Sequence[int], adjacent: Flags, alpha: float
 ) -> bool:
-    """Whether one member only passes on what a neighbour of it takes part in."""
-    around = [
-        p for p in np.flatnonzero(adjacent[list(members)].any(axis=0)).tolist() if p not in members
+    """Whether the dependence disappears given a few of the members' neighbours."""
+    neighbours = [
+        i for i in np.flatnonzero(adjacent[list(members)].any(axis=0)).tolist() if i not in members
     ]
-    sets = (own for size in range(1, _MOST_GIVEN + 1) for own in combinations(around, size))
+    sets = (
+        subset for size in range(1, _MOST_GIVEN + 1) for subset in combinations(neighbours, size)
+    )
     return any(not test.p_value(members, given) <= alpha / 10 for given in sets)

@@ -1,4 +1,4 @@
-"""What PC asks of a test of conditional independence."""
+"""The interface of PC's conditional independence tests."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,19 +11,19 @@ UNKNOWN = Strength(strength=0, low=-1, high=1)
 
 
 class IndependenceTest(ABC):
-    """Each test uses the rows that have all of its variables."""
+    """A conditional independence test. Each call uses the rows that have all of its variables."""
 
     measure: ClassVar[str]
     assumption: ClassVar[str]
     at_once: ClassVar[int] = 1
-    """How many sets it is worth asking about together."""
+    """How many conditioning sets to pass to `p_values` in one batch."""
 
     def __init__(self, variables: Sequence[Column]) -> None:
         self.variables = variables
 
     @abstractmethod
     def p_values(self, x: int, y: int, sets: Indices) -> Floats:
-        """One for each row of `sets`: NaN where the rows cannot tell."""
+        """A p-value for each conditioning set (a row of `sets`), or NaN if it cannot be tested."""
 
     @abstractmethod
     def strength(self, x: int, y: int, given: Sequence[int]) -> Strength: ...

@@ -28,15 +28,15 @@ def cell_signs(cells: int) -> Indices:
 class Margins:
     """The tables that share each stratum's margins. Each is the observed one, moved by a shift.
 
-    `tables` is `[strata, cells]`, where a cell's place has the variables' values as its bits.
+    `tables` is `[strata, cells]`, where a cell's index has the variables' values as its bits.
     """
 
     def __init__(self, tables: Indices, thinned: bool) -> None:
         signs = cell_signs(tables.shape[1])
         down, up = tables[:, signs > 0].min(axis=1), tables[:, signs < 0].min(axis=1)
-        tables, down, up = (own[down + up > 0] for own in (tables, down, up))
+        tables, down, up = (array[down + up > 0] for array in (tables, down, up))
         strides = np.ones(len(tables), np.intp)
-        if thinned:  # a sum over a wide bell needs only a point or two for each deviation
+        if thinned:  # a sum over a wide peak needs only a point or two per standard deviation
             strides = ((1 / (tables + 0.5)).sum(axis=1) ** -0.5 / 2).astype(np.intp).clip(min=1)
         self.sizes = down // strides + up // strides + 1
         self.starts = np.cumsum(self.sizes) - self.sizes
@@ -46,24 +46,27 @@ class Margins:
         self.log_weights = -gammaln(1 + tables[owners] + np.outer(self.shifts, signs)).sum(axis=1)
 
     def log_likelihood(self, log_q: Floats) -> Floats:
+        """The log-likelihood of the tables given their margins, up to a constant, at each log Q."""
         if not len(self.sizes):
             return np.zeros(len(log_q))
         terms = self.log_weights + np.outer(log_q, self.shifts)
-        tops = np.maximum.reduceat(terms, self.starts, axis=1)
-        sums = np.add.reduceat(np.exp(terms - tops.repeat(self.sizes, axis=1)), self.starts, axis=1)
-        total: Floats = -(tops + np.log(sums)).sum(axis=1)
+        maxima = np.maximum.reduceat(terms, self.starts, axis=1)
+        sums = np.add.reduceat(
+            np.exp(terms - maxima.repeat(self.sizes, axis=1)), self.starts, axis=1
+        )
+        total: Floats = -(maxima + np.log(sums)).sum(axis=1)
         return total
 
 
 class Posterior:
-    """That of S, from a table for each stratum."""
+    """The posterior of S, from counts of shape `[strata, cells]`."""
 
     def __init__(self, tables: Indices) -> None:
         self.cells, self.margins = tables.shape[1], Margins(tables, thinned=True)
 
     @property
     def is_informed(self) -> bool:
-        """Whether any stratum's margins leave its table open."""
+        """Whether any stratum's margins allow more than one table."""
         return bool(len(self.margins.sizes))
 
     @cached_property
@@ -92,7 +95,7 @@ class Posterior:
         return [self._bins(-1, 0), self._bins(0, 1)]
 
     def _bins(self, low: float, high: float) -> tuple[Floats, Floats]:
-        """Their edges and log masses, narrowed down to where the mass between these ends lies."""
+        """Bin edges and log masses, zoomed in on where the mass between `low` and `high` lies."""
         for _ in range(_MOST_ZOOMS):
             edges = np.linspace(low, high, _POINTS + 1)
             middles = ((edges[:-1] + edges[1:]) / 2).clip(-1 + 1e-15, 1 - 1e-15)

@@ -16,9 +16,12 @@ def knowledge_of(
     forbidden: Iterable[tuple[str, str]] = (),
     lags: Sequence[int] | None = None,
 ) -> Knowledge:
-    """Nothing points into an earlier tier, or into the past. A variable in no tier is free."""
-    placed = [name for tier in tiers for name in tier]
-    if twice := sorted({name for name in placed if placed.count(name) > 1}):
+    """The forbidden and required edges, as matrices over `names`.
+
+    No edge may point into an earlier tier, or into the past. A variable in no tier is free.
+    """
+    in_tiers = [name for tier in tiers for name in tier]
+    if twice := sorted({name for name in in_tiers if in_tiers.count(name) > 1}):
         raise HoudiniError(f"{listing(twice)} stands in the tiers twice. Give each variable one.")
     tier_of = {name: number for number, tier in enumerate(tiers) for name in tier}
     order = np.array([tier_of.get(name, np.nan) for name in names])

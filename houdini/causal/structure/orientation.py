@@ -8,9 +8,10 @@ from houdini.common.columns import Flags
 
 
 class Orientation:
-    """Each stage's arrows are drawn together, so their order cannot matter.
+    """The directions of a skeleton's edges, as the Boolean matrix `arrows[source, target]`.
 
-    An edge that the tests would turn both ways, or into a cycle, stays undirected and `disputed`.
+    Each stage's arrows are drawn together, so their order cannot matter. An edge that the tests
+    would turn both ways, or into a cycle, stays undirected and `disputed`.
     """
 
     def __init__(self, skeleton: Skeleton) -> None:
@@ -32,35 +33,35 @@ class Orientation:
         self.arrows &= ~self.disputed
 
     @property
-    def _open(self) -> Flags:
+    def _undirected(self) -> Flags:
         return self.adjacent & ~(self.arrows | self.arrows.T | self.disputed)
 
-    def _draw(self, wanted: Flags) -> bool:
-        wanted = wanted & self._open
-        self.disputed |= wanted & wanted.T
-        self.arrows |= wanted & ~wanted.T
-        return bool(wanted.any())
+    def _draw(self, proposed: Flags) -> bool:
+        proposed = proposed & self._undirected
+        self.disputed |= proposed & proposed.T
+        self.arrows |= proposed & ~proposed.T
+        return bool(proposed.any())
 
     def _colliders(self, skeleton: Skeleton) -> Flags:
-        wanted, adjacent = np.zeros_like(self.arrows), self.adjacent
+        proposed, adjacent = np.zeros_like(self.arrows), self.adjacent
         for x, y in np.argwhere(np.triu(adjacent @ adjacent & ~adjacent, 1)).tolist():
             sets = skeleton.separating_sets(x, y)
             for z in np.flatnonzero(adjacent[x] & adjacent[y]).tolist():
-                votes = sum(1 if z in own else -1 for own in sets)
+                votes = sum(1 if z in given else -1 for given in sets)
                 if votes < 0 and not (self.arrows[z, x] or self.arrows[z, y]):
-                    wanted[[x, y], z] = True
+                    proposed[[x, y], z] = True
                 elif votes > 0:
                     self.passing[z] += [(x, y), (y, x)]
-        return wanted
+        return proposed
 
     def _implied(self) -> Flags:
-        arrows, open_ = self.arrows, self._open
-        wanted: Flags = arrows @ arrows  # or there would be a cycle
+        arrows, undirected = self.arrows, self._undirected
+        proposed: Flags = arrows @ arrows  # or there would be a cycle
         for z, pairs in self.passing.items():
-            for x, y in pairs:  # each rule spares z from becoming a collider between x and y
-                wanted[z, y] |= arrows[x, z]
-                if open_[x, z] and open_[y, z]:
-                    wanted[z] |= arrows[x] & arrows[y]
-                if open_[x, z]:
-                    wanted[z, y] |= (arrows[x] & arrows[:, y] & self.adjacent[z]).any()
-        return wanted
+            for x, y in pairs:  # each rule keeps z from becoming a collider between x and y
+                proposed[z, y] |= arrows[x, z]
+                if undirected[x, z] and undirected[y, z]:
+                    proposed[z] |= arrows[x] & arrows[y]
+                if undirected[x, z]:
+                    proposed[z, y] |= (arrows[x] & arrows[:, y] & self.adjacent[z]).any()
+        return proposed

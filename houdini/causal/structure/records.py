@@ -8,7 +8,7 @@ TestName: TypeAlias = Literal["fisher-z", "g2", "exact", "mixed", "i2"]
 
 
 class Strength(Record):
-    """From −1 to 1, with its 95% interval."""
+    """The strength of an association, from −1 to 1, with its 95% interval."""
 
     strength: float
     low: float
@@ -16,6 +16,8 @@ class Strength(Record):
 
 
 class Edge(Record):
+    """An edge of a learnt graph, with its strength and that strength's 95% interval."""
+
     source: str
     target: str
     directed: bool
@@ -23,38 +25,43 @@ class Edge(Record):
     low: float
     high: float
     p_value: float | None
-    """The largest that any test of the pair gave, which was that with `given`."""
+    """The largest p-value of any test of the pair. `given` is that test's conditioning set."""
     given: list[str]
     basis: Literal["tests", "required", "interaction"] = "tests"
 
 
 class JointDependence(Strength):
-    """Variables that depend on each other only all together."""
+    """Variables that are dependent jointly but not in pairs, as in XOR."""
 
     variables: list[str]
     p_value: float
 
 
 class Reversal(Record):
-    """The correlation of two variables has one sign in all, and the other in every stratum."""
+    """Simpson's reversal: a correlation has one sign overall, and the other in every stratum."""
 
     variables: tuple[str, str]
     within: str
     overall: float
     in_strata: list[float]
     p_value: float
-    """Of the association within strata."""
+    """The p-value of the association within strata."""
 
 
 class Graph(Record):
+    """An equivalence class of causal graphs learnt by PC, with its assumptions and notes."""
+
     format: int = 1
     nodes: list[str]
     levels: dict[str, list[str]]
-    """For each node that has some, the lowest first, which gives a strength its sign."""
+    """Each discrete node's levels, lowest first. Their order gives a strength its sign."""
     edges: list[Edge]
     test: TestName
     unordered: list[str]
-    """Their edges have the strength of one level against the others, whose sign says little."""
+    """Nodes with unordered levels. Their strengths compare one level with the rest.
+
+    The signs of those strengths say little.
+    """
     measure: str
     """What `strength` is."""
     alpha: float

@@ -10,16 +10,16 @@ from houdini.causal.structure.records import Reversal
 from houdini.common.columns import Column, Flags, Floats, Indices
 
 # Where two variables are independent in two strata, both signs flip by chance in one case of four.
-_WORTH_A_FLAG = 0.2
+_REPORTING_LEVEL = 0.2
 _FEWEST_ROWS = 4
 
 
 def find_reversals(variables: Sequence[Column], adjacent: Flags) -> Iterator[Reversal]:
-    """For each pair with a common neighbour, within that neighbour's levels or quartiles."""
+    """Check each pair with a common neighbour, within that neighbour's levels or quartiles."""
     has_sign = np.array([v.kind != "Category" or len(v.levels) == 2 for v in variables])
     for z, strata in enumerate(map(classes_of, variables)):
-        around = adjacent[z] & has_sign
-        for x, y in np.argwhere(np.triu(np.outer(around, around), 1)).tolist():
+        neighbours = adjacent[z] & has_sign
+        for x, y in np.argwhere(np.triu(np.outer(neighbours, neighbours), 1)).tolist():
             first, second = variables[x], variables[y]
             rows = first.known & second.known & (strata >= 0)
             if not rows.any():
@@ -30,7 +30,7 @@ def find_reversals(variables: Sequence[Column], adjacent: Flags) -> Iterator[Rev
             if len(inside) < 2 or not (inside * overall < 0).all():
                 continue
             p_value = _p_value(inside, sizes)
-            if max(p_value, _p_value(overall, sizes.sum(keepdims=True))) < _WORTH_A_FLAG:
+            if max(p_value, _p_value(overall, sizes.sum(keepdims=True))) < _REPORTING_LEVEL:
                 yield Reversal(
                     variables=(first.name, second.name),
                     within=variables[z].name,
@@ -41,11 +41,11 @@ def find_reversals(variables: Sequence[Column], adjacent: Flags) -> Iterator[Rev
 
 
 def _correlations(pair: Floats, strata: Indices) -> tuple[Floats, Indices]:
-    """With their rows, for the strata in which both vary."""
+    """The correlation and the size of each stratum in which both variables vary."""
     sizes = np.bincount(strata)
-    means = np.array([np.bincount(strata, own) for own in pair]) / sizes.clip(min=1)
+    means = np.array([np.bincount(strata, values) for values in pair]) / sizes.clip(min=1)
     x, y = pair - means.take(strata, axis=1)
-    xx, yy, xy = (np.bincount(strata, own) for own in (x * x, y * y, x * y))
+    xx, yy, xy = (np.bincount(strata, values) for values in (x * x, y * y, x * y))
     usable = (sizes >= _FEWEST_ROWS) & (xx > 1e-12 * xx.sum()) & (yy > 1e-12 * yy.sum())
     return xy[usable] / np.sqrt(xx * yy)[usable], sizes[usable]
 

@@ -12,13 +12,18 @@ from houdini.common.columns import Flags, Floats, Indices
 
 @dataclass(frozen=True)
 class Knowledge:
-    """`[source, target]`"""
+    """Background knowledge about edges, as two Boolean matrices indexed `[source, target]`."""
 
     forbidden: Flags
     required: Flags
 
 
 class Skeleton:
+    """PC's undirected graph, learnt on construction, as the Boolean matrix `adjacent`.
+
+    `max_depth` is the size of the largest conditioning set, or None for no limit.
+    """
+
     def __init__(
         self, test: IndependenceTest, knowledge: Knowledge, alpha: float, max_depth: int | None
     ) -> None:
@@ -43,14 +48,17 @@ class Skeleton:
                     self.adjacent[x, y] = self.adjacent[y, x] = False
 
     def separating_sets(self, x: int, y: int) -> list[list[int]]:
-        """All among the two's remaining neighbours."""
+        """All the sets among the remaining neighbours of x and y that make them independent."""
         parents = self._last_parents
         batches = (b for depth in range(self.depth) for b in self._tested(x, y, parents, depth))
-        return [own for sets, p_values in batches for own in sets[p_values > self.alpha].tolist()]
+        return [
+            given for sets, p_values in batches for given in sets[p_values > self.alpha].tolist()
+        ]
 
     def _possible_parents(self) -> list[list[int]]:
         return [
-            np.flatnonzero(own).tolist() for own in (self.adjacent & ~self.knowledge.forbidden).T
+            np.flatnonzero(column).tolist()
+            for column in (self.adjacent & ~self.knowledge.forbidden).T
         ]
 
     def _are_separated(self, x: int, y: int, parents: list[list[int]]) -> bool:
@@ -71,7 +79,7 @@ class Skeleton:
         self, x: int, y: int, parents: list[list[int]], depth: int
     ) -> Iterator[tuple[Indices, Floats]]:
         def candidates() -> Iterator[tuple[int, ...]]:
-            first, second = ([p for p in parents[own] if p not in (x, y)] for own in (x, y))
+            first, second = ([p for p in parents[node] if p not in (x, y)] for node in (x, y))
             others = filterfalse(set(first).issuperset, combinations(second, depth))
             return chain(combinations(first, depth), others)
 

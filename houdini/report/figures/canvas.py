@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from houdini.report.text import plain
 
-# Okabe and Ito's, which stay apart for readers who are colour-blind.
+# Okabe and Ito's colours, which colour-blind readers can distinguish.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 GREY = "#8a8f98"
 _STYLE: dict[str, Any] = {
@@ -35,6 +35,8 @@ _LONGEST_LABEL = 32
 
 @dataclass
 class Canvas:
+    """A matplotlib figure and its panels."""
+
     figure: Figure
     panels: list[Axes]
 
@@ -42,6 +44,7 @@ class Canvas:
         return self.saved(".svg").decode()
 
     def saved(self, suffix: str) -> bytes:
+        """The contents of a file in the format that `suffix` names."""
         undated = {"Date": None, "Creator": None} if suffix == ".svg" else None
         self.figure.savefig(file := io.BytesIO(), format=suffix[1:], dpi=150, metadata=undated)
         return file.getvalue()
@@ -51,11 +54,11 @@ class Canvas:
 def canvas(
     panels: int = 1, columns: int = 1, width: float = 4.6, height: float = 3.0
 ) -> Iterator[Canvas]:
-    """The sizes are those of one panel, in inches."""
+    """A new figure with a grid of panels. `width` and `height` are one panel's, in inches."""
     columns = min(columns, panels)
     rows = math.ceil(panels / columns)
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        # Text stays text in the SVG, so the reader's fonts draw what matplotlib's lack.
+        # Text stays text in the SVG, so the viewer's fonts draw glyphs that matplotlib's lack.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
         figure = Figure((width * columns, height * rows), layout="constrained")
         yield Canvas(figure, [figure.add_subplot(rows, columns, n + 1) for n in range(panels)])

@@ -14,14 +14,16 @@ _Samples = Sequence[Sequence[float]]
 def bar_panels(
     panels: Mapping[str, Mapping[str, _Samples]], names: Sequence[str], unit: str
 ) -> str:
-    """The mean and the spread of each series."""
+    """Bar charts, as SVG, of the mean and the standard deviation of each series."""
     with canvas(len(panels), 2) as drawing:
         for axes, (title, series) in zip(drawing.panels, panels.items(), strict=True):
             height = 0.8 / len(series)
-            for place, (name, samples) in enumerate(series.items()):
-                means, spreads = ([f(own or [0]) for own in samples] for f in (np.mean, np.std))
-                at = np.arange(len(names)) - 0.4 + (place + 0.5) * height
-                axes.barh(at, means, height, xerr=spreads, label=name)
+            for index, (name, samples) in enumerate(series.items()):
+                means, spreads = (
+                    [f(values or [0]) for values in samples] for f in (np.mean, np.std)
+                )
+                positions = np.arange(len(names)) - 0.4 + (index + 0.5) * height
+                axes.barh(positions, means, height, xerr=spreads, label=name)
             axes.set_yticks(range(len(names)), map(label, names))
             axes.set(title=title, xlabel=unit, ylim=(len(names) - 0.5, -0.5))
             if len(series) > 1:
@@ -32,7 +34,7 @@ def bar_panels(
 def box_panels(
     panels: Mapping[str, tuple[_Samples, float]], names: Sequence[str], unit: str, mark: str
 ) -> str:
-    """Each panel has its samples, and a value to mark."""
+    """Box plots, as SVG. Each panel has its samples, and a value to mark with a line."""
     with canvas(len(panels), 2) as drawing:
         for axes, (title, (samples, marked)) in zip(drawing.panels, panels.items(), strict=True):
             axes.boxplot(samples, orientation="horizontal", tick_labels=list(map(label, names)))
@@ -43,6 +45,7 @@ def box_panels(
 
 
 def curve_panels(panels: Mapping[str, Sequence[CurvePoint]], unit: str) -> str:
+    """Training and validation curves, as SVG."""
     with canvas(len(panels), 2) as drawing:
         for axes, (title, curve) in zip(drawing.panels, panels.items(), strict=True):
             steps = [point.step for point in curve]

@@ -16,13 +16,16 @@ _WIDEST = 11  # points
 
 
 def picture(graph: Graph, suffix: str) -> bytes:
+    """Draw the graph, in the file format that `suffix` names."""
     side = max(5.0, 1.7 * len(graph.nodes) ** 0.5)
     with canvas(width=side, height=side) as drawing:
         (axes,) = drawing.panels
         box = {"boxstyle": "round,pad=0.4", "facecolor": "white", "edgecolor": GREY}
         nodes = {
-            name: axes.text(*place, label(name, 20), ha="center", va="center", bbox=box, zorder=3)
-            for name, place in _places(graph).items()
+            name: axes.text(
+                *position, label(name, 20), ha="center", va="center", bbox=box, zorder=3
+            )
+            for name, position in _positions(graph).items()
         }
         most = max((max(-edge.low, edge.high) for edge in graph.edges), default=1)
         for edge in graph.edges:
@@ -46,10 +49,13 @@ def interval_growth(
     strengths: Sequence[Sequence[Strength]],
     suffix: str,
 ) -> bytes:
+    """Plot each edge's strength and interval against the number of rows."""
     with canvas(len(edges), 3, width=3.2, height=2.2) as drawing:
-        for axes, edge, own in zip(drawing.panels, edges, strengths, strict=True):
-            axes.fill_between(sizes, [s.low for s in own], [s.high for s in own], alpha=0.25)
-            axes.plot(sizes, [s.strength for s in own])
+        for axes, edge, by_size in zip(drawing.panels, edges, strengths, strict=True):
+            axes.fill_between(
+                sizes, [s.low for s in by_size], [s.high for s in by_size], alpha=0.25
+            )
+            axes.plot(sizes, [s.strength for s in by_size])
             axes.axhline(0, color=GREY, linewidth=0.8)
             axes.set(title=label(edge_text(edge), 40), xscale="log", ylim=(-1, 1))
             axes.set(xlabel="Rows", ylabel="Strength")
@@ -59,12 +65,12 @@ def interval_growth(
         return drawing.saved(suffix)
 
 
-def _places(graph: Graph) -> dict[str, tuple[float, float]]:
-    """On a circle, where no edge runs through a name, with neighbours near each other."""
-    plain: nx.Graph[str] = nx.Graph()
-    plain.add_nodes_from(graph.nodes)
-    plain.add_edges_from((edge.source, edge.target) for edge in graph.edges)
-    order = list(nx.dfs_preorder_nodes(plain))
+def _positions(graph: Graph) -> dict[str, tuple[float, float]]:
+    """Lay the nodes out on a circle, so that no edge crosses a name and neighbours are close."""
+    undirected: nx.Graph[str] = nx.Graph()
+    undirected.add_nodes_from(graph.nodes)
+    undirected.add_edges_from((edge.source, edge.target) for edge in graph.edges)
+    order = list(nx.dfs_preorder_nodes(undirected))
     angles = np.pi / 2 - 2 * np.pi * np.arange(len(order)) / len(order)
     return dict(zip(order, zip(np.cos(angles), np.sin(angles), strict=True), strict=True))
 

@@ -17,9 +17,11 @@ _INCHES_A_BAR = 0.24
 
 @dataclass(frozen=True)
 class Plot:
+    """One plot, and the section of the report that shows it."""
+
     section: str
     name: str
-    """That of its file, in which no user's text has a part."""
+    """The name of its file, which never contains a user's text."""
     title: str
     svg: str
 
@@ -30,7 +32,7 @@ def plots_of(result: Result, diagnostics: Diagnostics) -> Iterator[Plot]:
     if result.causes.gradients:
         yield Plot("gradients", "gradients", "Gradient norms", _gradients(result.causes))
     yield Plot("residuals", "residuals", "Residuals by environment", _residuals(diagnostics))
-    values = [v for e in diagnostics.effects for own in e.predictions.values() for v in own]
+    values = [v for e in diagnostics.effects for series in e.predictions.values() for v in series]
     for number, effect in enumerate(diagnostics.effects, start=1):
         svg = _effect(effect, diagnostics.effect_unit, (min(values), max(values)))
         yield Plot("effects", f"effect-{number}", f"The fitted effect of {effect.variable}", svg)
@@ -45,12 +47,12 @@ def _loss_against_fid(result: Result) -> str:
     with canvas() as drawing:
         (axes,) = drawing.panels
         kinds = {"top program": COLOURS[1], "on the frontier": COLOURS[0], "others": GREY}
-        for place, (kind, colour) in reversed(list(enumerate(kinds.items()))):
-            own = [p for p in result.programs if (p.rank > 1) * (2 - p.frontier) == place]
-            points = [(p.fid.environments or 0.0, p.loss.validation or 0.0) for p in own]
+        for index, (kind, colour) in reversed(list(enumerate(kinds.items()))):
+            programs = [p for p in result.programs if (p.rank > 1) * (2 - p.frontier) == index]
+            points = [(p.fid.environments or 0.0, p.loss.validation or 0.0) for p in programs]
             if points:
                 axes.plot(*zip(*points, strict=True), "o", color=colour, label=kind)
-            for program, point in zip(own, points, strict=True):
+            for program, point in zip(programs, points, strict=True):
                 axes.annotate(str(program.rank), point, (4, 4), textcoords="offset points")
         axes.set(xlabel="FID between environments", ylabel="Validation loss")
         axes.margins(0.12)
@@ -64,8 +66,8 @@ def _gradients(causes: Causes) -> str:
         (axes,) = drawing.panels
         axes.barh(
             range(len(shown)),
-            [found.norm for found in shown.values()],
-            xerr=[found.spread for found in shown.values()],
+            [gradient.norm for gradient in shown.values()],
+            xerr=[gradient.spread for gradient in shown.values()],
             color=[COLOURS[0] if name in causes.plausible else GREY for name in shown],
         )
         axes.axvline(causes.epsilon or 0, color=COLOURS[1], linestyle="--", label="ε")
@@ -78,11 +80,13 @@ def _gradients(causes: Causes) -> str:
 def _residuals(diagnostics: Diagnostics) -> str:
     shown = diagnostics.residuals
     if len(shown) > _MOST_BARS:
-        shown = sorted(shown, key=lambda own: -abs(own.mean) * own.rows**0.5)[:_MOST_BARS]
+        shown = sorted(shown, key=lambda summary: -abs(summary.mean) * summary.rows**0.5)[
+            :_MOST_BARS
+        ]
     boxes = [
-        dict(zip(("whislo", "q1", "med", "q3", "whishi"), own.quantiles, strict=True))
-        | {"mean": own.mean, "label": f"{label(own.environment, 26)} ({own.rows:,})"}
-        for own in shown
+        dict(zip(("whislo", "q1", "med", "q3", "whishi"), summary.quantiles, strict=True))
+        | {"mean": summary.mean, "label": f"{label(summary.environment, 26)} ({summary.rows:,})"}
+        for summary in shown
     ]
     with canvas(height=_height_for(len(boxes))) as drawing:
         (axes,) = drawing.panels
@@ -98,18 +102,20 @@ def _residuals(diagnostics: Diagnostics) -> str:
 
 
 def _effect(effect: Effect, unit: str, span: tuple[float, float]) -> str:
-    """All effects share a `span`, or a small one would look as large as any."""
+    """Plot one effect. All share a `span`, or a small effect would look as large as any."""
     with canvas(width=3.4, height=2.4) as drawing:
         (axes,) = drawing.panels
         axes.update_datalim([(0, end) for end in span], updatex=False)
-        at = effect.numbers or np.arange(len(effect.levels))
+        positions = effect.numbers or np.arange(len(effect.levels))
         series = list(effect.predictions.items())[: len(COLOURS)]
-        lines = [axes.plot(at, values, "o" if effect.levels else "-")[0] for _, values in series]
+        lines = [
+            axes.plot(positions, values, "o" if effect.levels else "-")[0] for _, values in series
+        ]
         if effect.levels:
             names = [label(level, 16) for level in effect.levels]
             is_crowded = sum(map(len, names)) > 30
             axes.set_xticks(
-                at, names, rotation=40 * is_crowded, ha="right" if is_crowded else "center"
+                positions, names, rotation=40 * is_crowded, ha="right" if is_crowded else "center"
             )
             axes.set_xlim(-0.5, len(names) - 0.5)
         axes.set(xlabel=label(effect.variable), ylabel=label(unit))
