@@ -52,7 +52,7 @@ def main() -> None:
     parser.add_argument("table", type=Path)
     parser.add_argument("--first-seed", type=int, default=0)
     args = parser.parse_args()
-    table, missing, seconds = pd.read_csv(args.table), [], []
+    table, differences, seconds = pd.read_csv(args.table), [], []
     with tempfile.TemporaryDirectory() as scratch:
         task = write_task(args.table, Path(scratch))
         for seed in range(args.first_seed, args.first_seed + 5):
@@ -64,13 +64,13 @@ def main() -> None:
             test = split == "test"
             ours = concordance(run.predict(table).risk[test], table[test])
             cox = concordance(cox_risk(table, split == "train")[test], table[test])
-            missing.append(ours - cox)
+            differences.append(ours - cox)
             pick = run.result.programs[0].program
             print(
                 f"seed {seed}: {ours:.3f}, Cox {cox:.3f}, {seconds[-1]:.0f} s, {pick}", flush=True
             )
-    print(f"mean difference {statistics.fmean(missing):+.3f}")
-    if statistics.fmean(missing) < -MOST_BEHIND or max(seconds) > MOST_SECONDS:
+    print(f"mean difference {statistics.fmean(differences):+.3f}")
+    if statistics.fmean(differences) < -MOST_BEHIND or max(seconds) > MOST_SECONDS:
         sys.exit("short of target")
 
 

@@ -12,14 +12,14 @@ FAMILIES = ("skewed", "small", "categorical", "weibull", "repeated", "gaps", "cl
 
 
 @dataclass(frozen=True)
-class TrainingData:
+class Problem:
     table: pd.DataFrame
     causes: set[str]
     columns: dict[str, str] = field(default_factory=dict)
     """The `event` and `group` columns, where there are any."""
 
 
-def make(family: str, seed: int) -> TrainingData:
+def make(family: str, seed: int) -> Problem:
     rng = np.random.default_rng([seed, FAMILIES.index(family), 2])
     sizes = {"small": [400, 120, 40, 15, 6, 1], "rare": [2500, 1500, 800, 150, 40]}.get(
         family, [350] * 5
@@ -54,10 +54,8 @@ def make(family: str, seed: int) -> TrainingData:
             rates = rng.permutation([0.0, 0.05, 0.1, 0.3, 0.6])
             table.loc[rng.random(len(site)) < rates[site], name] = np.nan
     if family == "repeated":
-        return TrainingData(
-            table.assign(patient=patient), {"first", "second"}, {"group": "patient"}
-        )
-    return TrainingData(table, {"first", "second"}, {"event": "event"} if "event" in table else {})
+        return Problem(table.assign(patient=patient), {"first", "second"}, {"group": "patient"})
+    return Problem(table, {"first", "second"}, {"event": "event"} if "event" in table else {})
 
 
 def _outcome(

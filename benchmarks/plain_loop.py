@@ -28,7 +28,10 @@ class Mask(nn.Module):
 class Gate(nn.Module):
     def __init__(self, layout: Layout) -> None:
         super().__init__()
-        self.scores, self.owners = nn.Parameter(torch.zeros(len(layout.widths))), layout.owners
+        self.scores, self.owners = (
+            nn.Parameter(torch.zeros(len(layout.widths))),
+            layout.variable_indices,
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return x * (self.scores.softmax(0) * len(self.scores))[self.owners]
@@ -56,7 +59,7 @@ def network(node: Node, layout: Layout) -> nn.Module:
         pred, *source = node.children
         layers: list[nn.Module] = [Gate(layout)]
         if isinstance(pred.term, Selection):
-            layers = [Mask(layout.membership([pred.term.names])[0, layout.owners])]
+            layers = [Mask(layout.membership([pred.term.names])[0, layout.variable_indices])]
     else:
         source, sizes = (
             list(node.children),

@@ -121,15 +121,15 @@ def search(folder: Path) -> Iterator[Finding]:
         ]
         errors = (torch.stack(fits).mean(dim=0) - torch.from_numpy(data.targets.values))[rows].abs()
         losses[program] = data.targets.loss_scale * float(errors.mean())
-    plain, pick = time.process_time() - start, result.programs[0]
+    plain, best = time.process_time() - start, result.programs[0]
     yield (
         f"{len(losses)} candidates: {ours:.1f} s against {plain:.0f} s, {plain / ours:.1f} times",
         plain / ours >= 20,
     )
     # A program that reads the outcome's effect has a lower loss, and is never the pick.
-    alike = min(loss for program, loss in losses.items() if program.reads == set(pick.reads))
+    alike = min(loss for program, loss in losses.items() if program.reads == set(best.reads))
     kept = min(program.loss.validation for program in result.programs)
-    excess = pick.loss.validation / alike - 1, kept / min(losses.values()) - 1
+    excess = best.loss.validation / alike - 1, kept / min(losses.values()) - 1
     yield (
         f"the pick's loss is {excess[0]:+.1%} from the best on its inputs, and the best kept "
         f"{excess[1]:+.1%} from the best of all",

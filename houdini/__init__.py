@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from houdini.workflows.estimators import HoudiniClassifier, HoudiniRegressor, InvariantSelector
     from houdini.workflows.graphs import Interaction, learn_graph
     from houdini.workflows.libraries import Library
-    from houdini.workflows.runs import Run, demo, load_run, run
+    from houdini.workflows.running import demo, run
+    from houdini.workflows.runs import Run, load_run
     from houdini.workflows.sequences import demo_sequence, run_sequence
 
 __all__ = [
@@ -66,7 +67,8 @@ _NAMES_BY_MODULE = {
     "errors": ("HoudiniError",),
     "common.progress": ("Progress",),
     "workflows.enumeration": ("enumerate_programs",),
-    "workflows.runs": ("Run", "demo", "load_run", "run"),
+    "workflows.runs": ("Run", "load_run"),
+    "workflows.running": ("demo", "run"),
     "library.custom": ("register_primitive",),
     "workflows.libraries": ("Library",),
     "workflows.sequences": ("demo_sequence", "run_sequence"),

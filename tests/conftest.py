@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,14 @@ from threadpoolctl import threadpool_limits
 from houdini.language.primitives import BUILT_IN, PRIMITIVES
 
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that the tests repeat on any machine
+
+
+def pytest_collection_modifyitems(items):
+    """Start the files with the most slow tests first, so that no worker is left to end alone."""
+    seconds = Counter()
+    for item in items:
+        seconds[item.path] += sum(mark.args[0] for mark in item.iter_markers("slow"))
+    items.sort(key=lambda item: -seconds[item.path])
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +33,7 @@ def public_data():
 
 
 @pytest.fixture(autouse=True, scope="session")
-def own_cache(tmp_path_factory):
+def temporary_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOUDINI_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield

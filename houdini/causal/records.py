@@ -10,7 +10,7 @@ from houdini.common.files import Record
 if TYPE_CHECKING:
     import pandas as pd
 
-Basis: TypeAlias = Literal["smallest_passing_set", "nearest_set", "gradient"]
+PlausibleBasis: TypeAlias = Literal["smallest_passing_set", "nearest_set", "gradient"]
 Status: TypeAlias = Literal["identified", "undetermined", "no_invariant_set"]
 
 
@@ -82,7 +82,7 @@ class Causes(Record):
     status: Status
     certified: list[str]
     plausible: list[str]
-    basis: Basis
+    basis: PlausibleBasis
     """What `plausible` rests on."""
     method: str
     alpha: float
@@ -124,7 +124,7 @@ class Causes(Record):
     def _repr_html_(self) -> str:
         lead = (
             f"Status: {self.status}. Certified causes have an error rate of {self.alpha:g}, and "
-            "plausible ones have none."
+            "plausible ones have no guaranteed rate."
         )
         lines = (f"<p>{escape(line)}</p>" for line in (lead, *self.notes, *self.assumptions))
         return self.to_frame().to_html() + "".join(lines)

@@ -52,7 +52,7 @@ class Study:
         return Column("", "Category", self.environments.astype(float), self.environment_names)
 
     @property
-    def everything(self) -> Subset:
+    def all_variables(self) -> Subset:
         """The set of all variables."""
         return frozenset(range(len(self.variables)))
 

@@ -59,7 +59,7 @@ def check(task: TaskFile, seed: Seed = 0) -> None:
     from houdini.report.progress import showing_progress
     from houdini.report.terminal import describe_dataset
     from houdini.report.text import console
-    from houdini.workflows.runs import checked_dataset
+    from houdini.workflows.running import checked_dataset
 
     with showing_progress() as progress:
         dataset = checked_dataset(houdini.load_task(task), seed, progress)

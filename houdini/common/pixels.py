@@ -13,7 +13,7 @@ Bytes: TypeAlias = NDArray[np.uint8]
 _PIXELS_AT_ONCE = 2**18
 
 
-class Stack(Protocol):
+class ImageStack(Protocol):
     """Images of shape `[images, channels, height, width]`, such as a NumPy array of bytes."""
 
     @property
@@ -22,11 +22,11 @@ class Stack(Protocol):
     def __getitem__(self, indices: Indices, /) -> Bytes: ...
 
 
-def at_once(shape: tuple[int, ...]) -> int:
+def images_per_batch(shape: tuple[int, ...]) -> int:
     """How many images of this shape to work on together."""
     return max(1, _PIXELS_AT_ONCE // int(np.prod(shape[-3:])))
 
 
-def in_batches(stack: Stack, indices: Indices) -> Iterator[Bytes]:
-    size = at_once(stack.shape)
+def in_batches(stack: ImageStack, indices: Indices) -> Iterator[Bytes]:
+    size = images_per_batch(stack.shape)
     return (stack[indices[start : start + size]] for start in range(0, len(indices), size))

@@ -58,7 +58,9 @@ class _Compiler:
             ]
             return _Apply(self.function(nodes), data)
         if node.type == types.VARIABLES or types.is_a(node.type, "Visible"):
-            return _ReadVariables(self.layout.membership([node.reads])[0, self.layout.owners])
+            return _ReadVariables(
+                self.layout.membership([node.reads])[0, self.layout.variable_indices]
+            )
         return _ReadStructured(min(node.reads))
 
     def function(self, nodes: Sequence[Node]) -> nn.Module:

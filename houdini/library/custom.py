@@ -16,7 +16,7 @@ from houdini.language.scope import COLUMNS
 from houdini.language.terms import LanguageError
 from houdini.library.modules.backbones import FRESH_RATE
 from houdini.library.modules.context import BuildContext
-from houdini.library.modules.layers import ModuleStack, as_result
+from houdini.library.modules.layers import ModuleStack, output_activation
 
 _TRIAL_ROWS = 2
 
@@ -107,4 +107,6 @@ def _check_constructor(
 
 
 def _build(constructor: Callable[[], nn.Module], context: BuildContext) -> nn.Module:
-    return nn.Sequential(ModuleStack(context, constructor, FRESH_RATE), as_result(context.result))
+    return nn.Sequential(
+        ModuleStack(context, constructor, FRESH_RATE), output_activation(context.result)
+    )

@@ -11,7 +11,7 @@ from houdini.errors import HoudiniError
 CPU = torch.device("cpu")
 
 
-def device_named(name: str) -> torch.device:
+def resolve_device(name: str) -> torch.device:
     """The device for `auto`, `cpu`, `cuda` or `cuda:N`, checked to be available."""
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from houdini.common.pixels import Stack, at_once
+from houdini.common.pixels import ImageStack, images_per_batch
 
 _LARGEST_FROZEN_BATCH = 64
 
@@ -20,10 +20,10 @@ class ImageBank:
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.shape, self.size = shape, 1
-        self._stacks: list[tuple[int, Stack]] = []
+        self._stacks: list[tuple[int, ImageStack]] = []
         self._outputs: dict[Hashable, tuple[Tensor, Tensor]] = {}
 
-    def add(self, stack: Stack) -> Tensor:
+    def add(self, stack: ImageStack) -> Tensor:
         """Add images, and return their indices as an `Image` value, `[images, 1]`."""
         start, self.size = self.size, self.size + stack.shape[0]
         self._stacks.append((start, stack))
@@ -41,7 +41,9 @@ class ImageBank:
     def apply(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         """Run the network once for each distinct image: in training, on all of them together."""
         distinct, inverse = images[..., 0].long().unique(return_inverse=True)
-        batches = [distinct] if torch.is_grad_enabled() else distinct.split(at_once(self.shape))
+        batches = (
+            [distinct] if torch.is_grad_enabled() else distinct.split(images_per_batch(self.shape))
+        )
         outputs = torch.cat([network(self.pixels(batch)).flatten(1) for batch in batches])
         return outputs.index_select(0, inverse.flatten()).view(*inverse.shape, -1)
 
@@ -51,7 +53,10 @@ class ImageBank:
 
         All batches have the same size, so that rounding does not depend on which images share one.
         """
-        indices, size = images[..., 0].long().cpu(), min(at_once(self.shape), _LARGEST_FROZEN_BATCH)
+        indices, size = (
+            images[..., 0].long().cpu(),
+            min(images_per_batch(self.shape), _LARGEST_FROZEN_BATCH),
+        )
         table, done = self._outputs.get(key) or (None, torch.zeros(self.size, dtype=torch.bool))
         known = done[indices]
         for batch in () if known.all() else indices[~known].unique().split(size):

@@ -20,7 +20,7 @@ from houdini.library.modules.backbones import TUNING_RATE
 from houdini.library.modules.context import BuildContext
 from houdini.library.modules.layers import NoWeightDecay, stacked_name
 from houdini.library.store.entries import Architecture
-from houdini.library.values import Batch, Items, Layout, Value, for_members
+from houdini.library.values import Batch, Items, Layout, Value, broadcast_members
 from houdini.library.weights import Weights, with_prefix, without_prefix
 
 # The first part of a weight's name says what it belongs to.
@@ -83,7 +83,9 @@ class TrainedModule:
         population = Population([self.program] * members, range(members), inner_layout)
         # A copy tuned inside another module has no weights here: the outer module holds them.
         if weights := without_prefix(OWN_WEIGHTS, self.weights):
-            population.load_state_dict({n: for_members(w, members) for n, w in weights.items()})
+            population.load_state_dict(
+                {n: broadcast_members(w, members) for n, w in weights.items()}
+            )
         return population
 
     def verify(self) -> None:

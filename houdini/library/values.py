@@ -45,16 +45,16 @@ class Items:
             weights = self.weights.flatten(1).index_select(1, flat).unflatten(1, index.shape[1:])
             return Items(values, weights * (index >= 0))
         members = len(index)
-        clamped = for_members(index, members).clamp(min=0)
-        values = for_members(self.values, members).take_along_dim(clamped[..., None], dim=-2)
-        weights = for_members(self.weights, members).take_along_dim(clamped, dim=-1)
+        clamped = broadcast_members(index, members).clamp(min=0)
+        values = broadcast_members(self.values, members).take_along_dim(clamped[..., None], dim=-2)
+        weights = broadcast_members(self.weights, members).take_along_dim(clamped, dim=-1)
         return Items(values, weights * (index >= 0))
 
 
 Value: TypeAlias = Tensor | Items
 
 
-def for_members(tensor: Tensor, members: int) -> Tensor:
+def broadcast_members(tensor: Tensor, members: int) -> Tensor:
     """Broadcast the first axis to `members`, without copying."""
     return tensor.expand(members, *tensor.shape[1:])
 
@@ -175,7 +175,7 @@ class Layout:
         return {name: slice(end - width, end) for (name, width), end in pairs}
 
     @cached_property
-    def owners(self) -> Tensor:
+    def variable_indices(self) -> Tensor:
         """For each position in the row, the index of the variable that it belongs to."""
         return torch.repeat_interleave(torch.tensor(list(self.widths.values())))
 

@@ -19,7 +19,7 @@ _ROUGH_EVENT_TIMES = 100
 
 
 @dataclass(frozen=True)
-class State:
+class LikelihoodState:
     """A log-likelihood at one linear predictor, with residuals and Newton weights, `[rows]`."""
 
     log_likelihood: float
@@ -47,25 +47,25 @@ class Likelihood(ABC):
         return np.arange(len(columns[0]))
 
     @abstractmethod
-    def at(self, predictor: Floats) -> State:
+    def at(self, predictor: Floats) -> LikelihoodState:
         """The log-likelihood and its derivatives at a linear predictor, `[rows]`."""
 
     @abstractmethod
     def inverse_link(self, fitted: Floats, time: float) -> Callable[[Floats], Floats]:
         """From a linear predictor to the expected value, given the `fitted` one of its own rows."""
 
-    def curvature(self, block: Floats, other: Floats, state: State) -> Floats:
+    def curvature(self, block: Floats, other: Floats, state: LikelihoodState) -> Floats:
         """The part of the information matrix between two blocks. `other` is the narrower."""
         if block is not other:
             return block @ (other * state.weights).T
         scaled = block * np.sqrt(state.weights)
         return scaled @ scaled.T
 
-    def rough_curvature(self, block: Floats, other: Floats, state: State) -> Floats:
+    def rough_curvature(self, block: Floats, other: Floats, state: LikelihoodState) -> Floats:
         """An approximation of `curvature` that is good enough for a Newton step."""
         return self.curvature(block, other, state)
 
-    def scores(self, block: Floats, state: State) -> Floats:
+    def scores(self, block: Floats, state: LikelihoodState) -> Floats:
         """Each row's share of the gradient."""
         return block * state.residuals
 
@@ -80,14 +80,16 @@ class Gaussian(Likelihood):
     def __init__(self, y: Floats) -> None:
         self.y, self.information, self.weights = y, len(y), np.ones(len(y))
 
-    def at(self, predictor: Floats) -> State:
+    def at(self, predictor: Floats) -> LikelihoodState:
         residuals = self.y - predictor
-        return State(-float(residuals @ residuals) / 2, residuals, self.weights, predictor)
+        return LikelihoodState(
+            -float(residuals @ residuals) / 2, residuals, self.weights, predictor
+        )
 
     def inverse_link(self, fitted: Floats, time: float) -> Callable[[Floats], Floats]:
         return lambda predictor: predictor
 
-    def curvature(self, block: Floats, other: Floats, state: State) -> Floats:
+    def curvature(self, block: Floats, other: Floats, state: LikelihoodState) -> Floats:
         return block @ other.T
 
 
@@ -100,10 +102,10 @@ class Logistic(Likelihood):
     def __init__(self, y: Floats) -> None:
         self.y, self.information = y, int(min(y.sum(), len(y) - y.sum()))
 
-    def at(self, predictor: Floats) -> State:
+    def at(self, predictor: Floats) -> LikelihoodState:
         chance = expit(predictor).clip(1e-12, 1 - 1e-12)
         log_likelihood = float(np.log(np.abs(1 - self.y - chance)).sum())
-        return State(log_likelihood, self.y - chance, chance * (1 - chance), predictor)
+        return LikelihoodState(log_likelihood, self.y - chance, chance * (1 - chance), predictor)
 
     def inverse_link(self, fitted: Floats, time: float) -> Callable[[Floats], Floats]:
         return lambda predictor: expit(predictor)
@@ -166,21 +168,21 @@ class Cox(Likelihood):
         baseline = breslow(self.times, self.events, relative_hazards(fitted, centre)).at(time)
         return lambda predictor: np.exp(-baseline * relative_hazards(predictor, centre))
 
-    def at(self, predictor: Floats) -> State:
+    def at(self, predictor: Floats) -> LikelihoodState:
         risk = (predictor - predictor.max()).clip(min=-100)
         hazards, sets = np.exp(risk), self.exact
         at_risk = sets.totals(hazards)
         expected = hazards * sets.while_at_risk(sets.failures / at_risk)
         log_likelihood = float(self.events @ risk - sets.failures @ np.log(at_risk))
-        return State(log_likelihood, self.events - expected, expected, risk)
+        return LikelihoodState(log_likelihood, self.events - expected, expected, risk)
 
-    def curvature(self, block: Floats, other: Floats, state: State) -> Floats:
+    def curvature(self, block: Floats, other: Floats, state: LikelihoodState) -> Floats:
         return self.exact.curvature(block, other, np.exp(state.predictor))
 
-    def rough_curvature(self, block: Floats, other: Floats, state: State) -> Floats:
+    def rough_curvature(self, block: Floats, other: Floats, state: LikelihoodState) -> Floats:
         return self.rough.curvature(block, other, np.exp(state.predictor))
 
-    def scores(self, block: Floats, state: State) -> Floats:
+    def scores(self, block: Floats, state: LikelihoodState) -> Floats:
         hazards, sets = np.exp(state.predictor), self.exact
         at_risk = sets.totals(hazards)
         means = sets.totals(block * hazards) / at_risk

@@ -10,7 +10,7 @@ import pandas as pd
 from houdini.common.files import write_bytes
 from houdini.common.progress import Progress
 from houdini.errors import HoudiniError, suggestion
-from houdini.library.devices import device_named
+from houdini.library.devices import resolve_device
 from houdini.paper import trials
 from houdini.paper.comparison import compare_methods
 from houdini.paper.experiments import PARTS
@@ -38,7 +38,7 @@ def reproduce(
         if name not in NAMES:
             raise HoudiniError(f"There is no part '{name}'. {suggestion(name, NAMES)}")
     size = trials.QUICK if quick else trials.FULL
-    is_on_gpu = device_named(device).type == "cuda"
+    is_on_gpu = resolve_device(device).type == "cuda"
     backbone_size = size if is_on_gpu else trials.FOR_DEEP_NETWORKS
     if quick and not is_on_gpu:
         backbone_size = trials.QUICK_FOR_DEEP_NETWORKS

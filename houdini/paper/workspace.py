@@ -18,7 +18,8 @@ from houdini.runs.result import Result
 from houdini.synthesis.scheduling.options import RunOptions
 from houdini.tasks.builtin import intervened_mnist
 from houdini.tasks.builtin.mnist import LabelledImages
-from houdini.workflows.runs import load_run, run_with
+from houdini.workflows.running import run_with
+from houdini.workflows.runs import load_run
 
 
 class _Origin(Record):

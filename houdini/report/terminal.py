@@ -62,7 +62,7 @@ def describe_dataset(dataset: Dataset) -> Group:
         role = "input" if column.name in spec.inputs else "visible"
         add_row(table, column.name, role, column.kind, str(column.missing.sum()), column.summary())
     outcome = cohort.outcome.column
-    kind = spec.target.type if cohort.outcome_follows else outcome.kind
+    kind = spec.target.type if cohort.labelled_structure else outcome.kind
     missing = str(outcome.missing.sum())
     add_row(table, outcome.name, "outcome", kind, missing, cohort.outcome.summary())
     rows, unused = {name: len(rows) for name, rows in dataset.split.items()}, cohort.table.unused

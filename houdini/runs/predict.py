@@ -54,7 +54,7 @@ def apply_program(
     if not (finite := predictions.isfinite().all(dim=1)).all():
         row = int(rows[finite.int().argmin()])
         largest = inputs.variables[0, row].abs()
-        variable = list(layout.widths)[int(layout.owners[largest.argmax()])]
+        variable = list(layout.widths)[int(layout.variable_indices[largest.argmax()])]
         problem = "the value is too far outside the training range to predict from. Correct it."
         raise table.error(variable if largest.any() else names[0], row, problem)
     decoded = model.task.outcome_type.decode(model.outcome, predictions.double().numpy())

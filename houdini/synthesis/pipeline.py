@@ -9,7 +9,7 @@ from houdini.common.progress import Interrupted, Progress, Stopwatch
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
 from houdini.language.scope import Scope
-from houdini.library.devices import device_named
+from houdini.library.devices import resolve_device
 from houdini.library.store.folder import Store
 from houdini.runs.checkpoints import RunKey, start_or_resume
 from houdini.runs.diagnostics import Provenance
@@ -55,7 +55,7 @@ def synthesise(
     deadline = time.monotonic() + (task.spec.search.time_limit or math.inf)
     matches = match_library(store, task, ports, options.progress)
     has_image_modules = matches.can_read_unlabelled_images(task.spec) or task.has_image_primitives
-    model, data = encode(dataset, ports, has_image_modules, device_named(options.device))
+    model, data = encode(dataset, ports, has_image_modules, resolve_device(options.device))
     adapted, fingerprints = adapt_modules(matches, model, task), Fingerprints(dataset, ports)
     provenance = provenance_of(dataset, str(data.device))
     context = _start(dataset, folder, matches, provenance, seed, options, overwrite)

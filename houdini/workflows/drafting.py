@@ -13,7 +13,7 @@ from houdini.tasks.data.sources import Source, frame_of, open_source, paths_of
 from houdini.tasks.drafting.draft import Draft, draft_task
 from houdini.tasks.drafting.frames import declared_by_dtype, make_task
 from houdini.tasks.spec.task import Task, load_task, task_of_text
-from houdini.tasks.tables.formats import FILE
+from houdini.tasks.tables.formats import FILE_COLUMN
 
 
 def init_task(
@@ -62,7 +62,7 @@ def drafted(table: Source, roles: Sequence[object], sheet: str | None, progress:
     `roles` are the columns of the outcome, the environment, the event and the group.
     """
     outcome, environment, event, group = (None if role is None else str(role) for role in roles)
-    environment = environment or (FILE if len(paths_of(table)) > 1 else None)
+    environment = environment or (FILE_COLUMN if len(paths_of(table)) > 1 else None)
     named = [name for name in (outcome, environment, event, group) if name is not None]
     cells = open_source(table, named, sheet, whole=True)
     if outcome is None:

@@ -25,7 +25,8 @@ from houdini.synthesis.scheduling.options import RunOptions
 from houdini.tasks.drafting.frames import declaration_of, make_task
 from houdini.tasks.spec.task import Task
 from houdini.workflows.causes import find_causes
-from houdini.workflows.runs import Run, load_run, run_with
+from houdini.workflows.running import run_with
+from houdini.workflows.runs import Run, load_run
 
 _OUTCOME, _ENVIRONMENT, _GROUP = "(outcome)", "(environment)", "(group)"
 

@@ -164,7 +164,7 @@ class Interaction:
         counts = self._counts.copy()
         for cells, count in Counter(zip(*(table.cells[n] for n in names), strict=True)).items():
             if not any(map(is_missing, cells)):
-                counts[tuple(level_key(cell, truths=True) for cell in cells)] += count
+                counts[tuple(level_key(cell, yes_no=True) for cell in cells)] += count
         for name, levels in zip(self.variables, self._levels(counts), strict=True):
             if len(levels) > 2:
                 problem = f"I² takes two values, and this has {listing(levels, 5)}. Cut it in two."

@@ -48,7 +48,7 @@ class Library:
         run = run if isinstance(run, Run) else load_run(run)
         ranked = run.program(rank)
         if name is not None:
-            self._store.refuse_unless_free(name)
+            self._store.check_name_available(name)
         from houdini.runs.program import StoredProgram
         from houdini.synthesis.transfer.extraction import extract_modules
 
@@ -72,10 +72,10 @@ class Library:
         `primitive` is the name under which its signature and constructor are registered. `reads`
         and `gives` are the meanings of its input and output, and `levels` names its classes.
         """
-        self._store.refuse_unless_free(name)
-        from houdini.synthesis.transfer.importing import entry_for
+        self._store.check_name_available(name)
+        from houdini.synthesis.transfer.importing import import_network
 
-        entry, weights = entry_for(network, primitive, reads, gives or name, levels)
+        entry, weights = import_network(network, primitive, reads, gives or name, levels)
         self._store.add(name, entry, weights, exact=True)
 
     def rename(self, name: str, new_name: str) -> None:

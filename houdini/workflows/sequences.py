@@ -12,7 +12,8 @@ from houdini.library.store.folder import Store, slugify
 from houdini.runs.folder import RunFolder
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.spec.task import Task, as_task
-from houdini.workflows.runs import Run, run
+from houdini.workflows.running import run
+from houdini.workflows.runs import Run
 
 
 def run_sequence(

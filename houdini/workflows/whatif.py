@@ -12,11 +12,11 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from houdini.causal.effects.records import Contrast, WhatIf
-from houdini.causal.effects.standardisation import Standardisation, margins_of
+from houdini.causal.effects.standardisation import Standardisation, interval_half_widths
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Indices
 from houdini.common.progress import Progress
-from houdini.common.ragged import spans
+from houdini.common.ragged import item_indices
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, counted, listing, suggestion
 from houdini.runs.model import Model
@@ -61,7 +61,7 @@ def estimate(
     whole = study_of(cohort)
     if site and all(_varies_within(column, whole) for column in whole.variables[: len(chosen)]):
         whole, held = replace(whole, variables=(*whole.variables, whole.environment)), [*held, site]
-    rows = np.flatnonzero(whole.complete(whole.everything))
+    rows = np.flatnonzero(whole.complete(whole.all_variables))
     study, notes = whole.take(rows), list(cohort.table.notes)
     if incomplete := np.setdiff1d(np.arange(len(whole)), rows).tolist():
         notes.append(
@@ -88,7 +88,7 @@ def estimate(
             progress.advance()
 
     measures = study.outcome.measures(spec.outcome_name, time)
-    margins, cautions = margins_of(np.array(draws), study, values, time, _LEVEL)
+    margins, cautions = interval_half_widths(np.array(draws), study, values, time, _LEVEL)
     means = zip(measures, with_set.mean(axis=0), with_versus.mean(axis=0), margins, strict=True)
     by_row = {
         f"{measure}, {side}": predictions[:, index]
@@ -183,7 +183,7 @@ def _resamples(study: Study, seed: int) -> Iterator[Indices]:
     _, group_of_row, sizes = np.unique(study.groups, return_inverse=True, return_counts=True)
     by_group, rng = np.argsort(group_of_row, kind="stable"), np.random.default_rng(seed)
     for _ in range(_RESAMPLES):
-        yield by_group[spans(sizes, rng.integers(len(sizes), size=len(sizes)))]
+        yield by_group[item_indices(sizes, rng.integers(len(sizes), size=len(sizes)))]
 
 
 def _causal_warnings(result: Result, spec: TaskFile, names: list[str]) -> Iterator[str]:

@@ -27,7 +27,7 @@ def hard_study(family, seed, fill=False, **overrides):
 def rejections(family, seeds, **options):
     studies = (hard_study(family, seed, **options) for seed in range(seeds))
     return sum(
-        score.ScoreInvarianceTest(study).p_value(study.everything) <= 0.05 for study in studies
+        score.ScoreInvarianceTest(study).p_value(study.all_variables) <= 0.05 for study in studies
     )
 
 
@@ -36,7 +36,7 @@ def test_the_true_causes_are_rejected_at_most_at_the_level(family):
     assert rejections(family, 100) <= tolerated(100)
 
 
-def test_ignoring_groups_or_filling_gaps_would_break_the_level():
+def test_ignoring_groups_or_filling_missing_values_would_break_the_level():
     assert rejections("repeated", 30, group=None) > 2 * tolerated(30)
     assert rejections("gaps", 30, fill=True) > 2 * tolerated(30)
 

@@ -232,7 +232,7 @@ def test_a_feedback_loop_is_unrolled_within_each_series():
         learn_graph(table, lags=1, time="month", exclude=["plot"])
 
 
-def test_mixed_columns_with_gaps_constants_and_copies():
+def test_mixed_columns_with_missing_values_constants_and_copies():
     rng = np.random.default_rng(0)
     age, arm = rng.normal(size=1500), rng.choice(["a", "b", "c"], 1500)
     dose = age + (arm == "b") + rng.normal(size=1500)
@@ -317,7 +317,7 @@ def test_a_run_without_environments_shows_the_outcomes_neighbours(tmp_path):
     assert "weaker evidence than a certified cause" in " ".join(shown.get().split())
 
 
-def test_gap_codes_repeated_patients_and_the_coding_of_levels():
+def test_missing_codes_repeated_patients_and_the_coding_of_levels():
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=400), rng.choice(["Drug", "Placebo"], 400)
     table = pd.DataFrame({"a": a, "b": b, "c": a + (b == "Placebo") + rng.normal(size=400)})

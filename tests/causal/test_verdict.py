@@ -10,22 +10,11 @@ import active_icp
 import houdini
 import linear_icp
 import problems
-from helpers import command, write_task
+from helpers import chain, command, write_task
 from houdini.causal.invariance.residual import residual_p_value
 
 METHODS = ["auto", "linear", "nonlinear"]
 INPUTS = "\n".join(f'{name} = "Real"' for name in ("moved", "unmoved", "effect", "noise"))
-
-
-def chain(rows=1500, seed=1, shift=1.0):
-    """moved → y ← unmoved, and y → effect. The sites shift moved and effect."""
-    rng = np.random.default_rng(seed)
-    site = np.arange(rows) % 3
-    moved, unmoved = rng.normal(size=rows) + shift * (site == 1), rng.normal(size=rows)
-    y = moved + 0.7 * unmoved + 0.5 * rng.normal(size=rows)
-    effect = y + 0.3 * rng.normal(size=rows) + (site == 2)
-    columns = {"moved": moved, "unmoved": unmoved, "effect": effect, "noise": rng.normal(size=rows)}
-    return pd.DataFrame({"site": np.array(list("abc"))[site], **columns, "y": y})
 
 
 def causes(table, **options):
@@ -169,7 +158,7 @@ class TestAwkwardData:
         assert causes(table, method=method).certified == []
 
 
-def test_gaps_that_follow_the_outcome_are_pointed_out():
+def test_missing_values_that_follow_the_outcome_are_pointed_out():
     table = chain()
     table.loc[table.y > table.y.quantile(0.8), "moved"] = np.nan
     assert any(
@@ -238,13 +227,13 @@ def test_each_policy_rules_out_what_it_should(tmp_path):
     assert advice.variables == ["unmoved"]
 
 
-def test_the_pick_reads_the_causes_and_the_most_accurate_is_marked(tmp_path):
+def test_the_top_program_reads_the_causes_and_the_most_accurate_is_marked(tmp_path):
     rest = "[search]\nprograms = 12\nkeep = 3\n[training]\nsteps = 180"
     result = houdini.run(
         write_task(tmp_path, chain(), inputs=INPUTS, rest=rest), tmp_path / "run"
     ).result
-    pick, accurate = result.programs[0], min(result.programs, key=lambda p: p.loss.validation)
-    assert (pick.reads, pick.invariant) == (["moved", "unmoved"], True)
+    best, accurate = result.programs[0], min(result.programs, key=lambda p: p.loss.validation)
+    assert (best.reads, best.invariant) == (["moved", "unmoved"], True)
     assert "effect" in accurate.reads
     assert accurate.invariant is False
     assert result.causes.p_values == houdini.find_causes(tmp_path / "task.toml").p_values

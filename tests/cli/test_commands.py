@@ -24,11 +24,11 @@ def ran(tmp_path_factory):
 def test_run_prints_results_to_stdout_and_plain_progress_to_stderr(ran):
     folder, done = ran
     assert done.returncode == 0, done.stderr
-    pick = houdini.load_run(folder / "run").result.programs[0]
+    best = houdini.load_run(folder / "run").result.programs[0]
     line = next(line for line in done.stdout.splitlines() if "◀" in line)
-    assert pick.program in line
+    assert best.program in line
     assert (
-        f"{pick.loss.validation:.3f} ± {spread_of(pick.loss.validation, pick.spread.validation)}"
+        f"{best.loss.validation:.3f} ± {spread_of(best.loss.validation, best.spread.validation)}"
         in line
     )
     for words in ("constant baseline", "ε = ", "6 trained, 0 failed", ODD_NAME):

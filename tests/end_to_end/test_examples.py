@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 
 
-def test_the_pick_survives_a_new_site(capsys):
+def test_the_top_program_survives_a_new_site(capsys):
     runpy.run_path(EXAMPLES / "new_site.py")
     printed = capsys.readouterr().out
     ours, theirs, ours_new, theirs_new = map(float, re.findall(r"\d+\.\d", printed))

@@ -39,9 +39,9 @@ def fixed(program, steps=1):
 
 
 def test_counting_builds_on_recognising_and_holds_for_longer_lists(counted, library):
-    pick, summary = counted[1].program(), counted[1].result.library
-    assert "map(@is_first, images)" in pick.program
-    assert pick.metrics["rmse"].test < 0.15
+    best, summary = counted[1].program(), counted[1].result.library
+    assert "map(@is_first, images)" in best.program
+    assert best.metrics["rmse"].test < 0.15
     assert (summary.used, summary.added, summary.warnings) == (["is_first"], ["count"], [])
     assert {name: entry.signature for name, entry in library.modules().items()} == {
         "count": "List[Bool] -> Real",

@@ -81,11 +81,11 @@ def test_units_change_nothing(finished, tmp_path):
 
 
 def test_a_fixed_program_trains_as_it_does_in_a_search(finished, tmp_path):
-    pick = finished.result.programs[0]
-    fixed = QUICK.replace("[search]", f'[search]\nprogram = "{pick.program}"')
+    best = finished.result.programs[0]
+    fixed = QUICK.replace("[search]", f'[search]\nprogram = "{best.program}"')
     result = run_on(tmp_path, trial(), rest=fixed).result
     assert result.search.stopped == "exhausted"
-    assert result.programs[0].loss.test == pytest.approx(pick.loss.test, rel=1e-3)
+    assert result.programs[0].loss.test == pytest.approx(best.loss.test, rel=1e-3)
 
 
 @pytest.mark.parametrize("kind", ["Bool", "Category", "Ordinal"])
@@ -100,7 +100,7 @@ def test_class_outcomes(tmp_path, kind):
     assert np.allclose(predicted[[f"probability_{label}" for label in labels]].sum(axis=1), 1)
 
 
-def test_a_censored_outcome_with_controls_and_gaps(tmp_path):
+def test_a_censored_outcome_with_controls_and_missing_values(tmp_path):
     table, rng = trial(800), np.random.default_rng(1)
     log_hazard = (table.y - table.y.mean()) / 3
     days, end = rng.exponential(np.exp(-log_hazard)), rng.exponential(2, 800)

@@ -129,3 +129,14 @@ def space_of(task, input_sets=(), **options):
     return SearchSpace(
         task.spec.search, task.path, scope, task.sketch(scope), input_sets, **options
     )
+
+
+def chain(rows=1500, seed=1, shift=1.0):
+    """moved → y ← unmoved, and y → effect. The sites shift moved and effect."""
+    rng = np.random.default_rng(seed)
+    site = np.arange(rows) % 3
+    moved, unmoved = rng.normal(size=rows) + shift * (site == 1), rng.normal(size=rows)
+    y = moved + 0.7 * unmoved + 0.5 * rng.normal(size=rows)
+    effect = y + 0.3 * rng.normal(size=rows) + (site == 2)
+    columns = {"moved": moved, "unmoved": unmoved, "effect": effect, "noise": rng.normal(size=rows)}
+    return pd.DataFrame({"site": np.array(list("abc"))[site], **columns, "y": y})

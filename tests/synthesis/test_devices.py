@@ -54,7 +54,7 @@ def test_training_keeps_every_tensor_on_its_device(tmp_path, monkeypatch):
             yield houdini.run(task, folder / str(number), library=library).program().loss.test
 
     expected = list(losses(tmp_path / "here"))
-    monkeypatch.setattr("houdini.synthesis.pipeline.device_named", lambda name: DEVICE)
+    monkeypatch.setattr("houdini.synthesis.pipeline.resolve_device", lambda name: DEVICE)
     with StandIn() as device:
         assert list(losses(tmp_path / "there")) == pytest.approx(expected, rel=1e-3)
     assert device.calls > 1000

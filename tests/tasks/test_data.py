@@ -5,7 +5,6 @@ from PIL import Image
 
 from helpers import dataset_of, trial
 from houdini import HoudiniError
-from houdini.common.encoding import Encoding
 from houdini.tasks.builtin import intervened_mnist
 
 TABLE = trial(60).assign(arm=lambda t: t.arm.replace("c", "Café"), dose=lambda t: t.dose * 31)
@@ -136,21 +135,6 @@ def test_controls_make_environments_at_their_extremes(tmp_path):
     expected = np.select([table.dose <= low, table.dose >= high], [0, 2], -9) + table.smoker
     assert dataset.environments.codes.tolist() == expected.clip(lower=-1).tolist()
     assert dataset.environments.names[1] == f"dose ≤ {low:.4g}, smoker = 1"
-
-
-@pytest.mark.parametrize("name", ["dose", "arm", "smoker"])
-def test_encodings_are_standard_on_the_training_rows(tmp_path, name):
-    dataset = dataset_of(tmp_path, trial())
-    encoded = dataset.encodings[name].encode(dataset.cohort.variables[name])[dataset.split.train]
-    assert np.allclose(encoded.mean(axis=0), 0)
-    assert encoded.var(axis=0).sum() == pytest.approx(1)
-
-
-def test_a_gap_becomes_the_training_mean_and_a_flag(tmp_path):
-    column = dataset_of(tmp_path, TABLE).cohort.variables["dose"]
-    encoding = Encoding.fit(column, np.arange(10))
-    assert encoding.mean == pytest.approx(TABLE.dose[:10].mean())
-    assert encoding.encode(column)[3].tolist() == [0, 1]
 
 
 def test_images_of_any_size_and_depth_are_read_alike_and_bad_ones_are_named(tmp_path):

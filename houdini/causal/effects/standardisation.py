@@ -57,7 +57,7 @@ class Standardisation:
             ),
         )
         terms = Basis(expansions, all_rows).terms(
-            study.everything, information // _INFORMATION_DIVISOR
+            study.all_variables, information // _INFORMATION_DIVISOR
         )
 
         def design(row: int, setting: Setting) -> Floats:
@@ -90,7 +90,7 @@ class Standardisation:
         return lambda x: response.centre + response.scale * expected(beta @ x)
 
 
-def margins_of(
+def interval_half_widths(
     draws: Floats, study: Study, settings: Sequence[Setting], time: float | None, level: float
 ) -> tuple[Floats, list[str]]:
     """Half the width of each output's interval, from its bootstrap draws, and any warnings.

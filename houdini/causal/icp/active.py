@@ -46,10 +46,10 @@ def candidates(
         "empty-set": _without_effect(study, interventions, results.alpha),
         # A cause is in at least half of the passing sets, as adding it keeps a set invariant.
         "ratio": frozenset(np.flatnonzero(ratios < 0.5).tolist()),
-        "markov": study.everything - frozenset(blanket),
+        "markov": study.all_variables - frozenset(blanket),
     }
     ruled_out = {policy: rules[policy] - certified for policy in policies}
-    remaining = study.everything.difference(certified, *ruled_out.values())
+    remaining = study.all_variables.difference(certified, *ruled_out.values())
     tried = list(interventions.values())
 
     def priority(index: int) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from houdini.causal.icp.plausible import plausible_set, starting_set
 from houdini.causal.invariance.protocol import TOLERANCE, InvarianceTest
 from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
-from houdini.causal.records import Basis, Causes, Experiment, Gradients, Status, TestedSet
+from houdini.causal.records import Causes, Experiment, Gradients, PlausibleBasis, Status, TestedSet
 from houdini.causal.study import Study, Subset
 from houdini.common.choices import METHODS, imported
 
@@ -130,10 +130,12 @@ class Analysis:
         """The certified and plausible causes. `notes` follow those of the analysis."""
         results, study, status = self.results, self.study, self.status
         p_values = dict(
-            zip(study.names(study.everything), results.variable_p_values.tolist(), strict=True)
+            zip(study.names(study.all_variables), results.variable_p_values.tolist(), strict=True)
         )
         advise = status == "undetermined" or self.method.always_advises
-        basis: Basis = "nearest_set" if status == "no_invariant_set" else "smallest_passing_set"
+        basis: PlausibleBasis = (
+            "nearest_set" if status == "no_invariant_set" else "smallest_passing_set"
+        )
         listed = results.informative[: MOST_SETS_LISTED * self.has_environments]
         with threadpool_limits(1):
             return Causes(
@@ -194,7 +196,7 @@ class Analysis:
     def _assumptions(self) -> list[str]:
         study = self.study
         assumptions = [*_ASSUMPTIONS, *self.test.assumptions, *study.outcome.assumptions]
-        if not study.complete(study.everything).all():
+        if not study.complete(study.all_variables).all():
             assumptions.append("Whether a cause is recorded does not depend on the outcome.")
         if self.results.screened is not None:
             assumptions.append(

@@ -34,7 +34,7 @@ def complete_independent_rows(study: Study, method: str, notes: list[str]) -> St
 
     Environments with too few such rows are dropped. `notes` gets a line for each omission.
     """
-    rows = np.flatnonzero(study.complete(study.everything))
+    rows = np.flatnonzero(study.complete(study.all_variables))
     if incomplete := len(study) - len(rows):
         notes.append(f"The {method} method left out {counted(incomplete, 'row')} with gaps.")
     firsts = np.sort(np.unique(study.groups[rows], return_index=True)[1])

@@ -14,7 +14,7 @@ from houdini.causal.invariance import linear
 from houdini.causal.invariance.protocol import InvarianceTest
 from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
-from houdini.causal.regression.basis import HELD
+from houdini.causal.regression.basis import HELD_VALUE_LIMITS
 from houdini.errors import listing
 
 
@@ -49,7 +49,7 @@ def search_with_refits(
     if len(search.results.passing) or not held:
         return search
     study = score_test.study
-    retried = _refitted(ScoreInvarianceTest(study, score_test.tolerance, HELD), alpha)
+    retried = _refitted(ScoreInvarianceTest(study, score_test.tolerance, HELD_VALUE_LIMITS), alpha)
     if not len(retried.results.informative):
         return search
     note = (
@@ -66,7 +66,9 @@ def search_linear(
     """For the linear test: all sets in batches, with the coefficients' intervals."""
     study = test.study
     is_small = len(study.variables) <= linear.MOST_FOR_ALL_SETS
-    pool = study.everything if is_small else Screen(study).pool(POOL[0], linear.MOST_FOR_ALL_SETS)
+    pool = (
+        study.all_variables if is_small else Screen(study).pool(POOL[0], linear.MOST_FOR_ALL_SETS)
+    )
     results, intervals = linear.LinearIcp(study, sorted(pool)).run(alpha)
     return SubsetSearch(results, test, score_test, intervals=intervals)
 

@@ -55,9 +55,11 @@ def search_sets(
     `test` gives each set's p-value. `score_test` says which of two rejected sets is nearer to
     passing.
     """
-    everything = score_test.study.everything
-    if len(everything) <= MOST_FOR_ALL_SETS:
-        return SubsetResults.of({s: test(s) for s in subsets(everything)}, len(everything), alpha)
+    all_variables = score_test.study.all_variables
+    if len(all_variables) <= MOST_FOR_ALL_SETS:
+        return SubsetResults.of(
+            {s: test(s) for s in subsets(all_variables)}, len(all_variables), alpha
+        )
 
     screen = Screen(score_test.study)
     pool = frozenset(screen.pool(*POOL))
@@ -69,7 +71,7 @@ def search_sets(
         return p_values[subset] > alpha
 
     def results() -> SubsetResults:
-        return SubsetResults.of(p_values, len(everything), alpha, pool)
+        return SubsetResults.of(p_values, len(all_variables), alpha, pool)
 
     # There may be more causes than the pool holds: drop the worst predictors until the rest pass.
     current = frozenset([*screen.site_level, *screen.predictors])

@@ -23,7 +23,7 @@ def mark_untestable_sets(
     untestable = np.zeros(len(results.p_values), dtype=bool)
     untestable[passing] = [not score_test.is_testable(results.subset(row)) for row in passing]
     untestable_alone = frozenset(
-        i for i in study.everything if not score_test.is_testable(frozenset([i]))
+        i for i in study.all_variables if not score_test.is_testable(frozenset([i]))
     )
     if untestable_alone and untestable.any():
         notes.append(
@@ -37,7 +37,7 @@ def mark_untestable_sets(
             f"{counted(int(untestable.sum()), 'set')} passed untested, for too few rows or because "
             "their variables together give the environment away."
         )
-    for index in sorted(study.everything - untestable_alone):
+    for index in sorted(study.all_variables - untestable_alone):
         if _passes_by_losing_rows(score_test, results, index):
             untestable |= results.members[:, index]
             notes.append(

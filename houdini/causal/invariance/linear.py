@@ -85,7 +85,7 @@ class LinearIcp:
             members[:, index] = np.arange(len(p_values)) >> bit & 1
         screened: Subset | None = frozenset(self.pool)
         results = SubsetResults(
-            members, p_values, alpha, None if screened == self.study.everything else screened
+            members, p_values, alpha, None if screened == self.study.all_variables else screened
         )
         if np.isinf(low).any():
             return results, {}

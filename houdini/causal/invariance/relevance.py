@@ -30,7 +30,7 @@ def relevance(test: ScoreInvarianceTest, index: int, given: Subset) -> Evidence:
 
 def rough_relevance(test: ScoreInvarianceTest, given: Subset) -> dict[int, float]:
     """For each other variable, the log of a rough p-value for its improving the set's fit."""
-    others = [i for i in sorted(test.study.everything - given) if len(test.expansions[i].line)]
+    others = [i for i in sorted(test.study.all_variables - given) if len(test.expansions[i].line)]
     if not others:
         return {}
     expansions = [test.expansions[index] for index in others]
@@ -56,5 +56,5 @@ def shift_p_value(test: ScoreInvarianceTest, index: int, given: tuple[Column, ..
         aspects = [Real(replace(variable, values=values)) for values in expansion.bounded[:2]]
     rows = np.flatnonzero(variable.known)
     studies = [replace(test.study, variables=given, outcome=aspect) for aspect in aspects]
-    p_values = [ScoreInvarianceTest(s.take(rows)).p_value(s.everything) for s in studies]
+    p_values = [ScoreInvarianceTest(s.take(rows)).p_value(s.all_variables) for s in studies]
     return min(1.0, len(p_values) * min(p_values))

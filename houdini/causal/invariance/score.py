@@ -10,8 +10,8 @@ from scipy.special import chdtrc
 
 from houdini.causal.invariance.protocol import TOLERANCE, Departures, InvarianceTest
 from houdini.causal.regression.basis import (
-    FINE,
-    USUAL,
+    DEFAULT_LIMITS,
+    FINE_LIMITS,
     Basis,
     BasisLimits,
     expansions_of,
@@ -65,7 +65,7 @@ class ScoreInvarianceTest(InvarianceTest):
     """
 
     def __init__(
-        self, study: Study, tolerance: float = TOLERANCE, limits: BasisLimits = USUAL
+        self, study: Study, tolerance: float = TOLERANCE, limits: BasisLimits = DEFAULT_LIMITS
     ) -> None:
         super().__init__(study, tolerance)
         self.limits = limits
@@ -131,7 +131,9 @@ class ScoreInvarianceTest(InvarianceTest):
     @cached_property
     def _finer(self) -> "ScoreInvarianceTest":
         return ScoreInvarianceTest(
-            self.study, self.tolerance, FINE._replace(with_held_values=self.limits.with_held_values)
+            self.study,
+            self.tolerance,
+            FINE_LIMITS._replace(with_held_values=self.limits.with_held_values),
         )
 
     def departures(self, subset: Subset) -> Departures:
@@ -176,7 +178,7 @@ class ScoreInvarianceTest(InvarianceTest):
 
 def _fits_better(fine: Regression, usual: Regression) -> bool:
     added = len(fine.design) - len(usual.design)
-    if added <= 0 or not (fine.is_possible and usual.is_possible):
+    if added <= 0 or not (fine.has_enough_data and usual.has_enough_data):
         return False
     gain = 2 * (fine.state.log_likelihood - usual.state.log_likelihood) / (fine.dispersion + 1e-12)
     return bool(chdtrc(added, max(gain, 0)) < _LACK_OF_FIT)

@@ -40,13 +40,13 @@ class BasisLimits(NamedTuple):
     with_held_values: bool = False
 
 
-USUAL = BasisLimits(
+DEFAULT_LIMITS = BasisLimits(
     knot_factor=1, with_curves=256, with_pairs=128, with_everything=64, in_one_product=40
 )
-FINE = BasisLimits(
+FINE_LIMITS = BasisLimits(
     knot_factor=3, with_curves=256, with_pairs=256, with_everything=200, in_one_product=200
 )
-HELD = USUAL._replace(with_pairs=256, with_held_values=True)
+HELD_VALUE_LIMITS = DEFAULT_LIMITS._replace(with_pairs=256, with_held_values=True)
 
 
 class Expansion:
@@ -144,7 +144,7 @@ def knots_for(units: int) -> int:
 
 
 def expansions_of(
-    study: Study, limits: BasisLimits = USUAL, smooth: Subset = frozenset()
+    study: Study, limits: BasisLimits = DEFAULT_LIMITS, smooth: Subset = frozenset()
 ) -> list[Expansion]:
     """Each variable's expansion. A `smooth` variable is not a factor, however few its values."""
     units = len(np.unique(study.groups))
@@ -160,7 +160,7 @@ class Basis:
     """The basis functions of a study's variables, on some of its rows."""
 
     def __init__(
-        self, expansions: Sequence[Expansion], rows: Indices, limits: BasisLimits = USUAL
+        self, expansions: Sequence[Expansion], rows: Indices, limits: BasisLimits = DEFAULT_LIMITS
     ) -> None:
         self.expansions, self.rows, self.limits = expansions, rows, limits
         self._blocks: dict[BasisTerm, Floats] = {}
@@ -225,10 +225,10 @@ class Basis:
 
     @cached_property
     def _shared_gram(self) -> tuple[dict[BasisTerm, Indices], Floats]:
-        everything = range(len(self.expansions))
-        terms: list[BasisTerm] = [("line", (index,)) for index in everything]
-        terms += [("curve", (index,)) for index in everything]
-        terms += [("product", pair) for pair in combinations(everything, 2)]
+        all_variables = range(len(self.expansions))
+        terms: list[BasisTerm] = [("line", (index,)) for index in all_variables]
+        terms += [("curve", (index,)) for index in all_variables]
+        terms += [("product", pair) for pair in combinations(all_variables, 2)]
         design = np.concatenate([np.ones((1, len(self.rows))), *map(self.block, terms)])
         ends = np.cumsum([1, *(self._width([term]) for term in terms)])
         return dict(zip(terms, map(np.arange, ends, ends[1:]), strict=True)), design @ design.T

@@ -10,7 +10,7 @@ from scipy.special import chdtrc, ndtri
 from houdini.causal.regression.basis import Basis, BasisTerm
 from houdini.causal.study import Subset
 from houdini.common.columns import Floats, Indices
-from houdini.outcomes.likelihoods import Gaussian, Likelihood, State
+from houdini.outcomes.likelihoods import Gaussian, Likelihood, LikelihoodState
 
 Coefficients: TypeAlias = Mapping[BasisTerm | None, Floats]
 """The coefficients of each term. None stands for the intercept."""
@@ -53,7 +53,7 @@ def maximise(
     start: Floats | None = None,
     converged: float = _CONVERGED,
     gram: Floats | None = None,
-) -> tuple[Floats, State, Floats]:
+) -> tuple[Floats, LikelihoodState, Floats]:
     """The coefficients that maximise a ridge-penalised likelihood, with the state and curvature.
 
     `design` is `[functions, rows]`. Least squares is solved directly, from the design's `gram`
@@ -70,7 +70,7 @@ def maximise(
 
 def _newton(
     likelihood: Likelihood, design: Floats, beta: Floats, converged: float
-) -> tuple[Floats, State, Floats]:
+) -> tuple[Floats, LikelihoodState, Floats]:
     ridge, state = likelihood.ridge, likelihood.at(beta @ design)
     for _ in range(_MOST_STEPS):
         curvature = _with_ridge(likelihood.rough_curvature(design, design, state), likelihood)
@@ -114,14 +114,14 @@ class Regression:
         }
         self.design = np.concatenate(list(blocks.values()))
         self.coefficients: Coefficients = {}
-        self.is_possible = (
+        self.has_enough_data = (
             likelihood.information > 0 and self.units > len(self.design) + _EXTRA_ROWS_NEEDED
         )
-        if self.is_possible and isinstance(likelihood, Gaussian):
+        if self.has_enough_data and isinstance(likelihood, Gaussian):
             _, self.state, self.curvature = maximise(
                 likelihood, self.design, gram=basis.gram(terms)
             )
-        elif self.is_possible:
+        elif self.has_enough_data:
             first = [start.get(term, np.zeros(len(block))) for term, block in blocks.items()]
             fitted, self.state, self.curvature = maximise(
                 likelihood, self.design, np.concatenate(first)
@@ -131,7 +131,7 @@ class Regression:
 
     def scan(self, block: Floats) -> Floats:
         """A rough z-score for adding each function alone: quick, but only good for screening."""
-        if not self.is_possible:
+        if not self.has_enough_data:
             return np.zeros(len(block))
         overlap = self.likelihood.rough_curvature(self.design, block, self.state)
         sizes = np.square(block) @ self.state.weights
@@ -155,7 +155,7 @@ class Regression:
         The statistic is the generalised covariance between the outcome's residuals and the block's,
         both given the set. Coefficients of about `tolerance` count as zero.
         """
-        if not self.is_possible or not len(block):
+        if not self.has_enough_data or not len(block):
             return ScoreTest.without_evidence(len(block))
         likelihood, state = self.likelihood, self.state
         overlap = likelihood.rough_curvature(self.design, block, state)

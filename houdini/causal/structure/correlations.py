@@ -74,7 +74,7 @@ class FisherZ(IndependenceTest):
 
     measure = "partial correlation"
     assumption = "Relations are linear, and the noise is about Gaussian."
-    at_once = 2048
+    batch_size = 2048
 
     def __init__(self, variables: Sequence[Column]) -> None:
         super().__init__(variables)

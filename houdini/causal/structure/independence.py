@@ -15,7 +15,7 @@ class IndependenceTest(ABC):
 
     measure: ClassVar[str]
     assumption: ClassVar[str]
-    at_once: ClassVar[int] = 1
+    batch_size: ClassVar[int] = 1
     """How many conditioning sets to pass to `p_values` in one batch."""
 
     def __init__(self, variables: Sequence[Column]) -> None:

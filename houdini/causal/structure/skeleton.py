@@ -84,6 +84,6 @@ class Skeleton:
             return chain(combinations(first, depth), others)
 
         waiting = candidates()
-        while batch := list(islice(waiting, self.test.at_once)):
+        while batch := list(islice(waiting, self.test.batch_size)):
             sets = np.fromiter(chain(*batch), np.intp).reshape(len(batch), depth)
             yield sets, self.test.p_values(x, y, sets)

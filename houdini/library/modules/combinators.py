@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from houdini.language import types
 from houdini.library.modules.context import BuildContext
-from houdini.library.values import Items, Value, for_members
+from houdini.library.values import Items, Value, broadcast_members
 
 _REPEAT_MAX_LR = 0.03
 
@@ -134,6 +134,6 @@ class Fold(nn.Module):
             terms: Tensor = self.step.term(items.values)
             return total + (weights * terms).sum(-2)
         for item, weight in zip(items.values.unbind(-2), weights.unbind(-2), strict=True):
-            pair = torch.cat([total, for_members(item, len(total))], dim=-1)
+            pair = torch.cat([total, broadcast_members(item, len(total))], dim=-1)
             total = total + weight * (self.step(pair) - total)
         return total

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from houdini.common.columns import Indices
-from houdini.common.pixels import Stack, at_once, in_batches
+from houdini.common.pixels import ImageStack, images_per_batch, in_batches
 from houdini.language.types import HIDDEN_WIDTH
 from houdini.library.modules.backbones import Backbone
 
@@ -53,11 +53,13 @@ class ImageEncoder(nn.Module):
         last.bias.copy_((last.bias - features.mean(dim=0)) / scale)
 
     @torch.no_grad()
-    def read(self, stack: Stack, indices: Indices) -> Tensor:
+    def read(self, stack: ImageStack, indices: Indices) -> Tensor:
         """The encoded variables of the images at the indices, computed in batches."""
         self.eval()
         outputs = torch.empty(len(indices), self.width)
-        batches = zip(in_batches(stack, indices), outputs.split(at_once(stack.shape)), strict=False)
+        batches = zip(
+            in_batches(stack, indices), outputs.split(images_per_batch(stack.shape)), strict=False
+        )
         for pixels, destination in batches:
             destination.copy_(self(torch.from_numpy(pixels)))
         return outputs

@@ -8,7 +8,7 @@ from torch.func import functional_call, stack_module_state
 
 from houdini.language import types
 from houdini.library.modules.context import BuildContext
-from houdini.library.values import Items, for_members
+from houdini.library.values import Items, broadcast_members
 
 
 class NoWeightDecay(nn.Module):
@@ -31,7 +31,7 @@ class Dense(nn.Module):
         if x.ndim > 3:
             return self.forward(x.flatten(1, -2)).reshape(len(self.weight), *x.shape[1:-1], -1)
         if len(x) != len(self.weight):
-            x = for_members(x, len(self.weight))
+            x = broadcast_members(x, len(self.weight))
         return torch.baddbmm(self.bias, x, self.weight)
 
 
@@ -57,7 +57,7 @@ class PiecewiseLinear(nn.Module):
         ends = ends - ends[:, self.PIECES // 2 - 1, None]  # so that zero stays zero
         position = (x.clamp(-self.REACH, self.REACH) / self.REACH + 1) * (self.PIECES / 2)
         piece = position.detach().nan_to_num().long().clamp(max=self.PIECES - 1)
-        index = for_members(piece, len(ends))
+        index = broadcast_members(piece, len(ends))
         return x + ends.gather(1, index) + (position - piece - 1) * self.rises.gather(1, index)
 
 
@@ -105,7 +105,7 @@ class ModuleStack(nn.Module):
             return output.reshape(batch[0].shape[0], -1)
 
         def member_slice(tensor: Tensor) -> Tensor:
-            return for_members(tensor, self.members)[member]
+            return broadcast_members(tensor, self.members)[member]
 
         if isinstance(x, Items):
             weights = member_slice(x.weights)
@@ -143,10 +143,10 @@ def head(context: BuildContext) -> tuple[int, nn.Module]:
     width = context.layout.width(context.result)
     if types.is_a(context.result, "Ordinal"):
         return 1, CumulativeLink(context, width)
-    return width, as_result(context.result)
+    return width, output_activation(context.result)
 
 
-def as_result(type_: types.Type) -> nn.Module:
+def output_activation(type_: types.Type) -> nn.Module:
     """The activation that turns one score for each of the type's components into a value."""
     if types.is_a(type_, "Category", "Ordinal"):
         return nn.Softmax(dim=-1)

@@ -9,7 +9,7 @@ from houdini.language import types
 from houdini.library.modules.backbones import FRESH_RATE, Backbone
 from houdini.library.modules.context import BuildContext
 from houdini.library.modules.layers import Coefficients, Dense, ModuleStack, PiecewiseLinear, head
-from houdini.library.values import Items, for_members
+from houdini.library.values import Items, broadcast_members
 
 # A network that starts out nearly constant has no random slopes to unlearn.
 _LAST_LAYER_GAIN = 0.1
@@ -65,7 +65,7 @@ class Pool(nn.Module):
 
     def forward(self, items: Items) -> Tensor:
         members = max(len(items.values), len(items.weights))
-        values, weights = for_members(items.values, members), items.weights[..., None]
+        values, weights = broadcast_members(items.values, members), items.weights[..., None]
         length = values.shape[-2]
         first, others = values.split([1, length - 1], dim=-2) if length > 1 else (values, values)
         other_weights = weights[..., 1:, :] if length > 1 else torch.zeros_like(weights)

@@ -91,10 +91,12 @@ class _FilterVariables(nn.Module):
     def __init__(self, context: BuildContext) -> None:
         super().__init__()
         (self.pred,) = context.parts
-        everything = frozenset(context.layout.widths)
-        given = [n.children[1].reads if len(n.children) == 2 else everything for n in context.nodes]
+        every_variable = frozenset(context.layout.widths)
+        given = [
+            n.children[1].reads if len(n.children) == 2 else every_variable for n in context.nodes
+        ]
         self.register_buffer("present", context.layout.membership(given), persistent=False)
-        self.register_buffer("owners", context.layout.owners, persistent=False)
+        self.register_buffer("owners", context.layout.variable_indices, persistent=False)
 
     def forward(self, variables: Tensor) -> Tensor:
         weights: Tensor = self.pred(self.present)

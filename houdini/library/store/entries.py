@@ -62,7 +62,7 @@ class Architecture(Record):
         return " -> ".join([*given, self.result])
 
 
-def network_on(network: str, argument: Type, result: Type) -> Architecture:
+def single_network(network: str, argument: Type, result: Type) -> Architecture:
     """The architecture that applies the named network to one input, `x`."""
     return Architecture(
         program=f'{network}("x")' if network == "x" else f"{network}(x)",

@@ -95,7 +95,7 @@ class Store:
         digest = _hash_of(entry.model_dump_json().encode(), weights)
         with self._writing() as unfinished:
             if exact:
-                self.refuse_unless_free(name)
+                self.check_name_available(name)
             elif duplicate := next((n for n in self.names() if self._holds(n, digest)), None):
                 return duplicate
             name = name if exact else name[: _LONGEST_NAME - _SUFFIX_LENGTH]
@@ -109,7 +109,7 @@ class Store:
     def rename(self, name: str, new_name: str) -> None:
         self._module_folder(name)
         with self._writing():
-            self.refuse_unless_free(new_name)
+            self.check_name_available(new_name)
             self._module_folder(name).rename(self.path / new_name)
 
     def remove(self, name: str) -> None:
@@ -164,7 +164,7 @@ class Store:
         hint = suggestion(name, names) if (names := self.names()) else "The library is empty."
         raise HoudiniError(f"{self.path}: there is no module '{name}'. {hint}")
 
-    def refuse_unless_free(self, name: str) -> None:
+    def check_name_available(self, name: str) -> None:
         """Raise a `HoudiniError` if the name is invalid or taken."""
         if not _NAME.fullmatch(name):
             raise HoudiniError(

@@ -80,7 +80,7 @@ def _gradients(cohort: Cohort, seed: int, progress: Progress) -> Gradients:
 def study_of(cohort: Cohort) -> Study:
     """The cohort as the plain arrays that the causal methods take."""
     environment, outcome = cohort.environment, cohort.outcome
-    if (items := cohort.outcome_follows) is not None:
+    if (items := cohort.labelled_structure) is not None:
         # Such a task has no variable to test, and each row needs only some value.
         row_of_item = np.repeat(np.arange(len(cohort)), items.lengths)[outcome.column.known]
         means = np.bincount(row_of_item, outcome.values[outcome.column.known]) / np.bincount(

@@ -98,7 +98,12 @@ def _measure(data: TrainingData, context: RunContext) -> Gradients:
 
 def _without_structured(data: TrainingData) -> TrainingData:
     scope, layout = data.scope, data.layout
-    kept = layout.membership([frozenset(scope.variables) - scope.structured])[0, layout.owners] > 0
+    kept = (
+        layout.membership([frozenset(scope.variables) - scope.structured])[
+            0, layout.variable_indices
+        ]
+        > 0
+    )
     return replace(
         data,
         scope=replace(scope, inputs={name: scope.inputs[name] for name in scope.visible}),

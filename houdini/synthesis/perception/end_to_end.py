@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from houdini.common.pixels import Stack
+from houdini.common.pixels import ImageStack
 from houdini.language import types
 from houdini.language.checker import check
 from houdini.language.queries import all_variables
@@ -56,7 +56,7 @@ class FromOutcome(EncoderSource):
         return encoder
 
 
-def _reading_pixels(data: TrainingData, image: str, pixels: Stack) -> TrainingData:
+def _reading_pixels(data: TrainingData, image: str, pixels: ImageStack) -> TrainingData:
     """The data with the image as an input that programs read themselves."""
     type_ = data.scope.inputs[image]
     bank = ImageBank(types.dimensions(type_))

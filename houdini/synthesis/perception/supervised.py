@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from houdini.common.pixels import at_once
+from houdini.common.pixels import images_per_batch
 from houdini.common.progress import Progress
 from houdini.library.modules.backbones import FRESH_RATE
 from houdini.library.modules.image_encoder import ImageEncoder
@@ -67,7 +67,7 @@ class LabelObjective(Objective[ImageEncoder]):
 
     @torch.no_grad()
     def validation_loss(self, encoder: ImageEncoder) -> float:
-        batches = self.validation.split(at_once(self.pixels.shape))
+        batches = self.validation.split(images_per_batch(self.pixels.shape))
         return sum(float(self._loss(encoder.eval(), batch)) for batch in batches)
 
     def _loss(self, encoder: ImageEncoder, rows: Tensor) -> Tensor:

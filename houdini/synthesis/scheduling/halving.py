@@ -47,7 +47,7 @@ class SuccessiveHalving:
         self.data, self.tier, self.executor, self.context = data, tier, executor, context
         self.spec, self.deadline = context.task.spec, deadline
         self.rounds = len(_ROUND_ENDS) - (self.spec.search.programs <= _MANY_CANDIDATES)
-        if not context.hyperparameters.halves:
+        if not context.hyperparameters.successive_halving:
             self.rounds = 1
         self.candidates: list[Candidate] = []
         self.timed_out = False

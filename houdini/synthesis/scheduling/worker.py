@@ -35,7 +35,7 @@ def prepare_worker(parent: int) -> None:
 
 def run_in_worker(message: tuple[str, str, bytes], job: bytes) -> bytes:
     """Run a pickled job. `message` is the run's id, the device's name and the pickled context."""
-    from houdini.library.devices import device_named
+    from houdini.library.devices import resolve_device
     from houdini.synthesis.scheduling.jobs import run_job
 
     run, device, pickled = message
@@ -46,6 +46,6 @@ def run_in_worker(message: tuple[str, str, bytes], job: bytes) -> bytes:
             # A library's modules may call the user's own primitives.
             registry = context.registry.items()
             PRIMITIVES.update({n: p for n, p in registry if p.role is not Role.TRAINED_MODULE})
-            data = replace(context.data, device=device_named(device))
+            data = replace(context.data, device=resolve_device(device))
             _contexts[run] = replace(context, data=data)
         return pickle.dumps(run_job(_contexts[run], pickle.loads(job)))

@@ -84,7 +84,7 @@ class Enumerator:
     def __iter__(self) -> Iterator[Node]:
         sketch = self.grammar.sketch
         fixed_size = sum(not isinstance(part, Hole) for part in terms.subterms(sketch))
-        goal = Goal(self.grammar.scope.outcome, evident=True)
+        goal = Goal(self.grammar.scope.outcome, is_implied=True)
         for size in range(terms.size(sketch), fixed_size + self.grammar.max_size + 1):
             yield from self._refine(goal, sketch, size)
 

@@ -16,7 +16,7 @@ class Goal:
     """The type of a hole."""
 
     type: Type
-    evident: bool
+    is_implied: bool
     """Whether the program around the hole implies its result type, so that none need be printed."""
 
 
@@ -57,7 +57,7 @@ def productions(
     if (start := unify(primitive.type_with(given), goal.type, {})) is None:
         return
     parameters = primitive.parameters[:given]
-    implied = set(types.variables_in(primitive.result)) if goal.evident else set()
+    implied = set(types.variables_in(primitive.result)) if goal.is_implied else set()
     # Data first: matching `c[a]` as a whole settles the variables of the functions before it.
     open_parts = [p for p in parameters if types.is_data(p)]
     open_parts += [variable for p in parameters for variable in types.variables_in(p)]
@@ -67,7 +67,7 @@ def productions(
         ):
             continue
         result = resolve(primitive.result, solved)
-        stated = primitive.chooses_result and not goal.evident
+        stated = primitive.chooses_result and not goal.is_implied
         yield Production(
             primitive,
             tuple(Goal(resolve(p, solved), _result_variables(p) <= implied) for p in parameters),

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from houdini.common.choices import imported
 from houdini.common.columns import Flags, Floats, Indices
-from houdini.common.ragged import spans
+from houdini.common.ragged import item_indices
 from houdini.language.scope import Scope
 from houdini.library.compiler import Population
 from houdini.library.devices import CPU, on_device
@@ -56,13 +56,13 @@ class TrainingData:
         """The indices of these rows' cases."""
         if self.known is None:
             return torch.as_tensor(rows)
-        return torch.from_numpy(spans(self._cases_in_row, np.asarray(rows)))
+        return torch.from_numpy(item_indices(self._cases_in_row, np.asarray(rows)))
 
     def at_cases(self, outputs: Tensor, rows: Tensor) -> Tensor:
         """From the outputs for all items of these rows, those that have an outcome."""
         if self.known is None or self._all_known:
             return outputs
-        is_known = self.known[spans(self.inputs.items.numpy(), rows.numpy())]
+        is_known = self.known[item_indices(self.inputs.items.numpy(), rows.numpy())]
         return outputs[:, torch.from_numpy(is_known)]
 
     def forward(self, population: Population, rows: Tensor, batch: Batch | None = None) -> Tensor:
@@ -114,19 +114,19 @@ class TrainingData:
     @cached_property
     def row_units(self) -> Tensor:
         """`[width]`: the factor that turns each encoded variable back into its own units."""
-        units = torch.ones(len(self.layout.owners))
+        units = torch.ones(len(self.layout.variable_indices))
         for name, unit in self.units.items():
             units[self.layout.slices[name].start] = unit
         return units
 
     @cached_property
-    def items_in_a_row(self) -> float:
+    def mean_items_per_row(self) -> float:
         """The mean number of items in a training row."""
         return float(self.inputs.items[self.split.train].double().mean())
 
     def subsample(self, rows: Indices, items: int) -> Tensor:
         """Evenly spaced rows that hold no more than about that many items."""
-        return torch.from_numpy(rows[:: 1 + int((len(rows) * self.items_in_a_row - 1) / items)])
+        return torch.from_numpy(rows[:: 1 + int((len(rows) * self.mean_items_per_row - 1) / items)])
 
     def _targets_for(self, predictions: Tensor, rows: Tensor | Indices) -> Tensor:
         """The rows' targets, on the predictions' device, which is the CPU when scoring."""
@@ -168,7 +168,7 @@ def encode(
     """
     cohort, spec, train = dataset.cohort, dataset.cohort.task.spec, dataset.split.train
     outcome, known = cohort.outcome, None
-    if (items := cohort.outcome_follows) is not None:
+    if (items := cohort.labelled_structure) is not None:
         known, train = outcome.column.known, items.item_indices(train)
         outcome, train = (
             outcome.take(np.flatnonzero(known)),

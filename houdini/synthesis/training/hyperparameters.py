@@ -30,7 +30,7 @@ class Hyperparameters:
     """Whether the learning rate warms up and then decays."""
     keeps_best_weights: bool = True
     """Whether training ends with the weights of the lowest validation loss, and not the last."""
-    halves: bool = True
+    successive_halving: bool = True
     """Whether the search drops candidates between rounds, or trains all to the end."""
 
 
@@ -40,7 +40,7 @@ _PUBLISHED = Hyperparameters(
     downweights_small_environments=False,
     anneals=False,
     keeps_best_weights=False,
-    halves=False,
+    successive_halving=False,
 )
 
 
@@ -56,7 +56,7 @@ def hyperparameters_for(dataset: Dataset) -> Hyperparameters:
 
 def _preset(dataset: Dataset) -> Hyperparameters:
     spec, train = dataset.cohort.task.spec, dataset.split.train
-    is_number = spec.outcome_type.is_continuous and dataset.cohort.outcome_follows is None
+    is_number = spec.outcome_type.is_continuous and dataset.cohort.labelled_structure is None
     if spec.training.preset == "paper":
         rate, pooled, environment, penalty = (0.03, 2, 2, 5) if is_number else (0.004, 10, 0.1, 20)
         return replace(

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from houdini.library.compiler import Population
-from houdini.library.values import for_members
+from houdini.library.values import broadcast_members
 from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.training.hyperparameters import Hyperparameters
 
@@ -25,7 +25,7 @@ class Sampler:
     batch_size: int
     environments: Sequence[Tensor] = ()
     """The training rows of each environment."""
-    odds: Tensor | None = None
+    environment_weights: Tensor | None = None
     """`[environments]`: how often `from_one_environment` draws each."""
 
     def pooled(self) -> Tensor:
@@ -34,8 +34,8 @@ class Sampler:
 
     def from_one_environment(self) -> Tensor:
         """A batch from an environment that is drawn at random."""
-        assert self.odds is not None
-        return self._batch(self.environments[int(torch.multinomial(self.odds, 1))])
+        assert self.environment_weights is not None
+        return self._batch(self.environments[int(torch.multinomial(self.environment_weights, 1))])
 
     def from_each_environment(self) -> list[Tensor]:
         """One batch for each environment."""
@@ -118,7 +118,7 @@ class EpsilonICP(ERM):
             loss = self.loss(model, rows)
             return Update(weight * loss, loss)
         batch = data.device_inputs.take(rows)
-        x = for_members(batch.variables, model.members).contiguous().requires_grad_()
+        x = broadcast_members(batch.variables, model.members).contiguous().requires_grad_()
         predictions = data.forward(model, rows, replace(batch, variables=x))
         loss = data.loss(predictions, rows)
         weighted, f = weight * loss, data.penalised(predictions, rows)

@@ -40,7 +40,7 @@ class Evaluation(NamedTuple):
     validation: Tensor
 
 
-class Trained(NamedTuple):
+class TrainingResult(NamedTuple):
     """The result of training a population: its final losses and its training curves."""
 
     losses: Tensor
@@ -80,7 +80,7 @@ def train(
     steps: int,
     seed: int,
     progress: Progress = SILENT,
-) -> Trained:
+) -> TrainingResult:
     """Train a population in place, under the objective that the hyperparameters name.
 
     All members see the same batches, so their losses differ by their programs and not by luck.
@@ -92,7 +92,7 @@ def train(
         validation = _Validation(population, data, steps, hyperparameters.keeps_best_weights)
         if not optimiser.parameters:
             progress.advance(steps)
-            return Trained(validation.evaluate().nan_to_num(torch.inf, torch.inf).cpu(), [])
+            return TrainingResult(validation.evaluate().nan_to_num(torch.inf, torch.inf).cpu(), [])
         objective = imported(hyperparameters.objective)(data, hyperparameters)
         sampler = _sampler(data, hyperparameters, _trains_images(population))
         with torch.random.fork_rng(devices=[]):
@@ -107,7 +107,7 @@ def train(
                 hyperparameters.anneals,
                 validation.after_step,
             )
-        return Trained(validation.restore().cpu(), validation.evaluations)
+        return TrainingResult(validation.restore().cpu(), validation.evaluations)
 
 
 def image_updates(spec: TaskFile, batches: float) -> int:
@@ -124,7 +124,7 @@ def image_steps(data: TrainingData, spec: TaskFile) -> int:
 
 def _batch_rows(data: TrainingData, batch_size: int) -> int:
     """The rows in a batch: fewer than `batch_size` where rows are long lists or large graphs."""
-    fitting = max(_FEWEST_BATCH_ROWS, int(_BATCH_ITEMS * batch_size / data.items_in_a_row))
+    fitting = max(_FEWEST_BATCH_ROWS, int(_BATCH_ITEMS * batch_size / data.mean_items_per_row))
     return min(batch_size, fitting)
 
 

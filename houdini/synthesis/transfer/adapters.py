@@ -23,7 +23,7 @@ from houdini.library.values import Layout
 from houdini.runs.encoder import layout_of
 from houdini.runs.model import Model
 from houdini.runs.ports import outcome_port
-from houdini.synthesis.transfer.matching import Matches, ModuleMatch, is_natural, level_index
+from houdini.synthesis.transfer.matching import Matches, ModuleMatch, is_unscaled, level_index
 from houdini.tasks.spec.task import Task
 
 _MOST_RESCALING = 30
@@ -102,7 +102,7 @@ class _Encodings:
         if not _are_alike(trained, self.outcome.encodings):
             return trained
         stretch = trained[0].scale / self.outcome.encodings[0].scale
-        is_near = is_natural(trained[0]) or 1 / _MOST_RESCALING < stretch < _MOST_RESCALING
+        is_near = is_unscaled(trained[0]) or 1 / _MOST_RESCALING < stretch < _MOST_RESCALING
         return self.outcome.encodings if is_near else trained
 
     @staticmethod

@@ -17,7 +17,7 @@ from houdini.language.queries import is_frozen
 from houdini.language.registry import Node, Role
 from houdini.language.scope import Scope
 from houdini.language.terms import MODULE, Term, module_name, substitute
-from houdini.library.store.entries import Architecture, Entry, Origin, Port, network_on
+from houdini.library.store.entries import Architecture, Entry, Origin, Port, single_network
 from houdini.library.store.folder import Store, slugify
 from houdini.library.trained import OWN_WEIGHTS, PART, ROWS, TrainedModule, plain_weights
 from houdini.library.weights import Weights, as_bytes, select_members, with_prefix, without_prefix
@@ -113,7 +113,7 @@ class _Extractor:
                 continue
             encoder = self.stored.image_encoder(image)
             scores = types.Constructed("Tensor", (sum(encoder.sizes),))
-            architecture = network_on("cnn", model.scope.inputs[image], scores)
+            architecture = single_network("cnn", model.scope.inputs[image], scores)
             architecture = architecture.model_copy(update={"backbone": model.backbone_of(image)})
             weights = plain_weights(encoder.backbone)
             output = _unlabelled_port(show_type(scores), self.name, weights)
@@ -138,7 +138,7 @@ class _Extractor:
             if types.item_of(scope.inputs[n]) == node.argument
         )
         architecture = self._completed(
-            network_on(node.name or "", node.argument, node.result), [node]
+            single_network(node.name or "", node.argument, node.result), [node]
         )
         weights = with_prefix(f"{OWN_WEIGHTS}body.function.", state) | self._parts([node])
         is_whole = node is program

@@ -16,14 +16,14 @@ from houdini.errors import HoudiniError, counted
 from houdini.language import types
 from houdini.language.printer import show_type
 from houdini.library.custom import registered, trial_batch
-from houdini.library.store.entries import Entry, Port, network_on
+from houdini.library.store.entries import Entry, Port, single_network
 from houdini.library.trained import plain_weights
 from houdini.library.weights import as_bytes
 from houdini.synthesis.transfer.extraction import new_origin
 from houdini.tasks.tables.table import normalise_name
 
 
-def entry_for(
+def import_network(
     network: nn.Module | Mapping[str, Tensor] | str | PathLike[str],
     name: str,
     reads: str | None,
@@ -50,7 +50,7 @@ def entry_for(
             f"With these weights, what '{name}' builds computes something else than your network "
             "does. Register the constructor of that very network."
         )
-    architecture = network_on(name, argument, result)
+    architecture = single_network(name, argument, result)
     entry = Entry(
         architecture=architecture.model_copy(update={"registered": {name: primitive.signature}}),
         inputs={"x": _port(argument, reads, None)},

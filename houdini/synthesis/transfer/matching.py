@@ -199,7 +199,7 @@ def mismatch(wanted: Port, given: Port, name: str) -> str | None:
     return None
 
 
-def is_natural(encoding: Encoding) -> bool:
+def is_unscaled(encoding: Encoding) -> bool:
     """Whether the encoding leaves numbers unscaled, as for a network that was trained elsewhere."""
     return (encoding.mean, encoding.scale) == (0, 1)
 
@@ -216,4 +216,4 @@ def level_index(level: str, encoding: Encoding) -> int | None:
 def _in_like_units(trained: Encoding, given: Encoding) -> bool:
     is_near = abs(given.mean - trained.mean) <= _MOST_SHIFT * trained.scale
     stretch = given.scale / trained.scale
-    return is_natural(trained) or (is_near and 1 / _MOST_STRETCH <= stretch <= _MOST_STRETCH)
+    return is_unscaled(trained) or (is_near and 1 / _MOST_STRETCH <= stretch <= _MOST_STRETCH)

@@ -11,14 +11,19 @@ from houdini.language.types import dimensions
 from houdini.outcomes.protocol import EVENT, OutcomeType
 from houdini.tasks.inputs.columns import (
     MAX_LEVELS,
-    is_truth,
+    is_yes_no,
     read_column,
     read_labels,
     read_reals,
     with_missing,
 )
 from houdini.tasks.inputs.images import Images, read_images
-from houdini.tasks.inputs.structures import Structure, note_missing, outcome_along, read_structure
+from houdini.tasks.inputs.structures import (
+    Structure,
+    note_missing,
+    read_per_item_outcome,
+    read_structure,
+)
 from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS, Declaration
 from houdini.tasks.spec.schema import TaskFile
 from houdini.tasks.spec.task import Task
@@ -49,14 +54,16 @@ class Cohort:
         return len(self.table)
 
     @property
-    def outcome_follows(self) -> Structure | None:
+    def labelled_structure(self) -> Structure | None:
         """For a list or graph outcome, the input whose items it labels. Otherwise None."""
         by_item = self.task.spec.target.kind in COLLECTIONS
         return next(iter(self.structures.values())) if by_item else None
 
     def outcome_in(self, rows: Indices) -> OutcomeType:
         """The known values of the outcome in these rows."""
-        indices = rows if self.outcome_follows is None else self.outcome_follows.item_indices(rows)
+        indices = (
+            rows if self.labelled_structure is None else self.labelled_structure.item_indices(rows)
+        )
         return self.outcome.take(indices[self.outcome.column.known[indices]])
 
     def read_images(self) -> dict[str, Images]:
@@ -138,7 +145,9 @@ def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) ->
     spec = task.spec
     if spec.target.kind in COLLECTIONS:
         ((input_name, source),) = structures.items()
-        table = outcome_along(source, table, input_name, spec.outcome_name, spec.target).items
+        table = read_per_item_outcome(
+            source, table, input_name, spec.outcome_name, spec.target
+        ).items
 
     def read(name: str, kind: str) -> Column:
         if kind == EVENT:
@@ -152,7 +161,7 @@ def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) ->
 
 def _read_events(table: Table, name: str, levels: tuple[str, ...] | None) -> Column:
     events = read_column(table, name, Declaration(type="Bool", levels=levels))
-    if levels is None and not is_truth(events.levels):
+    if levels is None and not is_yes_no(events.levels):
         raise table.error(
             name,
             None,

@@ -18,7 +18,7 @@ from houdini.tasks.drafting.target_leakage import leakage_reason
 from houdini.tasks.inputs import type_inference
 from houdini.tasks.inputs.columns import (
     is_missing,
-    is_truth,
+    is_yes_no,
     read_column,
     read_labels,
     with_missing,
@@ -138,7 +138,7 @@ def _guess_event(table: Table, outcome: str, names: Sequence[str]) -> str | None
         for name in names
         if set(words_of(name)) & _EVENTS
         and set(words_of(name)) <= _EVENTS | outcome_words
-        and is_truth([cell for cell in set(table.cells[name]) if not is_missing(cell)])
+        and is_yes_no([cell for cell in set(table.cells[name]) if not is_missing(cell)])
     ]
     return found[0] if len(found) == 1 else None
 

@@ -105,7 +105,7 @@ def read_levels(
 
     The rows of those cells are returned too.
     """
-    is_yes_no = kind == "Bool" and {_BOOLEAN_KEYS.get(level_key(level)) for level in levels} == {
+    yes_no = kind == "Bool" and {_BOOLEAN_KEYS.get(level_key(level)) for level in levels} == {
         "0",
         "1",
     }
@@ -113,9 +113,7 @@ def read_levels(
     normalised = {key: code for code, key in enumerate(keys) if keys.count(key) == 1}
     exact = {level.strip(): code for code, level in enumerate(levels)}
     cells = table.cells[name]
-    codes = {
-        cell: exact.get(cell, normalised.get(level_key(cell, is_yes_no))) for cell in set(cells)
-    }
+    codes = {cell: exact.get(cell, normalised.get(level_key(cell, yes_no))) for cell in set(cells)}
     unmatched = {
         cell for cell, code in codes.items() if code is None and level_key(cell) not in MISSING
     }
@@ -152,20 +150,20 @@ def has_level_na(cells: Collection[str]) -> bool:
     )
 
 
-def is_truth(levels: Sequence[str]) -> bool:
+def is_yes_no(levels: Sequence[str]) -> bool:
     """Whether every level is a way to write no or yes, such as `0`, `false` or `Y`."""
     return all(level_key(level) in _BOOLEAN_KEYS for level in levels)
 
 
-def level_key(cell: str, truths: bool = False) -> str:
-    """The normalised form of a level: `1.0` becomes `1`, and with `truths` so does `Yes`."""
+def level_key(cell: str, yes_no: bool = False) -> str:
+    """The normalised form of a level: `1.0` becomes `1`, and with `yes_no` so does `Yes`."""
     key = normalise_name(cell)
     if key.endswith(".") and key[-2:-1].isalnum():
         key = key[:-1]
     whole, mark, fraction = key.replace(",", ".").partition(".")
     if mark and whole.lstrip("-").isdecimal() and fraction in ("0", "00"):
         key = whole
-    return _BOOLEAN_KEYS.get(key, key) if truths else key
+    return _BOOLEAN_KEYS.get(key, key) if yes_no else key
 
 
 def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
@@ -177,11 +175,11 @@ def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
             f"'{name}': NA is read as a level, like {listing(sorted(counts), 5)}. If it stands for "
             'a gap, add missing = ["NA"] in the task file.'
         )
-    is_yes_no = kind == "Bool" and is_truth(list(counts))
+    yes_no = kind == "Bool" and is_yes_no(list(counts))
     variants: dict[str, list[str]] = {}
     for cell, _ in counts.most_common():
-        variants.setdefault(level_key(cell, is_yes_no), []).append(cell)
-    if is_yes_no:
+        variants.setdefault(level_key(cell, yes_no), []).append(cell)
+    if yes_no:
         return tuple(variants.get(key, [key])[0] for key in "01")
     if merged := [" = ".join(cells) for cells in variants.values() if len(cells) > 1]:
         table.notes.append(

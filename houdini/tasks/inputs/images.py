@@ -14,7 +14,7 @@ from PIL import Image
 
 from houdini.common.columns import Flags
 from houdini.common.cores import usable_cores
-from houdini.common.pixels import Bytes, Stack
+from houdini.common.pixels import Bytes, ImageStack
 from houdini.errors import HoudiniError
 from houdini.tasks.inputs.decoding import open_image, open_stack, to_pixels
 from houdini.tasks.inputs.image_cache import CachedImages, ImageCache
@@ -31,7 +31,7 @@ _IN_STACK = re.compile(r"(.*\.npy)#(\d+)", re.IGNORECASE)
 class Images:
     """The images of one input. `present`, `[images]`, is false where the cell is empty."""
 
-    pixels: Stack
+    pixels: ImageStack
     """`[images, channels, height, width]`, black where the cell is empty."""
     present: Flags
 

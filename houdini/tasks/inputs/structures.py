@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from houdini.common.columns import Column, Indices
-from houdini.common.ragged import spans
+from houdini.common.ragged import item_indices
 from houdini.errors import counted
 from houdini.language.types import dimensions
 from houdini.tasks.inputs.graphs import Graph, adjacency, node_values, read_graphs
@@ -34,7 +34,7 @@ class Structure:
 
     def item_indices(self, rows: Indices) -> Indices:
         """The indices in `items` of these rows' items."""
-        return spans(self.lengths, rows)
+        return item_indices(self.lengths, rows)
 
     @cached_property
     def neighbours(self) -> list[list[int]] | None:
@@ -68,7 +68,7 @@ def read_structure(table: Table, name: str, declared: Declaration) -> Structure:
     return _of_lists(table, name, declared, lists)
 
 
-def outcome_along(
+def read_per_item_outcome(
     source: Structure, table: Table, input_name: str, name: str, declared: Declaration
 ) -> Structure:
     """Read an outcome that has a value for each item of `source`, the input `input_name`."""

@@ -13,7 +13,7 @@ from houdini.tasks.inputs.columns import (
     has_level_na,
     has_too_many_levels,
     is_missing,
-    is_truth,
+    is_yes_no,
     level_key,
     read_labels,
 )
@@ -66,13 +66,13 @@ def type_of(cells: Collection[str]) -> Guess:
     known = [cell for cell in cells if not is_missing(cell)]
     measured = [cell for cell in known if cell.casefold() not in NUMERIC_MISSING]
     keys = {level_key(cell) for cell in known}
-    if is_truth(measured) and len({level_key(cell, True) for cell in measured}) == 2:
+    if is_yes_no(measured) and len({level_key(cell, True) for cell in measured}) == 2:
         others = sorted(set(known) - set(measured))
         if not {"none"} & {cell.casefold() for cell in others}:
             return Guess({"type": "Bool", "missing": others} if others else {"type": "Bool"})
     if has_level_na(cells):
         return Guess({"type": "Category"})
-    if len(keys) == 2 or is_truth(known):
+    if len(keys) == 2 or is_yes_no(known):
         return Guess({"type": "Bool"})
     if valid_decimal_marks(measured):
         codes = "few whole numbers: if they are codes, write Category"

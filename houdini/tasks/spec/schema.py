@@ -10,7 +10,7 @@ from houdini.outcomes.protocol import OutcomeType
 from houdini.outcomes.registry import OUTCOME_TYPES, outcome_type_of
 from houdini.tasks.spec.declaration import COLLECTIONS, INPUT_ITEMS, SCALARS, Declaration, Declared
 from houdini.tasks.spec.settings import CauseSettings, SearchSettings, Section, TrainingSettings
-from houdini.tasks.tables.formats import FILE
+from houdini.tasks.tables.formats import FILE_COLUMN
 
 FORMAT = 1
 
@@ -34,7 +34,7 @@ class DataSection(Section):
         tables = given.get("table") if isinstance(given, dict) else None
         is_several = isinstance(tables, list | tuple) and len(tables) > 1
         if is_several and not (given.get("environment") or given.get("controls")):
-            return given | {"environment": FILE}
+            return given | {"environment": FILE_COLUMN}
         return given
 
     @property

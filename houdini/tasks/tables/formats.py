@@ -22,7 +22,7 @@ from houdini.tasks.tables.table import Table, locate, normalise_name, table_of_f
 if TYPE_CHECKING:
     import pandas as pd
 
-FILE = "file"
+FILE_COLUMN = "file"
 """When several files are read, the extra column that names the file of each row."""
 
 _ROWS_FOR_DECIMAL_MARKS = 200
@@ -68,20 +68,22 @@ def read_tables(
         return read_table(paths[0], columns, decimal, sheet, whole)
     if len({path.resolve() for path in paths}) < len(paths):
         raise HoudiniError(f"A table is given twice: {listing(map(str, paths))}. Give each once.")
-    names = [name for name in columns if name != FILE]
+    names = [name for name in columns if name != FILE_COLUMN]
     tables = [read_table(path, names, decimal, sheet, whole) for path in paths]
     notes = [f"{table.source}: {note}" for table in tables for note in table.notes]
     unused = {name: reason for table in tables for name, reason in table.unused.items()}
     if whole:
         shared, partial = _shared_names(tables)
         unused |= dict.fromkeys(partial, "not every table has it")
-        names = [name for name in shared if name != FILE]
+        names = [name for name in shared if name != FILE_COLUMN]
         tables = [read_table(path, names, decimal, sheet) for path in paths]
     parts = [_with_decimal_points(table) for table in tables]
     cells = {name: [cell for part in parts for cell in part[name]] for name in names}
     labels = _file_labels(paths)
-    if FILE in columns:
-        cells[FILE] = [label for label, t in zip(labels, tables, strict=True) for _ in t.lines]
+    if FILE_COLUMN in columns:
+        cells[FILE_COLUMN] = [
+            label for label, t in zip(labels, tables, strict=True) for _ in t.lines
+        ]
     return Table(
         listing(map(str, paths), 3),
         [],

@@ -8,7 +8,7 @@ from contextlib import suppress
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?")
 MISSING = frozenset({"", "na", "n/a", "<na>", "nan", "null", ".", "?", *_SPREADSHEET_ERRORS})
 # East Asian keyboards type these full-width forms of ASCII.
-NARROWED = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
+FULLWIDTH_TO_ASCII = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
 # These are ordinary levels of a category, but never numbers.
 NUMERIC_MISSING = MISSING | {"none", "missing", "unknown", "-", "--", "–", "—"}
 
@@ -31,7 +31,7 @@ _TO_PYTHON = {
 
 def read_number(cell: str, mark: str) -> float | None:
     """The cell's value: NaN if missing, and None if not a number with this decimal mark."""
-    cell = cell if cell.isascii() else cell.translate(NARROWED)
+    cell = cell if cell.isascii() else cell.translate(FULLWIDTH_TO_ASCII)
     if _PATTERNS[mark].fullmatch(cell):
         return float(cell.translate(_TO_PYTHON[mark]))
     return math.nan if cell.casefold() in NUMERIC_MISSING else None

@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from houdini.errors import HoudiniError, listing, suggestion
-from houdini.tasks.tables.numbers import NARROWED, required_decimal_marks
+from houdini.tasks.tables.numbers import FULLWIDTH_TO_ASCII, required_decimal_marks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,7 @@ _SCALAR_TYPES = (str, int, float, PurePath, type(None))
 def normalise_name(text: str) -> str:
     """Normalise a name's Unicode form, spacing and letter case, for comparison."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text).translate(NARROWED)
+        text = unicodedata.normalize("NFC", text).translate(FULLWIDTH_TO_ASCII)
     return " ".join(text.split()).casefold()
 
 

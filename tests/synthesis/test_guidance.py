@@ -1,0 +1,77 @@
+"""How the evidence on causes guides the search."""
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+import houdini
+from helpers import chain
+from houdini.causal.records import Gradient, Gradients
+from houdini.synthesis.causes.analysis import analyse
+from houdini.synthesis.causes.guidance import CausalGuidance, repeat_counts
+from houdini.tasks.data.cohort import read_cohort
+from houdini.tasks.data.dataset import load_dataset
+from houdini.tasks.drafting.frames import task_of_frame
+
+NORMS = {"effect": 0.8, "moved": 0.3, "unmoved": 0.2, "noise": 0.01}
+
+
+def analysis_of(table):
+    return analyse(read_cohort(task_of_frame(table, "y", "site", None, None, None)))
+
+
+def guidance_for(table, structured=()):
+    found = {n: Gradient(norm=norm, spread=0, rank=0, rank_spread=0) for n, norm in NORMS.items()}
+    gradients = Gradients(variables=found, epsilon=0.05, rule="")
+    return CausalGuidance(analysis_of(table), gradients, frozenset(structured))
+
+
+def tiers(guidance, *sets):
+    return [guidance.tier(frozenset(names.split())) for names in sets]
+
+
+def test_the_plausible_causes_are_searched_first_and_all_inputs_second():
+    sets = guidance_for(chain()).input_sets()
+    assert sets[:3] == [{"moved", "unmoved"}, set(NORMS), {"moved"}]
+    assert len(set(sets)) == len(sets) <= 5
+
+
+def test_tiers_run_from_the_plausible_causes_to_rejected_sets():
+    sets = "moved unmoved", "moved", "moved unmoved noise", "moved unmoved effect"
+    assert tiers(guidance_for(chain()), *sets) == [0, 1, 2, 3]
+
+
+def test_an_input_that_cannot_be_tested_changes_no_tier():
+    guidance = guidance_for(chain(), structured=["xs"])
+    assert tiers(guidance, "moved unmoved xs", "effect xs") == [0, 3]
+
+
+def test_where_gradients_decide_only_a_clearly_rejected_set_is_held_back():
+    guidance = guidance_for(chain(shift=0))
+    assert guidance.plausible == {"moved", "unmoved"}
+    assert tiers(guidance, "noise", "moved unmoved", "moved effect") == [0, 0, 1]
+
+
+def test_with_no_invariant_set_all_programs_are_equal():
+    guidance = guidance_for(chain().assign(y=lambda t: t.y + 3 * (t.site == "b") * t.unmoved.abs()))
+    assert guidance.analysis.status == "no_invariant_set"
+    assert tiers(guidance, "moved unmoved", "effect", "noise") == [0, 0, 0]
+
+
+def test_a_final_verdict_that_differs_gets_a_note():
+    guidance = guidance_for(chain())
+    assert guidance.disagreement(guidance.analysis) == []
+    (note,) = guidance.disagreement(analysis_of(chain().assign(unmoved=lambda t: t.noise**2)))
+    assert "plausible causes were moved, unmoved" in note
+
+
+@pytest.mark.parametrize(("nodes", "repeats"), [(2, 2), (5, 6), (40, 12)])
+def test_repeats_follow_the_widest_training_graph(nodes, repeats):
+    graphs = [nx.path_graph(nodes if row < 8 else 60) for row in range(16)]
+    for graph in graphs:
+        nx.set_node_attributes(graph, 1.0, "g")
+    split = np.repeat(["train", "validation", "test"], [8, 4, 4])
+    frame = pd.DataFrame({"g": graphs, "y": range(16), "split": split})
+    task = houdini.make_task(frame, {"g": "Graph[Real]"}, {"y": "Real"}, data={"split": "split"})
+    assert repeat_counts(load_dataset(task, 0)) == (repeats,)
