@@ -46,7 +46,7 @@ def baseline_rmse(
     ((name, structure),), split = dataset.cohort.structures.items(), dataset.split
     images = torch.from_numpy(dataset.images[name].pixels).split(structure.lengths.tolist())
     seen = dataset.cohort.outcome_in(split.train).values
-    network = Recurrent(for_each_item=dataset.cohort.outcome_follows is not None)
+    network = Recurrent(for_each_item=dataset.cohort.labelled_structure is not None)
     if start is not None:
         shared = {key: tensor for key, tensor in start.items() if key.startswith("features")}
         assert len(network.cnn.load_state_dict(shared, strict=False).missing_keys) == 2

@@ -87,6 +87,14 @@ class Encoding(Record):
         lookup = np.array([*(index_of.get(level) for level in column.levels), None], dtype=float)
         return lookup[np.nan_to_num(column.values, nan=-1).astype(np.intp)]
 
+    def decode(self, features: Floats) -> Floats:
+        """From `[rows, width]` features without the flag, what `numbers` would give."""
+        if self.kind == "Real":
+            return features[:, 0]
+        distances = np.square(self.codes).sum(axis=1) - 2 * features @ self.codes.T
+        nearest: Floats = distances.argmin(axis=1).astype(float)
+        return nearest
+
     def encode(self, column: Column) -> Floats:
         """The column's features, `[rows, width]`."""
         numbers = self.numbers(column)

@@ -10,8 +10,6 @@ from houdini.language.printer import show
 from houdini.language.registry import Node, Rule, RuleContext
 from houdini.language.terms import Number, Selection
 
-_NETWORKS = ("linear", "mlp", "spline", "cnn", "pool")
-
 
 def _rule(
     needs: str | None = None, keeps_head: bool = False
@@ -51,7 +49,9 @@ def linear_before(context: RuleContext) -> bool:
 @_rule()
 def linear_after(context: RuleContext) -> bool:
     """`linear(mlp(x))` is `mlp(x)`."""
-    if context.source is None or context.source.name not in _NETWORKS:
+    producer = context.source and context.source.primitive
+    # A network that can return any type ends in a dense layer.
+    if not (context.source and producer and producer.is_network and producer.chooses_result):
         return False
     return _is_redundant_linear(context.node, context.source.result)
 

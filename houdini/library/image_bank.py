@@ -53,10 +53,8 @@ class ImageBank:
 
         All batches have the same size, so that rounding does not depend on which images share one.
         """
-        indices, size = (
-            images[..., 0].long().cpu(),
-            min(images_per_batch(self.shape), _LARGEST_FROZEN_BATCH),
-        )
+        indices = images[..., 0].long().cpu()
+        size = min(images_per_batch(self.shape), _LARGEST_FROZEN_BATCH)
         table, done = self._outputs.get(key) or (None, torch.zeros(self.size, dtype=torch.bool))
         known = done[indices]
         for batch in () if known.all() else indices[~known].unique().split(size):

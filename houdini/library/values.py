@@ -86,10 +86,8 @@ class Ragged:
 
     def to(self, device: torch.device) -> Ragged:
         moved = copy(self)
-        moved._items, moved._neighbours = (
-            self._items.to(device),
-            self._neighbours and self._neighbours.to(device),
-        )
+        moved._items = self._items.to(device)
+        moved._neighbours = self._neighbours and self._neighbours.to(device)
         return moved
 
 

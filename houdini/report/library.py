@@ -1,5 +1,6 @@
 """A library's modules, and its part in a run, for the terminal."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from rich.console import Group, RenderableType
@@ -88,7 +89,7 @@ def describe_sequence(results: Sequence[Result]) -> Group:
 
 def _architecture(architecture: Architecture) -> str:
     text = architecture.program
-    if "cnn" in text and not architecture.visible:
+    if re.search(r"(?<![\w@])cnn\b", text) and not architecture.visible:
         text += f", with the {architecture.backbone} backbone"
     for name, part in architecture.parts.items():
         text += f"; @{name} is {_architecture(part)}"

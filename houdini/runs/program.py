@@ -73,10 +73,8 @@ class StoredProgram:
 
     def population(self, layout: Layout | None = None) -> Population:
         """Its trained seeds as a population. For images, pass the layout from `encode_rows`."""
-        seeds, layout = (
-            self.ranked.seeds,
-            replace(layout or layout_of(self.model), pretrained=False),
-        )
+        seeds = self.ranked.seeds
+        layout = replace(layout or layout_of(self.model), pretrained=False)
         population = Population([self.node] * seeds, range(seeds), layout)
         with _loading(path := self.folder.program_weights(self.ranked.rank)):
             population.load_state_dict(read_weights(path))

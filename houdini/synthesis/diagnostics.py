@@ -109,11 +109,11 @@ def _samples(dataset: Dataset, model: Model, data: TrainingData) -> Iterator[Sam
 
     def reading(name: str, row: int) -> Seen:
         encoding = model.encodings[name]
-        code = data.inputs.variables[0, row, data.layout.slices[name]].numpy()
-        if encoding.kind == "Real":
-            read = f"{encoding.mean + encoding.scale * code[0]:.3g}"
-        else:
-            read = encoding.levels[np.square(encoding.codes - code).sum(axis=1).argmin()]
+        (number,) = encoding.decode(
+            data.inputs.variables[0, [row], data.layout.slices[name]].numpy()
+        )
+        in_units = f"{encoding.mean + encoding.scale * number:.3g}"
+        read = in_units if encoding.kind == "Real" else encoding.levels[int(number)]
         return Seen(variable=name, read=read, label=dataset.cohort.table.cells[name][row])
 
     for name, images in dataset.images.items():

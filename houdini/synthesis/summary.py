@@ -5,13 +5,10 @@ from importlib.metadata import version
 from itertools import count
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from houdini.causal.icp.analysis import Analysis
 from houdini.language.registry import Node
 from houdini.language.terms import modules_in
-from houdini.runs.encoder import layout_of
 from houdini.runs.model import Model
 from houdini.runs.result import (
     CandidateRecord,
@@ -146,13 +143,13 @@ def _data_summary(dataset: Dataset, model: Model, data: TrainingData) -> DataSum
         loss=data.outcome.loss_name,
         rows={name: len(rows) for name, rows in dataset.split.items()},
         environments=list(dataset.environments.names),
-        readings=_readings(dataset, model, data.inputs.variables),
+        readings=_readings(dataset, model, data),
         notes=list(dataset.notes),
         unused_columns=list(dataset.cohort.table.unused),
     )
 
 
-def _readings(dataset: Dataset, model: Model, variables: Tensor) -> dict[str, Reading]:
+def _readings(dataset: Dataset, model: Model, data: TrainingData) -> dict[str, Reading]:
     """How well each visible variable is read on the validation rows."""
     readings = {}
     for image, declared in model.task.images.items():
@@ -163,12 +160,10 @@ def _readings(dataset: Dataset, model: Model, variables: Tensor) -> dict[str, Re
             rows = rows[dataset.images[image].present[rows] & ~np.isnan(labels[rows])]
             if not len(rows):
                 continue
-            predicted = variables[0, rows, layout_of(model).slices[name]].double()
+            features = data.inputs.variables[0, rows, data.layout.slices[name]]
+            errors = np.abs(encoding.decode(features.double().numpy()) - labels[rows])
+            measure, value = "accuracy", (errors == 0).mean()
             if encoding.kind == "Real":
-                error = encoding.scale * np.abs(predicted[:, 0].numpy() - labels[rows]).mean()
-                readings[name] = Reading(image=image, measure="mean absolute error", value=error)
-            else:
-                nearest = torch.cdist(predicted, torch.tensor(encoding.codes)).argmin(dim=1).numpy()
-                accuracy = (nearest == labels[rows]).mean()
-                readings[name] = Reading(image=image, measure="accuracy", value=accuracy)
+                measure, value = "mean absolute error", encoding.scale * errors.mean()
+            readings[name] = Reading(image=image, measure=measure, value=value)
     return readings

@@ -31,6 +31,7 @@ def rejections(family, seeds, **options):
     )
 
 
+@pytest.mark.slow(20)
 @pytest.mark.parametrize("family", hard_problems.FAMILIES)
 def test_the_true_causes_are_rejected_at_most_at_the_level(family):
     assert rejections(family, 100) <= tolerated(100)

@@ -30,7 +30,7 @@ TABLE = np.array([56, 36, 44, 64])
 
 
 class Oracle:
-    at_once = 1
+    batch_size = 1
 
     def __init__(self, dag):
         self.dag = dag
@@ -53,6 +53,7 @@ def by_oracle(dag, **known):
     return found.adjacent, Orientation(found).arrows
 
 
+@pytest.mark.slow(5)
 def test_with_an_oracle_pc_returns_the_true_equivalence_class():
     directed = undirected = 0
     for seed in range(200):
@@ -161,6 +162,7 @@ def test_three_variables_have_the_stated_s_and_rows_can_arrive_in_batches():
     assert found.rows == len(frame)
 
 
+@pytest.mark.slow(4)
 @pytest.mark.parametrize(("strata", "rows"), [(1, 200), (4, 200), (40, 240)])
 @pytest.mark.parametrize("test", ["i2", "exact", "mixed"])
 def test_under_independence_a_test_keeps_its_level(test, strata, rows):
@@ -285,6 +287,7 @@ def test_the_kidney_stones_reversal_is_flagged():
     assert found["overall"] > 0 > max(found["in_strata"])
 
 
+@pytest.mark.slow(3)
 def test_the_command_writes_every_format_from_an_untidy_table(tmp_path):
     odd, table = '<b>"$x$"\\', linear_table(1).iloc[:, :5]
     table = table.rename(columns={"x0": odd}).round(5)

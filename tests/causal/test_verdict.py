@@ -31,6 +31,7 @@ def test_a_moved_cause_is_certified_and_an_unmoved_one_is_plausible(method):
     assert (found.sets_tested, found.passing_sets[0].variables) == (16, ["moved"])
 
 
+@pytest.mark.slow(31)
 @pytest.mark.parametrize("family", ["nonlinear", "curved-binary", "curved-survival", "wide"])
 def test_other_mechanisms_outcomes_and_widths(family, tmp_path):
     exact = certified = 0
@@ -63,6 +64,7 @@ def test_a_categorical_input_is_one_variable():
     assert 2.5 < low < 3 < high < 3.5
 
 
+@pytest.mark.slow(12)
 def test_more_causes_than_screening_keeps_are_still_found():
     rng = np.random.default_rng(0)
     site = np.arange(6000) % 20
@@ -121,6 +123,7 @@ def test_a_variable_declared_to_precede_the_outcome_is_plausible_though_moved(tm
         assert houdini.find_causes(task).plausible == plausible
 
 
+@pytest.mark.slow(3)
 @pytest.mark.parametrize("method", METHODS)
 class TestAwkwardData:
     def test_a_constant_column(self, method):
@@ -204,6 +207,7 @@ def test_the_residual_test_matches_scipys_wilcoxon_and_levene(shift, stretch):
     assert residual_p_value(residuals, codes) == pytest.approx(2 * min(location, scale))
 
 
+@pytest.mark.slow(14)
 def test_active_icp_needs_fewer_experiments_than_chance():
     needed = {
         name: sum(
@@ -227,6 +231,7 @@ def test_each_policy_rules_out_what_it_should(tmp_path):
     assert advice.variables == ["unmoved"]
 
 
+@pytest.mark.slow(3)
 def test_the_top_program_reads_the_causes_and_the_most_accurate_is_marked(tmp_path):
     rest = "[search]\nprograms = 12\nkeep = 3\n[training]\nsteps = 180"
     result = houdini.run(
@@ -239,6 +244,7 @@ def test_the_top_program_reads_the_causes_and_the_most_accurate_is_marked(tmp_pa
     assert result.causes.p_values == houdini.find_causes(tmp_path / "task.toml").p_values
 
 
+@pytest.mark.slow(6)
 def test_the_command_explains_itself_and_needs_no_torch(tmp_path):
     task = write_task(tmp_path, chain(), inputs=INPUTS)
     done = command("causes", task, "--json", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
@@ -255,6 +261,7 @@ def test_a_published_method_refuses_an_outcome_that_it_cannot_take():
         houdini.linear_icp(chain().assign(y=lambda t: t.y > 0), "y", "site")
 
 
+@pytest.mark.slow(3)
 def test_the_light_tunnel(public_data):
     table = pd.read_csv(public_data / "light_tunnel/light_tunnel.csv")
     inputs = ["red", "green", "blue", "current", "vis_1", "ir_2", "vis_2", "ir_3"]
@@ -278,6 +285,7 @@ def test_screening_keeps_a_cause_that_is_fixed_within_environments():
     assert "effect" not in found.certified
 
 
+@pytest.mark.slow(16)
 @pytest.mark.parametrize("mechanism", ["interacting categories", "a fast wave"])
 def test_a_mechanism_beyond_the_usual_fit_gets_a_finer_one(mechanism):
     false = 0
@@ -306,6 +314,7 @@ JUNK = {
 }
 
 
+@pytest.mark.slow(2)
 @pytest.mark.parametrize("kind", JUNK)
 def test_a_column_that_blinds_the_test_is_named_and_never_certified(kind):
     table = chain(900).assign(junk=JUNK[kind])

@@ -66,6 +66,7 @@ class LogNormal(OutcomeType):
         return math.e ** (encoding.mean + outputs)
 
 
+@pytest.mark.slow(3)
 def test_a_new_outcome_type_is_trained_tested_predicted_and_exported(tmp_path, monkeypatch):
     table = trial().assign(y=lambda t: np.exp(t.y / 4))
     with pytest.raises(houdini.HoudiniError, match="expected a type, found 'LogNormal'"):
@@ -96,6 +97,7 @@ class WorstEnvironment(ProgramObjective):
         yield Update(losses.amax(dim=0), losses.mean(dim=0))
 
 
+@pytest.mark.slow(1)
 def test_a_new_objective_decides_what_is_learnt(tmp_path, monkeypatch):
     """y is x at the large site and −x at the small one. Only a flat line serves both alike."""
     rng = np.random.default_rng(0)
@@ -132,6 +134,7 @@ class RandomSearch(Strategy):
         return SearchStats(exhausted=False, enumerated=12)
 
 
+@pytest.mark.slow(2)
 def test_a_new_strategy_chooses_the_programs_and_hears_their_scores(tmp_path, monkeypatch):
     monkeypatch.setitem(STRATEGIES, "random", RandomSearch)
     result = houdini.run(task_on(trial(), search={"strategy": "random"}), tmp_path).result
@@ -154,6 +157,7 @@ class Quadratic(torch.nn.Module):
         return self.finish(self.layer(torch.cat([x, x.square()], dim=-1)))
 
 
+@pytest.mark.slow(3)
 def test_a_new_primitive_is_searched_built_trained_and_stored(tmp_path, monkeypatch):
     record = Primitive("quadratic", "Variables -> Real", Quadratic, role=Role.DENSE)
     monkeypatch.setitem(PRIMITIVES, "quadratic", record)
@@ -203,6 +207,7 @@ class Backwards(SerialExecutor):
             yield len(jobs) - 1 - index, result
 
 
+@pytest.mark.slow(2)
 def test_another_executor_changes_no_result(tmp_path, monkeypatch):
     usual = houdini.run(task_on(trial()), tmp_path / "usual").result
     monkeypatch.setitem(EXECUTORS, "serial", Backwards)
@@ -224,6 +229,7 @@ class RandomFeatures(EncoderSource):
         return FittedEncoder(encoder, self.features(encoder, image))
 
 
+@pytest.mark.slow(1)
 def test_a_new_encoder_source_feeds_the_search_and_the_stored_run(tmp_path, monkeypatch):
     sources = {"random": RandomFeatures, **pretraining.ENCODER_SOURCES}
     monkeypatch.setattr(pretraining, "ENCODER_SOURCES", sources)

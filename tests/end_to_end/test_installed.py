@@ -7,12 +7,15 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 import houdini
 from helpers import command
 
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow(114)
 def test_the_demo_runs_from_a_wheel_and_meets_its_targets(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     unwanted = shutil.ignore_patterns(".*", "*.egg-info", "build", "houdini-demo*")

@@ -29,6 +29,7 @@ def test_dropconnect_has_the_moments_of_dropping_half_the_weights():
     assert layer.eval()(x).item() == pytest.approx(exact.mean().item(), abs=0.01)
 
 
+@pytest.mark.slow(7)
 def test_a_pretrained_backbone_has_the_published_weights_and_its_run_needs_no_hub(
     tmp_path, monkeypatch
 ):

@@ -53,6 +53,7 @@ def compiled(program, within, seeds=(0,)):
     return Population([check(program, within)] * len(seeds), seeds, layout_of(within))
 
 
+@pytest.mark.slow(9)
 @pytest.mark.parametrize("within", SCOPES, ids=range(len(SCOPES)))
 def test_programs_give_their_shape_and_pass_gradients_to_every_part(within):
     torch.manual_seed(0)
@@ -77,6 +78,7 @@ def test_programs_give_their_shape_and_pass_gradients_to_every_part(within):
                 assert (reached > 0).all(), show(node.term)
 
 
+@pytest.mark.slow(1)
 def test_the_sample_covers_every_primitive():
     assert set(PRIMITIVES) <= {n for s in SCOPES for node in sample(s) for n in names_in(node)}
 

@@ -28,6 +28,7 @@ class Largest(nn.Module):
         return self.scale(values[..., 0].masked_fill(weights == 0, -9).amax(1, keepdim=True))
 
 
+@pytest.mark.slow(2)
 def test_a_users_primitive_joins_the_search_and_is_needed_to_predict(tmp_path):
     houdini.register_primitive("largest", "List[Real] -> Real", Largest)
     rng = np.random.default_rng(0)
@@ -61,6 +62,7 @@ def test_a_primitive_is_checked_as_it_is_registered(name, signature, words):
         houdini.register_primitive(name, signature, lambda: nn.Linear(2, 1))
 
 
+@pytest.mark.slow(4)
 def test_a_users_network_is_added_from_the_command_line_and_keeps_its_units(tmp_path):
     plugin, network = tmp_path / "networks.py", nn.Linear(2, 1)
     plugin.write_text(

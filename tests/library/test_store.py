@@ -134,6 +134,7 @@ def test_names_are_checked_and_other_folders_left_alone(ran, library):
     assert [slugify(text) for text in ("Größe (cm)", "生存")] == ["grosse_cm", "module"]
 
 
+@pytest.mark.slow(8)
 def test_the_commands(ran, library):
     def printed(*arguments):
         done = command("library", arguments[0], library.folder, *arguments[1:])

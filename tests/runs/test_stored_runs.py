@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 import houdini
@@ -21,6 +22,7 @@ print(*sys.modules)
 """
 
 
+@pytest.mark.slow(4)
 def test_predicting_from_a_stored_run_imports_nothing_of_the_search():
     line = [sys.executable, "-c", PREDICT, STORED / "first", STORED / "data.csv"]
     imported = subprocess.check_output(line, text=True).split()

@@ -40,6 +40,7 @@ def texts(space, limit=None):
     return [show(node.term) for node in islice(Enumerator(space), limit)]
 
 
+@pytest.mark.slow(4)
 @pytest.mark.parametrize("within", [TABLE, IMAGES, NUMBERS, GRAPH])
 def test_programs_are_distinct_smallest_first_and_round_trip(within):
     space = Grammar(within, 40, selections=SETS if within is TABLE else ())
@@ -50,6 +51,7 @@ def test_programs_are_distinct_smallest_first_and_round_trip(within):
     assert all(check(show(node.term), within) == node for node in nodes)
 
 
+@pytest.mark.slow(53)
 @pytest.mark.parametrize(
     ("within", "most", "names"),
     [
@@ -75,6 +77,7 @@ def test_brute_force_finds_no_other_program_and_none_is_spelled_twice(within, mo
     assert everything <= {meaning(node) for node in Enumerator(replace(space, max_size=most + 2))}
 
 
+@pytest.mark.slow(15)
 @pytest.mark.parametrize(
     "rule", sorted({rule.name for primitive in PRIMITIVES.values() for rule in primitive.rules})
 )

@@ -19,7 +19,7 @@ from houdini.synthesis.transfer.matching import match_library
 from houdini.synthesis.transfer.reuse import select_modules
 from houdini.tasks.data.dataset import load_dataset
 
-ROWS = 1500
+ROWS = 1200  # few enough that a probe takes all their items
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_a_modules_score_is_the_share_of_variance_that_it_explains(store):
     selection, validation = selection_for(frame, store), frame[frame.split == "validation"]
     sums = np.array([items.sum(axis=0) for items in validation["xs"]])
     explained = np.corrcoef(validation.y, sums.T)[0, 1:] ** 2
-    assert list(selection.scores.values()) == pytest.approx(explained, abs=0.02)
+    assert list(selection.scores.values()) == pytest.approx(explained.tolist(), abs=0.02)
     weights = {show(p.node.term): p.weight for p in selection.components.prefixes}
     assert list(weights) == ["map(@first, xs)", "map(@second, xs)", "map(@first.tuned, xs)"]
     ratio = selection.scores["second"] / selection.scores["first"]

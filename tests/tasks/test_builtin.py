@@ -95,6 +95,7 @@ def test_y1_adds_the_papers_table_of_age_and_gender():
         assert set(added[(y1.gender == gender) & (y1.age == age)]) == {expected}
 
 
+@pytest.mark.slow(8)
 def test_a_sequence_runs_with_one_command_and_checks_every_task_first(tmp_path):
     rest = "[search]\nprograms = 3\n[training]\nsteps = 60\nseeds = 1"
     tasks = [write_task(tmp_path / str(seed), trial(seed=seed), rest=rest) for seed in range(2)]

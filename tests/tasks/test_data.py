@@ -104,7 +104,7 @@ def test_events_coded_1_and_2_must_be_explained(tmp_path):
     with pytest.raises(HoudiniError, match="which of 1, 2 marks an event"):
         dataset_of(tmp_path, table, outcome=f"y = {{ {outcome} }}")
     dataset = dataset_of(tmp_path, table, outcome=f"y = {{ {outcome}, levels = [1, 2] }}")
-    assert dataset.cohort.events.tolist() == [0, 1] * 30
+    assert dataset.cohort.outcome.events.tolist() == [0, 1] * 30
 
 
 def test_rows_without_an_outcome_are_counted(tmp_path):
@@ -167,3 +167,11 @@ def test_intervened_mnist_follows_the_papers_design():
         [8 / 3**0.5], abs=0.1
     )
     assert student[table.experiment == "occupation high"].all()
+
+
+def test_only_a_bool_takes_f_for_no_and_1_for_yes(tmp_path):
+    sexes = dataset_of(tmp_path, trial(60).assign(arm=["M", "F", "f"] * 20)).cohort.variables["arm"]
+    assert (sexes.levels, sexes.values[:3].tolist()) == (("F", "M"), [1, 0, 0])
+    listed = 'smoker = { type = "Category", levels = ["No", "Yes", "Maybe"] }'
+    with pytest.raises(HoudiniError, match="is not among the levels"):
+        dataset_of(tmp_path, trial(60), inputs=listed)

@@ -14,6 +14,7 @@ from helpers import trial
 from houdini import HoudiniClassifier, HoudiniRegressor, InvariantSelector
 
 
+@pytest.mark.slow(42)
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -30,6 +31,7 @@ def test_estimators_pass_scikit_learns_checks(estimator):
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
 
+@pytest.mark.slow(3)
 def test_estimators_take_frames_and_environments_in_a_pipeline(tmp_path):
     table = trial()
     X = table.drop(columns="y").assign(effect=table.y + table.noise).drop(columns="noise")
@@ -52,6 +54,7 @@ def test_estimators_take_frames_and_environments_in_a_pipeline(tmp_path):
     assert classifier.score(X, labels) > 0.85
 
 
+@pytest.mark.slow(2)
 def test_estimators_keep_text_and_numbers_and_tell_what_they_leave_out():
     table = trial().assign(dose=lambda t: np.where(t.dose > 60, 20, 10))
     X, y = table[["site", "dose", "arm"]], table.dose + 4 * (table.arm == "b") + table.noise

@@ -46,6 +46,7 @@ def training_rows(run):
     return pd.read_csv(run.folder / "split.csv").split == "train"
 
 
+@pytest.mark.slow(2)
 def test_survival_at_a_time_matches_a_reference(survival):
     table, run = survival
     found, train = run.predict(table, times=[0, 0.8]), training_rows(run)
@@ -101,6 +102,7 @@ def test_whatif_resamples_whole_groups(tmp_path):
     assert often.high - often.low == pytest.approx(once.high - once.low, rel=0.15)
 
 
+@pytest.mark.slow(4)
 @pytest.mark.parametrize("kind", ["binary", "classes", "survival"])
 def test_whatif_covers_the_truth_for_other_outcomes(tmp_path, kind):
     table, truth = simulate(kind, np.random.default_rng(1), 1200)
@@ -113,6 +115,7 @@ def test_whatif_covers_the_truth_for_other_outcomes(tmp_path, kind):
     assert "counterfactual" not in found.rows
 
 
+@pytest.mark.slow(6)
 def test_on_the_colon_trial_one_arm_helps_and_the_other_is_inconclusive(tmp_path, public_data):
     table = public_data / "colon/colon_dfs.csv"
     task = houdini.init_task(table, "dfs_days").with_settings(search={"programs": 1})
@@ -136,6 +139,7 @@ print(json.dumps(found))
 """
 
 
+@pytest.mark.slow(18)
 def test_the_exported_file_predicts_alike_without_houdini(tmp_path):
     rng, table = np.random.default_rng(0), trial(40)
     pixels, items = rng.integers(256, size=(40, 1, 8, 8), dtype=np.uint8), rng.normal(size=(40, 4))

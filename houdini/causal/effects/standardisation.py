@@ -44,10 +44,8 @@ class Standardisation:
         unseen = (
             i for s in self.settings for i, v in s.items() if v not in study.variables[i].values
         )
-        expansions, responses = (
-            expansions_of(extended, smooth=frozenset(unseen)),
-            study.outcome.effect_regressions(),
-        )
+        expansions = expansions_of(extended, smooth=frozenset(unseen))
+        responses = study.outcome.effect_regressions()
         all_rows, units = np.arange(count), len(np.unique(study.groups))
         information = min(
             units,

@@ -25,10 +25,8 @@ def starting_set(score_test: ScoreInvarianceTest, results: SubsetResults) -> Sub
     """
     if not len(results.passing):
         return _nearest_set(score_test, results)
-    study, rows = (
-        score_test.study,
-        results.informative if len(results.informative) else results.passing,
-    )
+    study = score_test.study
+    rows = results.informative if len(results.informative) else results.passing
     outcome = study.outcome.as_variables()
     while True:
         start = results.subset(rows[0])
@@ -101,10 +99,8 @@ def _is_unshifted(score_test: ScoreInvarianceTest, index: int) -> bool:
     """
     if shift_p_value(score_test, index) > _SHIFT_LEVEL:
         return True
-    study, holding_environments = (
-        score_test.study,
-        score_test.expansions[index].holding_environments,
-    )
+    study = score_test.study
+    holding_environments = score_test.expansions[index].holding_environments
     if not len(holding_environments):
         return False
     rest = ScoreInvarianceTest(

@@ -61,10 +61,8 @@ def residual_departures(residuals: Floats, codes: Indices, environments: int) ->
     assert departures.spreads is not None
     for code in np.unique(codes):
         inside, rest = residuals[codes == code], residuals[codes != code]
-        variances, sizes = (
-            np.array([inside.var(), rest.var()]) + 1e-12,
-            np.array([len(inside), len(rest)]),
-        )
+        variances = np.array([inside.var(), rest.var()]) + 1e-12
+        sizes = np.array([len(inside), len(rest)])
         departures.shifts[code] = inside.mean() - rest.mean()
         departures.spreads[code] = np.sqrt(variances[0] / variances[1])
         of_mean = departures.shifts[code] / np.sqrt((variances / sizes).sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -92,7 +93,7 @@ class FromLibrary(EncoderSource):
 def _rearranged(match: ModuleMatch, visible: Mapping[str, Port]) -> PretrainedEncoder | None:
     state, known = match.module.network_state(), match.entry.output.encodings
     layer = torch.cat([state["last.weight"], state["last.bias"][:, None]], dim=1)
-    blocks = layer.split([len(encoding.levels) or 1 for encoding in known])
+    blocks = layer.tensor_split(list(accumulate(len(e.levels) or 1 for e in known)))[:-1]
     by_meaning = {e.name: (e, block) for e, block in zip(known, blocks, strict=True)}
     for meanings in ([e.name for e in known], [port.meaning for port in visible.values()]):
         # A meaning that two variables share is ambiguous.

@@ -173,11 +173,9 @@ class SuccessiveHalving:
 
     def _job(self, group: Sequence[int], round_: int) -> Job:
         candidates = [self.candidates[index] for index in group]
-        first, total, end = (
-            candidates[0],
-            self.spec.training.steps,
-            _ROUND_ENDS[round_ - self.rounds],
-        )
+        first = candidates[0]
+        total = self.spec.training.steps
+        end = _ROUND_ENDS[round_ - self.rounds]
         if trains_images(first.program):
             total, end = image_steps(self.data, self.spec), max(end, _FIRST_IMAGE_ROUND_END)
         steps = math.ceil(total * end) - first.steps

@@ -170,10 +170,8 @@ def encode(
     outcome, known = cohort.outcome, None
     if (items := cohort.labelled_structure) is not None:
         known, train = outcome.column.known, items.item_indices(train)
-        outcome, train = (
-            outcome.take(np.flatnonzero(known)),
-            (np.cumsum(known) - 1)[train[known[train]]],
-        )
+        outcome = outcome.take(np.flatnonzero(known))
+        train = (np.cumsum(known) - 1)[train[known[train]]]
     targets = outcome.fit(train, any(v.kind in COLLECTIONS for v in spec.inputs.values()))
     model = Model(
         task=spec,

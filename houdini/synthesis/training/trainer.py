@@ -163,12 +163,10 @@ class _Validation:
     def __init__(
         self, population: Population, data: TrainingData, steps: int, keeps_best: bool
     ) -> None:
-        self.population, self.data, self.steps, self.keeps_best = (
-            population,
-            data,
-            steps,
-            keeps_best,
-        )
+        self.population = population
+        self.data = data
+        self.steps = steps
+        self.keeps_best = keeps_best
         shortest = _SHORTEST_STRUCTURED_INTERVAL if data.inputs.structured else _SHORTEST_INTERVAL
         self.interval = max(math.ceil(steps / _EVALUATIONS), shortest)
         self.rows = data.subsample(data.split.validation, _EVALUATION_ITEMS)

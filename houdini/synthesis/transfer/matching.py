@@ -22,6 +22,7 @@ from houdini.library.store.entries import Entry, Port
 from houdini.library.store.folder import Store
 from houdini.library.trained import ROWS, TrainedModule
 from houdini.tasks.inputs.columns import level_key
+from houdini.tasks.spec.declaration import SCALARS
 from houdini.tasks.spec.schema import TaskFile
 from houdini.tasks.spec.task import Task
 
@@ -153,7 +154,7 @@ def _one_to_one(sources: dict[str, tuple[str, ...]], entry: Entry) -> dict[str, 
 
 def _has_type(given: Port, wanted: str, is_variable: bool) -> bool:
     type_ = parse_type(given.type)
-    if types.is_a(type_, "Real", "Bool", "Category", "Ordinal"):
+    if types.is_a(type_, *SCALARS):
         return is_variable and given.type == wanted
     return not is_variable and parse_type(wanted) in (type_, types.item_of(type_))
 

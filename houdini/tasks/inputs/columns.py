@@ -109,7 +109,7 @@ def read_levels(
         "0",
         "1",
     }
-    keys = [level_key(level, is_yes_no) for level in levels]
+    keys = [level_key(level, yes_no) for level in levels]
     normalised = {key: code for code, key in enumerate(keys) if keys.count(key) == 1}
     exact = {level.strip(): code for code, level in enumerate(levels)}
     cells = table.cells[name]

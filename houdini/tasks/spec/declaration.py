@@ -14,6 +14,7 @@ from houdini.tasks.spec.settings import Section
 SCALARS = ("Real", "Bool", "Category", "Ordinal")
 COLLECTIONS = ("List", "Graph")
 INPUT_ITEMS = (*SCALARS, "Image", "Tensor")
+_COLUMN_KEYS = ("time", "event")
 _DISCRETE = SCALARS[1:]
 _TYPES_HINT = (
     "Data can be Real, Bool, Category, Ordinal, Image[c, h, w] or Tensor[d], or a List or a Graph "
@@ -115,7 +116,7 @@ class Declaration(Section):
         column_keys = outcome_type.column_keys if outcome_type else ()
         if self.visible and kind != "Image":
             raise ValueError("only an Image has visible variables. Remove 'visible'.")
-        if any(getattr(self, key) and key not in column_keys for key in ("time", "event")):
+        if any(getattr(self, key) and key not in column_keys for key in _COLUMN_KEYS):
             raise ValueError(
                 "only a Survival outcome has a time and an event, or an Ordinal with cuts, which "
                 "needs the event. Remove them."

@@ -156,10 +156,8 @@ def locate(
     columns: Collection[str], header: Sequence[str], source: str, whole: bool = False
 ) -> dict[str, int]:
     """The header index of each of `columns`, and with `whole` of every other named column."""
-    exact, normalised = (
-        [label.strip() for label in header],
-        [normalise_name(label) for label in header],
-    )
+    exact = [label.strip() for label in header]
+    normalised = [normalise_name(label) for label in header]
     indices = {}
     for name in columns:
         labels, key = (exact, name) if name in exact else (normalised, normalise_name(name))
