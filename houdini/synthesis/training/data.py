@@ -131,7 +131,8 @@ class TrainingData:
     def _targets_for(self, predictions: Tensor, rows: Tensor | Indices) -> Tensor:
         """The rows' targets, on the predictions' device, which is the CPU when scoring."""
         cpu_targets, device_targets = self._target_tensors
-        return (cpu_targets if predictions.is_cpu else device_targets)[self.cases(rows)]
+        targets = cpu_targets if predictions.is_cpu else device_targets
+        return targets.index_select(0, self.cases(rows).to(targets.device))
 
     @cached_property
     def _target_tensors(self) -> tuple[Tensor, Tensor]:

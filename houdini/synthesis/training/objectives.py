@@ -42,7 +42,7 @@ class Sampler:
         return [self._batch(rows) for rows in self.environments]
 
     def _batch(self, rows: Tensor) -> Tensor:
-        return rows[torch.randint(len(rows), (self.batch_size,))]
+        return rows.take(torch.randint(len(rows), (self.batch_size,)))
 
 
 class Update(NamedTuple):
@@ -127,7 +127,8 @@ class EpsilonICP(ERM):
 
     def _outcome_spread(self, rows: Tensor) -> float:
         """std(y), taken of the constant predictor's residuals so that every outcome has one."""
-        return math.sqrt(self.data.constant_residuals[self.data.cases(rows)].var(dim=0).sum())
+        residuals = self.data.constant_residuals.index_select(0, self.data.cases(rows))
+        return math.sqrt(residuals.var(dim=0).sum())
 
 
 def gradient_penalty(
