@@ -8,6 +8,10 @@ class HoudiniError(Exception):
     """Input that Houdini cannot use. The message names the location, the cause and the remedy."""
 
 
+class Doubt(str):
+    """A note on a reading of the data that could change the verdict. The verdict repeats it."""
+
+
 def listing(names: Iterable[str], most: int = 12) -> str:
     """Join names with commas, and count those past the first `most`."""
     names = list(names)

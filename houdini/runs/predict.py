@@ -23,6 +23,7 @@ from houdini.tasks.inputs.columns import read_column, read_levels, with_missing
 from houdini.tasks.inputs.images import read_images
 from houdini.tasks.inputs.structures import Structure, note_missing, read_structure
 from houdini.tasks.spec.declaration import Declaration
+from houdini.tasks.tables.formats import ReadOptions
 from houdini.tasks.tables.table import Table
 
 
@@ -30,7 +31,7 @@ def apply_program(
     folder: RunFolder,
     ranked: RankedProgram,
     source: Source,
-    sheet: str | None,
+    reading: ReadOptions,
     times: Sequence[float],
     progress: Progress,
 ) -> pd.DataFrame:
@@ -39,7 +40,7 @@ def apply_program(
     model, scope = stored.model, stored.model.scope
     names = stored.inputs_read
     hazard = _hazard_for(times, model, ranked.rank)
-    table = open_for_run(source, names, sheet, model.data)
+    table = open_for_run(source, names, reading, model.data)
     table, declared = with_missing(table, model.task.scalars), model.task.structures
     structures = {n: read_structure(table, n, declared[n]) for n in names if n in declared}
     layout, inputs = _encoded(table, names, structures, stored)

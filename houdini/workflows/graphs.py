@@ -17,11 +17,12 @@ from houdini.causal.structure.records import Graph, TestName
 from houdini.errors import HoudiniError, listing, suggestion
 from houdini.report.graph_files import as_networkx
 from houdini.tasks.data.observations import Observations, observations_of
-from houdini.tasks.data.sources import Source, frame_of, open_source
-from houdini.tasks.drafting.frames import declared_by_dtype
+from houdini.tasks.data.sources import Source, open_source
 from houdini.tasks.inputs.columns import is_missing, level_key, with_missing
 from houdini.tasks.spec.declaration import Declaration
+from houdini.tasks.tables.formats import ReadOptions
 from houdini.tasks.tables.numbers import read_number
+from houdini.tasks.tables.routes import Route
 
 _MOST_VARIABLES = 1000
 _MOST_MEMBERS = 6
@@ -40,9 +41,8 @@ class GraphQuery:
     lags: int
     time: str | None
     group: str | None
-    sheet: str | None
     missing: Sequence[object]
-    decimal: str | None
+    reading: ReadOptions
 
     def answer(self, source: Source) -> tuple[Graph, Observations]:
         """Read the table, and return its graph with the observations that it was learnt from."""
@@ -74,7 +74,6 @@ class GraphQuery:
         faults = {
             "Give an alpha between 0 and 1.": not 0 < options.alpha < 1,
             f"Give an order from 2 to {_MOST_MEMBERS}.": not 2 <= options.order <= _MOST_MEMBERS,
-            "Give a point or a comma as the decimal mark.": self.decimal not in (None, ".", ","),
             "Give a depth of 0 or more.": (options.max_depth or 0) < 0,
             f"Give from 0 to {_MOST_VARIABLES} lags.": not 0 <= self.lags <= _MOST_VARIABLES,
             "A column of times serves only lags. Give some, or exclude it.": self.time
@@ -86,7 +85,7 @@ class GraphQuery:
     def _observations(self, source: Source) -> Observations:
         roles = [*_listed(self.exclude), *filter(None, (self.time, self.group))]
         chosen = _listed(self.columns or ())
-        table = open_source(source, [*chosen, *roles], self.sheet, not chosen, self.decimal)
+        table = open_source(source, [*chosen, *roles], self.reading, not chosen)
         missing_codes = Declaration(type="Real", missing=tuple(_listed(self.missing)))
         table = with_missing(
             table, {name: missing_codes for name in table.cells if name not in roles}
@@ -94,12 +93,7 @@ class GraphQuery:
         names = [name for name in table.cells if name not in roles]
         if not chosen:
             table.notes.extend(f"Set aside '{name}': {why}." for name, why in table.unused.items())
-        declared = {}
-        if (frame := frame_of(source)) is not None:
-            declared = {name: declared_by_dtype(frame, name) for name in names}
-        return observations_of(
-            table, names, bool(chosen), declared, self.group, self.time, self.lags
-        )
+        return observations_of(table, names, bool(chosen), self.group, self.time, self.lags)
 
 
 def learn_graph(
@@ -120,6 +114,7 @@ def learn_graph(
     sheet: str | None = None,
     missing: Sequence[object] = (),
     decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
 ) -> nx.DiGraph[str]:
     """The equivalence class of causal graphs that fits an observational table, by PC.
 
@@ -137,9 +132,8 @@ def learn_graph(
         lags,
         time,
         group,
-        sheet,
         missing,
-        decimal,
+        ReadOptions(sheet, decimal, encoding, Route.GRAPH),
     )
     return as_networkx(query.answer(table)[0])
 
@@ -160,7 +154,7 @@ class Interaction:
     def update(self, rows: Source) -> Self:
         """Add rows. Those with a missing value in one of the columns are left out."""
         names = [*self.variables, *self.given]
-        table = open_source(rows, names)
+        table = open_source(rows, names, ReadOptions(route=Route.NEW_ROWS))
         counts = self._counts.copy()
         for cells, count in Counter(zip(*(table.cells[n] for n in names), strict=True)).items():
             if not any(map(is_missing, cells)):

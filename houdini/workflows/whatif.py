@@ -28,6 +28,8 @@ from houdini.tasks.inputs.columns import read_column, read_levels
 from houdini.tasks.spec.declaration import COLLECTIONS
 from houdini.tasks.spec.schema import DataSection, TaskFile
 from houdini.tasks.spec.task import Task
+from houdini.tasks.tables.cells import Cells
+from houdini.tasks.tables.formats import ReadOptions
 from houdini.tasks.tables.table import Table, normalise_name
 
 _RESAMPLES = 300
@@ -39,7 +41,7 @@ def estimate(
     result: Result,
     model: Model,
     source: Source,
-    sheet: str | None,
+    reading: ReadOptions,
     settings: tuple[Mapping[str, object], Mapping[str, object]],
     time: float | None,
     seed: int,
@@ -57,7 +59,7 @@ def estimate(
     held = [name for name in result.causes.plausible if name in spec.scalars and name not in chosen]
     # Where no set was invariant, the environment may itself act on the outcome.
     site = spec.data.environment if result.causes.status == "no_invariant_set" else None
-    cohort = _cohort(model, [*chosen, *held], site, source, sheet)
+    cohort = _cohort(model, [*chosen, *held], site, source, reading)
     whole = study_of(cohort)
     if site and all(_varies_within(column, whole) for column in whole.variables[: len(chosen)]):
         whole, held = replace(whole, variables=(*whole.variables, whole.environment)), [*held, site]
@@ -125,7 +127,7 @@ def _variable(name: str, spec: TaskFile) -> str:
 
 
 def _cohort(
-    model: Model, names: list[str], site: str | None, source: Source, sheet: str | None
+    model: Model, names: list[str], site: str | None, source: Source, reading: ReadOptions
 ) -> Cohort:
     spec = model.task
     data = DataSection(table="", group=spec.data.group, environment=site)
@@ -134,7 +136,7 @@ def _cohort(
     )
     return read_cohort(
         Task(Path(), reduced_spec),
-        open_for_run(source, columns_needed(reduced_spec), sheet, model.data),
+        open_for_run(source, columns_needed(reduced_spec), reading, model.data),
     )
 
 
@@ -159,7 +161,7 @@ def _check_size(study: Study, table: Table) -> None:
 def _value(name: str, given: object, cohort: Cohort, study: Study) -> float:
     column = next(variable for variable in study.variables if variable.name == name)
     declared, text = cohort.task.spec.scalars[name], str(given).strip()
-    cell = Table("The value to set", [], {name: [text]}, [1], ".", line_name="value")
+    cell = Table("The value to set", [], {name: Cells([text])}, [1], ".", line_name="value")
     value = math.nan
     if column.levels:
         value = read_levels(cell, name, column.kind, column.levels)[0].values[0]

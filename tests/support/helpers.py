@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from houdini.common.progress import Progress
 from houdini.language import types
 from houdini.language.parser import parse_type
 from houdini.language.scope import Scope
@@ -15,6 +16,7 @@ from houdini.library.image_bank import ImageBank
 from houdini.library.values import Layout, Ragged, Rows
 from houdini.synthesis.search.space import SearchSpace
 from houdini.synthesis.training.data import encode
+from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.data.dataset import load_dataset
 from houdini.tasks.inputs.graphs import adjacency
 from houdini.tasks.spec.task import load_task
@@ -140,3 +142,21 @@ def chain(rows=1500, seed=1, shift=1.0):
     effect = y + 0.3 * rng.normal(size=rows) + (site == 2)
     columns = {"moved": moved, "unmoved": unmoved, "effect": effect, "noise": rng.normal(size=rows)}
     return pd.DataFrame({"site": np.array(list("abc"))[site], **columns, "y": y})
+
+
+class Notes(Progress):
+    def __init__(self):
+        self.notes = []
+
+    def note(self, text):
+        self.notes.append(text)
+
+
+def values_of(task):
+    cohort = read_cohort(task)
+    columns = [
+        *cohort.variables.values(),
+        cohort.outcome.column,
+        *filter(None, [cohort.environment]),
+    ]
+    return [(c.kind, c.levels, c.values.round(9).astype(str).tolist()) for c in columns]

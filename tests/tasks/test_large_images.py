@@ -14,7 +14,7 @@ import shapes
 from helpers import dataset_of, write_task
 from houdini.tasks.inputs import images
 from houdini.tasks.inputs.image_cache import CachedImages, cache_folder
-from houdini.tasks.tables.table import table_of_frame
+from houdini.tasks.tables.typed import table_of_frame
 
 
 def read(paths, shape=(3, 8, 8)):

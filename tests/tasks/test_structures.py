@@ -17,7 +17,7 @@ from houdini.library.values import Rows
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.inputs.images import read_images
 from houdini.tasks.tables.formats import read_table
-from houdini.tasks.tables.table import table_of_frame
+from houdini.tasks.tables.typed import table_of_frame
 
 LISTS = [[1.5, 2.0], [3.0], [], [-4.0, 5.25, 6.0]] * 6
 

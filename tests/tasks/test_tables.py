@@ -9,23 +9,9 @@ import pytest
 from PIL import Image
 
 import houdini
-from helpers import command, dataset_of, trial, write_task
-from houdini import HoudiniError, Progress
+from helpers import Notes, command, dataset_of, trial, values_of, write_task
+from houdini import HoudiniError
 from houdini.tasks.data.cohort import read_cohort
-
-
-class Notes(Progress):
-    def __init__(self):
-        self.notes = []
-
-    def note(self, text):
-        self.notes.append(text)
-
-
-def values(task):
-    cohort = read_cohort(task)
-    columns = [*cohort.variables.values(), cohort.outcome.column, cohort.environment]
-    return [(c.kind, c.levels, c.values.round(9).tolist()) for c in columns]
 
 
 def types(task):
@@ -35,7 +21,7 @@ def types(task):
 @pytest.fixture
 def clean(tmp_path):
     trial(60).to_csv(tmp_path / "clean.csv", index=False)
-    return values(houdini.init_task(tmp_path / "clean.csv", "y", "site"))
+    return values_of(houdini.init_task(tmp_path / "clean.csv", "y", "site"))
 
 
 def labelled(write):
@@ -67,11 +53,13 @@ def workbook(table, path):
 )
 def test_every_format_gives_what_the_clean_file_does(tmp_path, clean, name, write):
     write(trial(60), tmp_path / name)
-    assert values(houdini.init_task(tmp_path / name, "y", "site", out=tmp_path / "t.toml")) == clean
+    assert (
+        values_of(houdini.init_task(tmp_path / name, "y", "site", out=tmp_path / "t.toml")) == clean
+    )
 
 
 def test_a_dataframe_gives_what_the_clean_file_does(clean):
-    assert values(houdini.init_task(trial(60), "y", "site")) == clean
+    assert values_of(houdini.init_task(trial(60), "y", "site")) == clean
 
 
 def test_a_workbooks_numbers_are_not_read_with_its_texts_decimal_comma(tmp_path):
@@ -104,7 +92,7 @@ def test_one_file_for_each_environment_each_saved_in_its_own_way(tmp_path):
     )
     west.to_parquet(paths[2])
     task = houdini.init_task(paths, "y", out=tmp_path / "task.toml", progress=(heard := Notes()))
-    assert values(task) == values(houdini.init_task(table, "y", "site"))
+    assert values_of(task) == values_of(houdini.init_task(table, "y", "site"))
     assert heard.notes == ["Set aside 'extra': not every table has it."]
     north.assign(dose=["?!", *north.dose[1:]]).to_csv(paths[0], index=False)
     with pytest.raises(HoudiniError, match=r"north\.csv: line 2, column 'dose'"):
@@ -234,7 +222,7 @@ def test_of_a_header_in_two_rows_the_lower_names_the_columns(tmp_path, clean):
         "Site,Treatment,Arm,Habits,Lab,Y\n" + trial(60).to_csv(index=False)
     )
     task = houdini.init_task(tmp_path / "t.csv", "y", "site")
-    assert (values(task), "dose" in task.spec.inputs) == (clean, True)
+    assert (values_of(task), "dose" in task.spec.inputs) == (clean, True)
 
 
 def test_init_makes_no_harmful_guess():
@@ -329,7 +317,7 @@ def with_cell(column, change, rows=60):
 )
 def test_a_slip_of_the_keyboard_or_a_row_of_units_changes_nothing(tmp_path, clean, text):
     (tmp_path / "t.csv").write_text(text, encoding="utf-8")
-    assert values(houdini.init_task(tmp_path / "t.csv", "y", "site")) == clean
+    assert values_of(houdini.init_task(tmp_path / "t.csv", "y", "site")) == clean
 
 
 def test_a_dirty_cell_never_becomes_a_level_unseen(tmp_path):

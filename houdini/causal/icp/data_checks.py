@@ -36,7 +36,7 @@ def complete_independent_rows(study: Study, method: str, notes: list[str]) -> St
     """
     rows = np.flatnonzero(study.complete(study.all_variables))
     if incomplete := len(study) - len(rows):
-        notes.append(f"The {method} method left out {counted(incomplete, 'row')} with gaps.")
+        notes.append(f"The {method} method left out {counted(incomplete, 'row')} with missing values.")
     firsts = np.sort(np.unique(study.groups[rows], return_index=True)[1])
     if len(firsts) < len(rows):
         notes.append(f"The {method} method needs independent rows, and used each group's first.")
@@ -50,7 +50,7 @@ def complete_independent_rows(study: Study, method: str, notes: list[str]) -> St
     if not len(rows) or np.ptp(study.outcome.values[rows]) == 0:
         raise HoudiniError(
             f"The {method} method has too few rows to work with. {' '.join(notes)} Use the default "
-            "method, auto, or drop the inputs with the most gaps."
+            "method, auto, or drop the inputs with the most missing values."
         )
     return study if len(rows) == len(study) else study.take(rows)
 

@@ -97,7 +97,7 @@ def study_of(cohort: Cohort) -> Study:
 
 
 def _limitations(cohort: Cohort) -> list[str]:
-    spec, notes = cohort.task.spec, []
+    spec, notes = cohort.task.spec, cohort.doubts
     if spec.data.controls:
         notes.append(
             "Environments made by stratifying on controls certify nothing, since any set that "

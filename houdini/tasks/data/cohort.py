@@ -6,24 +6,25 @@ from itertools import compress
 import numpy as np
 
 from houdini.common.columns import Column, Indices
-from houdini.errors import counted, listing
+from houdini.errors import Doubt, counted, listing
 from houdini.language.types import dimensions
 from houdini.outcomes.protocol import EVENT, OutcomeType
+from houdini.tasks.data.events import doubt_censoring, read_events
 from houdini.tasks.inputs.columns import (
     MAX_LEVELS,
-    is_yes_no,
     read_column,
     read_labels,
-    read_reals,
     with_missing,
 )
 from houdini.tasks.inputs.images import Images, read_images
+from houdini.tasks.inputs.reals import read_reals
 from houdini.tasks.inputs.structures import (
     Structure,
     note_missing,
     read_per_item_outcome,
     read_structure,
 )
+from houdini.tasks.inputs.type_inference import are_measurements
 from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS, Declaration
 from houdini.tasks.spec.schema import TaskFile
 from houdini.tasks.spec.task import Task
@@ -52,6 +53,11 @@ class Cohort:
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def doubts(self) -> list[str]:
+        """The notes on readings of the table that could change the verdict."""
+        return [str(note) for note in self.table.notes if isinstance(note, Doubt)]
 
     @property
     def labelled_structure(self) -> Structure | None:
@@ -111,6 +117,7 @@ def read_cohort(task: Task, table: Table | None = None) -> Cohort:
         _check_missing(table, column)
     outcome = spec.outcome_type.observed(_read_outcome(table, task, structures), spec.target)
     _check_outcome(table, outcome)
+    doubt_censoring(table, outcome, variables.values())
     return Cohort(
         task,
         table,
@@ -151,24 +158,12 @@ def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) ->
 
     def read(name: str, kind: str) -> Column:
         if kind == EVENT:
-            return _read_events(table, name, spec.target.levels)
+            return read_events(table, name, spec.target.levels)
         if kind in SCALARS:
             return read_column(table, name, spec.target)
         return Column(name, kind, read_reals(table, name))
 
     return [read(*column) for column in spec.outcome_type.columns(spec.outcome_name, spec.target)]
-
-
-def _read_events(table: Table, name: str, levels: tuple[str, ...] | None) -> Column:
-    events = read_column(table, name, Declaration(type="Bool", levels=levels))
-    if levels is None and not is_yes_no(events.levels):
-        raise table.error(
-            name,
-            None,
-            f"it is not clear which of {listing(events.levels)} marks an event. Code events as 1 "
-            "and the rest as 0, or in a task file give the outcome levels = [censored, event].",
-        )
-    return events
 
 
 def _usable_rows(table: Table, task: Task, structures: dict[str, Structure]) -> list[int]:
@@ -186,7 +181,16 @@ def _usable_rows(table: Table, task: Task, structures: dict[str, Structure]) -> 
             table.notes.append(f"Left out {lost} without '{column.name}' ({table.where(rows)}).")
         usable &= ~column.missing
         if not usable.any():
-            raise table.error(column.name, None, "no row has a value. Fill it, or name another.")
+            if column.missing.all():
+                raise table.error(
+                    column.name, None, "no row has a value. Fill it, or name another."
+                )
+            raise table.error(
+                column.name,
+                None,
+                f"it has values, but none in a row that has '{needed[0].name}'. Fill it in on those "
+                "rows too. An export with several rows for each patient often has it on only one.",
+            )
     return list(compress(range(len(table)), usable))
 
 
@@ -227,6 +231,10 @@ def read_groups(table: Table, name: str | None) -> Indices:
     if name is None:
         return np.arange(len(table))
     labels = read_labels(table, name)
+    if are_measurements(table.columns[name]):
+        table.doubt(
+            f"The group '{name}' holds fractions. If it is a measurement, make it an input."
+        )
     if ungrouped := int(labels.missing.sum()):
         table.notes.append(
             f"'{name}' has {counted(ungrouped, 'empty cell')}; each is its own group."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -12,8 +12,7 @@ from houdini.common.columns import Column, Floats, Indices
 from houdini.errors import HoudiniError, counted, listing, suggestion
 from houdini.tasks.data.cohort import read_groups
 from houdini.tasks.inputs import type_inference
-from houdini.tasks.inputs.columns import read_column, read_reals, with_missing
-from houdini.tasks.spec.declaration import Declaration
+from houdini.tasks.inputs.reals import read_reals
 from houdini.tasks.tables.numbers import valid_decimal_marks
 from houdini.tasks.tables.table import Table, normalise_name
 
@@ -46,7 +45,6 @@ def observations_of(
     table: Table,
     names: Sequence[str],
     are_chosen: bool,
-    declared: Mapping[str, object],
     group: str | None,
     time: str | None,
     lags: int,
@@ -55,13 +53,14 @@ def observations_of(
 
     Unless the columns `are_chosen` by the user, identifiers and the like are set aside.
     """
-    if group is None and not are_chosen and (group := type_inference.group_of(table, names)):
-        table.notes.append(f"'{group}' repeats, so the rows that share a value are one group.")
+    if group is None and not are_chosen:
+        group = type_inference.group_of(table, names)
     variables = []
     for name in (name for name in names if name != group):
-        reason = type_inference.reason_to_exclude(name, table.cells[name])
+        guess = type_inference.infer_type(table.columns[name])
+        reason = type_inference.reason_to_exclude(name, table.columns[name], guess, table.route)
         if reason is None or are_chosen:
-            column = _read(table, name, declared.get(name))
+            column = type_inference.read_as_guessed(table, name, guess)
             if len(np.unique(column.values[column.known])) > 1:
                 variables.append(column)
                 continue
@@ -94,18 +93,6 @@ def observations_of(
     return Observations(unrolled, [lag for lag in range(lags + 1) for _ in variables], table.notes)
 
 
-def _read(table: Table, name: str, declared: object) -> Column:
-    guess = type_inference.type_of_column(table.cells[name])
-    if "missing" in guess.remark:
-        table.notes.append(f"'{name}': {guess.remark}.")
-    declaration = Declaration.model_validate(declared or guess.declaration)
-    try:
-        return read_column(with_missing(table, {name: declaration}), name, declaration)
-    except HoudiniError as error:
-        advice = "For a graph, give such settings as the options missing, decimal or exclude."
-        raise HoudiniError(f"{error} {advice}" if "task file" in str(error) else error) from None
-
-
 def _windows(table: Table, groups: Indices, time: str | None, lags: int) -> Indices:
     """`[lags + 1, windows]`: indices of a row and its predecessors, consecutive in one group."""
     times = _read_times(table, time) if time else np.arange(len(table), dtype=float)
@@ -124,7 +111,7 @@ def _windows(table: Table, groups: Indices, time: str | None, lags: int) -> Indi
     segment = np.r_[0, np.cumsum(~continues)]
     ends = lags + np.flatnonzero(segment[lags:] == segment[:-lags])
     table.notes.append(
-        f"{counted(len(table) - len(ends), 'row')} lack a past, and serve only as one."
+        f"{counted(len(table) - len(ends), 'row')} come too early in their series to have every lag, and serve only as lags."
     )
     windows: Indices = order[ends - np.arange(lags + 1)[:, None]]
     return windows

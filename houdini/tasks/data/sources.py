@@ -6,65 +6,64 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from houdini.errors import HoudiniError
 from houdini.tasks.spec.schema import DataSection
-from houdini.tasks.tables.formats import read_tables
-from houdini.tasks.tables.sheets import sheet_names
-from houdini.tasks.tables.table import Table, table_of_frame
+from houdini.tasks.tables.formats import ReadOptions, read_tables
+from houdini.tasks.tables.routes import Route
+from houdini.tasks.tables.table import Table
+from houdini.tasks.tables.typed import as_pandas, table_of_frame
+from houdini.tasks.tables.workbooks import sheet_names
 
 if TYPE_CHECKING:
     import pandas as pd
+    from narwhals.typing import IntoFrame
 
-Source: TypeAlias = "pd.DataFrame | str | PathLike[str] | Sequence[str | PathLike[str]]"
+Source: TypeAlias = "IntoFrame | pd.DataFrame | str | PathLike[str] | Sequence[str | PathLike[str]]"
 
 
 def paths_of(source: Source) -> list[Path]:
-    """The paths that a source names, or an empty list for a DataFrame."""
-    if hasattr(source, "columns") and hasattr(source, "iloc"):
-        return []
-    given = list(source) if isinstance(source, list | tuple) else [source]
-    if not given or not all(isinstance(path, str | PathLike) for path in given):
-        raise HoudiniError(
-            f"Expected a table, and got a {type(source).__name__} that is none. Give a DataFrame, "
-            "a path, or a list of paths."
-        )
-    return list(map(Path, cast("list[str]", given)))
+    """The paths that a source names, or an empty list if it is no path or list of paths."""
+    given: list[object] = list(source) if isinstance(source, list | tuple) else [source]
+    paths = [Path(path) for path in given if isinstance(path, str | PathLike)]
+    return paths if len(paths) == len(given) else []
 
 
 def frame_of(source: Source) -> pd.DataFrame | None:
-    """The source if it is a DataFrame, and otherwise None."""
-    return None if paths_of(source) else cast("pd.DataFrame", source)
+    """The source as a pandas DataFrame, or None if it names files."""
+    if paths_of(source):
+        return None
+    if (frame := as_pandas(source)) is None:
+        raise HoudiniError(
+            f"Expected a table, and got a {type(source).__name__} that is none. Give a pandas, "
+            "polars or Arrow table, a path, or a list of paths."
+        )
+    return frame
 
 
 def open_source(
-    source: Source,
-    columns: Collection[str],
-    sheet: str | None = None,
-    whole: bool = False,
-    decimal: str | None = None,
+    source: Source, columns: Collection[str], options: ReadOptions, whole: bool = False
 ) -> Table:
+    """The given columns of any source, or with `whole` all that have a name."""
     if (frame := frame_of(source)) is None:
-        return read_tables(paths_of(source), columns, decimal, sheet, whole)
+        return read_tables(paths_of(source), columns, options, whole)
     if frame.empty:
         raise HoudiniError("The DataFrame has no rows. Give at least one.")
-    return table_of_frame(frame, columns, whole=whole)
+    return replace(table_of_frame(frame, columns, whole=whole), route=options.route)
 
 
 def open_for_run(
-    source: Source, columns: Collection[str], sheet: str | None, trained: DataSection
+    source: Source, columns: Collection[str], options: ReadOptions, trained: DataSection
 ) -> Table:
-    """Open new data for a trained run, whose sheet and decimal mark serve as defaults."""
-    paths = paths_of(source)
-    if (
-        sheet is None
-        and trained.sheet
-        and any(trained.sheet in sheet_names(path) for path in paths)
-    ):
-        sheet = trained.sheet
-    table = open_source(source, columns, sheet)
-    if table.decimal is None and len(table.required_marks) != 1:
+    """Open new data for a trained run, whose sheet, encoding and decimal mark serve as defaults."""
+    has_sheet = trained.sheet and any(trained.sheet in sheet_names(p) for p in paths_of(source))
+    sheet = options.sheet or (trained.sheet if has_sheet else None)
+    encoding = options.encoding or trained.encoding
+    table = open_source(
+        source, columns, ReadOptions(sheet, options.decimal, encoding, Route.NEW_ROWS)
+    )
+    if table.mark is None:
         table = replace(table, decimal=trained.decimal)
     return replace(table, folders=[*table.folders, Path()])
 

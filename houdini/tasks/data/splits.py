@@ -45,9 +45,10 @@ def split_rows(cohort: Cohort, seed: int) -> Split:
         elif name == "train" and np.ptp(outcome.values) == 0:
             shortfall = "only one value of the outcome"
         if shortfall:
+            remedy = cohort.table.route.to_set("split", [0.5, 0.5, 0.0], "use another seed")
             raise HoudiniError(
                 f"{cohort.table.source}: the {name} split has {shortfall}. Add rows or groups, or "
-                "change split under [data] in the task file."
+                f"change the split: for example, {remedy}."
             )
     return split
 

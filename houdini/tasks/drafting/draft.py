@@ -7,30 +7,31 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from pathlib import Path
 
 import tomlkit
 from PIL import Image
 
 from houdini.common.columns import Column
-from houdini.errors import HoudiniError
+from houdini.errors import Doubt, HoudiniError
+from houdini.tasks.data.events import survival_declaration
 from houdini.tasks.drafting.target_leakage import leakage_reason
 from houdini.tasks.inputs import type_inference
 from houdini.tasks.inputs.columns import (
+    cells_meaning,
     is_missing,
     is_yes_no,
-    read_column,
     read_labels,
     with_missing,
 )
-from houdini.tasks.inputs.type_inference import Guess, words_of
+from houdini.tasks.inputs.names import is_event_of, is_time_of, may_be_event_of
+from houdini.tasks.inputs.type_inference import Guess
 from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.spec.schema import FORMAT
+from houdini.tasks.tables.cells import Cells
 from houdini.tasks.tables.table import Table
 
-_TIMES = {"time", "futime", "days", "weeks", "months", "years", "duration", "survival", "followup"}
-_EVENTS = {"event", "status", "died", "dead", "death", "relapse", "relapsed", "observed"}
-_ENDPOINTS = {"os", "pfs", "dfs", "rfs", "efs", "dss", "to", "follow", "up", "overall"}
 _LARGEST_SIDE = 128
 
 
@@ -81,66 +82,92 @@ class Draft:
 
 
 def draft_task(
-    table: Table, outcome: str, environment: str | None, event: str | None, group: str | None
+    table: Table,
+    outcome: str,
+    environment: str | None,
+    event: str | None,
+    group: str | None,
+    missing: Sequence[str] = (),
 ) -> Draft:
-    """Infer the type and role of each column. `table` must hold every column."""
-    table, notes = replace(table, notes=[]), []
-    unassigned = [name for name in table.cells if name not in (outcome, environment, event, group)]
-    if event is None and (event := _guess_event(table, outcome, unassigned)):
-        notes.append(f"'{outcome}' is taken as a time, censored where '{event}' shows no event.")
-    if group is None and (group := type_inference.group_of(table, unassigned)):
-        notes.append(f"'{group}' repeats, so the rows that share a value are taken as one group.")
-    roles = {"environment": environment, "group": group}
-    target = _guess_outcome(table, outcome, event)
-    draft = Draft(
-        {role: name for role, name in roles.items() if name}, {outcome: target}, notes=notes
+    """Infer the type and role of each column. `table` must hold every column.
+
+    `missing` are values that stand for a missing one, in whichever column they occur.
+    """
+    values = [name for name in table.columns if name not in (environment, group)]
+    codes = {n: [v for v in missing if cells_meaning(table.columns[n], [v])] for n in values}
+    table = with_missing(
+        table, {n: Declaration(type="Real", missing=tuple(codes[n])) for n in values}
     )
-    draft.set_aside = dict(table.unused)
+    table = replace(table, notes=[note for note in table.notes if isinstance(note, Doubt)])
+    unassigned = [name for name in values if name not in (outcome, event)]
+    event = event or _guess_event(table, outcome, unassigned)
+    group = group or type_inference.group_of(table, unassigned)
+    target = _guess_outcome(table, outcome, event)
     targets = [_read(table, outcome, Guess({"type": "Real"}) if event else target)]
     targets += [_read(table, event, Guess({"type": "Bool"}))] if event else []
+    inputs, set_aside = {}, dict(table.unused)
     for name in (name for name in unassigned if name not in (event, group)):
-        cells = table.cells[name]
+        cells, trial = table.columns[name], replace(table, notes=[])
         if type_inference.are_images(cells):
-            draft.inputs[name] = _guess_image(table, name)
+            inputs[name] = _guess_image(table, name)
             continue
-        guess = type_inference.type_of_column(cells)
-        reason = type_inference.reason_to_exclude(name, cells) or _leakage_or_redundancy(
-            table, _read(table, name, guess), targets, environment
-        )
-        if reason:
-            draft.set_aside[name] = reason
+        guess = type_inference.infer_type(cells)
+        reason = type_inference.reason_to_exclude(name, cells, guess, table.route)
+        if reason := reason or _leakage_or_redundancy(
+            trial, _read(trial, name, guess), targets, environment
+        ):
+            set_aside[name] = reason
         else:
-            draft.inputs[name] = guess
-    if not draft.inputs:
+            inputs[name] = guess
+            table.notes.extend(trial.notes)
+    roles = {"environment": environment, "group": group}
+    draft = Draft(
+        {role: name for role, name in roles.items() if name},
+        {outcome: _also_missing(target, [*codes.get(outcome, ()), *codes.get(event or "", ())])},
+        {name: _also_missing(guess, codes[name]) for name, guess in inputs.items()},
+        set_aside,
+        [note for note in table.notes if isinstance(note, Doubt)],
+    )
+    if not inputs:
         problem = " ".join(["no column is left as an input.", *draft.all_notes()])
-        raise HoudiniError(f"{table.source}: {problem} Add some, or write the task file by hand.")
+        raise HoudiniError(f"{table.source}: {problem} Add some, or declare the task by hand.")
     return draft
 
 
 def _guess_outcome(table: Table, name: str, event: str | None) -> Guess:
     if event:
-        return Guess({"type": "Survival", "time": name, "event": event})
-    guess = type_inference.type_of_column(cells := table.cells[name])
+        return Guess(survival_declaration(table, name, event))
+    guess = type_inference.infer_type(cells := table.columns[name])
     if guess.declaration["type"] == "Real" and type_inference.are_codes(cells):
         return Guess({"type": "Ordinal"}, "few whole numbers; Real or Category may suit better")
     return guess
 
 
 def _guess_event(table: Table, outcome: str, names: Sequence[str]) -> str | None:
-    outcome_words = set(words_of(outcome))
+    def is_flag(cells: Cells) -> bool:
+        codes = [str(code) for code in cells.codes.values()]
+        return is_yes_no(codes) if codes else is_yes_no([*filterfalse(is_missing, set(cells.text))])
+
+    found = [name for name in names if is_event_of(name, outcome) and is_flag(table.columns[name])]
     if (
-        not outcome_words & _TIMES
-        or type_inference.type_of(set(table.cells[outcome])).declaration["type"] != "Real"
+        len(found) != 1
+        or type_inference.infer_type(table.columns[outcome]).declaration["type"] != "Real"
     ):
         return None
-    found = [
-        name
-        for name in names
-        if set(words_of(name)) & _EVENTS
-        and set(words_of(name)) <= _EVENTS | outcome_words
-        and is_yes_no([cell for cell in set(table.cells[name]) if not is_missing(cell)])
-    ]
-    return found[0] if len(found) == 1 else None
+    table.doubt(f"'{outcome}' is taken as a time, censored where '{found[0]}' shows no event.")
+    return found[0]
+
+
+def _also_missing(guess: Guess, codes: Sequence[str]) -> Guess:
+    listed = [*Declaration.model_validate(guess.declaration).missing, *codes] if codes else []
+    return replace(guess, declaration=guess.declaration | {"missing": listed}) if listed else guess
+
+
+def _read(table: Table, name: str, guess: Guess) -> Column | None:
+    try:
+        return type_inference.read_as_guessed(table, name, guess)
+    except HoudiniError:
+        return None  # the task's own check reports it
 
 
 def _guess_image(table: Table, name: str) -> Guess:
@@ -157,14 +184,6 @@ def _guess_image(table: Table, name: str) -> Guess:
     )
 
 
-def _read(table: Table, name: str, guess: Guess) -> Column | None:
-    try:
-        declared = Declaration.model_validate(guess.declaration)
-        return read_column(with_missing(table, {name: declared}), name, declared)
-    except HoudiniError:
-        return None  # `houdini check` reports it, once there is a task file to correct
-
-
 def _leakage_or_redundancy(
     table: Table, column: Column | None, targets: Sequence[Column | None], environment: str | None
 ) -> str | None:
@@ -174,18 +193,14 @@ def _leakage_or_redundancy(
     for target in filter(None, targets):
         if reason := leakage_reason(column, target):
             return f"it is likely a copy of the outcome '{target.name}', as {reason}"
-        words, target_words = set(words_of(column.name)), set(words_of(target.name))
-        if (
-            words & _TIMES
-            and target_words & _EVENTS
-            and words - _TIMES <= target_words | _ENDPOINTS
-        ):
+        if is_time_of(column.name, target.name):
             return f"it is likely the time to the outcome '{target.name}'"
-        is_like_an_event = (
-            words & (_EVENTS | {"censored", "censor", "cens"}) and column.kind == "Bool"
-        )
-        if is_like_an_event and target_words & _TIMES and len(targets) == 1:
-            return f"it may tell where '{target.name}' is censored; if so, name it as the event"
+        if (
+            column.kind == "Bool"
+            and len(targets) == 1
+            and may_be_event_of(column.name, target.name)
+        ):
+            return f"it may say where '{target.name}' is censored; if so, name it as the event"
     if environment:
         labels, sites = read_labels(table, column.name), read_labels(table, environment)
         if len(labels.levels) == len(sites.levels) and leakage_reason(labels, sites):

@@ -1,18 +1,25 @@
-"""From a column's text to its values."""
+"""From a column's cells to the indices of its levels, or to its numbers."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from houdini.common.columns import Column, Floats
-from houdini.errors import counted, listing, suggestion
+from houdini.common.columns import Column
+from houdini.errors import listing, suggestion
 from houdini.language.parser import MAX_SIZES
+from houdini.tasks.inputs.reals import read_reals
 from houdini.tasks.spec.declaration import Declaration
-from houdini.tasks.tables.numbers import MISSING, read_number, read_numbers, valid_decimal_marks
+from houdini.tasks.tables.cells import Cells
+from houdini.tasks.tables.numbers import (
+    MISSING,
+    read_numbers,
+    without_unit,
+)
+from houdini.tasks.tables.routes import Route
 from houdini.tasks.tables.table import Table, normalise_name
 
 MAX_LEVELS = MAX_SIZES["Category"]
@@ -25,11 +32,29 @@ _BOOLEAN_KEYS = dict.fromkeys(("0", "false", "no", "n", "f"), "0") | dict.fromke
 
 def with_missing(table: Table, declared: Mapping[str, Declaration]) -> Table:
     """The table with an empty cell for each value that its column declares `missing`."""
-    cells = dict(table.cells)
-    for name in cells.keys() & declared.keys():
-        if keys := set(map(level_key, declared[name].missing)):
-            cells[name] = ["" if level_key(cell) in keys else cell for cell in cells[name]]
-    return replace(table, cells=cells)
+    columns = dict(table.columns)
+    for name in columns.keys() & declared.keys():
+        if found := cells_meaning(columns[name], declared[name].missing):
+            columns[name] = columns[name].without(found)
+    return replace(table, columns=columns)
+
+
+def only_value_or_empty(value: str, route: Route) -> str:
+    """The message for a column whose empty cells may mean no."""
+    remedy = route.to_declare("fill those cells", type="Bool", levels=["", value])
+    return f"it is '{value}' or empty, and empty counts as missing. If empty means no, {remedy}"
+
+
+def cells_meaning(cells: Cells, values: Collection[str]) -> set[str]:
+    """The column's distinct texts that are one of the values, by their label, code or number."""
+    keys = {_value_key(value) for value in values}
+    texts = set(cells.text) if keys else ()
+    return {text for text in texts if keys.intersection(map(_value_key, cells.spellings(text)))}
+
+
+def _value_key(text: str) -> str:
+    """As `level_key`, but 99.90 and 99,9 are both 99.9."""
+    return re.sub(r"^(-?\d+)[.,](\d*[1-9])0*$", r"\1.\2", level_key(text))
 
 
 def read_column(table: Table, name: str, declared: Declaration) -> Column:
@@ -44,81 +69,37 @@ def read_column(table: Table, name: str, declared: Declaration) -> Column:
     column, unknown = read_levels(table, name, kind, levels)
     if unknown:
         cell = table.cells[name][unknown[0]]
-        problem = f"'{cell}' is not among the levels in the task file. {suggestion(cell, levels)}"
+        problem = f"'{cell}' is not among its declared levels. {suggestion(cell, levels)}"
         raise table.error(name, unknown[0], problem)
+    if column.missing.any() and len(np.unique(column.values[column.known])) == 1:
+        value = levels[int(column.values[column.known][0])]
+        table.doubt(f"'{name}': {only_value_or_empty(value, table.route)}.")
     stated = declared.item.args[0] if declared.item.args else None
     if isinstance(stated, int) and stated != len(levels):
         raise table.error(name, None, f"it has {len(levels)} levels, not {stated}. Write {kind}.")
     return column
 
 
-def read_reals(table: Table, name: str) -> Floats:
-    cells = table.cells[name]
-    mark = table.decimal or _decimal_mark(table, name)
-    numbers = read_numbers(cells, mark)
-    if numbers is not None and not np.isinf(values := np.array(numbers)).any():
-        return values
-    parsed = (read_number(cell, mark) for cell in cells)
-    bad = [row for row, number in enumerate(parsed) if number is None or math.isinf(number)]
-    if re.fullmatch(r"[-+]?inf(inity)?", cells[bad[0]], re.IGNORECASE):
-        remedy = f'Correct such cells, or add missing = ["{cells[bad[0]]}"] in the task file.'
-    elif re.fullmatch(r"[\[(].*[\])]|.*\d\s*[;|]\s*-?\d.*", cells[bad[0]]):
-        remedy = "If the column holds lists of numbers, declare it a List[Real] or a Tensor."
-    elif len(bad) > len(cells) / 2 and not valid_decimal_marks(cells):
-        remedy = "If the column holds levels, declare it a Category."
-    elif valid_decimal_marks([cells[bad[0]]]) == ["," if mark == "." else "."]:
-        remedy = f"The decimal mark here is '{mark}'. Use one mark throughout."
-    else:
-        remedy = (
-            f"Correct or empty the {counted(len(bad), 'cell')} like this, or list the value under "
-            "missing = [...] in the task file."
-        )
-    raise table.error(name, bad[0], f"expected a finite number, found '{cells[bad[0]]}'. {remedy}")
-
-
-def _decimal_mark(table: Table, name: str) -> str:
-    cells = table.cells[name]
-    marks = valid_decimal_marks(cells)
-    if not marks:  # choose the mark with the fewest bad cells, so that the error names one of them
-        return min(".,", key=lambda mark: sum(read_number(cell, mark) is None for cell in cells))
-    ambiguous = (row for row, cell in enumerate(cells) if len(cell) > 1 and {".", ","} & set(cell))
-    if len(marks) == 1 or (row := next(ambiguous, None)) is None:
-        return marks[0]
-    if len(table.required_marks) == 1:
-        return min(table.required_marks)
-    # Beside many whole numbers, such as 968, 1.521 more likely means 1521.
-    is_suspect = table.has_semicolons or sum(map(str.isdecimal, cells)) > len(cells) / 5
-    if "," not in cells[row] and not (table.required_marks or is_suspect):
-        return "."
-    raise table.error(
-        name,
-        row,
-        f"'{cells[row]}' could have decimals or thousands. "
-        'Add decimal = "." or decimal = "," under [data] in the task file.',
-    )
-
-
 def read_levels(
     table: Table, name: str, kind: str, levels: Sequence[str]
 ) -> tuple[Column, list[int]]:
-    """Encode a column by `levels`. Cells with an unknown level become missing.
-
-    The rows of those cells are returned too.
-    """
-    yes_no = kind == "Bool" and {_BOOLEAN_KEYS.get(level_key(level)) for level in levels} == {
-        "0",
-        "1",
-    }
+    """Encode a column by `levels`, and list the rows with an unknown level, which become missing."""
+    yes_no = kind == "Bool" and is_yes_no(levels) and len({level_key(x, True) for x in levels}) == 2
     keys = [level_key(level, yes_no) for level in levels]
-    normalised = {key: code for code, key in enumerate(keys) if keys.count(key) == 1}
-    exact = {level.strip(): code for code, level in enumerate(levels)}
-    cells = table.cells[name]
-    codes = {cell: exact.get(cell, normalised.get(level_key(cell, yes_no))) for cell in set(cells)}
+    normalised = {key: index for index, key in enumerate(keys) if keys.count(key) == 1}
+    exact = {level.strip(): index for index, level in enumerate(levels)}
+    cells = table.columns[name]
+
+    def index_of(text: str) -> int | None:
+        found = (exact.get(s, normalised.get(level_key(s, yes_no))) for s in cells.spellings(text))
+        return next((index for index in found if index is not None), None)
+
+    indices = {text: index_of(text) for text in set(cells.text)}
     unmatched = {
-        cell for cell, code in codes.items() if code is None and level_key(cell) not in MISSING
+        text for text, index in indices.items() if index is None and level_key(text) not in MISSING
     }
-    values = np.array([codes[cell] for cell in cells], dtype=float)
-    unknown = [row for row, cell in enumerate(cells) if cell in unmatched]
+    values = np.array([indices[text] for text in cells.text], dtype=float)
+    unknown = [row for row, text in enumerate(cells.text) if text in unmatched]
     return Column(name, kind, values, tuple(levels)), unknown
 
 
@@ -166,56 +147,81 @@ def level_key(cell: str, yes_no: bool = False) -> str:
     return _BOOLEAN_KEYS.get(key, key) if yes_no else key
 
 
+def group_levels(cells: Iterable[str]) -> list[list[str]]:
+    """Distinct cells, grouped where they are spellings of one level, in the order of their keys.
+
+    Letter case is ignored, unless it is all that tells the cells apart, as with `AA` and `Aa`.
+    """
+    groups: dict[str, list[str]] = {}
+    for cell in cells:
+        groups.setdefault(level_key(cell), []).append(cell)
+    if len(groups) == 1 and not is_yes_no(list(groups)):
+        (spellings,), groups = groups.values(), {}
+        for cell in spellings:
+            groups.setdefault("".join(filter(str.isalpha, cell)), []).append(cell)
+    return [groups[key] for key in sorted(groups)]
+
+
 def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
-    all_counts = Counter(table.cells[name])
-    counts = Counter({cell: count for cell, count in all_counts.items() if not is_missing(cell)})
-    if kind == "Category" and has_level_na(all_counts):
-        counts["NA"] = all_counts["NA"]
-        table.notes.append(
-            f"'{name}': NA is read as a level, like {listing(sorted(counts), 5)}. If it stands for "
-            'a gap, add missing = ["NA"] in the task file.'
+    """A column's levels where the task lists none, in the source's order if it has one."""
+    cells, route = table.columns[name], table.route
+    counts = Counter(cell for cell in cells.text if cell)
+    known = [cell for cell, _ in counts.most_common() if not is_missing(cell)]
+    if kind == "Bool" and is_yes_no(known):
+        commonest = {level_key(cell, True): cell for cell in reversed(known)}
+        return commonest.get("0", "0"), commonest.get("1", "1")
+    if kind == "Category" and has_level_na(counts):
+        known.append("NA")
+        table.doubt(
+            f"'{name}': NA is read as a level, like {listing(sorted(known), 5)}. If it stands for "
+            f"a missing value, {route.to_mark_missing('NA')}."
         )
-    yes_no = kind == "Bool" and is_yes_no(list(counts))
-    variants: dict[str, list[str]] = {}
-    for cell, _ in counts.most_common():
-        variants.setdefault(level_key(cell, yes_no), []).append(cell)
-    if yes_no:
-        return tuple(variants.get(key, [key])[0] for key in "01")
-    if merged := [" = ".join(cells) for cells in variants.values() if len(cells) > 1]:
-        table.notes.append(
-            f"'{name}': read as one level each: {listing(merged, 5)}. To keep them apart, list "
-            "the levels in the task file."
+    groups = group_levels(known)
+    rows = {spellings[0]: sum(counts[cell] for cell in spellings) for spellings in groups}
+    _check_level_count(table, name, kind, rows)
+    if merged := [" = ".join(spellings) for spellings in groups if len(spellings) > 1]:
+        remedy = route.to_declare("rename them", levels=[s for group in groups for s in group][:12])
+        table.doubt(
+            f"'{name}': read as one level each: {listing(merged, 5)}. To keep them apart, {remedy}."
         )
-    levels = [variants[key][0] for key in sorted(variants)]
-    if kind == "Bool" and len(levels) > 2:
-        rarest = counts.most_common()[-1][0]
-        problem = f"a Bool has two values, and this has {listing(levels)}."
-        remedy = "Correct the cell, or declare it a Category."
-        raise table.error(name, table.cells[name].index(rarest), f"{problem} {remedy}")
-    if len(levels) > MAX_LEVELS:
-        problem = f"it has {len(levels):,} levels, and {MAX_LEVELS:,} is the most. Leave it out."
-        raise table.error(name, None, problem)
-    if kind == "Category" and has_too_many_levels(len(levels), counts.total()):
-        raise table.error(
-            name,
-            None,
-            f"it has {len(levels):,} levels in {counts.total():,} rows, too many to learn from. "
-            "Leave out an identifier or a date, and declare a measurement Real.",
-        )
-    singletons = [
-        forms[0] for forms in variants.values() if sum(counts[cell] for cell in forms) == 1
-    ]
-    if singletons and counts.total() >= _MANY_ROWS:
-        table.notes.append(f"'{name}': these levels are in one row each: {listing(singletons, 5)}.")
-    if marks := valid_decimal_marks(levels):
-        numbers = [read_number(level, marks[0]) for level in levels]
-        if not np.isnan(np.array(numbers, dtype=float)).any():
-            return tuple(level for _, level in sorted(zip(numbers, levels, strict=True)))
+    elif len(rows) > 1 and len(set(map(level_key, rows))) == 1:
+        table.doubt(f"'{name}': {listing(rows, 5)} differ only in letter case, and are kept apart.")
+    position = {text: index for index, text in enumerate(cells.order or _by_number(list(rows)))}
+    if rows.keys() <= position.keys():
+        return tuple(sorted(rows, key=position.__getitem__))
     if kind == "Ordinal":
+        remedy = route.to_declare("make it an ordered categorical", levels=list(rows))
+        problem = f"the order of {listing(rows)} is not known. List them lowest first: {remedy}, in your order."
+        raise table.error(name, None, problem)
+    return tuple(rows)
+
+
+def _by_number(levels: Sequence[str]) -> list[str]:
+    """The levels from the lowest up if all are numbers, and otherwise none."""
+    bare = without_unit(levels)[0]
+    numbers = read_numbers(bare, ".") or read_numbers(bare, ",") or [math.nan]
+    if any(map(math.isnan, numbers)):
+        return []
+    return [level for _, level in sorted(zip(numbers, levels, strict=True))]
+
+
+def _check_level_count(table: Table, name: str, kind: str, rows: Mapping[str, int]) -> None:
+    """`rows` has the number of rows of each level."""
+    total, route = sum(rows.values()), table.route
+    if kind == "Bool" and len(rows) > 2:
+        row = table.cells[name].index(min(reversed(list(rows)), key=rows.__getitem__))
+        remedy = route.to_declare("leave the column out", type="Category")
+        problem = f"a Bool has two values, and this has {listing(rows)}."
+        raise table.error(name, row, f"{problem} Correct the cell, or {remedy}.")
+    if len(rows) > MAX_LEVELS:
+        problem = f"it has {len(rows):,} levels, and {MAX_LEVELS:,} is the most. Leave it out."
+        raise table.error(name, None, problem)
+    if kind == "Category" and has_too_many_levels(len(rows), total):
         raise table.error(
             name,
             None,
-            f"the order of {listing(levels)} is not known. List them in the task file, lowest "
-            'first: { type = "Ordinal", levels = [...] }.',
+            f"it has {len(rows):,} levels in {total:,} rows, too many to learn from. Leave out an "
+            f"identifier or a date. For a measurement, {route.to_declare('make it numbers', type='Real')}.",
         )
-    return tuple(levels)
+    if total >= _MANY_ROWS and (singletons := [level for level in rows if rows[level] == 1]):
+        table.notes.append(f"'{name}': these levels are in one row each: {listing(singletons, 5)}.")

@@ -103,9 +103,9 @@ def _load(path: Path) -> Graph:
                 attributes.update(defaults | attributes)
             return graph
         case ".gml":
-            return nx.parse_gml(read_text(path))
+            return nx.parse_gml(read_text(path).text)
         case ".json":
-            return _of_json(read_text(path))
+            return _of_json(read_text(path).text)
     raise ValueError("its name does not end in .graphml, .gml or .json")
 
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 
+from houdini.tasks.inputs.reals import ambiguous_mark
 from houdini.tasks.tables.numbers import MISSING, valid_decimal_marks
 from houdini.tasks.tables.table import Table
 
@@ -13,16 +14,11 @@ _NUMPY_SCALAR = re.compile(r"""np\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)|np\.(True|Fal
 
 def read_lists(table: Table, name: str, numeric: bool) -> list[list[object] | None]:
     """Each row's items, or None for an empty cell. Spaces separate only `numeric` items."""
-    cells, objects = table.cells[name], table.objects.get(name)
+    cells, objects = table.cells[name], table.columns[name].objects
     bare = [cell for cell in cells if not _is_bracketed(cell)]
     separator = _separator(bare, numeric, table.decimal)
     if numeric and table.decimal is None and (ambiguous := _ambiguous_comma(bare, separator)):
-        raise table.error(
-            name,
-            cells.index(ambiguous),
-            f"'{ambiguous}' could be one number or two. Write the lists as JSON, such as [1.5, 2], "
-            'or set decimal = "." or "," under [data] in the task file.',
-        )
+        raise ambiguous_mark(table, name, cells.index(ambiguous), "could be one number or two")
     lists: list[list[object] | None] = []
     for row, cell in enumerate(cells):
         if objects and (given := objects[row]) is not None:

@@ -17,6 +17,7 @@ from houdini.language.types import dimensions
 from houdini.tasks.inputs.graphs import Graph, adjacency, node_values, read_graphs
 from houdini.tasks.inputs.lists import flattened, read_lists
 from houdini.tasks.spec.declaration import Declaration
+from houdini.tasks.tables.cells import Cells
 from houdini.tasks.tables.table import Table, resolve_path
 
 
@@ -119,7 +120,7 @@ def _of_lists(
     lengths = np.array([len(row_items or ()) for row_items in lists], dtype=np.intp)
     rows = np.repeat(np.arange(len(table)), lengths).tolist()
     items = [item for row_items in lists for item in row_items or ()]
-    flat = replace(table, cells={}, objects={}).take(rows)
+    flat = replace(table, columns={}).take(rows)
     if declared.item.name == "Tensor":
         size = math.prod(dimensions(declared.item))
         numbers = [[None] * size if item is None else flattened(item) for item in items]
@@ -132,4 +133,5 @@ def _of_lists(
         }
     else:
         columns = {name: items}
-    return Structure(flat.with_values(columns), lengths)
+    cells = {part: Cells.of_values(values) for part, values in columns.items()}
+    return Structure(replace(flat, columns=cells), lengths)

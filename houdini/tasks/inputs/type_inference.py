@@ -7,22 +7,37 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from houdini.common.columns import Floats
+from houdini.common.columns import Column, Floats
 from houdini.tasks.inputs.columns import (
     MAX_LEVELS,
+    group_levels,
     has_level_na,
     has_too_many_levels,
     is_missing,
     is_yes_no,
     level_key,
+    only_value_or_empty,
+    read_column,
     read_labels,
+    with_missing,
 )
-from houdini.tasks.tables.numbers import NUMERIC_MISSING, read_numbers, valid_decimal_marks
+from houdini.tasks.inputs.names import is_identifier_name, words_of
+from houdini.tasks.spec.declaration import Declaration
+from houdini.tasks.tables.cells import Cells
+from houdini.tasks.tables.numbers import (
+    NUMERIC_MISSING,
+    read_numbers,
+    valid_decimal_marks,
+    without_unit,
+)
+from houdini.tasks.tables.routes import Route
 from houdini.tasks.tables.table import Table
 
 MOST_CODES = 10
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 _MIN_DATE_SHARE = 0.8
+_TICKS = {"x", "✓", "✔", "☑", "checked"}
+_CODES_REMARK = "few whole numbers: if they are codes, write Category"
 _DATE_REASON = "it holds dates or times; a duration or an age would serve instead"
 _IDENTIFIER_REASON = "it looks like an identifier"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -32,9 +47,6 @@ _DATE = re.compile(
     r"|\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?",
     re.IGNORECASE,
 )
-_IDENTIFIERS = {"id", "identifier", "mrn", "uuid", "pid", "seqn", "usubjid", "subjid"}
-_UNITS_OF_STUDY = {"patient", "subject", "participant", "person", "case", "record", "sample"}
-_NUMBER_WORDS = {"no", "nr", "num", "number", "code", "key"}
 _ORDINAL_SCALES = (
     ("0", "i", "ii", "iii", "iv", "v"),
     ("none", "very low", "low", "medium", "moderate", "intermediate", "high", "very high"),
@@ -52,74 +64,97 @@ class Guess:
 
     declaration: dict[str, object]
     remark: str = ""
+    """For a comment in the task file."""
+    doubt: str = ""
+    """What every command should say of the column, after its name."""
+
+    def note_doubt(self, table: Table, name: str) -> None:
+        if self.doubt:
+            table.doubt(f"'{name}' {self.doubt}.")
 
 
-def words_of(name: str) -> list[str]:
-    """The lower-case words and numbers in a name, which may be in snake case or camel case."""
-    return [word.casefold() for word in re.findall(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])|\d+", name)]
+def infer_type(cells: Cells) -> Guess:
+    """A column's type: the one that its source gave it, or else the one that its text suggests."""
+    if cells.storage == "ordered":
+        return Guess({"type": "Ordinal", "levels": list(cells.order)})
+    if cells.numbers is not None and cells.storage != "category":
+        distinct = _distinct_numbers(cells)
+        if len(distinct) == 2:
+            return Guess({"type": "Bool"})
+        return Guess({"type": "Real"}, _CODES_REMARK * are_codes(cells))
+    counts = Counter(cells.text)
+    if cells.storage == "category":
+        known = [cell for cell in counts if not is_missing(cell)]
+        if len(group_levels(known)) == 2:
+            return Guess({"type": "Bool"})
+        return (cells.labels and _on_a_scale(known)) or Guess({"type": "Category"})
+    guess = _type_of_text(counts)
+    if guess.declaration["type"] == "Real" and cells.storage == "string" and are_codes(cells):
+        return Guess({"type": "Category"})
+    if guess.declaration["type"] != "Category":
+        return guess
+    # A few typos among numeric codes should get an error later, and not make them levels.
+    numbers = [cell for cell in counts if valid_decimal_marks([cell])]
+    typos = len(cells.text) - sum(counts[cell] for cell in numbers)
+    return _type_of_text(numbers) if typos <= len(cells.text) / 100 else guess
 
 
-def type_of(cells: Collection[str]) -> Guess:
-    """Infer a column's type from its distinct cells."""
-    if (numbers := _many_numbers(cells)) is not None:
-        return Guess({"type": "Real"}, _missing_code_remark(numbers))
-    known = [cell for cell in cells if not is_missing(cell)]
+def _type_of_text(distinct: Collection[str]) -> Guess:
+    known = [cell for cell in distinct if not is_missing(cell)]
     measured = [cell for cell in known if cell.casefold() not in NUMERIC_MISSING]
-    keys = {level_key(cell) for cell in known}
+    bare = without_unit(measured)[0]
+    if len(measured) > MOST_CODES and valid_decimal_marks(bare):
+        return Guess({"type": "Real"})
+    if len(known) == 1 and set(distinct) == {"", known[0]} and known[0].casefold() in _TICKS:
+        doubt = f"is '{known[0]}' or empty, and empty is read as no"
+        return Guess({"type": "Bool", "levels": ["", known[0]]}, doubt=doubt)
     if is_yes_no(measured) and len({level_key(cell, True) for cell in measured}) == 2:
         others = sorted(set(known) - set(measured))
         if not {"none"} & {cell.casefold() for cell in others}:
             return Guess({"type": "Bool", "missing": others} if others else {"type": "Bool"})
-    if has_level_na(cells):
+    if has_level_na(distinct):
         return Guess({"type": "Category"})
-    if len(keys) == 2 or is_yes_no(known):
+    if len(group_levels(known)) == 2 or is_yes_no(known):
         return Guess({"type": "Bool"})
-    if valid_decimal_marks(measured):
-        codes = "few whole numbers: if they are codes, write Category"
-        return Guess({"type": "Real"}, codes * are_codes(measured))
+    if valid_decimal_marks(bare):
+        return Guess({"type": "Real"}, _CODES_REMARK * are_codes(Cells(measured)))
     # One cell such as <0.5 should get an error, and not turn a measurement into levels.
-    if sum(bool(valid_decimal_marks([cell])) for cell in measured) > max(
-        MOST_CODES, len(measured) / 2
-    ):
+    if sum(bool(valid_decimal_marks([cell])) for cell in bare) > max(MOST_CODES, len(bare) / 2):
         return Guess({"type": "Real"})
-    cell_by_key = {level_key(cell): cell for cell in sorted(known, reverse=True)}
+    return _on_a_scale(known) or Guess({"type": "Category"})
+
+
+def _on_a_scale(levels: Collection[str]) -> Guess | None:
+    by_key = {level_key(level): level for level in sorted(levels, reverse=True)}
     for scale in _ORDINAL_SCALES:
-        if keys <= set(scale):
-            levels = [cell_by_key[key] for key in scale if key in keys]
-            return Guess({"type": "Ordinal", "levels": levels}, "check the order")
-    return Guess({"type": "Category"})
+        if by_key.keys() <= set(scale):
+            in_order = [by_key[key] for key in scale if key in by_key]
+            return Guess({"type": "Ordinal", "levels": in_order}, "check the order")
+    return None
 
 
-def type_of_column(cells: Sequence[str]) -> Guess:
-    """Infer a column's type from all its cells.
-
-    A few typos among numeric codes do not make it a Category, so that they get an error later.
-    """
-    guess = type_of(counts := Counter(cells))
-    if guess.declaration["type"] != "Category":
-        return guess
-    numbers = [cell for cell in counts if valid_decimal_marks([cell])]
-    typos = len(cells) - sum(counts[cell] for cell in numbers)
-    return type_of(numbers) if typos <= len(cells) / 100 else guess
+def are_codes(cells: Cells) -> bool:
+    """Whether a column holds a few whole numbers, without a unit."""
+    numbers = _distinct_numbers(cells)
+    is_plain = cells.storage != "days" and (
+        cells.numbers is not None or not without_unit(cells.text)[1]
+    )
+    return is_plain and 0 < len(numbers) <= MOST_CODES and not (numbers % 1).any()
 
 
-def are_codes(cells: Collection[str]) -> bool:
-    """Whether these distinct cells are a few whole numbers."""
-    keys = {level_key(cell) for cell in cells if cell.casefold() not in NUMERIC_MISSING}
-    return len(keys) <= MOST_CODES and all(key.lstrip("-").isdecimal() for key in keys)
+def are_measurements(cells: Cells) -> bool:
+    """Whether a column holds many numbers with fractions, which no identifier has."""
+    numbers = _distinct_numbers(cells)
+    return len(numbers) > MOST_CODES and (numbers % 1 != 0).mean() > 0.5
 
 
-def are_images(cells: Sequence[str]) -> bool:
-    known = [cell.casefold() for cell in cells if not is_missing(cell)]
+def are_images(cells: Cells) -> bool:
+    known = [
+        cell.casefold()
+        for cell in (cells.text if cells.numbers is None else ())
+        if not is_missing(cell)
+    ]
     return bool(known) and all(cell.endswith(IMAGE_SUFFIXES) for cell in known)
-
-
-def is_identifier_name(name: str) -> bool:
-    """Whether a column is named like an identifier."""
-    words = words_of(name)
-    joined = "".join(words).removesuffix("id")
-    is_numbered = bool(words) and words[0] in _UNITS_OF_STUDY and set(words[1:]) <= _NUMBER_WORDS
-    return is_numbered or joined in _UNITS_OF_STUDY or bool(_IDENTIFIERS & set(words))
 
 
 def group_of(table: Table, names: Sequence[str]) -> str | None:
@@ -127,50 +162,76 @@ def group_of(table: Table, names: Sequence[str]) -> str | None:
     counts = {}
     for name in filter(is_identifier_name, names):
         labels = read_labels(table, name)
-        if MOST_CODES < len(labels.levels) < labels.known.sum():
+        if are_measurements(table.columns[name]):
+            table.doubt(
+                f"'{name}' is named like an identifier, but holds fractions, so it is read as a "
+                "measurement. If it identifies patients, name it as the group."
+            )
+        elif MOST_CODES < len(labels.levels) < labels.known.sum():
             counts[name] = len(labels.levels)
     candidates = [name for name in counts if not {"site", "centre", "center"} & set(words_of(name))]
-    return min(candidates, key=counts.__getitem__, default=None)
+    group = min(candidates, key=counts.__getitem__, default=None)
+    if group:
+        table.doubt(
+            f"'{group}' is named like an identifier and repeats, so the rows that share a value "
+            "are taken as one group. If it is a measurement, rename the column."
+        )
+    return group
 
 
-def reason_to_exclude(name: str, cells: Sequence[str]) -> str | None:
-    """Why no program could learn from the column, if none could."""
-    if (numbers := _many_numbers(cells)) is not None:
-        is_whole = not (numbers % 1).any()
+def reason_to_exclude(name: str, cells: Cells, guess: Guess, route: Route) -> str | None:
+    """Why no program could learn from the column as `guess` reads it, if none could."""
+    numbers = _distinct_numbers(cells)
+    if len(numbers) > MOST_CODES:
+        if are_measurements(cells) or cells.storage == "days":
+            return None
         months, days = numbers // 100 % 100, numbers % 100
-        in_calendar = (abs(numbers - 2e7) < 1e6) & (abs(months - 6.5) < 6) & (abs(days - 16) < 16)
-        if is_whole and in_calendar.all():
+        if ((abs(numbers - 2e7) < 1e6) & (abs(months - 6.5) < 6) & (abs(days - 16) < 16)).all():
             return _DATE_REASON
-        counts_rows = is_whole and np.ptp(numbers) + 1 == len(numbers) == len(cells)
+        counts_rows = not (numbers % 1).any() and np.ptp(numbers) + 1 == len(numbers) == len(
+            cells.text
+        )
         return _IDENTIFIER_REASON if counts_rows or is_identifier_name(name) else None
-    known = [cell for cell in cells if not is_missing(cell)]
+    known = [cell for cell in cells.text if not is_missing(cell)]
     distinct = set(known)
-    levels = len({level_key(cell) for cell in distinct}) + has_level_na(set(cells))
-    if levels < 2:
-        return "it has one value throughout" if known else "it is empty"
+    levels = len(group_levels(distinct)) + has_level_na(set(cells.text))
+    if not known:
+        return "it is empty"
+    if levels < 2 and not guess.doubt:
+        has_empty = "" in cells.text
+        return only_value_or_empty(known[0], route) if has_empty else "it has one value throughout"
     if sum(bool(_DATE.fullmatch(cell)) for cell in distinct) > _MIN_DATE_SHARE * len(distinct):
         return _DATE_REASON
     if levels > MOST_CODES and is_identifier_name(name):
         return _IDENTIFIER_REASON
-    if type_of(distinct).declaration["type"] != "Category":
+    if guess.declaration["type"] != "Category":
         return None
     is_prose = np.mean([len(cell.split()) for cell in distinct]) > 3
-    if is_prose and levels > MOST_CODES:
+    if is_prose and levels > MOST_CODES and cells.storage != "category":
         return "it looks like free text"
     if levels > MAX_LEVELS or has_too_many_levels(levels, len(known)):
         return f"it has {levels:,} different values, like an identifier or free text"
     return None
 
 
-def _many_numbers(cells: Collection[str]) -> Floats | None:
-    """The distinct values, if every cell is a number or missing and they exceed `MOST_CODES`."""
-    numbers = np.array(read_numbers(cells, ".") or read_numbers(cells, ",") or [])
-    distinct = np.unique(numbers[np.isfinite(numbers)])
-    return distinct if len(distinct) > MOST_CODES else None
+def _distinct_numbers(cells: Cells) -> Floats:
+    """The distinct finite values if every cell is a number or missing, and otherwise none."""
+    numbers = cells.numbers
+    if numbers is None:
+        bare = without_unit(set(cells.text))[0]
+        numbers = np.array(read_numbers(bare, ".") or read_numbers(bare, ",") or [])
+    return np.unique(numbers[np.isfinite(numbers)])
 
 
-def _missing_code_remark(numbers: Floats) -> str:
-    for code, rest in ((numbers[-1], numbers[:-1]), (numbers[0], numbers[1:])):
-        if re.fullmatch(r"-9+|99+", f"{code:.0f}") and np.abs(rest - code).min() > np.ptp(rest):
-            return f"if {code:.12g} stands for a gap, declare it so: missing = [{code:.12g}]"
-    return ""
+def inferred(table: Table, name: str) -> dict[str, object]:
+    """A column's inferred declaration. Any doubt in it goes to the table's notes."""
+    guess = infer_type(table.columns[name])
+    guess.note_doubt(table, name)
+    return guess.declaration
+
+
+def read_as_guessed(table: Table, name: str, guess: Guess) -> Column:
+    """Read a column by an inferred declaration, and note the doubt in that, if it has one."""
+    guess.note_doubt(table, name)
+    declared = Declaration.model_validate(guess.declaration)
+    return read_column(with_missing(table, {name: declared}), name, declared)

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from houdini.common.choices import METHODS
-from houdini.errors import suggestion
+from houdini.errors import HoudiniError, suggestion
 from houdini.outcomes.protocol import OutcomeType
 from houdini.outcomes.registry import OUTCOME_TYPES, outcome_type_of
 from houdini.tasks.spec.declaration import COLLECTIONS, INPUT_ITEMS, SCALARS, Declaration, Declared
 from houdini.tasks.spec.settings import CauseSettings, SearchSettings, Section, TrainingSettings
 from houdini.tasks.tables.formats import FILE_COLUMN
+from houdini.tasks.tables.text import known_encoding
 
 FORMAT = 1
 
@@ -25,6 +26,8 @@ class DataSection(Section):
     group: str | None = None
     split: str | tuple[float, ...] = (0.6, 0.2, 0.2)
     decimal: Literal[".", ","] | None = None
+    # Left out of stored settings unless it is given, so that their hash stays that of format 1.
+    encoding: str | None = Field(default=None, exclude_if=lambda name: name is None)
     hide: tuple[str, ...] = ()
     environment_share: Annotated[float, Field(ge=0, le=1, strict=True)] = 1.0
 
@@ -47,6 +50,10 @@ class DataSection(Section):
             raise ValueError("both environment and controls are given. Keep one of them.")
         if len(set(self.controls)) < len(self.controls):
             raise ValueError("controls names one column twice. Name it once.")
+        try:
+            known_encoding(self.encoding or "utf-8")
+        except HoudiniError as error:
+            raise ValueError(error) from None
         shares = self.split
         if not isinstance(shares, str) and not (
             len(shares) == 3 and min(shares[:2]) > 0 <= shares[2] and abs(sum(shares) - 1) < 1e-6

@@ -24,9 +24,11 @@ from houdini.language.scope import Scope
 from houdini.language.terms import MODULE, LanguageError, Term, called_names
 from houdini.tasks.spec.declaration import SCALARS, Declaration
 from houdini.tasks.spec.schema import FORMAT, TaskFile
-from houdini.tasks.tables.formats import read_tables
-from houdini.tasks.tables.table import Table, resolve_path, table_of_frame
+from houdini.tasks.tables.formats import ReadOptions, read_tables
+from houdini.tasks.tables.routes import Route
+from houdini.tasks.tables.table import Table, resolve_path
 from houdini.tasks.tables.text import read_text
+from houdini.tasks.tables.typed import table_of_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,6 +41,9 @@ class Task:
     path: Path
     declared: TaskFile
     frame: pd.DataFrame | None = field(default=None, compare=False, repr=False)
+    route: Route = field(default=Route.TASK_FILE, compare=False, repr=False)
+    notes: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """What was assumed in reading or inferring it."""
 
     @cached_property
     def spec(self) -> TaskFile:
@@ -46,12 +51,17 @@ class Task:
         return self.declared.without_hidden()
 
     def read_table(self, columns: Collection[str]) -> Table:
+        """These columns of its table. The table's notes start with the task's."""
         if self.frame is not None:
-            return table_of_frame(self.frame, columns)
-        data = self.spec.data
-        paths = [resolve_path(written, self.path.parent) for written in data.tables]
-        table = read_tables(paths, columns, data.decimal, data.sheet)
-        return replace(table, folders=[self.path.parent, *table.folders])
+            table = replace(table_of_frame(self.frame, columns), route=self.route)
+        else:
+            data = self.spec.data
+            paths = [resolve_path(written, self.path.parent) for written in data.tables]
+            table = read_tables(
+                paths, columns, ReadOptions(data.sheet, data.decimal, data.encoding, self.route)
+            )
+            table = replace(table, folders=[self.path.parent, *table.folders])
+        return replace(table, notes=[*dict.fromkeys([*self.notes, *table.notes])])
 
     def with_settings(self, **sections: Mapping[str, object]) -> Task:
         """The task with other values in some sections, as in `data={"hide": ["age"]}`.
@@ -143,7 +153,8 @@ def scope_of(
 
 def load_task(path: str | PathLike[str]) -> Task:
     """Read a task file, and check its keys, types and sketch. Its table is not opened."""
-    return task_of_text(read_text(Path(path)), Path(path))
+    text, notes = read_text(Path(path))
+    return replace(task_of_text(text, Path(path)), notes=tuple(notes))
 
 
 def task_of_text(text: str, path: Path) -> Task:

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from houdini.errors import HoudiniError, listing
+from houdini.tasks.tables.cells import Cells
+from houdini.tasks.tables.delimited import read_delimited
 from houdini.tasks.tables.numbers import (
     format_number,
     read_number,
     required_decimal_marks,
     valid_decimal_marks,
 )
-from houdini.tasks.tables.sheets import RawTable, read_delimited, read_workbook
-from houdini.tasks.tables.table import Table, locate, normalise_name, table_of_frame, unused_names
-
-if TYPE_CHECKING:
-    import pandas as pd
+from houdini.tasks.tables.routes import Route
+from houdini.tasks.tables.sheets import RawTable
+from houdini.tasks.tables.table import Table, locate, normalise_name, unused_names
+from houdini.tasks.tables.typed import read_typed
+from houdini.tasks.tables.workbooks import read_workbook
 
 FILE_COLUMN = "file"
 """When several files are read, the extra column that names the file of each row."""
@@ -29,12 +30,22 @@ _ROWS_FOR_DECIMAL_MARKS = 200
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a user may say of how a file is to be read, and by which `route` they can say it."""
+
+    sheet: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    route: Route = Route.FILE
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise HoudiniError(f"'{self.decimal}' is no decimal mark. Give a point or a comma.")
+
+
 def read_table(
-    path: Path,
-    columns: Collection[str],
-    decimal: str | None = None,
-    sheet: str | None = None,
-    whole: bool = False,
+    path: Path, columns: Collection[str], options: ReadOptions, whole: bool = False
 ) -> Table:
     """Read the given columns of a file, or with `whole` all columns that have a name."""
     try:
@@ -43,55 +54,49 @@ def read_table(
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", error)
         raise HoudiniError(f"{path}: cannot be read ({cause}). Check the path.") from None
-    if (frame := _typed_frame(path, signature)) is not None:
-        table = table_of_frame(frame, columns, str(path), whole)
-        return replace(
-            table, folders=[path.parent], lines=range(1, len(frame) + 1), line_name="row"
+    if (table := read_typed(path, signature, columns, whole)) is None:
+        raw = (
+            read_workbook(path, columns, options.sheet, options.route)
+            if signature in _WORKBOOK_SIGNATURES
+            else read_delimited(path, columns, options.encoding, options.route)
         )
-    raw = (
-        read_workbook(path, columns, sheet)
-        if signature in _WORKBOOK_SIGNATURES
-        else read_delimited(path, columns)
-    )
-    return _table_of_raw(raw, path, columns, decimal, whole)
+        table = _table_of_raw(raw, path, columns, options.decimal, whole)
+    return replace(table, route=options.route)
 
 
 def read_tables(
-    paths: Sequence[Path],
-    columns: Collection[str],
-    decimal: str | None = None,
-    sheet: str | None = None,
-    whole: bool = False,
+    paths: Sequence[Path], columns: Collection[str], options: ReadOptions, whole: bool = False
 ) -> Table:
     """Concatenate the rows of several files. With `whole`, read all columns that they share."""
     if len(paths) == 1:
-        return read_table(paths[0], columns, decimal, sheet, whole)
+        return read_table(paths[0], columns, options, whole)
     if len({path.resolve() for path in paths}) < len(paths):
         raise HoudiniError(f"A table is given twice: {listing(map(str, paths))}. Give each once.")
     names = [name for name in columns if name != FILE_COLUMN]
-    tables = [read_table(path, names, decimal, sheet, whole) for path in paths]
-    notes = [f"{table.source}: {note}" for table in tables for note in table.notes]
+    tables = [read_table(path, names, options, whole) for path in paths]
+    notes = [type(note)(f"{table.source}: {note}") for table in tables for note in table.notes]
     unused = {name: reason for table in tables for name, reason in table.unused.items()}
     if whole:
         shared, partial = _shared_names(tables)
         unused |= dict.fromkeys(partial, "not every table has it")
         names = [name for name in shared if name != FILE_COLUMN]
-        tables = [read_table(path, names, decimal, sheet) for path in paths]
-    parts = [_with_decimal_points(table) for table in tables]
-    cells = {name: [cell for part in parts for cell in part[name]] for name in names}
-    labels = _file_labels(paths)
+        tables = [read_table(path, names, options) for path in paths]
+    joined = {
+        name: Cells.concatenate([_with_decimal_points(table, name) for table in tables])
+        for name in names
+    }
     if FILE_COLUMN in columns:
-        cells[FILE_COLUMN] = [
-            label for label, t in zip(labels, tables, strict=True) for _ in t.lines
-        ]
+        pairs = zip(_file_labels(paths), tables, strict=True)
+        joined[FILE_COLUMN] = Cells([label for label, table in pairs for _ in table.lines])
     return Table(
         listing(map(str, paths), 3),
         [],
-        cells,
+        joined,
         [line for table in tables for line in table.lines],
-        decimal=decimal and ".",
+        decimal=options.decimal and ".",
         notes=notes,
         line_name=tables[0].line_name,
+        route=options.route,
         files=[path for path, table in zip(paths, tables, strict=True) for _ in table.lines],
         unused=unused,
     )
@@ -116,10 +121,11 @@ def _file_labels(paths: Sequence[Path]) -> list[str]:
     )
 
 
-def _with_decimal_points(table: Table) -> Mapping[str, Sequence[str]]:
-    """The cells with decimal commas turned into points, since files may differ in their mark."""
-    if table.decimal != "," and (table.decimal or table.required_marks != {","}):
-        return table.cells
+def _with_decimal_points(table: Table, name: str) -> Cells:
+    """A column with decimal commas turned into points, since files may differ in their mark."""
+    cells = table.columns[name]
+    if cells.numbers is not None or table.mark != "," or "," not in valid_decimal_marks(cells.text):
+        return cells
 
     def reformatted(cell: str) -> str:
         number = read_number(cell, ",")
@@ -127,17 +133,14 @@ def _with_decimal_points(table: Table) -> Mapping[str, Sequence[str]]:
             return cell
         return format_number(number)
 
-    return {
-        name: list(map(reformatted, cells)) if "," in valid_decimal_marks(cells) else cells
-        for name, cells in table.cells.items()
-    }
+    return Cells(list(map(reformatted, cells.text)))
 
 
 def _table_of_raw(
     raw: RawTable, path: Path, columns: Collection[str], decimal: str | None, whole: bool
 ) -> Table:
     indices = locate(columns, raw.header, raw.source, whole)
-    cells = {name: [row[index].strip() for row in raw.rows] for name, index in indices.items()}
+    cells = {name: raw.cells(index) for name, index in indices.items()}
     unused = unused_names(raw.header, indices)
     unused |= {
         f"(column {index + 1})": "it has no name"
@@ -160,31 +163,3 @@ def _table_of_raw(
         has_semicolons=raw.delimiter == ";",
         unused=unused,
     )
-
-
-def _typed_frame(path: Path, signature: bytes) -> pd.DataFrame | None:
-    """The contents of a Parquet, SPSS or Stata file, or None for any other format."""
-    is_parquet, is_spss = signature == b"PAR1", signature in (b"$FL2", b"$FL3")
-    if not (is_parquet or is_spss or path.suffix.casefold() == ".dta"):
-        return None
-    import pandas as pd
-
-    frame: pd.DataFrame
-    try:
-        if is_parquet:
-            frame = pd.read_parquet(path)
-        else:
-            import pyreadstat
-
-            read = pyreadstat.read_sav if is_spss else pyreadstat.read_dta
-            frame = read(str(path), apply_value_formats=True, formats_as_category=False)[0]
-    except ImportError:
-        raise HoudiniError(
-            f"{path}: SPSS and Stata files need pyreadstat. Install Houdini's stats extra, or: "
-            "pip install pyreadstat"
-        ) from None
-    except Exception as error:  # each library raises its own exception types
-        raise HoudiniError(f"{path}: cannot be read ({error}). Save it again.") from None
-    if frame.empty:
-        raise HoudiniError(f"{path}: there are no rows. Add the data.")
-    return frame.reset_index(drop=not any(frame.index.names))

@@ -2,15 +2,21 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from itertools import islice
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#num!", "#null!", "#ref!", "#name?")
-MISSING = frozenset({"", "na", "n/a", "<na>", "nan", "null", ".", "?", *_SPREADSHEET_ERRORS})
+_REASONS = ("not available", "not applicable", "not evaluated", "not reported", "unknown")
+MISSING = frozenset({"", "na", "n/a", "<na>", "nan", "null", ".", "?", *_SPREADSHEET_ERRORS}).union(
+    f"[{reason}]"
+    for reason in (*_REASONS, "discrepancy", "pending")  # as cancer registries write
+)
 # East Asian keyboards type these full-width forms of ASCII.
 FULLWIDTH_TO_ASCII = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
 # These are ordinary levels of a category, but never numbers.
-NUMERIC_MISSING = MISSING | {"none", "missing", "unknown", "-", "--", "–", "—"}
+NUMERIC_MISSING = MISSING | {*_REASONS, "none", "missing", "-", "--", "–", "—"}
 
 _GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 
@@ -22,6 +28,12 @@ def _pattern(mark: str, other: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_SIGNS, _DIGITS = "[$€£¥₹%‰]", rf"[-+−]?[.,]?\d[\d.,{_GROUPING}]*?"
+# A unit is a sign, or a word of two letters or more: one letter after a number makes a grade, as in 2a.
+_WITH_UNIT = re.compile(
+    rf"[-+−]?(?P<before>{_SIGNS})\s?{_DIGITS}|{_DIGITS}\s?(?P<after>{_SIGNS}|(?:°|[^\W\d])[^\s\d]+|(?<=\s)[^\W\d])"
+)
+_CELLS_TRIED = 100
 _NOT_PLAIN = re.compile(r"[^-+.0-9eE]")
 _TO_PYTHON = {
     mark: str.maketrans(f"{mark}\N{MINUS SIGN}", ".-", other + _GROUPING)
@@ -64,3 +76,16 @@ def valid_decimal_marks(cells: Collection[str]) -> list[str]:
 def required_decimal_marks(columns: Iterable[Collection[str]]) -> frozenset[str]:
     """The decimal marks that some column cannot be read without."""
     return frozenset(marks[0] for marks in map(valid_decimal_marks, columns) if len(marks) == 1)
+
+
+def without_unit(cells: Collection[str]) -> tuple[Collection[str], str]:
+    """The cells without the unit that most of them have, as in `8.9%` or `$8.9`, and that unit."""
+    if not any(map(_WITH_UNIT.fullmatch, islice(filter(None, cells), _CELLS_TRIED))):
+        return cells, ""
+    matches = {cell: match for cell in set(cells) if (match := _WITH_UNIT.fullmatch(cell))}
+    units = {cell: match["before"] or match["after"] for cell, match in matches.items()}
+    unit, count = Counter(units[cell] for cell in cells if cell in units).most_common(1)[0]
+    if count <= sum(cell.casefold() not in NUMERIC_MISSING for cell in cells) / 2:
+        return cells, ""
+    bare = {cell: cell.replace(unit, "").strip() for cell in units if units[cell] == unit}
+    return [bare.get(cell, cell) for cell in cells], unit

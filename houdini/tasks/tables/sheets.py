@@ -1,26 +1,21 @@
-"""Rows of text under a header, from delimited text or from a workbook."""
+"""Finding the header and the rows of data among the rows of a text file or a sheet."""
 
-import csv
-import io
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from datetime import date, time
-from functools import partial
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import TypeAlias
 
-from houdini.errors import HoudiniError, counted, suggestion
+from houdini.errors import HoudiniError, counted
+from houdini.tasks.tables.cells import Cells
 from houdini.tasks.tables.cleaning import footer
-from houdini.tasks.tables.numbers import NUMERIC_MISSING, format_number, valid_decimal_marks
+from houdini.tasks.tables.numbers import NUMERIC_MISSING, valid_decimal_marks
 from houdini.tasks.tables.table import normalise_name
-from houdini.tasks.tables.text import read_text
 
-_Records: TypeAlias = Iterator[tuple[int, list[str]]]
+Records: TypeAlias = Iterator[tuple[int, list[str]]]
 """Rows, each with the number of the line on which it starts."""
 
-_DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 50
 _MIN_NAME_SHARE = 0.7
 
@@ -36,69 +31,23 @@ class RawTable:
     lines: list[int]
     notes: list[str]
     delimiter: str | None = None
+    values: Sequence[Sequence[object]] | None = None
+    """All rows of a workbook's sheet, with their types."""
+
+    def cells(self, index: int) -> Cells:
+        """One column. In a workbook, one that holds only numbers or durations keeps its type."""
+        if self.values is not None:
+            values = (self.values[line - 1][index] for line in self.lines)
+            typed = Cells.of_values([None if value == "" else value for value in values])
+            if typed.numbers is not None:
+                return typed
+        return Cells([row[index].strip() for row in self.rows])
 
 
-def read_delimited(path: Path, columns: Collection[str]) -> RawTable:
-    """Read delimited text. The expected `columns` help to detect the delimiter and the header."""
-    text = read_text(path)
-    parsers = {mark: partial(_records, text, mark, None) for mark in _DELIMITERS}
-    delimiter, line, header = _find_header(parsers, path, columns)
-    remedy = f"Complete or remove the line, and quote any cell that holds {delimiter!r}."
-    raw = _raw_table(_records(text, delimiter, path), line, header, str(path), "line", remedy)
-    return replace(raw, delimiter=delimiter)
-
-
-def sheet_names(path: Path) -> list[str]:
-    """The names of a workbook's sheets, or an empty list if it is not a readable workbook."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with path.open("rb") as file:
-            return CalamineWorkbook.from_filelike(file).sheet_names
-    except (OSError, CalamineError):
-        return []
-
-
-def read_workbook(path: Path, columns: Collection[str], sheet: str | None) -> RawTable:
-    """Read one sheet: `sheet`, or by default the one whose header has the most of `columns`."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        # Detect the format from the contents, since a workbook's suffix is often wrong.
-        book = CalamineWorkbook.from_filelike(io.BytesIO(path.read_bytes()))
-        if sheet is not None and sheet not in book.sheet_names:
-            hint = suggestion(sheet, book.sheet_names)
-            raise HoudiniError(f"{path}: there is no sheet '{sheet}'. {hint}")
-        sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            for name in (book.sheet_names if sheet is None else [sheet])
-        }
-    except CalamineError as error:
-        raise HoudiniError(
-            f"{path}: not a readable workbook ({error}). Save it again, without a password."
-        ) from None
-    parsers = {name: partial(_sheet_records, rows) for name, rows in sheets.items() if rows}
-    name, line, header = _find_header(parsers, path, columns)
-    source = f"{path}, sheet '{name}'" if len(book.sheet_names) > 1 else str(path)
-    raw = _raw_table(parsers[name](), line, header, source, "row", "Name the column, or clear it.")
-    if len(parsers) > 1:
-        raw.notes.append(f"Read only {source}. To choose another, name the sheet.")
-    return raw
-
-
-def _sheet_records(rows: Iterable[Sequence[object]]) -> _Records:
-    return enumerate((list(map(_as_text, row)) for row in rows), start=1)
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, float):
-        return format_number(value)
-    return value.isoformat() if isinstance(value, date | time) else str(value)
-
-
-def _raw_table(
-    records: _Records, header_line: int, header: list[str], source: str, line_name: str, remedy: str
+def rows_under(
+    records: Records, header_line: int, header: list[str], source: str, line_name: str, remedy: str
 ) -> RawTable:
+    """The rows of data under a header. `remedy` is for one whose length does not fit."""
     width = max(index for index, name in enumerate(header) if name.strip()) + 1
     rows, lines, notes = [], [], []
     for line, row in records:
@@ -113,6 +62,9 @@ def _raw_table(
             continue
         rows.append(row)
         lines.append(line)
+    if _starts_with_row_names(rows, header):
+        notes.append("The header is one cell short, so the first cell of each row is its name.")
+        header, width = ["", *header], width + 1
     if _starts_with_units(rows[:_HEADER_SEARCH_LINES]):
         notes.append(f"Left out {line_name} {lines.pop(0)}, which holds units or labels.")
         rows.pop(0)
@@ -128,6 +80,16 @@ def _raw_table(
     if not rows:
         raise HoudiniError(f"{source}: there are no rows under the header. Add the data.")
     return RawTable(source, line_name, header, rows, lines, notes)
+
+
+def _starts_with_row_names(rows: Sequence[Sequence[str]], header: Sequence[str]) -> bool:
+    """Whether each row has one more cell than the header, and its own name, as R writes them."""
+    is_one_longer = all(len(row) == len(header) + 1 for row in rows)
+    return (
+        is_one_longer
+        and any(row[-1].strip() for row in rows)
+        and len({row[0] for row in rows}) == len(rows)
+    )
 
 
 def _starts_with_units(rows: Sequence[Sequence[str]]) -> bool:
@@ -153,21 +115,8 @@ def _is_number(cell: str) -> bool:
     return cell.casefold() not in NUMERIC_MISSING and bool(valid_decimal_marks([cell]))
 
 
-def _records(text: str, delimiter: str, path: Path | None) -> _Records:
-    """Parse delimited text. Faulty quoting is an error only if a `path` is given."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    try:
-        for row in reader:
-            yield line, row
-            line = reader.line_num + 1
-    except csv.Error as error:
-        if path is not None:
-            raise HoudiniError(f"{path}: line {line}: {error}. Close its quotes.") from None
-
-
-def _find_header(
-    parsers: Mapping[str, Callable[[], _Records]], path: Path, columns: Collection[str]
+def find_header(
+    parsers: Mapping[str, Callable[[], Records]], path: Path, columns: Collection[str]
 ) -> tuple[str, int, list[str]]:
     """Find the header, and return its parser's key, its line number and its cells.
 

@@ -1,23 +1,20 @@
-"""A table as text, and finding its columns."""
+"""A table's columns, where each row came from, and finding columns by name."""
 
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path, PurePath
-from typing import TYPE_CHECKING
+from pathlib import Path
 
-from houdini.errors import HoudiniError, listing, suggestion
+from houdini.errors import Doubt, HoudiniError, listing, suggestion
+from houdini.tasks.tables.cells import Cells
 from houdini.tasks.tables.numbers import FULLWIDTH_TO_ASCII, required_decimal_marks
-
-if TYPE_CHECKING:
-    import pandas as pd
+from houdini.tasks.tables.routes import Route
 
 _LINES_SHOWN = 5
-_SCALAR_TYPES = (str, int, float, PurePath, type(None))
 
 
 def normalise_name(text: str) -> str:
@@ -34,20 +31,19 @@ def resolve_path(written: str, folder: Path) -> Path:
 
 @dataclass(frozen=True)
 class Table:
-    """Columns of text cells, with the origin of each row for error messages."""
+    """Columns of cells, with the origin of each row for error messages."""
 
     source: str
     folders: Sequence[Path]
     """The folders that are searched, in order, for paths in the cells."""
-    cells: Mapping[str, Sequence[str]]
-    """The columns that were asked for, stripped of surrounding spaces."""
+    columns: Mapping[str, Cells]
+    """Those that were asked for."""
     lines: Sequence[int]
     """Each row's line in the file."""
     decimal: str | None = None
     notes: list[str] = field(default_factory=list)
     line_name: str = "line"
-    objects: Mapping[str, Sequence[object]] = field(default_factory=dict)
-    """The values of columns that hold lists, arrays or graphs, with None for a scalar cell."""
+    route: Route = Route.TASK_FILE
     files: Sequence[Path] = ()
     """Each row's file, if the table was read from several."""
     unused: Mapping[str, str] = field(default_factory=dict)
@@ -60,6 +56,16 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
+    @property
+    def cells(self) -> Mapping[str, Sequence[str]]:
+        """Each column as text. That of a typed column is made only when it is asked for."""
+        return _TextView(self.columns)
+
+    def doubt(self, text: str) -> None:
+        """Note a reading that could change the verdict, once."""
+        if text not in self.notes:
+            self.notes.append(Doubt(text))
+
     def error(self, column: str, row: int | None, problem: str) -> HoudiniError:
         """An error that names the source, the column and, if `row` is given, its line."""
         line = "" if row is None else f"{self.line_name} {self.lines[row]}, "
@@ -71,32 +77,21 @@ class Table:
         shown = [f"{self.lines[row]}" for row in rows[:_LINES_SHOWN]]
         if self.files:
             shown = [
-                f"{line} of {self.files[row].name}" for line, row in zip(shown, rows, strict=False)
+                f"{line} of {self._file_name(row)}" for line, row in zip(shown, rows, strict=False)
             ]
         numbers = listing([*shown, *[""] * (len(rows) - len(shown))], _LINES_SHOWN)
         return f"{self.line_name}{'s' * (len(rows) > 1)} {numbers}"
 
     def take(self, rows: Sequence[int]) -> Table:
-        cells = {name: [column[row] for row in rows] for name, column in self.cells.items()}
-        lines = [self.lines[row] for row in rows]
-        objects = {name: [column[row] for row in rows] for name, column in self.objects.items()}
+        columns = {name: cells.take(rows) for name, cells in self.columns.items()}
         files = [self.files[row] for row in rows] if self.files else ()
-        return replace(self, cells=cells, lines=lines, objects=objects, files=files)
-
-    def with_values(self, columns: Mapping[str, Sequence[object]]) -> Table:
-        """A copy whose columns are replaced by these columns of Python values."""
-        objects = {
-            name: [None if isinstance(value, _SCALAR_TYPES) else value for value in column]
-            for name, column in columns.items()
-            if not all(issubclass(kind, _SCALAR_TYPES) for kind in set(map(type, column)))
-        }
-        cells = {name: list(map(_as_cell, column)) for name, column in columns.items()}
-        return replace(self, cells=cells, objects=objects)
+        return replace(self, columns=columns, lines=[self.lines[row] for row in rows], files=files)
 
     def value(self, column: str, row: int) -> object:
         """The object in a cell, or else its text."""
-        given = self.objects[column][row] if column in self.objects else None
-        return self.cells[column][row] if given is None else given
+        cells = self.columns[column]
+        given = cells.objects[row] if cells.objects else None
+        return cells.text[row] if given is None else given
 
     def find_file(self, column: str, row: int, written: str) -> Path:
         """The existing file that a path `written` in a cell refers to."""
@@ -110,39 +105,32 @@ class Table:
     @cached_property
     def required_marks(self) -> frozenset[str]:
         """The decimal marks that some column cannot be read without."""
-        return required_decimal_marks(self.cells.values()) or self.marks_elsewhere
+        untyped = (cells.text for cells in self.columns.values() if cells.numbers is None)
+        return required_decimal_marks(untyped) or self.marks_elsewhere
 
     @property
     def mark(self) -> str | None:
         """The table's decimal mark, if it is known."""
         return self.decimal or (min(self.required_marks) if len(self.required_marks) == 1 else None)
 
-
-def table_of_frame(
-    frame: pd.DataFrame,
-    columns: Collection[str],
-    source: str = "the DataFrame",
-    whole: bool = False,
-) -> Table:
-    header, values = [str(label) for label in frame.columns], {}
-    indices = locate(columns, header, source, whole)
-    for name, index in indices.items():
-        series = frame.iloc[:, index]
-        pairs = zip(series.tolist(), series.isna().tolist(), strict=True)
-        values[name] = [None if empty else value for value, empty in pairs]
-    table = Table(source, [Path()], {}, range(len(frame)), decimal=".", line_name="position")
-    return replace(table.with_values(values), unused=unused_names(header, indices))
+    def _file_name(self, row: int) -> str:
+        path = self.files[row]
+        is_shared = any(other.name == path.name for other in set(self.files) - {path})
+        return str(path) if is_shared else path.name
 
 
-def _as_cell(value: object) -> str:
-    if isinstance(value, float):  # missing values or a file format can turn integers into floats
-        return str(value).removesuffix(".0")
-    if isinstance(value, _SCALAR_TYPES):
-        return "" if value is None else str(value).strip()
-    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
-        return str(value.item())
-    # Printing an array is slow, and its text is never read.
-    return f"a {type(value).__name__}" if isinstance(value, Sized) else str(value).strip()
+class _TextView(Mapping[str, Sequence[str]]):
+    def __init__(self, columns: Mapping[str, Cells]) -> None:
+        self.columns = columns
+
+    def __getitem__(self, name: str) -> Sequence[str]:
+        return self.columns[name].text
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)
 
 
 def unused_names(header: Sequence[str], indices: Mapping[str, int]) -> dict[str, str]:
