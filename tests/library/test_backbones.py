@@ -20,6 +20,30 @@ def test_each_backbone_takes_small_grey_and_uneven_colour_images(name):
     assert next(network.parameters()).grad.abs().sum() > 0
 
 
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_each_backbone_trains_on_one_tiny_image(name):
+    network = Backbone(name, (1, 2, 2), 1, pretrained=False)
+    network(torch.rand(1, 1, 2, 2)).sum().backward()
+    assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
+
+
+@pytest.mark.slow(1)
+@pytest.mark.parametrize(
+    ("name", "shape", "size"),
+    [
+        ("inception_v3", (1, 28, 200), (128, 200)),
+        ("inception_v3", (3, 75, 80), (75, 80)),  # it takes this size, as stored runs rely on
+        ("test_resnet", (1, 28, 40), (32, 40)),
+        ("test_vit", (1, 28, 28), (160, 160)),
+    ],
+)
+def test_a_timm_backbone_enlarges_only_images_that_it_cannot_take(name, shape, size):
+    pytest.importorskip("timm")
+    network = Backbone(f"timm/{name}", shape, 5, pretrained=False)
+    assert network.features[0].size == size
+    assert network(torch.rand(1, *shape)).shape == (1, 5)
+
+
 def test_dropconnect_has_the_moments_of_dropping_half_the_weights():
     torch.manual_seed(0)
     layer, x = DropConnect(40, 1), torch.rand(40)

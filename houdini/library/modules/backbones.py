@@ -1,5 +1,8 @@
 """Networks that read images: a feature extractor, and then one dense layer."""
 
+from contextlib import suppress
+from copy import deepcopy
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -7,6 +10,7 @@ from torch.nn import functional
 from houdini.common.backbones import DEFAULT_BACKBONE, TIMM
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.devices import mixed_precision
+from houdini.library.modules.batch_norm import allow_batch_of_one
 
 # The highest learning rates of a backbone, from scratch and from trained weights.
 FRESH_RATE = 0.005
@@ -16,6 +20,8 @@ _CHANNELS = (16, 32, 64)
 _LARGEST_MAP = 6  # the side below which a feature map is flattened
 _FEATURES = 128
 _SMALLEST_SIDE = 32  # the deep networks halve an image five times
+# Tried in turn for a timm network. Stored runs do not record the size, so these must not change.
+_SMALLEST_TIMM_SIDES = (_SMALLEST_SIDE, 64, 128, 256)
 # Each with its name in torchvision, the name of its classifier, and the width of its features.
 _TORCHVISION = {
     "resnet50": ("resnet50", "fc", 2048),
@@ -49,7 +55,7 @@ class Backbone(nn.Module):
         device = self.last.weight.device
         # With one channel both layouts count as contiguous, and only `to` restrides.
         channels_last = pixels.to(device, memory_format=torch.channels_last, copy=True)
-        with mixed_precision(device):
+        with mixed_precision(device), allow_batch_of_one(self, pixels):
             features = self.features(channels_last)
         scores: Tensor = self.last(features.float()).to(pixels.device)
         return scores
@@ -123,8 +129,19 @@ class _Preprocess(nn.Module):
         return (pixels - mean) / spread
 
 
-def _large_enough(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(max(side, _SMALLEST_SIDE) for side in shape[1:])
+def _large_enough(shape: tuple[int, ...], smallest: int = _SMALLEST_SIDE) -> tuple[int, ...]:
+    return tuple(max(side, smallest) for side in shape[1:])
+
+
+@torch.no_grad()
+def _accepted_size(network: nn.Module, shape: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The image's size, enlarged until the network takes it. Few of timm's state their minimum."""
+    trial = deepcopy(network).eval()  # some networks cache what they compute from their weights
+    for size in dict.fromkeys(_large_enough(shape, side) for side in _SMALLEST_TIMM_SIDES):
+        with suppress(RuntimeError, AssertionError, ValueError):
+            trial(torch.zeros(2, 3, *size))
+            return size
+    return None
 
 
 def _torchvision(name: str, shape: tuple[int, ...]) -> tuple[nn.Module, int]:
@@ -156,7 +173,7 @@ def _timm(name: str, shape: tuple[int, ...], pretrained: bool) -> tuple[nn.Modul
         ) from None
     config = timm.data.resolve_model_data_config(network)  # type: ignore[attr-defined, no-untyped-call]
     is_fixed = timm.get_pretrained_cfg_value(name, "fixed_input_size")
-    size = tuple(config["input_size"][1:]) if is_fixed else _large_enough(shape)
+    size = (None if is_fixed else _accepted_size(network, shape)) or tuple(config["input_size"][1:])
     width = getattr(network, "head_hidden_size", network.num_features)
     assert isinstance(width, int)
     return nn.Sequential(_Preprocess(size, config["mean"], config["std"]), network), width
