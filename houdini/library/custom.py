@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, suggestion
 from houdini.language import types
 from houdini.language.parser import parse_type
@@ -14,9 +15,13 @@ from houdini.language.printer import is_identifier, show_type
 from houdini.language.registry import Primitive
 from houdini.language.scope import COLUMNS
 from houdini.language.terms import LanguageError
+from houdini.library.devices import seeded
 from houdini.library.modules.backbones import FRESH_RATE
 from houdini.library.modules.context import BuildContext
 from houdini.library.modules.layers import ModuleStack, output_activation
+
+TRIAL_SEED = seed_for(0, "trial")
+"""For a user's network that is built only to be checked. It is no seed that a user would pick."""
 
 _TRIAL_ROWS = 2
 
@@ -92,7 +97,7 @@ def _check_constructor(
     given = " and ".join(str(list(tensor.shape)) for tensor in batch)
     wanted = torch.Size(types.dimensions(result) or (1,))
     try:
-        with torch.random.fork_rng(devices=[]):
+        with seeded(TRIAL_SEED):
             found = constructor().eval()(*batch).shape
     except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
         raise HoudiniError(

@@ -1,4 +1,4 @@
-"""Choosing the torch device, and moving networks to it."""
+"""Choosing the torch device, seeding it, and moving networks to it."""
 
 import re
 from collections.abc import Iterator
@@ -23,10 +23,25 @@ def resolve_device(name: str) -> torch.device:
     return device
 
 
+@contextmanager
+def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
+    """Seed the generators of the CPU and of `device` for the block, and then restore them."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus, device_type="cuda"):
+        # `torch.manual_seed` would reseed every GPU, including those of the user's other work.
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield
+
+
 def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
     """Autocast to bfloat16 on a GPU that has it. Unlike float16, it needs no loss scaling."""
-    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
-        return torch.autocast("cuda", torch.bfloat16)
+    if device.type == "cuda":
+        with torch.cuda.device(device):  # both calls ask the current GPU what it supports
+            if torch.cuda.is_bf16_supported(including_emulation=False):
+                return torch.autocast("cuda", torch.bfloat16)
     return nullcontext()
 
 

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.func import functional_call, stack_module_state
 
 from houdini.language import types
+from houdini.library.devices import seeded
+from houdini.library.modules.batch_norm import allow_batch_of_one
 from houdini.library.modules.context import BuildContext
 from houdini.library.values import Items, broadcast_members
 
@@ -74,8 +76,7 @@ class ModuleStack(nn.Module):
         super().__init__()
         copies = []
         for generator in context.generators:
-            with torch.random.fork_rng(devices=[]):
-                torch.manual_seed(int(torch.randint(2**62, (), generator=generator)))
+            with seeded(int(torch.randint(2**62, (), generator=generator))):
                 copies.append(build())
         self.item_shape = types.dimensions(types.item_of(context.argument)) or (1,)
         self.image_bank = context.layout.image_banks.get(context.argument)
@@ -101,7 +102,8 @@ class ModuleStack(nn.Module):
 
     def _run(self, member: int, x: Tensor | Items) -> Tensor:
         def network(*batch: Tensor) -> Tensor:
-            output: Tensor = functional_call(self.copies[0], self.member(member), batch)
+            with allow_batch_of_one(self, batch[0]):
+                output: Tensor = functional_call(self.copies[0], self.member(member), batch)
             return output.reshape(batch[0].shape[0], -1)
 
         def member_slice(tensor: Tensor) -> Tensor:

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-import torch
-
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
+from houdini.library.devices import seeded
 from houdini.runs.encoder import with_features
 from houdini.runs.model import Model
 from houdini.synthesis.context import RunContext
@@ -39,8 +38,7 @@ def pretrain_encoders(
     # Labelled images first: the others learn what those and the columns leave unexplained.
     for image in sorted(model.scope.visible, key=lambda name: not model.task.images[name].visible):
         source = next(source for source in sources if source.applies(image))
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed_for(context.seed, "reader", image))
+        with seeded(seed_for(context.seed, "reader", image), data.device):
             encoders[image] = source.fit(image, data)
         present, features = dataset.images[image].present, encoders[image].features
         data = replace(data, inputs=with_features(model, data.inputs, image, present, features))

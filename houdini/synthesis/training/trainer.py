@@ -12,7 +12,7 @@ from houdini.common.choices import imported
 from houdini.common.progress import SILENT, Progress
 from houdini.language.queries import is_frozen
 from houdini.library.compiler import Population
-from houdini.library.devices import on_device
+from houdini.library.devices import on_device, seeded
 from houdini.library.forward import predict
 from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.training.hyperparameters import Hyperparameters
@@ -95,8 +95,7 @@ def train(
             return TrainingResult(validation.evaluate().nan_to_num(torch.inf, torch.inf).cpu(), [])
         objective = imported(hyperparameters.objective)(data, hyperparameters)
         sampler = _sampler(data, hyperparameters, _trains_images(population))
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with seeded(seed, data.device):
             optimise(
                 population,
                 objective,

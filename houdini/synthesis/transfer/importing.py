@@ -15,7 +15,8 @@ from houdini.common.encoding import Encoding
 from houdini.errors import HoudiniError, counted
 from houdini.language import types
 from houdini.language.printer import show_type
-from houdini.library.custom import registered, trial_batch
+from houdini.library.custom import TRIAL_SEED, registered, trial_batch
+from houdini.library.devices import seeded
 from houdini.library.store.entries import Entry, Port, single_network
 from houdini.library.trained import plain_weights
 from houdini.library.weights import as_bytes
@@ -35,7 +36,7 @@ def import_network(
     `reads` and `gives` are the meanings of its input and output, and `levels` the output's classes.
     """
     primitive, constructor = registered(name)
-    with torch.random.fork_rng(devices=[]):
+    with seeded(TRIAL_SEED):
         rebuilt = constructor()
     try:
         rebuilt.load_state_dict(_state(network))
