@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import pickle
+import sys
+import warnings
 from abc import ABC, abstractmethod
 from collections import Counter, deque
-from collections.abc import Generator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import uuid4
@@ -15,7 +17,12 @@ from uuid import uuid4
 from houdini.common.cores import usable_cores
 from houdini.errors import HoudiniError
 from houdini.synthesis.scheduling.options import RunOptions
-from houdini.synthesis.scheduling.worker import prepare_worker, run_in_worker
+from houdini.synthesis.scheduling.worker import (
+    MissingContextError,
+    prepare_worker,
+    run_in_worker,
+    run_on_cluster,
+)
 
 if TYPE_CHECKING:
     from houdini.synthesis.scheduling.jobs import Job, JobContext, JobResult
@@ -26,6 +33,7 @@ Completions: TypeAlias = "Generator[tuple[int, JobResult], None, None]"
 _ATTEMPTS = 3
 _WORKER_DIED = "its worker died each time, perhaps for lack of memory"
 _CONNECTION_TIMEOUT = 30  # seconds
+_LEAK_LIMIT = "LOKY_MAX_MEMORY_LEAK_SIZE"
 
 
 class Executor(ABC):
@@ -95,7 +103,6 @@ class ProcessExecutor(_RemoteExecutor):
         super().__init__(options)
         self.threads = max(1, usable_cores() // options.workers)
         self.pools = [self._new_pool() for _ in range(options.workers)]
-        self.has_context: set[int] = set()
 
     def map(self, jobs: Sequence[Job]) -> Completions:
         waiting, deaths = deque(_longest_first(jobs)), Counter[int]()
@@ -107,12 +114,15 @@ class ProcessExecutor(_RemoteExecutor):
                 running[self._submit(worker, jobs[index])] = worker, index
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 worker, index = running.pop(future)
+                # Only the worker knows whether it is new, since loky replaces workers unasked.
+                if isinstance(future.exception(), MissingContextError):
+                    running[self._submit(worker, jobs[index], with_context=True)] = worker, index
+                    continue
                 if not isinstance(future.exception(), BrokenExecutor):
                     yield index, self._received(jobs[index], future.result())
                     continue
                 self.options.progress.note("A worker died, and another takes its place.")
                 self.pools[worker] = self._new_pool()
-                self.has_context.discard(worker)
                 deaths[index] += 1
                 if deaths[index] < _ATTEMPTS:
                     waiting.appendleft(index)
@@ -123,9 +133,8 @@ class ProcessExecutor(_RemoteExecutor):
         for pool in self.pools:
             pool.shutdown(kill_workers=True)
 
-    def _submit(self, worker: int, job: Job) -> Future[bytes]:
-        message = (*self.message[:2], b"") if worker in self.has_context else self.message
-        self.has_context.add(worker)
+    def _submit(self, worker: int, job: Job, with_context: bool = False) -> Future[bytes]:
+        message = self.message if with_context else (*self.message[:2], None)
         future: Future[bytes] = Future()
         try:
             future = self.pools[worker].submit(run_in_worker, message, pickle.dumps(job))
@@ -137,8 +146,11 @@ class ProcessExecutor(_RemoteExecutor):
         from loky import ProcessPoolExecutor
 
         names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-        pool = ProcessPoolExecutor(1, env=dict.fromkeys(names, str(self.threads)))
-        pool.submit(prepare_worker, os.getpid())
+        env = dict.fromkeys(names, str(self.threads))
+        # loky takes growth by 300 MB for a leak, so large data would cost a restart for each job.
+        env[_LEAK_LIMIT] = os.environ.get(_LEAK_LIMIT, str(sys.maxsize))
+        pool = ProcessPoolExecutor(1, initializer=prepare_worker, initargs=(os.getpid(),), env=env)
+        pool.submit(os.getpid)  # any call starts the worker, which then loads torch
         return pool
 
 
@@ -173,20 +185,22 @@ class DaskExecutor(_RemoteExecutor):
     def map(self, jobs: Sequence[Job]) -> Completions:
         from distributed import KilledWorker, as_completed
 
-        waiting = _longest_first(jobs)
-        for _ in range(_ATTEMPTS):
-            if self.sent.status != "finished":  # every worker that had the context is gone
-                self.client.wait_for_workers(1)
-                self._send()
+        waiting, fruitless = _longest_first(jobs), 0
+        while fruitless <= _ATTEMPTS:
             running = {self._submit(jobs[index]): index for index in waiting}
+            fruitless += 1
             for future in as_completed(running, loop=self.client.loop):
-                if future.cancelled():
+                try:
+                    reply = future.result()
+                except (CancelledError, KilledWorker):  # neither shows that this job is at fault
                     continue
-                waiting.remove(index := running[future])
-                has_died = isinstance(future.exception(), KilledWorker)
-                yield index, self._received(jobs[index], None if has_died else future.result())
+                waiting.remove(index := running.pop(future))
+                future.release()  # or Dask would do the job again if its worker died later
+                fruitless = 0
+                yield index, self._received(jobs[index], reply)
             if not waiting:
                 return
+            self._send()
         raise HoudiniError(
             f"The cluster at {self.options.cluster} keeps losing its workers. Repair it, and run "
             "the same command to resume."
@@ -196,12 +210,19 @@ class DaskExecutor(_RemoteExecutor):
         self.client.close()
 
     def _send(self) -> None:
-        (self.sent,) = self.client.scatter([self.message], broadcast=True, hash=False)
+        # As a task, which the scheduler can repeat. Scattered data would be lost with one worker,
+        # because Dask soon drops all copies but one.
+        self.sent = self._task(tuple, self.message)
 
     def _submit(self, job: Job) -> Any:
-        return self.client.submit(
-            run_in_worker, self.sent, pickle.dumps(job), pure=False, priority=job.cost
-        )
+        arguments = self.sent, pickle.dumps(job), job.key, _ATTEMPTS
+        return self._task(run_on_cluster, *arguments, priority=job.cost)
+
+    def _task(self, function: Callable[..., object], *args: object, priority: float = 0) -> Any:
+        with warnings.catch_warnings():
+            # Its advice is to scatter the data and the weights.
+            warnings.filterwarnings("ignore", "Sending large graph", UserWarning)
+            return self.client.submit(function, *args, pure=False, priority=priority)
 
 
 def _longest_first(jobs: Sequence[Job]) -> list[int]:

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
     from houdini.synthesis.scheduling.jobs import JobContext
 
 _contexts: dict[str, JobContext] = {}
-_one_job_at_a_time = threading.Lock()  # torch has one random generator for all threads
+_one_job_at_a_time = threading.RLock()  # torch has one random generator for all threads
+
+
+class MissingContextError(Exception):
+    """The worker is new, and needs the job again with the run's context."""
 
 
 def prepare_worker(parent: int) -> None:
@@ -33,14 +37,19 @@ def prepare_worker(parent: int) -> None:
     import houdini.synthesis.scheduling.jobs  # noqa: F401
 
 
-def run_in_worker(message: tuple[str, str, bytes], job: bytes) -> bytes:
-    """Run a pickled job. `message` is the run's id, the device's name and the pickled context."""
+def run_in_worker(message: tuple[str, str, bytes | None], job: bytes) -> bytes:
+    """Run a pickled job. `message` is the run's id, the device's name and the pickled context.
+
+    A worker keeps the context, so later messages may omit it.
+    """
     from houdini.library.devices import resolve_device
     from houdini.synthesis.scheduling.jobs import run_job
 
     run, device, pickled = message
     with _one_job_at_a_time:
         if run not in _contexts:
+            if pickled is None:
+                raise MissingContextError
             _contexts.clear()
             context = pickle.loads(pickled)
             # A library's modules may call the user's own primitives.
@@ -49,3 +58,23 @@ def run_in_worker(message: tuple[str, str, bytes], job: bytes) -> bytes:
             data = replace(context.data, device=resolve_device(device))
             _contexts[run] = replace(context, data=data)
         return pickle.dumps(run_job(_contexts[run], pickle.loads(job)))
+
+
+def run_on_cluster(
+    message: tuple[str, str, bytes], job: bytes, key: str, attempts: int
+) -> bytes | None:
+    """Run a job on a Dask worker, or return None if it has killed `attempts` workers already.
+
+    The scheduler keeps the count for us. Its own blames every job in a dead worker's queue.
+    """
+    from distributed import get_client
+
+    client, counter = get_client(), ["houdini", message[0], key]
+    with _one_job_at_a_time:
+        unfinished = client.get_metadata(counter, 0)
+        if unfinished >= attempts:
+            return None
+        client.set_metadata(counter, unfinished + 1)
+        reply = run_in_worker(message, job)
+        client.set_metadata(counter, 0)
+        return reply
