@@ -56,7 +56,7 @@ def load_dataset(task: Task, seed: int) -> Dataset:
 
 def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
     split = split_rows(cohort, seed)
-    notes = list(cohort.table.notes)
+    notes = []
     encodings = {}
     for name, column in cohort.variables.items():
         encoding = Encoding.fit(column, split.train, may_flag=name in cohort.task.spec.inputs)
@@ -93,4 +93,5 @@ def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
     environments = environments_of(cohort, split.train, seed)
     if unused := [environments.names[code] for code in environments.withheld]:
         notes.append(f"These environments count only as pooled rows: {listing(unused)}.")
+    notes = [*cohort.table.notes, *notes]  # only now, since reading the images adds to the table's
     return Dataset(cohort, images, split, environments, encodings, item_encodings, tuple(notes))

@@ -1,7 +1,8 @@
-"""Resized images on disk, one file of raw pixels for each."""
+"""Resized images on disk, one file for each: its raw pixels, and then its findings."""
 
 import math
 import os
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -13,8 +14,10 @@ import numpy as np
 from houdini.common.columns import Indices
 from houdini.common.pixels import Bytes
 from houdini.errors import HoudiniError
+from houdini.tasks.inputs.decoding import Findings, Loss
 
-_DECODER_VERSION = 1  # raise it with any change to what a file decodes to
+_DECODER_VERSION = 2  # raise it with any change to what a file decodes to
+_FINDINGS = struct.Struct("BB")
 
 
 def cache_folder() -> Path:
@@ -28,7 +31,7 @@ class ImageCache:
     """The disk cache of images decoded to `shape`, from sources that use `bits` of 16 bits."""
 
     shape: tuple[int, ...]
-    bits: int
+    bits: int | None
 
     def file_for(self, source: Path, index: int | None) -> Path:
         """The cache file for an image, or one `index` of a stack. It changes with the source."""
@@ -37,19 +40,24 @@ class ImageCache:
         key = blake2b(repr((_DECODER_VERSION, self, identity)).encode(), digest_size=16).hexdigest()
         return cache_folder() / "images" / key[:2] / key[2:]
 
-    def holds(self, file: Path) -> bool:
+    def findings(self, file: Path) -> Findings | None:
+        """The findings about a cached image, or None if the cache does not hold all of it."""
         try:
-            return file.stat().st_size == math.prod(self.shape)
-        except OSError:
-            return False
+            with file.open("rb") as opened:
+                opened.seek(math.prod(self.shape))
+                loss, bits_used = _FINDINGS.unpack(opened.read())
+            return Findings(Loss(loss), bits_used)
+        except (OSError, ValueError, struct.error):
+            return None
 
-    def keep(self, file: Path, pixels: Bytes) -> None:
-        """Write the pixels to the cache file, atomically."""
+    def keep(self, file: Path, pixels: Bytes, findings: Findings) -> None:
+        """Write an image to the cache file, atomically."""
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
             # A temporary file, as two runs may decode the same image. Only its owner can read it.
             with NamedTemporaryFile(dir=file.parent, delete=False) as partial:
                 partial.write(pixels.tobytes())
+                partial.write(_FINDINGS.pack(findings.loss.value, findings.bits_used))
             Path(partial.name).replace(file)
         except OSError as error:
             raise HoudiniError(
@@ -72,7 +80,7 @@ class CachedImages:
         for image, file in zip(pixels, (self.files[index] for index in indices), strict=True):
             try:
                 if file is not None:
-                    image[...] = np.fromfile(file, np.uint8).reshape(image.shape)
+                    image[...] = np.fromfile(file, np.uint8, image.size).reshape(image.shape)
             except (OSError, ValueError):
                 raise HoudiniError(
                     f"{file}: this cached image was removed or changed while it was in use. Run "

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,13 +10,22 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from houdini.common.columns import Flags
 from houdini.common.cores import usable_cores
 from houdini.common.pixels import Bytes, ImageStack
-from houdini.errors import HoudiniError
-from houdini.tasks.inputs.decoding import open_image, open_stack, to_pixels
+from houdini.errors import HoudiniError, counted
+from houdini.tasks.inputs.decoding import (
+    FEWEST_BITS,
+    MOST_BITS,
+    READ_ERRORS,
+    Findings,
+    Loss,
+    PixelRangeError,
+    decode,
+    open_image,
+    open_stack,
+)
 from houdini.tasks.inputs.image_cache import CachedImages, ImageCache
 from houdini.tasks.tables.numbers import MISSING
 from houdini.tasks.tables.table import Table
@@ -25,6 +34,28 @@ MOST_BYTES_IN_MEMORY = 2**27
 _SLOW_FILE_BYTES = 2**16  # a smaller file is decoded about as fast as its cached copy is read
 _MAX_THREADS = 8  # each holds one image at its full size
 _IN_STACK = re.compile(r"(.*\.npy)#(\d+)", re.IGNORECASE)
+_DARK_BITS = 12  # of 16, which leaves 16 shades of 256
+_LOSS_NOTES = {
+    Loss.FRAMES: (
+        "with several pages or frames",
+        "Only one of each is read, from a file the first. To use them all, save each as a file of "
+        "its own, and name those in a List of images.",
+    ),
+    Loss.CHANNELS: (
+        "with extra channels",
+        "Only grey or RGB is read. To use another channel, save it as an image of its own.",
+    ),
+    Loss.TRANSPARENCY: (
+        "with transparent pixels",
+        "They are drawn on white, which hides what is white. For another background, save them "
+        "without transparency.",
+    ),
+    Loss.LOW_BITS: (
+        "in 8 bits and nearly black",
+        "Pillow may have cut them down from 16 bits. If so, give the paths of the 16-bit PNG or "
+        "TIFF files, or 16-bit arrays.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -53,18 +84,36 @@ def read_images(
     pattern: str | None = None,
     bits: int | None = None,
 ) -> Images:
-    """Decode the column `name` to `shape`. `pattern` is a path with {} for the cell."""
+    """Decode the column `name` to `shape`. `pattern` is a path with {} for the cell.
+
+    What the images lose by it is added to the table's notes.
+    """
     present = np.array([cell.casefold() not in MISSING for cell in table.cells[name]], dtype=bool)
-    decoder = _ColumnDecoder(table, name, shape, bits or 16)
+    decoder = _ColumnDecoder(table, name, shape, bits)
     sources = [decoder.source(row, pattern or "{}") for row in np.flatnonzero(present).tolist()]
     is_large = len(present) * math.prod(shape) > MOST_BYTES_IN_MEMORY
-    if is_large and all(source.path for source in sources):
-        files: list[Path | None] = [None] * len(present)
-        with _threads() as pool:
-            for source, file in zip(sources, pool.map(decoder.cached, sources), strict=True):
-                files[source.row] = file
-        return Images(CachedImages(files, shape), present)
-    pixels = np.zeros((len(present), *shape), dtype=np.uint8)
+    read = _streamed if is_large and all(source.path for source in sources) else _in_memory
+    pixels = read(decoder, sources, len(present))
+    for rows, kind, advice in _doubts(dict(sorted(decoder.findings.items()))):
+        # The items of a list or a graph share a line.
+        lines = list({table.where([row]): row for row in rows}.values())
+        images = counted(len(rows), "image")
+        note = f"'{name}' has {images} {kind} ({table.where(lines)}). {advice}"
+        if note not in table.notes:
+            table.notes.append(note)
+    return Images(pixels, present)
+
+
+def _streamed(decoder: "_ColumnDecoder", sources: list[_Source], count: int) -> ImageStack:
+    files: list[Path | None] = [None] * count
+    with _threads() as pool:
+        for source, file in zip(sources, pool.map(decoder.cached, sources), strict=True):
+            files[source.row] = file
+    return CachedImages(files, decoder.shape)
+
+
+def _in_memory(decoder: "_ColumnDecoder", sources: list[_Source], count: int) -> ImageStack:
+    pixels = np.zeros((count, *decoder.shape), dtype=np.uint8)
 
     def fill(source: _Source) -> None:
         pixels[source.row] = decoder.pixels(source)
@@ -76,7 +125,26 @@ def read_images(
                 next(slow)  # in row order, so that the first bad row is the one reported
             else:
                 fill(source)
-    return Images(pixels, present)
+    return pixels
+
+
+def _doubts(findings: Mapping[int, Findings]) -> Iterator[tuple[list[int], str, str]]:
+    """For each kind of note, the rows that it concerns, their description, and the advice."""
+    for loss, (kind, advice) in _LOSS_NOTES.items():
+        if rows := [row for row, found in findings.items() if loss in found.loss]:
+            yield rows, kind, advice
+    if rows := [row for row, found in findings.items() if 0 < found.bits_used <= _DARK_BITS]:
+        # The advice must suit the brightest image too, or that would be refused.
+        bits = max(FEWEST_BITS, *(found.bits_used for found in findings.values()))
+        if bits <= _DARK_BITS:
+            remedy = f"Train with bits = {bits} or more in the task, or scale them to 16 bits."
+        else:
+            remedy = (
+                f"Others use {bits} bits. Scale them all to one range, or if these are just dark, "
+                f"train with bits = {bits} in the task."
+            )
+        kind = f"with values in only {_DARK_BITS} or fewer of {MOST_BITS} bits"
+        yield rows, kind, f"They are nearly black, or blank. {remedy}"
 
 
 @contextmanager
@@ -89,10 +157,11 @@ def _threads() -> Iterator[ThreadPoolExecutor]:
 
 
 class _ColumnDecoder:
-    def __init__(self, table: Table, name: str, shape: tuple[int, ...], bits: int) -> None:
+    def __init__(self, table: Table, name: str, shape: tuple[int, ...], bits: int | None) -> None:
         self.table, self.name, self.shape, self.bits = table, name, shape, bits
         self.cache, self.open_stack = ImageCache(shape, bits), cache(open_stack)
         self.files: dict[str, Path] = {}
+        self.findings: dict[int, Findings] = {}  # by row
 
     def source(self, row: int, pattern: str) -> _Source:
         given = self.table.value(self.name, row)
@@ -112,19 +181,26 @@ class _ColumnDecoder:
         if not (source.is_slow and source.path):
             return self._decoded(source)
         file = self.cache.file_for(source.path, source.index)
-        if self.cache.holds(file):
+        if self._recall(source, file):
             return CachedImages([file], self.shape)[np.arange(1)].reshape(self.shape)
         pixels = self._decoded(source)
         with suppress(HoudiniError):  # they fit in memory, so a cache only saves time
-            self.cache.keep(file, pixels)
+            self.cache.keep(file, pixels, self.findings[source.row])
         return pixels
 
     def cached(self, source: _Source) -> Path:
         assert source.path is not None
         file = self.cache.file_for(source.path, source.index)
-        if not self.cache.holds(file):
-            self.cache.keep(file, self._decoded(source))
+        if not self._recall(source, file):
+            pixels = self._decoded(source)
+            self.cache.keep(file, pixels, self.findings[source.row])
         return file
+
+    def _recall(self, source: _Source, file: Path) -> bool:
+        """Take an image's findings from the cache, and say whether it holds the image."""
+        if findings := self.cache.findings(file):
+            self.findings[source.row] = findings
+        return findings is not None
 
     def _decoded(self, source: _Source) -> Bytes:
         try:
@@ -134,11 +210,11 @@ class _ColumnDecoder:
                 given = open_image(source.path, self.shape)
             else:
                 given = self.open_stack(source.path)[source.index]
-            return to_pixels(given, self.shape, self.bits)
-        except (
-            *(OSError, ValueError, SyntaxError, TypeError, IndexError, EOFError),
-            Image.DecompressionBombError,
-        ) as error:
+            pixels, self.findings[source.row] = decode(given, self.shape, self.bits)
+        except READ_ERRORS as error:
             problem = f"{source.path or 'the value'} is not a readable image ({error})."
             remedy = "Replace it, or empty the cell."
+            if isinstance(error, PixelRangeError):
+                remedy = error.remedy
             raise self.table.error(self.name, source.row, f"{problem} {remedy}") from None
+        return pixels
