@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
-from xml.etree.ElementTree import ParseError
+from xml.etree.ElementTree import ParseError, parse
 
-from houdini.errors import HoudiniError, suggestion
+from houdini.errors import HoudiniError, listing, suggestion
 from houdini.tasks.tables.numbers import MISSING
 from houdini.tasks.tables.table import Table, normalise_name
 from houdini.tasks.tables.text import read_text
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     import networkx as nx
 
 Graph: TypeAlias = "nx.Graph[Any]"
+
+
+class _NodeError(ValueError):
+    """A well-formed file whose nodes are inconsistent. The message includes the remedy."""
 
 
 def read_graphs(table: Table, name: str) -> list[tuple[Graph, Path | None] | None]:
@@ -37,6 +41,8 @@ def read_graphs(table: Table, name: str) -> list[tuple[Graph, Path | None] | Non
             path = None if cell.startswith("{") else table.find_file(name, row, cell)
             try:
                 graphs.append((_load(path), path.parent) if path else (_of_json(cell), None))
+            except _NodeError as error:
+                raise table.error(name, row, f"in {path or 'the cell'}, {error}") from None
             except (
                 *(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError),
                 *(ParseError, HoudiniError, nx.NetworkXError),
@@ -98,15 +104,30 @@ def _load(path: Path) -> Graph:
     match path.suffix.casefold():
         case ".graphml" | ".xml":
             graph: Graph = nx.read_graphml(path)
+            if not all(attributes for _, attributes in _nodes(graph)):  # else none can be unlisted
+                _refuse_unlisted(
+                    graph, {node.get("id") for node in parse(path).iterfind(".//{*}node")}
+                )
             defaults = graph.graph.get("node_default", {})  # which networkx leaves to its caller
             for _, attributes in _nodes(graph):
                 attributes.update(defaults | attributes)
             return graph
         case ".gml":
-            return nx.parse_gml(read_text(path))
+            return _of_gml(read_text(path))
         case ".json":
             return _of_json(read_text(path))
     raise ValueError("its name does not end in .graphml, .gml or .json")
+
+
+def _of_gml(text: str) -> Graph:
+    """Nodes are named by their labels if those tell them apart, and otherwise by their ids."""
+    import networkx as nx
+
+    graph: Graph = nx.parse_gml(text, label="id")
+    labels = {attributes.get("label") for _, attributes in _nodes(graph)} - {None}
+    if len(labels) < len(graph):
+        return graph
+    return nx.relabel_nodes(graph, {node: data.pop("label") for node, data in _nodes(graph)})
 
 
 def _of_json(text: str) -> Graph:
@@ -116,4 +137,18 @@ def _of_json(text: str) -> Graph:
     edges = "links" if "links" in document else "edges"  # networkx has written both
     if edges not in document:
         raise ValueError("it has no list of edges or links")
-    return nx.node_link_graph(document, edges=edges)
+    listed = nx.node_link_graph(document | {edges: []}, edges=edges)
+    if len(listed) < len(document["nodes"]):
+        raise _NodeError("several nodes have the same id. Give each node its own.")
+    graph: Graph = nx.node_link_graph(document, edges=edges)
+    _refuse_unlisted(graph, listed)
+    return graph
+
+
+def _refuse_unlisted(graph: Graph, listed: Container[object]) -> None:
+    """networkx adds an empty node for each end of an edge that the file does not list."""
+    if unlisted := [repr(node) for node in graph if node not in listed]:
+        raise _NodeError(
+            f"edges name nodes that do not exist: {listing(unlisted, 5)}. Make each source and "
+            "target the id of a node, or add those nodes."
+        )
