@@ -9,7 +9,8 @@ from matplotlib.patches import FancyArrowPatch
 from matplotlib.text import Text
 
 from houdini.causal.structure.records import Edge, Graph, Strength
-from houdini.report.figures.canvas import COLOURS, GREY, canvas, label
+from houdini.report.figures.canvas import COLOURS, GREY, Canvas, canvas, label
+from houdini.report.figures.fonts import fallback_fonts
 from houdini.report.graphs import edge_text
 
 _WIDEST = 11  # points
@@ -40,7 +41,7 @@ def picture(graph: Graph, suffix: str) -> bytes:
             fontsize="small",
             color="#444444",
         )
-        return drawing.saved(suffix)
+        return _saved(drawing, suffix)
 
 
 def interval_growth(
@@ -62,6 +63,11 @@ def interval_growth(
             ticks = sorted({*sizes[:: len(sizes) // 3 + 1], sizes[-1]})
             axes.set_xticks(ticks, [f"{size:,}" for size in ticks])
             axes.minorticks_off()
+        return _saved(drawing, suffix)
+
+
+def _saved(drawing: Canvas, suffix: str) -> bytes:
+    with fallback_fonts(drawing.figure, suffix):
         return drawing.saved(suffix)
 
 
