@@ -1,9 +1,14 @@
-"""Stored records: written atomically, and read with their format version checked."""
+"""Files and stored records: written atomically, and read with their format version checked.
+
+These functions replace whatever is there. `output/writer.py` decides what may be replaced.
+"""
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import secrets
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +24,8 @@ class Record(BaseModel):
 
 
 _Stored = TypeVar("_Stored", bound=Record)
+PARTIAL = r"\..+\.partial"
+"""The pattern of the names that a killed `write_bytes` leaves behind."""
 
 
 @contextmanager
@@ -33,25 +40,81 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write_bytes(path: Path, contents: bytes) -> None:
-    """Write the file atomically: whole or not at all."""
+def write_bytes(
+    path: Path, contents: bytes, *, sync: bool = True, like: os.stat_result | None = None
+) -> None:
+    """Write the file atomically: whole or not at all. A link is followed, and a pipe written to.
+
+    The file keeps its mode and group. A new one takes those of `like`, if that is given.
+    """
     with writing(path):
-        if path.is_dir():
-            raise HoudiniError(f"{path} is a folder. Give the name of a file.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.partial")
+        if is_stream(path):
+            with path.open("ab") as stream:
+                stream.write(contents)
+            return
+        target = Path(os.path.realpath(path))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):
+            like = target.stat()
+        # Private from the start, since whoever has opened a file can read it after a chmod.
+        mode = 0o600 if like else 0o666
+        partial = target.with_name(f".houdini-{secrets.token_hex(8)}.partial")
         try:
-            with partial.open("wb") as file:
+            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                if like:
+                    _copy_access(like, partial)
                 file.write(contents)
                 file.flush()
-                os.fsync(file.fileno())  # or a power cut could keep the name and lose the contents
-            partial.replace(path)
+                if sync:  # or a power cut could keep the name and lose the contents
+                    os.fsync(file.fileno())
+            partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
 
 
+def _copy_access(source: os.stat_result, path: Path) -> None:
+    mode = stat.S_IMODE(source.st_mode)
+    if path.stat().st_gid != source.st_gid:
+        try:
+            os.chown(path, -1, source.st_gid)
+        except OSError:
+            mode &= ~stat.S_IRWXG  # those rights were given to another group
+    with suppress(OSError):  # some file systems have no modes
+        path.chmod(mode)
+
+
+def is_stream(path: Path) -> bool:
+    """Whether it is a pipe or a terminal, or where standard output goes, as /dev/stdout is."""
+    if path.is_fifo() or path.is_char_device():
+        return True
+    with suppress(OSError):
+        return path.is_symlink() and os.path.samestat(path.stat(), os.fstat(1))
+    return False
+
+
+def head(path: Path, size: int = 4096) -> bytes:
+    """The start of a file, which may be a user's and huge."""
+    with path.open("rb") as file:
+        return file.read(size)
+
+
+def as_json(record: Record) -> bytes:
+    return (record.model_dump_json(indent=2) + "\n").encode()
+
+
 def write_record(path: Path, record: Record) -> None:
-    write_bytes(path, (record.model_dump_json(indent=2) + "\n").encode())
+    write_bytes(path, as_json(record))
+
+
+def record_of(kind: type[Record]) -> Callable[[Path], bool]:
+    """A recogniser of the files that hold a record of this kind, by their keys."""
+    required = {name for name, field in kind.model_fields.items() if field.is_required()}
+
+    def holds_one(path: Path) -> bool:
+        keys = set(json.loads(path.read_bytes())) if head(path).startswith(b"{") else set()
+        return {"format", *required} <= keys <= kind.model_fields.keys()
+
+    return holds_one
 
 
 def read_record(path: Path, kind: type[_Stored], remedy: str) -> _Stored:

@@ -14,6 +14,7 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from houdini.common.output.pictures import METADATA
 from houdini.report.text import plain
 
 # Okabe and Ito's colours, which colour-blind readers can distinguish.
@@ -45,8 +46,8 @@ class Canvas:
 
     def saved(self, suffix: str) -> bytes:
         """The contents of a file in the format that `suffix` names."""
-        undated = {"Date": None, "Creator": None} if suffix == ".svg" else None
-        self.figure.savefig(file := io.BytesIO(), format=suffix[1:], dpi=150, metadata=undated)
+        file, metadata = io.BytesIO(), METADATA[suffix]
+        self.figure.savefig(file, format=suffix[1:], dpi=150, metadata=metadata)
         return file.getvalue()
 
 
