@@ -44,7 +44,7 @@ def reports_where_wanted(request):
     """Drawing a report takes longer than most tests' runs. A module can set WITH_REPORTS."""
     with pytest.MonkeyPatch.context() as patch:
         if not getattr(request.module, "WITH_REPORTS", False):
-            patch.setattr("houdini.Run.write_report", lambda run: None)
+            patch.setattr("houdini.Run.write_report", lambda run, **_: None)
         yield
 
 

@@ -10,6 +10,7 @@ from houdini.cli.options import (
     Device,
     LibraryFolder,
     Overwrite,
+    OverwriteFile,
     Seed,
     free_folder,
 )
@@ -93,6 +94,7 @@ def reproduce(
     quick: Annotated[bool, typer.Option("--quick", help="5,000 digits, and short runs.")] = False,
     seeds: Annotated[int | None, typer.Option(min=1, help="4, or 1 with --quick.")] = None,
     device: Device = "auto",
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Run the experiments of the ε-ICP paper on Intervened MNIST."""
     from houdini.paper import reproduction
@@ -101,7 +103,7 @@ def reproduce(
 
     with showing_progress() as progress:
         result_tables = reproduction.reproduce(
-            out, parts or (), mnist, quick, seeds, device, progress
+            out, parts or (), mnist, quick, seeds, device, progress, overwrite
         )
     for result_table in result_tables:
         table = new_table(*result_table.headers)

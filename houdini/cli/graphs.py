@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import houdini
-from houdini.cli.options import Sheet
-from houdini.cli.results import refuse_to_replace
+from houdini.cli.options import OverwriteFile, Sheet
 
 _PICTURES = (".svg", ".png", ".pdf")
 _SUFFIXES = (".json", ".dot", ".graphml", *_PICTURES)
@@ -65,18 +64,21 @@ def graph(
         Path | None,
         typer.Option(metavar="PICTURE", help="Plot how the edges' intervals narrow with the rows."),
     ] = None,
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Learn a causal graph from an observational table, by PC."""
     from houdini.causal.structure import discovery
-    from houdini.common.files import write_bytes
+    from houdini.common.output.writer import Writer
     from houdini.report import graph_files
     from houdini.report.graphs import describe_graph
     from houdini.report.progress import showing_progress
     from houdini.report.text import console
     from houdini.workflows.graphs import GraphQuery
 
+    writer = Writer([table], overwrite)
     for path, suffixes in (*((path, _SUFFIXES) for path in output or ()), (growth, _PICTURES)):
-        refuse_to_replace([table], path)
+        if path:
+            writer.check_place(path)
         if path and path.suffix.casefold() not in suffixes:
             raise houdini.HoudiniError(f"{path}: end its name in one of {', '.join(suffixes)}.")
     query = GraphQuery(
@@ -97,19 +99,22 @@ def graph(
         progress.start("Learning the graph", 1)
         learnt, observed = query.answer(table)
         progress.advance()
-        for path in output or ():
-            write_bytes(path, graph_files.as_file(learnt, path.suffix.casefold()))
+        files = {path: graph_files.as_file(learnt, path.suffix.casefold()) for path in output or ()}
         paired = [edge for edge in learnt.edges if edge.basis != "interaction"]
         if growth and paired:
             from houdini.report.figures.graph_plots import interval_growth
 
             edges = sorted(paired, key=lambda edge: -abs(edge.strength))[:_MOST_EDGES_PLOTTED]
             sizes_and_strengths = discovery.growth(observed.variables, learnt, edges)
-            write_bytes(
-                growth, interval_growth(edges, *sizes_and_strengths, growth.suffix.casefold())
-            )
+            files[growth] = interval_growth(edges, *sizes_and_strengths, growth.suffix.casefold())
         elif growth:
             progress.note(f"No pair has an edge, so {growth} was not written.")
+    writer.write_all(
+        {
+            path: (contents, graph_files.recogniser(path.suffix.casefold(), contents))
+            for path, contents in files.items()
+        }
+    )
     if as_json:
         print(graph_files.as_json(learnt), end="")
     else:

@@ -14,7 +14,11 @@ TaskFile = Annotated[Path, typer.Argument(metavar="TASK", help="A task file, in 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a finished run.")]
 Seed = Annotated[int, typer.Option(help="Fixes the split and all training.")]
 Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace a run that is in the folder.")
+    bool,
+    typer.Option("--overwrite", help="Replace a finished run, and other files of the same names."),
+]
+OverwriteFile = Annotated[
+    bool, typer.Option("--overwrite", help="Replace a file that is not an earlier output.")
 ]
 LibraryFolder = Annotated[
     Path | None,
@@ -83,20 +87,21 @@ def task_of(
         return
     if suffix == ".toml":
         raise houdini.HoudiniError(f"{sources[0]} names its own outcome. Leave out --outcome.")
-    from houdini.common.files import write_bytes
+    from houdini.common.output.writer import Writer, copy_of
     from houdini.tasks.spec.task import task_of_text
-    from houdini.workflows.drafting import claim, drafted
+    from houdini.workflows.drafting import drafted
 
     text = drafted(sources, roles, sheet, progress).as_toml(sources, None)
+    writer = Writer(sources, overwrite)
     if out:
-        claim(out, text, sources, overwrite)
+        writer.check(out, copy_of(text.encode()))
     try:
         yield task_of_text(text, out or sources[0])
     except houdini.HoudiniError as error:
         advice = " For a task file to correct, run houdini init." * ("task file" in str(error))
         raise houdini.HoudiniError(f"{error}{advice}") from None
     if out:
-        write_bytes(out, text.encode())
+        writer.write_generated({out: text.encode()})
 
 
 def with_options(

@@ -11,6 +11,7 @@ from houdini.cli.options import (
     Environment,
     Event,
     Group,
+    OverwriteFile,
     Seed,
     Sheet,
     TaskFile,
@@ -29,7 +30,7 @@ def init(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="TASK", help="The task file to write.")
     ] = Path("task.toml"),
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Write a task file for a table, with inferred types."""
     from houdini.errors import counted

@@ -2,17 +2,21 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import houdini
 from houdini.cli.options import (
+    OverwriteFile,
     Rank,
     RunFolder,
     Sheet,
     Tables,
 )
+
+if TYPE_CHECKING:
+    from houdini.common.output.writer import Writer
 
 
 def show(run: RunFolder) -> None:
@@ -39,20 +43,20 @@ def predict(
         typer.Option(help="Also give survival at this time. May be given several times."),
     ] = None,
     sheet: Sheet = None,
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Apply a run's top program to a table."""
-    from houdini.common.files import write_bytes
     from houdini.report.progress import showing_progress
-    from houdini.report.spreadsheet import as_csv
+    from houdini.report.spreadsheet import as_csv, is_row_output
 
     finished = houdini.load_run(run)
-    refuse_to_replace(tables, output, finished.result.data.outcome)
+    writer = _row_writer(run, tables, output, overwrite)
     with showing_progress() as progress:
         text = as_csv(
             finished.predict(tables, rank=rank, times=time or (), sheet=sheet, progress=progress)
         )
     if output:
-        write_bytes(output, text.encode())
+        writer.write(output, text.encode(), is_row_output)
     else:
         print(text, end="")
 
@@ -75,18 +79,18 @@ def whatif(
     as_json: Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")] = False,
     seed: Annotated[int, typer.Option(help="Fixes the resamples.")] = 0,
     sheet: Sheet = None,
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Estimate the effect of setting a variable, with an interval."""
     from dataclasses import asdict
 
-    from houdini.common.files import write_bytes
     from houdini.report.progress import showing_progress
-    from houdini.report.spreadsheet import as_csv
+    from houdini.report.spreadsheet import as_csv, is_row_output
     from houdini.report.text import console
     from houdini.report.whatif import describe_whatif
 
     finished = houdini.load_run(run)
-    refuse_to_replace(tables, output, finished.result.data.outcome)
+    writer = _row_writer(run, tables, output, overwrite)
     with showing_progress() as progress:
         effect = finished.whatif(
             tables,
@@ -100,7 +104,7 @@ def whatif(
         for note in effect.notes:
             progress.note(note)
     if output:
-        write_bytes(output, as_csv(effect.rows).encode())
+        writer.write(output, as_csv(effect.rows).encode(), is_row_output)
     if as_json:
         print(
             json.dumps(
@@ -117,11 +121,12 @@ def export(
         Path, typer.Option("--output", "-o", metavar="FILE", help="Such as model.pt2.")
     ],
     rank: Rank = 1,
+    overwrite: OverwriteFile = False,
 ) -> None:
     """Write a program as a file that torch runs without Houdini."""
     from houdini.report.text import console, paragraph
 
-    houdini.load_run(run).export(output, rank=rank)
+    houdini.load_run(run).export(output, rank=rank, overwrite=overwrite)
     console().print(paragraph(f"Wrote {output}. Open it with torch.export.load."))
 
 
@@ -158,21 +163,27 @@ def _settings(pairs: list[str]) -> dict[str, str]:
     return settings
 
 
-def refuse_to_replace(tables: list[Path], output: Path | None, outcome: str | None = None) -> None:
-    """Raise an error if `output` is an input table, or another table with the outcome's column.
+def _row_writer(run: Path, tables: list[Path], output: Path | None, overwrite: bool) -> "Writer":
+    """The writer of a command that applies a run to tables. It has checked `output`."""
+    from houdini.common.files import read_record
+    from houdini.common.output.writer import Writer, is_disposable
+    from houdini.report.spreadsheet import is_row_output
+    from houdini.runs import folder
+    from houdini.runs.model import Model
 
-    An earlier output may be replaced.
-    """
-    if output and output.resolve() in map(Path.resolve, tables):
-        raise houdini.HoudiniError(f"{output} is the table itself. Write to another file.")
-    if output and outcome and output.is_file():
-        from houdini.tasks.tables.formats import read_table
-
-        try:
-            read_table(output, [outcome])
-        except houdini.HoudiniError:
-            return
-        if outcome not in ("line", "prediction", "risk"):
+    stored = folder.RunFolder(run)
+    writer = Writer([*tables, *stored.files()], overwrite)
+    if output is None:
+        return writer
+    writer.check_place(output)
+    # The files that the cells name are inputs too, and are not known until they are read.
+    if output.is_file() and output.resolve().suffix.casefold() != ".csv":
+        inputs = read_record(stored.model, Model, folder.REMEDY).task.inputs.values()
+        names_files = any(i.item.name == "Image" or i.kind == "Graph" for i in inputs)
+        if names_files and not is_disposable(output, is_row_output):
             raise houdini.HoudiniError(
-                f"{output} holds data on '{outcome}'. Write to another file."
+                f"{output} may be an image or a graph that the table names, and an input is never "
+                "replaced. Write to a .csv file."
             )
+    writer.check(output, is_row_output)
+    return writer

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from houdini.common.files import write_bytes
+from houdini.common.files import head
+from houdini.common.output.pictures import is_picture
+from houdini.common.output.writer import Writer
 from houdini.common.progress import Progress
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.devices import resolve_device
@@ -32,6 +34,7 @@ def reproduce(
     seeds: int | None,
     device: str,
     progress: Progress,
+    overwrite: bool = False,
 ) -> list[ResultTable]:
     """Run the parts, or all of them, and save each table as CSV and each figure as SVG."""
     for name in parts:
@@ -45,7 +48,8 @@ def reproduce(
     digits = load_digits(mnist) if quick or mnist is not None else load_qmnist()
     progress.note(intervened_mnist.about(digits))
     count = seeds or (1 if quick else _SEEDS)
-    workspace = Workspace(out, digits, size, backbone_size, range(count), device, progress)
+    writer = Writer(overwrite=overwrite)
+    workspace = Workspace(out, digits, size, backbone_size, range(count), device, progress, writer)
     workspace.claim()
 
     result_tables = []
@@ -53,7 +57,7 @@ def reproduce(
         result_tables.append(
             compare_methods(workspace) if name == "icp" else _run_part(workspace, name)
         )
-        _save(result_tables[-1], out / name)
+        _save(result_tables[-1], out / name, writer)
     return result_tables
 
 
@@ -65,10 +69,10 @@ def _run_part(workspace: Workspace, name: str) -> ResultTable:
     )
 
 
-def _save(result_table: ResultTable, base_path: Path) -> None:
+def _save(result_table: ResultTable, base_path: Path, writer: Writer) -> None:
     table = pd.DataFrame(list(result_table.rows), columns=list(result_table.headers))
-    write_bytes(
-        base_path.with_suffix(".csv"), as_csv(table.set_index(result_table.headers[0])).encode()
-    )
+    contents = as_csv(table.set_index(result_table.headers[0])).encode()
+    header = contents.splitlines(keepends=True)[0]
+    writer.write(base_path.with_suffix(".csv"), contents, lambda old: head(old).startswith(header))
     if result_table.svg:
-        write_bytes(base_path.with_suffix(".svg"), result_table.svg.encode())
+        writer.write(base_path.with_suffix(".svg"), result_table.svg.encode(), is_picture)

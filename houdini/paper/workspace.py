@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from houdini.common.files import Record, write_bytes, writing
+from houdini.common.files import Record, record_of
+from houdini.common.output.writer import Writer
 from houdini.common.progress import Progress
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
@@ -38,12 +39,14 @@ class Workspace:
     seeds: range
     device: str
     progress: Progress
+    writer: Writer = field(default_factory=Writer)
     _results: dict[Trial, Result] = field(default_factory=dict)
 
     def claim(self) -> None:
         """Record which digits the folder is for, or raise an error if its runs used others."""
         digits = self.digits
         origin = _Origin(digits=digest(digits.pixels, digits.labels, digits.by_student))
+        self.writer.check(self.folder / "checkpoints/origin.json", record_of(_Origin))
         if self.checkpoints.record("origin", _Origin, lambda: origin) != origin:
             raise HoudiniError(
                 f"{self.folder} holds runs on other digits. Give the same --mnist, or a new --out."
@@ -51,12 +54,12 @@ class Workspace:
 
     def run_all(self, trials: Iterable[Trial]) -> None:
         """Run the trials that have no result yet."""
-        pending = [
-            trial for trial in sorted(set(trials)) if not self._folder(trial).result.exists()
-        ]
+        pending = [trial for trial in sorted(set(trials)) if not self._folder(trial).is_finished]
         for number, trial in enumerate(pending, start=1):
             self.progress.start(f"Run {number} of {len(pending)}: {trial.name}", 1)
             task, out = self.task(trial), self._folder(trial).path
+            # Once none of the user's files is in the way, a run that cannot resume may restart.
+            self._folder(trial).claim(self.writer)
             run_with(task, out, trial.seed, self._options, overwrite=True, report=False)
             self.progress.advance()
 
@@ -70,7 +73,8 @@ class Workspace:
         digits, table = self._digits_for(trial.size), self.table(trial)
         training_rows = int(np.count_nonzero(digits.parts == 0))
         text = trial.task_file(f"../../{table.relative_to(self.folder).as_posix()}", training_rows)
-        write_bytes(path := self._folder(trial).path / "task.toml", text.encode())
+        path = self._folder(trial).path / "task.toml"
+        self.writer.write_generated({path: text.encode()})
         return path
 
     def table(self, trial: Trial) -> Path:
@@ -78,8 +82,9 @@ class Workspace:
         folder = self.folder / "data" / trial.data
         if not (folder / "task.toml").exists():  # which is written last
             digits, seed = self._digits_for(trial.size), seed_for(trial.seed, "demo")
-            with writing(folder):
-                intervened_mnist.write_task(folder, seed, digits, rows=1)
+            intervened_mnist.write_task(
+                folder, seed, digits, rows=1, overwrite=self.writer.overwrite
+            )
         return folder / "data.csv"
 
     @cached_property

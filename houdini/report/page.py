@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,7 +13,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from houdini.common.files import read_record, write_bytes
+from houdini.common.files import read_record
+from houdini.common.output.pictures import is_picture
+from houdini.common.output.writer import Recogniser, Writer
 from houdini.outcomes.registry import OUTCOME_TYPES
 from houdini.report import terminal
 from houdini.report.causes import describe_evidence, describe_verdict
@@ -23,13 +26,12 @@ from houdini.runs.folder import REMEDY, RunFolder
 from houdini.runs.result import Result
 
 
-def write_report(folder: RunFolder, result: Result) -> None:
+def write_report(folder: RunFolder, result: Result, writer: Writer) -> None:
+    """Write the report and its plots, and remove the plots that only an earlier run had."""
     from houdini.report.figures.plots import plots_of
 
     diagnostics = read_record(folder.diagnostics, Diagnostics, REMEDY)
     plots = list(plots_of(result, diagnostics))
-    for plot in plots:
-        write_bytes(folder.plots / f"{plot.name}.svg", plot.svg.encode())
     command = ["houdini", "run", result.task, "--out", "NEW_FOLDER", "--seed", str(result.seed)]
     command += ["--library", result.library.path] if result.library else []
     outcome_type = OUTCOME_TYPES.get(result.data.outcome_type)
@@ -50,7 +52,13 @@ def write_report(folder: RunFolder, result: Result) -> None:
             loss_note=outcome_type.loss_note if outcome_type else "",
         )
     )
-    write_bytes(folder.report, page.encode())
+    earlier = folder.report_files()
+    files: dict[Path, tuple[bytes, Recogniser]] = {
+        folder.plots / f"{plot.name}.svg": (plot.svg.encode(), is_picture) for plot in plots
+    }
+    writer.write_all(files | {folder.report: (page.encode(), earlier[folder.report])})
+    for path in earlier.keys() - {*files, folder.report}:
+        writer.remove(path, earlier[path])
 
 
 def notebook_html(result: Result) -> str:

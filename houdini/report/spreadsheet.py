@@ -1,15 +1,51 @@
 """Tables that people will open in a spreadsheet."""
 
+import csv
+import re
+from pathlib import Path
+
 import pandas as pd
 
+from houdini.common.files import head
 from houdini.report.text import spreadsheet_safe
+
+# The header of `predict` or `whatif`, with a tab between its names.
+_HEADER = re.compile(
+    r"(file\t)?line\t("
+    r"((item|node)\t)?(prediction(\tprobability_[^\t]*)*|risk(\tsurvival_[-+.e\d]+)*)"
+    r"|([^\t]+, set\t)+[^\t]+, versus(\t[^\t]+, versus)*(\tcounterfactual)?)"
+)
 
 
 def as_csv(frame: pd.DataFrame) -> str:
-    """The frame as CSV, with text escaped so that a spreadsheet runs none as a formula."""
+    """The frame as CSV, with text escaped so that a spreadsheet runs none as a formula.
+
+    Numbers have as many digits as it takes to read them back exactly.
+    """
     cells = frame.map(lambda cell: spreadsheet_safe(cell) if isinstance(cell, str) else cell)
     cells = cells.rename(columns=spreadsheet_safe)
     cells = cells.rename(
         index=lambda label: spreadsheet_safe(label) if isinstance(label, str) else label
     )
-    return cells.to_csv(float_format="%.9g", lineterminator="\n")
+    return cells.to_csv(lineterminator="\n")
+
+
+def is_row_output(path: Path) -> bool:
+    """Whether `predict` or `whatif` wrote this table, and nobody has added a column or a note."""
+    if not head(path).startswith((b"line,", b"file,line,")):
+        return False
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = csv.reader(file, strict=True)
+        try:
+            header = next(rows)
+            line = header.index("line")
+            return bool(_HEADER.fullmatch("\t".join(header))) and all(
+                len(row) == len(header) and row[line].isdecimal() and _is_number(row[-1])
+                for row in rows
+            )
+        except csv.Error:
+            return False
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"-?(inf|[\d.]+(e[-+]\d+)?)|", cell))

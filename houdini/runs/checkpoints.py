@@ -14,6 +14,7 @@ import numpy as np
 from safetensors import SafetensorError
 
 from houdini.common.files import Record, read_record, write_bytes, write_record
+from houdini.common.output.writer import OVERWRITE
 from houdini.common.progress import Progress
 from houdini.errors import HoudiniError
 from houdini.runs.folder import RunFolder
@@ -23,7 +24,7 @@ from houdini.tasks.spec.schema import TaskFile
 if TYPE_CHECKING:
     from houdini.library.weights import Weights
 
-_REMEDY = "Choose another folder, or pass --overwrite to start afresh."
+_REMEDY = f"Choose another folder, or to start afresh {OVERWRITE}."
 
 _Found = TypeVar("_Found")
 _Record = TypeVar("_Record", bound=Record)
@@ -110,12 +111,18 @@ class RunKey(Record):
             version=version("houdini-icp"),
         )
 
+    def changes_since(self, earlier: RunKey) -> str:
+        """What differs, in words, such as `task and data`. Empty if nothing does."""
+        changed = [name for name, value in self if getattr(earlier, name) != value]
+        # Another seed changes the split, and so the data's hash, even if the table is the same.
+        return "seed" if "seed" in changed else " and ".join(changed)
+
 
 def start_or_resume(
     folder: RunFolder, key: RunKey, overwrite: bool, progress: Progress
 ) -> Checkpoints:
     """The run's checkpoints, including those of an interrupted run with the same key."""
-    if folder.start.exists():
+    if folder.start.exists() and folder.start.stat().st_size:
         try:
             _refuse_changes(folder, key)
             progress.note(f"Resuming the interrupted run in {folder.path}.")
@@ -129,11 +136,7 @@ def start_or_resume(
 
 
 def _refuse_changes(folder: RunFolder, key: RunKey) -> None:
-    earlier = read_record(folder.start, RunKey, _REMEDY)
-    if changed := [name for name, value in key if getattr(earlier, name) != value]:
-        # Another seed changes the split, and so the data's hash, even if the table is the same.
-        names = ["seed"] if "seed" in changed else changed
+    if changed := key.changes_since(read_record(folder.start, RunKey, _REMEDY)):
         raise HoudiniError(
-            f"{folder.path} holds an interrupted run, and the {' and '.join(names)} changed since. "
-            f"{_REMEDY}"
+            f"{folder.path} holds an interrupted run, and the {changed} changed since. {_REMEDY}"
         )

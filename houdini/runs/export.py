@@ -2,7 +2,9 @@
 
 import io
 import json
+import zipfile
 from collections.abc import Mapping
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -114,6 +116,14 @@ def exported(predictor: Predictor) -> bytes:
     extra = {DESCRIPTION: json.dumps(predictor.description)}
     torch.export.save(program, file := io.BytesIO(), extra_files=extra)
     return file.getvalue()
+
+
+def is_export(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(name.endswith(f"/{DESCRIPTION}") for name in archive.namelist())
+    except zipfile.BadZipFile:
+        return False
 
 
 class _Pixels(nn.Module):

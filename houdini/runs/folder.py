@@ -1,24 +1,31 @@
 """A run folder: where its files lie, and how they are written and read."""
 
+import hashlib
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from filelock import FileLock, Timeout
-
-from houdini.common.files import writing
+from houdini.common.files import PARTIAL, head, read_record, record_of, write_bytes, writing
+from houdini.common.output.locks import LOCK, locked
+from houdini.common.output.pictures import is_picture
+from houdini.common.output.writer import OVERWRITE, Recogniser, Writer, recognises
 from houdini.errors import HoudiniError
+from houdini.runs.diagnostics import Diagnostics
+from houdini.runs.model import Model
+from houdini.runs.result import Result
 
 REMEDY = "Give the folder of a finished run, restore the file, or run the task again."
-_PLOTS = ("loss-fid", "gradients", "residuals", "effect-*", "training", "survival")
+_PLOT = r"(loss-fid|gradients|residuals|effect-\d+|training|survival)\.svg"
+_WEIGHTS = r"(program|reader|module)-\d+\.safetensors"
+_CHECKPOINT = r"[0-9a-f]{32}\.(safetensors|json)"
 
 
 @dataclass(frozen=True)
 class RunFolder:
-    """The paths of a run's files under `path`, and the operations that lock and clear them."""
+    """The paths of a run's files under `path`, and the operations that lock and replace them."""
 
     path: Path
 
@@ -74,57 +81,117 @@ class RunFolder:
 
     @property
     def lock(self) -> Path:
-        return self.path / ".lock"
+        return self.path / LOCK
 
-    def claim(self, overwrite: bool, also: Iterable[str] = ()) -> None:
+    @property
+    def is_finished(self) -> bool:
+        """Whether it holds a complete run, and no other has been started since."""
+        return recognises(record_of(Result), self.result) and not self.start.exists()
+
+    def files(self) -> list[Path]:
+        """The run's files, as the inputs of a command that uses it."""
+        return [*self._data_files(), *self.report_files()]
+
+    def report_files(self) -> dict[Path, Recogniser]:
+        """The report, and the plots that are there."""
+        return {self.report: _is_report} | dict.fromkeys(_named(self.plots, _PLOT), is_picture)
+
+    def claim(self, writer: Writer) -> None:
         """Make sure, before any work, that the folder can be written and that nothing is lost."""
-        outputs = [self.result, self.model, self.split, self.weights, self.fingerprints]
-        outputs += [self.diagnostics, self.report, self.plots]
-        outputs += [self.path / name for name in also]
         with writing(self.path):
-            is_free = overwrite or self.start.exists()
-            if not is_free and (
-                existing := next((path for path in outputs if path.exists()), None)
-            ):
+            files = self._data_files() | self.report_files() | {self.start: _is_start}
+            for path in (self.program_weights(1), self.plots / "residuals.svg", *files):
+                writer.check_place(path)
+            if self.is_finished and not writer.overwrite:
                 raise HoudiniError(
-                    f"{existing} exists already. Choose another folder, or pass --overwrite."
+                    f"{self.result} exists already, from a finished run. Choose another folder, or "
+                    f"to replace that run {OVERWRITE}."
                 )
+            for path, is_own in files.items():
+                writer.check(path, is_own)
             self.path.mkdir(parents=True, exist_ok=True)
             TemporaryFile(dir=self.path).close()
         with self.in_use():
             pass
 
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
+    def in_use(self) -> AbstractContextManager[bool]:
         """Lock the folder, so that one run's result cannot end up beside another's weights."""
-        lock = FileLock(self.lock)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise HoudiniError(
-                f"{self.path}: another run is writing here. Let it end, or choose another folder."
-            ) from None
-        except (NotImplementedError, OSError):
-            pass  # some clusters' file systems have no locks, which must not stop a run
-        try:
-            yield
-        finally:
-            lock.release()
+        busy = "another run is writing here. Let it end, or choose another folder."
+        return locked(self.path, 0, busy)
+
+    def save(self, files: Mapping[Path, bytes], writer: Writer) -> None:
+        """Put a run's files in the place of any earlier run's. The report is left as it is."""
+        earlier, like = self._data_files(), None
+        for path in files.keys() & earlier.keys():
+            writer.check(path, earlier[path])
+        with writing(self.path):
+            if self.result.is_file():  # it goes first and comes last, as it marks a complete run
+                like = self.result.stat()
+                self.result.resolve().unlink()
+        for path in earlier.keys() - files.keys():
+            writer.remove(path, earlier[path])
+        # The model comes first, since it is what shows the weights to be Houdini's.
+        for path in sorted(files.keys() - {self.result}, key=lambda path: path != self.model):
+            write_bytes(path, files[path])
+        write_bytes(self.result, files[self.result], like=like)
+
+    def drop_report(self, writer: Writer) -> None:
+        for path, is_own in self.report_files().items():
+            writer.remove(path, is_own)
 
     def drop_checkpoints(self) -> None:
         """Delete the checkpoints, and leave any file that a run did not write."""
-        checkpoint_name = re.compile(r"\.?([0-9a-f]{32}\.\w+|start\.json)(\.partial)?")
         with writing(self.checkpoints):
-            for path in (self.start, *self.checkpoints.glob("*")):
-                if checkpoint_name.fullmatch(path.name):
-                    path.unlink(missing_ok=True)
+            for path in (self.start, *_named(self.checkpoints, f"{_CHECKPOINT}|{PARTIAL}")):
+                path.unlink(missing_ok=True)
         with suppress(OSError):
             self.checkpoints.rmdir()
 
-    def clear(self) -> None:
-        """Remove an earlier run. Its result goes first, as that file marks a run as complete."""
-        kinds = ("program", "reader", "module")
-        stored = [path for kind in kinds for path in self.weights.glob(f"{kind}-*.safetensors")]
-        stored += [path for name in _PLOTS for path in self.plots.glob(f"{name}.svg")]
-        for path in (self.result, self.report, *stored):
-            path.unlink(missing_ok=True)
+    def _data_files(self) -> dict[Path, Recogniser]:
+        """All but the report: the files that every run has, and the weights that are there."""
+        weights = [self.fingerprints, *_named(self.weights, _WEIGHTS)]
+        return {
+            self.result: record_of(Result),
+            self.model: record_of(Model),
+            self.diagnostics: record_of(Diagnostics),
+            self.split: _is_split,
+        } | dict.fromkeys(weights, self._weights_recogniser())
+
+    def _weights_recogniser(self) -> Recogniser:
+        hashes: set[str] = set()
+        implied: list[Path] = []
+        with suppress(HoudiniError):
+            model = read_record(self.model, Model, REMEDY)
+            if not (hashes := set(model.weights.values())):  # an older run, which stored none
+                implied += [self.fingerprints, *map(self.module_weights, range(len(model.modules)))]
+                implied += map(self.encoder_weights, range(len(model.task.images)))
+                programs = read_record(self.result, Result, REMEDY).programs
+                implied += [self.program_weights(program.rank) for program in programs]
+        return lambda path: (
+            path in implied or (bool(hashes) and sha256(path.read_bytes()) in hashes)
+        )
+
+    def name_of(self, path: Path) -> str:
+        """A file's path within the folder, as `model.json` has it."""
+        return path.relative_to(self.path).as_posix()
+
+
+def sha256(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()
+
+
+def _named(folder: Path, pattern: str) -> Iterator[Path]:
+    return (path for path in sorted(folder.glob("*")) if re.fullmatch(pattern, path.name))
+
+
+def _is_split(path: Path) -> bool:
+    pattern = rb"line,split(,table)?\n(\d+,(train|validation|test)(,\d+)?\n)*"
+    return head(path).startswith(b"line,split") and bool(re.fullmatch(pattern, path.read_bytes()))
+
+
+def _is_report(path: Path) -> bool:
+    return b"? A Houdini report</title>" in head(path)
+
+
+def _is_start(path: Path) -> bool:
+    return bool(re.match(rb'\{\s*"format": \d+,\s*"task": "[0-9a-f]{32}"', head(path)))

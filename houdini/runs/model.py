@@ -52,6 +52,8 @@ class Model(Record):
     readers: dict[str, EncoderOrigin] = Field(default_factory=dict)
     registered: dict[str, str] = Field(default_factory=dict)
     """The users' own primitives that kept programs call, with their signatures."""
+    weights: dict[str, str] = Field(default_factory=dict)
+    """The SHA-256 of each safetensors file, by its path in the run folder. Older runs have none."""
 
     @property
     def data(self) -> DataSection:

@@ -22,7 +22,7 @@ from houdini.library.trained import TrainedModule, require_registered
 from houdini.library.values import Layout
 from houdini.library.weights import Weights
 from houdini.runs.encoder import layout_of, new_image_encoder
-from houdini.runs.folder import REMEDY, RunFolder
+from houdini.runs.folder import REMEDY, RunFolder, sha256
 from houdini.runs.model import Model
 from houdini.runs.result import RankedProgram
 
@@ -45,7 +45,7 @@ class StoredProgram:
         names = modules_in(self._term)
         return {
             name: TrainedModule(
-                stored.architecture, read_weights(self.folder.module_weights(index))
+                stored.architecture, self.read_weights(self.folder.module_weights(index))
             )
             for index, (name, stored) in enumerate(self.model.modules.items())
             if name in names
@@ -77,7 +77,7 @@ class StoredProgram:
         layout = replace(layout or layout_of(self.model), pretrained=False)
         population = Population([self.node] * seeds, range(seeds), layout)
         with _loading(path := self.folder.program_weights(self.ranked.rank)):
-            population.load_state_dict(read_weights(path))
+            population.load_state_dict(self.read_weights(path))
         return population
 
     def image_encoder(self, image: str) -> ImageEncoder:
@@ -85,8 +85,19 @@ class StoredProgram:
         with _loading(
             path := self.folder.encoder_weights(list(self.model.task.images).index(image))
         ):
-            encoder.load_state_dict(read_weights(path))
+            encoder.load_state_dict(self.read_weights(path))
         return encoder
+
+    def read_weights(self, path: Path) -> Weights:
+        """One of the run's safetensors files, checked against its hash."""
+        with _loading(path):
+            contents, hashes = path.read_bytes(), self.model.weights
+            if hashes and hashes.get(self.folder.name_of(path)) != sha256(contents):
+                raise SafetensorError(
+                    f"the file does not match its hash in {self.folder.model.name}, so it was "
+                    "swapped, changed or cut short"
+                )
+            return load(contents)
 
     @contextmanager
     def _rebuilding(self) -> Iterator[None]:
@@ -95,11 +106,6 @@ class StoredProgram:
         except HoudiniError as error:
             location = f"{self.folder.result}: program {self.ranked.rank}"
             raise HoudiniError(f"{location} cannot be rebuilt: {error}") from None
-
-
-def read_weights(path: Path) -> Weights:
-    with _loading(path):
-        return load(path.read_bytes())
 
 
 @contextmanager

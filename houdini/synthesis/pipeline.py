@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 
 from houdini.common.choices import STRATEGIES, imported
+from houdini.common.output.writer import Writer
 from houdini.common.progress import Interrupted, Progress, Stopwatch
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
@@ -48,7 +49,7 @@ def synthesise(
     seed: int,
     options: RunOptions,
     executor: Executor,
-    overwrite: bool,
+    writer: Writer,
 ) -> Result:
     """Search for programs on a data set, rank them, find causes, and save all in `folder`."""
     task, ports, clock = dataset.cohort.task, ports_of(dataset), Stopwatch()
@@ -58,7 +59,7 @@ def synthesise(
     model, data = encode(dataset, ports, has_image_modules, resolve_device(options.device))
     adapted, fingerprints = adapt_modules(matches, model, task), Fingerprints(dataset, ports)
     provenance = provenance_of(dataset, str(data.device))
-    context = _start(dataset, folder, matches, provenance, seed, options, overwrite)
+    context = _start(dataset, folder, matches, provenance, seed, options, writer.overwrite)
 
     with clock("invariance"):
         analysis = analyse(
@@ -86,7 +87,9 @@ def synthesise(
         dataset, model, data, search, finalists, verdict, library, seed, clock.seconds
     )
     diagnostics = compute_diagnostics(dataset, model, data, finalists, verdict.causes, provenance)
-    save_run(folder, result, model, diagnostics, finalists, encoders, selection, fingerprints)
+    save_run(
+        folder, result, model, diagnostics, finalists, encoders, selection, fingerprints, writer
+    )
     return result
 
 

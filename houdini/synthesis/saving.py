@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 
-from houdini.common.files import write_bytes, write_record, writing
+from houdini.common.files import as_json
+from houdini.common.output.writer import Writer
 from houdini.language.primitives import BUILT_IN, PRIMITIVES
 from houdini.language.terms import modules_in
 from houdini.library.weights import Weights, as_bytes
 from houdini.runs.diagnostics import Diagnostics
-from houdini.runs.folder import RunFolder
+from houdini.runs.folder import RunFolder, sha256
 from houdini.runs.model import Model, StoredModule
 from houdini.runs.result import Result
 from houdini.synthesis.perception.protocol import FittedEncoder
@@ -54,6 +55,7 @@ def save_run(
     encoders: Mapping[str, FittedEncoder],
     selection: LibrarySelection,
     fingerprints: Fingerprints,
+    writer: Writer,
 ) -> None:
     """Store all that predicting needs, with copies of the library's modules."""
     files = {folder.fingerprints: _training_hashes(fingerprints, model, finalists, selection)}
@@ -64,14 +66,15 @@ def save_run(
         files[folder.module_weights(index)] = dict(selection.adapted[name].module.weights)
     for position, finalist in enumerate(finalists, start=1):
         files[folder.program_weights(position)] = finalist.candidate.weights or {}
-    with writing(folder.path):
-        folder.clear()
-    for path, tensors in files.items():
-        write_bytes(path, as_bytes(tensors))
-    write_bytes(folder.split, _split_as_csv(fingerprints.dataset).encode())
-    write_record(folder.model, model)
-    write_record(folder.diagnostics, diagnostics)
-    write_record(folder.result, result)
+    contents = {path: as_bytes(tensors) for path, tensors in files.items()}
+    hashes = {folder.name_of(path): sha256(weights) for path, weights in contents.items()}
+    contents |= {
+        folder.split: _split_as_csv(fingerprints.dataset).encode(),
+        folder.model: as_json(model.model_copy(update={"weights": hashes})),
+        folder.diagnostics: as_json(diagnostics),
+        folder.result: as_json(result),
+    }
+    folder.save(contents, writer)
 
 
 def _stored(adapted: AdaptedModule) -> StoredModule:

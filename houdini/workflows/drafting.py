@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from houdini.common.files import write_bytes
+from houdini.common.output.writer import Writer
 from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError
 from houdini.tasks.data.sources import Source, frame_of, open_source, paths_of
@@ -51,8 +51,7 @@ def init_task(
     if out is None:
         return task_of_text(draft.as_toml(paths, paths[0].parent), paths[0])
     text = draft.as_toml(paths, (out := Path(out)).parent)
-    claim(out, text, paths, overwrite)
-    write_bytes(out, text.encode())
+    Writer(paths, overwrite).write_generated({out: text.encode()})
     return load_task(out)
 
 
@@ -72,11 +71,3 @@ def drafted(table: Source, roles: Sequence[object], sheet: str | None, progress:
     for note in draft.all_notes():
         progress.note(note)
     return draft
-
-
-def claim(out: Path, text: str, tables: Sequence[Path], overwrite: bool) -> None:
-    """Raise an error if `out` is one of the tables, or holds other text without `overwrite`."""
-    if out.resolve() in map(Path.resolve, tables):
-        raise HoudiniError(f"{out} is the table itself. Write the task to another file.")
-    if out.exists() and not overwrite and not (out.is_file() and out.read_bytes() == text.encode()):
-        raise HoudiniError(f"{out} exists already. Choose another place, or pass --overwrite.")

@@ -17,7 +17,7 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state, col
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from houdini.common.files import write_bytes
+from houdini.common.output.writer import Writer
 from houdini.common.progress import OUT_OF_RANGE, Progress
 from houdini.errors import HoudiniError, suggestion
 from houdini.runs.folder import RunFolder
@@ -164,26 +164,24 @@ class _Predictor(_Estimator):
     def save(self, out: str | PathLike[str], *, overwrite: bool = False) -> Run:
         """Write the fit as a run folder, with its report."""
         check_is_fitted(self)
-        folder = RunFolder(Path(out))
-        folder.claim(overwrite)
+        folder, writer = RunFolder(Path(out)), Writer(overwrite=overwrite)
+        folder.claim(writer)
         with folder.in_use():
-            folder.clear()
-            finished = self._unpacked(folder.path)
-            finished.write_report()
+            finished = self._unpacked(folder, writer)
+            finished.write_report(overwrite=overwrite)
         return finished
 
-    def _unpacked(self, folder: Path) -> Run:
-        last = RunFolder(folder).result.name
-        for name in sorted(self._files, key=last.__eq__):
-            write_bytes(folder / name, self._files[name])
-        return load_run(folder)
+    def _unpacked(self, folder: RunFolder, writer: Writer) -> Run:
+        folder.save({folder.path / name: file for name, file in self._files.items()}, writer)
+        return load_run(folder.path)
 
     def _predictions(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self)
         frame = self._frame(self._with_roles(X), reset=False)
         try:
             with TemporaryDirectory() as folder:
-                return self._unpacked(Path(folder)).predict(frame, progress=_Warnings())
+                run = self._unpacked(RunFolder(Path(folder)), Writer())
+                return run.predict(frame, progress=_Warnings())
         except HoudiniError as error:
             raise _BadInput(str(error)) from None
 

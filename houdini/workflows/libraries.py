@@ -55,7 +55,7 @@ class Library:
         modules = extract_modules(StoredProgram(RunFolder(run.folder), ranked), run.result, name)
         if name is not None and len(modules) == 1:
             return [self._store.add(name, modules[0].entry, modules[0].weights, exact=True)]
-        return [self._store.add(module.name, module.entry, module.weights) for module in modules]
+        return self._store.add_all(modules)
 
     def add_network(
         self,

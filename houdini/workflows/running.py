@@ -3,10 +3,11 @@
 import operator
 import os
 from contextlib import closing
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from houdini.common.files import writing
+from houdini.common.output.writer import Writer
 from houdini.common.progress import SILENT, Progress
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, suggestion
@@ -18,8 +19,9 @@ from houdini.tasks.builtin import intervened_mnist
 from houdini.tasks.builtin.mnist import load_digits
 from houdini.tasks.data.dataset import Dataset, load_dataset
 from houdini.tasks.spec.task import Task, as_task
+from houdini.tasks.tables.table import resolve_path
 from houdini.workflows.enumeration import enumerate_programs
-from houdini.workflows.runs import Run
+from houdini.workflows.runs import Run, load_run
 
 
 def run(
@@ -42,7 +44,8 @@ def run(
     `out` holds an interrupted run of the same task, data and seed, that is resumed.
     """
     options = RunOptions(progress, device, operator.index(workers), cluster)
-    return run_with(task, out, seed, options, overwrite, library, report)
+    store = None if library is None else Store(Path(library))
+    return run_with(task, out, seed, options, overwrite, store, report)
 
 
 def run_with(
@@ -51,13 +54,13 @@ def run_with(
     seed: int,
     options: RunOptions,
     overwrite: bool = False,
-    library: str | PathLike[str] | None = None,
+    store: Store | None = None,
     report: bool = True,
 ) -> Run:
     """Like `run`, with the progress, device and workers given as `RunOptions`."""
     seed, progress = operator.index(seed), options.progress
-    dataset = checked_dataset(as_task(task), seed, progress)
-    folder, store = RunFolder(Path(out)), None if library is None else Store(Path(library))
+    dataset = checked_dataset(task := as_task(task), seed, progress)
+    folder, writer = RunFolder(Path(out)), Writer(files_of(task), overwrite)
     if store and (
         RunFolder(store.path).result.exists() or store.path.resolve() == folder.path.resolve()
     ):
@@ -65,25 +68,46 @@ def run_with(
             f"{store.path} is a run's folder. Give the library a folder of its own. To take a "
             "run's modules, use `houdini library add`."
         )
-    folder.claim(overwrite)
+    folder.claim(writer)
     if store and store.path.exists() and not os.access(store.path, os.W_OK):
         progress.note(f"{store.path} is read-only, so nothing can be added to it.")
     elif store:
         store.open_for_writing()
     with folder.in_use():
+        store = store and _without_own_modules(store, folder)
         # Workers start at once, and load torch while this process prepares the search.
         with closing(EXECUTORS[options.executor](options)) as executor:
             from houdini.synthesis.pipeline import synthesise
             from houdini.synthesis.transfer.extraction import add_best_modules
 
-            result = synthesise(dataset, folder, store, seed, options, executor, overwrite)
+            result = synthesise(dataset, folder, store, seed, options, executor, writer)
         finished = Run(folder.path, add_best_modules(folder, result, store) if store else result)
         if report:
             progress.start("Writing the report", 1)
-            finished.write_report()
+            finished.write_report(overwrite=overwrite)
             progress.advance()
+        else:
+            folder.drop_report(writer)
         folder.drop_checkpoints()
     return finished
+
+
+def files_of(task: Task) -> list[Path]:
+    """The task file and its tables."""
+    if task.frame is not None:
+        return []
+    return [task.path, *(resolve_path(table, task.path.parent) for table in task.spec.data.tables)]
+
+
+def _without_own_modules(store: Store, folder: RunFolder) -> Store:
+    """Hide what an interrupted run had already added, so that it finds the library as it was."""
+    try:
+        is_saved = folder.result.stat().st_mtime_ns > folder.start.stat().st_mtime_ns
+        summary = load_run(folder.path).result.library if is_saved else None
+    except (OSError, HoudiniError):
+        return store
+    own = store.added_by([folder.path]).intersection(summary.added if summary else ())
+    return replace(store, hidden=store.hidden | own, outdated=store.outdated | own)
 
 
 def demo(
@@ -103,14 +127,15 @@ def demo(
     if outcome not in intervened_mnist.OUTCOMES:
         hint = suggestion(outcome, intervened_mnist.OUTCOMES)
         raise HoudiniError(f"Intervened MNIST has no outcome '{outcome}'. {hint}")
-    folder = RunFolder(Path(out))
-    folder.claim(overwrite, also=intervened_mnist.FILES)
+    folder, writer = RunFolder(Path(out)), Writer(overwrite=overwrite)
+    folder.claim(writer)
     progress.start("Drawing Intervened MNIST", 1)
     digits = load_digits(mnist)
     progress.note(intervened_mnist.about(digits))
-    with folder.in_use(), writing(folder.path):
-        folder.clear()
-        task = intervened_mnist.write_task(folder.path, seed_for(seed, "demo"), digits, outcome)
+    with folder.in_use():
+        task = intervened_mnist.write_task(
+            folder.path, seed_for(seed, "demo"), digits, outcome, overwrite=overwrite
+        )
     progress.advance()
     return run(task, out, seed=seed, overwrite=overwrite, progress=progress, library=library)
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from houdini.common.files import read_record, write_bytes
+from houdini.common.files import read_record
+from houdini.common.output.writer import Writer
 from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError
 from houdini.runs.folder import REMEDY, RunFolder
@@ -81,19 +82,29 @@ class Run:
 
         return Predictor(StoredProgram(RunFolder(self.folder), ranked))
 
-    def export(self, path: str | PathLike[str], *, rank: int = 1) -> None:
-        """Write `to_module(rank)` as a file that `torch.export.load` runs without Houdini."""
+    def export(self, path: str | PathLike[str], *, rank: int = 1, overwrite: bool = False) -> None:
+        """Write `to_module(rank)` as a file that `torch.export.load` runs without Houdini.
+
+        An earlier export is replaced, and any other file only with `overwrite`.
+        """
         if Path(path).suffix != ".pt2":
             raise HoudiniError(f"{path}: torch.export expects the suffix .pt2. End the name in it.")
-        from houdini.runs.export import exported
+        from houdini.runs.export import exported, is_export
 
-        write_bytes(Path(path), exported(self.to_module(rank)))
+        writer = Writer(RunFolder(self.folder).files(), overwrite)
+        writer.check(Path(path), is_export)
+        writer.write(Path(path), exported(self.to_module(rank)), is_export)
 
-    def write_report(self) -> Path:
-        """Write `report.html` and the plots afresh, from what the folder holds."""
+    def write_report(self, *, overwrite: bool = False) -> Path:
+        """Write `report.html` and the plots afresh, from what the folder holds.
+
+        A file of the same name that Houdini did not write is replaced only with `overwrite`.
+        """
         from houdini.report import page
 
-        page.write_report(folder := RunFolder(self.folder), self.result)
+        page.write_report(
+            folder := RunFolder(self.folder), self.result, Writer(overwrite=overwrite)
+        )
         return folder.report
 
     def to_frame(self) -> pd.DataFrame:

@@ -1,19 +1,35 @@
 """Tasks run one after another, each building on the library that the earlier ones left."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from houdini.common.files import writing
+from houdini.common.files import Record, as_json, read_record, record_of
+from houdini.common.output.writer import OVERWRITE, Writer, recognises
 from houdini.common.progress import SILENT, Progress
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
 from houdini.library.store.folder import Store, slugify
-from houdini.runs.folder import RunFolder
+from houdini.runs.checkpoints import RunKey
+from houdini.runs.diagnostics import Diagnostics
+from houdini.runs.folder import REMEDY, RunFolder
+from houdini.runs.model import Model
+from houdini.runs.provenance import data_hash
+from houdini.synthesis.scheduling.options import RunOptions
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.spec.task import Task, as_task
-from houdini.workflows.running import run
-from houdini.workflows.runs import Run
+from houdini.workflows.running import checked_dataset, files_of, run_with
+from houdini.workflows.runs import Run, load_run
+
+_REPEAT = "unfinished-sequence.json"
+
+
+class _Repeat(Record):
+    """How far a sequence has got in replacing an earlier one, whose runs look as finished."""
+
+    format: int = 1
+    runs_replaced: int
 
 
 def run_sequence(
@@ -25,30 +41,80 @@ def run_sequence(
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> list[Run]:
-    """Run each task into `out/N-OUTCOME`. The library is `out/library` unless one is given."""
+    """Run each task into `out/N-OUTCOME`. The library is `out/library` unless one is given.
+
+    An interrupted sequence resumes, and keeps the runs that it finished.
+    """
     if isinstance(tasks, str | PathLike | Task) or not tasks:
         raise HoudiniError("A sequence needs a list of tasks. Give at least one, in a list.")
     loaded = [as_task(task) for task in tasks]
-    folders = [Path(out, f"{n}-{slugify(t.spec.outcome_name)}") for n, t in enumerate(loaded, 1)]
+    folders = [
+        RunFolder(Path(out, f"{number}-{slugify(task.spec.outcome_name)}"))
+        for number, task in enumerate(loaded, start=1)
+    ]
     for task in loaded:  # so that a mistake in the last task does not show after hours
         read_cohort(task)
-    for folder in folders:
-        RunFolder(folder).claim(overwrite)
-    shared = Path(out, "library") if library is None else library
-    if overwrite and library is None and Path(shared).is_dir():
-        # Modules added by the runs being replaced would otherwise leak into the reruns.
-        store, replaced = Store(Path(shared)), {str(folder.absolute()) for folder in folders}
-        for name, entry in store.contents().entries.items():
-            if entry.origin.run in replaced:
-                store.remove(name)
-    runs = []
-    for number, (task, folder) in enumerate(zip(loaded, folders, strict=True), start=1):
-        progress.start(f"Task {number} of {len(loaded)}: {task.spec.outcome_name}", 1)
+    store = Store(Path(out, "library") if library is None else Path(library))
+    writer = Writer([path for task in loaded for path in files_of(task)], overwrite)
+    marker, is_marker = Path(out, _REPEAT), record_of(_Repeat)
+    runs = _kept_runs(loaded, folders, store, seed, marker, overwrite)
+    for folder in folders[len(runs) :]:
+        folder.claim(writer)
+    if runs:
+        progress.note(f"Resuming the interrupted sequence in {out}, after task {len(runs)}.")
+    is_repeat = overwrite or recognises(is_marker, marker)
+    for index in range(len(runs), len(loaded)):
+        task, remaining = loaded[index], [folder.path for folder in folders[index:]]
+        if is_repeat:
+            writer.write(marker, as_json(_Repeat(runs_replaced=index)), is_marker)
+        if is_repeat and library is None:
+            # A repeat must not build on its earlier self, whose modules stay until it has new ones.
+            hidden, outdated = store.added_by(remaining), store.added_by(remaining[:1])
+            store = replace(store, hidden=hidden, outdated=outdated)
+        progress.start(f"Task {index + 1} of {len(loaded)}: {task.spec.outcome_name}", 1)
         progress.advance()
-        runs.append(
-            run(task, folder, seed=seed, overwrite=overwrite, progress=progress, library=shared)
-        )
+        runs.append(run_with(task, remaining[0], seed, RunOptions(progress), overwrite, store))
+    writer.remove(marker, is_marker)
     return runs
+
+
+def _kept_runs(
+    tasks: list[Task],
+    folders: list[RunFolder],
+    store: Store,
+    seed: int,
+    marker: Path,
+    overwrite: bool,
+) -> list[Run]:
+    """The runs that an interrupted sequence finished, if they are still what it would give."""
+    count = next((n for n, folder in enumerate(folders) if not folder.is_finished), len(folders))
+    if recognises(record_of(_Repeat), marker):
+        count = min(count, read_record(marker, _Repeat, "Delete it.").runs_replaced)
+    elif overwrite or count == len(folders):
+        return []
+    runs = []
+    for task, folder in zip(tasks[:count], folders, strict=False):
+        finished = load_run(folder.path)
+        if changed := _changes_since(finished, task, store, seed):
+            if overwrite:
+                break
+            raise HoudiniError(
+                f"{folder.path} holds a finished run, and the {changed} changed since. Choose "
+                f"another folder, or to start afresh {OVERWRITE}."
+            )
+        runs.append(finished)
+    return runs
+
+
+def _changes_since(finished: Run, task: Task, store: Store, seed: int) -> str:
+    folder, result = RunFolder(finished.folder), finished.result
+    names = store.names() if store.path.exists() else []
+    if result.library is None or not set(result.library.added) <= set(names):
+        return "library"
+    spec = read_record(folder.model, Model, REMEDY).task
+    data = read_record(folder.diagnostics, Diagnostics, REMEDY).provenance.data_hash
+    now = RunKey.of(task.spec, data_hash(checked_dataset(task, seed, SILENT)), seed, ())
+    return now.changes_since(RunKey.of(spec, data, result.seed, ()))
 
 
 def demo_sequence(
@@ -69,12 +135,9 @@ def demo_sequence(
     from houdini.tasks.builtin import lifelong
 
     steps, folder = lifelong.sequence_named(name), Path(out, "tasks")
-    if folder.exists() and not overwrite:
-        raise HoudiniError(f"{folder} exists already. Choose another folder, or pass --overwrite.")
     progress.start("Drawing the tasks", 1)
     domains = lifelong.load_domains(steps, mnist, fashion)
-    with writing(folder):
-        tasks = lifelong.write_tasks(steps, folder, domains, seed_for(seed, "demo"))
+    tasks = lifelong.write_tasks(steps, folder, domains, seed_for(seed, "demo"), overwrite)
     progress.advance()
     return run_sequence(
         tasks, out, library=library, seed=seed, overwrite=overwrite, progress=progress

@@ -289,7 +289,7 @@ def test_a_command_that_fails_or_slips_loses_no_file(tmp_path):
     before = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
     for arguments, words in [
         (["run", "bad.csv", "--outcome", "y", "--out", ".", "--overwrite"], "run houdini init"),
-        (["predict", ".", "data.csv", "-o", "bad.csv"], "holds data on 'y'"),
+        (["predict", ".", "data.csv", "-o", "bad.csv"], "exists already"),
         (["export", ".", "-o", "bad.csv"], "suffix .pt2"),
         (["init", "data.csv", "--outcome", "y", "-o", ".", "--overwrite"], "is a folder"),
     ]:

@@ -2,30 +2,30 @@
 
 import hashlib
 import json
+import os
 import re
-import shutil
+import secrets
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from houdini.common.files import read_record, write_bytes, write_record, writing
+from houdini.common.files import PARTIAL, head, read_record, write_bytes, write_record, writing
+from houdini.common.output.locks import locked
+from houdini.common.output.writer import recognises
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.store.entries import Entry
 
 _ENTRY, _WEIGHTS = "module.json", "weights.safetensors"
-# Only the holder of the lock writes here, so whatever it finds here was left by a killed writer.
 _UNFINISHED = ".unfinished"
 _LONGEST_NAME = 60
 _SUFFIX_LENGTH = 6
 _LONGEST_SLUG = 45
 _NAME = re.compile(rf"[a-z0-9_]{{1,{_LONGEST_NAME}}}")
 _LOCK_TIMEOUT = 600  # seconds
-_REMEDY = "Restore it, or delete the module with `houdini library remove`."
+_REMEDY = "Restore it, or delete the module with `houdini library remove` or Library.remove."
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,23 @@ class Contents:
 
 
 @dataclass(frozen=True)
+class NewModule:
+    """A module that is ready to be stored. `weights` is the contents of its safetensors file."""
+
+    name: str
+    entry: Entry
+    weights: bytes
+
+
+@dataclass(frozen=True)
 class Store:
     """Reads and writes the modules in the library folder `path`. Writers hold a file lock."""
 
     path: Path
+    hidden: frozenset[str] = frozenset()
+    """The modules that `contents` leaves out, because the runs that added them are being redone."""
+    outdated: frozenset[str] = frozenset()
+    """Those of them that the next addition replaces."""
 
     def names(self) -> list[str]:
         self._check_library_path()
@@ -55,17 +68,24 @@ class Store:
     def contents(self) -> Contents:
         """Every intact module, and what is wrong with each of the others."""
         found = Contents()
-        for name in self.names():
+        for name in self._visible_names():
             try:
                 found.entries[name] = self.read(name)[0]
             except HoudiniError as error:
                 found.problems.append(str(error))
-        if (self.path / _UNFINISHED).exists():
+        if any(_leftovers(self.path / _UNFINISHED)):
             found.problems.append(
                 f"{self.path / _UNFINISHED}: a write is under way, or was killed. No module is "
                 "harmed, and the next write clears it."
             )
         return found
+
+    def added_by(self, runs: Sequence[Path]) -> frozenset[str]:
+        """The names of the modules that came from the runs in these folders."""
+        folders = {run.resolve() for run in runs}
+        entries = Store(self.path).contents().entries if self.path.exists() else {}
+        origins = {name: entry.origin.run for name, entry in entries.items()}
+        return frozenset(n for n, run in origins.items() if run and Path(run).resolve() in folders)
 
     def read(self, name: str) -> tuple[Entry, bytes]:
         """A module's entry and the bytes of its weights file, checked against their hash."""
@@ -92,19 +112,33 @@ class Store:
         Unless the name must be `exact`, a name that is taken gets a numeric suffix, and a module
         that is already there is not stored twice.
         """
-        digest = _hash_of(entry.model_dump_json().encode(), weights)
+        return self.add_all([NewModule(name, entry, weights)], exact)[0]
+
+    def add_all(self, modules: Sequence[NewModule], exact: bool = False) -> list[str]:
+        """Like `add`, for several. The outdated modules go only once all of these are on disk."""
         with self._writing() as unfinished:
-            if exact:
-                self.check_name_available(name)
-            elif duplicate := next((n for n in self.names() if self._holds(n, digest)), None):
-                return duplicate
-            name = name if exact else name[: _LONGEST_NAME - _SUFFIX_LENGTH]
-            numbered = chain([name], (f"{name}_{number}" for number in count(2)))
-            name = next(option for option in numbered if not (self.path / option).exists())
-            write_bytes(unfinished / _WEIGHTS, weights)
-            write_record(unfinished / _ENTRY, entry.model_copy(update={"hash": digest}))
-            unfinished.rename(self.path / name)
-        return name
+            written = []
+            for number, module in enumerate(modules):
+                folder = unfinished / f"new-{number}"
+                digest = _hash_of(module.entry.model_dump_json().encode(), module.weights)
+                write_bytes(folder / _WEIGHTS, module.weights)
+                write_record(folder / _ENTRY, module.entry.model_copy(update={"hash": digest}))
+                written.append((folder, module.name, digest))
+            for name in self.outdated.intersection(self.names()):
+                self._discard(name, unfinished)
+            added: list[str] = []
+            for folder, name, digest in written:
+                if exact:
+                    self.check_name_available(name)
+                else:
+                    others = (*self._visible_names(), *added)
+                    if duplicate := next((n for n in others if self._holds(n, digest)), None):
+                        added.append(duplicate)
+                        continue
+                    name = self._free_name(name)
+                folder.rename(self.path / name)
+                added.append(name)
+        return added
 
     def rename(self, name: str, new_name: str) -> None:
         self._module_folder(name)
@@ -113,12 +147,10 @@ class Store:
             self._module_folder(name).rename(self.path / new_name)
 
     def remove(self, name: str) -> None:
-        folder = self._module_folder(name)
+        """Delete a module. Any other files in its folder stay there."""
+        self._module_folder(name)
         with self._writing() as unfinished:
-            if folder.is_symlink():
-                folder.unlink()
-            else:
-                folder.rename(unfinished)  # so that no reader finds half a module
+            self._discard(name, unfinished)
 
     def open_for_writing(self) -> None:
         """Create the library if need be, and fail now if it could not be added to later."""
@@ -127,28 +159,45 @@ class Store:
 
     @contextmanager
     def _writing(self) -> Iterator[Path]:
-        unfinished = self.path / _UNFINISHED
+        """Lock the library, and yield a folder for this write alone, which is deleted after it."""
         self._check_library_path()
+        unfinished = self.path / _UNFINISHED / secrets.token_hex(8)
+        busy = (
+            f"another process has been writing here for {_LOCK_TIMEOUT} seconds. Let it end, and "
+            "try again."
+        )
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock = FileLock(self.path / ".lock").acquire(_LOCK_TIMEOUT)
-            except Timeout:
-                raise HoudiniError(
-                    f"{self.path}: another process has been writing here for {_LOCK_TIMEOUT} "
-                    "seconds. Let it end, and try again."
-                ) from None
-            with lock:
-                shutil.rmtree(unfinished, ignore_errors=True)
+            with locked(self.path, _LOCK_TIMEOUT, busy) as is_locked:
                 try:
+                    unfinished.mkdir(parents=True)
                     yield unfinished
                 finally:
-                    shutil.rmtree(unfinished, ignore_errors=True)
+                    # With the lock, whatever else lies there was left by a killed writer.
+                    _clear(unfinished.parent if is_locked else unfinished)
+
+    def _discard(self, name: str, unfinished: Path) -> None:
+        folder = self._module_folder(name)
+        if folder.is_symlink():
+            folder.unlink()
+        elif {path.name for path in folder.iterdir()} <= {_ENTRY, _WEIGHTS}:
+            folder.rename(unfinished / f"old-{name}")  # so that no reader finds half a module
+        else:
+            for file in (_ENTRY, _WEIGHTS):
+                (folder / file).unlink(missing_ok=True)
+
+    def _visible_names(self) -> list[str]:
+        return [name for name in self.names() if name not in self.hidden]
+
+    def _free_name(self, name: str) -> str:
+        name = name[: _LONGEST_NAME - _SUFFIX_LENGTH]
+        numbered = chain([name], (f"{name}_{number}" for number in count(2)))
+        return next(option for option in numbered if not os.path.lexists(self.path / option))
 
     def _check_library_path(self) -> None:
         if self.path.is_file():
             raise HoudiniError(f"{self.path} is a file, and a library is a folder. Give a folder.")
-        if (self.path / _ENTRY).is_file():
+        if recognises(_is_entry, self.path / _ENTRY):
             raise HoudiniError(f"{self.path} is one module. Give its library: {self.path.parent}")
 
     def _holds(self, name: str, digest: str) -> bool:
@@ -185,8 +234,38 @@ def slugify(text: str) -> str:
 
 def _is_module(folder: Path) -> bool:
     """Whether it is a module's folder. Other folders are never listed or removed."""
-    hidden = folder.name.startswith(".")
-    return not hidden and any((folder / name).exists() for name in (_ENTRY, _WEIGHTS))
+    return not folder.name.startswith(".") and (
+        recognises(_is_entry, folder / _ENTRY) or recognises(_is_weights, folder / _WEIGHTS)
+    )
+
+
+# These two read only the start of a file, so that a module that was cut short is still known.
+def _is_entry(path: Path) -> bool:
+    start = head(path)
+    return bool(
+        re.search(rb'"format": ?\d', start)
+        and re.search(rb'"architecture": ?\{\s*"program"', start)
+    )
+
+
+def _is_weights(path: Path) -> bool:
+    return bool(re.search(rb'"own/body\.|"part/\w+/own/', head(path, 2**16)))
+
+
+def _leftovers(folder: Path) -> Iterator[Path]:
+    """The files that writers put in the folder."""
+    names = f"{_ENTRY}|{_WEIGHTS}|{PARTIAL}"
+    return (path for path in folder.rglob("*") if re.fullmatch(names, path.name))
+
+
+def _clear(folder: Path) -> None:
+    """Delete what writers put in the folder, and then the folders that are empty."""
+    with suppress(OSError):
+        for path in list(_leftovers(folder)):
+            path.unlink()
+    for path in (*sorted(folder.rglob("*"), reverse=True), folder):
+        with suppress(OSError):
+            path.rmdir()
 
 
 def _hash_of(entry: bytes, weights: bytes) -> str:

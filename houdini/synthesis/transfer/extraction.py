@@ -1,7 +1,7 @@
 """Cutting a run's program into library modules: each image network, and all that follows them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from hashlib import sha256
 from importlib.metadata import version
@@ -18,23 +18,14 @@ from houdini.language.registry import Node, Role
 from houdini.language.scope import Scope
 from houdini.language.terms import MODULE, Term, module_name, substitute
 from houdini.library.store.entries import Architecture, Entry, Origin, Port, single_network
-from houdini.library.store.folder import Store, slugify
+from houdini.library.store.folder import NewModule, Store, slugify
 from houdini.library.trained import OWN_WEIGHTS, PART, ROWS, TrainedModule, plain_weights
 from houdini.library.weights import Weights, as_bytes, select_members, with_prefix, without_prefix
 from houdini.runs.encoder import layout_of
 from houdini.runs.folder import RunFolder
 from houdini.runs.ports import outcome_port
-from houdini.runs.program import StoredProgram, read_weights
+from houdini.runs.program import StoredProgram
 from houdini.runs.result import Result
-
-
-@dataclass(frozen=True)
-class NewModule:
-    """A module that is ready to be stored. `weights` is the contents of its safetensors file."""
-
-    name: str
-    entry: Entry
-    weights: bytes
 
 
 def new_origin() -> Origin:
@@ -47,10 +38,9 @@ def new_origin() -> Origin:
 def add_best_modules(folder: RunFolder, result: Result, store: Store) -> Result:
     """Add the top program's new modules. The run is stored already, so a failure only warns."""
     assert result.library is not None
-    added, warnings = [], list(result.library.warnings)
+    added, warnings = list[str](), list(result.library.warnings)
     try:
-        for module in extract_modules(StoredProgram(folder, result.programs[0]), result):
-            added.append(store.add(module.name, module.entry, module.weights))
+        added = store.add_all(extract_modules(StoredProgram(folder, result.programs[0]), result))
     except HoudiniError as error:
         warnings.append(f"{error} Then add the top program's modules with `houdini library add`.")
     summary = result.library.model_copy(update={"added": added, "warnings": warnings})
@@ -76,7 +66,7 @@ class _Extractor:
         self.is_named = name is not None
         self.population = stored.population()
         self.seed = slice(ranked.best_seed, ranked.best_seed + 1)
-        self.hashes = read_weights(stored.folder.fingerprints)
+        self.hashes = stored.read_weights(stored.folder.fingerprints)
         built_on = {name: self.model.modules[name].hash for name in stored.modules}
         self.origin = new_origin().model_copy(
             update={

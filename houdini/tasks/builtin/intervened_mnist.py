@@ -1,6 +1,5 @@
 """Intervened MNIST, written out as an ordinary task: a table, image files and a task file."""
 
-import csv
 import math
 import textwrap
 from pathlib import Path
@@ -11,6 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from houdini.common.columns import Flags, Floats
+from houdini.common.output.writer import Writer
+from houdini.tasks.builtin.contents import as_csv, as_npy, as_png
 from houdini.tasks.builtin.mnist import LabelledImages
 from houdini.tasks.data.splits import NAMES
 
@@ -24,7 +25,6 @@ CAUSES = {
     "y1": ("digit", "occupation", "gender", "age"),
     "y2": ("digit", "shift_x", "shift_y", "occupation", "gender", "age"),
 }
-FILES = ("task.toml", "data.csv", "images", "images.npy")
 _ROWS = 20_000  # digits are repeated in new poses until there are this many rows
 _MAX_IMAGE_FILES = 20_000  # more images than this go into one .npy stack
 _FULL_IMAGE_STEPS = 6000
@@ -80,7 +80,12 @@ def about(digits: LabelledImages) -> str:
 
 
 def write_task(
-    folder: Path, seed: int, digits: LabelledImages, outcome: str = "y0", rows: int = _ROWS
+    folder: Path,
+    seed: int,
+    digits: LabelledImages,
+    outcome: str = "y0",
+    rows: int = _ROWS,
+    overwrite: bool = False,
 ) -> Path:
     """Write the task into `folder`, and return its task file. The table has all three outcomes."""
     specimens = np.repeat(np.arange(len(digits.labels)), math.ceil(rows / len(digits.labels)))
@@ -91,22 +96,18 @@ def write_task(
     text = TASK_FILE.replace("y0 =", f"{outcome} =")
     if len(specimens) <= _MAX_IMAGE_FILES:
         paths = [f"images/{row:05d}.png" for row in range(len(specimens))]
-        (folder / "images").mkdir(parents=True, exist_ok=True)
-        for path, image in zip(paths, images, strict=True):
-            image.save(folder / path, compress_level=1)
+        files = {folder / path: as_png(image) for path, image in zip(paths, images, strict=True)}
     else:
         paths = [f"images.npy#{row}" for row in range(len(specimens))]
-        folder.mkdir(parents=True, exist_ok=True)
-        np.save(folder / "images.npy", np.array([np.asarray(image) for image in images]))
+        files = {folder / "images.npy": as_npy(np.array([np.asarray(image) for image in images]))}
         text += f"\n[training]\nimage_steps = {_FULL_IMAGE_STEPS}  # as there are many digits\n"
     parts = np.array(NAMES)[digits.parts[specimens]]
-    with (folder / "data.csv").open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(["specimen", "split", "image", *table])
-        writer.writerows(zip(specimens, parts, paths, *table.values(), strict=True))
+    records = zip(specimens, parts, paths, *table.values(), strict=True)
+    files[folder / "data.csv"] = as_csv([["specimen", "split", "image", *table], *records])
     task = folder / "task.toml"
     credit = textwrap.fill(about(digits), 100, initial_indent="# ", subsequent_indent="# ")
-    task.write_text(f"{text}\n{credit}\n", encoding="utf-8")
+    files[task] = f"{text}\n{credit}\n".encode()
+    Writer(overwrite=overwrite).write_generated(files)
     return task
 
 

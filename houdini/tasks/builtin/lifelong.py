@@ -1,6 +1,5 @@
 """HOUDINI's task sequences (Valkov et al., 2018), written out as ordinary tasks."""
 
-import csv
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,9 @@ import networkx as nx
 import numpy as np
 
 from houdini.common.columns import Flags, Indices
+from houdini.common.output.writer import Writer
 from houdini.errors import HoudiniError, suggestion
+from houdini.tasks.builtin.contents import as_csv, as_npy
 from houdini.tasks.builtin.mnist import GARMENTS, LabelledImages, load_digits, load_fashion
 from houdini.tasks.data.splits import NAMES
 
@@ -110,29 +111,30 @@ def load_domains(
 
 
 def write_tasks(
-    steps: Sequence[Step], folder: Path, domains: Mapping[str, LabelledImages], seed: int
+    steps: Sequence[Step],
+    folder: Path,
+    domains: Mapping[str, LabelledImages],
+    seed: int,
+    overwrite: bool = False,
 ) -> list[Path]:
     """Write a task file and a table for each step, and one stack of images for each domain."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, domain in domains.items():
-        np.save(folder / f"{name}.npy", domain.pixels)
+    files = {folder / f"{name}.npy": as_npy(domain.pixels) for name, domain in domains.items()}
     paths = []
     for number, step in enumerate(steps, start=1):
         sampler = _TaskSampler(step, domains[step.domain], np.random.default_rng([seed, number]))
         column, input_type, outcome, rows = sampler.task()
         paths.append(folder / f"{number}-{step.outcome}.toml")
         table = paths[-1].with_suffix(".csv")
-        with table.open("w", newline="", encoding="utf-8") as file:
-            header = ["split", column, *[step.outcome] * (step.kind != "path")]
-            csv.writer(file).writerows([header, *rows])
-        paths[-1].write_text(
+        header = ["split", column, *[step.outcome] * (step.kind != "path")]
+        files[table] = as_csv([header, *rows])
+        files[paths[-1]] = (
             f'format = 1\n\n[data]\ntable = "{table.name}"\nsplit = "split"\n\n[inputs]\n'
             f'{column} = {{ type = "{input_type}", meaning = "{_MEANINGS[step.domain]}" }}\n\n'
             f'[outcome]\n{step.outcome} = "{outcome}"\n'
             + "\n[training]\nseeds = 1  # passing messages is slow\n"
-            * (step.kind == "path"),
-            encoding="utf-8",
-        )
+            * (step.kind == "path")
+        ).encode()
+    Writer(overwrite=overwrite).write_generated(files)
     return paths
 
 
