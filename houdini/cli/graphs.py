@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import houdini
-from houdini.cli.options import OverwriteFile, Sheet
+from houdini.cli.options import Decimal, Encoding, Missing, OverwriteFile, Sheet
 
 _PICTURES = (".svg", ".png", ".pdf")
 _SUFFIXES = (".json", ".dot", ".graphml", *_PICTURES)
@@ -48,13 +48,9 @@ def graph(
     ] = None,
     order: Annotated[int, typer.Option(help="The most variables in an interaction.")] = 3,
     sheet: Sheet = None,
-    missing: Annotated[
-        list[str] | None, typer.Option(metavar="VALUE", help="Another code for a missing value.")
-    ] = None,
-    decimal: Annotated[
-        Literal[".", ","] | None,
-        typer.Option(help="The decimal mark, if the table leaves it open."),
-    ] = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the graph as JSON.")] = False,
     output: Annotated[
         list[Path] | None,
@@ -73,6 +69,8 @@ def graph(
     from houdini.report.graphs import describe_graph
     from houdini.report.progress import showing_progress
     from houdini.report.text import console
+    from houdini.tasks.tables.formats import ReadOptions
+    from houdini.tasks.tables.routes import Route
     from houdini.workflows.graphs import GraphQuery
 
     writer = Writer([table], overwrite)
@@ -91,15 +89,15 @@ def graph(
         lags,
         time,
         group,
-        sheet,
         missing or (),
-        decimal,
+        ReadOptions(sheet, decimal, encoding, Route.GRAPH),
     )
     with showing_progress() as progress:
         progress.start("Learning the graph", 1)
         learnt, observed = query.answer(table)
         progress.advance()
         files = {path: graph_files.as_file(learnt, path.suffix.casefold()) for path in output or ()}
+        drawn = {path: [v.name for v in observed.variables] for path in output or ()}
         paired = [edge for edge in learnt.edges if edge.basis != "interaction"]
         if growth and paired:
             from houdini.report.figures.graph_plots import interval_growth
@@ -107,8 +105,10 @@ def graph(
             edges = sorted(paired, key=lambda edge: -abs(edge.strength))[:_MOST_EDGES_PLOTTED]
             sizes_and_strengths = discovery.growth(observed.variables, learnt, edges)
             files[growth] = interval_growth(edges, *sizes_and_strengths, growth.suffix.casefold())
+            drawn[growth] = [name for edge in edges for name in (edge.source, edge.target)]
         elif growth:
             progress.note(f"No pair has an edge, so {growth} was not written.")
+        _note_undrawn(drawn, progress)
     writer.write_all(
         {
             path: (contents, graph_files.recogniser(path.suffix.casefold(), contents))
@@ -119,6 +119,15 @@ def graph(
         print(graph_files.as_json(learnt), end="")
     else:
         console().print(*describe_graph(learnt), sep="\n")
+
+
+def _note_undrawn(names: dict[Path, list[str]], progress: "houdini.Progress") -> None:
+    """Say which of each picture's names no installed font can draw."""
+    for path in (path for path in names if path.suffix.casefold() in _PICTURES):
+        from houdini.report.figures.fonts import font_note
+
+        if note := font_note(path, names[path]):
+            progress.note(note)
 
 
 def _names(text: str) -> list[str]:

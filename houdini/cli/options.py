@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import astuple
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 import houdini
+
+if TYPE_CHECKING:
+    from houdini.workflows.drafting import DraftQuery
 
 TaskFile = Annotated[Path, typer.Argument(metavar="TASK", help="A task file, in TOML.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a finished run.")]
@@ -52,6 +56,15 @@ Group = Annotated[
     str | None, typer.Option(metavar="COL", help="A table's column of patients, if they repeat.")
 ]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="Which of a workbook's to read.")]
+Missing = Annotated[
+    list[str] | None, typer.Option(metavar="VALUE", help="Another code for a missing value.")
+]
+Decimal = Annotated[
+    Literal[".", ","] | None, typer.Option(help="The decimal mark, if the table leaves it open.")
+]
+Encoding = Annotated[
+    str | None, typer.Option(metavar="NAME", help="That of a text file which is not Unicode.")
+]
 Tables = Annotated[list[Path], typer.Argument(metavar="TABLE...", help="One table, or several.")]
 Rank = Annotated[int, typer.Option(help="Which of the ranked programs.")]
 
@@ -66,40 +79,31 @@ def free_folder(name: str, overwrite: bool) -> Path:
 
 @contextmanager
 def task_of(
-    sources: list[Path],
-    roles: tuple[str | None, ...],
-    sheet: str | None,
-    progress: "houdini.Progress",
-    out: Path | None = None,
-    overwrite: bool = False,
+    sources: list[Path], query: "DraftQuery", out: Path | None = None, overwrite: bool = False
 ) -> Iterator["houdini.Task"]:
-    """Load a task file, or draft a task for tables and write it to `out` if the block succeeds.
-
-    `roles` are the columns of the outcome, the environment, the event and the group.
-    """
+    """Load a task file, or draft a task for tables and write it to `out` if the block succeeds."""
     suffix = sources[0].suffix.casefold()
-    if roles[0] is None:
-        if len(sources) > 1 or suffix in _TABLE_SUFFIXES or any((*roles, sheet)):
+    if suffix == ".toml" and any(astuple(query)):
+        raise houdini.HoudiniError(
+            f"{sources[0]} names its own columns, and says how its table is read. Leave out the "
+            "options for a table, such as --outcome."
+        )
+    if query.outcome is None:
+        if len(sources) > 1 or suffix in _TABLE_SUFFIXES or any(astuple(query)):
             raise houdini.HoudiniError(
                 "A table needs --outcome COL. Add it, or give one task file and no columns."
             )
         yield houdini.load_task(sources[0])
         return
-    if suffix == ".toml":
-        raise houdini.HoudiniError(f"{sources[0]} names its own outcome. Leave out --outcome.")
     from houdini.common.output.writer import Writer, copy_of
-    from houdini.tasks.spec.task import task_of_text
-    from houdini.workflows.drafting import drafted
+    from houdini.tasks.tables.routes import Route
+    from houdini.workflows.drafting import task_of_draft
 
-    text = drafted(sources, roles, sheet, progress).as_toml(sources, None)
-    writer = Writer(sources, overwrite)
+    draft = query.answer(sources, Route.FILE)
+    text, writer = draft.as_toml(sources, None), Writer(sources, overwrite)
     if out:
         writer.check(out, copy_of(text.encode()))
-    try:
-        yield task_of_text(text, out or sources[0])
-    except houdini.HoudiniError as error:
-        advice = " For a task file to correct, run houdini init." * ("task file" in str(error))
-        raise houdini.HoudiniError(f"{error}{advice}") from None
+    yield task_of_draft(draft, text, out or sources[0])
     if out:
         writer.write_generated({out: text.encode()})
 

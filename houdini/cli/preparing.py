@@ -8,9 +8,12 @@ import typer
 
 import houdini
 from houdini.cli.options import (
+    Decimal,
+    Encoding,
     Environment,
     Event,
     Group,
+    Missing,
     OverwriteFile,
     Seed,
     Sheet,
@@ -27,6 +30,9 @@ def init(
     event: Event = None,
     group: Group = None,
     sheet: Sheet = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="TASK", help="The task file to write.")
     ] = Path("task.toml"),
@@ -45,6 +51,9 @@ def init(
             event=event,
             group=group,
             sheet=sheet,
+            missing=missing or (),
+            decimal=decimal,
+            encoding=encoding,
             out=output,
             overwrite=overwrite,
             progress=progress,

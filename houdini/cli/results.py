@@ -8,6 +8,8 @@ import typer
 
 import houdini
 from houdini.cli.options import (
+    Decimal,
+    Encoding,
     OverwriteFile,
     Rank,
     RunFolder,
@@ -43,6 +45,8 @@ def predict(
         typer.Option(help="Also give survival at this time. May be given several times."),
     ] = None,
     sheet: Sheet = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
     overwrite: OverwriteFile = False,
 ) -> None:
     """Apply a run's top program to a table."""
@@ -52,9 +56,16 @@ def predict(
     finished = houdini.load_run(run)
     writer = _row_writer(run, tables, output, overwrite)
     with showing_progress() as progress:
-        text = as_csv(
-            finished.predict(tables, rank=rank, times=time or (), sheet=sheet, progress=progress)
+        rows = finished.predict(
+            tables,
+            rank=rank,
+            times=time or (),
+            sheet=sheet,
+            decimal=decimal,
+            encoding=encoding,
+            progress=progress,
         )
+    text = as_csv(rows)
     if output:
         writer.write(output, text.encode(), is_row_output)
     else:
@@ -79,6 +90,8 @@ def whatif(
     as_json: Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")] = False,
     seed: Annotated[int, typer.Option(help="Fixes the resamples.")] = 0,
     sheet: Sheet = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
     overwrite: OverwriteFile = False,
 ) -> None:
     """Estimate the effect of setting a variable, with an interval."""
@@ -98,6 +111,8 @@ def whatif(
             _settings(versus or []),
             time=time,
             sheet=sheet,
+            decimal=decimal,
+            encoding=encoding,
             seed=seed,
             progress=progress,
         )

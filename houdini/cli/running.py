@@ -8,12 +8,15 @@ import typer
 
 import houdini
 from houdini.cli.options import (
+    Decimal,
     Device,
+    Encoding,
     Environment,
     Event,
     Group,
     Hide,
     LibraryFolder,
+    Missing,
     Outcome,
     Overwrite,
     Seed,
@@ -39,6 +42,9 @@ def run(
     event: Event = None,
     group: Group = None,
     sheet: Sheet = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     library: LibraryFolder = None,
@@ -52,11 +58,13 @@ def run(
 ) -> None:
     """Synthesise, train and rank programs for a task or a table, and write a report."""
     from houdini.report.progress import showing_progress
+    from houdini.workflows.drafting import DraftQuery
 
-    out, roles = out or free_folder("houdini-run", overwrite), (outcome, environment, event, group)
+    out = out or free_folder("houdini-run", overwrite)
+    query = DraftQuery(outcome, environment, event, group, sheet, missing, decimal, encoding)
     with (
         showing_progress() as progress,
-        task_of(sources, roles, sheet, progress, out / "task.toml", overwrite) as task,
+        task_of(sources, query, out / "task.toml", overwrite) as task,
     ):
         finished = houdini.run(
             with_options(task, hide, environment_share),
@@ -98,6 +106,9 @@ def causes(
     event: Event = None,
     group: Group = None,
     sheet: Sheet = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
     method: Annotated[
         str | None,
         typer.Option(
@@ -116,9 +127,10 @@ def causes(
     from houdini.report.causes import describe_causes
     from houdini.report.progress import showing_progress
     from houdini.report.text import console
+    from houdini.workflows.drafting import DraftQuery
 
-    roles = outcome, environment, event, group
-    with showing_progress() as progress, task_of(sources, roles, sheet, progress) as full_task:
+    query = DraftQuery(outcome, environment, event, group, sheet, missing, decimal, encoding)
+    with showing_progress() as progress, task_of(sources, query) as full_task:
         task = with_options(full_task, hide, environment_share)
         verdict = houdini.find_causes(
             task, method=method, alpha=alpha, seed=seed, progress=progress

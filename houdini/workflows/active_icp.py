@@ -1,9 +1,12 @@
 """Active ICP in a loop with a simulator, or with a laboratory."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
+from narwhals.typing import IntoFrame
 
 from houdini.causal.icp.active import POLICIES, Policy
 from houdini.causal.records import Causes
@@ -12,7 +15,8 @@ from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, listing
 from houdini.synthesis.causes.analysis import analyse, conclude
 from houdini.tasks.data.cohort import read_cohort
-from houdini.tasks.drafting.frames import task_of_frame
+from houdini.tasks.drafting.frames import pandas_frame, task_of_frame
+from houdini.tasks.tables.typed import as_pandas
 
 _ENVIRONMENT = "(experiment)"
 
@@ -30,9 +34,9 @@ class Campaign:
 
 
 def active_icp(
-    observed: pd.DataFrame,
+    observed: IntoFrame | pd.DataFrame,
     outcome: str,
-    experiment: Callable[[str], pd.DataFrame],
+    experiment: Callable[[str], IntoFrame | pd.DataFrame],
     *,
     inputs: Sequence[str] | None = None,
     event: str | None = None,
@@ -49,6 +53,7 @@ def active_icp(
     """
     if rounds < 1:
         raise HoudiniError(f"rounds is {rounds}. Allow at least one experiment.")
+    observed = pandas_frame(observed)
     frames = [observed.assign(**{_ENVIRONMENT: "observational"})]
     interventions: dict[str, str] = {}
     certified = []
@@ -62,8 +67,8 @@ def active_icp(
         if not choices or len(interventions) == rounds:
             causes = conclude(analysis, cohort, seed, SILENT)
             return Campaign(causes, list(interventions.values()), certified[1:])
-        name, rows = f"{len(frames)}: {choices[0]}", experiment(choices[0])
-        if not isinstance(rows, pd.DataFrame) or rows.empty:
+        name, rows = f"{len(frames)}: {choices[0]}", as_pandas(experiment(choices[0]))
+        if rows is None or rows.empty:
             raise HoudiniError(
                 f"The experiment on '{choices[0]}' gave no rows. Return a DataFrame."
             )

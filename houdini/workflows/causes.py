@@ -16,10 +16,11 @@ from houdini.tasks.spec.task import Task, as_task
 
 if TYPE_CHECKING:
     import pandas as pd
+    from narwhals.typing import IntoFrame
 
 
 def find_causes(
-    source: Task | str | PathLike[str] | pd.DataFrame,
+    source: Task | str | PathLike[str] | IntoFrame | pd.DataFrame,
     outcome: str | None = None,
     environment: str | None = None,
     *,
@@ -53,7 +54,7 @@ def find_causes(
 
 
 def linear_icp(
-    frame: pd.DataFrame,
+    frame: IntoFrame | pd.DataFrame,
     outcome: str,
     environment: str,
     *,
@@ -65,7 +66,7 @@ def linear_icp(
 
 
 def nonlinear_icp(
-    frame: pd.DataFrame,
+    frame: IntoFrame | pd.DataFrame,
     outcome: str,
     environment: str,
     *,

@@ -3,17 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import Literal
 
 from houdini.common.output.writer import Writer
 from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError
 from houdini.tasks.data.sources import Source, frame_of, open_source, paths_of
 from houdini.tasks.drafting.draft import Draft, draft_task
-from houdini.tasks.drafting.frames import declared_by_dtype, make_task
-from houdini.tasks.spec.task import Task, load_task, task_of_text
-from houdini.tasks.tables.formats import FILE_COLUMN
+from houdini.tasks.drafting.frames import make_task
+from houdini.tasks.spec.task import Task, task_of_text
+from houdini.tasks.tables.formats import FILE_COLUMN, ReadOptions
+from houdini.tasks.tables.routes import Route
+
+
+@dataclass(frozen=True)
+class DraftQuery:
+    """What a user says of a table that has no task: its columns' roles, and how to read it."""
+
+    outcome: str | None
+    environment: str | None = None
+    event: str | None = None
+    group: str | None = None
+    sheet: str | None = None
+    missing: Sequence[object] | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+
+    def answer(self, source: Source, route: Route) -> Draft:
+        """Read the table, and infer the rest. The draft's notes word their remedies for `route`."""
+        roles = (self.outcome, self.environment, self.event, self.group)
+        outcome, environment, event, group = (None if n is None else str(n) for n in roles)
+        environment = environment or (FILE_COLUMN if len(paths_of(source)) > 1 else None)
+        named = [name for name in (outcome, environment, event, group) if name is not None]
+        options = ReadOptions(self.sheet, self.decimal, self.encoding, route)
+        table = open_source(source, named, options, whole=True)
+        if outcome is None:
+            raise HoudiniError(f"{table.source}: no outcome is named. Name its column.")
+        codes = [self.missing] if isinstance(self.missing, str | float | int) else self.missing
+        draft = draft_task(table, outcome, environment, event, group, list(map(str, codes or ())))
+        draft.data |= {k: v for k, v in asdict(options).items() if v and k != "route"}
+        return draft
 
 
 def init_task(
@@ -24,50 +56,43 @@ def init_task(
     event: str | None = None,
     group: str | None = None,
     sheet: str | None = None,
+    missing: Sequence[object] = (),
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> Task:
     """A task with inferred types, for a table, a DataFrame, or one table for each environment.
 
-    Identifiers, dates, free text and copies of the outcome are set aside, each with a note. With
-    `out`, the task is also written there as a commented task file.
+    Identifiers, dates, free text and copies of the outcome are set aside, each with a note.
+    `missing` lists further codes for a missing value. With `out`, the task is also written there
+    as a commented task file.
     """
     paths, frame = paths_of(table), frame_of(table)
     if frame is not None and out is not None:
         raise HoudiniError(
             "A task file cannot name a DataFrame. Save the table, and give its path."
         )
-    draft = drafted(table, (outcome, environment, event, group), sheet, progress)
-    if frame is not None:
-        inputs, target = (
-            {
-                name: declared_by_dtype(frame, name) or column.declaration
-                for name, column in part.items()
-            }
-            for part in (draft.inputs, draft.outcome)
-        )
-        return make_task(frame, inputs, target, data=draft.data)
-    if out is None:
-        return task_of_text(draft.as_toml(paths, paths[0].parent), paths[0])
-    text = draft.as_toml(paths, (out := Path(out)).parent)
-    Writer(paths, overwrite).write_generated({out: text.encode()})
-    return load_task(out)
-
-
-def drafted(table: Source, roles: Sequence[object], sheet: str | None, progress: Progress) -> Draft:
-    """Read a table, and draft its task with inferred types.
-
-    `roles` are the columns of the outcome, the environment, the event and the group.
-    """
-    outcome, environment, event, group = (None if role is None else str(role) for role in roles)
-    environment = environment or (FILE_COLUMN if len(paths_of(table)) > 1 else None)
-    named = [name for name in (outcome, environment, event, group) if name is not None]
-    cells = open_source(table, named, sheet, whole=True)
-    if outcome is None:
-        raise HoudiniError(f"{cells.source}: no outcome is named. Name its column.")
-    draft = draft_task(cells, outcome, environment, event, group)
-    draft.data |= {"sheet": sheet} if sheet else {}
+    route = Route.FILE if paths else Route.MADE_TASK
+    query = DraftQuery(outcome, environment, event, group, sheet, missing, decimal, encoding)
+    draft = query.answer(table, route)
     for note in draft.all_notes():
         progress.note(note)
-    return draft
+    if frame is not None:
+        inputs, target = (
+            {name: guess.declaration for name, guess in part.items()}
+            for part in (draft.inputs, draft.outcome)
+        )
+        task = make_task(frame, inputs, target, data=draft.data)
+        return replace(task, notes=tuple(draft.all_notes()))
+    path = paths[0] if out is None else Path(out)
+    text = draft.as_toml(paths, path.parent)
+    if out is not None:
+        Writer(paths, overwrite).write_generated({path: text.encode()})
+    return task_of_draft(draft, text, path)
+
+
+def task_of_draft(draft: Draft, text: str, path: Path) -> Task:
+    """The task in a draft's `text`, which keeps the draft's notes for every analysis of it."""
+    return replace(task_of_text(text, path), route=Route.FILE, notes=tuple(draft.all_notes()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,8 +23,11 @@ from houdini.common.progress import OUT_OF_RANGE, Progress
 from houdini.errors import HoudiniError, suggestion
 from houdini.runs.folder import RunFolder
 from houdini.synthesis.scheduling.options import RunOptions
-from houdini.tasks.drafting.frames import declaration_of, make_task
+from houdini.tasks.drafting.frames import make_task
+from houdini.tasks.inputs.type_inference import infer_type, inferred
 from houdini.tasks.spec.task import Task
+from houdini.tasks.tables.routes import Route
+from houdini.tasks.tables.typed import as_pandas, table_of_frame
 from houdini.workflows.causes import find_causes
 from houdini.workflows.running import run_with
 from houdini.workflows.runs import Run, load_run
@@ -57,7 +61,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """Validate X, and return a DataFrame. Text and categorical columns keep their dtypes."""
-        is_frame = isinstance(X, pd.DataFrame)
+        is_frame = isinstance(X := _pandas_if_table(X), pd.DataFrame)
         checks = {"ensure_all_finite": "allow-nan", "ensure_min_samples": 2 if reset else 1}
         X = validate_data(self, X, reset=reset, skip_check_array=is_frame, **checks)
         names = getattr(self, "feature_names_in_", [f"x{n}" for n in range(self.n_features_in_)])
@@ -65,6 +69,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _with_roles(self, X: Any) -> Any:
         """Add empty environment and group columns, if `fit` had them in X and new rows do not."""
+        X = _pandas_if_table(X)
         lacking = set(self._roles).difference(X.columns) if isinstance(X, pd.DataFrame) else set()
         names = list(getattr(self, "feature_names_in_", ()))
         return X.reindex(columns=names) if lacking and {*X.columns, *lacking} == set(names) else X
@@ -92,13 +97,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
                 check_consistent_length(frame, given)
                 frame[column], data[key] = np.asarray(given), column
         self._roles = [name for name in names if name in data.values()]
+        features = [name for name in names if name not in self._roles]
+        table = replace(table_of_frame(frame, features), route=Route.FRAME)
         inputs = {
-            name: "Real" if frame[name].dtype.kind in "iuf" else declaration_of(frame, name)
-            for name in names
-            if name not in self._roles
+            name: "Real" if frame[name].dtype.kind in "iuf" else inferred(table, name)
+            for name in features
         }
         frame[_OUTCOME], outcome = self._outcome(y)
-        return make_task(frame, inputs, {_OUTCOME: outcome}, data=data, **sections)
+        task = make_task(frame, inputs, {_OUTCOME: outcome}, data=data, **sections)
+        return replace(task, route=Route.FRAME, notes=tuple(table.notes))
 
     def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], dict[str, object]]:
         raise NotImplementedError
@@ -288,4 +295,9 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
         return self._support
 
     def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], dict[str, object]]:
-        return y, declaration_of(pd.DataFrame({_OUTCOME: y}), _OUTCOME)
+        table = table_of_frame(pd.DataFrame({_OUTCOME: y}), [_OUTCOME])
+        return y, infer_type(table.columns[_OUTCOME]).declaration
+
+
+def _pandas_if_table(X: Any) -> Any:
+    return X if (frame := as_pandas(X)) is None else frame

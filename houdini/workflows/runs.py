@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from houdini.runs.folder import REMEDY, RunFolder
 from houdini.runs.model import Model
 from houdini.runs.result import RankedProgram, Result
 from houdini.tasks.data.sources import Source
+from houdini.tasks.tables.formats import ReadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,6 +41,8 @@ class Run:
         rank: int = 1,
         times: float | Sequence[float] = (),
         sheet: str | None = None,
+        decimal: Literal[".", ","] | None = None,
+        encoding: str | None = None,
         progress: Progress = SILENT,
     ) -> pd.DataFrame:
         """Apply a ranked program to each row. The table needs only the columns that it reads.
@@ -51,7 +54,8 @@ class Run:
         from houdini.runs.predict import apply_program
 
         moments = np.array(times, dtype=float, ndmin=1).tolist()
-        return apply_program(RunFolder(self.folder), ranked, table, sheet, moments, progress)
+        reading = ReadOptions(sheet, decimal, encoding)
+        return apply_program(RunFolder(self.folder), ranked, table, reading, moments, progress)
 
     def whatif(
         self,
@@ -61,6 +65,8 @@ class Run:
         *,
         time: float | None = None,
         sheet: str | None = None,
+        decimal: Literal[".", ","] | None = None,
+        encoding: str | None = None,
         seed: int = 0,
         progress: Progress = SILENT,
     ) -> WhatIf:
@@ -72,7 +78,8 @@ class Run:
         from houdini.workflows.whatif import estimate
 
         model = read_record(RunFolder(self.folder).model, Model, REMEDY)
-        return estimate(self.result, model, table, sheet, (set, versus or {}), time, seed, progress)
+        reading, arms = ReadOptions(sheet, decimal, encoding), (set, versus or {})
+        return estimate(self.result, model, table, reading, arms, time, seed, progress)
 
     def to_module(self, rank: int = 1) -> Predictor:
         """A torch module from raw values, which its `description` lists, to predictions."""

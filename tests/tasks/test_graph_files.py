@@ -7,7 +7,7 @@ import pytest
 
 import houdini
 from houdini.tasks.inputs.graphs import adjacency, read_graphs
-from houdini.tasks.tables.table import table_of_frame
+from houdini.tasks.tables.typed import table_of_frame
 
 
 def read(path, text):

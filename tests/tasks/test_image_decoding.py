@@ -15,7 +15,7 @@ import houdini
 import shapes
 from houdini.tasks.inputs import images
 from houdini.tasks.inputs.decoding import upright_shape
-from houdini.tasks.tables.table import table_of_frame
+from houdini.tasks.tables.typed import table_of_frame
 
 GREY = np.linspace(0, 255, 60).round().astype(np.uint8).reshape(6, 10)
 COLOUR = np.dstack([GREY, GREY[::-1], GREY[:, ::-1]])

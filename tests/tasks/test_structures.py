@@ -16,7 +16,7 @@ from houdini.library.forward import chunks
 from houdini.library.values import Rows
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.inputs.images import read_images
-from houdini.tasks.tables.formats import read_table
+from houdini.tasks.tables.formats import ReadOptions, read_table
 from houdini.tasks.tables.typed import table_of_frame
 
 LISTS = [[1.5, 2.0], [3.0], [], [-4.0, 5.25, 6.0]] * 6
@@ -258,4 +258,9 @@ def test_a_comma_that_could_be_a_decimal_mark_is_not_guessed_at(tmp_path, other)
 
 def test_an_empty_list_in_a_table_of_one_column_keeps_its_row(tmp_path):
     pd.DataFrame({"xs": ["1; 2", "", "3", ""]}).to_csv(tmp_path / "new.csv", index=False)
-    assert read_table(tmp_path / "new.csv", ["xs"]).cells["xs"] == ["1; 2", "", "3", ""]
+    assert read_table(tmp_path / "new.csv", ["xs"], ReadOptions()).cells["xs"] == [
+        "1; 2",
+        "",
+        "3",
+        "",
+    ]

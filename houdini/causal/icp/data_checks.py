@@ -36,7 +36,9 @@ def complete_independent_rows(study: Study, method: str, notes: list[str]) -> St
     """
     rows = np.flatnonzero(study.complete(study.all_variables))
     if incomplete := len(study) - len(rows):
-        notes.append(f"The {method} method left out {counted(incomplete, 'row')} with missing values.")
+        notes.append(
+            f"The {method} method left out {counted(incomplete, 'row')} with missing values."
+        )
     firsts = np.sort(np.unique(study.groups[rows], return_index=True)[1])
     if len(firsts) < len(rows):
         notes.append(f"The {method} method needs independent rows, and used each group's first.")

@@ -41,7 +41,8 @@ def mark_untestable_sets(
         if _passes_by_losing_rows(score_test, results, index):
             untestable |= results.members[:, index]
             notes.append(
-                f"Some sets pass only because '{study.variables[index].name}' has missing values, which "
+                f"Some sets pass only because '{study.variables[index].name}' has missing "
+                "values, which "
                 "leave fewer rows to test. It does not improve their fit. Consider dropping it."
             )
     return replace(results, untestable=untestable), notes

@@ -78,7 +78,9 @@ def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
         structure = cohort.structures.get(name)
         train_indices = structure.item_indices(split.train) if structure else split.train
         if column_of_images.present[train_indices].sum() < 2:
-            problem = "fewer than two training rows have an image. Remove it from the task file."
+            problem = (
+                "fewer than two training rows have an image. Add images, or leave the column out."
+            )
             raise cohort.table.error(name, None, problem)
         if empty := int((~column_of_images.present).sum()):
             notes.append(f"'{name}' lacks {counted(empty, 'image')}.")

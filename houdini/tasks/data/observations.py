@@ -111,7 +111,8 @@ def _windows(table: Table, groups: Indices, time: str | None, lags: int) -> Indi
     segment = np.r_[0, np.cumsum(~continues)]
     ends = lags + np.flatnonzero(segment[lags:] == segment[:-lags])
     table.notes.append(
-        f"{counted(len(table) - len(ends), 'row')} come too early in their series to have every lag, and serve only as lags."
+        f"{counted(len(table) - len(ends), 'row')} come too early in their series to have "
+        "every lag, and serve only as lags."
     )
     windows: Indices = order[ends - np.arange(lags + 1)[:, None]]
     return windows

@@ -11,7 +11,6 @@ from itertools import filterfalse
 from pathlib import Path
 
 import tomlkit
-from PIL import Image
 
 from houdini.common.columns import Column
 from houdini.errors import Doubt, HoudiniError
@@ -25,6 +24,7 @@ from houdini.tasks.inputs.columns import (
     read_labels,
     with_missing,
 )
+from houdini.tasks.inputs.decoding import READ_ERRORS, upright_shape
 from houdini.tasks.inputs.names import is_event_of, is_time_of, may_be_event_of
 from houdini.tasks.inputs.type_inference import Guess
 from houdini.tasks.spec.declaration import Declaration
@@ -173,13 +173,12 @@ def _read(table: Table, name: str, guess: Guess) -> Column | None:
 def _guess_image(table: Table, name: str) -> Guess:
     row = next(row for row, cell in enumerate(table.cells[name]) if not is_missing(cell))
     try:
-        with Image.open(table.find_file(name, row, table.cells[name][row])) as image:
-            size, is_grey = image.size, Image.getmodebase(image.mode) == "L"
-    except (HoudiniError, OSError, ValueError, Image.DecompressionBombError):
-        size, is_grey = (_LARGEST_SIDE,) * 2, False  # `houdini check` then reports the error
-    width, height = (max(1, round(side * min(1, _LARGEST_SIDE / max(size)))) for side in size)
+        channels, *size = upright_shape(table.find_file(name, row, table.cells[name][row]))
+    except (HoudiniError, *READ_ERRORS):
+        channels, size = 3, [_LARGEST_SIDE] * 2  # `houdini check` then reports the error
+    height, width = (max(1, round(side * min(1, _LARGEST_SIDE / max(size)))) for side in size)
     return Guess(
-        {"type": f"Image[{1 if is_grey else 3}, {height}, {width}]"},
+        {"type": f"Image[{channels}, {height}, {width}]"},
         'to test what it shows, name the columns that label it: visible = { grade = "Category" }',
     )
 

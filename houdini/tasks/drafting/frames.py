@@ -31,9 +31,10 @@ def make_task(
     training: Mapping[str, object] | None = None,
     causes: Mapping[str, object] | None = None,
 ) -> Task:
-    """A task over a pandas, polars or Arrow table. Each argument holds the keys of that section of a task file.
+    """A task over a pandas, polars or Arrow table.
 
-    Cells may hold lists, arrays, Pillow images and networkx graphs.
+    Each argument holds the keys of that section of a task file. Cells may hold lists, arrays,
+    Pillow images and networkx graphs.
     """
     sections = {"search": search, "training": training, "causes": causes}
     document = {

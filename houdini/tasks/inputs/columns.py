@@ -83,7 +83,7 @@ def read_column(table: Table, name: str, declared: Declaration) -> Column:
 def read_levels(
     table: Table, name: str, kind: str, levels: Sequence[str]
 ) -> tuple[Column, list[int]]:
-    """Encode a column by `levels`, and list the rows with an unknown level, which become missing."""
+    """Encode a column by `levels`, and list the rows that an unknown level makes missing."""
     yes_no = kind == "Bool" and is_yes_no(levels) and len({level_key(x, True) for x in levels}) == 2
     keys = [level_key(level, yes_no) for level in levels]
     normalised = {key: index for index, key in enumerate(keys) if keys.count(key) == 1}
@@ -191,7 +191,10 @@ def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
         return tuple(sorted(rows, key=position.__getitem__))
     if kind == "Ordinal":
         remedy = route.to_declare("make it an ordered categorical", levels=list(rows))
-        problem = f"the order of {listing(rows)} is not known. List them lowest first: {remedy}, in your order."
+        problem = (
+            f"the order of {listing(rows)} is not known. List them lowest first: {remedy}, "
+            "in your order."
+        )
         raise table.error(name, None, problem)
     return tuple(rows)
 
@@ -221,7 +224,8 @@ def _check_level_count(table: Table, name: str, kind: str, rows: Mapping[str, in
             name,
             None,
             f"it has {len(rows):,} levels in {total:,} rows, too many to learn from. Leave out an "
-            f"identifier or a date. For a measurement, {route.to_declare('make it numbers', type='Real')}.",
+            f"identifier or a date. For a measurement, "
+            f"{route.to_declare('make it numbers', type='Real')}.",
         )
     if total >= _MANY_ROWS and (singletons := [level for level in rows if rows[level] == 1]):
         table.notes.append(f"'{name}': these levels are in one row each: {listing(singletons, 5)}.")

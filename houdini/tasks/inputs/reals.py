@@ -38,7 +38,8 @@ def read_reals(table: Table, name: str) -> Floats:
         count = counted(int((known == code).sum()), "row")
         table.doubt(
             f"'{name}' is {code:.12g} in {count}, far from its other values, and that is read as a "
-            f"number. If it stands for a missing value, {table.route.to_mark_missing(f'{code:.12g}')}."
+            f"number. If it stands for a missing value, "
+            f"{table.route.to_mark_missing(f'{code:.12g}')}."
         )
     if _are_serial_dates(name, known):
         table.doubt(

@@ -29,7 +29,7 @@ def _pattern(mark: str, other: str) -> re.Pattern[str]:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _SIGNS, _DIGITS = "[$€£¥₹%‰]", rf"[-+−]?[.,]?\d[\d.,{_GROUPING}]*?"
-# A unit is a sign, or a word of two letters or more: one letter after a number makes a grade, as in 2a.
+# A unit is a sign or a word. One letter that touches the number makes a grade, as in 2a.
 _WITH_UNIT = re.compile(
     rf"[-+−]?(?P<before>{_SIGNS})\s?{_DIGITS}|{_DIGITS}\s?(?P<after>{_SIGNS}|(?:°|[^\W\d])[^\s\d]+|(?<=\s)[^\W\d])"
 )

@@ -6,10 +6,11 @@ import shlex
 from enum import Enum, auto
 
 _OPTIONS = ("decimal", "encoding", "sheet")
+_WRITE_TASK_FILE = "write a task file with houdini init"
 
 
 class Route(Enum):
-    """The way by which a table reached Houdini. Its methods word a remedy, as a lower-case clause."""
+    """How a table reached Houdini. Its methods word a remedy, as a lower-case clause."""
 
     TASK_FILE = auto()
     MADE_TASK = auto()
@@ -31,11 +32,7 @@ class Route(Enum):
             return f"use the task's with_settings(data={_toml({key: value})})"
         if key in _OPTIONS and self is not Route.FRAME:
             return _option(key, value)
-        return (
-            f"write a task file with houdini init, and set {setting}"
-            if self is Route.FILE
-            else instead
-        )
+        return f"{_WRITE_TASK_FILE}, and set {setting}" if self is Route.FILE else instead
 
     def to_declare(self, instead: str, subject: str = "it", **keys: object) -> str:
         """How to give a column's declaration these keys. `instead` is for a route without any."""
@@ -43,7 +40,7 @@ class Route(Enum):
         return {
             Route.TASK_FILE: f"declare {subject} with {pairs} in the task file",
             Route.MADE_TASK: f"declare {subject} with {_toml(keys)} in make_task",
-            Route.FILE: f"write a task file with houdini init, and declare {subject} there with {pairs}",
+            Route.FILE: f"{_WRITE_TASK_FILE}, and declare {subject} there with {pairs}",
         }.get(self, instead)
 
     def to_mark_missing(self, value: str) -> str:
