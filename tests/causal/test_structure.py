@@ -248,7 +248,7 @@ def test_mixed_columns_with_missing_values_constants_and_copies():
     assert (
         "'same': it has one value" in notes
         and "'blank': it is empty" in notes
-        and "gaps: age" in notes
+        and "missing values: age" in notes
     )
     for test in TESTS.keys() - {"fisher-z"}:
         copied = learn_graph(table.assign(twice=2 * dose), test=test, alpha=0.01)
@@ -325,7 +325,7 @@ def test_missing_codes_repeated_patients_and_the_coding_of_levels():
     a, b = rng.normal(size=400), rng.choice(["Drug", "Placebo"], 400)
     table = pd.DataFrame({"a": a, "b": b, "c": a + (b == "Placebo") + rng.normal(size=400)})
     coded = table.assign(a=table.a.mask(table.index < 40, -999))
-    assert "missing = [-999]" in learn_graph(coded).graph["notes"][0]
+    assert "missing=[-999]" in learn_graph(coded).graph["notes"][0]
     found = learn_graph(coded, missing=[-999], forbidden=["a->b", ("b", "a")])
     assert set(found.edges) == {("a", "c"), ("b", "c")}
     assert (found.graph["levels"], found["b"]["c"]["strength"] > 0) == (

@@ -173,5 +173,5 @@ def test_only_a_bool_takes_f_for_no_and_1_for_yes(tmp_path):
     sexes = dataset_of(tmp_path, trial(60).assign(arm=["M", "F", "f"] * 20)).cohort.variables["arm"]
     assert (sexes.levels, sexes.values[:3].tolist()) == (("F", "M"), [1, 0, 0])
     listed = 'smoker = { type = "Category", levels = ["No", "Yes", "Maybe"] }'
-    with pytest.raises(HoudiniError, match="is not among the levels"):
+    with pytest.raises(HoudiniError, match="is not among its declared levels"):
         dataset_of(tmp_path, trial(60), inputs=listed)

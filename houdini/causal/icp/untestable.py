@@ -42,8 +42,8 @@ def mark_untestable_sets(
             untestable |= results.members[:, index]
             notes.append(
                 f"Some sets pass only because '{study.variables[index].name}' has missing "
-                "values, which "
-                "leave fewer rows to test. It does not improve their fit. Consider dropping it."
+                "values, which leave fewer rows to test. It does not improve their fit. Consider "
+                "dropping it."
             )
     return replace(results, untestable=untestable), notes
 

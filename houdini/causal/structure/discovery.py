@@ -149,8 +149,7 @@ def _caveats(variables: Sequence[Column], test: TestName) -> Iterator[str]:
     if incomplete := [variable.name for variable in variables if variable.missing.any()]:
         yield (
             f"These have missing values: {listing(incomplete)}. Each test uses the rows "
-            "that have its "
-            "variables, which assumes that values are missing at random."
+            "that have its variables, which assumes that values are missing at random."
         )
     if duplicated := collinear(variables):
         yield (

@@ -189,8 +189,8 @@ def _usable_rows(table: Table, task: Task, structures: dict[str, Structure]) -> 
                 column.name,
                 None,
                 f"it has values, but none in a row that has '{needed[0].name}'. Fill it in "
-                "on those "
-                "rows too. An export with several rows for each patient often has it on only one.",
+                "on those rows too. An export with several rows for each patient often has it on "
+                "only one.",
             )
     return list(compress(range(len(table)), usable))
 

@@ -36,8 +36,8 @@ def frame_of(source: Source) -> pd.DataFrame | None:
         return None
     if (frame := as_pandas(source)) is None:
         raise HoudiniError(
-            f"Expected a table, and got a {type(source).__name__} that is none. Give a pandas, "
-            "polars or Arrow table, a path, or a list of paths."
+            f"Expected a table, and got a {type(source).__name__}. Give a DataFrame of pandas or "
+            "polars, an Arrow table, a path, or a list of paths."
         )
     return frame
 

@@ -36,10 +36,10 @@ def read_reals(table: Table, name: str) -> Floats:
     known = values[~np.isnan(values)]
     for code in _missing_codes(known):
         count = counted(int((known == code).sum()), "row")
+        remedy = table.route.to_mark_missing(f"{code:.12g}")
         table.doubt(
             f"'{name}' is {code:.12g} in {count}, far from its other values, and that is read as a "
-            f"number. If it stands for a missing value, "
-            f"{table.route.to_mark_missing(f'{code:.12g}')}."
+            f"number. If it stands for a missing value, {remedy}."
         )
     if _are_serial_dates(name, known):
         table.doubt(
@@ -132,7 +132,11 @@ def _missing_codes(values: Floats) -> list[float]:
     is_code = np.array([bool(_MISSING_CODE.fullmatch(f"{v:.12g}")) for v in distinct.tolist()])
     if len(others := distinct[~is_code]) < _FEWEST_OTHER_VALUES:
         return []
-    distances = np.maximum(others[0] - distinct, distinct - others[-1])
+    # For each value, the widest empty stretch between it and the others.
+    first, last = np.flatnonzero(~is_code)[[0, -1]]
+    steps, distances = np.diff(distinct), np.zeros(len(distinct))
+    distances[:first] = np.maximum.accumulate(steps[:first][::-1])[::-1]
+    distances[last + 1 :] = np.maximum.accumulate(steps[last:])
     # A value that recurs is suspect nearer to the others than one that may be a lone outlier.
     limits = np.where(
         counts > 1, max(np.ptp(others) / 5, 2 * np.diff(others).max()), np.ptp(others)

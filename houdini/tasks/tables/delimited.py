@@ -56,7 +56,7 @@ def _check_quotes(
     """Refuse a quoted cell that has swallowed rows, and note each that may have.
 
     Only a record that runs over several lines can lose a row. It must be quoted strictly, and no
-    later line of it may look like a row: as wide as one, with numbers where the others have them.
+    two of its lines may look like rows: as wide as one, with numbers where the others have them.
     """
     starts = [line for line, _ in records]
     spans = [(a, b) for a, b in pairwise([*starts, len(lines) + 1]) if b - a > 1]
@@ -72,17 +72,14 @@ def _check_quotes(
             list(_records(lines[start - 1 : end - 1], delimiter, strict=True))
         except csv.Error:
             raise HoudiniError(f"{problem} is not closed where its cell ends. {remedy}") from None
-        later = (
-            line.replace('"', "").split(delimiter)
-            for line in lines[start : end - 1]
-            if line.strip()
-        )
-        wide = [cells for cells in later if len(cells) >= width]
-        if numeric and any(all(_are_numbers([cells[i]], True) for i in numeric) for cells in wide):
+        unquoted = (line.replace('"', "") for line in lines[start - 1 : end - 1] if line.strip())
+        wide = [cells for line in unquoted if len(cells := line.split(delimiter)) >= width]
+        rows = sum(all(_are_numbers([cells[i]], True) for i in numeric) for cells in wide)
+        if numeric and rows > 1:
             raise HoudiniError(
                 f"{problem} its cell swallows the rows up to line {end - 1}. {remedy}"
             )
-        if wide:
+        if len(wide) > 1:
             notes.append(
                 Doubt(
                     f"Lines {start} to {end - 1} are read as one row, as a quoted cell runs over "
