@@ -103,7 +103,7 @@ def task_of(
     text, writer = draft.as_toml(sources, None), Writer(sources, overwrite)
     if out:
         writer.check(out, copy_of(text.encode()))
-    yield task_of_draft(draft, text, out or sources[0])
+    yield task_of_draft(draft, text, out or sources[0], Route.FILE)
     if out:
         writer.write_generated({out: text.encode()})
 

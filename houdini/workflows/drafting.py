@@ -38,8 +38,10 @@ class DraftQuery:
         outcome, environment, event, group = (None if n is None else str(n) for n in roles)
         environment = environment or (FILE_COLUMN if len(paths_of(source)) > 1 else None)
         named = [name for name in (outcome, environment, event, group) if name is not None]
-        options = ReadOptions(self.sheet, self.decimal, self.encoding, route)
-        table = open_source(source, named, options, whole=True)
+        # Until the table is read there is no task file to correct, and options are the remedy.
+        reading = Route.FILE if route is Route.TASK_FILE else route
+        options = ReadOptions(self.sheet, self.decimal, self.encoding, reading)
+        table = replace(open_source(source, named, options, whole=True), route=route)
         if outcome is None:
             raise HoudiniError(f"{table.source}: no outcome is named. Name its column.")
         codes = [self.missing] if isinstance(self.missing, str | float | int) else self.missing
@@ -74,7 +76,7 @@ def init_task(
         raise HoudiniError(
             "A task file cannot name a DataFrame. Save the table, and give its path."
         )
-    route = Route.FILE if paths else Route.MADE_TASK
+    route = Route.TASK_FILE if out is not None else Route.FILE if paths else Route.MADE_TASK
     query = DraftQuery(outcome, environment, event, group, sheet, missing, decimal, encoding)
     draft = query.answer(table, route)
     for note in draft.all_notes():
@@ -90,9 +92,9 @@ def init_task(
     text = draft.as_toml(paths, path.parent)
     if out is not None:
         Writer(paths, overwrite).write_generated({path: text.encode()})
-    return task_of_draft(draft, text, path)
+    return task_of_draft(draft, text, path, route)
 
 
-def task_of_draft(draft: Draft, text: str, path: Path) -> Task:
+def task_of_draft(draft: Draft, text: str, path: Path, route: Route) -> Task:
     """The task in a draft's `text`, which keeps the draft's notes for every analysis of it."""
-    return replace(task_of_text(text, path), route=Route.FILE, notes=tuple(draft.all_notes()))
+    return replace(task_of_text(text, path), route=route, notes=tuple(draft.all_notes()))

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Sized
 from dataclasses import dataclass
 
 import numpy as np
+from PIL.Image import Image
 
 from houdini.common.columns import Column, Floats
 from houdini.tasks.inputs.columns import (
@@ -181,6 +182,8 @@ def group_of(table: Table, names: Sequence[str]) -> str | None:
 
 def reason_to_exclude(name: str, cells: Cells, guess: Guess, route: Route) -> str | None:
     """Why no program could learn from the column as `guess` reads it, if none could."""
+    if any(isinstance(value, Sized | Image) for value in cells.objects or ()):
+        return "it holds lists or other objects, whose type, such as List[Real], must be declared"
     numbers = _distinct_numbers(cells)
     if len(numbers) > MOST_CODES:
         if are_measurements(cells) or cells.storage == "days":
