@@ -113,7 +113,7 @@ def test_each_command_that_writes_leaves_the_users_files_unchanged(here, tiny_de
         *["whatif . data.csv --set arm=b -o w.csv"] * 2,
         *["export drafted -o model.pt2"] * 2,
         "graph data.csv -o g.json --growth growth.svg",
-        "library add library . --name copy",
+        "library add library drafted --name copy",
         "library rename library copy renamed",
         "library remove library renamed",
         *["sequence task.toml task.toml --out . --overwrite"] * 2,
