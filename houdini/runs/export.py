@@ -96,6 +96,7 @@ class Predictor(nn.Module):
 def exported(predictor: Predictor) -> bytes:
     """The bytes that `torch.export.load` reads. Sizes stay dynamic where the program allows."""
     example = predictor.example()
+    predictor(example)  # a library's module is compiled on first use, which cannot be traced
     dynamic_shapes = {
         name: {axis: Dim.AUTO if axis else Dim.DYNAMIC for axis in range(tensor.ndim)}
         for name, tensor in example.items()

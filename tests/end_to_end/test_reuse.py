@@ -159,6 +159,12 @@ def test_a_module_on_columns_predicts_the_same_under_another_encoding(tabular, t
         run.predict(renamed[["mg", "arm"]], rank=rank), earlier.predict(table), atol=1e-4
     )
     assert run.result.library.warnings == []
+    run.export(tmp_path / "model.pt2", rank=rank)
+    levels = run.to_module(rank).description["inputs"]["arm"]["levels"]
+    raw = {"arm": renamed.arm.map(levels.index), "mg": renamed.mg}
+    exported = torch.export.load(tmp_path / "model.pt2").module()
+    outputs = exported({name: torch.tensor(raw[name].to_numpy(float)) for name in raw})
+    assert np.allclose(outputs.detach(), earlier.predict(table), atol=1e-4)
 
 
 @pytest.mark.slow(1)
