@@ -1,11 +1,14 @@
 """How a variable becomes numbers. Every statistic comes from training rows."""
 
+import math
 from typing import Self
 
 import numpy as np
 
 from houdini.common.columns import Column, Floats, Indices
 from houdini.common.files import Record
+
+_SURVIVING_DIGITS = 5
 
 
 class Encoding(Record):
@@ -78,6 +81,22 @@ class Encoding(Record):
     @property
     def width(self) -> int:
         return int(self.codes.shape[1]) + self.flags_gaps
+
+    @property
+    def decimals(self) -> int:
+        """The decimal places of a number that survive its encoding in single precision."""
+        return _SURVIVING_DIGITS - math.floor(math.log10(self.scale))
+
+    @property
+    def fill(self) -> float:
+        """What a formula reads for a missing value: the mean, or the index of the typical level."""
+        if self.kind == "Real":
+            return round(self.mean, self.decimals)
+        return float(self.decode(self.blank[None])[0]) if self.levels else 0.0
+
+    def raw(self, column: Column) -> Floats:
+        """Numbers in their own units, or indices into `levels`. NaN where `numbers` has it."""
+        return column.values if self.kind == "Real" else self.numbers(column)
 
     def numbers(self, column: Column) -> Floats:
         """Standard scores, or indices into `levels`. NaN for missing values and unseen levels."""

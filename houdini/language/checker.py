@@ -5,18 +5,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 
-from houdini.errors import counted, suggestion
+from houdini.errors import counted, listing, suggestion
 from houdini.language import types
+from houdini.language.operators import CONVERSION, ITEM_TEST, is_condition
 from houdini.language.parser import parse
 from houdini.language.primitives import PRIMITIVES
-from houdini.language.printer import show_type
-from houdini.language.registry import Node, Primitive, Registry, Requirement
-from houdini.language.scope import Scope
+from houdini.language.printer import is_identifier, show, show_type
+from houdini.language.registry import Node, Primitive, Registry, Requirement, Role
+from houdini.language.scope import COLUMNS, ITEM, Scalar, Scope
 from houdini.language.terms import (
     MODULE,
     Call,
     Hole,
     LanguageError,
+    Levels,
     Number,
     Quoted,
     Selection,
@@ -25,6 +27,9 @@ from houdini.language.terms import (
 )
 from houdini.language.types import Type, TypeVariable
 from houdini.language.unification import Substitution, resolve, unify
+
+# The types that one number stands for: as the outcome's value, its log odds or its log hazard.
+_LINKED = (types.REAL, types.BOOL, types.SURVIVAL)
 
 
 def check(program: str | Term, scope: Scope, registry: Registry = PRIMITIVES) -> Node:
@@ -47,7 +52,9 @@ def check_sketch(sketch: str | Term, scope: Scope, registry: Registry = PRIMITIV
 def leaf(term: Term, scope: Scope) -> Node:
     """Type an input or a literal."""
     if isinstance(term, Number):
-        return Node(term, types.COUNT)
+        return Node(term, types.COUNT if isinstance(term.value, int) else types.NUMBER)
+    if isinstance(term, Levels):
+        return Node(term, types.LEVELS)
     if isinstance(term, Selection):
         if unknown := sorted(term.names.difference(scope.variables)):
             hint = suggestion(unknown[0], scope.variables)
@@ -61,6 +68,60 @@ def leaf(term: Term, scope: Scope) -> Node:
         hint = suggestion(term.name, scope.names)
         raise LanguageError(f"expected an input, found '{term.name}'. {hint}", term.span)
     return Node(term, source.type, frozenset(source.variables))
+
+
+def value_leaf(term: Term, scope: Scope) -> Node | None:
+    """Type a literal or a variable as a part of a formula. None for any other term."""
+    if isinstance(term, Number):
+        return Node(term, types.NUMBER)
+    if (scalar := scope.scalar(term)) is None:
+        return None
+    assert isinstance(term, Call | Quoted)
+    return Node(
+        term, types.NUMBER if scalar.kind == "Real" else types.LEVEL, frozenset([term.name])
+    )
+
+
+def item_test(term: Term, type_: Type, registry: Registry) -> Node:
+    """Type a condition as a PRED, in a scope whose one variable is the item."""
+    assert types.is_a(type_, "Pred")
+    if not types.is_a(item := type_.args[0], "Real", "Bool", "Category", "Ordinal"):
+        reason = f"expected items that are numbers or levels to test, found {show_type(item)}."
+        raise LanguageError(reason, term.span)
+    scope = Scope(types.CONDITION, (ITEM,), scalars={ITEM: Scalar(item.name)})
+    return Node(term, type_, frozenset(), ITEM_TEST, (check(term, scope, registry),))
+
+
+def primitive_of(term: Term, scope: Scope, registry: Registry) -> Primitive | None:
+    """The primitive that a term calls. An input hides an operator of the same name."""
+    if not isinstance(term, Call) or (primitive := registry.get(term.name)) is None:
+        return None
+    is_input = not term.args and (term.name in scope.inputs or scope.scalar(term))
+    return None if is_input and primitive.role is Role.OPERATOR else primitive
+
+
+def starts_formula(term: Term, scope: Scope, registry: Registry) -> bool:
+    """Whether the term is an operator's use, a literal, a variable or a hole for a Number."""
+    if primitive := primitive_of(term, scope, registry):
+        return primitive.role is Role.OPERATOR
+    return term == Hole(types.NUMBER) or (term != Call(COLUMNS) and bool(value_leaf(term, scope)))
+
+
+def gives_number(term: Term, scope: Scope, registry: Registry) -> bool:
+    """Whether the term starts a formula, or is a choice with such a term as a branch."""
+    branches = _branches(term, primitive_of(term, scope, registry))
+    return starts_formula(term, scope, registry) or any(
+        gives_number(branch, scope, registry) for branch in branches
+    )
+
+
+def _branches(term: Term, primitive: Primitive | None) -> list[Term]:
+    """The arguments among which a choice, such as `if` or `branch`, takes its result."""
+    if not (isinstance(term, Call) and primitive and isinstance(primitive.result, TypeVariable)):
+        return []
+    pairs = zip(primitive.parameters, term.args, strict=False)
+    branches = [arg for parameter, arg in pairs if parameter == primitive.result]
+    return branches if len(branches) > 1 else []
 
 
 @contextmanager
@@ -77,8 +138,9 @@ def _unfolded(term: Term, registry: Registry) -> Term:
     if not isinstance(term, Call):
         return term
     primitive = registry.get(term.name)
-    if primitive and primitive.unfold and len(term.args) == len(primitive.parameters):
-        return _unfolded(primitive.unfold(term), registry)
+    is_applied = primitive and len(term.args) == len(primitive.parameters)
+    if is_applied and primitive and primitive.unfold and (plainer := primitive.unfold(term)):
+        return _unfolded(plainer, registry)
     return replace(term, args=tuple(_unfolded(arg, registry) for arg in term.args))
 
 
@@ -90,6 +152,7 @@ class _Draft:
     type: Type
     primitive: Primitive | None = None
     children: tuple["_Draft", ...] = ()
+    leaf: Node | None = None
 
 
 @dataclass(frozen=True)
@@ -112,34 +175,72 @@ class _Inference:
         self.serial = count()
 
     def program(self, term: Term) -> _Draft:
-        draft = self.infer(term)
-        self.expect(self.scope.outcome, draft.type, term.span, " (the outcome's type)")
+        outcome, where = self.scope.outcome, " (the outcome's type)"
+        if outcome in _LINKED and gives_number(term, self.scope, self.registry):
+            draft = _Draft(term, outcome, CONVERSION, (self.as_type(term, types.NUMBER, where),))
+        else:
+            draft = self.as_type(term, outcome, where)
         self.check_requirements()
         return draft
+
+    def as_type(self, term: Term, expected: Type, where: str) -> _Draft:
+        """Type a term whose context expects a type, converting it if that is allowed."""
+        expected = resolve(expected, self.solved)
+        if types.is_a(expected, "Pred") and is_condition(term):
+            return _Draft(term, expected, ITEM_TEST)
+        is_value = expected in types.FORMULA_TYPES and starts_formula(
+            term, self.scope, self.registry
+        )
+        if is_value and not primitive_of(term, self.scope, self.registry):
+            node = value_leaf(term, self.scope)
+        else:
+            node = None
+        draft = _Draft(term, node.type, leaf=node) if node else self.infer(term)
+        if self.converts(term, resolve(draft.type, self.solved), expected):
+            return _Draft(term, expected, CONVERSION, (draft,))
+        self.expect(expected, draft.type, term.span, where)
+        return draft
+
+    def converts(self, term: Term, found: Type, expected: Type) -> bool:
+        """Whether a term of one type can be read as another."""
+        scalar = self.scope.scalar(term)
+        if expected == types.LEVEL and scalar is None:
+            reason = f"expected the name of a variable, found {show(term)}."
+            raise LanguageError(reason, term.span)
+        if scalar is None or found not in (types.LEVEL, types.NUMBER) or found == expected:
+            return expected == types.NUMBER and found in (*_LINKED, types.CONDITION)
+        if expected == types.NUMBER and scalar.numbers is None:
+            example = show(Call("in", (term, Levels(scalar.levels[:1]))))
+            reason = f"expected a number, found the levels {listing(scalar.levels, 5)}."
+            raise LanguageError(f"{reason} Test them, as in ({example}).", term.span)
+        is_flag = expected == types.CONDITION and scalar.kind == "Bool"
+        return is_flag or expected in (types.NUMBER, types.LEVEL)
 
     def infer(self, term: Term) -> _Draft:
         if isinstance(term, Hole):
             stated = TypeVariable("a") if term.type is None else term.type
             return _Draft(term, resolve(stated, self.renaming(stated)))
-        if isinstance(term, Call) and term.name in self.registry:
-            return self.infer_call(term, self.registry[term.name])
+        if isinstance(term, Call) and (primitive := primitive_of(term, self.scope, self.registry)):
+            return self.infer_call(term, primitive)
         if isinstance(term, Call) and term.name.startswith(MODULE):
             modules = [name for name in self.registry if name.startswith(MODULE)]
             hint = suggestion(term.name, modules) if modules else "Give its library with --library."
             reason = f"expected a module that fits the task, found '{term.name}'. {hint}"
             raise LanguageError(reason, _name_span(term))
         if isinstance(term, Call) and (term.args or self.scope.lookup(term) is None):
-            known = [*self.registry, *(() if term.args else self.scope.names)]
+            names = dict.fromkeys(() if term.args else (*self.scope.names, *self.scope.scalars))
+            known = [*filter(is_identifier, self.registry), *names]
             wanted = "a function" if term.args else "an input or a primitive"
             reason = f"expected {wanted}, found '{term.name}'. {suggestion(term.name, known)}"
             raise LanguageError(reason, _name_span(term))
-        type_ = leaf(term, self.scope).type
+        node = leaf(term, self.scope)
         if isinstance(term, Call) and term.result is not None:
-            self.expect(term.result, type_, term.span, "")
-        return _Draft(term, type_)
+            self.expect(term.result, node.type, term.span, "")
+        return _Draft(term, node.type, leaf=node)
 
     def infer_call(self, term: Call, primitive: Primitive) -> _Draft:
-        given, arity = len(term.args), len(primitive.parameters)
+        parameters = primitive.parameters_for(len(term.args))
+        given, arity = len(term.args), len(parameters)
         if given != arity and not (given == arity - 1 and primitive.is_passable):
             reason = (
                 f"expected {counted(arity, 'argument')} to {term.name}, found {given}. "
@@ -163,12 +264,13 @@ class _Inference:
             )
             for requirement in primitive.requires
         ]
-        children = tuple(self.infer(arg) for arg in term.args)
-        for index, (parameter, child) in enumerate(
-            zip(primitive.parameters, children, strict=False)
-        ):
-            where = f" as argument {index + 1} of {term.name}"
-            self.expect(resolve(parameter, fresh), child.type, child.term.span, where)
+        pairs = list(zip(parameters, term.args, strict=False))
+        if any(gives_number(b, self.scope, self.registry) for b in _branches(term, primitive)):
+            self.expect(types.NUMBER, result, term.span, f" as the result of {term.name}")
+        children = tuple(
+            self.as_type(arg, resolve(parameter, fresh), f" as argument {index} of {term.name}")
+            for index, (parameter, arg) in enumerate(pairs, start=1)
+        )
         return _Draft(term, resolve(primitive.type_with(given), fresh), primitive, children)
 
     def renaming(self, *signature: Type) -> Substitution:
@@ -181,6 +283,8 @@ class _Inference:
         solved = unify(expected, found, self.solved)
         if solved is None:
             reason = f"expected {self.shown(expected)}{where}, found {self.shown(found)}."
+            if found == types.NUMBER and types.is_a(expected, "Category", "Ordinal"):
+                reason += " Give classes their log odds, as in {mild: 2 * x, severe: 3 * x - 1}."
             raise LanguageError(reason, span)
         self.solved = solved
 
@@ -209,9 +313,11 @@ class _Inference:
 
     def finish(self, draft: _Draft) -> Node:
         if draft.primitive is None:
-            return leaf(draft.term, self.scope)
+            return draft.leaf or leaf(draft.term, self.scope)
         children = tuple(self.finish(child) for child in draft.children)
         type_ = resolve(draft.type, self.solved)
+        if draft.primitive is ITEM_TEST:
+            return item_test(draft.term, type_, self.registry)
         if types.variables_in(type_):
             reason = f"expected a type with every size stated, found {show_type(type_)}."
             raise LanguageError(reason, draft.term.span)

@@ -2,10 +2,12 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, lru_cache
 from importlib.resources import files
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, cast
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken, v_args
@@ -14,8 +16,19 @@ from lark.tree import Meta
 from lark.visitors import Transformer_NonRecursive
 
 from houdini.errors import suggestion
-from houdini.language import types
-from houdini.language.terms import Call, Hole, LanguageError, Number, Quoted, Selection, Span, Term
+from houdini.language import arithmetic, types
+from houdini.language.arithmetic import KEYWORDS, POWER, PRODUCT, SCORES, SUM
+from houdini.language.terms import (
+    Call,
+    Hole,
+    LanguageError,
+    Levels,
+    Number,
+    Quoted,
+    Selection,
+    Span,
+    Term,
+)
 from houdini.language.types import Constructed, Type, TypeVariable
 
 MAX_DEPTH = 64
@@ -41,19 +54,33 @@ _FORMS = {
     "Pred": "Pred[a]",
     "Initial": "Initial[a]",
     "Count": "Count",
+    "Number": "Number",
+    "Condition": "Condition",
+    "Level": "Level",
+    "Levels": "Levels",
 }
 _TERMINALS = {
     "NAME": "a name",
     "MODULE": "a name",
-    "INTEGER": "a whole number",
+    "NUMBER": "a number",
     "STRING": "a quoted name",
     "$END": "the end",
+    "MINUS": "'-'",
 }
+_OPERATORS = {"OR", "AND", "IN", "ORDER", "EQUALITY", "PLUS", "MINUS", "TIMES", "DIVIDE", "POWER"}
+_SPELLINGS = {"≤": "<=", "≥": ">="}
 
 
 def parse(text: str) -> Term:
     """Read a program or a sketch."""
-    return cast(Term, _parse(text, "term"))
+    term = cast(Term, _parse(text, "term"))
+    level = [term]
+    for _ in range(MAX_DEPTH + 1):  # operators nest without brackets
+        level = [arg for part in level if isinstance(part, Call) for arg in part.args]
+    if level:
+        reason = f"expected at most {MAX_DEPTH} levels of nesting, found more."
+        raise LanguageError(reason, level[0].span, text)
+    return term
 
 
 @lru_cache(maxsize=256)
@@ -97,9 +124,13 @@ def _expected_after(prefix: str, start: str) -> str:
     # The failed parse may have reduced on the bad token, so parse the prefix afresh.
     parser = _parser().parse_interactive(prefix, start=start)
     parser.exhaust_lexer()
+    accepted, words = parser.accepts(), dict(_TERMINALS)
+    if "PLUS" in accepted:
+        words |= dict.fromkeys(_OPERATORS, "an operator")
+    if "NAME" in accepted:
+        words |= {keyword.upper(): "a name" for keyword in KEYWORDS}
     return _join_with_or(
-        _TERMINALS.get(name) or repr(_parser().get_terminal(name).pattern.value)
-        for name in parser.accepts()
+        words.get(name) or repr(_parser().get_terminal(name).pattern.value) for name in accepted
     )
 
 
@@ -140,7 +171,58 @@ class _Builder(Transformer_NonRecursive[Token, object]):
         return Selection(frozenset(children), span=_span(meta))
 
     def number(self, meta: Meta, children: list[Token]) -> Term:
-        return Number(int(children[0]), span=_span(meta))
+        if not math.isfinite(value := float(children[0])):
+            raise LanguageError("expected a number below 1e308, found a larger.", _span(meta))
+        is_whole = children[0].isdigit() and value < 2**53
+        return Number(int(value) if is_whole else value, span=_span(meta))
+
+    def conditional(self, meta: Meta, children: list[Any]) -> Term:
+        return Call("if", tuple(children[1::2]), span=_span(meta))
+
+    def disjunction(self, meta: Meta, children: list[Any]) -> Term:
+        return Call("or", tuple(children[::2]), span=_span(meta))
+
+    def conjunction(self, meta: Meta, children: list[Any]) -> Term:
+        return Call("and", tuple(children[::2]), span=_span(meta))
+
+    def negation(self, meta: Meta, children: list[Any]) -> Term:
+        return Call("not", (children[1],), span=_span(meta))
+
+    def comparison(self, meta: Meta, children: list[Any]) -> Term:
+        pairs = zip(children[1::2], pairwise(children[::2]), strict=True)
+        tests = [Call(_SPELLINGS.get(op, str(op)), sides, span=_span(meta)) for op, sides in pairs]
+        return tests[0] if len(tests) == 1 else Call("and", tuple(tests), span=_span(meta))
+
+    def membership(self, meta: Meta, children: list[Any]) -> Term:
+        subject, relation, *names = children
+        levels = Levels(tuple(dict.fromkeys(names)), span=(relation.end_pos, meta.end_pos))
+        test = Call("in", (subject, levels), span=_span(meta))
+        return Call("not", (test,), span=_span(meta)) if relation in ("!=", "≠") else test
+
+    def sum(self, meta: Meta, children: list[Any]) -> Term:
+        rest = (
+            replace(arithmetic.negated(term), span=term.span) if sign.type == "MINUS" else term
+            for sign, term in zip(children[1::2], children[2::2], strict=True)
+        )
+        return Call(SUM, (children[0], *rest), span=_span(meta))
+
+    def product(self, meta: Meta, children: list[Any]) -> Term:
+        factors = [*arithmetic.operands(children[0], PRODUCT)] + [
+            replace(arithmetic.reciprocal(term), span=term.span) if sign.type == "DIVIDE" else term
+            for sign, term in zip(children[1::2], children[2::2], strict=True)
+        ]
+        is_unit_fraction = factors[0] == arithmetic.ONE and arithmetic.is_reciprocal(factors[1])
+        return replace(arithmetic.product_of(factors[is_unit_fraction:]), span=_span(meta))
+
+    def power(self, meta: Meta, children: list[Any]) -> Term:
+        return Call(POWER, (children[0], children[2]), span=_span(meta))
+
+    def negative(self, meta: Meta, children: list[Any]) -> Term:
+        return replace(arithmetic.negated(children[1]), span=_span(meta))
+
+    def scores(self, meta: Meta, children: list[Any]) -> Term:
+        args = (Levels((c,), span=_span(meta)) if isinstance(c, str) else c for c in children)
+        return Call(SCORES, tuple(args), span=_span(meta))
 
     def hole(self, meta: Meta, children: list[Type | None]) -> Term:
         return Hole(children[0], span=_span(meta))
@@ -152,7 +234,9 @@ class _Builder(Transformer_NonRecursive[Token, object]):
         return children
 
     def label(self, meta: Meta, children: list[Token]) -> str:
-        return str(json.loads(children[0]) if children[0].type == "STRING" else children[0])
+        if children[0].type == "STRING":
+            return str(json.loads(children[0]))
+        return "-" * (len(children) - 1) + str(children[-1])
 
     def function_type(self, meta: Meta, children: list[Type]) -> Type:
         return types.function(*children)
@@ -161,8 +245,9 @@ class _Builder(Transformer_NonRecursive[Token, object]):
         return Constructed(types.TUPLE, tuple(children))
 
     def dimension(self, meta: Meta, children: list[Token]) -> Type:
-        if int(children[0]) == 0:
-            raise LanguageError("expected a dimension of at least 1, found 0.", _span(meta))
+        if not re.fullmatch("0*[1-9][0-9]{0,8}", children[0]):
+            reason = f"expected a dimension of at least 1, found {children[0][:20]}."
+            raise LanguageError(reason, _span(meta))
         return int(children[0])
 
     def named_type(self, meta: Meta, children: list[Any]) -> Type:

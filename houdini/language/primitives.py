@@ -4,12 +4,14 @@ from dataclasses import replace
 
 from houdini.errors import listing
 from houdini.language import symmetry, types
+from houdini.language.operators import OPERATORS, is_condition
 from houdini.language.registry import Node, Primitive, Registry, Requirement, Role
-from houdini.language.scope import Scope
-from houdini.language.terms import Call, LanguageError, Number, Selection, Term
+from houdini.language.scope import ITEM, Scope
+from houdini.language.terms import Call, LanguageError, Number, Selection, Term, substitute
 from houdini.language.types import Type
 
 MAX_REPEATS = 1000
+_SINGLE_VALUES = (types.REAL, types.NUMBER, types.BOOL, types.SURVIVAL)
 
 
 def _is_item(type_: Type) -> bool:
@@ -27,14 +29,14 @@ def _is_repeatable(type_: Type) -> bool:
 
 
 def _is_operand(type_: Type) -> bool:
-    return type_ in (types.VARIABLES, types.HIDDEN)
+    return type_ in (types.VARIABLES, types.HIDDEN, *_SINGLE_VALUES)
 
 
 _VECTOR = Requirement("a", types.is_vector, "variables, a number, a class or a tensor")
 _OUTPUT = Requirement("b", types.is_output, "a number, a class or a tensor")
 _LIST_OR_GRAPH = Requirement("c[a]", types.is_list_or_graph, "a list or a graph")
 _ITEM = Requirement("a", _is_item, "items that are numbers, classes, tensors or images")
-_OPERAND = f"variables or a Tensor[{types.HIDDEN_WIDTH}]"
+_OPERAND = f"variables, one number or a Tensor[{types.HIDDEN_WIDTH}]"
 
 
 def _apply(function: Term, argument: Term, composition: Call) -> Call:
@@ -48,6 +50,14 @@ def _unfold_compose(call: Call) -> Term:
     outer, inner, argument = call.args
     applied = _apply(outer, _apply(inner, argument, call), call)
     return applied if call.result is None else replace(applied, result=call.result)
+
+
+def _unfold_branch(call: Call) -> Term | None:
+    pred, subject, then, otherwise = call.args
+    if not is_condition(pred):
+        return None
+    condition = substitute(pred, {Call(ITEM): subject})
+    return replace(call, name="if", args=(condition, then, otherwise))
 
 
 def _compose_junction(node: Node) -> tuple[Node, Node]:
@@ -68,6 +78,10 @@ def _filter_error(node: Node, scope: Scope) -> str | None:
             f"expected a selection from {listing(sorted(node.children[1].reads))}, "
             f"found {listing(sorted(absent))}."
         )
+    if node.result == types.VARIABLES and isinstance(node.children[0].term, Selection):
+        joined = (c for n in node if n.name == "concat" for c in n.children)
+        if any(operand.type in _SINGLE_VALUES for operand in joined):
+            return "expected variables, found a computed number among them. Filter before concat."
     return None
 
 
@@ -76,7 +90,9 @@ def _concat_error(node: Node, scope: Scope) -> str | None:
     if shared := left.reads & right.reads:
         return f"expected different variables on each side, found {listing(sorted(shared))} twice."
     for side in node.children:
-        if side.type != types.VARIABLES and not (
+        if not side.reads:
+            return "expected something that varies on each side, found a constant."
+        if side.type == types.HIDDEN and not (
             len(side.reads) == 1 and side.reads <= scope.structured
         ):
             return (
@@ -98,7 +114,7 @@ def _repeat_error(node: Node, scope: Scope) -> str | None:
 def _total_repeats(node: Node) -> int:
     """How many times the most repeated part of the node runs."""
     if node.name == "repeat" and isinstance(count := node.children[0].term, Number):
-        return count.value * _total_repeats(node.children[1])
+        return int(count.value) * _total_repeats(node.children[1])
     return max(map(_total_repeats, node.children), default=1)
 
 
@@ -152,7 +168,7 @@ _BUILT_IN = (
         "a -> b -> Variables",
         "houdini.library.modules.combinators:Concat",
         (Requirement("a", _is_operand, _OPERAND), Requirement("b", _is_operand, _OPERAND)),
-        (symmetry.ordered_concat, symmetry.filters_outside),
+        (symmetry.ordered_concat, symmetry.filters_outside, symmetry.wide_features),
         usage_error=_concat_error,
         cost=0.0,
     ),
@@ -175,6 +191,7 @@ _BUILT_IN = (
         "houdini.library.modules.predicates:Branch",
         (_OUTPUT,),
         (symmetry.plain_branch,),
+        unfold=_unfold_branch,
     ),
     Primitive(
         "map",
@@ -233,6 +250,11 @@ _BUILT_IN = (
     ),
 )
 
-BUILT_IN: Registry = {primitive.name: primitive for primitive in _BUILT_IN}
-# The built-in primitives and those that users register.
+BUILT_IN: Registry = {primitive.name: primitive for primitive in _BUILT_IN} | OPERATORS
+# The built-in primitives and those that users register, which may take an operator's name.
 PRIMITIVES = dict(BUILT_IN)
+
+
+def users_primitives() -> Registry:
+    """The primitives that users have registered."""
+    return {name: p for name, p in PRIMITIVES.items() if not isinstance(p.module, str)}

@@ -2,10 +2,26 @@
 
 import json
 import re
+from enum import IntEnum, auto
 
-from houdini.language import types
-from houdini.language.terms import Call, Hole, Number, Quoted, Selection, Term
+from houdini.language import arithmetic, types
+from houdini.language.arithmetic import COMPARISONS, KEYWORDS, POWER, PRODUCT, SCORES, SUM
+from houdini.language.terms import Call, Hole, Levels, Number, Quoted, Selection, Term
 from houdini.language.types import Type, TypeVariable
+
+
+class _Binds(IntEnum):
+    """Precedence, from the loosest to the tightest."""
+
+    IF = auto()
+    OR = auto()
+    AND = auto()
+    NOT = auto()
+    COMPARISON = auto()
+    SUM = auto()
+    PRODUCT = auto()
+    POWER = auto()
+    ATOM = auto()
 
 
 def is_identifier(name: str) -> bool:
@@ -13,19 +29,88 @@ def is_identifier(name: str) -> bool:
 
 
 def show(term: Term) -> str:
+    return _written(term)[0]
+
+
+def _operand(term: Term, least: _Binds) -> str:
+    """The term, in parentheses if it binds less tightly than `least`."""
+    text, binds = _written(term)
+    return text if binds >= least else f"({text})"
+
+
+def _written(term: Term) -> tuple[str, _Binds]:
     match term:
         case Call(name, args, result):
             arguments = f"({', '.join(map(show, args))})" if args else ""
-            return name + _annotation(result) + arguments
+            return _infix(term) or (name + _annotation(result) + arguments, _Binds.ATOM)
         case Quoted(name):
-            return _quote(name)
+            return _quote(name), _Binds.ATOM
         case Selection(names):
             labels = (name if is_identifier(name) else _quote(name) for name in sorted(names))
-            return "{" + ", ".join(labels) + "}"
+            return "{" + ", ".join(labels) + "}", _Binds.ATOM
+        case Levels(names):
+            text = ", ".join(map(_label, names))
+            return text if len(names) == 1 else "{" + text + "}", _Binds.ATOM
         case Number(value):
-            return str(value)
+            text = re.sub(r"e\+?(-?)0*", r"e\1", repr(float(value) + 0.0).removesuffix(".0"))
+            return text, _Binds.PRODUCT if value < 0 else _Binds.ATOM
         case Hole(type_):
-            return "?" + _annotation(type_)
+            return "?" + _annotation(type_), _Binds.ATOM
+
+
+def _infix(term: Call) -> tuple[str, _Binds] | None:
+    match term.name, term.args:
+        case "if", (condition, then, otherwise):
+            first = f"if {_operand(condition, _Binds.OR)} then {_operand(then, _Binds.OR)}"
+            return f"{first} else {show(otherwise)}", _Binds.IF
+        case "or", (_, _, *_):
+            return " or ".join(_operand(arg, _Binds.NOT) for arg in term.args), _Binds.OR
+        case "and", (_, _, *_):
+            return " and ".join(_operand(arg, _Binds.NOT) for arg in term.args), _Binds.AND
+        case "not", (Call("in", (subject, Levels((level,)))),):
+            return f"{_operand(subject, _Binds.SUM)} != {_label(level)}", _Binds.COMPARISON
+        case "not", (condition,):
+            return f"not {_operand(condition, _Binds.SUM)}", _Binds.NOT
+        case "in", (subject, Levels(names) as levels):
+            relation = "=" if len(names) == 1 else "in"
+            return f"{_operand(subject, _Binds.SUM)} {relation} {show(levels)}", _Binds.COMPARISON
+        case name, (_, _) if name in COMPARISONS:
+            sides = (_operand(arg, _Binds.SUM) for arg in term.args)
+            return f" {name} ".join(sides), _Binds.COMPARISON
+        case name, (first, *rest) if name == SUM:
+            return _operand(first, _Binds.PRODUCT) + "".join(map(_summand, rest)), _Binds.SUM
+        case name, _ if name == PRODUCT or arithmetic.is_reciprocal(term):
+            return _product(arithmetic.operands(term, PRODUCT)), _Binds.PRODUCT
+        case name, (base, exponent) if name == POWER:
+            return f"{_operand(base, _Binds.ATOM)}^{_operand(exponent, _Binds.ATOM)}", _Binds.POWER
+        case name, args if name == SCORES:
+            pairs = zip(args[::2], args[1::2], strict=True)
+            return "{" + ", ".join(f"{show(k)}: {show(v)}" for k, v in pairs) + "}", _Binds.ATOM
+    return None
+
+
+def _summand(term: Term) -> str:
+    if arithmetic.is_negative(term):
+        return " - " + _operand(arithmetic.negated(term), _Binds.PRODUCT)
+    return " + " + _operand(term, _Binds.PRODUCT)
+
+
+def _product(factors: tuple[Term, ...]) -> str:
+    first, *rest = factors
+    if arithmetic.is_reciprocal(first):
+        first, rest = arithmetic.ONE, list(factors)
+    text = show(first) if isinstance(first, Number) else _operand(first, _Binds.POWER)
+    for factor in rest:
+        if arithmetic.is_reciprocal(factor):
+            text += " / " + _operand(arithmetic.reciprocal(factor), _Binds.POWER)
+        else:
+            text += " * " + _operand(factor, _Binds.POWER)
+    return "-" + text.removeprefix("-1 * ") if text.startswith("-1 * ") else text
+
+
+def _label(level: str) -> str:
+    is_word = is_identifier(level) and level not in KEYWORDS
+    return level if is_word or re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", level) else _quote(level)
 
 
 def show_type(type_: Type) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import reduce
 
 from houdini.language import types
+from houdini.language.arithmetic import CONSTANT
 from houdini.language.checker import leaf
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Node, Primitive, Registry, Role
@@ -31,12 +32,25 @@ def trains_images(program: Node) -> bool:
     return any(node.reads_images and not is_frozen(node) for node in program)
 
 
+def is_formula(program: Node) -> bool:
+    """Whether its text says all that it computes, as it has neither weights nor modules."""
+    weightless = (Role.OPERATOR, Role.CONVERSION, Role.FILTER, None)
+    return has_formula(program) and all(
+        node.role in weightless and node.name != CONSTANT for node in program
+    )
+
+
+def has_formula(program: Node) -> bool:
+    """Whether any part of it works in the data's units."""
+    return any(node.role in (Role.OPERATOR, Role.CONVERSION) for node in program)
+
+
 def nodes_with_paths(
     node: Node, path: tuple[int, ...] = ()
 ) -> Iterator[tuple[tuple[int, ...], Node]]:
     """This node and all below it, each with the argument indices that lead to it."""
     yield path, node
-    for index, child in enumerate(node.children):
+    for index, child in enumerate(node.written.children):
         yield from nodes_with_paths(child, (*path, index))
 
 

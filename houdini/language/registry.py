@@ -34,6 +34,11 @@ class Node:
     def name(self) -> str | None:
         return self.primitive.name if self.primitive else None
 
+    @property
+    def written(self) -> Node:
+        """The node without the conversions that the checker put around it."""
+        return self.children[0].written if self.role is Role.CONVERSION else self
+
     def __iter__(self) -> Iterator[Node]:
         """This node and all below it."""
         yield self
@@ -128,7 +133,20 @@ class Role(Enum):
     """Drops or reweights variables or items."""
     TRAINED_MODULE = auto()
     """Calls a library's module."""
+    OPERATOR = auto()
+    """A part of a formula. It has no weights, and works in the data's units."""
+    CONVERSION = auto()
+    """Inserted by the checker, where a value is read as one of another type."""
     OTHER = auto()
+
+
+@dataclass(frozen=True)
+class Operation:
+    """What an operator computes. Both functions first take an array library: NumPy or torch."""
+
+    value: Callable[..., Any]
+    slope: Callable[[Any, Any, Any], Any] | None = None
+    """For a function of one number, its derivative, given that number and its value there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,8 +165,8 @@ class Primitive:
     """Returns an error message if a well-typed use is invalid for the variables given to it."""
     junction: Callable[[Node], tuple[Node, Node] | None] = _last_argument
     """Returns the (consumer, producer) nodes that a use connects, for the symmetry rules."""
-    unfold: Callable[[Call], Term] | None = None
-    """Rewrites a use with all its arguments into the plainer term that it abbreviates."""
+    unfold: Callable[[Call], Term | None] | None = None
+    """Rewrites a use with all its arguments into any plainer term that it abbreviates."""
     cost: float = 1.0
     """What a use adds to a program's cost, which orders programs where size is too coarse."""
     searched: bool = True
@@ -161,6 +179,18 @@ class Primitive:
 
     The search tries these, the cheapest primitive's first, to join such an input to variables.
     """
+    is_variadic: bool = False
+    """Whether its parameters repeat, to take more arguments."""
+    operation: Operation | None = None
+    units: tuple[float, float] | None = None
+    """For a trained module that returns a standard score, the mean and scale that undo it."""
+
+    def parameters_for(self, arguments: int) -> tuple[Type, ...]:
+        """Its parameters, repeated if it is variadic and given more arguments."""
+        if not self.is_variadic or arguments <= len(self.parameters):
+            return self.parameters
+        cycle = tuple(dict.fromkeys(self.parameters))
+        return cycle * (arguments // len(cycle))
 
     @cached_property
     def _signature_types(self) -> tuple[Type, ...]:
@@ -181,7 +211,7 @@ class Primitive:
     def is_passable(self) -> bool:
         """Whether it can be passed as a function: its last argument, and no other, is data."""
         data = [types.is_data(parameter) for parameter in self.parameters]
-        return sum(data) == 1 and data[-1]
+        return sum(data) == 1 and data[-1] and self.role is not Role.OPERATOR
 
     @cached_property
     def is_network(self) -> bool:
@@ -190,6 +220,7 @@ class Primitive:
             bool(self.parameters)
             and all(map(types.is_data, self.parameters))
             and self.result != types.VARIABLES
+            and self.role not in (Role.OPERATOR, Role.CONVERSION)
         )
 
     @cached_property
@@ -201,7 +232,7 @@ class Primitive:
 
     def type_with(self, given: int) -> Type:
         """Its type after `given` arguments, which are all or all but the last."""
-        if given == len(self.parameters):
+        if given >= len(self.parameters):
             return self.result
         return types.function(self.parameters[-1], self.result)
 

@@ -1,14 +1,19 @@
 """What a program may read and must return: a task's signature, without its data."""
 
+import re
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from houdini.language.arithmetic import KEYWORDS
 from houdini.language.printer import is_identifier
 from houdini.language.terms import Call, Quoted, Term
 from houdini.language.types import VARIABLES, Constructed, Type
 
 COLUMNS = "columns"
+ITEM = "item"
+"""What a condition calls the item that `filter` tests, or the subject of a `branch`."""
+NUMERAL = r"[-+]?([0-9]{1,99}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?"
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,22 @@ class Source:
 
     type: Type
     variables: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A column or a visible variable, as a formula sees it."""
+
+    kind: str = "Real"
+    levels: tuple[str, ...] = ()
+    """Empty for a Real, and until the data have been read."""
+
+    @property
+    def numbers(self) -> tuple[float, ...] | None:
+        """Its levels as numbers, if they all are. A Bool's other levels count as 0 and 1."""
+        if all(re.fullmatch(NUMERAL, level) for level in self.levels):
+            return tuple(map(float, self.levels))
+        return tuple(map(float, range(len(self.levels)))) if self.kind == "Bool" else None
 
 
 @dataclass(frozen=True)
@@ -29,6 +50,10 @@ class Scope:
     """The inputs that are not plain columns: images, lists and graphs."""
     visible: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each image that a frozen CNN reads, the variables that it yields."""
+    scalars: Mapping[str, Scalar] = field(default_factory=dict)
+    """The variables that a formula can read. A column that is not listed counts as Real."""
+    classes: tuple[str, ...] = ()
+    """The outcome's levels, once the data have been read."""
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
@@ -57,12 +82,19 @@ class Scope:
             return Source(self.inputs[name], (name,))
         return Source(VARIABLES, (name,)) if name in self.columns else None
 
+    def scalar(self, term: Term) -> Scalar | None:
+        """The column or visible variable that the term names, if it names one."""
+        if not isinstance(term, Call | Quoted) or (isinstance(term, Call) and term.args):
+            return None
+        return self.scalars.get(term.name) or (Scalar() if term.name in self.columns else None)
+
     def references(self, taken: Container[str]) -> list[Term]:
         """One term for each input, quoted if its name is `taken`, and one for all the columns."""
-        terms: list[Term] = [
-            Call(name)
-            if is_identifier(name) and name != COLUMNS and name not in taken
-            else Quoted(name)
-            for name in self.inputs
-        ]
+        terms = [reference(name, taken) for name in self.inputs]
         return [*terms, Call(COLUMNS)] if self.columns else terms
+
+
+def reference(name: str, taken: Container[str]) -> Term:
+    """The term for an input or a variable, in quotes unless its name is a free identifier."""
+    is_free = is_identifier(name) and name not in (COLUMNS, *KEYWORDS) and name not in taken
+    return Call(name) if is_free else Quoted(name)

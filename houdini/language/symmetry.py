@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from houdini.language import types
 from houdini.language.printer import show
-from houdini.language.registry import Node, Rule, RuleContext
+from houdini.language.registry import Node, Role, Rule, RuleContext
 from houdini.language.terms import Number, Selection
 
 
@@ -133,6 +133,15 @@ def filters_outside(context: RuleContext) -> bool:
 
 
 @_rule(keeps_head=True)
+def wide_features(context: RuleContext) -> bool:
+    """A tensor of features can hold whatever one number can."""
+    wide = (types.VARIABLES, types.HIDDEN)
+    return any(
+        c.type not in wide and c.role is not Role.TRAINED_MODULE for c in context.node.children
+    )
+
+
+@_rule(keeps_head=True)
 def plain_branch(context: RuleContext) -> bool:
     """A predicate can learn its negation, and a `compose` in it can move into its subject."""
     pred, _, then, otherwise = context.node.children
@@ -141,3 +150,16 @@ def plain_branch(context: RuleContext) -> bool:
     if then.primitive is None and then.term == otherwise.term:
         return True
     return show(then.term) > show(otherwise.term)
+
+
+@_rule()
+def folded_constants(context: RuleContext) -> bool:
+    """`log(const)` and `const + const` are `const`."""
+    return not context.node.reads
+
+
+@_rule(keeps_head=True)
+def ordered_operands(context: RuleContext) -> bool:
+    """The operands of a sum, a product, `and` and `or` commute."""
+    keys = [(bool(child.reads), show(child.term)) for child in context.node.children]
+    return keys != sorted(keys)

@@ -23,7 +23,10 @@ class _Located:
 
 @dataclass(frozen=True, slots=True)
 class Call(_Located):
-    """A primitive or an input, with any arguments and a stated result: `mlp[Bool](x)`."""
+    """A primitive or an input, with any arguments and a stated result: `mlp[Bool](x)`.
+
+    Operators are calls too. `a - b / c` is `+(a, *(-1, b, ^(c, -1)))`.
+    """
 
     name: str
     args: tuple[Term, ...] = ()
@@ -46,9 +49,18 @@ class Selection(_Located):
 
 @dataclass(frozen=True, slots=True)
 class Number(_Located):
-    """An integer literal, such as the count of a `repeat`."""
+    """A literal: a constant of a formula, or the count of a `repeat`."""
 
-    value: int
+    value: float
+    is_free: bool = False
+    """Whether fitting may still change it. Printing forgets this."""
+
+
+@dataclass(frozen=True, slots=True)
+class Levels(_Located):
+    """Levels of a variable or of the outcome, as in `region in {north, east}`."""
+
+    names: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +70,7 @@ class Hole(_Located):
     type: Type | None = None
 
 
-Term: TypeAlias = Call | Quoted | Selection | Number | Hole
+Term: TypeAlias = Call | Quoted | Selection | Number | Levels | Hole
 
 
 def subterms(term: Term) -> Iterator[Term]:

@@ -36,6 +36,12 @@ COUNT = Constructed("Count")
 VARIABLE = Constructed("Variable")
 LIST = Constructed("List")
 GRAPH = Constructed("Graph")
+# The types of formulas. A Number is in the data's own units, where a Real is a standard score.
+NUMBER = Constructed("Number")
+CONDITION = Constructed("Condition")
+LEVEL = Constructed("Level")
+LEVELS = Constructed("Levels")
+FORMULA_TYPES = (NUMBER, CONDITION, LEVEL, LEVELS)
 
 HIDDEN_WIDTH = 32
 HIDDEN = Constructed("Tensor", (HIDDEN_WIDTH,))
@@ -78,7 +84,7 @@ def with_item(type_: Type, item: Type) -> Type:
 
 def is_output(type_: Type) -> bool:
     """Whether a network can return it."""
-    return is_a(type_, "Bool", "Real", "Survival", "Tensor", "Category", "Ordinal")
+    return is_a(type_, "Bool", "Real", "Number", "Survival", "Tensor", "Category", "Ordinal")
 
 
 def is_vector(type_: Type) -> bool:
@@ -90,12 +96,12 @@ def is_vector(type_: Type) -> bool:
 
 def is_additive(type_: Type) -> bool:
     """Whether the sum of two such values is one too, which does not hold for probabilities."""
-    return is_a(type_, "Real", "Survival", "Tensor")
+    return is_a(type_, "Real", "Number", "Survival", "Tensor")
 
 
 def is_data(type_: Type) -> bool:
     """Whether its values differ from row to row, unlike function and literal arguments."""
-    return not is_a(type_, FUNCTION, "Pred", "Count", "Initial")
+    return not is_a(type_, FUNCTION, "Pred", "Count", "Initial", "Levels")
 
 
 def dimensions(type_: Type) -> tuple[int, ...]:

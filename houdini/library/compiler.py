@@ -7,11 +7,13 @@ from torch import Tensor, nn
 
 from houdini.common.choices import imported
 from houdini.language import terms, types
-from houdini.language.registry import Node
-from houdini.language.terms import Number, Selection
+from houdini.language.registry import Node, Role
+from houdini.language.scope import ITEM
+from houdini.language.terms import Levels, Number, Selection
+from houdini.library.modules import formulas
 from houdini.library.modules.context import BuildContext
 from houdini.library.modules.predicates import Select
-from houdini.library.values import Batch, Layout, Value
+from houdini.library.values import Batch, Layout, Value, broadcast_members
 from houdini.library.weights import Weights
 
 
@@ -34,6 +36,8 @@ class Population(nn.Module):
 
     def forward(self, inputs: Batch) -> Value:
         result: Value = self.body(inputs)
+        if isinstance(result, Tensor) and len(result) < self.members:  # it has no weights
+            return broadcast_members(result, self.members)
         return result
 
     def weights(self) -> Weights:
@@ -51,12 +55,19 @@ class _Compiler:
         """A module that computes the nodes' values from the inputs."""
         node = nodes[0]
         if node.primitive is not None:
-            data = [
-                self.value(argument)
-                for argument in _arguments(nodes)
-                if types.is_data(argument[0].type)
-            ]
-            return _Apply(self.function(nodes), data)
+            arguments = [a for a in _arguments(nodes) if types.is_data(a[0].type)]
+            data = [self.value(argument) for argument in arguments]
+            if node.role not in (Role.OPERATOR, Role.CONVERSION):
+                data = [
+                    formulas.SinglePrecision(module) if argument[0].type == types.NUMBER else module
+                    for module, argument in zip(data, arguments, strict=True)
+                ]
+            function = self.function(nodes)
+            return function if isinstance(function, formulas.Leaf) else _Apply(function, data)
+        if isinstance(node.term, Number):
+            return formulas.Literal(node.term.value)
+        if node.type in types.FORMULA_TYPES:
+            return formulas.ReadVariable(min(node.reads), self.layout)
         if node.type == types.VARIABLES or types.is_a(node.type, "Visible"):
             return _ReadVariables(
                 self.layout.membership([node.reads])[0, self.layout.variable_indices]
@@ -68,7 +79,7 @@ class _Compiler:
         primitive = nodes[0].primitive
         assert primitive is not None
         parts = [
-            self.part(argument)
+            self.part(argument, nodes[0])
             for argument in _arguments(nodes)
             if not types.is_data(argument[0].type)
         ]
@@ -78,10 +89,17 @@ class _Compiler:
             self.networks.append((nodes[0], module))
         return module
 
-    def part(self, nodes: Sequence[Node]) -> nn.Module | int:
-        """Compile an argument that is not data: a count, a selection or a function."""
+    def part(self, nodes: Sequence[Node], parent: Node) -> nn.Module | int | tuple[str, ...]:
+        """Compile an argument that is not data: a count, levels, a PRED or a function."""
         if isinstance(nodes[0].term, Number):
-            return nodes[0].term.value
+            return int(nodes[0].term.value)
+        if isinstance(nodes[0].term, Levels):
+            return nodes[0].term.names
+        if nodes[0].role is Role.CONVERSION:
+            encoding = formulas.units_of(parent, self.layout)
+            layout = Layout({ITEM: encoding.width}, encodings={ITEM: encoding})
+            condition = _Compiler(self.generators, layout).value(_arguments(nodes)[0])
+            return formulas.ItemTest(condition)
         if selections := [node.term.names for node in nodes if isinstance(node.term, Selection)]:
             return Select(self.layout.membership(selections))
         return self.function(nodes)

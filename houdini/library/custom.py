@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, suggestion
 from houdini.language import types
+from houdini.language.operators import OPERATORS
 from houdini.language.parser import parse_type
-from houdini.language.primitives import BUILT_IN, PRIMITIVES
+from houdini.language.primitives import BUILT_IN, PRIMITIVES, users_primitives
 from houdini.language.printer import is_identifier, show_type
 from houdini.language.registry import Primitive
 from houdini.language.scope import COLUMNS
@@ -36,7 +37,7 @@ def register_primitive(
     classes it returns logits. With `search` false, only sketches and libraries use it.
     """
     location = f"register_primitive('{name}')"
-    if not is_identifier(name) or name in (*BUILT_IN, COLUMNS):
+    if not is_identifier(name) or name in (*(BUILT_IN.keys() - OPERATORS.keys()), COLUMNS):
         raise HoudiniError(f"{location}: the name is taken, or is no identifier. Choose another.")
     try:
         type_ = parse_type(signature)
@@ -61,7 +62,7 @@ def registered(name: str) -> tuple[Primitive, Callable[[], nn.Module]]:
     """A user's primitive, and its constructor."""
     primitive = PRIMITIVES.get(name)
     if primitive is None or not isinstance(primitive.module, partial):
-        custom_names = PRIMITIVES.keys() - BUILT_IN.keys()
+        custom_names = users_primitives()
         raise HoudiniError(
             f"You have registered no primitive '{name}'. {suggestion(name, sorted(custom_names))}"
             if custom_names

@@ -25,7 +25,7 @@ from houdini.library.weights import Weights, with_prefix, without_prefix
 
 # The first part of a weight's name says what it belongs to.
 OWN_WEIGHTS, PART, CONVERSION = "own/", "part/", "conversion/"
-RESULT = "result"
+RESULT, UNITS = "result", "units"
 ROWS = "rows"  # the hashes of its training rows
 _SINGLE_NETWORK_PREFIX = f"{OWN_WEIGHTS}body.function.0."
 
@@ -40,22 +40,23 @@ class TrainedModule:
     def primitives(self, name: str) -> dict[str, Primitive]:
         """The primitives that call it: `@name` (frozen) and `@name.tuned` (fine-tuned)."""
         signature = self.architecture.signature
+        stored = self.weights.get(CONVERSION + UNITS)
         frozen = Primitive(
-            MODULE + name, signature, partial(_Frozen, self), cost=0.2, role=Role.TRAINED_MODULE
-        )
-        tuned = Primitive(
-            MODULE + name + TUNED,
+            MODULE + name,
             signature,
-            partial(_Tuned, self),
-            cost=0.7,
+            partial(_Frozen, self),
+            cost=0.2,
             role=Role.TRAINED_MODULE,
+            units=None if stored is None else (float(stored[1]), float(stored[0])),
         )
+        tuned = replace(frozen, name=frozen.name + TUNED, module=partial(_Tuned, self), cost=0.7)
         return {frozen.name: frozen, tuned.name: tuned}
 
     def converting(self, conversions: Mapping[str, Tensor]) -> "TrainedModule":
         """A copy that applies affine maps, `[width + 1, width]`, to its arguments or result.
 
-        Each map's key is an argument's index, or `RESULT`.
+        Each map's key is an argument's index or `RESULT`. That of `UNITS` is applied only in a
+        formula, and takes the result on to its own units.
         """
         return replace(self, weights={**self.weights, **with_prefix(CONVERSION, conversions)})
 
@@ -78,7 +79,12 @@ class TrainedModule:
         """A population of copies of it, which read the image banks of `layout`."""
         architecture = self.architecture
         inner_layout = Layout(
-            architecture.widths, layout.image_banks, architecture.backbone, pretrained=False
+            architecture.widths,
+            layout.image_banks,
+            architecture.backbone,
+            pretrained=False,
+            encodings=architecture.encodings,
+            outcome=architecture.outcome,
         )
         population = Population([self.program] * members, range(members), inner_layout)
         # A copy tuned inside another module has no weights here: the outer module holds them.
@@ -159,7 +165,7 @@ class _ModuleCall(nn.Module):
             weights = result.weights.reshape(-1, *shape[1:], result.weights.shape[-1])
             result = Items(_from_rows(result.values, shape), weights, given.neighbours)
         else:
-            result = _from_rows(result, shape)
+            result = _from_rows(result.float(), shape)
         return self._convert(RESULT, result)
 
     def _convert(self, key: str, value: Value) -> Value:

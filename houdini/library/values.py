@@ -19,6 +19,7 @@ import torch
 from torch import Tensor
 
 from houdini.common.backbones import DEFAULT_BACKBONE
+from houdini.common.encoding import Encoding
 from houdini.language import types
 from houdini.language.types import Type
 from houdini.library.image_bank import ImageBank
@@ -117,6 +118,8 @@ class Batch:
     """`[members, rows, width]`: every variable, encoded and placed as the `Layout` says."""
     structured: Mapping[str, Value]
     """The lists, graphs, tensors and images that the program's own networks read."""
+    raw: Tensor | None = None
+    """`[1, rows, variables]`: for formulas, exact numbers or indices of levels, NaN if unknown."""
 
     def __len__(self) -> int:
         return self.variables.shape[1]
@@ -128,6 +131,7 @@ class Rows:
 
     variables: Tensor
     structured: Mapping[str, Tensor | Ragged]
+    raw: Tensor | None = None
 
     def __len__(self) -> int:
         return self.variables.shape[1]
@@ -144,11 +148,13 @@ class Rows:
             name: value.index_select(1, index) if isinstance(value, Tensor) else value.take(rows)
             for name, value in self.structured.items()
         }
-        return Batch(self.variables.index_select(1, index), structured)
+        raw = None if self.raw is None else self.raw.index_select(1, index)
+        return Batch(self.variables.index_select(1, index), structured, raw)
 
     def to(self, device: torch.device) -> Rows:
         structured = {name: value.to(device) for name, value in self.structured.items()}
-        return Rows(self.variables.to(device), structured)
+        raw = None if self.raw is None else self.raw.to(device)
+        return Rows(self.variables.to(device), structured, raw)
 
 
 @dataclass(frozen=True)
@@ -165,6 +171,9 @@ class Layout:
     """The name of the network that `cnn` builds."""
     pretrained: bool = True
     """False where stored weights are about to replace a backbone's published ones."""
+    encodings: Mapping[str, Encoding] = field(default_factory=dict)
+    """How each variable, and the items of each list or graph, were encoded. Formulas undo that."""
+    outcome: Encoding | None = None
 
     @cached_property
     def slices(self) -> dict[str, slice]:

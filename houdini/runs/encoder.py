@@ -24,7 +24,9 @@ def layout_of(model: Model) -> Layout:
     """Where each variable lies in a row. It has no images; `encode_rows` adds those."""
     widths = {name: encoding.width for name, encoding in model.encodings.items()}
     in_order = {name: widths.get(name, types.HIDDEN_WIDTH) for name in model.scope.variables}
-    return Layout(in_order, backbone=model.backbone)
+    items = {name: parts[0] for name, parts in model.item_encodings.items()}
+    encodings = model.encodings | items
+    return Layout(in_order, backbone=model.backbone, encodings=encodings, outcome=model.outcome)
 
 
 def encode_rows(
@@ -46,8 +48,10 @@ def encode_rows(
     }
     layout = replace(layout_of(model), image_banks=banks)
     variables = torch.zeros(1, count, layout.width(types.VARIABLES))
-    for name in scope.columns:
-        if name in columns:
+    raw = torch.full((1, count, len(layout.widths)), torch.nan, dtype=torch.float64)
+    for index, name in enumerate(scope.variables):
+        if name in columns and name in scope.columns:
+            raw[0, :, index] = torch.tensor(model.encodings[name].raw(columns[name]))
             encoded = model.encodings[name].encode(columns[name])
             variables[0, :, layout.slices[name]] = torch.from_numpy(encoded)
     structured: dict[str, Tensor | Ragged] = {}
@@ -62,7 +66,7 @@ def encode_rows(
         if types.is_list_or_graph(type_):
             lengths = torch.from_numpy(structures[name].lengths)
             structured[name] = Ragged(values, lengths, structures[name].neighbours)
-    return layout, Rows(variables, structured)
+    return layout, Rows(variables, structured, raw)
 
 
 def new_image_encoder(
@@ -97,6 +101,7 @@ class ColumnEncoder(nn.Module):
     scale: Tensor
     cuts: Tensor
     codes: Tensor
+    seen: Tensor
 
     def __init__(self, encodings: list[Encoding], declared: Declaration) -> None:
         super().__init__()
@@ -110,6 +115,7 @@ class ColumnEncoder(nn.Module):
             "mean": [encoding.mean for encoding in encodings],
             "scale": [encoding.scale for encoding in encodings],
             "cuts": declared.cuts,
+            "seen": first.raw(all_levels).tolist(),
         }
         for name, values in numbers.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float64))
@@ -120,9 +126,14 @@ class ColumnEncoder(nn.Module):
         if self.is_real:
             scores = ((values - self.mean) / self.scale).masked_fill(missing, 0).float()
             return torch.cat([scores, missing.float()], dim=-1) if self.flags_missing else scores
+        return self.codes[self._indices(values)[..., 0]]
+
+    def exact(self, raw: Tensor) -> Tensor:
+        """`Encoding.raw` of a column, `[rows]`."""
+        return raw.double() if self.is_real else self.seen[self._indices(raw[:, None])[:, 0]]
+
+    def _indices(self, values: Tensor) -> Tensor:
         indices = (values > self.cuts).sum(-1, keepdim=True) if len(self.cuts) else values
         missing_code = len(self.codes) - 1
-        indices = indices.masked_fill(
-            missing | (indices < 0) | (indices > missing_code), missing_code
-        )
-        return self.codes[indices[..., 0].long()]
+        is_unknown = values.isnan() | (indices < 0) | (indices > missing_code)
+        return indices.masked_fill(is_unknown, missing_code).long()

@@ -30,8 +30,11 @@ class Predictor(nn.Module):
         super().__init__()
         model, scope, layout = stored.model, stored.model.scope, layout_of(stored.model)
         self.outcome_type = model.task.outcome_type
-        self.declared = {name: model.task.inputs[name] for name in stored.inputs_read}
+        # A constant reads nothing, and takes one input only to count the rows.
+        names = stored.inputs_read or [*scope.columns, *scope.inputs][:1]
+        self.declared = {name: model.task.inputs[name] for name in names}
         self.outcome, self.width = model.outcome, layout.width(types.VARIABLES)
+        self.variables = scope.variables
         self.starts: dict[str, int] = {}
         parts: list[nn.Module] = []
         self.description: dict[str, object] = {"format": _FORMAT, "program": stored.ranked.program}
@@ -56,8 +59,13 @@ class Predictor(nn.Module):
         first = inputs[next(iter(self.declared))]
         variables = torch.zeros(first.shape[0], self.width, device=first.device)
         structured: dict[str, Value] = {}
+        unknown = torch.full((first.shape[0],), torch.nan, dtype=torch.float64, device=first.device)
+        raw = dict.fromkeys(self.variables, unknown)
         for (name, declared), part in zip(self.declared.items(), self.parts, strict=True):
             values = part(inputs[name])
+            if declared.kind in SCALARS:
+                assert isinstance(part, ColumnEncoder)
+                raw[name] = part.exact(inputs[name])
             if name in self.starts:
                 padding = self.starts[name], self.width - self.starts[name] - values.shape[-1]
                 variables = variables + nn.functional.pad(values, padding)
@@ -69,7 +77,8 @@ class Predictor(nn.Module):
                 structured[name] = Items((values * mask[..., None])[None], mask[None], neighbours)
             else:
                 structured[name] = values[None]
-        result = self.program(Batch(variables[None], structured))
+        exact = torch.stack(list(raw.values()), dim=-1)
+        result = self.program(Batch(variables[None], structured, exact[None]))
         mean: Tensor = (result.values if isinstance(result, Items) else result).mean(dim=0)
         if self.outcome.levels:
             return class_probabilities(mean)

@@ -1,5 +1,6 @@
 """The contents of `model.json`: the task's signature, and how its data were encoded."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from pydantic import Field
@@ -7,7 +8,7 @@ from pydantic import Field
 from houdini.common.backbones import DEFAULT_BACKBONE
 from houdini.common.encoding import Encoding
 from houdini.common.files import Record
-from houdini.language.scope import Scope
+from houdini.language.scope import Scalar, Scope
 from houdini.library.store.entries import Architecture, Port
 from houdini.outcomes.censoring import Hazard
 from houdini.runs.result import FORMAT
@@ -64,7 +65,9 @@ class Model(Record):
     def scope(self) -> Scope:
         levels = {name: len(encodings[0].levels) for name, encodings in self.item_encodings.items()}
         levels[self.task.outcome_name] = len(self.outcome.levels)
-        return scope_of(self.task, levels, self.has_image_modules)
+        scalars = {name: Scalar(e.kind, e.levels) for name, e in self.encodings.items()}
+        scope = scope_of(self.task, levels, self.has_image_modules)
+        return replace(scope, scalars=scalars, classes=self.outcome.levels)
 
     @property
     def backbone(self) -> str:

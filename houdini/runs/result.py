@@ -50,6 +50,8 @@ class CurvePoint(Record):
 class _Identity(Record):
     rank: int
     program: str
+    formula: str | None = None
+    """What it learnt, in the data's names and units. This is what predicts. None for a network."""
     size: int
     reads: list[str]
     invariant: bool | None

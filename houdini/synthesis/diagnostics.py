@@ -62,6 +62,7 @@ def compute_diagnostics(
 
 
 def _tree(node: Node) -> Tree:
+    node = node.written
     children = list(map(_tree, node.children))
     return Tree(label=node.name or show(node.term), type=show_type(node.type), children=children)
 
@@ -92,7 +93,7 @@ def _effect(column: Column, population: Population, model: Model, data: Training
     for code in encoding.encode(Column(column.name, encoding.kind, values, encoding.levels)):
         variables = batch.variables.clone()
         variables[..., data.layout.slices[column.name]] = torch.from_numpy(code).float()
-        outputs = flat_outputs(population(replace(batch, variables=variables)), batch)
+        outputs = flat_outputs(population(replace(batch, variables=variables, raw=None)), batch)
         means.append(outputs.double().mean(dim=(0, 1)).numpy())
     series = data.outcome.to_units(model.outcome, np.array(means).T)
     names = model.outcome.levels[-len(series) :] or (model.outcome.name,)

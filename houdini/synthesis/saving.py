@@ -7,7 +7,7 @@ import torch
 
 from houdini.common.files import as_json
 from houdini.common.output.writer import Writer
-from houdini.language.primitives import BUILT_IN, PRIMITIVES
+from houdini.language.primitives import PRIMITIVES, users_primitives
 from houdini.language.terms import modules_in
 from houdini.library.weights import Weights, as_bytes
 from houdini.runs.diagnostics import Diagnostics
@@ -36,7 +36,7 @@ def completed_model(
     programs = [finalist.candidate.program for finalist in finalists]
     called = sorted(set[str]().union(*(modules_in(program.term) for program in programs)))
     primitives = {node.name for program in programs for node in program if node.name}
-    registered = sorted(primitives & (PRIMITIVES.keys() - BUILT_IN.keys()))
+    registered = sorted(primitives & users_primitives().keys())
     update = {
         "hazards": [hazard for hazard in hazards if hazard],
         "modules": {name: _stored(selection.adapted[name]) for name in called},

@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 
 from houdini.causal.icp.analysis import Analysis
+from houdini.language.queries import is_formula
 from houdini.language.registry import Node
 from houdini.language.terms import modules_in
 from houdini.runs.model import Model
@@ -40,6 +41,7 @@ def _ranked_programs(
         return RankedProgram(
             rank=position,
             program=candidate.text,
+            formula=candidate.text if is_formula(candidate.program) else None,
             size=finalist.score.size,
             reads=[name for name in data.scope.variables if name in reads],
             invariant=analysis.passes(reads),

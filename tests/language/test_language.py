@@ -88,8 +88,8 @@ def test_checker_accepts_and_knows_what_is_read(program, reads):
     ("program", "marked", "words"),
     [
         ("mlp(columns", "", "found the end"),
-        ("mlp(, age)", ",", "a whole number, found ','"),
-        ("mlp(age) $", "$", "expected '(' or the end, found '$'"),
+        ("mlp(, age)", ",", "a number or a quoted name, found ','"),
+        ("mlp(age) $", "$", "expected '(', an operator or the end, found '$'"),
         ("mpl(age)", "mpl", "Did you mean 'mlp'?"),
         ("mlp(colums)", "colums", "Did you mean 'columns'?"),
         ("mlp(filter({aeg}, columns))", "{aeg}", "Did you mean 'age'?"),

@@ -47,7 +47,9 @@ class Concat(nn.Module):
         for operand in context.nodes[0].children:
             is_whole_row = operand.type == types.VARIABLES
             span = slice(0, width) if is_whole_row else context.layout.slices[min(operand.reads)]
-            self.margins.append((span.start, width - span.stop))
+            # A computed operand takes the place of one of the variables that it reads.
+            stop = span.start + context.layout.width(operand.type)
+            self.margins.append((span.start, width - stop))
 
     def forward(self, left: Tensor, right: Tensor) -> Tensor:
         pad = nn.functional.pad

@@ -77,11 +77,14 @@ class Hard(nn.Module):
         return (probability > threshold).float() + (probability - probability.detach())
 
     def filter(self, items: Items) -> Items:
-        kept = replace(items, weights=items.weights * self(items.values)[..., 0])
-        if kept.neighbours is not None:
-            return kept
-        # Dropped items go to the end, so that those kept are adjacent.
-        return kept.gather((kept.weights == 0).int().argsort(dim=-1, stable=True))
+        return without_dropped(replace(items, weights=items.weights * self(items.values)[..., 0]))
+
+
+def without_dropped(items: Items) -> Items:
+    """A list with its dropped items moved to the end, so that those kept are adjacent."""
+    if items.neighbours is not None:
+        return items
+    return items.gather((items.weights == 0).int().argsort(dim=-1, stable=True))
 
 
 class _FilterVariables(nn.Module):

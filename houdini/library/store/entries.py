@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import cached_property
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from houdini.common.encoding import Encoding
 from houdini.common.files import Record
 from houdini.language.parser import parse_type
 from houdini.language.printer import show_type
-from houdini.language.scope import Scope
+from houdini.language.scope import Scalar, Scope
 from houdini.language.types import Type
 
 FORMAT = 1
@@ -50,11 +51,18 @@ class Architecture(Record):
     """The other modules that it calls. Their weights are stored with its own."""
     registered: dict[str, str] = Field(default_factory=dict)
     """The user-defined primitives that it calls, with their signatures."""
+    # A formula needs these two. They are not stored otherwise, so older modules keep their hash.
+    encodings: dict[str, Encoding] = Field(default_factory=dict, exclude_if=operator.not_)
+    outcome: Encoding | None = Field(default=None, exclude_if=operator.not_)
 
     @cached_property
     def scope(self) -> Scope:
         inputs = {name: parse_type(text) for name, text in self.inputs.items()}
-        return Scope(parse_type(self.result), self.columns, inputs, self.visible)
+        scalars = {
+            n: Scalar(e.kind, e.levels) for n, e in self.encodings.items() if n not in inputs
+        }
+        classes = self.outcome.levels if self.outcome else ()
+        return Scope(parse_type(self.result), self.columns, inputs, self.visible, scalars, classes)
 
     @property
     def signature(self) -> str:

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from houdini.language import terms, types
-from houdini.language.checker import leaf
+from houdini.language.checker import check, gives_number, item_test, leaf, primitive_of, value_leaf
+from houdini.language.operators import is_condition
 from houdini.language.primitives import PRIMITIVES
-from houdini.language.registry import Node, Registry, Rule, RuleContext
-from houdini.language.scope import Scope
+from houdini.language.registry import Node, Registry, Role, Rule, RuleContext
+from houdini.language.scope import Scope, reference
 from houdini.language.terms import Call, Hole, Number, Selection, Term
 from houdini.language.unification import unify
 from houdini.synthesis.search.productions import Goal, Production, intermediate_types, productions
@@ -73,9 +74,13 @@ class Enumerator:
             *map(Number, grammar.counts),
         ]
         self._leaves = [leaf(term, grammar.scope) for term in leaf_terms]
+        scope = grammar.scope
+        variables = (value_leaf(reference(name, registry), scope) for name in scope.variables)
+        self._leaves += filter(None, variables)
         self._allowed = registry if grammar.allowed is None else grammar.allowed
         named = terms.called_names(grammar.sketch)
         used = (p for name, p in registry.items() if name in self._allowed or name in named)
+        used = (p for p in used if p.result not in types.FORMULA_TYPES)
         stated = [*_stated_types(grammar.sketch), *(types.item_of(p.result) for p in used)]
         self._intermediates = intermediate_types(grammar.scope, registry, stated)
         self._productions = cache(self._find_productions)
@@ -84,20 +89,32 @@ class Enumerator:
     def __iter__(self) -> Iterator[Node]:
         sketch = self.grammar.sketch
         fixed_size = sum(not isinstance(part, Hole) for part in terms.subterms(sketch))
-        goal = Goal(self.grammar.scope.outcome, is_implied=True)
+        scope, registry = self.grammar.scope, self.registry
+        is_formula = gives_number(sketch, scope, registry)
+        is_number = is_formula and not types.is_a(scope.outcome, "Category", "Ordinal")
+        goal = Goal(types.NUMBER if is_number else scope.outcome, is_implied=True)
         for size in range(terms.size(sketch), fixed_size + self.grammar.max_size + 1):
-            yield from self._refine(goal, sketch, size)
+            for node in self._refine(goal, sketch, size):
+                yield check(node.term, scope, registry) if is_formula else node
 
     def _open_stream(self, goal: Goal, pattern: Term, size: int) -> _Stream:
         return _Stream(self._refine(goal, pattern, size))
 
     def _refine(self, goal: Goal, pattern: Term, size: int) -> Iterator[Node]:
         """Every term of this type and size that the pattern allows."""
+        if types.is_a(goal.type, "Pred") and is_condition(pattern):
+            if size == terms.size(pattern):
+                yield item_test(pattern, goal.type, self.registry)
+            return
         if isinstance(pattern, Hole):
             if pattern.type is not None and unify(pattern.type, goal.type, {}) is None:
                 return
             leaves = self._leaves
-        elif isinstance(pattern, Call) and pattern.name in self.registry:
+        elif goal.type in types.FORMULA_TYPES and not terms.has_holes(pattern):
+            if size == terms.size(pattern):
+                yield check(pattern, replace(self.grammar.scope, outcome=goal.type), self.registry)
+            return
+        elif primitive_of(pattern, self.grammar.scope, self.registry):
             leaves = []
         else:
             leaves = [leaf(pattern, self.grammar.scope)]
@@ -118,16 +135,18 @@ class Enumerator:
                 (production, (ANYTHING,) * len(production.arguments))
                 for name, primitive in self.registry.items()
                 if name in self._allowed
+                and (primitive.role is not Role.OPERATOR or goal.type in types.FORMULA_TYPES)
                 for production in productions(goal, primitive, self._intermediates)
             ]
-        if not isinstance(pattern, Call) or pattern.name not in self.registry:
+        primitive = primitive_of(pattern, self.grammar.scope, self.registry)
+        if not isinstance(pattern, Call) or primitive is None:
             return []
         result = goal.type.args[1] if types.is_a(goal.type, types.FUNCTION) else goal.type
         if pattern.result is not None and unify(pattern.result, result, {}) is None:
             return []
         return [
             (production, pattern.args)
-            for production in productions(goal, self.registry[pattern.name], self._intermediates)
+            for production in productions(goal, primitive, self._intermediates, len(pattern.args))
             if len(production.arguments) == len(pattern.args)
         ]
 

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
+from houdini.language import types
 from houdini.language.registry import Node, Registry, Role
 from houdini.language.terms import MODULE, Call, Number, Term, subterms
 
@@ -51,6 +52,7 @@ def by_priority(
 
 def _cost(program: Node) -> float:
     stated = sum(isinstance(n.term, Call) and n.term.result is not None for n in program)
-    passes = math.prod(n.term.value for n in program if isinstance(n.term, Number))
+    counts = (n for n in program if n.type == types.COUNT)
+    passes = math.prod(n.term.value for n in counts if isinstance(n.term, Number))
     uses = sum(n.primitive.cost for n in program if n.primitive)
     return round(uses + _ANNOTATION_COST * stated + (passes / _MANY_PASSES) ** 2, 6)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from houdini.language import types
 from houdini.language.checker import leaf
-from houdini.language.registry import Primitive, Registry
+from houdini.language.registry import Primitive, Registry, Role
 from houdini.language.scope import Scope
 from houdini.language.types import Type
 from houdini.language.unification import Substitution, resolve, unify
@@ -44,19 +44,23 @@ def intermediate_types(scope: Scope, registry: Registry, stated: Iterable[Type])
 
 
 def productions(
-    goal: Goal, primitive: Primitive, intermediates: list[Type]
+    goal: Goal, primitive: Primitive, intermediates: list[Type], arguments: int = 0
 ) -> Iterator[Production]:
-    """Each way to fill the goal with the primitive, with open types taken from `intermediates`."""
-    given = len(primitive.parameters)
+    """Each way to fill the goal with the primitive, with open types taken from `intermediates`.
+
+    A variadic primitive gets that many `arguments`, or else the fewest that it takes.
+    """
+    parameters = primitive.parameters_for(arguments)
+    given, is_composition = len(parameters), primitive.role is Role.COMPOSITION
     if types.is_a(goal.type, types.FUNCTION):
         if not primitive.is_passable:
             return
         given -= 1
-    elif primitive.unfold or types.is_data(goal.type) != types.is_data(primitive.result):
+    elif is_composition or types.is_data(goal.type) != types.is_data(primitive.result):
         return
     if (start := unify(primitive.type_with(given), goal.type, {})) is None:
         return
-    parameters = primitive.parameters[:given]
+    parameters = parameters[:given]
     implied = set(types.variables_in(primitive.result)) if goal.is_implied else set()
     # Data first: matching `c[a]` as a whole settles the variables of the functions before it.
     open_parts = [p for p in parameters if types.is_data(p)]
@@ -67,7 +71,7 @@ def productions(
         ):
             continue
         result = resolve(primitive.result, solved)
-        stated = primitive.chooses_result and not goal.is_implied
+        stated = primitive.is_network and primitive.chooses_result and not goal.is_implied
         yield Production(
             primitive,
             tuple(Goal(resolve(p, solved), _result_variables(p) <= implied) for p in parameters),

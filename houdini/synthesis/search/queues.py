@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from houdini.language import types
-from houdini.language.checker import check, leaf
+from houdini.language.checker import check, primitive_of
 from houdini.language.queries import trains_images, with_role
 from houdini.language.registry import Node, Registry, Role
 from houdini.language.scope import Scope
@@ -226,6 +226,6 @@ class Queues:
 
 def _columns_named(sketch: Term, scope: Scope, registry: Registry) -> Iterator[frozenset[str]]:
     for term in subterms(sketch):
-        is_name = isinstance(term, Quoted) or (isinstance(term, Call) and term.name not in registry)
-        if is_name and (reads := leaf(term, scope).reads) == {getattr(term, "name", "")}:
-            yield reads
+        is_input = not primitive_of(term, scope, registry)
+        if isinstance(term, Call | Quoted) and is_input and term.name in scope.variables:
+            yield frozenset([term.name])

@@ -78,6 +78,7 @@ class SearchSpace:
         return HoudiniError(f"{self.source}: [search] {message}")
 
     def _fills(self, sketch: Term, node: Node) -> bool:
+        node = node.written
         if isinstance(sketch, Hole):
             is_typed = sketch.type is None or unify(sketch.type, node.type, {}) is not None
             return is_typed and all(part.name in self.allowed for part in node if part.name)

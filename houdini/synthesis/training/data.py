@@ -84,7 +84,7 @@ class TrainingData:
         with on_device(population, self.device):
             outputs = self.at_cases(predict(population, self.device_inputs, index), index).cpu()
         predictions = self.constant.repeat(len(outputs), 1, 1)
-        predictions[:, self.cases(rows)] = outputs
+        predictions[:, self.cases(rows)] = outputs.float()
         return predictions
 
     def residuals(self, predictions: Tensor) -> Floats:

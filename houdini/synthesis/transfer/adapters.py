@@ -18,7 +18,7 @@ from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Node, Primitive, Registry, Role
 from houdini.language.scope import Scope
 from houdini.library.store.entries import Port
-from houdini.library.trained import RESULT, TrainedModule
+from houdini.library.trained import RESULT, UNITS, TrainedModule
 from houdini.library.values import Layout
 from houdini.runs.encoder import layout_of
 from houdini.runs.model import Model
@@ -139,6 +139,9 @@ def _adapt(match: ModuleMatch, model: Model, encodings: _Encodings) -> AdaptedMo
     output = entry.output.model_copy(update={"encodings": encodings(entry.output)})
     if output.encodings and output.encodings != entry.output.encodings:
         conversions[RESULT] = _affine(entry.output.encodings, output.encodings)
+    if output.type == "Real" and output.encodings:
+        (units,) = output.encodings
+        conversions[UNITS] = torch.tensor([[units.scale], [units.mean]], dtype=torch.float64)
     module = match.module.converting(conversions)
     return AdaptedModule(match, module, accepts, frozenset(variables.values()), output)
 

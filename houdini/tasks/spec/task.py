@@ -20,7 +20,7 @@ from houdini.language.checker import check, check_sketch
 from houdini.language.parser import parse
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Registry
-from houdini.language.scope import Scope
+from houdini.language.scope import Scalar, Scope
 from houdini.language.terms import MODULE, LanguageError, Term, called_names
 from houdini.tasks.spec.declaration import SCALARS, Declaration
 from houdini.tasks.spec.schema import FORMAT, TaskFile
@@ -148,6 +148,7 @@ def scope_of(
             for name, image in spec.images.items()
             if image.visible or as_variable
         },
+        scalars={name: Scalar(declared.kind) for name, declared in spec.scalars.items()},
     )
 
 
