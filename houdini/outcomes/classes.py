@@ -1,6 +1,8 @@
 """A class as the outcome: Category, Ordinal or Bool."""
 
 import re
+from collections.abc import Sequence
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,7 +10,9 @@ from numpy.typing import NDArray
 
 from houdini.common.columns import Column, Floats, Indices
 from houdini.common.encoding import Encoding
-from houdini.outcomes.likelihoods import Logistic, Response
+from houdini.language.arithmetic import SCORES
+from houdini.language.terms import Call, Levels, Number, Term
+from houdini.outcomes.likelihoods import CumulativeLogit, Logistic, Response
 from houdini.outcomes.protocol import OutcomeType, Predictions, Targets
 
 LEAST_PROBABILITY = 1e-7
@@ -55,6 +59,23 @@ class Category(OutcomeType):
         if not is_known.all():  # censoring thins out the later classes
             weights = targets.constant[classes] / np.bincount(classes)[classes]
         return {"accuracy": float(is_correct @ weights / weights.sum()) if weights.any() else None}
+
+    def formula_regressions(self, targets: Targets) -> list[Response]:
+        """Each class against the reference, on the rows of those two (Begg and Gray, 1984)."""
+        y, (reference, others) = self.values, _reference_and_others(targets)
+        return [Response(Logistic, (1.0 * (y == c),), (y == c) | (y == reference)) for c in others]
+
+    def formula(
+        self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float] = ()
+    ) -> Term:
+        names = (Levels((targets.encoding.levels[c],)) for c in _reference_and_others(targets)[1])
+        return Call(SCORES, tuple(chain(*zip(names, predictors, strict=True))))
+
+    def link(self, targets: Targets, predictions: Floats) -> Floats:
+        logs = np.log(_probabilities(predictions).clip(min=np.finfo(np.float32).tiny))
+        reference, others = _reference_and_others(targets)
+        log_odds: Floats = logs[:, others] - logs[:, [reference]]
+        return log_odds
 
     @classmethod
     def decode(cls, encoding: Encoding, predictions: Floats) -> dict[str, NDArray[Any]]:
@@ -109,9 +130,24 @@ class Bool(Category):
 
     first_predicted = 1
 
+    def formula(
+        self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float] = ()
+    ) -> Term:
+        return predictors[0]
+
 
 class Ordinal(Category):
     """Ordered classes."""
+
+    def formula_regressions(self, targets: Targets) -> list[Response]:
+        return [Response(CumulativeLogit, (targets.values.astype(float),))]
+
+    def formula(
+        self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float] = ()
+    ) -> Term:
+        if not intercepts:
+            return super().formula(targets, predictors)
+        return Call("ordinal", (*predictors, *(Number(round(t, 2)) for t in intercepts)))
 
     def regressions(self) -> list[Response]:
         """Logistic regressions at a few cuts of the scale, as under proportional odds."""
@@ -124,6 +160,13 @@ class Ordinal(Category):
         few = len(below) <= _MOST_ORDINAL_CUTS
         cuts = classes[:-1] if few else classes[np.unique(np.abs(below - shares).argmin(axis=1))]
         return [Response(Logistic, (1.0 * (y > cut),)) for cut in cuts]
+
+
+def _reference_and_others(targets: Targets) -> tuple[int, list[int]]:
+    """The class whose log odds are 0, which of more than two is the commonest in training."""
+    count = len(targets.encoding.levels)
+    reference = int(targets.constant.argmax()) if count > 2 else 0
+    return reference, [index for index in range(count) if index != reference]
 
 
 def _probabilities(predictions: Predictions) -> Predictions:

@@ -1,4 +1,4 @@
-"""The Gaussian, logistic and Cox likelihoods, with the derivatives that a score test needs.
+"""The likelihoods of regressions, with the derivatives that score tests and Newton steps need.
 
 A block of regressors is `[functions, rows]`. `losses.py` has the same families in torch, for
 minibatches and autograd. These use NumPy, so that finding causes needs no torch.
@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from typing import ClassVar, final
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from houdini.common.columns import Flags, Floats, Indices
 from houdini.outcomes.censoring import breslow, relative_hazards
 
 _ROUGH_EVENT_TIMES = 100
+_RESOLUTION = 1e-5  # errors below this share of the outcome's spread are those of rounding
+_THRESHOLD_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Likelihood(ABC):
     """What a shift of the linear predictor is measured in."""
     ridge: ClassVar[float] = 0.5
     """The precision of a vague prior on each coefficient, which keeps separated classes finite."""
+    needs_intercept: ClassVar[bool] = True
+    """False if adding a constant to the predictor changes nothing."""
     information: int
     """The effective sample size: all rows, the rarer class, or the events."""
 
@@ -50,9 +54,13 @@ class Likelihood(ABC):
     def at(self, predictor: Floats) -> LikelihoodState:
         """The log-likelihood and its derivatives at a linear predictor, `[rows]`."""
 
-    @abstractmethod
     def inverse_link(self, fitted: Floats, time: float) -> Callable[[Floats], Floats]:
         """From a linear predictor to the expected value, given the `fitted` one of its own rows."""
+        return lambda predictor: predictor
+
+    def intercepts(self, predictor: Floats) -> list[float]:
+        """Any constants of its own that predicting needs, at their best for this predictor."""
+        return []
 
     def curvature(self, block: Floats, other: Floats, state: LikelihoodState) -> Floats:
         """The part of the information matrix between two blocks. `other` is the narrower."""
@@ -86,11 +94,30 @@ class Gaussian(Likelihood):
             -float(residuals @ residuals) / 2, residuals, self.weights, predictor
         )
 
-    def inverse_link(self, fitted: Floats, time: float) -> Callable[[Floats], Floats]:
-        return lambda predictor: predictor
-
     def curvature(self, block: Floats, other: Floats, state: LikelihoodState) -> Floats:
         return block @ other.T
+
+
+@final
+class Hyperbolic(Likelihood):
+    """A smooth absolute error, with its scale profiled out. `y` is `[rows]`.
+
+    It is nearly as efficient as least squares on Gaussian noise, and outliers hardly move it.
+    """
+
+    unit = "the outcome's units"
+
+    def __init__(self, y: Floats) -> None:
+        self.y, self.information = y, len(y)
+        self.least_scale = _RESOLUTION * (float(y.std()) or 1)
+
+    def at(self, predictor: Floats) -> LikelihoodState:
+        errors = self.y - predictor
+        scale = 0.8 * float(np.abs(errors).mean()) + self.least_scale
+        distances = np.sqrt(errors * errors + scale * scale)
+        weights = 1 / (scale * distances)
+        log_likelihood = -len(errors) * np.log(scale) - distances.sum() / scale
+        return LikelihoodState(float(log_likelihood), errors * weights, weights, predictor)
 
 
 @final
@@ -109,6 +136,49 @@ class Logistic(Likelihood):
 
     def inverse_link(self, fitted: Floats, time: float) -> Callable[[Floats], Floats]:
         return lambda predictor: expit(predictor)
+
+
+@final
+class CumulativeLogit(Likelihood):
+    """Proportional odds, with the thresholds profiled out.
+
+    `likelihoods` is `[rows, classes]`: that of the observation under each class.
+    """
+
+    unit = "log odds"
+    needs_intercept = False
+
+    def __init__(self, likelihoods: Floats) -> None:
+        self.steps, self.last = -np.diff(likelihoods.T, axis=0), likelihoods[:, -1]
+        counts = (likelihoods / likelihoods.sum(axis=1, keepdims=True)).sum(axis=0) + 0.5
+        self.marginal = logit(counts.cumsum()[:-1] / counts.sum())
+        self.information = int(counts.sum() - counts.max())
+
+    def at(self, predictor: Floats) -> LikelihoodState:
+        below, chances, slopes = self._terms(np.array(self.intercepts(predictor)), predictor)
+        shares = np.diff(below, axis=0, prepend=0, append=1)
+        weights = (1 - (shares * shares * shares).sum(axis=0)) / 3 + 1e-12
+        return LikelihoodState(
+            float(np.log(chances).sum()), -slopes.sum(axis=0), weights, predictor
+        )
+
+    def intercepts(self, predictor: Floats) -> list[float]:
+        # A spread in the predictor flattens the marginal odds by about this factor.
+        thresholds = predictor.mean() + self.marginal * np.sqrt(1 + 0.35 * predictor.var())
+        for _ in range(_THRESHOLD_STEPS):
+            slopes = self._terms(thresholds, predictor)[2]
+            gradient = slopes.sum(axis=1)
+            step = np.linalg.solve(slopes @ slopes.T + 0.1 * np.eye(len(slopes)), gradient)
+            thresholds = np.sort(thresholds + step.clip(-1, 1))
+            if not gradient @ step > 0.01:
+                break
+        return list(thresholds.tolist())
+
+    def _terms(self, thresholds: Floats, predictor: Floats) -> tuple[Floats, Floats, Floats]:
+        """The cumulative chances, the rows' likelihoods, and their log-slopes by threshold."""
+        below = expit(thresholds[:, None] - predictor)
+        chances = (self.last + (self.steps * below).sum(axis=0)).clip(min=1e-12)
+        return below, chances, self.steps * below * (1 - below) / chances
 
 
 class _RiskSets:
@@ -146,6 +216,7 @@ class Cox(Likelihood):
     """The partial likelihood, with Breslow's ties. Rows run from the latest to the earliest."""
 
     unit = "log hazard"
+    needs_intercept = False
 
     def __init__(self, times: Floats, events: Floats) -> None:
         self.times, self.events, self.information = times, events, int(events.sum())

@@ -1,7 +1,7 @@
 """The interface that every type of outcome implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
@@ -13,6 +13,7 @@ from houdini.common.columns import Column, Floats, Indices
 from houdini.common.encoding import Encoding
 from houdini.errors import HoudiniError
 from houdini.language import types
+from houdini.language.terms import Term
 from houdini.language.types import Constructed, Type
 from houdini.outcomes.censoring import Hazard, SurvivalCurve
 from houdini.outcomes.likelihoods import Response
@@ -159,6 +160,23 @@ class OutcomeType(ABC):
     def baseline_hazard(self, targets: Targets, predictions: Predictions) -> Hazard | None:
         """What a run must store to predict survival at a time, if it can."""
         return None
+
+    # Formulas
+
+    def formula_regressions(self, targets: Targets) -> list[Response]:
+        """The regressions whose linear predictors a formula gives."""
+        return self.regressions()
+
+    def formula(
+        self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float] = ()
+    ) -> Term:
+        """The program with these linear predictors, and with their likelihoods' own intercepts."""
+        return predictors[0]
+
+    def link(self, targets: Targets, predictions: Floats) -> Floats:
+        """`[cases, predictors]`: what `formula` must be given to make these predictions."""
+        in_units: Floats = self.to_units(targets.encoding, predictions)
+        return in_units
 
     # Predicting and reporting
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from houdini.common.columns import Floats, Indices
 from houdini.common.encoding import Encoding
-from houdini.outcomes.likelihoods import Response
+from houdini.outcomes.likelihoods import Hyperbolic, Response
 from houdini.outcomes.protocol import OutcomeType, Predictions, Targets
 
 _FAR_FROM_ZERO = 5  # standard deviations
@@ -35,6 +35,9 @@ class Real(OutcomeType):
     ) -> dict[str, float | None]:
         residuals = self.residuals(targets, predictions)[cases]
         return {"rmse": float(np.sqrt(np.square(residuals).mean()))}
+
+    def formula_regressions(self, targets: Targets) -> list[Response]:
+        return [Response(Hyperbolic, (self.values,))]
 
     def regressions(self) -> list[Response]:
         return [Response.standardised(self.values)]

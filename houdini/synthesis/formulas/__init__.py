@@ -1,0 +1,1 @@
+"""Filling holes with formulas: local search over terms, with their constants fitted in NumPy."""

@@ -1,0 +1,238 @@
+"""Rewriting a formula into one normal form, so that equal formulas are written alike."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from houdini.language.arithmetic import (
+    ONE,
+    POWER,
+    PRODUCT,
+    SUM,
+    as_power,
+    is_call,
+    operands,
+    power_of,
+    product_of,
+    sum_of,
+)
+from houdini.language.operators import OPERATORS, is_condition
+from houdini.language.printer import show
+from houdini.language.terms import Call, Levels, Number, Term
+
+FILLED = "?"
+"""Marks what fills a hole, which is the only part of a term that the search may edit."""
+ZERO = Number(0)
+
+
+def free(value: float) -> Number:
+    return Number(float(value), is_free=True)
+
+
+def call(name: str, *arguments: Term) -> Call:
+    return Call(name, arguments)
+
+
+def among(variable: Term, *levels: str) -> Term:
+    return call("in", variable, Levels(levels))
+
+
+def form(term: Term) -> str:
+    """The term as text, without the values of its free constants."""
+    if isinstance(term, Call):
+        return f"{term.name}({','.join(map(form, term.args))})" if term.args else term.name
+    return "" if isinstance(term, Number) and term.is_free else show(term)
+
+
+def coefficient_and_factors(term: Term) -> tuple[Number, tuple[Term, ...]]:
+    first, *rest = factors = operands(term, PRODUCT)
+    return (first, tuple(rest)) if isinstance(first, Number) else (ONE, factors)
+
+
+def in_holes(term: Term, rewrite: Callable[[Term], Term]) -> Term:
+    """The term with each hole's filling rewritten."""
+    if not isinstance(term, Call) or not term.args:
+        return term
+    if term.name == FILLED:
+        return call(FILLED, rewrite(term.args[0]))
+    return replace(term, args=tuple(in_holes(argument, rewrite) for argument in term.args))
+
+
+def normalised(term: Term) -> Term:
+    """The same function, with like terms collected and no constant that another could absorb."""
+    return in_holes(term, _normal)
+
+
+def _normal(term: Term) -> Term:
+    if not isinstance(term, Call) or not term.args or is_condition(term):
+        return term
+    arguments = tuple(map(_normal, term.args))
+    if term.name == SUM:
+        return added(arguments)
+    if term.name == PRODUCT:
+        return multiplied(arguments)
+    if term.name == POWER and isinstance(exponent := arguments[1], Number):
+        return multiplied([_raised(arguments[0], exponent)])
+    if term.name == "if" and arguments[2] == ZERO:
+        return multiplied(arguments[:2])
+    return _applied(term.name, arguments[0]) if len(arguments) == 1 else Call(term.name, arguments)
+
+
+def _combined(one: Number, other: Number, value: float) -> Number:
+    return Number(float(value), one.is_free or other.is_free)
+
+
+def added(parts: Iterable[Term]) -> Term:
+    """The normal form of a sum of terms in normal form."""
+    totals: dict[tuple[Term, ...], Number] = {}
+    for summand in (summand for part in parts for summand in operands(part, SUM)):
+        coefficient, factors = coefficient_and_factors(summand)
+        before = totals.get(factors, ZERO)
+        totals[factors] = _combined(before, coefficient, before.value + coefficient.value)
+    ordered = sorted(totals, key=lambda factors: (not factors, [*map(_order, factors)]))
+    return sum_of(_with_coefficient(totals[f], f) for f in ordered if totals[f] != ZERO)
+
+
+def _with_coefficient(coefficient: Number, factors: Iterable[Term]) -> Term:
+    return product_of([*[coefficient] * (coefficient != ONE), *factors])
+
+
+def _order(factor: Term) -> tuple[bool, bool, str]:
+    base, exponent = as_power(factor)
+    return exponent.value < 0, isinstance(base, Call) and bool(base.args), form(base)
+
+
+def multiplied(parts: Iterable[Term]) -> Term:
+    """The normal form of a product of terms in normal form."""
+    coefficient, exponents = ONE, dict[Term, Number]()
+    tests, logs = list[Term](), list[Term]()
+    for factor in (factor for part in parts for factor in operands(part, PRODUCT)):
+        if isinstance(factor, Number):
+            coefficient = _combined(coefficient, factor, coefficient.value * factor.value)
+        elif is_condition(factor):
+            tests += operands(factor, "and")
+        elif is_call(factor, "exp"):
+            logs += factor.args
+        else:
+            base, exponent = as_power(factor)
+            before = exponents.get(base, ZERO)
+            exponents[base] = _combined(before, exponent, before.value + exponent.value)
+    factors = [call("exp", added(logs))] if logs else []
+    for base, exponent in exponents.items():
+        if is_call(base, SUM) and exponent == ONE:
+            base = _as_choice(base)
+        if is_call(base, SUM) and _has_free_scale(base):
+            scale, base = _monic(base, keeps_sign=not _is_whole(exponent))
+            coefficient = free(coefficient.value * np.float64(scale) ** exponent.value)
+        factors += [power_of(base, exponent)] * (exponent != ZERO)
+    if tests := sorted(dict.fromkeys(tests), key=form):
+        factors.append(Call("and", tuple(tests)) if len(tests) > 1 else tests[0])
+    if coefficient == ZERO:
+        return ZERO
+    if len(factors) == 1 and is_call(factors[0], SUM):
+        return _scaled(factors[0], coefficient)
+    for index, factor in enumerate(factors):
+        if _has_free_scale(factor):
+            factors[index], coefficient = _scaled(factor, coefficient), ONE
+    return _with_coefficient(coefficient, sorted(factors, key=_order))
+
+
+def _as_choice(total: Call) -> Term:
+    """`a * (x > t) + b` as `if x > t then a + b else b`, which reads better in a product."""
+    (step, factors), *rest = map(coefficient_and_factors, total.args)
+    if len(rest) > 1 or rest[0][1] or len(factors) != 1 or not is_condition(factors[0]):
+        return total
+    return call("if", factors[0], free(step.value + rest[0][0].value), free(rest[0][0].value))
+
+
+def _is_whole(exponent: Number) -> bool:
+    return not exponent.is_free and exponent.value == int(exponent.value)
+
+
+def _has_free_scale(term: Term) -> bool:
+    """Whether its own free constants can multiply it by any number."""
+    if is_call(term, SUM, "if"):
+        parts = term.args[term.name == "if" :]
+        return all(part == ZERO or _has_free_scale(part) for part in parts)
+    if is_call(term, PRODUCT):
+        return any(map(_has_free_scale, term.args))
+    return isinstance(term, Number) and term.is_free
+
+
+def _scaled(term: Term, by: Number) -> Term:
+    if by == ONE:
+        return term
+    if is_call(term, SUM):
+        return added(multiplied([by, summand]) for summand in term.args)
+    assert is_call(term, "if")
+    test, *branches = term.args
+    return call("if", test, *(b if b == ZERO else multiplied([by, b]) for b in branches))
+
+
+def _monic(total: Call, keeps_sign: bool) -> tuple[float, Term]:
+    """A scale, and the sum divided by it so that one summand needs no constant."""
+    parts = [coefficient_and_factors(summand) for summand in total.args]
+    usable = [part for part in parts if part[0].is_free and part[0].value]
+    if not usable:
+        return 1.0, total
+    # `1 + k / x` and `x + k` read better than `1 / x + k` and `k * x + 1`.
+    pivot = min(usable, key=lambda p: (_is_awkward(p[1]), not p[1]))
+    scale = abs(pivot[0].value) if keeps_sign else pivot[0].value
+    return scale, added(
+        _with_coefficient(Number(pivot[0].value / scale), part[1])
+        if part is pivot
+        else multiplied([free(1 / scale), summand])
+        for part, summand in zip(parts, total.args, strict=True)
+    )
+
+
+def _is_awkward(factors: tuple[Term, ...]) -> bool:
+    powers = map(as_power, factors)
+    return any(e.value < 0 or is_condition(base) or is_call(base, "exp") for base, e in powers)
+
+
+def _raised(base: Term, exponent: Number) -> Term:
+    if isinstance(base, Number):
+        return _combined(base, ONE, np.float64(base.value) ** exponent.value)
+    if is_call(base, PRODUCT):
+        return multiplied(_raised(factor, exponent) for factor in base.args)
+    if is_call(base, "exp"):
+        return _applied("exp", multiplied([exponent, base.args[0]]))
+    root, inner = as_power(base)
+    return power_of(root, _combined(inner, exponent, inner.value * exponent.value))
+
+
+def _applied(name: str, argument: Term) -> Term:
+    if isinstance(argument, Number) and name in OPERATORS and OPERATORS[name].operation:
+        operation = OPERATORS[name].operation
+        assert operation
+        return _combined(argument, ONE, operation.value(np, np.float64(argument.value)))
+    if name == "exp":
+        return _exponential(argument)
+    coefficient, factors = coefficient_and_factors(argument)
+    if name == "log" and coefficient.is_free and coefficient.value > 0:
+        return added([call("log", product_of(factors)), free(np.log(coefficient.value))])
+    if name == "log" and (powers := [f for f in factors if is_call(f, "exp")]):
+        others = [factor for factor in operands(argument, PRODUCT) if factor not in powers]
+        return added([_applied("log", product_of(others)), powers[0].args[0]])
+    if name == "log" and (power := as_power(argument))[1] != ONE:
+        return multiplied([power[1], _applied("log", power[0])])
+    if name == "log" and is_call(argument, SUM) and _has_free_scale(argument):
+        scale, monic = _monic(argument, keeps_sign=True)
+        return added([call("log", monic), free(np.log(scale))])
+    return call(name, argument)
+
+
+def _exponential(argument: Term) -> Term:
+    """`exp(a + b * log(x) + u)` is `exp(a) * x^b * exp(u)`."""
+    factors, rest = list[Term](), list[Term]()
+    for summand in operands(argument, SUM):
+        coefficient, others = coefficient_and_factors(summand)
+        if not others:
+            factors.append(_applied("exp", coefficient))
+        elif len(others) == 1 and is_call(others[0], "log"):
+            factors.append(_raised(others[0].args[0], coefficient))
+        else:
+            rest.append(summand)
+    return multiplied([*factors, *[call("exp", sum_of(rest))] * bool(rest)])

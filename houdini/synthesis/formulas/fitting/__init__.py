@@ -1,0 +1,1 @@
+"""Fitting and rounding the constants of a given formula."""

@@ -1,0 +1,115 @@
+"""One regression to find a formula for, and the description length that scores a formula."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from houdini.common.columns import Floats
+from houdini.language.arithmetic import POWER, PRODUCT, SUM, is_call
+from houdini.language.terms import Call, Levels, Number, Term, subterms
+from houdini.outcomes.likelihoods import Likelihood, LikelihoodState
+from houdini.synthesis.formulas.algebra import FILLED, among, form
+from houdini.synthesis.formulas.fitting.tape import Table, Tape
+
+CURVES = ("log", "exp", "sin", "cos", "logistic")
+_OPPOSITES = {">": "<=", "<=": ">"}
+
+# What each part of a formula adds to its description length, in nats.
+_OPERAND_COST, _FUNCTION_COST, _NESTING_COST, _LEVEL_COST = 0.7, 3.0, 3.0, 1.2
+_COSTS = {
+    FILLED: 0.0,
+    "if": 1.0,
+    "in": 0.0,
+    "and": 0.7,
+    ">": 2.0,
+    "<=": 2.0,
+    "sin": 4.5,
+    "cos": 4.5,
+}
+EXPONENT_COSTS = {-1: 2.0, 2: 2.6, 0.5: 3.0, -2: 3.0, -0.5: 3.2, 3: 3.6}
+EXPONENT_COSTS |= dict.fromkeys((-3, 4, -4, 1.5, -1.5), 4.0)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One regression: its rows, its likelihood, and what formulas may read."""
+
+    table: Table
+    likelihood: Likelihood
+    inputs: int
+    """How many there are to choose among."""
+    levels: Mapping[Term, tuple[str, ...]] = field(default_factory=dict)
+    """The levels of each variable whose sets of levels may be changed."""
+
+    @cached_property
+    def constant_cost(self) -> float:
+        return max(2.0, math.log(max(self.likelihood.information, 1)) / 2)
+
+    def length(self, term: Term) -> float:
+        """The nats that it takes to write the term down."""
+        if isinstance(term, Number):
+            return self.constant_cost * term.is_free
+        if isinstance(term, Levels):
+            return _LEVEL_COST * len(term.names)
+        if not isinstance(term, Call) or not term.args or not self._is_operator(term):
+            return 0.5 + math.log(max(self.inputs, 1))
+        cost = _COSTS.get(term.name, _FUNCTION_COST)
+        if term.name in (SUM, PRODUCT):
+            cost = _OPERAND_COST * (sum(not isinstance(a, Number) for a in term.args) - 1)
+        elif term.name == POWER and isinstance(exponent := term.args[1], Number):
+            cost = 2.0 if exponent.is_free else EXPONENT_COSTS.get(exponent.value, _FUNCTION_COST)
+        if term.name in CURVES:
+            inner = (part for argument in term.args for part in subterms(argument))
+            cost += _NESTING_COST * sum(is_call(part, *CURVES) for part in inner)
+        return max(cost, 0) + sum(map(self.length, term.args))
+
+    def _is_operator(self, term: Call) -> bool:
+        return term.name == FILLED or not self.table.registry[term.name].is_network
+
+    def opposite(self, test: Term) -> Term | None:
+        """The condition that holds where a comparison or a set of levels does not."""
+        if is_call(test, *_OPPOSITES):
+            return replace(test, name=_OPPOSITES[test.name])
+        if is_call(test, "in") and isinstance(levels := test.args[1], Levels):
+            others = [n for n in self.levels.get(test.args[0], ()) if n not in levels.names]
+            return among(test.args[0], *others) if others else None
+        return None
+
+    def state(self, predictor: Floats) -> LikelihoodState | None:
+        """The likelihood at a formula's values, or None if they are not all finite."""
+        if not np.isfinite(predictor.sum()):
+            return None
+        state = self.likelihood.at(predictor)
+        return state if math.isfinite(state.log_likelihood) else None
+
+    def loss(self, term: Term) -> float:
+        state = self.state(self.table.values(term))
+        return -state.log_likelihood if state else math.inf
+
+    def design(self, tape: Tape) -> Floats:
+        """The tape's Jacobian, with a last row for any intercept that the likelihood absorbs."""
+        jacobian = tape.jacobian()
+        if self.likelihood.needs_intercept:
+            return jacobian
+        return np.vstack([jacobian, np.ones(self.table.rows)])
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A formula with fitted constants. `loss` is its negative log-likelihood."""
+
+    term: Term
+    loss: float
+    length: float
+
+    @property
+    def score(self) -> float:
+        """The description length of the formula and the outcomes together. Lower is better."""
+        return self.loss + self.length
+
+    @cached_property
+    def form(self) -> str:
+        return form(self.term)

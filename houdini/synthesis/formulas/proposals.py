@@ -1,0 +1,275 @@
+"""The formulas that a run ranks beside its networks. Only training rows choose and fit them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from houdini.common.columns import Indices
+from houdini.common.files import Record
+from houdini.common.seeds import seed_for
+from houdini.language import types
+from houdini.language.arithmetic import COMPARISONS, PRODUCT, SUM, is_call, operands, sum_of
+from houdini.language.checker import gives_number
+from houdini.language.operators import OPERATORS
+from houdini.language.printer import show
+from houdini.language.queries import with_role
+from houdini.language.registry import Role
+from houdini.language.terms import Call, Hole, Term, subterms
+from houdini.outcomes.likelihoods import Response
+from houdini.runs.checkpoints import digest
+from houdini.synthesis.context import RunContext
+from houdini.synthesis.formulas.algebra import FILLED, call, free, normalised
+from houdini.synthesis.formulas.fitting.problem import Fit, Problem
+from houdini.synthesis.formulas.fitting.rounding import rounded
+from houdini.synthesis.formulas.fitting.solver import fit
+from houdini.synthesis.formulas.fitting.tape import Tape
+from houdini.synthesis.formulas.inputs import (
+    Tables,
+    computed_inputs,
+    filtered_totals,
+    variable_inputs,
+)
+from houdini.synthesis.formulas.presentation import presented
+from houdini.synthesis.formulas.sketches import Sketch, additive_model
+from houdini.synthesis.formulas.structure.best_first import alternatives, best_formulas
+from houdini.synthesis.formulas.structure.features import Input, features_of
+from houdini.synthesis.search.enumeration import ANYTHING
+from houdini.synthesis.search.space import SearchSpace
+from houdini.synthesis.training.data import TrainingData
+
+_SEARCH_ROWS, _FITTING_ROWS = 6000, 40_000
+_MOST_VARIABLES = 40
+_MOST_REGRESSIONS = 20
+_STEPS_A_PROGRAM, _MOST_STEPS = 1.2, 240
+_BUDGET_A_FORMULA = 3
+_CURVED_INPUTS, _CURVE_CONSTANTS = 5, 8
+
+
+class Formula(Record):
+    """A program with fitted constants, and the nats that describe it and the training outcomes."""
+
+    program: str
+    description_length: float
+
+
+class _Formulas(Record):
+    formulas: list[Formula]
+
+
+def propose_formulas(
+    data: TrainingData,
+    space: SearchSpace,
+    by_importance: Sequence[str],
+    context: RunContext,
+    deadline: float = math.inf,
+) -> list[Formula]:
+    """Fill the sketch with formulas on its first set of inputs, and then on all of them."""
+    if (sketch := _sketch_of(space)) is None:
+        return []
+    responses = data.outcome.formula_regressions(data.targets)
+    if len(responses) > (_MOST_REGRESSIONS if space.sketch == ANYTHING else 1):
+        return []
+
+    def compute() -> _Formulas:
+        proposer = _Proposer(data, space, sketch, responses, by_importance, context, deadline)
+        with threadpool_limits(1), np.errstate(all="ignore"):
+            return _Formulas(formulas=proposer.formulas())
+
+    return context.checkpoints.record(digest("formulas"), _Formulas, compute).formulas
+
+
+def _sketch_of(space: SearchSpace) -> Sketch | None:
+    scope, registry = space.scope, space.registry
+    if types.is_list_or_graph(scope.outcome):
+        return None
+    if space.sketch == ANYTHING:
+        return Sketch(ANYTHING, [()]) if {SUM, PRODUCT} <= space.allowed else None
+    is_number = gives_number(space.sketch, scope, registry)
+    return Sketch.of(space.sketch, scope, registry) if is_number else None
+
+
+def _evenly(rows: Indices, most: int) -> Indices:
+    count = min(most, len(rows))
+    return rows[np.arange(count) * len(rows) // count]
+
+
+@dataclass(frozen=True)
+class _Regression:
+    """One response, on the rows that are searched and on those that fit the final constants."""
+
+    rows: Indices
+    searched: Problem
+    fitted: Problem
+
+
+class _Proposer:
+    def __init__(
+        self,
+        data: TrainingData,
+        space: SearchSpace,
+        sketch: Sketch,
+        responses: Sequence[Response],
+        by_importance: Sequence[str],
+        context: RunContext,
+        deadline: float,
+    ) -> None:
+        self.data, self.space, self.sketch, self.responses = data, space, sketch, responses
+        self.context, self.deadline = context, deadline
+        self.train = _evenly(data.split.train, _FITTING_ROWS)
+        rows = np.r_[self.train, _evenly(data.split.validation, _FITTING_ROWS)]
+        self.tables = Tables(data, space.registry, rows)
+        self.non_test = self.tables.on(rows)
+        self.names = list(dict.fromkeys([*by_importance, *data.scope.variables]))
+        modules = [prefix.node for prefix in space.library.prefixes]
+        self.computed = computed_inputs(data, space.registry, modules)
+
+    def formulas(self) -> list[Formula]:
+        space, everything = self.space, frozenset(self.names)
+        first = (space.input_sets[0] if space.input_sets else everything) | space.scope.structured
+        sets = list(dict.fromkeys([first, everything])) if self.sketch.holes else [everything]
+        steps = min(_STEPS_A_PROGRAM * space.settings.programs, _MOST_STEPS)
+        self.context.progress.start("Searching for formulas", len(sets) * len(self.responses))
+        found: list[list[list[Fit]]] = []
+        for number, names in enumerate(sets):
+            share = 1 / (1 + 2 * number) / math.sqrt(len(self.responses))
+            earlier = found[0] if found else [[]] * len(self.responses)
+            found.append(
+                [
+                    self._search(
+                        regression, names, [f.term for f in fits[:1]], round(share * steps)
+                    )
+                    for regression, fits in zip(self.regressions, earlier, strict=True)
+                ]
+            )
+        most = math.ceil(space.settings.programs / _BUDGET_A_FORMULA)
+        formulas: dict[str, Formula] = {}
+        for sketch, fits in self._choices(found, sets[0]):
+            if formula := self._finished(sketch, fits):
+                formulas.setdefault(formula.program, formula)
+            if len(formulas) >= (max(most, 2) if self.sketch.holes else 1):
+                break
+        return list(formulas.values())
+
+    def _choices(
+        self, found: list[list[list[Fit]]], names: frozenset[str]
+    ) -> Iterator[tuple[Sketch, Sequence[Fit]]]:
+        """One fit for each regression: the best ones first, then rivals and shorter ones."""
+        options = [
+            [[fits[min(n, len(fits) - 1)] for fits in lists] for n in range(max(map(len, lists)))]
+            for lists in found
+            if all(lists)
+        ]
+        yield from ((self.sketch, choices[0]) for choices in options[:1])
+        if self.sketch.term == ANYTHING:
+            constants = [fit(call(FILLED, free(0)), r.searched) for r in self.regressions]
+            yield self.sketch, list(filter(None, constants))
+            if len(self.responses) == 1 and options:
+                yield from self._with_a_curve(options[0][0][0], names)
+        yield from ((self.sketch, choices[0]) for choices in options[1:])
+        yield from ((self.sketch, fits) for choices in options[:1] for fits in choices[1:])
+
+    @cached_property
+    def regressions(self) -> list[_Regression]:
+        inputs = self._inputs(frozenset(self.names))
+        levels = {given.term: given.levels for given in inputs if given.levels}
+
+        def problem(response: Response, rows: Indices) -> Problem:
+            return Problem(self.tables.on(rows), response.likelihood(rows), len(inputs), levels)
+
+        return [
+            _Regression(rows, problem(response, rows), problem(response, response.rows(self.train)))
+            for response in self.responses
+            for rows in [response.rows(_evenly(self.train, _SEARCH_ROWS))]
+        ]
+
+    def _inputs(self, names: frozenset[str]) -> list[Input]:
+        variables = [name for name in self.names if name in names][:_MOST_VARIABLES]
+        computed = [given for given in self.computed if given.reads <= names]
+        return computed + variable_inputs(self.data, self.space.registry, variables)
+
+    @cached_property
+    def operators(self) -> set[str]:
+        """The built-in operators that may fill a hole, less any whose name a user has taken."""
+        allowed = self.space.allowed
+        allowed = allowed | {SUM, PRODUCT, *(COMPARISONS if allowed & {*COMPARISONS} else ())}
+        return {n for n in allowed & OPERATORS.keys() if self.space.registry[n] is OPERATORS[n]}
+
+    def _is_allowed(self, term: Term) -> bool:
+        holes = [part for part in subterms(term) if is_call(part, FILLED)] or [term]
+        calls = (p for hole in holes for p in subterms(hole) if isinstance(p, Call) and p.args)
+        return all(p.name in self.operators or p.name not in OPERATORS for p in calls)
+
+    def _search(
+        self, regression: _Regression, names: frozenset[str], earlier: list[Term], steps: int
+    ) -> list[Fit]:
+        problem, sketch, inputs = regression.searched, self.sketch, self._inputs(names)
+        usable = [given for given in inputs if self._is_allowed(given.term)]
+        features = list(features_of(usable, problem.table)) if sketch.holes or sketch.tests else []
+        features += filtered_totals(self.data, self.space.registry, sorted(names), regression.rows)
+        seed = seed_for(self.context.seed, "formulas")
+        starts = list(
+            sketch.starts(self._inputs(frozenset(self.names)), features, problem.table, seed)
+        )
+        if sketch.term == ANYTHING:
+            earlier = [
+                *earlier,
+                normalised(call(FILLED, additive_model(usable, names, problem.table))),
+            ]
+        fits = best_formulas(
+            problem,
+            features,
+            starts,
+            list(filter(self._is_allowed, earlier)),
+            self._is_allowed,
+            steps * bool(sketch.holes),
+            self.deadline,
+        )
+        self.context.progress.advance()
+        return list(alternatives(fits, self._is_safe))
+
+    def _is_safe(self, found: Fit) -> bool:
+        """Whether it is also defined on the validation rows, which do not otherwise take part."""
+        tape = Tape(found.term, self.non_test)
+        return bool(np.isfinite(tape.output.sum())) and not tape.has_pole()
+
+    def _with_a_curve(self, best: Fit, names: frozenset[str]) -> Iterator[tuple[Sketch, list[Fit]]]:
+        """The formula with a network for its terms in one variable, if that fits better."""
+        problem, inputs, options = self.regressions[0].searched, self._inputs(names), []
+        dense = [
+            p for p in with_role(self.space.registry, Role.DENSE) if p.name in self.space.allowed
+        ]
+        columns = [g for g in inputs if g.is_number and g.is_combined and not g.levels]
+        assert is_call(best.term, FILLED)
+        for column in [g for g in columns if g not in self.computed][
+            : _CURVED_INPUTS * bool(dense)
+        ]:
+            others = {given.term for given in inputs if given.reads != column.reads}
+            rest = [s for s in operands(best.term.args[0], SUM) if others & {*subterms(s)}]
+            network = call(dense[-1].name, column.term), column.reads
+            term = call(SUM, call(FILLED, sum_of(rest)), Hole())
+            sketch = Sketch(term, networks={(1,): network})
+            (start,) = sketch.starts([column], [], problem.table, 0)
+            if rest and (found := fit(start, problem)):
+                # A network spends no description on where its knots are.
+                length = problem.length(term.args[0]) + _CURVE_CONSTANTS * problem.constant_cost
+                options.append((sketch, [replace(found, length=length)]))
+        better = [option for option in options if option[1][0].score < best.score]
+        yield from sorted(better, key=lambda option: option[1][0].score)[:1]
+
+    def _finished(self, sketch: Sketch, fits: Sequence[Fit]) -> Formula | None:
+        """Refit and round the constants, and join the regressions' formulas into one program."""
+        terms, intercepts, length = list[Term](), list[float](), 0.0
+        for found, regression in zip(fits, self.regressions, strict=True):
+            problem = regression.fitted
+            if (refitted := fit(found.term, problem)) is None:
+                return None
+            term = rounded(refitted.term, problem)
+            intercepts += problem.likelihood.intercepts(problem.table.values(term))
+            terms.append(presented(sketch.with_networks(term, problem.table), self.operators))
+            length += refitted.loss + found.length
+        program = self.data.outcome.formula(self.data.targets, terms, intercepts)
+        return Formula(program=show(program), description_length=length)

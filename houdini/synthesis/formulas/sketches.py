@@ -1,0 +1,120 @@
+"""A sketch as starting points for the search, with a regression standing in for each network."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from houdini.language import types
+from houdini.language.arithmetic import CONSTANT, ONE, PRODUCT, SUM, product_of, sum_of
+from houdini.language.checker import check, primitive_of
+from houdini.language.operators import is_condition
+from houdini.language.queries import is_frozen
+from houdini.language.registry import Registry
+from houdini.language.scope import Scope
+from houdini.language.terms import Call, Hole, Number, Term, has_holes, replace_at
+from houdini.synthesis.formulas.algebra import FILLED, among, call, free
+from houdini.synthesis.formulas.fitting.rounding import significant
+from houdini.synthesis.formulas.fitting.tape import Path, Table
+from houdini.synthesis.formulas.structure.features import Feature, Input
+
+_STARTS = 48
+_MAGNITUDES = (-4, 2)  # the powers of ten between which constants start
+_KNOTS = 12
+
+
+@dataclass
+class Sketch:
+    """A sketch that gives a number, and where its open parts are."""
+
+    term: Term
+    holes: list[Path] = field(default_factory=list)
+    tests: list[Path] = field(default_factory=list)
+    """The holes for conditions."""
+    constants: list[Path] = field(default_factory=list)
+    networks: dict[Path, tuple[Term, frozenset[str]]] = field(default_factory=dict)
+    """Each part that has weights to train, with the variables that it reads."""
+
+    @staticmethod
+    def of(term: Term, scope: Scope, registry: Registry) -> "Sketch | None":
+        """None if it has nothing to fit, or has a hole that only enumeration can fill."""
+        sketch = Sketch(term)
+        is_supported = sketch._explore(term, (), False, scope, registry)
+        return (
+            sketch if is_supported and (sketch.holes or sketch.tests or sketch.constants) else None
+        )
+
+    def _explore(
+        self, term: Term, path: Path, is_test: bool, scope: Scope, registry: Registry
+    ) -> bool:
+        if isinstance(term, Hole):
+            (self.tests if is_test else self.holes).append(path)
+            return term.type in (None, types.CONDITION if is_test else types.NUMBER)
+        if not isinstance(term, Call) or not (primitive := primitive_of(term, scope, registry)):
+            return True
+        if term.name == CONSTANT:
+            self.constants.append(path)
+            return True
+        if primitive.operation:
+            pairs = enumerate(zip(term.args, primitive.parameters_for(len(term.args)), strict=True))
+            return all(
+                self._explore(part, (*path, n), type_ == types.CONDITION, scope, registry)
+                for n, (part, type_) in pairs
+            )
+        if has_holes(term):
+            return False
+        node = check(term, replace(scope, outcome=types.NUMBER), registry)
+        if any(part.is_network and not is_frozen(part) for part in node):
+            self.networks[path] = term, node.reads
+            return node.reads <= scope.scalars.keys()
+        return True
+
+    def starts(
+        self, inputs: Sequence[Input], features: Sequence[Feature], table: Table, seed: int
+    ) -> Iterator[Term]:
+        """The sketch with its open parts filled: plainly at first, and then at random."""
+        term, rng = self.term, np.random.default_rng(seed)
+        for path, (_, reads) in self.networks.items():
+            term = replace_at(term, path, additive_model(inputs, reads, table, _KNOTS))
+        tests = [feature.term for feature in features if is_condition(feature.term)]
+        if self.tests and not tests:
+            return
+        for attempt in range(_STARTS if self.constants or self.tests else 1):
+            start = term
+            for number, path in enumerate(self.holes):
+                start = replace_at(start, path, call(FILLED, free(1 + number)))
+            for path in self.tests:
+                start = replace_at(start, path, tests[rng.integers(len(tests))])
+            for path in self.constants:
+                drawn = rng.choice([1, -1]) * 10 ** rng.uniform(*_MAGNITUDES)
+                start = replace_at(start, path, free(drawn if attempt else 1))
+            yield start
+
+    def with_networks(self, fitted: Term, table: Table) -> Term:
+        """Put the networks back, each shifted and scaled to the size of what stood in for it."""
+        for path, (network, _) in self.networks.items():
+            stand_in = fitted
+            for index in path:
+                assert isinstance(stand_in, Call)
+                stand_in = stand_in.args[index]
+            values = table.values(stand_in)
+            scale = Number(significant(values.std(), 1) or 1)
+            shift = Number(significant(round(values.mean() / scale.value, 1) * scale.value, 6))
+            scaled = product_of([*[scale] * (scale != ONE), network])
+            fitted = replace_at(fitted, path, sum_of([scaled, *[shift] * bool(shift.value)]))
+        return fitted
+
+
+def additive_model(
+    inputs: Sequence[Input], reads: frozenset[str], table: Table, knots: int = 0
+) -> Term:
+    """A regression on the inputs that read only these variables, with so many knots in each."""
+    terms: list[Term] = []
+    for given in (given for given in inputs if given.reads <= reads):
+        if not given.is_number:
+            terms += [among(given.term, level) for level in given.levels[1:]]
+            continue
+        cuts = Feature(given.term, table.values(given.term)).quantiles(knots) if knots else []
+        shifted = (call(SUM, given.term, Number(-cut)) for cut in cuts * given.is_combined)
+        terms += [given.term, *(call("hinge", argument) for argument in shifted)]
+    return sum_of([*(call(PRODUCT, free(0), term) for term in terms), free(1)])

@@ -1,0 +1,1 @@
+"""Searching for the structure of a formula."""

@@ -1,0 +1,104 @@
+"""Shortening a formula: dropping what the data do not need, and making exponents simple."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from houdini.language.arithmetic import ONE, POWER, PRODUCT, SUM, is_call, operands, sum_of
+from houdini.language.operators import is_condition
+from houdini.language.terms import Call, Number, Term, replace_at, substitute
+from houdini.synthesis.formulas.algebra import ZERO, call, form, normalised
+from houdini.synthesis.formulas.fitting.problem import EXPONENT_COSTS, Fit, Problem
+from houdini.synthesis.formulas.fitting.solver import covariance_of, fit, with_constant_fixed
+from houdini.synthesis.formulas.fitting.tape import Tape
+
+_OPTIMISM = 0.5  # Wald's statistic overstates the loss where a formula is far from linear
+_MOST_FAILURES = 4
+_MOST_LOST = 100  # nats, before refitting
+
+
+def pruned(start: Fit, problem: Problem) -> Iterator[Fit]:
+    """Ever shorter formulas, each with a better score than the last. It tries by Wald tests."""
+    current, failed = start, set[str]()
+    while len(failed) < _MOST_FAILURES:
+        untried = (term for term in _shorter(current, problem) if form(term) not in failed)
+        if (term := next(untried, None)) is None:
+            return
+        shorter = fit(term, problem, target=current.score - problem.length(term))
+        if shorter and shorter.score < current.score and shorter.length <= current.length:
+            yield (current := shorter)
+        else:
+            failed.add(form(term))
+
+
+def _shorter(current: Fit, problem: Problem) -> Iterator[Term]:
+    """Shorter formulas, the most promising first."""
+    tape = Tape(current.term, problem.table)
+    if (covariance := covariance_of(tape, problem)) is None:
+        return
+    options = []
+    for position, value in _simple_values(tape):
+        index = tape.free[position]
+        loss = (tape.values[index] - value) ** 2 / covariance[position, position] / 2
+        if _OPTIMISM * loss < current.length:
+            term = normalised(replace_at(current.term, tape.steps[index].path, Number(value)))
+            if _OPTIMISM * loss < (saved := current.length - problem.length(term)):
+                options.append((loss - saved, position, value))
+    for _, position, value in sorted(options):
+        yield with_constant_fixed(tape, covariance, position, value, problem)
+    merged = {
+        term: problem.loss(term) - current.loss
+        for step in filter(tape.is_in_hole, tape.steps)
+        for part in _merged(step.term, problem)
+        for term in [normalised(replace_at(current.term, step.path, part))]
+    }
+    yield from sorted((t for t in merged if merged[t] < _MOST_LOST), key=merged.__getitem__)
+
+
+def _merged(term: Term, problem: Problem) -> Iterator[Term]:
+    """The term with two of its parts made one."""
+    if is_call(term, "and"):
+        for rest in combinations(term.args, len(term.args) - 1):
+            yield call("and", *rest) if len(rest) > 1 else rest[0]
+    if is_call(term, "if"):
+        test, *sides = term.args
+        yield from sides
+        if sides[0] == ZERO and (opposite := problem.opposite(test)):
+            yield call(PRODUCT, opposite, sides[1])
+        then, otherwise = ({form(s): s for s in operands(side, SUM)} for side in sides)
+        for key in then if len(then) + len(otherwise) > 2 else ():
+            if key in otherwise:
+                apart = (
+                    sum_of(s for k, s in side.items() if k != key) for side in (then, otherwise)
+                )
+                yield call(SUM, then[key], call("if", test, *apart))
+    if not is_call(term, SUM):
+        return
+    parts = [(s, f) for s in term.args for f in operands(s, PRODUCT) if is_condition(f)]
+    for (one, test), (other, rival) in combinations(parts, 2):
+        if (
+            one is not other
+            and operands(test, "and") == (test,)
+            and _subject(test) == _subject(rival)
+        ):
+            sides = [substitute(one, {test: ONE}), substitute(other, {rival: ONE})]
+            others = (s for s in term.args if s is not one and s is not other)
+            yield sum_of([*others, call("if", test, *sides)])
+
+
+def _subject(test: Term) -> Term:
+    assert isinstance(test, Call)
+    return test.args[0]
+
+
+def _simple_values(tape: Tape) -> Iterator[tuple[int, float]]:
+    """For the constants in holes, values that shorten the formula and suit any units."""
+    parents = {argument: step for step in tape.steps for argument in step.arguments}
+    for position, index in enumerate(tape.free):
+        if not tape.is_in_hole(tape.steps[index]):
+            continue
+        if parents[index].name == POWER:
+            value = tape.values[index]
+            nearest = sorted([0, 1, *EXPONENT_COSTS], key=lambda simple: abs(simple - value))
+            yield from ((position, simple) for simple in nearest[:2])
+        elif parents[index].name in (SUM, PRODUCT, "if"):
+            yield position, ZERO.value
