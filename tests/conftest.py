@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from threadpoolctl import threadpool_limits
 
-from houdini.language.primitives import BUILT_IN, PRIMITIVES
+from houdini.common.choices import OBJECTIVES, STRATEGIES
+from houdini.language.primitives import PRIMITIVES
 
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that the tests repeat on any machine
 
@@ -49,7 +50,9 @@ def reports_where_wanted(request):
 
 
 @pytest.fixture(autouse=True)
-def forget_registered_primitives():
+def forget_registrations():
+    tables = [(table, dict(table)) for table in (PRIMITIVES, OBJECTIVES, STRATEGIES)]
     yield
-    for name in PRIMITIVES.keys() - BUILT_IN.keys():
-        del PRIMITIVES[name]
+    for table, before in tables:
+        table.clear()
+        table.update(before)

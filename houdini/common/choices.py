@@ -4,6 +4,7 @@ An implementation is given as itself or as `package.module:name`. The built-in o
 strings, so that checking a task file imports neither them nor torch.
 """
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
@@ -57,6 +58,17 @@ def imported(implementation: Implementation) -> Callable[..., Any]:
         resolve_name(implementation) if isinstance(implementation, str) else implementation
     )
     return found
+
+
+def accepts(function: Callable[..., Any], count: int) -> bool:
+    """Whether a function or class may be called with that many arguments."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # one that is written in C has no signature
+        return True
+    return True
 
 
 def one_of(table: Mapping[str, object], noun: str) -> Callable[[str], str]:

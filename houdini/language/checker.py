@@ -11,7 +11,7 @@ from houdini.language.operators import CONVERSION, ITEM_TEST, is_condition
 from houdini.language.parser import parse
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.printer import is_identifier, show, show_type
-from houdini.language.registry import Node, Primitive, Registry, Requirement, Role
+from houdini.language.registry import FORMULA_ROLES, Node, Primitive, Registry, Requirement
 from houdini.language.scope import COLUMNS, ITEM, Scalar, Scope
 from houdini.language.terms import (
     MODULE,
@@ -97,13 +97,13 @@ def primitive_of(term: Term, scope: Scope, registry: Registry) -> Primitive | No
     if not isinstance(term, Call) or (primitive := registry.get(term.name)) is None:
         return None
     is_input = not term.args and (term.name in scope.inputs or scope.scalar(term))
-    return None if is_input and primitive.role is Role.OPERATOR else primitive
+    return None if is_input and primitive.role in FORMULA_ROLES else primitive
 
 
 def starts_formula(term: Term, scope: Scope, registry: Registry) -> bool:
     """Whether the term is an operator's use, a literal, a variable or a hole for a Number."""
     if primitive := primitive_of(term, scope, registry):
-        return primitive.role is Role.OPERATOR
+        return primitive.role in FORMULA_ROLES
     return term == Hole(types.NUMBER) or (term != Call(COLUMNS) and bool(value_leaf(term, scope)))
 
 

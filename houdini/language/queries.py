@@ -7,7 +7,7 @@ from houdini.language import types
 from houdini.language.arithmetic import CONSTANT
 from houdini.language.checker import leaf
 from houdini.language.primitives import PRIMITIVES
-from houdini.language.registry import Node, Primitive, Registry, Role
+from houdini.language.registry import FORMULA_ROLES, Node, Primitive, Registry, Role
 from houdini.language.scope import Scope
 from houdini.language.terms import TUNED, Call, Term
 
@@ -42,7 +42,7 @@ def is_formula(program: Node) -> bool:
 
 def has_formula(program: Node) -> bool:
     """Whether any part of it works in the data's units."""
-    return any(node.role in (Role.OPERATOR, Role.CONVERSION) for node in program)
+    return any(node.role in (*FORMULA_ROLES, Role.CONVERSION) for node in program)
 
 
 def nodes_with_paths(

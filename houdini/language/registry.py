@@ -17,7 +17,7 @@ from houdini.language.types import Type
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """A node of a typed syntax tree: a term with every type solved."""
+    """A node of a typed syntax tree: a term with every type solved. `str` gives its text."""
 
     term: Term
     type: Type
@@ -25,6 +25,9 @@ class Node:
     """The variables that its value depends on."""
     primitive: Primitive | None = None
     children: tuple[Node, ...] = ()
+
+    def __str__(self) -> str:
+        return str(self.term)
 
     @property
     def role(self) -> Role | None:
@@ -135,9 +138,14 @@ class Role(Enum):
     """Calls a library's module."""
     OPERATOR = auto()
     """A part of a formula. It has no weights, and works in the data's units."""
+    LEARNT_FUNCTION = auto()
+    """A part of a formula that has weights: a user's function of numbers in the data's units."""
     CONVERSION = auto()
     """Inserted by the checker, where a value is read as one of another type."""
     OTHER = auto()
+
+
+FORMULA_ROLES = (Role.OPERATOR, Role.LEARNT_FUNCTION)
 
 
 @dataclass(frozen=True)
@@ -211,7 +219,7 @@ class Primitive:
     def is_passable(self) -> bool:
         """Whether it can be passed as a function: its last argument, and no other, is data."""
         data = [types.is_data(parameter) for parameter in self.parameters]
-        return sum(data) == 1 and data[-1] and self.role is not Role.OPERATOR
+        return sum(data) == 1 and data[-1] and self.role not in FORMULA_ROLES
 
     @cached_property
     def is_network(self) -> bool:

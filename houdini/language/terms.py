@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from houdini.errors import HoudiniError
 from houdini.language.types import Type
@@ -19,6 +19,11 @@ TUNED = ".tuned"
 @dataclass(frozen=True, slots=True)
 class _Located:
     span: Span = field(default=(0, 0), compare=False, repr=False, kw_only=True)
+
+    def __str__(self) -> str:
+        from houdini.language.printer import show  # which imports this module
+
+        return show(cast(Term, self))
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,11 @@ class Constructed:
     name: str
     args: tuple[Type, ...] = ()
 
+    def __str__(self) -> str:
+        from houdini.language.printer import show_type  # which imports this module
+
+        return show_type(self)
+
 
 @dataclass(frozen=True, slots=True)
 class TypeVariable:

@@ -1,6 +1,7 @@
 """Layers that hold a whole population's weights in one stack."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -100,11 +101,14 @@ class ModuleStack(nn.Module):
         self.copies[0].train(self.training)
         return torch.stack([self._run(member, x) for member in range(self.members)])
 
+    def call(self, member: int, *batch: Tensor) -> Tensor:
+        """`[batch, outputs]`: what one member's module returns."""
+        with allow_batch_of_one(self, batch[0]):
+            output: Tensor = functional_call(self.copies[0], self.member(member), batch)
+        return output.reshape(batch[0].shape[0], -1)
+
     def _run(self, member: int, x: Tensor | Items) -> Tensor:
-        def network(*batch: Tensor) -> Tensor:
-            with allow_batch_of_one(self, batch[0]):
-                output: Tensor = functional_call(self.copies[0], self.member(member), batch)
-            return output.reshape(batch[0].shape[0], -1)
+        network = partial(self.call, member)
 
         def member_slice(tensor: Tensor) -> Tensor:
             return broadcast_members(tensor, self.members)[member]

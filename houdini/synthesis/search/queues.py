@@ -12,6 +12,7 @@ from houdini.language.scope import Scope
 from houdini.language.terms import Call, Quoted, Term, substitute, subterms
 from houdini.language.types import Type
 from houdini.synthesis.search.enumeration import ANYTHING, Enumerator, Grammar
+from houdini.synthesis.search.functions import programs_calling
 from houdini.synthesis.search.prefixes import PLACEHOLDER, Prefix, PrefixBuilder
 from houdini.synthesis.search.priority import by_priority
 from houdini.synthesis.search.space import SearchSpace
@@ -67,6 +68,11 @@ class Queues:
             *(
                 self._extending(replace(prefix, weight=share * prefix.weight))
                 for prefix in prefixes
+            ),
+            *(
+                Queue(programs_calling(function, space), is_extra=True)
+                for function in with_role(self.fresh, Role.LEARNT_FUNCTION)
+                if function.name in space.allowed
             ),
         ]
 
