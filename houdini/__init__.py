@@ -12,7 +12,13 @@ if TYPE_CHECKING:
     from houdini.causal.records import Causes
     from houdini.common.progress import Progress
     from houdini.errors import HoudiniError
+    from houdini.extending.programs import compile_program, type_check
+    from houdini.extending.registration import register_objective, register_strategy
+    from houdini.language.parser import parse
+    from houdini.language.registry import Node
     from houdini.library.custom import register_primitive
+    from houdini.synthesis.search.strategies import ScoredProgram, Strategy
+    from houdini.synthesis.training.objectives import Objective, Sampler, Update
     from houdini.tasks.drafting.frames import make_task
     from houdini.tasks.spec.task import Task, load_task
     from houdini.workflows.active_icp import Campaign, active_icp
@@ -35,11 +41,18 @@ __all__ = [
     "Interaction",
     "InvariantSelector",
     "Library",
+    "Node",
+    "Objective",
     "Progress",
     "Run",
+    "Sampler",
+    "ScoredProgram",
+    "Strategy",
     "Task",
+    "Update",
     "WhatIf",
     "active_icp",
+    "compile_program",
     "demo",
     "demo_sequence",
     "enumerate_programs",
@@ -51,9 +64,13 @@ __all__ = [
     "load_task",
     "make_task",
     "nonlinear_icp",
+    "parse",
+    "register_objective",
     "register_primitive",
+    "register_strategy",
     "run",
     "run_sequence",
+    "type_check",
 ]
 
 _NAMES_BY_MODULE = {
@@ -74,6 +91,12 @@ _NAMES_BY_MODULE = {
     "workflows.sequences": ("demo_sequence", "run_sequence"),
     "tasks.drafting.frames": ("make_task",),
     "tasks.spec.task": ("Task", "load_task"),
+    "language.parser": ("parse",),
+    "language.registry": ("Node",),
+    "extending.programs": ("compile_program", "type_check"),
+    "extending.registration": ("register_objective", "register_strategy"),
+    "synthesis.search.strategies": ("ScoredProgram", "Strategy"),
+    "synthesis.training.objectives": ("Objective", "Sampler", "Update"),
 }
 
 

@@ -54,7 +54,10 @@ def _options(
     ] = False,
     plugin: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="Run this Python file first, to register primitives."),
+        typer.Option(
+            metavar="FILE",
+            help="Run this Python file first, to register your extensions.",
+        ),
     ] = None,
 ) -> None:
     for path in plugin or ():

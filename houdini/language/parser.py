@@ -72,7 +72,10 @@ _SPELLINGS = {"≤": "<=", "≥": ">="}
 
 
 def parse(text: str) -> Term:
-    """Read a program or a sketch."""
+    """Read a program or a sketch as an immutable term, or raise a `HoudiniError`.
+
+    `str` prints the term in the language's one spelling. Names and types are not checked.
+    """
     term = cast(Term, _parse(text, "term"))
     level = [term]
     for _ in range(MAX_DEPTH + 1):  # operators nest without brackets

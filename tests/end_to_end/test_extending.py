@@ -15,7 +15,7 @@ import houdini
 import shapes
 from helpers import chain, trial
 from houdini.causal.invariance.protocol import InvarianceTest, residual_departures
-from houdini.common.choices import METHODS, OBJECTIVES, STRATEGIES, Method
+from houdini.common.choices import METHODS, Method
 from houdini.common.encoding import Encoding
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Primitive, Role
@@ -27,9 +27,6 @@ from houdini.runs.encoder import new_image_encoder
 from houdini.synthesis.perception import pretraining
 from houdini.synthesis.perception.protocol import EncoderSource, FittedEncoder
 from houdini.synthesis.scheduling.executors import EXECUTORS, SerialExecutor
-from houdini.synthesis.search.proposals import SearchStats, all_programs
-from houdini.synthesis.search.strategies import Strategy
-from houdini.synthesis.training.objectives import ProgramObjective, Update
 
 INPUTS = {"dose": "Real", "arm": "Category", "noise": "Real"}
 
@@ -89,16 +86,16 @@ def test_a_new_outcome_type_is_trained_tested_predicted_and_exported(tmp_path, m
         task_on(table, inputs={"dose": "LogNormal"})
 
 
-class WorstEnvironment(ProgramObjective):
+class WorstEnvironment(houdini.Objective):
     """Minimises the largest of the environments' losses."""
 
     def updates(self, model, sampler):
         losses = torch.stack([self.loss(model, rows) for rows in sampler.from_each_environment()])
-        yield Update(losses.amax(dim=0), losses.mean(dim=0))
+        yield houdini.Update(losses.amax(dim=0), losses.mean(dim=0))
 
 
 @pytest.mark.slow(1)
-def test_a_new_objective_decides_what_is_learnt(tmp_path, monkeypatch):
+def test_a_new_objective_decides_what_is_learnt(tmp_path):
     """y is x at the large site and −x at the small one. Only a flat line serves both alike."""
     rng = np.random.default_rng(0)
     site, x = np.arange(600) % 5 == 0, rng.normal(size=600)
@@ -111,16 +108,16 @@ def test_a_new_objective_decides_what_is_learnt(tmp_path, monkeypatch):
 
     with pytest.raises(houdini.HoudiniError, match="there is no objective 'worst'"):
         slope("worst")
-    monkeypatch.setitem(OBJECTIVES, "worst", WorstEnvironment)
+    houdini.register_objective("worst", WorstEnvironment)
     assert abs(slope("worst")) < 0.3 < 0.6 < slope("erm")
 
 
-class RandomSearch(Strategy):
+class RandomSearch(houdini.Strategy):
     """Two generations of two programs, drawn from the smallest."""
 
     def __init__(self, space, seed):
         super().__init__(space, seed)
-        self.pool = random.Random(seed).sample(list(islice(all_programs(space), 12)), 4)
+        self.pool = random.Random(seed).sample(list(islice(self.programs(), 12)), 4)
         RandomSearch.told = []
 
     def ask(self):
@@ -130,13 +127,10 @@ class RandomSearch(Strategy):
     def tell(self, scored):
         self.told.append(scored)
 
-    def stats(self):
-        return SearchStats(exhausted=False, enumerated=12)
-
 
 @pytest.mark.slow(2)
-def test_a_new_strategy_chooses_the_programs_and_hears_their_scores(tmp_path, monkeypatch):
-    monkeypatch.setitem(STRATEGIES, "random", RandomSearch)
+def test_a_new_strategy_chooses_the_programs_and_hears_their_scores(tmp_path):
+    houdini.register_strategy("random", RandomSearch)
     result = houdini.run(task_on(trial(), search={"strategy": "random"}), tmp_path).result
     assert (result.search.enumerated, result.search.trained) == (12, 4)
     assert [len(scored) for scored in RandomSearch.told] == [2, 4]

@@ -18,7 +18,7 @@ from houdini.runs.encoder import new_image_encoder
 from houdini.runs.model import Model
 from houdini.synthesis.perception.protocol import EncoderSource, FittedEncoder
 from houdini.synthesis.training.data import TrainingData
-from houdini.synthesis.training.objectives import Objective, Sampler, Update
+from houdini.synthesis.training.objectives import ModelObjective, Sampler, Update
 from houdini.synthesis.training.optimiser import Optimiser
 from houdini.synthesis.training.trainer import image_updates, optimise
 from houdini.tasks.data.dataset import Dataset
@@ -27,7 +27,7 @@ _WEIGHT_DECAY = 0.05
 _MOST_VALIDATION_IMAGES = 4000
 
 
-class LabelObjective(Objective[ImageEncoder]):
+class LabelObjective(ModelObjective[ImageEncoder]):
     """The summed loss of one image's visible variables, on the rows that have labels."""
 
     def __init__(self, dataset: Dataset, model: Model, image: str) -> None:

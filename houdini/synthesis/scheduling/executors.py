@@ -83,7 +83,8 @@ class _RemoteExecutor(Executor):
             self.message = uuid4().hex, self.options.device, cloudpickle.dumps(portable)
         except (pickle.PicklingError, TypeError) as error:
             raise HoudiniError(
-                f"A primitive cannot be sent to the workers ({error}). Run without them."
+                f"A primitive or the objective cannot be sent to the workers ({error}). Run "
+                "without them."
             ) from None
 
     def _received(self, job: Job, reply: bytes | None) -> JobResult:

@@ -1,15 +1,16 @@
 """The `Strategy` interface, by which a search chooses programs, and plain enumeration."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from houdini.errors import HoudiniError
 from houdini.language.checker import check
 from houdini.language.queries import is_frozen, nodes_with_paths
 from houdini.language.registry import Node
-from houdini.language.terms import TUNED, Call, replace_at
-from houdini.synthesis.search.proposals import SearchStats, propose
+from houdini.language.terms import TUNED, Call, Term, replace_at
+from houdini.synthesis.search.proposals import SearchStats, all_programs, propose
 from houdini.synthesis.search.space import SearchSpace
 
 
@@ -25,23 +26,40 @@ class ScoredProgram(NamedTuple):
 class Strategy(ABC):
     """Proposes programs from a search space, in generations. `seed` fixes any random choice.
 
-    The scheduler calls `ask`, trains the programs briefly, calls `tell`, and repeats.
+    The scheduler calls `ask`, trains the programs briefly, calls `tell`, and repeats. A subclass
+    implements `ask`, and gets its programs from `programs` or `check`.
     """
 
     def __init__(self, space: SearchSpace, seed: int) -> None:
         self.space, self.seed = space, seed
+        self._visited: set[Term] = set()
 
     @abstractmethod
     def ask(self) -> list[Node]:
         """New programs to try, or none to end the search."""
 
-    @abstractmethod
     def tell(self, scored: Sequence[ScoredProgram]) -> None:
         """Receive all programs that have been trained so far, best first."""
+        return
 
-    @abstractmethod
     def stats(self) -> SearchStats:
         """How much of the space it has visited."""
+        return SearchStats(exhausted=False, enumerated=len(self._visited))
+
+    def programs(self) -> Iterator[Node]:
+        """The programs that the task's sketch and settings allow, lazily and smallest first."""
+        for program in all_programs(self.space):
+            if not self.space.library.dataflow_error(program):
+                self._visited.add(program.term)
+                yield program
+
+    def check(self, text: str) -> Node:
+        """Type-check any program for this task, or raise a `HoudiniError`."""
+        program = check(text, self.space.scope, self.space.registry)
+        if misuse := self.space.library.dataflow_error(program):
+            raise HoudiniError(f"{text}: {misuse} Use another module.")
+        self._visited.add(program.term)
+        return program
 
 
 class Enumeration(Strategy):
@@ -54,9 +72,6 @@ class Enumeration(Strategy):
     def ask(self) -> list[Node]:
         programs, self._waiting = self._waiting, []
         return programs
-
-    def tell(self, scored: Sequence[ScoredProgram]) -> None:
-        """Ignore the scores, as there is no second generation."""
 
     def stats(self) -> SearchStats:
         return self._stats

@@ -53,18 +53,19 @@ class Update(NamedTuple):
     """The loss without weight or penalty. The training curve shows each step's first one."""
 
 
-class Objective(ABC, Generic[_Model]):
-    """Says what to minimise in one step of the training loop."""
+class ModelObjective(ABC, Generic[_Model]):
+    """Says what to minimise in one step of the training loop, for any kind of model."""
 
     @abstractmethod
     def updates(self, model: _Model, sampler: Sampler) -> Iterator[Update]:
         """The step's updates. The optimiser applies each before the next is computed."""
 
 
-class ProgramObjective(Objective[Population]):
-    """An objective for programs, which a task can choose by its name in `OBJECTIVES`.
+class Objective(ModelObjective[Population]):
+    """An objective for programs, which a task chooses by name. A subclass implements `updates`.
 
-    A member's loss must not depend on the other members of its population.
+    The model holds several programs and seeds, its members, on the first axis of each tensor. A
+    member's loss must not depend on the other members. `rows` are indices from the `Sampler`.
     """
 
     def __init__(self, data: TrainingData, hyperparameters: Hyperparameters) -> None:
@@ -72,7 +73,18 @@ class ProgramObjective(Objective[Population]):
 
     def loss(self, model: Population, rows: Tensor) -> Tensor:
         """`[members]`: the outcome's loss on a batch."""
-        return self.data.loss(self.data.forward(model, rows), rows)
+        return self.loss_of(self.predict(model, rows), rows)
+
+    def predict(self, model: Population, rows: Tensor) -> Tensor:
+        """`[members, rows, width]`: standard scores, probabilities or log hazards.
+
+        An outcome that is a list or a graph has one entry for each item, in place of each row.
+        """
+        return self.data.forward(model, rows)
+
+    def loss_of(self, predictions: Tensor, rows: Tensor) -> Tensor:
+        """`[members]`: the outcome's loss on predictions for these rows."""
+        return self.data.loss(predictions, rows)
 
     def pooled_update(self, model: Population, sampler: Sampler) -> Update:
         """The weighted loss on a batch from all training rows."""
@@ -80,7 +92,7 @@ class ProgramObjective(Objective[Population]):
         return Update(self.hyperparameters.pooled_weight * loss, loss)
 
 
-class ERM(ProgramObjective):
+class ERM(Objective):
     """Empirical risk minimisation. It makes two pooled updates a step, as many as ε-ICP makes."""
 
     def updates(self, model: Population, sampler: Sampler) -> Iterator[Update]:

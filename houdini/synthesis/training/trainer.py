@@ -16,7 +16,7 @@ from houdini.library.devices import on_device, seeded
 from houdini.library.forward import predict
 from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.training.hyperparameters import Hyperparameters
-from houdini.synthesis.training.objectives import Objective, Sampler
+from houdini.synthesis.training.objectives import ModelObjective, Sampler
 from houdini.synthesis.training.optimiser import Optimiser
 from houdini.tasks.spec.schema import TaskFile
 
@@ -50,7 +50,7 @@ class TrainingResult(NamedTuple):
 
 def optimise(
     model: _Model,
-    objective: Objective[_Model],
+    objective: ModelObjective[_Model],
     sampler: Sampler,
     optimiser: Optimiser,
     steps: int,
@@ -191,7 +191,7 @@ class _Validation:
         data, rows = self.data, self.rows
         predictions = data.at_cases(predict(self.population, data.device_inputs, rows), rows)
         self.population.train()
-        return data.loss(predictions, rows)
+        return data.loss(predictions, rows).float()  # a formula's is in double precision
 
     def restore(self) -> Tensor:
         """Load the kept weights, and return their losses."""

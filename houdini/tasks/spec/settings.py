@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from houdini.common.backbones import known_backbone
-from houdini.common.choices import METHODS, OBJECTIVES, STRATEGIES, one_of
+from houdini.common.choices import METHODS, one_of
 from houdini.errors import suggestion
 
 Count = Annotated[int, Field(ge=1, strict=True)]
@@ -35,7 +35,7 @@ class SearchSettings(Section):
     sketch: str | None = None
     program: str | None = None
     primitives: tuple[str, ...] | None = None
-    strategy: Annotated[str, AfterValidator(one_of(STRATEGIES, "strategy"))] = "enumeration"
+    strategy: str = "enumeration"
     programs: Annotated[Count, Field(le=100_000)] = 30
     image_programs: Count = 4
     max_size: Annotated[Count, Field(le=40)] = 12
@@ -59,9 +59,7 @@ class TrainingSettings(Section):
 
     preset: Literal["default", "paper"] = "default"
     # Left out of stored settings unless it is given, so that their hash stays that of format 1.
-    objective: Annotated[str, AfterValidator(one_of(OBJECTIVES, "objective"))] | None = Field(
-        default=None, exclude_if=lambda name: name is None
-    )
+    objective: str | None = Field(default=None, exclude_if=lambda name: name is None)
     steps: _Steps = 630
     seeds: Annotated[Count, Field(le=256)] = 3
     batch_size: _BatchSize = 64

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from houdini.common.choices import OBJECTIVES, STRATEGIES
 from houdini.errors import HoudiniError, suggestion
 from houdini.language import types
 from houdini.language.checker import check, check_sketch
@@ -182,7 +183,21 @@ def task_of_text(text: str, path: Path) -> Task:
 
 
 def checked(task: Task) -> Task:
-    """Check the task's primitives and its program or sketch, and return the task."""
+    """Check the task's program or sketch, and the names that users can register. Return the task.
+
+    The schema accepts any such name, so that a stored run opens where it is not registered.
+    """
+    chosen = {
+        ("search", "strategy"): (task.spec.search.strategy, STRATEGIES),
+        ("training", "objective"): (task.spec.training.objective, OBJECTIVES),
+    }
+    for (section, key), (name, table) in chosen.items():
+        if name is not None and name not in table:
+            raise HoudiniError(
+                f"{task.path}: [{section}] {key}: there is no {key} '{name}'. "
+                f"{suggestion(name, table)} For one of your own, first call "
+                f"houdini.register_{key}, or give --plugin a file that does."
+            )
     for name in task.spec.search.primitives or ():
         if name not in PRIMITIVES:
             hint = suggestion(name, PRIMITIVES)
