@@ -128,6 +128,7 @@ _BUILT_IN = (
         cost=0.7,
         role=Role.DENSE,
         summaries={"Tensor": "linear(x)"},
+        is_affine=True,
     ),
     Primitive(
         "mlp",

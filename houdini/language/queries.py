@@ -45,6 +45,18 @@ def has_formula(program: Node) -> bool:
     return any(node.role in (*FORMULA_ROLES, Role.CONVERSION) for node in program)
 
 
+def is_regression(program: Node, scope: Scope) -> bool:
+    """Whether it is a generalised linear model of columns and visible variables."""
+    root, *rest = program
+    is_affine = bool(root.primitive and root.primitive.is_affine)
+    return is_affine and root.reads <= scope.scalars.keys() and not any(map(is_trained, rest))
+
+
+def is_trained(node: Node) -> bool:
+    """Whether it is a network whose weights a run trains."""
+    return node.is_network and not is_frozen(node)
+
+
 def nodes_with_paths(
     node: Node, path: tuple[int, ...] = ()
 ) -> Iterator[tuple[tuple[int, ...], Node]]:

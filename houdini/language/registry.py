@@ -187,6 +187,8 @@ class Primitive:
 
     The search tries these, the cheapest primitive's first, to join such an input to variables.
     """
+    is_affine: bool = False
+    """Whether it is an affine map, up to its output's link function."""
     is_variadic: bool = False
     """Whether its parameters repeat, to take more arguments."""
     operation: Operation | None = None

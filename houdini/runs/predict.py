@@ -10,6 +10,7 @@ from houdini.common.encoding import Encoding
 from houdini.common.progress import OUT_OF_RANGE, Progress
 from houdini.errors import HoudiniError, counted, listing
 from houdini.language import types
+from houdini.language.queries import has_formula
 from houdini.library.forward import predict
 from houdini.library.values import Layout, Rows
 from houdini.outcomes.censoring import Hazard
@@ -44,20 +45,28 @@ def apply_program(
     table, declared = with_missing(table, model.task.scalars), model.task.structures
     structures = {n: read_structure(table, n, declared[n]) for n in names if n in declared}
     layout, inputs = _encoded(table, names, structures, stored)
-    for note in table.notes:
-        progress.note(note)
     predictions = predict(stored.population(layout), inputs).mean(dim=0)
     labels, rows = {}, np.arange(len(table))
     if types.is_list_or_graph(scope.outcome):
         (items,) = structures.values()
         labels["item" if items.graphs is None else "node"] = items.labels
         rows = rows.repeat(items.lengths)
-    if not (finite := predictions.isfinite().all(dim=1)).all():
+    finite = predictions.isfinite().all(dim=1)
+    if not finite.all() and has_formula(stored.node):
+        undefined = np.unique(rows[~finite.numpy()]).tolist()
+        table.notes.append(
+            f"The formula is undefined or too large in {counted(len(undefined), 'row')}, as a "
+            f"logarithm is for zero, so the prediction is empty: {table.where(undefined)}."
+        )
+    elif not finite.all():
         row = int(rows[finite.int().argmin()])
         largest = inputs.variables[0, row].abs()
         variable = list(layout.widths)[int(layout.variable_indices[largest.argmax()])]
         problem = "the value is too far outside the training range to predict from. Correct it."
         raise table.error(variable if largest.any() else names[0], row, problem)
+    for note in table.notes:
+        progress.note(note)
+    predictions = predictions.nan_to_num(0, 0, 0)
     decoded = model.task.outcome_type.decode(model.outcome, predictions.double().numpy())
     columns: dict[str, object] = {**labels, **decoded}
     if hazard:
@@ -67,6 +76,8 @@ def apply_program(
             for time, chances in zip(times, survival.T, strict=True)
         }
     frame = pd.DataFrame(columns, index=index_of(source, table)[rows])
+    if not finite.all():
+        frame = frame.apply(lambda column: column.where(finite.numpy() | (column.name in labels)))
     frame.attrs["notes"] = table.notes
     return frame
 
@@ -106,7 +117,8 @@ def _encoded(
             parts = zip(cells.cells, model.item_encodings[name], strict=True)
             components[name] = [_read(cells, part, declared, encoding) for part, encoding in parts]
         else:
-            columns[name] = _read(table, name, declared, model.encodings[name])
+            fill = stored.ranked.imputed.get(name)
+            columns[name] = _read(table, name, declared, model.encodings[name], fill)
         for column in components.get(name) or filter(None, [columns.get(name)]):
             _note_out_of_range(cells, column, model.ranges.get(column.name))
     layout, inputs = encode_rows(model, len(table), columns, structures, components, images)
@@ -117,7 +129,9 @@ def _encoded(
     return layout, inputs
 
 
-def _read(table: Table, name: str, declared: Declaration, encoding: Encoding) -> Column:
+def _read(
+    table: Table, name: str, declared: Declaration, encoding: Encoding, fill: object = None
+) -> Column:
     unknown = list[int]()
     if encoding.kind == "Real" or declared.cuts:
         column = read_column(table, name, declared)
@@ -130,7 +144,7 @@ def _read(table: Table, name: str, declared: Declaration, encoding: Encoding) ->
             f"'{name}' counts as empty in {counted(len(unknown), 'row')} with a level that "
             f"training never saw ({cells}): {table.where(unknown)}."
         )
-    _note_missing(table, name, int(column.missing.sum()) - len(unknown))
+    _note_missing(table, name, int(column.missing.sum()) - len(unknown), fill)
     return column
 
 
@@ -143,8 +157,7 @@ def _note_out_of_range(table: Table, column: Column, trained: tuple[float, float
         )
 
 
-def _note_missing(table: Table, name: str, missing: int) -> None:
+def _note_missing(table: Table, name: str, missing: int, fill: object) -> None:
+    used = f"its typical level, {fill}," if isinstance(fill, str) else "the training mean"
     if missing:
-        table.notes.append(
-            f"'{name}' has {counted(missing, 'empty value')}; the training mean is used."
-        )
+        table.notes.append(f"'{name}' has {counted(missing, 'empty value')}; {used} is used.")

@@ -32,12 +32,14 @@ class StoredProgram:
 
     def __init__(self, folder: RunFolder, ranked: RankedProgram) -> None:
         self.folder, self.ranked = folder, ranked
+        self.text = ranked.formula or ranked.program
+        """What predicts: its formula if it has one, which needs no weights."""
         self.model = read_record(folder.model, Model, REMEDY)
 
     @cached_property
     def _term(self) -> Term:
         with self._rebuilding():
-            return parse(self.ranked.program)
+            return parse(self.text)
 
     @cached_property
     def modules(self) -> dict[str, TrainedModule]:
@@ -60,7 +62,7 @@ class StoredProgram:
             for name, module in self.modules.items():
                 module.verify()
                 registry |= module.primitives(name)
-            return check(self.ranked.program, self.model.scope, registry)
+            return check(self.text, self.model.scope, registry)
 
     @property
     def inputs_read(self) -> list[str]:
@@ -75,6 +77,8 @@ class StoredProgram:
         """Its trained seeds as a population. For images, pass the layout from `encode_rows`."""
         seeds = self.ranked.seeds
         layout = replace(layout or layout_of(self.model), pretrained=False)
+        if self.ranked.formula:
+            return Population([self.node], [0], layout)
         population = Population([self.node] * seeds, range(seeds), layout)
         with _loading(path := self.folder.program_weights(self.ranked.rank)):
             population.load_state_dict(self.read_weights(path))

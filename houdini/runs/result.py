@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from pydantic import Field
+
 from houdini.causal.records import Causes
 from houdini.causal.structure.records import Graph
 from houdini.common.files import Record
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 Status: TypeAlias = Literal["kept", "halved", "failed", "untrained"]
+ProgramKind: TypeAlias = Literal["formula", "regression", "mixed", "network"]
 Stop: TypeAlias = Literal["budget", "exhausted", "time_limit"]
 
 
@@ -52,7 +55,14 @@ class _Identity(Record):
     program: str
     formula: str | None = None
     """What it learnt, in the data's names and units. This is what predicts. None for a network."""
+    imputed: dict[str, float | str] = Field(default_factory=dict)
+    """The number or level that its formula reads where a variable is missing."""
+    kind: ProgramKind = "network"
+    fits_as_well: bool | None = None
+    """Whether its validation loss is within noise of the top program's, or lower."""
     size: int
+    complexity: int | None = None
+    """The terms of its formula, or else its size plus its number of weights."""
     reads: list[str]
     invariant: bool | None
     """Whether the variables that it reads pass the test, or None if they cannot be tested."""
@@ -76,6 +86,8 @@ class CandidateRecord(Record):
     fate: Status
     steps: int
     validation_loss: float | None
+    kind: ProgramKind | None = None
+    complexity: int | None = None
     failure: str | None
 
 
@@ -145,7 +157,9 @@ class Result(Record):
         """A row for each ranked program, and one for the constant predictor."""
         import pandas as pd
 
-        records = [program.model_dump(exclude={"curve"}) for program in self.programs]
+        records = [program.model_dump(exclude={"curve", "imputed"}) for program in self.programs]
         records.append({"program": "constant baseline", **self.baseline.model_dump()})
-        counts = dict.fromkeys(("rank", "size", "steps", "seeds", "best_seed"), "Int64")
+        counts = dict.fromkeys(
+            ("rank", "size", "complexity", "steps", "seeds", "best_seed"), "Int64"
+        )
         return pd.json_normalize(records, sep="_").astype(counts).set_index("rank")

@@ -37,7 +37,7 @@ def compute_diagnostics(
     provenance: Provenance,
 ) -> Diagnostics:
     """Compute the data for the report's figures. `finalists` are given best first."""
-    best, predictions = finalists[0].candidate, finalists[0].predictions.mean(dim=0)
+    best, predictions = finalists[0].predictor, finalists[0].predictions.mean(dim=0)
     held_out = np.union1d(dataset.split.validation, dataset.split.test)
     by_interest = dict.fromkeys([*causes.certified, *causes.plausible, *(causes.gradients or ())])
     variables_read = [
@@ -94,7 +94,7 @@ def _effect(column: Column, population: Population, model: Model, data: Training
         variables = batch.variables.clone()
         variables[..., data.layout.slices[column.name]] = torch.from_numpy(code).float()
         outputs = flat_outputs(population(replace(batch, variables=variables, raw=None)), batch)
-        means.append(outputs.double().mean(dim=(0, 1)).numpy())
+        means.append(data.defined(outputs).double().mean(dim=(0, 1)).numpy())
     series = data.outcome.to_units(model.outcome, np.array(means).T)
     names = model.outcome.levels[-len(series) :] or (model.outcome.name,)
     return Effect(

@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from houdini.common.choices import STRATEGIES, imported
 from houdini.common.output.writer import Writer
 from houdini.common.progress import Interrupted, Progress, Stopwatch
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
+from houdini.language.checker import check
 from houdini.language.scope import Scope
 from houdini.library.devices import resolve_device
 from houdini.library.store.folder import Store
@@ -24,14 +25,18 @@ from houdini.synthesis.causes.guidance import CausalGuidance, repeat_counts
 from houdini.synthesis.causes.verdict import final_verdict
 from houdini.synthesis.context import RunContext
 from houdini.synthesis.diagnostics import compute_diagnostics
+from houdini.synthesis.finalists import rank_finalists
+from houdini.synthesis.formulas.proposals import Formula, propose_formulas
 from houdini.synthesis.perception.pretraining import pretrain_encoders
 from houdini.synthesis.perception.protocol import FittedEncoder
 from houdini.synthesis.saving import completed_model, save_run
-from houdini.synthesis.scheduling.candidates import SearchResult, rank_finalists
+from houdini.synthesis.scheduling.candidates import SearchResult
 from houdini.synthesis.scheduling.executors import Executor
 from houdini.synthesis.scheduling.halving import SuccessiveHalving
 from houdini.synthesis.scheduling.options import RunOptions
+from houdini.synthesis.search.enumeration import ANYTHING
 from houdini.synthesis.search.space import LibraryComponents, SearchSpace
+from houdini.synthesis.search.strategies import Exhausted
 from houdini.synthesis.summary import library_summary, summarise
 from houdini.synthesis.training.data import encode
 from houdini.synthesis.training.hyperparameters import hyperparameters_for
@@ -72,14 +77,16 @@ def synthesise(
     with clock("probes"):
         selection = select_modules(matches, adapted, model, data, context)
         leaks = _check_leakage(selection, encoders, fingerprints, context.progress)
-    with clock("search"):
+    with clock("formulas"):
         guidance = CausalGuidance(analysis, gradients, data.scope.structured)
         space = _search_space(dataset, data.scope, guidance, selection.components)
+        formulas = propose_formulas(data, space, list(gradients.variables), context, deadline)
+    with clock("search"):
         halving = SuccessiveHalving(data, guidance.tier, executor, context, deadline)
-        search = _search(space, halving, folder)
+        search = _search(space, formulas, halving, folder)
     with clock("verdict"):
         verdict = final_verdict(dataset, guidance, context)
-        finalists = rank_finalists(search, data)
+        finalists = rank_finalists(search, data, space.registry, adapted)
 
     model = completed_model(model, data, finalists, encoders, selection)
     library = library_summary(selection, model, finalists[0].candidate.program, leaks)
@@ -141,11 +148,18 @@ def _search_space(
     )
 
 
-def _search(space: SearchSpace, halving: SuccessiveHalving, folder: RunFolder) -> SearchResult:
+def _search(
+    space: SearchSpace, formulas: Sequence[Formula], halving: SuccessiveHalving, folder: RunFolder
+) -> SearchResult:
     seed = seed_for(halving.context.seed, "strategy")
-    strategy = imported(STRATEGIES[space.settings.strategy])(space, seed)
+    is_filled = formulas and space.sketch != ANYTHING
+    make = Exhausted if is_filled else imported(STRATEGIES[space.settings.strategy])
+    strategy = make(space.beside_formulas(len(formulas)), seed)
+    typed = [
+        (check(f.program, space.scope, space.registry), f.description_length) for f in formulas
+    ]
     try:
-        search = halving.run(strategy)
+        search = halving.run(strategy, typed)
     except KeyboardInterrupt:
         ranking = [(c.text, c.steps, score.loss.value) for c, score in halving.ranked()]
         raise Interrupted(folder.path, ranking) from None

@@ -35,7 +35,8 @@ def completed_model(
     hazards = [data.outcome.baseline_hazard(data.targets, mean) for mean in means]
     programs = [finalist.candidate.program for finalist in finalists]
     called = sorted(set[str]().union(*(modules_in(program.term) for program in programs)))
-    primitives = {node.name for program in programs for node in program if node.name}
+    predictors = [*programs, *(finalist.predictor.program for finalist in finalists)]
+    primitives = {node.name for program in predictors for node in program if node.name}
     registered = sorted(primitives & users_primitives().keys())
     update = {
         "hazards": [hazard for hazard in hazards if hazard],

@@ -3,18 +3,21 @@
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from itertools import count
+from typing import get_args
 
 import numpy as np
 
 from houdini.causal.icp.analysis import Analysis
-from houdini.language.queries import is_formula
+from houdini.errors import counted
+from houdini.language.queries import has_formula
 from houdini.language.registry import Node
-from houdini.language.terms import modules_in
+from houdini.language.terms import modules_in, size
 from houdini.runs.model import Model
 from houdini.runs.result import (
     CandidateRecord,
     DataSummary,
     LibrarySummary,
+    ProgramKind,
     RankedProgram,
     Reading,
     Result,
@@ -24,11 +27,13 @@ from houdini.runs.result import (
 )
 from houdini.synthesis.causes.verdict import Verdict
 from houdini.synthesis.evaluation import scoring
-from houdini.synthesis.evaluation.ranking import on_frontier
+from houdini.synthesis.evaluation.ranking import Kind, is_tied, on_frontier
 from houdini.synthesis.scheduling.candidates import Candidate, Finalist, SearchResult
 from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.transfer.reuse import LibrarySelection
 from houdini.tasks.data.dataset import Dataset
+
+_KINDS = dict(zip(Kind, get_args(ProgramKind), strict=True))
 
 
 def _ranked_programs(
@@ -41,8 +46,12 @@ def _ranked_programs(
         return RankedProgram(
             rank=position,
             program=candidate.text,
-            formula=candidate.text if is_formula(candidate.program) else None,
-            size=finalist.score.size,
+            formula=str(finalist.formula) if finalist.formula else None,
+            imputed=_imputed(reads, data) if has_formula(finalist.predictor.program) else {},
+            kind=_KINDS[finalist.score.kind],
+            fits_as_well=is_tied(finalist.score, finalists[0].score, lambda score: score.loss),
+            size=size(candidate.program.term),
+            complexity=finalist.score.complexity,
             reads=[name for name in data.scope.variables if name in reads],
             invariant=analysis.passes(reads),
             frontier=is_on_frontier,
@@ -55,6 +64,11 @@ def _ranked_programs(
 
     frontier = on_frontier([finalist.score for finalist in finalists])
     return list(map(record, count(1), finalists, frontier))
+
+
+def _imputed(reads: frozenset[str], data: TrainingData) -> dict[str, float | str]:
+    encodings = (data.layout.encodings[n] for n in data.scope.scalars if n in reads)
+    return {e.name: e.levels[int(e.fill)] if e.levels else e.fill for e in encodings}
 
 
 def summarise(
@@ -78,7 +92,7 @@ def summarise(
         causes=verdict.causes,
         neighbourhood=verdict.neighbourhood,
         search=_search_summary(search),
-        data=_data_summary(dataset, model, data),
+        data=_data_summary(dataset, model, data, finalists),
         library=library,
         timings=dict(timings),
     )
@@ -113,6 +127,8 @@ def _search_summary(search: SearchResult) -> SearchSummary:
             fate=_status(candidate, search.finalists),
             steps=candidate.steps,
             validation_loss=candidate.score.loss.value if candidate.score else None,
+            kind=_KINDS[candidate.score.kind] if candidate.score else None,
+            complexity=candidate.score.complexity if candidate.score else None,
             failure=candidate.failure,
         )
         for candidate in search.candidates
@@ -137,7 +153,15 @@ def _status(candidate: Candidate, finalists: Sequence[Candidate]) -> Status:
     return "halved" if candidate.score else "untrained"
 
 
-def _data_summary(dataset: Dataset, model: Model, data: TrainingData) -> DataSummary:
+def _data_summary(
+    dataset: Dataset, model: Model, data: TrainingData, finalists: Sequence[Finalist]
+) -> DataSummary:
+    undefined = [
+        f"Program {position} is undefined for {counted(finalist.undefined, 'row')}, as a logarithm "
+        "is for zero. Its scores count the constant predictor's error there."
+        for position, finalist in enumerate(finalists, start=1)
+        if finalist.undefined
+    ]
     target = model.task.target
     return DataSummary(
         outcome=model.task.outcome_name,
@@ -146,7 +170,7 @@ def _data_summary(dataset: Dataset, model: Model, data: TrainingData) -> DataSum
         rows={name: len(rows) for name, rows in dataset.split.items()},
         environments=list(dataset.environments.names),
         readings=_readings(dataset, model, data),
-        notes=list(dataset.notes),
+        notes=[*dataset.notes, *undefined],
         unused_columns=list(dataset.cohort.table.unused),
     )
 

@@ -74,7 +74,7 @@ class CausalGuidance:
         if self.analysis.needs_gradients:
             return int(self.analysis.is_clearly_rejected(tested))
         if tested <= self.plausible:
-            return int(tested != self.plausible)
+            return int(tested != self.plausible and not self.analysis.passes(tested))
         return 2 if self.analysis.passes(tested) else 3
 
     def disagreement(self, final: Analysis) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from itertools import chain
 from typing import Annotated
 
@@ -10,6 +11,18 @@ from pydantic import Field
 
 # The best program is the best of many, so by luck alone it leads by more than one standard error.
 _NOISE_IN_STANDARD_ERRORS = 2
+# Validation rows have also chosen each network's weights, and nothing of a formula.
+_NOISE_FOR_A_FORMULA = 3
+
+
+class Kind(IntEnum):
+    """The kinds of program, from the most readable to the least."""
+
+    FORMULA = 0
+    REGRESSION = 1
+    MIXED = 2
+    """A formula with a network in it."""
+    NETWORK = 3
 
 
 @dataclass(frozen=True)
@@ -22,12 +35,12 @@ class Estimate:
     tolerance: float = 0.0
     """A difference that is too small to matter, however surely it is measured."""
 
-    def is_within_noise_of(self, best: "Estimate") -> bool:
+    def is_within_noise_of(
+        self, best: "Estimate", standard_errors: float = _NOISE_IN_STANDARD_ERRORS
+    ) -> bool:
         """Whether it exceeds `best` by no more than the sampling noise or the tolerance."""
         error = np.subtract(self.draws, best.draws).std() if self.draws else 0
-        return bool(
-            self.value - best.value <= max(_NOISE_IN_STANDARD_ERRORS * error, self.tolerance)
-        )
+        return bool(self.value - best.value <= max(standard_errors * error, self.tolerance))
 
 
 @dataclass(frozen=True)
@@ -41,11 +54,23 @@ class Score:
     """How well its inputs agree with the causal verdict, where 0 is best."""
     # Checkpoints store it under its earlier name.
     n_parameters: Annotated[int, Field(validation_alias="learnt", serialization_alias="learnt")] = 0
-    """How many weights it trains, where its size says little: on lists, graphs and pixels."""
+    """How many weights it trains."""
+    kind: Kind = Kind.NETWORK
+    description_length: float = 0.0
+    """For a formula that the search found, the nats that describe it and the training outcomes."""
+
+    @property
+    def complexity(self) -> int:
+        return self.size + self.n_parameters
+
+    @property
+    def simplicity(self) -> tuple[float, ...]:
+        """The order of programs that are otherwise tied."""
+        return self.kind, self.description_length, self.n_parameters, self.size, self.loss.value
 
 
 def rank(scores: Sequence[Score]) -> list[int]:
-    """The scores' indices, best first: by tier, loss, FID and then simplicity.
+    """The scores' indices, best first: by tier, loss, FID and then readability and simplicity.
 
     Losses or FIDs that are within noise of the best count as tied.
     """
@@ -54,36 +79,40 @@ def rank(scores: Sequence[Score]) -> list[int]:
         tier = min(score.tier for score in remaining.values())
         tied = {index: score for index, score in remaining.items() if score.tier == tier}
         tied = _within_noise(_within_noise(tied, lambda s: s.loss), lambda s: s.fid)
-        order.append(
-            min(
-                tied,
-                key=lambda i: (
-                    remaining[i].n_parameters,
-                    remaining[i].size,
-                    remaining[i].loss.value,
-                ),
-            )
-        )
+        order.append(min(tied, key=lambda index: scores[index].simplicity))
         del remaining[order[-1]]
     return order
 
 
 def survivors(scores: Sequence[Score], count: int) -> list[int]:
-    """The indices to keep, in turn by rank and by loss alone, so that the most accurate stays."""
+    """The indices to keep: the best, and the best formula, network and regression.
+
+    The rest go in turn by loss alone and by rank, so that the most accurate stays.
+    """
+    ranked = rank(scores)
+    best_of = {scores[index].kind: index for index in reversed(ranked)}
+    kinds = (Kind.FORMULA, Kind.NETWORK, Kind.REGRESSION)
     by_loss = sorted(range(len(scores)), key=lambda index: scores[index].loss.value)
-    return list(dict.fromkeys(chain(*zip(rank(scores), by_loss, strict=True))))[:count]
+    first = [*ranked[:1], *(best_of[kind] for kind in kinds if kind in best_of)]
+    return list(dict.fromkeys(chain(first, *zip(ranked, by_loss, strict=True))))[:count]
+
+
+def is_tied(score: Score, best: Score, statistic: Callable[[Score], Estimate]) -> bool:
+    """Whether a program's statistic is within noise of a better one's."""
+    noise = _NOISE_FOR_A_FORMULA if score.kind == Kind.FORMULA else _NOISE_IN_STANDARD_ERRORS
+    return statistic(score).is_within_noise_of(statistic(best), noise)
 
 
 def _within_noise(
     scores: dict[int, Score], statistic: Callable[[Score], Estimate]
 ) -> dict[int, Score]:
-    best = min(map(statistic, scores.values()), key=lambda estimate: estimate.value)
-    return {index: s for index, s in scores.items() if statistic(s).is_within_noise_of(best)}
+    best = min(scores.values(), key=lambda score: statistic(score).value)
+    return {index: score for index, score in scores.items() if is_tied(score, best, statistic)}
 
 
 def on_frontier(scores: Sequence[Score]) -> list[bool]:
-    """For each, whether no other is as good in loss, FID and size, and better in one."""
-    points = [(s.loss.value, s.fid.value, s.size) for s in scores]
+    """For each, whether no other is as good in loss, FID and complexity, and better in one."""
+    points = [(s.loss.value, s.fid.value, s.complexity) for s in scores]
     return [
         not any(
             other != point and all(a <= b for a, b in zip(other, point, strict=True))

@@ -5,10 +5,12 @@ from torch import Tensor
 
 from houdini.common.columns import Indices
 from houdini.language import terms
+from houdini.language.queries import has_formula, is_regression, is_trained
 from houdini.language.registry import Node
+from houdini.language.scope import Scope
 from houdini.runs.result import BySplit, Fid, Scores
 from houdini.synthesis.evaluation.fid import FEWEST_FID_ROWS, fid, fid_between_environments
-from houdini.synthesis.evaluation.ranking import Estimate, Score
+from houdini.synthesis.evaluation.ranking import Estimate, Kind, Score
 from houdini.synthesis.training.data import TrainingData
 
 _RESAMPLES = 40
@@ -43,8 +45,17 @@ class Evaluator:
             ),
             Estimate(fids[0], fids[1:]),
             terms.size(program.term),
-            n_parameters=n_parameters if data.scope.structured else 0,
+            n_parameters=n_parameters,
+            kind=_kind(program, data.scope),
         )
+
+
+def _kind(program: Node, scope: Scope) -> Kind:
+    if is_regression(program, scope):
+        return Kind.REGRESSION
+    if not has_formula(program):
+        return Kind.NETWORK
+    return Kind.MIXED if any(map(is_trained, program)) else Kind.FORMULA
 
 
 def reported_scores(data: TrainingData, members: Tensor) -> Scores:

@@ -118,7 +118,7 @@ def multiplied(parts: Iterable[Term]) -> Term:
             base, exponent = as_power(factor)
             before = exponents.get(base, ZERO)
             exponents[base] = _combined(before, exponent, before.value + exponent.value)
-    factors = [call("exp", added(logs))] if logs else []
+    factors: list[Term] = [call("exp", added(logs))] if logs else []
     for base, exponent in exponents.items():
         if is_call(base, SUM) and exponent == ONE:
             base = _as_choice(base)

@@ -10,7 +10,7 @@ import torch
 from houdini.common.columns import Floats, Indices
 from houdini.language import types
 from houdini.language.checker import check
-from houdini.language.queries import is_frozen
+from houdini.language.queries import is_trained
 from houdini.language.registry import Node, Registry
 from houdini.language.scope import ITEM, reference
 from houdini.language.terms import Call, Number, Term
@@ -70,7 +70,7 @@ def variable_inputs(data: TrainingData, registry: Registry, names: Iterable[str]
 def computed_inputs(data: TrainingData, registry: Registry, modules: Iterable[Node]) -> list[Input]:
     """The numbers that frozen modules give, and the sums, means and counts of lists."""
     builder = PrefixBuilder(data.scope, registry)
-    frozen = [node for node in modules if all(is_frozen(n) for n in node if n.is_network)]
+    frozen = [node for node in modules if not any(map(is_trained, node))]
     inputs = []
     for source in (*frozen, *builder.inputs()):
         terms = [source.term, *(call(name, source.term) for name in ("sum", "mean"))]
@@ -101,7 +101,10 @@ def filtered_totals(
                     "filter", call(relation, Call(ITEM), Number(cut)), reference(name, registry)
                 )
                 for total, weights in (("sum", holds * values), ("count", holds * 1.0)):
-                    yield Feature(call(total, kept), np.bincount(row_of_item, weights, len(rows)))
+                    yield Feature(
+                        call(total, kept),
+                        np.bincount(row_of_item, weights, len(rows)).astype(float),
+                    )
 
 
 def _thresholds(values: Floats) -> Sequence[float]:

@@ -87,7 +87,8 @@ def _sketch_of(space: SearchSpace) -> Sketch | None:
     if types.is_list_or_graph(scope.outcome):
         return None
     if space.sketch == ANYTHING:
-        return Sketch(ANYTHING, [()]) if {SUM, PRODUCT} <= space.allowed else None
+        has_room = space.settings.programs >= _BUDGET_A_FORMULA
+        return Sketch(ANYTHING, [()]) if has_room and {SUM, PRODUCT} <= space.allowed else None
     is_number = gives_number(space.sketch, scope, registry)
     return Sketch.of(space.sketch, scope, registry) if is_number else None
 
@@ -129,6 +130,8 @@ class _Proposer:
 
     def formulas(self) -> list[Formula]:
         space, everything = self.space, frozenset(self.names)
+        if not self._inputs(everything):
+            return []
         first = (space.input_sets[0] if space.input_sets else everything) | space.scope.structured
         sets = list(dict.fromkeys([first, everything])) if self.sketch.holes else [everything]
         steps = min(_STEPS_A_PROGRAM * space.settings.programs, _MOST_STEPS)
@@ -145,12 +148,12 @@ class _Proposer:
                     for regression, fits in zip(self.regressions, earlier, strict=True)
                 ]
             )
-        most = math.ceil(space.settings.programs / _BUDGET_A_FORMULA)
+        most = space.settings.programs // _BUDGET_A_FORMULA if self.sketch.holes else 1
         formulas: dict[str, Formula] = {}
         for sketch, fits in self._choices(found, sets[0]):
             if formula := self._finished(sketch, fits):
                 formulas.setdefault(formula.program, formula)
-            if len(formulas) >= (max(most, 2) if self.sketch.holes else 1):
+            if len(formulas) >= most:
                 break
         return list(formulas.values())
 
@@ -199,7 +202,7 @@ class _Proposer:
         return {n for n in allowed & OPERATORS.keys() if self.space.registry[n] is OPERATORS[n]}
 
     def _is_allowed(self, term: Term) -> bool:
-        holes = [part for part in subterms(term) if is_call(part, FILLED)] or [term]
+        holes: list[Term] = [part for part in subterms(term) if is_call(part, FILLED)] or [term]
         calls = (p for hole in holes for p in subterms(hole) if isinstance(p, Call) and p.args)
         return all(p.name in self.operators or p.name not in OPERATORS for p in calls)
 

@@ -1,6 +1,6 @@
 """A sketch as starting points for the search, with a regression standing in for each network."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from houdini.language import types
 from houdini.language.arithmetic import CONSTANT, ONE, PRODUCT, SUM, product_of, sum_of
 from houdini.language.checker import check, primitive_of
 from houdini.language.operators import is_condition
-from houdini.language.queries import is_frozen
+from houdini.language.queries import is_trained
 from houdini.language.registry import Registry
 from houdini.language.scope import Scope
 from houdini.language.terms import Call, Hole, Number, Term, has_holes, replace_at
@@ -64,7 +64,7 @@ class Sketch:
         if has_holes(term):
             return False
         node = check(term, replace(scope, outcome=types.NUMBER), registry)
-        if any(part.is_network and not is_frozen(part) for part in node):
+        if any(map(is_trained, node)):
             self.networks[path] = term, node.reads
             return node.reads <= scope.scalars.keys()
         return True
@@ -105,16 +105,20 @@ class Sketch:
         return fitted
 
 
+def regressors(inputs: Iterable[Input]) -> Iterator[Term]:
+    """The terms of a plain regression: each number, and each level but a variable's first."""
+    for given in inputs:
+        yield from (among(given.term, level) for level in given.levels[1:])
+        yield from [given.term] * (given.is_number and not given.levels)
+
+
 def additive_model(
     inputs: Sequence[Input], reads: frozenset[str], table: Table, knots: int = 0
 ) -> Term:
-    """A regression on the inputs that read only these variables, with so many knots in each."""
-    terms: list[Term] = []
-    for given in (given for given in inputs if given.reads <= reads):
-        if not given.is_number:
-            terms += [among(given.term, level) for level in given.levels[1:]]
-            continue
-        cuts = Feature(given.term, table.values(given.term)).quantiles(knots) if knots else []
-        shifted = (call(SUM, given.term, Number(-cut)) for cut in cuts * given.is_combined)
-        terms += [given.term, *(call("hinge", argument) for argument in shifted)]
+    """A regression on the inputs that read only these variables, with knots in each number."""
+    chosen = [given for given in inputs if given.reads <= reads]
+    terms = list(regressors(chosen))
+    for given in (g for g in chosen if knots and g.is_combined and g.term in terms):
+        cuts = Feature(given.term, table.values(given.term)).quantiles(knots)
+        terms += [call("hinge", call(SUM, given.term, Number(-cut))) for cut in cuts]
     return sum_of([*(call(PRODUCT, free(0), term) for term in terms), free(1)])

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
 from torch import Tensor
 
 from houdini.language.printer import show
@@ -13,9 +12,9 @@ from houdini.library.compiler import Population
 from houdini.library.values import Layout
 from houdini.library.weights import Weights
 from houdini.runs.result import CurvePoint
-from houdini.synthesis.evaluation.ranking import Score, rank
+from houdini.synthesis.evaluation.ranking import Score
+from houdini.synthesis.evaluation.scoring import Evaluator
 from houdini.synthesis.search.proposals import SearchStats
-from houdini.synthesis.training.data import TrainingData
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +28,8 @@ class Candidate:
     score: Score | None = None
     failure: str | None = None
     curve: tuple[CurvePoint, ...] = ()
+    description_length: float = 0.0
+    """That of a formula that the search found."""
 
     @cached_property
     def text(self) -> str:
@@ -50,6 +51,7 @@ class SearchResult:
     finalists: Sequence[Candidate]
     stats: SearchStats
     timed_out: bool
+    evaluator: Evaluator
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,11 @@ class Finalist:
     score: Score
     predictions: Tensor
     """`[seeds, cases, width]`"""
+    formula: Node | None = None
+    """What it learnt, written out. The score and the predictions are then this formula's."""
+    undefined: int = 0
+    """How many cases it has no finite prediction for, and so gives the constant's."""
 
-
-def rank_finalists(search: SearchResult, data: TrainingData) -> list[Finalist]:
-    """The finalists, best first. Validation scores alone decide the order."""
-    every_row = np.arange(len(data.inputs))
-    finalists = [
-        Finalist(c, c.score, data.predict(c.population(data.layout), every_row))
-        for c in search.finalists
-        if c.score
-    ]
-    return [finalists[index] for index in rank([finalist.score for finalist in finalists])]
+    @property
+    def predictor(self) -> Candidate:
+        return Candidate(self.formula, seeds=1) if self.formula else self.candidate

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 from houdini.errors import counted
 from houdini.language import terms, types
-from houdini.language.queries import is_frozen, trains_images
+from houdini.language.queries import is_trained, trains_images
 from houdini.language.registry import Node
+from houdini.language.terms import Term
 from houdini.synthesis.context import RunContext
 from houdini.synthesis.evaluation.ranking import Score, rank, survivors
 from houdini.synthesis.scheduling.candidates import Candidate, SearchResult
@@ -52,8 +53,8 @@ class SuccessiveHalving:
         self.candidates: list[Candidate] = []
         self.timed_out = False
 
-    def run(self, strategy: Strategy) -> SearchResult:
-        """Train what the strategy proposes.
+    def run(self, strategy: Strategy, formulas: Sequence[tuple[Node, float]] = ()) -> SearchResult:
+        """Train what the strategy proposes, and score formulas, given with description lengths.
 
         Programs that learn to read images train slowly, and improve slowly at first. So they
         compete among themselves, after the others.
@@ -63,6 +64,11 @@ class SuccessiveHalving:
             self.data, context.hyperparameters, strategy.space.registry, context.seed
         )
         self.executor.start(job_context)
+        self.candidates = [
+            Candidate(program, self._seeds(program), description_length=length)
+            for program, length in formulas
+        ]
+        self._train(range(len(formulas)), 0)
         self._first_round(strategy)
         indices = range(len(self.candidates))
         slow = [index for index in indices if self._is_slow(index)]
@@ -73,7 +79,9 @@ class SuccessiveHalving:
             slow = self._image_rounds(self._with_added(tuned, slow))
             finalists = self._survivors([*finalists, *slow], self.spec.search.keep)
         kept = [self.candidates[index] for index in finalists]
-        return SearchResult(tuple(self.candidates), kept, strategy.stats(), self.timed_out)
+        return SearchResult(
+            tuple(self.candidates), kept, strategy.stats(), self.timed_out, job_context.evaluator
+        )
 
     def ranked(self) -> list[tuple[Candidate, Score]]:
         """The candidates that have a score so far, even from little training, best first."""
@@ -82,27 +90,33 @@ class SuccessiveHalving:
         return [entries[position] for position in rank(list(scores.values()))]
 
     def _first_round(self, strategy: Strategy) -> None:
+        first, proposed = len(self.candidates), set[Term]()
         while not self.timed_out and (programs := strategy.ask()):
+            proposed |= {program.term for program in programs}
             new = range(len(self.candidates), len(self.candidates) + len(programs))
             self.candidates += [Candidate(program, self._seeds(program)) for program in programs]
-            all_slow = all(map(self._is_slow, range(len(self.candidates))))
+            all_slow = all(map(self._is_slow, range(first, len(self.candidates))))
             self._train([index for index in new if self._is_slow(index) == all_slow], 0)
             strategy.tell(
                 [
                     ScoredProgram(c.program, s.loss.value, s.fid.value, s.size)
                     for c, s in self.ranked()
+                    if c.program.term in proposed
                 ]
             )
 
     def _later_rounds(self, indices: list[int]) -> list[int]:
-        keep = self.spec.search.keep
+        scores = self._scores(indices)
+        fitted = [index for index, score in scores.items() if not score.n_parameters]
+        indices = [index for index in indices if index not in fitted]
+        keep = self.spec.search.keep - min(len(fitted), self.spec.search.keep // 2)
         for round_ in range(1, self.rounds):
             share = len(indices) // (3 if len(indices) > _MANY_CANDIDATES else 2)
             indices = self._survivors(
                 indices, keep if round_ == self.rounds - 1 else max(keep, share)
             )
             self._train(indices, round_)
-        return self._survivors(indices, keep)
+        return self._survivors([*fitted, *indices], self.spec.search.keep)
 
     def _image_rounds(self, indices: list[int]) -> list[int]:
         untried = (
@@ -133,7 +147,7 @@ class SuccessiveHalving:
         return trains_images(self.candidates[index].program)
 
     def _seeds(self, program: Node) -> int:
-        is_fixed = all(is_frozen(node) for node in program if node.is_network)
+        is_fixed = not any(map(is_trained, program))
         return 1 if is_fixed or trains_images(program) else self.spec.training.seeds
 
     def _train(self, indices: Sequence[int], round_: int) -> None:
@@ -194,7 +208,11 @@ class SuccessiveHalving:
             group, job_result.programs, job_result.weights, strict=True
         ):
             before = self.candidates[index]
-            score = result.score and replace(result.score, tier=self.tier(before.program.reads))
+            score = result.score and replace(
+                result.score,
+                tier=self.tier(before.program.reads),
+                description_length=before.description_length,
+            )
             self.candidates[index] = replace(
                 before,
                 weights=weights,

@@ -35,6 +35,7 @@ class Grammar:
     """The only variables that a network may read; None for all."""
     rules_off: Collection[str] = ()
     counts: Sequence[int] = REPEAT_COUNTS
+    most_networks: int | None = None
 
 
 class _Stream:
@@ -82,6 +83,8 @@ class Enumerator:
         used = (p for name, p in registry.items() if name in self._allowed or name in named)
         used = (p for p in used if p.result not in types.FORMULA_TYPES)
         stated = [*_stated_types(grammar.sketch), *(types.item_of(p.result) for p in used)]
+        calls = (part for part in terms.subterms(grammar.sketch) if isinstance(part, Call))
+        stated += [types.NUMBER] * any(c.args and gives_number(c, scope, registry) for c in calls)
         self._intermediates = intermediate_types(grammar.scope, registry, stated)
         self._productions = cache(self._find_productions)
         self._stream = cache(self._open_stream)
@@ -177,6 +180,8 @@ class Enumerator:
         term = Call(primitive.name, tuple(child.term for child in children), production.annotation)
         node = Node(term, goal.type, primitive.reads(children), primitive, children)
         if primitive.usage_error and primitive.usage_error(node, scope):
+            return None
+        if (most := self.grammar.most_networks) and sum(part.is_network for part in node) > most:
             return None
         readable = self.grammar.readable
         if readable is not None and goal.type != types.VARIABLES and not node.reads <= readable:

@@ -20,6 +20,7 @@ from houdini.synthesis.search.space import SearchSpace
 _PATIENCE = 3000  # programs in a row that read something else, before a set of inputs is given up
 _MOST_PRIORITISED = 2500  # how many of the smallest programs on a list or graph are sorted
 _CONTINUATIONS_OF_A_NETWORK = 3  # as it is, through a linear layer, and through an MLP
+_MOST_NETWORKS = 2  # on variables, where formulas provide the other structures
 _PARTIAL_WEIGHT = 0.3  # for programs that leave out some of the inputs
 
 
@@ -206,6 +207,8 @@ class Queues:
         fixed = frozenset[str]().union(*_columns_named(sketch, scope, registry))
         sets = [names | scope.structured for names in self.space.input_sets]
         unrestricted = replace(self.space.grammar(scope, sketch), selections=sets)
+        if sketch == ANYTHING and self.space.has_formulas:
+            unrestricted = replace(unrestricted, most_networks=_MOST_NETWORKS)
         searches = [
             (replace(unrestricted, selections=[names], readable=names | fixed), names)
             for names in sets

@@ -1,7 +1,7 @@
 """The search space: what programs may read and be built from."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -49,6 +49,8 @@ class SearchSpace:
     repeat_counts: Sequence[int] = REPEAT_COUNTS
     training_rows: int = 0
     """Zero if the data have not been read."""
+    has_formulas: bool = False
+    """Whether the run also ranks formulas, which are found apart from enumeration."""
 
     @property
     def registry(self) -> Registry:
@@ -64,6 +66,11 @@ class SearchSpace:
             for name, primitive in self.registry.items()
             if primitive.searched and self.training_rows >= primitive.fewest_rows
         }
+
+    def beside_formulas(self, count: int) -> "SearchSpace":
+        """What is left for a strategy once so many formulas have their share of the budget."""
+        settings = self.settings.model_copy(update={"programs": self.settings.programs - count})
+        return replace(self, settings=settings, has_formulas=count > 0)
 
     def grammar(self, scope: Scope, sketch: Term = ANYTHING) -> Grammar:
         """The grammar that fills a sketch within this space's limits."""

@@ -77,6 +77,16 @@ class Enumeration(Strategy):
         return self._stats
 
 
+class Exhausted(Strategy):
+    """Proposes nothing, for a sketch that formulas fill by themselves."""
+
+    def ask(self) -> list[Node]:
+        return []
+
+    def stats(self) -> SearchStats:
+        return SearchStats(exhausted=True, enumerated=0)
+
+
 def with_tuned_modules(program: Node, space: SearchSpace) -> Node | None:
     """The program with its frozen image modules fine-tuned, if it has any and the space allows."""
     frozen = [(path, n) for path, n in nodes_with_paths(program) if n.reads_images and is_frozen(n)]

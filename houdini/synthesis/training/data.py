@@ -87,6 +87,10 @@ class TrainingData:
         predictions[:, self.cases(rows)] = outputs.float()
         return predictions
 
+    def defined(self, predictions: Tensor) -> Tensor:
+        """The predictions, with the constant's where a formula has no finite value."""
+        return predictions.where(predictions.isfinite().all(-1, keepdim=True), self.constant[0])
+
     def residuals(self, predictions: Tensor) -> Floats:
         """`[rows, width]`, from `[cases, width]`. A list or graph gets the mean over its items."""
         residuals = self.outcome.residuals(self.targets, predictions.numpy())

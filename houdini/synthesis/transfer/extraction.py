@@ -12,11 +12,12 @@ from torch import Tensor
 from houdini.common.files import write_record
 from houdini.errors import HoudiniError
 from houdini.language import types
+from houdini.language.parser import parse
 from houdini.language.printer import show, show_type
-from houdini.language.queries import is_frozen
+from houdini.language.queries import has_formula, is_frozen
 from houdini.language.registry import Node, Role
 from houdini.language.scope import Scope
-from houdini.language.terms import MODULE, Term, module_name, substitute
+from houdini.language.terms import MODULE, Term, module_name, modules_in, substitute
 from houdini.library.store.entries import Architecture, Entry, Origin, Port, single_network
 from houdini.library.store.folder import NewModule, Store, slugify
 from houdini.library.trained import OWN_WEIGHTS, PART, ROWS, TrainedModule, plain_weights
@@ -67,7 +68,9 @@ class _Extractor:
         self.population = stored.population()
         self.seed = slice(ranked.best_seed, ranked.best_seed + 1)
         self.hashes = stored.read_weights(stored.folder.fingerprints)
-        built_on = {name: self.model.modules[name].hash for name in stored.modules}
+        built_on = {
+            name: self.model.modules[name].hash for name in modules_in(parse(ranked.program))
+        }
         self.origin = new_origin().model_copy(
             update={
                 "task": result.task,
@@ -167,12 +170,16 @@ class _Extractor:
                 )
         removed = {id(part) for node in program if node.term in cuts for part in node}
         networks = [node for node in program if node.is_network and id(node) not in removed]
-        if all(map(is_frozen, networks)):
+        if not reads or (all(map(is_frozen, networks)) and not has_formula(program)):
             return
-        architecture = self._completed(
-            self._architecture_of(substitute(program.term, cuts), replace(scope, inputs=inputs)),
-            networks,
-        )
+        term, scope = substitute(program.term, cuts), replace(scope, inputs=inputs)
+        remaining = [node for node in program if id(node) not in removed]
+        architecture = self._completed(self._architecture_of(term, scope), remaining)
+        if has_formula(program):
+            encodings = {name: port.encodings[0] for name, port in ports.items() if port.encodings}
+            encodings |= {n: e for n, e in layout_of(model).encodings.items() if n in reads}
+            update = {"encodings": encodings, "outcome": model.outcome}
+            architecture = architecture.model_copy(update=update)
         parts = self._parts(networks)
         needed = TrainedModule(architecture, parts).compile(layout_of(model), 1).state_dict()
         state = select_members(self.population.state_dict(), self.seed)
@@ -192,13 +199,13 @@ class _Extractor:
             widths=dict(layout_of(self.model).widths),
         )
 
-    def _completed(self, architecture: Architecture, networks: list[Node]) -> Architecture:
-        """The architecture with the backbone, modules and primitives that its networks need."""
-        names = {node.name for node in networks}
+    def _completed(self, architecture: Architecture, nodes: list[Node]) -> Architecture:
+        """The architecture with the backbone, modules and primitives that its nodes need."""
+        names = {node.name for node in nodes}
         return architecture.model_copy(
             update={
                 "backbone": self.model.backbone,
-                "parts": {n: self.stored.modules[n].architecture for n in _modules(networks)},
+                "parts": {n: self.stored.modules[n].architecture for n in _modules(nodes)},
                 "registered": {n: s for n, s in self.model.registered.items() if n in names},
             }
         )

@@ -97,4 +97,5 @@ def _gains_if_true(tape: Tape, index: int, state: LikelihoodState) -> Floats:
     holds = tape.values[index]
     change = tape.output_with(index, ~holds) - tape.output
     gains = np.fmax(change * (state.residuals - state.weights * change / 2), _IMPOSSIBLE)
-    return np.where(holds, -gains, gains)
+    if_true: Floats = np.where(holds, -gains, gains)
+    return if_true

@@ -34,6 +34,7 @@ def fit(
         if not scans_left or (rescanned := with_best_conditions(tape, state, problem)) is None:
             break
         term = rescanned
+    assert state
     term = normalised(term)
     return Fit(term, -state.log_likelihood, problem.length(term))
 

@@ -59,7 +59,9 @@ class Step:
 
     @property
     def name(self) -> str | None:
-        return self.term.name if isinstance(self.term, Call) and self.operation else None
+        """The operator that it applies, if any."""
+        is_operator = self.operation and self.operation is not _INDICATOR
+        return self.term.name if is_operator and isinstance(self.term, Call) else None
 
 
 class Tape:

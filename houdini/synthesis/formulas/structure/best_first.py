@@ -47,10 +47,9 @@ def best_formulas(
     formulas and another among algebraic ones, and a third goes on from the best of both, or
     from a better one among the `guesses`.
     """
-    additive, algebraic, whole = (
-        Dictionary(features, problem, lambda term, g=grammar: is_allowed(term) and g(term))
-        for grammar in (_is_additive, _is_algebraic, lambda term: True)
-    )
+    additive = Dictionary(features, problem, lambda term: is_allowed(term) and _is_additive(term))
+    algebraic = Dictionary(features, problem, lambda term: is_allowed(term) and _is_algebraic(term))
+    whole = Dictionary(features, problem, is_allowed)
     fits = sorted(filter(None, (fit(term, problem) for term in starts)), key=lambda f: f.score)
     fits = fits[:_EDITS_PRUNED]
     first, second = _Search(problem, fits, deadline), _Search(problem, fits, deadline)

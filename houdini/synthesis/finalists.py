@@ -1,0 +1,49 @@
+"""From the programs that the search kept to the ranked finalists, written out where possible."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from houdini.language.registry import Registry
+from houdini.synthesis.evaluation.ranking import Kind, rank
+from houdini.synthesis.formulas.writing import written_out
+from houdini.synthesis.scheduling.candidates import Candidate, Finalist, SearchResult
+from houdini.synthesis.training.data import TrainingData
+from houdini.synthesis.transfer.adapters import AdaptedModule
+
+
+def rank_finalists(
+    search: SearchResult,
+    data: TrainingData,
+    registry: Registry,
+    modules: Mapping[str, AdaptedModule],
+) -> list[Finalist]:
+    """The finalists, best first. Validation scores alone decide the order."""
+    every_row = np.arange(len(data.inputs))
+
+    def finalist(candidate: Candidate) -> Finalist:
+        assert candidate.score
+        score, predictions = (
+            candidate.score,
+            data.predict(candidate.population(data.layout), every_row),
+        )
+        formula = written_out(candidate, predictions, data, registry, modules)
+        if formula and formula.term != candidate.program.term:
+            predictions = data.predict(Candidate(formula, 1).population(data.layout), every_row)
+            written = search.evaluator.score(formula, data.defined(predictions), 0)
+            kind = Kind.REGRESSION if score.n_parameters else Kind.FORMULA
+            score = replace(
+                score,
+                loss=written.loss,
+                fid=written.fid,
+                size=written.size,
+                n_parameters=0,
+                kind=kind,
+            )
+        undefined = int((~torch.isfinite(predictions)).any(dim=-1).any(dim=0).sum())
+        return Finalist(candidate, score, data.defined(predictions), formula, undefined)
+
+    finalists = [finalist(candidate) for candidate in search.finalists if candidate.score]
+    return [finalists[index] for index in rank([finalist.score for finalist in finalists])]
