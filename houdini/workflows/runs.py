@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from houdini.causal.effects.records import WhatIf
-    from houdini.runs.export import Predictor
+    from houdini.runs.exports.torch_module import Predictor
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Run:
     def to_module(self, rank: int = 1) -> Predictor:
         """A torch module from raw values, which its `description` lists, to predictions."""
         ranked = self.program(rank)
-        from houdini.runs.export import Predictor
+        from houdini.runs.exports.torch_module import Predictor
         from houdini.runs.program import StoredProgram
 
         return Predictor(StoredProgram(RunFolder(self.folder), ranked))
@@ -96,7 +96,7 @@ class Run:
         """
         if Path(path).suffix != ".pt2":
             raise HoudiniError(f"{path}: torch.export expects the suffix .pt2. End the name in it.")
-        from houdini.runs.export import exported, is_export
+        from houdini.runs.exports.torch_module import exported, is_export
 
         writer = Writer(RunFolder(self.folder).files(), overwrite)
         writer.check(Path(path), is_export)

@@ -1,0 +1,1 @@
+"""A kept program in forms that need no Houdini: torch, NumPy, SymPy and LaTeX."""
