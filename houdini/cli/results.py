@@ -20,6 +20,12 @@ from houdini.cli.options import (
 if TYPE_CHECKING:
     from houdini.common.output.writer import Writer
 
+_EXPORT_USES = {
+    ".py": "Import it, and call predict(frame).",
+    ".tex": "Compile it with pdflatex, or copy its equations.",
+    ".pt2": "Open it with torch.export.load.",
+}
+
 
 def show(run: RunFolder) -> None:
     """Print the result of a finished run."""
@@ -133,16 +139,17 @@ def whatif(
 def export(
     run: RunFolder,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="Such as model.pt2.")
+        Path,
+        typer.Option("--output", "-o", metavar="FILE", help="model.py, formula.tex or model.pt2."),
     ],
     rank: Rank = 1,
     overwrite: OverwriteFile = False,
 ) -> None:
-    """Write a program as a file that torch runs without Houdini."""
+    """Write a formula as Python or LaTeX, or any program for torch."""
     from houdini.report.text import console, paragraph
 
     houdini.load_run(run).export(output, rank=rank, overwrite=overwrite)
-    console().print(paragraph(f"Wrote {output}. Open it with torch.export.load."))
+    console().print(paragraph(f"Wrote {output}. {_EXPORT_USES[output.suffix]}"))
 
 
 def print_run(finished: "houdini.Run") -> None:

@@ -1,4 +1,4 @@
-"""Opening a finished run, and using it. Torch is imported only to predict or export."""
+"""Opening a finished run, and using it. Only predicting and torch's exports import torch."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from houdini.common.files import read_record
 from houdini.common.output.writer import Writer
 from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError
+from houdini.runs.exports.formats import FORMULA_FORMATS
+from houdini.runs.exports.formula import Formula
 from houdini.runs.folder import REMEDY, RunFolder
 from houdini.runs.model import Model
 from houdini.runs.result import RankedProgram, Result
@@ -22,6 +24,7 @@ from houdini.tasks.tables.formats import ReadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
+    import sympy
 
     from houdini.causal.effects.records import WhatIf
     from houdini.runs.exports.torch_module import Predictor
@@ -89,18 +92,43 @@ class Run:
 
         return Predictor(StoredProgram(RunFolder(self.folder), ranked))
 
-    def export(self, path: str | PathLike[str], *, rank: int = 1, overwrite: bool = False) -> None:
-        """Write `to_module(rank)` as a file that `torch.export.load` runs without Houdini.
+    def to_sympy(self, rank: int = 1) -> sympy.Expr | dict[str, sympy.Expr]:
+        """A program's formula as a SymPy expression. Classes give a dict of log odds.
 
-        An earlier export is replaced, and any other file only with `overwrite`.
+        A test of a level is a symbol that is 0 or 1, such as `[arm = a]`.
         """
-        if Path(path).suffix != ".pt2":
-            raise HoudiniError(f"{path}: torch.export expects the suffix .pt2. End the name in it.")
-        from houdini.runs.exports.torch_module import exported, is_export
+        formula = self._formula(rank)
+        from houdini.runs.exports.symbolic import SympyTranslator
 
-        writer = Writer(RunFolder(self.folder).files(), overwrite)
-        writer.check(Path(path), is_export)
-        writer.write(Path(path), exported(self.to_module(rank)), is_export)
+        return SympyTranslator(formula).expression()
+
+    def to_latex(self, rank: int = 1) -> str:
+        """A program's formula as equations, for LaTeX's math mode with amsmath."""
+        formula = self._formula(rank)
+        from houdini.runs.exports.latex import latex
+
+        return latex(formula)
+
+    def export(self, path: str | PathLike[str], *, rank: int = 1, overwrite: bool = False) -> None:
+        """Write a program as a file that needs no Houdini. The suffix chooses its format.
+
+        A formula can be a `.py` file with `predict(frame)`, or a `.tex` document. Any program can
+        be a `.pt2` file for `torch.export.load`, which holds `to_module(rank)`. An earlier export
+        is replaced, and any other file only with `overwrite`.
+        """
+        path, writer = Path(path), Writer(RunFolder(self.folder).files(), overwrite)
+        if text := FORMULA_FORMATS.get(path.suffix):
+            writer.write(path, text.contents(self._formula(rank)), text.is_export)
+        elif path.suffix == ".pt2":
+            from houdini.runs.exports.torch_module import exported, is_export
+
+            writer.check(path, is_export)
+            writer.write(path, exported(self.to_module(rank)), is_export)
+        else:
+            raise HoudiniError(
+                f"{path}: expected the suffix .pt2 for torch, or {' or '.join(FORMULA_FORMATS)} "
+                "for a formula. End the name in one of them."
+            )
 
     def write_report(self, *, overwrite: bool = False) -> Path:
         """Write `report.html` and the plots afresh, from what the folder holds.
@@ -131,6 +159,9 @@ class Run:
                 f"{len(self.result.programs)}."
             )
         return self.result.programs[rank - 1]
+
+    def _formula(self, rank: int) -> Formula:
+        return Formula.load(RunFolder(self.folder), self.program(rank), self.result.programs)
 
 
 def load_run(folder: str | PathLike[str]) -> Run:

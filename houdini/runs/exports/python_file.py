@@ -1,0 +1,206 @@
+"""A formula as a Python file with `predict(frame)`, which needs only NumPy and pandas."""
+
+import ast
+import re
+from collections.abc import Iterator
+from importlib.resources import files
+from textwrap import fill, indent
+
+import numpy as np
+
+from houdini.errors import HoudiniError
+from houdini.runs.exports.formula import Formula, Variable
+from houdini.runs.exports.numpy_code import NumpyTranslator
+from houdini.runs.exports.python_syntax import INDENT, Binds, Code, call, list_of, string
+from houdini.tasks.inputs.columns import is_yes_no, level_key
+from houdini.tasks.spec.declaration import SCALARS
+
+_WIDTH = 96
+_EMPTY_TO_PANDAS = frozenset({"NA", "N/A", "n/a", "None", "NULL", "null", "NaN", "nan"})
+
+
+def python_file(formula: Formula) -> str:
+    helpers = _Helpers()
+    predict = _predict(formula, NumpyTranslator(formula, [*helpers.names, "frame"]))
+    imports, definitions = helpers.needed_by(predict)
+    return "\n\n\n".join([f"{_docstring(formula)}\n\n{imports}", predict, *definitions]) + "\n"
+
+
+def _predict(formula: Formula, translator: NumpyTranslator) -> str:
+    value = translator.translate(formula.node)
+    steps, table = _prediction(formula, value, translator)
+    readings = [line for v in formula.variables for line in _readings(v, formula, translator)]
+    body = [
+        '"""A DataFrame of predictions, with the index of `frame`."""',
+        *readings,
+        'with np.errstate(all="ignore"):',
+        *(indent(step, INDENT) for step in steps),
+        f"return {table.text}",
+    ]
+    header = "def predict(frame: pd.DataFrame) -> pd.DataFrame:"
+    return "\n".join([header, *(indent(statement, INDENT) for statement in body)])
+
+
+def _prediction(
+    formula: Formula, value: Code, translator: NumpyTranslator
+) -> tuple[list[str], Code]:
+    """The statements that compute the formula, and the table that they lead to."""
+    outcome_type, text = formula.model.task.outcome_type, value.operand(Binds.COMPARISON)
+    if not formula.classes:
+        name = translator.identifier(outcome_type.prediction_name)
+        table = call("number_table", "frame", string(outcome_type.prediction_name), name)
+        return [f"{name} = {text}"], table
+    # `decode` decides whether the classes are numbers or text.
+    certain = outcome_type.decode(formula.model.outcome, np.eye(len(formula.classes)))
+    labels = certain[outcome_type.prediction_name].tolist()
+    classes = list_of(string(label) if isinstance(label, str) else str(label) for label in labels)
+    if formula.outcome_kind != "Bool":
+        name = translator.identifier("probabilities")
+        return [f"{name} = {text}"], call("class_table", "frame", classes, name)
+    odds, chance = translator.identifier("log_odds"), translator.identifier("probability")
+    steps = [f"{odds} = {text}", f"{chance} = logistic({odds})"]
+    return steps, call("class_table", "frame", classes, f"[1 - {chance}, {chance}]")
+
+
+def _readings(variable: Variable, formula: Formula, translator: NumpyTranslator) -> Iterator[str]:
+    """The statements that assign a variable's locals."""
+    name, declared, decimal = variable.name, variable.declared, formula.model.decimal
+    if declared.kind == "Graph" or declared.item.name not in SCALARS:
+        raise HoudiniError(
+            f"The formula reads '{name}', a {declared.type}, which takes more than NumPy and "
+            "pandas. Export it as a .pt2 file."
+        )
+    source = "frame"
+    if variable.is_collection:
+        is_numeric = declared.item.name in ("Real", "Bool") or bool(declared.cuts)
+        marks = (";| " if decimal == "," else ";|, ") if is_numeric else ";|,"
+        lists = call("Lists", "frame", string(name), f"separators={string(marks)}")
+        yield f"{translator.lists[name]} = {lists.text}"
+        source = f"{translator.lists[name]}.items"
+    function, options = _reader(variable, decimal)
+    if name in translator.values:
+        filled = call(function, source, string(name), *options, f"fill={_literal(variable.fill)}")
+        yield f"{translator.values[name]} = {filled.text}"
+    if name in translator.missing:
+        is_missing = call("pd.isna", call(function, source, string(name), *options))
+        yield f"{translator.missing[name]} = {is_missing.text}"
+
+
+def _reader(variable: Variable, decimal: str | None) -> tuple[str, list[str]]:
+    """The function of `standalone.py` that reads a variable, and its options."""
+    declared, levels = variable.declared, variable.levels
+    missing = [f"missing={list_of(map(string, declared.missing))}"] if declared.missing else []
+    mark = ['decimal=","'] if decimal == "," else []
+    if variable.is_real:
+        return "read_numbers", [*missing, *mark]
+    if declared.cuts:
+        bins = list_of(string(name) if name in levels else "None" for name in declared.classes)
+        cuts = list_of(map(repr, declared.cuts))
+        return "read_bins", [f"cuts={cuts}", f"levels={bins}", *missing, *mark]
+    answers = {level_key(level, True) for level in levels}
+    yes_no = declared.item.name == "Bool" and is_yes_no(levels) and len(answers) == 2
+    options = [f"levels={list_of(map(string, levels))}", *missing]
+    return "read_levels", options + ["yes_no=True"] * yes_no
+
+
+def _literal(value: float | str) -> str:
+    return string(value) if isinstance(value, str) else repr(value)
+
+
+def _docstring(formula: Formula) -> str:
+    outcome = string(formula.model.task.outcome_name)
+    meanings = {
+        "Real": f"The formula gives {outcome}:",
+        "Survival": f"The formula gives the risk of {outcome}: its log hazard, up to a constant.",
+        "Bool": f"The formula gives the log odds that {outcome} is "
+        f"{''.join(map(string, formula.classes[-1:]))}:",
+    }
+    meaning = meanings.get(formula.outcome_kind, f"The formula gives the classes of {outcome}:")
+    paragraphs = [
+        "A formula that Houdini learnt, as `predict(frame)`. It needs only NumPy and pandas.",
+        _wrapped(meaning),
+        _wrapped(formula.text, INDENT, INDENT),
+        "A row where the formula is undefined gets an empty prediction.",
+    ]
+    if columns := [_describe(variable, formula) for variable in formula.variables]:
+        paragraphs += [
+            "The frame needs these columns. A missing value is an empty cell, or a level that\n"
+            "training never saw.",
+            "\n".join(_wrapped(line, "- ", "  ") for line in columns),
+        ]
+    text = "\n\n".join(paragraphs).replace("\\", "\\\\")
+    return '"""' + re.sub('"{3,}', lambda quotes: '\\"' * len(quotes[0]), text) + '\n"""'
+
+
+def _describe(variable: Variable, formula: Formula) -> str:
+    kind = "numbers" if variable.is_real or variable.declared.cuts else "levels"
+    sentences = [
+        f"{string(variable.name)}: {'lists of ' * variable.is_collection}{kind}.",
+        f"A missing {'item' if variable.is_collection else 'value'} counts as "
+        f"{_literal(variable.fill)}.",
+    ]
+    if codes := variable.declared.missing:
+        sentences.append(f"These are missing too: {', '.join(map(string, codes))}.")
+    for image, declared in formula.model.task.images.items():
+        if variable.name in declared.visible:
+            sentences.append(
+                f"Houdini reads it from the image {string(image)}. Here it must be a column."
+            )
+    if lost := sorted(_EMPTY_TO_PANDAS.intersection(variable.levels)):
+        sentences.append(
+            f"To keep the level {string(lost[0])}, give pd.read_csv keep_default_na=False."
+        )
+    return " ".join(sentences)
+
+
+def _wrapped(text: str, first: str = "", later: str = "") -> str:
+    printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return fill(
+        printable,
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=later,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+class _Helpers:
+    """The source of `standalone.py`, by the name that each statement defines."""
+
+    def __init__(self) -> None:
+        text = files(__package__).joinpath("standalone.py").read_text(encoding="utf-8")
+        self.lines = text.split("\n")
+        self.imports: list[ast.Import | ast.ImportFrom] = []
+        self.definitions: dict[str, ast.stmt] = {}
+        for statement in ast.parse(text).body:
+            match statement:
+                case ast.Import() | ast.ImportFrom():
+                    self.imports.append(statement)
+                case ast.FunctionDef(name) | ast.ClassDef(name) | ast.Assign([ast.Name(name)]):
+                    self.definitions[name] = statement
+
+    @property
+    def names(self) -> list[str]:
+        aliases = (alias for statement in self.imports for alias in statement.names)
+        return [*self.definitions, *(alias.asname or alias.name for alias in aliases), "float"]
+
+    def needed_by(self, code: str) -> tuple[str, list[str]]:
+        """The imports and the definitions that the code uses, directly or not."""
+        used, pending = set[str](), [ast.parse(code).body[0]]
+        while pending:
+            names = {n.id for n in ast.walk(pending.pop()) if isinstance(n, ast.Name)} - used
+            pending += [self.definitions[name] for name in names & self.definitions.keys()]
+            used |= names
+        definitions = [
+            "\n".join(self.lines[statement.lineno - 1 : statement.end_lineno])
+            for name, statement in self.definitions.items()
+            if name in used
+        ]
+        imports = []
+        for statement in self.imports:
+            if aliases := [a for a in statement.names if (a.asname or a.name) in used]:
+                start = f"from {statement.module} " if isinstance(statement, ast.ImportFrom) else ""
+                gap = "" if self.lines[statement.lineno - 2] else "\n"
+                imports.append(f"{gap}{start}import {', '.join(map(ast.unparse, aliases))}")
+        return "\n".join(imports).strip(), definitions

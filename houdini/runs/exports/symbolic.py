@@ -1,0 +1,194 @@
+"""A formula as a SymPy expression.
+
+Names reach SymPy only through `Symbol`, never as text for it to parse. SymPy has no levels, so a
+test of one is a symbol that is 0 or 1, as a dummy variable is in a regression.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import sympy
+
+from houdini.errors import HoudiniError
+from houdini.language.arithmetic import POWER, PRODUCT, SUM
+from houdini.runs.exports.formula import Formula, Variable
+from houdini.runs.exports.translator import Translator
+
+Expression: TypeAlias = Any
+"""A SymPy expression, or for classes a dict of them. SymPy has no type annotations."""
+
+_LARGEST_INTEGER = 10**9
+
+
+def _logistic(x: Expression, evaluate: bool) -> Expression:
+    odds = sympy.exp(sympy.Mul(-1, x, evaluate=evaluate), evaluate=evaluate)
+    return sympy.Pow(sympy.Add(1, odds, evaluate=evaluate), -1, evaluate=evaluate)
+
+
+def _is_per_item(test: Expression) -> bool:
+    return bool(test.has(sympy.Indexed) and not test.has(sympy.Sum))
+
+
+def _step(test: Expression) -> Expression:
+    """0 or 1, without a Piecewise, which SymPy wrongly lifts out of a Sum that is compared."""
+    if isinstance(test, sympy.And):
+        return sympy.Mul(*map(_step, test.args))
+    if isinstance(test, sympy.Or):
+        return 1 - sympy.Mul(*(1 - _step(part) for part in test.args))
+    if isinstance(test, sympy.Not | sympy.Ne):
+        return 1 - _step(~test)
+    if isinstance(test, sympy.Eq):
+        return sympy.KroneckerDelta(test.lhs, test.rhs)
+    return sympy.Heaviside(test.gts - test.lts, int(test.rel_op in (">=", "<=")))
+
+
+def _choice(test: Expression, then: Expression, otherwise: Expression, evaluate: bool) -> Any:
+    if _is_per_item(test):
+        return _step(test) * then + (1 - _step(test)) * otherwise
+    rest = otherwise.args if isinstance(otherwise, sympy.Piecewise) else [(otherwise, True)]
+    return sympy.Piecewise((then, test), *rest, evaluate=evaluate)
+
+
+_OPERATORS: Mapping[str, Callable[..., Expression]] = {
+    SUM: sympy.Add,
+    PRODUCT: sympy.Mul,
+    POWER: sympy.Pow,
+    "log": sympy.log,
+    "exp": sympy.exp,
+    "sqrt": sympy.sqrt,
+    "abs": sympy.Abs,
+    "sin": sympy.sin,
+    "cos": sympy.cos,
+    # Evaluating a Max compares its arguments symbolically, which is slow and settles nothing.
+    "hinge": lambda x, evaluate: sympy.Max(0, x, evaluate=evaluate and x.is_number),
+    "logistic": _logistic,
+    ">": sympy.Gt,
+    ">=": sympy.Ge,
+    "<": sympy.Lt,
+    "<=": sympy.Le,
+    "and": lambda *tests, evaluate: sympy.And(*tests),
+    "or": lambda *tests, evaluate: sympy.Or(*tests),
+    "not": lambda test, evaluate: sympy.Not(test),
+    "if": _choice,
+}
+
+
+class SympyTranslator(Translator[Expression]):
+    """Gives an expression or, for classes, a dict of log odds."""
+
+    operators = _OPERATORS
+    evaluate = True
+    """Whether SymPy may collect terms and put them in its own order."""
+
+    def __init__(self, formula: Formula) -> None:
+        super().__init__(formula)
+        self._names: dict[tuple[str, ...], str] = {}
+        self._taken = set(formula.model.scope.variables)
+
+    def expression(self) -> Expression:
+        try:
+            return self.translate(self.formula.node)
+        except (TypeError, ValueError) as error:  # such as a comparison with log(-1)
+            raise HoudiniError(
+                f"SymPy cannot hold the formula ({error}). Export it as a .py file."
+            ) from None
+
+    def apply(self, name: str, *arguments: Expression) -> Expression:
+        return self.operators[name](*arguments, evaluate=self.evaluate)
+
+    def literal(self, value: float) -> Expression:
+        is_integer = value == int(value) and abs(value) < _LARGEST_INTEGER
+        return sympy.Integer(int(value)) if is_integer else sympy.Float(float(value))
+
+    def truth(self, value: bool) -> Expression:
+        return sympy.true if value else sympy.false
+
+    def number(self, variable: Variable) -> Expression:
+        if _is_its_number(variable):
+            return self._per_item(variable, sympy.Symbol(variable.name))
+        terms = (self.literal(float(x)) * self._dummy(variable, x) for x in variable.levels)
+        return sympy.Add(*terms)
+
+    def indicator(self, condition: Expression) -> Expression:
+        if isinstance(condition, sympy.Eq) and self._is_dummy(condition.lhs):
+            return condition.lhs
+        return _choice(condition, sympy.S.One, sympy.S.Zero, evaluate=True)
+
+    def is_among(self, variable: Variable, levels: Sequence[str]) -> Expression:
+        if _is_its_number(variable):
+            sides = [(self.number(variable), self.literal(float(level))) for level in levels]
+        else:
+            sides = [(self._dummy(variable, level), 1) for level in levels]
+        return sympy.Or(*(sympy.Eq(*pair) for pair in sides))
+
+    def is_missing(self, variable: Variable) -> Expression:
+        return sympy.Eq(self._symbol("[missing({})]", variable.name), 1)
+
+    def aggregate(
+        self, name: str, items: Variable, values: Expression | None, where: Expression | None
+    ) -> Expression:
+        if name == "mean":
+            total = self.aggregate("sum", items, values, where)
+            count = self.aggregate("count", items, None, where)
+            divisor = sympy.Max(1, count, evaluate=False)
+            return self.apply(PRODUCT, total, self.apply(POWER, divisor, sympy.S.NegativeOne))
+        passes = None if where is None else self.indicator(where)
+        factors = [factor for factor in (values, passes) if factor is not None]
+        if not factors:
+            return self.length(items)
+        return self.total(items, self.apply(PRODUCT, *factors))
+
+    def length(self, items: Variable) -> Expression:
+        return self._symbol("count({})", items.name)
+
+    def total(self, items: Variable, term: Expression) -> Expression:
+        """The sum of a term over the items."""
+        return sympy.Sum(term, (self._symbol("i"), 0, self.length(items) - 1))
+
+    def scores(self, log_odds: Mapping[str, Expression]) -> Expression:
+        return dict(log_odds)
+
+    def ordinal(self, score: Expression, thresholds: Sequence[Expression]) -> Expression:
+        pairs = zip(self.formula.classes[:-1], _in_order(thresholds), strict=True)
+        return {f"> {name}": self.apply(SUM, score, -threshold) for name, threshold in pairs}
+
+    def _symbol(self, pattern: str, *parts: str) -> Expression:
+        """A symbol that is no variable. Primes keep it apart from any of the same name."""
+        if (key := (pattern, *parts)) not in self._names:
+            name = pattern.format(*parts)
+            while name in self._taken:
+                name += "'"
+            self._taken.add(name)
+            self._names[key] = name
+        return sympy.Symbol(self._names[key])
+
+    def _dummy(self, variable: Variable, level: str) -> Expression:
+        return self._per_item(variable, self._symbol("[{} = {}]", variable.name, level))
+
+    def _is_dummy(self, value: Expression) -> bool:
+        symbol = value.base.label if isinstance(value, sympy.Indexed) else value
+        return isinstance(symbol, sympy.Symbol) and symbol.name in self._names.values()
+
+    def _per_item(self, variable: Variable, symbol: Expression) -> Expression:
+        return sympy.IndexedBase(symbol)[self._symbol("i")] if variable.is_collection else symbol
+
+
+def _is_its_number(variable: Variable) -> bool:
+    """Whether the number in its cell says all there is to know."""
+    if variable.is_real:
+        return True
+    if variable.declared.cuts or not variable.has_numeric_levels:
+        return False
+    return len(set(map(float, variable.levels))) == len(variable.levels)
+
+
+def _in_order(values: Sequence[Expression]) -> list[Expression]:
+    """From the lowest up, by an insertion sort with Min and Max if they are not constants."""
+    if all(value.is_number for value in values):
+        return sorted(values)
+    ordered: list[Expression] = []
+    for value in values:
+        for index, other in enumerate(ordered):
+            ordered[index], value = sympy.Min(other, value), sympy.Max(other, value)
+        ordered.append(value)
+    return ordered
