@@ -130,6 +130,10 @@ class Bool(Category):
 
     first_predicted = 1
 
+    @classmethod
+    def predictor_name(cls, name: str, encoding: Encoding) -> str:
+        return f"log odds({name} = {encoding.levels[-1]})"
+
     def formula(
         self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float] = ()
     ) -> Term:

@@ -39,6 +39,8 @@ class Likelihood(ABC):
     """The precision of a vague prior on each coefficient, which keeps separated classes finite."""
     needs_intercept: ClassVar[bool] = True
     """False if adding a constant to the predictor changes nothing."""
+    has_natural_zero: ClassVar[bool] = False
+    """Whether an intercept of exactly zero is likelier than any other, as in a law of physics."""
     information: int
     """The effective sample size: all rows, the rarer class, or the events."""
 
@@ -106,6 +108,7 @@ class Hyperbolic(Likelihood):
     """
 
     unit = "the outcome's units"
+    has_natural_zero = True
 
     def __init__(self, y: Floats) -> None:
         self.y, self.information = y, len(y)

@@ -173,6 +173,11 @@ class OutcomeType(ABC):
         """The program with these linear predictors, and with their likelihoods' own intercepts."""
         return predictors[0]
 
+    @classmethod
+    def predictor_name(cls, name: str, encoding: Encoding) -> str:
+        """The left-hand side of a formula for the outcome of this name."""
+        return name
+
     def link(self, targets: Targets, predictions: Floats) -> Floats:
         """`[cases, predictors]`: what `formula` must be given to make these predictions."""
         in_units: Floats = self.to_units(targets.encoding, predictions)

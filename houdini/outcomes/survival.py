@@ -158,6 +158,10 @@ class Survival(Censored):
         return Hazard.fit(self.risks(predictions)[train], self.values[train], self.events[train])
 
     @classmethod
+    def predictor_name(cls, name: str, encoding: Encoding) -> str:
+        return f"log hazard({name})"
+
+    @classmethod
     def units(cls, encoding: Encoding) -> tuple[str, str]:
         return "Martingale residual", "Log hazard"
 

@@ -18,6 +18,7 @@ from houdini.common.output.pictures import is_picture
 from houdini.common.output.writer import Recogniser, Writer
 from houdini.outcomes.registry import OUTCOME_TYPES
 from houdini.report import terminal
+from houdini.report.answer import describe_answer, describe_formulas, typeset
 from houdini.report.causes import describe_evidence, describe_verdict
 from houdini.report.graphs import describe_neighbourhood
 from houdini.report.text import figure, plain
@@ -41,6 +42,7 @@ def write_report(folder: RunFolder, result: Result, writer: Writer) -> None:
         .render(
             _summary(result),
             diagnostics=diagnostics,
+            formulas=_blocks(describe_formulas(result)),
             evidence=_blocks(describe_evidence(result.causes)),
             neighbours=_blocks(
                 describe_neighbourhood(result.neighbourhood) if result.neighbourhood else ()
@@ -68,6 +70,7 @@ def notebook_html(result: Result) -> str:
 def _summary(result: Result) -> dict[str, Any]:
     return {
         "result": result,
+        "answer": _blocks(describe_answer(result)),
         "verdict": _blocks(describe_verdict(result.causes)),
         "programs": _blocks(terminal.describe_programs(result, narrow=False)),
     }
@@ -87,6 +90,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters["figure"] = figure
+    templates.filters["typeset"] = typeset
     return templates
 
 

@@ -1,21 +1,24 @@
 """A run's result, and a task's summary, for the terminal."""
 
 from collections.abc import Iterator, Sequence
+from textwrap import shorten
 
 from rich.console import Group, RenderableType
 
 from houdini.common.progress import Interrupted
 from houdini.errors import counted, listing
+from houdini.report.answer import describe_answer, typeset
 from houdini.report.causes import describe_causes
 from houdini.report.graphs import describe_neighbourhood
 from houdini.report.library import describe_library_use
 from houdini.report.text import add_row, figure, new_table, paragraph, spread_of
-from houdini.runs.result import Result, Scores, SearchSummary
+from houdini.runs.result import RankedProgram, Result, Scores, SearchSummary
 from houdini.tasks.data.dataset import Dataset
 
 _INVARIANT = {True: "yes", False: "no", None: "untested"}
 _SHOWN_SO_FAR = 10
 _WIDE = 120
+_LONGEST_FORMULA = 110
 _STOPS = {
     "budget": "the budget of programs was spent",
     "exhausted": "it had no more programs to propose",
@@ -25,6 +28,8 @@ _STOPS = {
 
 def describe_result(result: Result, width: int) -> Group:
     return Group(
+        *describe_answer(result),
+        "",
         *describe_programs(result, width < _WIDE),
         "",
         *describe_causes(result.causes),
@@ -85,8 +90,8 @@ def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
     rows = [
         [
             f"{p.rank}{' ◀' * (p.rank == 1)}{' *' * p.frontier}",
-            p.program,
-            str(p.size),
+            _learnt(p),
+            str(p.complexity or p.size),
             *_figures(p, metric),
             _INVARIANT[p.invariant],
         ]
@@ -107,13 +112,21 @@ def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
             "bold yellow",
         )
     yield paragraph(
-        f"◀ the top program. * on the frontier of loss, FID and size. The loss is the {data.loss}, "
-        "± its spread over seeds. FID is the largest between one environment's residuals and the "
-        "rest's. "
+        f"◀ the top program. * on the frontier of loss, FID and size, which counts terms and weights. "
+        f"The loss is the {data.loss}, ± its spread over seeds. FID is the largest between one "
+        "environment's residuals and the rest's. "
         + "Programs whose inputs agree with the causal verdict come first. " * tested
-        + "Losses within noise of each other are ordered by FID, and then by simplicity.",
+        + "Losses within noise of each other are ordered by FID, and then by readability.",
         "dim",
     )
+
+
+def _learnt(program: RankedProgram) -> str:
+    """The program, and what it learnt if its text does not say."""
+    text = typeset(program.program)
+    if program.formula in (None, program.program):
+        return text
+    return f"{text} = {shorten(typeset(program.formula or ''), _LONGEST_FORMULA, placeholder=' …')}"
 
 
 def _figures(scores: Scores, metric: str) -> list[str]:

@@ -1,5 +1,7 @@
 """The contents of `diagnostics.json`: what the report draws, beside the result."""
 
+from pydantic import Field
+
 from houdini.common.files import Record
 from houdini.outcomes.censoring import SurvivalCurve
 from houdini.runs.result import FORMAT
@@ -31,6 +33,14 @@ class Effect(Record):
     levels: list[str]
     predictions: dict[str, list[float]]
     """For each class, or under the outcome's name."""
+
+
+class Interaction(Record):
+    """One variable's effect on the linear predictor, at several values of another."""
+
+    effect: Effect
+    """Its `predictions` are keyed by those values."""
+    by: str
 
 
 class Seen(Record):
@@ -69,6 +79,7 @@ class Diagnostics(Record):
     residual_unit: str
     effects: list[Effect]
     effect_unit: str
+    interactions: list[Interaction] = Field(default_factory=list)
     survival: list[SurvivalCurve]
     samples: list[Sample]
     provenance: Provenance

@@ -18,7 +18,7 @@ from houdini.runs.model import Model
 from houdini.runs.result import Result
 
 REMEDY = "Give the folder of a finished run, restore the file, or run the task again."
-_PLOT = r"(loss-fid|gradients|residuals|effect-\d+|training|survival)\.svg"
+_PLOT = r"(loss-(fid|size)|gradients|residuals|(effect|interaction)-\d+|training|survival)\.svg"
 _WEIGHTS = r"(program|reader|module)-\d+\.safetensors"
 _CHECKPOINT = r"[0-9a-f]{32}\.(safetensors|json)"
 

@@ -122,6 +122,10 @@ class DataSummary(Record):
     readings: dict[str, Reading]
     notes: list[str]
     unused_columns: list[str]
+    predictor: str | None = None
+    """What a formula gives, such as the log odds of a class."""
+    incomplete: list[str] = Field(default_factory=list)
+    """The variables that some training rows lack."""
 
 
 class LibrarySummary(Record):

@@ -3,28 +3,23 @@
 import base64
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
-import torch
 from PIL import Image
 from torch import Tensor
 
 from houdini.causal.records import Causes
-from houdini.common.columns import Column, Indices
+from houdini.common.columns import Indices
 from houdini.language.printer import show, show_type
 from houdini.language.registry import Node
-from houdini.library.compiler import Population
-from houdini.library.forward import flat_outputs
-from houdini.runs.diagnostics import Diagnostics, Effect, Provenance, Residuals, Sample, Seen, Tree
+from houdini.runs.diagnostics import Diagnostics, Provenance, Residuals, Sample, Seen, Tree
 from houdini.runs.model import Model
+from houdini.synthesis.dependence import PartialDependence
 from houdini.synthesis.scheduling.candidates import Finalist
 from houdini.synthesis.training.data import TrainingData
 from houdini.tasks.data.dataset import Dataset
 
 _MOST_EFFECTS = 12
-_MOST_LEVELS = 20
-_EFFECT_POINTS, _EFFECT_ITEMS, _EFFECT_IMAGES = 21, 400, 20
 _SAMPLES, _THUMBNAIL = 8, 128
 
 
@@ -43,17 +38,16 @@ def compute_diagnostics(
     variables_read = [
         name for name in by_interest if name in best.program.reads and name in model.encodings
     ]
-    population = best.population(data.layout).eval()
+    columns = [dataset.cohort.variables[name] for name in variables_read[:_MOST_EFFECTS]]
+    dependence = PartialDependence(best.population(data.layout), data)
     residual_unit, effect_unit = data.outcome.units(model.outcome)
     hazard = model.hazards[0] if model.hazards else None
     return Diagnostics(
         trees=[_tree(finalist.candidate.program) for finalist in finalists],
         residuals=list(_residuals(data, predictions, held_out)),
         residual_unit=residual_unit,
-        effects=[
-            _effect(dataset.cohort.variables[name], population, model, data)
-            for name in variables_read[:_MOST_EFFECTS]
-        ],
+        effects=list(map(dependence.effect, columns)),
+        interactions=dependence.interactions(columns),
         effect_unit=effect_unit,
         survival=data.outcome.survival_curves(predictions.double().numpy(), held_out, hazard),
         samples=list(_samples(dataset, model, data)),
@@ -78,31 +72,6 @@ def _residuals(data: TrainingData, predictions: Tensor, rows: Indices) -> Iterat
                 mean=in_environment.mean(),
                 quantiles=quantiles,
             )
-
-
-@torch.no_grad()
-def _effect(column: Column, population: Population, model: Model, data: TrainingData) -> Effect:
-    """The partial dependence of the prediction on one variable."""
-    encoding = model.encodings[column.name]
-    values = np.sort(np.argsort(encoding.shares)[-_MOST_LEVELS:]).astype(float)
-    if encoding.kind == "Real":
-        ends = np.quantile(column.values[column.known], [0.02, 0.98])
-        values = np.linspace(ends[0], ends[1], _EFFECT_POINTS)
-    items = _EFFECT_IMAGES if data.layout.image_banks else _EFFECT_ITEMS
-    batch, means = data.inputs.take(data.subsample(data.split.non_test, items)), []
-    for code in encoding.encode(Column(column.name, encoding.kind, values, encoding.levels)):
-        variables = batch.variables.clone()
-        variables[..., data.layout.slices[column.name]] = torch.from_numpy(code).float()
-        outputs = flat_outputs(population(replace(batch, variables=variables, raw=None)), batch)
-        means.append(data.defined(outputs).double().mean(dim=(0, 1)).numpy())
-    series = data.outcome.to_units(model.outcome, np.array(means).T)
-    names = model.outcome.levels[-len(series) :] or (model.outcome.name,)
-    return Effect(
-        variable=column.name,
-        numbers=[] if encoding.levels else values.tolist(),
-        levels=[encoding.levels[int(index)] for index in values] if encoding.levels else [],
-        predictions=dict(zip(names, series.tolist(), strict=True)),
-    )
 
 
 def _samples(dataset: Dataset, model: Model, data: TrainingData) -> Iterator[Sample]:

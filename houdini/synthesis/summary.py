@@ -172,6 +172,8 @@ def _data_summary(
         readings=_readings(dataset, model, data),
         notes=[*dataset.notes, *undefined],
         unused_columns=list(dataset.cohort.table.unused),
+        predictor=data.outcome.predictor_name(model.task.outcome_name, model.outcome),
+        incomplete=[name for name, encoding in model.encodings.items() if encoding.flags_gaps],
     )
 
 

@@ -1,5 +1,6 @@
 """The plausible causes: the best estimate of the causes, with no guaranteed error rate."""
 
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
@@ -15,6 +16,7 @@ _LENIENT_LEVEL = 0.1  # a rough test at this level lets most variables skip the 
 _SHIFT_LEVEL = 0.01
 _FAR_FROM_PASSING = 1e-4
 _MOST_COMPARED = 4096
+_MOST_GROUPS = 12
 
 
 def starting_set(score_test: ScoreInvarianceTest, results: SubsetResults) -> Subset:
@@ -78,6 +80,8 @@ def plausible_set(
         if best is None or evidence[best].p_value > _RELEVANCE_LEVEL / len(log_p_values):
             break
         chosen |= {best}
+    while exposed := next(_exposed_causes(score_test, results, chosen, is_unshifted), None):
+        chosen |= exposed
     # A proxy for a cause is not needed once the cause is in the set.
     while uncertified := sorted(chosen - results.certified):
         evidence = {index: relevance(score_test, index, chosen - {index}) for index in uncertified}
@@ -89,6 +93,37 @@ def plausible_set(
             break
         chosen -= {weakest}
     return chosen
+
+
+def _exposed_causes(
+    score_test: ScoreInvarianceTest,
+    results: SubsetResults,
+    chosen: Subset,
+    is_unshifted: Callable[[int], bool],
+) -> Iterator[Subset]:
+    """Groups of variables that clearly improve the set's fit, and with which it passes.
+
+    A set can pass without some causes, if the environments' shifts in them happen to cancel. An
+    effect that the environments move by itself would make the set fail, so it is not among them.
+    """
+    log_p_values, study = rough_relevance(score_test, chosen), score_test.study
+    level = _RELEVANCE_LEVEL / max(len(log_p_values), 1)
+    promising = {index for index, log_p in log_p_values.items() if log_p < np.log(level)}
+    extras = (results.subset(row) - chosen for row in results.informative[:_MOST_COMPARED])
+    groups = dict.fromkeys(group for group in extras if group & promising)
+
+    def is_no_effect(index: int, others: Subset) -> bool:
+        given = (*study.outcome.as_variables(), *(study.variables[i] for i in sorted(others)))
+        return is_unshifted(index) or shift_p_value(score_test, index, given) < _SHIFT_LEVEL
+
+    for group in sorted(groups, key=len)[:_MOST_GROUPS]:
+        others = {index: (chosen | group) - {index} for index in sorted(group)}
+        if (
+            score_test.p_value(chosen | group) > results.alpha
+            and all(relevance(score_test, *pair).p_value < level for pair in others.items())
+            and all(is_no_effect(*pair) for pair in others.items())
+        ):
+            yield group
 
 
 def _is_unshifted(score_test: ScoreInvarianceTest, index: int) -> bool:

@@ -1,15 +1,17 @@
 """A run's plots, each as an SVG of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
+from matplotlib.ticker import NullFormatter
 
 from houdini.causal.records import Causes
 from houdini.report.figures.canvas import COLOURS, GREY, canvas, label
 from houdini.report.figures.charts import curve_panels
 from houdini.runs.diagnostics import Diagnostics, Effect
-from houdini.runs.result import Result
+from houdini.runs.result import ProgramKind, Result
 
 _MOST_BARS = 30
 _INCHES_A_BAR = 0.24
@@ -29,6 +31,8 @@ class Plot:
 def plots_of(result: Result, diagnostics: Diagnostics) -> Iterator[Plot]:
     if result.baseline.fid.environments is not None:
         yield Plot("fid", "loss-fid", "Loss against FID", _loss_against_fid(result))
+    if any(program.complexity for program in result.programs):
+        yield Plot("frontier", "loss-size", "Loss against size", _loss_against_size(result))
     if result.causes.gradients:
         yield Plot("gradients", "gradients", "Gradient norms", _gradients(result.causes))
     yield Plot("residuals", "residuals", "Residuals by environment", _residuals(diagnostics))
@@ -36,6 +40,10 @@ def plots_of(result: Result, diagnostics: Diagnostics) -> Iterator[Plot]:
     for number, effect in enumerate(diagnostics.effects, start=1):
         svg = _effect(effect, diagnostics.effect_unit, (min(values), max(values)))
         yield Plot("effects", f"effect-{number}", f"The fitted effect of {effect.variable}", svg)
+    for number, pair in enumerate(diagnostics.interactions, start=1):
+        svg = _effect(pair.effect, result.data.predictor or "", legend=pair.by)
+        title = f"The effect of {pair.effect.variable} by {pair.by}"
+        yield Plot("interactions", f"interaction-{number}", title, svg)
     if curve := result.programs[0].curve:
         svg = curve_panels({"": curve}, result.data.loss.capitalize())
         yield Plot("training", "training", "The top program's training", svg)
@@ -57,6 +65,30 @@ def _loss_against_fid(result: Result) -> str:
         axes.set(xlabel="FID between environments", ylabel="Validation loss")
         axes.margins(0.12)
         axes.legend(reverse=True)
+        return drawing.svg()
+
+
+def _loss_against_size(result: Result) -> str:
+    """The kept programs, and the other formulas. Other networks were not trained to the end."""
+    kept = [(p.complexity or p.size, p.loss.validation or 0.0, p.kind) for p in result.programs]
+    points = kept + [
+        (c.complexity or 1, c.validation_loss or 0.0, c.kind)
+        for c in result.search.candidates
+        if c.kind == "formula" and c.fate == "halved"
+    ]
+    with canvas() as drawing:
+        (axes,) = drawing.panels
+        sizes, losses, _ = zip(*sorted(points), strict=True)
+        axes.step(sizes, np.minimum.accumulate(losses), where="post", color=GREY, linewidth=0.8)
+        for kind, colour in zip(get_args(ProgramKind), COLOURS, strict=False):
+            if of_kind := [point[:2] for point in points if point[2] == kind]:
+                axes.plot(*zip(*of_kind, strict=True), "o", color=colour, label=kind)
+        for rank, point in enumerate(kept, start=1):
+            axes.annotate(str(rank), point[:2], (4, 4), textcoords="offset points")
+        axes.set(xscale="log", xlabel="Size, in terms and weights", ylabel="Validation loss")
+        axes.xaxis.set(major_formatter="{x:,.0f}", minor_formatter=NullFormatter())
+        axes.margins(0.12)
+        axes.legend()
         return drawing.svg()
 
 
@@ -101,11 +133,11 @@ def _residuals(diagnostics: Diagnostics) -> str:
         return drawing.svg()
 
 
-def _effect(effect: Effect, unit: str, span: tuple[float, float]) -> str:
+def _effect(effect: Effect, unit: str, span: Sequence[float] = (), legend: str = "") -> str:
     """Plot one effect. All share a `span`, or a small effect would look as large as any."""
     with canvas(width=3.4, height=2.4) as drawing:
         (axes,) = drawing.panels
-        axes.update_datalim([(0, end) for end in span], updatex=False)
+        axes.update_datalim(np.reshape([(0, end) for end in span], (-1, 2)), updatex=False)
         positions = effect.numbers or np.arange(len(effect.levels))
         series = list(effect.predictions.items())[: len(COLOURS)]
         lines = [
@@ -119,8 +151,8 @@ def _effect(effect: Effect, unit: str, span: tuple[float, float]) -> str:
             )
             axes.set_xlim(-0.5, len(names) - 0.5)
         axes.set(xlabel=label(effect.variable), ylabel=label(unit))
-        if unit == "Probability":
-            axes.legend(lines, [label(name) for name, _ in series])
+        if legend or unit == "Probability":
+            axes.legend(lines, [label(name) for name, _ in series], title=label(legend))
         return drawing.svg()
 
 

@@ -178,10 +178,11 @@ class _Proposer:
     @cached_property
     def regressions(self) -> list[_Regression]:
         inputs = self._inputs(frozenset(self.names))
+        choices = len(self.names) + len(self.computed)
         levels = {given.term: given.levels for given in inputs if given.levels}
 
         def problem(response: Response, rows: Indices) -> Problem:
-            return Problem(self.tables.on(rows), response.likelihood(rows), len(inputs), levels)
+            return Problem(self.tables.on(rows), response.likelihood(rows), choices, levels)
 
         return [
             _Regression(rows, problem(response, rows), problem(response, response.rows(self.train)))

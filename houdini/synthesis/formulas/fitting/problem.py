@@ -18,17 +18,10 @@ CURVES = ("log", "exp", "sin", "cos", "logistic")
 _OPPOSITES = {">": "<=", "<=": ">"}
 
 # What each part of a formula adds to its description length, in nats.
-_OPERAND_COST, _FUNCTION_COST, _NESTING_COST, _LEVEL_COST = 0.7, 3.0, 3.0, 1.2
-_COSTS = {
-    FILLED: 0.0,
-    "if": 1.0,
-    "in": 0.0,
-    "and": 0.7,
-    ">": 2.0,
-    "<=": 2.0,
-    "sin": 4.5,
-    "cos": 4.5,
-}
+_OPERAND_COST, _FUNCTION_COST, _NESTING_COST, _FREE_POWER_COST = 0.7, 3.5, 3.0, 2.0
+_TIE_BREAK = 0.01  # so that a flag is tested for being true, and a number for being high
+_COSTS = {SUM: 0.0, "missing": 0.0, "and": 0.7, "if": 1.0, "sin": 5.0, "cos": 5.0}
+_COSTS |= {">": 2.5, "<=": 2.5 + _TIE_BREAK}
 EXPONENT_COSTS = {-1: 2.0, 2: 2.6, 0.5: 3.0, -2: 3.0, -0.5: 3.2, 3: 3.6}
 EXPONENT_COSTS |= dict.fromkeys((-3, 4, -4, 1.5, -1.5), 4.0)
 
@@ -48,23 +41,36 @@ class Problem:
     def constant_cost(self) -> float:
         return max(2.0, math.log(max(self.likelihood.information, 1)) / 2)
 
+    @cached_property
+    def input_cost(self) -> float:
+        return math.log(max(self.inputs, 1)) / 2
+
     def length(self, term: Term) -> float:
         """The nats that it takes to write the term down."""
         if isinstance(term, Number):
             return self.constant_cost * term.is_free
         if isinstance(term, Levels):
-            return _LEVEL_COST * len(term.names)
+            return 0.0
         if not isinstance(term, Call) or not term.args or not self._is_operator(term):
-            return 0.5 + math.log(max(self.inputs, 1))
-        cost = _COSTS.get(term.name, _FUNCTION_COST)
-        if term.name in (SUM, PRODUCT):
-            cost = _OPERAND_COST * (sum(not isinstance(a, Number) for a in term.args) - 1)
-        elif term.name == POWER and isinstance(exponent := term.args[1], Number):
-            cost = 2.0 if exponent.is_free else EXPONENT_COSTS.get(exponent.value, _FUNCTION_COST)
-        if term.name in CURVES:
-            inner = (part for argument in term.args for part in subterms(argument))
-            cost += _NESTING_COST * sum(is_call(part, *CURVES) for part in inner)
-        return max(cost, 0) + sum(map(self.length, term.args))
+            return _OPERAND_COST + self.input_cost
+        return self._own_cost(term) + sum(map(self.length, term.args))
+
+    def _own_cost(self, term: Call) -> float:
+        last = term.args[-1]
+        if term.name == FILLED:
+            # A first input pays in full for having been chosen among many, so noise gets none.
+            return 0.0 if isinstance(last, Number) else self.input_cost
+        if term.name == PRODUCT:
+            return _OPERAND_COST * max(sum(not isinstance(a, Number) for a in term.args) - 1, 0)
+        if term.name == POWER and isinstance(last, Number):
+            return _FREE_POWER_COST if last.is_free else EXPONENT_COSTS.get(last.value, 4.0)
+        if isinstance(last, Levels):
+            levels = self.levels.get(term.args[0], last.names)
+            tie_break = _TIE_BREAK * (levels[0] in last.names)
+            return len(last.names) * math.log(max(len(levels) - 1, 1)) + tie_break
+        inner = (part for argument in term.args for part in subterms(argument))
+        nested = sum(is_call(part, *CURVES) for part in inner) if term.name in CURVES else 0
+        return _COSTS.get(term.name, _FUNCTION_COST) + _NESTING_COST * nested
 
     def _is_operator(self, term: Call) -> bool:
         return term.name == FILLED or not self.table.registry[term.name].is_network

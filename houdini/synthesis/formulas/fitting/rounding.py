@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 
-from houdini.language.arithmetic import PRODUCT
 from houdini.language.terms import Number, Term, replace_at
 from houdini.synthesis.formulas.fitting.conditions import profiles
 from houdini.synthesis.formulas.fitting.problem import Problem
@@ -11,10 +10,8 @@ from houdini.synthesis.formulas.fitting.solver import covariance_of, fit, with_c
 from houdini.synthesis.formulas.fitting.tape import Tape
 
 _MOST_DIGITS = 12
-# The nats of likelihood that rounding may cost, by how many fewer digits it leaves than the data
-# determine. A number that is much rounder than it needs to be is unlikely to be near by chance.
-_ALLOWANCES = (0.12, 0.3, 2.5, 5.0)
-_UNIT_ALLOWANCE = 2.0  # for a coefficient of 1, which need not be written
+_LEAST_ALLOWANCE, _MOST_ALLOWANCE = 0.12, 5.0  # the nats of likelihood that one rounding may cost
+_CHANCE_WIDTH = 7  # in standard errors
 
 
 def rounded(term: Term, problem: Problem) -> Term:
@@ -37,7 +34,7 @@ def _with_one_rounded(tape: Tape, problem: Problem) -> Term | None:
         error = (profile.quantile(0.84) - profile.quantile(0.16)) / 2
         tried = (
             (replace_at(term, profile.path, Number(value)), allowance)
-            for value, allowance in _roundings(middle, error, False)
+            for value, allowance in _roundings(middle, error)
         )
         exact = replace_at(term, profile.path, Number(significant(middle, _MOST_DIGITS)))
         limit = problem.loss(exact)
@@ -48,24 +45,26 @@ def _with_one_rounded(tape: Tape, problem: Problem) -> Term | None:
     linear = tape.linear_constants()
     position = min(range(len(tape.free)), key=lambda position: tape.free[position] in linear)
     index = tape.free[position]
-    is_coefficient = any(s.name == PRODUCT and index in s.arguments for s in tape.steps)
     value, error = float(tape.values[index]), math.sqrt(abs(covariance[position, position]))
-    for short, allowance in _roundings(value, error, is_coefficient):
+    for short, allowance in _roundings(value, error):
         refitted = fit(with_constant_fixed(tape, covariance, position, short, problem), problem)
         if refitted and refitted.loss <= loss + allowance:
             return refitted.term
     return replace_at(term, tape.steps[index].path, Number(significant(value, _MOST_DIGITS)))
 
 
-def _roundings(value: float, error: float, is_coefficient: bool) -> Iterator[tuple[float, float]]:
-    """Ever longer roundings that are near enough, each with the loss that it may cost."""
-    determined = math.log10(abs(value) / error) if value and 0 < error < math.inf else 0
-    seen = set()
+def _roundings(value: float, error: float) -> Iterator[tuple[float, float]]:
+    """Ever longer roundings that are near enough, each with the loss that it may cost.
+
+    A number far rounder than the data determine is unlikely to be near by chance, so may cost more.
+    """
+    if not value or not 0 < error < math.inf:
+        yield significant(value, 2), _LEAST_ALLOWANCE
+        return
     for digits in range(1, _MOST_DIGITS):
-        spare = min(max(math.floor(determined + 1.5) - digits, 0), len(_ALLOWANCES) - 1)
-        short, allowance = significant(value, digits), _ALLOWANCES[spare]
-        if is_coefficient and abs(short) == 1:
-            allowance = max(allowance, _UNIT_ALLOWANCE)
-        if short not in seen and not abs(short - value) > error * math.sqrt(2 * allowance):
-            seen.add(short)
+        short = significant(value, digits)
+        step = 10.0 ** (math.floor(math.log10(abs(short))) + 1 - digits)
+        evidence = math.log(step / error / _CHANCE_WIDTH)
+        allowance = min(max(evidence, _LEAST_ALLOWANCE), _MOST_ALLOWANCE)
+        if (digits > 1 or evidence > 0) and abs(short - value) <= error * math.sqrt(2 * allowance):
             yield short, allowance

@@ -36,7 +36,7 @@ def _shorter(current: Fit, problem: Problem) -> Iterator[Term]:
     if (covariance := covariance_of(tape, problem)) is None:
         return
     options = []
-    for position, value in _simple_values(tape):
+    for position, value in _simple_values(tape, problem):
         index = tape.free[position]
         loss = (tape.values[index] - value) ** 2 / covariance[position, position] / 2
         if _OPTIMISM * loss < current.length:
@@ -90,10 +90,14 @@ def _subject(test: Term) -> Term:
     return test.args[0]
 
 
-def _simple_values(tape: Tape) -> Iterator[tuple[int, float]]:
+def _simple_values(tape: Tape, problem: Problem) -> Iterator[tuple[int, float]]:
     """For the constants in holes, values that shorten the formula and suit any units."""
+    likelihood = problem.likelihood
     parents = {argument: step for step in tape.steps for argument in step.arguments}
     for position, index in enumerate(tape.free):
+        is_intercept = parents[index].name == SUM and parents[index].path == (0,)
+        if is_intercept and likelihood.needs_intercept and not likelihood.has_natural_zero:
+            continue
         if not tape.is_in_hole(tape.steps[index]):
             continue
         if parents[index].name == POWER:

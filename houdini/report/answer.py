@@ -1,0 +1,112 @@
+"""What the top program learnt, and what being readable costs it or its rivals."""
+
+import re
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.padding import Padding
+
+from houdini.report.text import add_row, figure, new_table, paragraph
+from houdini.runs.result import ProgramKind, RankedProgram, Reading, Result
+
+_QUOTED_OR_TIMES = re.compile(r"""("(?:[^"\\]|\\.)*")| \* """)
+_OTHERS: dict[ProgramKind, str] = {
+    "formula": "the best short formula",
+    "network": "the best network",
+    "regression": "plain regression",
+}
+_NOTATION = {
+    "{": "Each class is given its log odds against the class that is not named.",
+    "ordinal(": "The log odds of being above the first class, the second and so on are the first "
+    "argument less each of the others.",
+}
+
+
+def typeset(program: str) -> str:
+    """A program with × for its products. It still parses."""
+    return _QUOTED_OR_TIMES.sub(lambda match: match.group(1) or " × ", program)
+
+
+def describe_answer(result: Result) -> Iterator[RenderableType]:
+    """The top program as an equation, beside the best program of each other kind."""
+    best, data = result.programs[0], result.data
+    text = best.formula or best.program
+    yield paragraph(_equation(result, best), "bold")
+    for name in (name for name in best.reads if name in data.readings):
+        yield _indented(_reading(name, data.readings[name]), "")
+    notes = [note for start, note in _NOTATION.items() if text.startswith(start)]
+    if filled := [
+        f"{name} as {_short(best.imputed[name])}"
+        for name in data.incomplete
+        if name in best.imputed
+    ]:
+        notes.append(f"Where a value is missing, it reads {', '.join(filled)}.")
+    if not best.reads:
+        notes.append("The data give no clear evidence for anything but a constant.")
+    yield from (_indented(note, "dim") for note in notes)
+
+    first = {program.kind: program for program in reversed(result.programs)}
+    others = {
+        name: first[kind] for kind, name in _OTHERS.items() if first.get(kind, best) is not best
+    }
+    losses = [f"{figure(p.loss.validation)} for {name}" for name, p in others.items()]
+    losses.append(f"{figure(result.baseline.loss.validation)} for a constant")
+    yield paragraph(
+        f"Its validation loss ({data.loss}) is {figure(best.loss.validation)}, against "
+        f"{', '.join(losses[:-1])}{' and ' * bool(others)}{losses[-1]}."
+    )
+    if best.kind != "formula" and (formula := first.get("formula")):
+        yield paragraph(f"The best short formula{_shortfall(result, formula)}:")
+        yield _indented(_equation(result, formula), "bold")
+    rivals = [
+        program
+        for program in result.programs[1:]
+        if best.kind == program.kind == "formula" and program.fits_as_well
+        if set(program.reads) <= set(best.reads)
+    ]
+    if rivals:
+        yield paragraph("A formula that fits is no proof of the mechanism. These fit as well:")
+        yield from (_indented(_equation(result, rival), "") for rival in rivals)
+
+
+def describe_formulas(result: Result) -> Iterator[RenderableType]:
+    """Every formula that was ranked, the smallest first."""
+    formulas = [c for c in result.search.candidates if c.kind == "formula" and not c.failure]
+    if len(formulas) > 1:
+        numbers = ("Size", "Validation loss")
+        table = new_table(*numbers, "Program", right=numbers)
+        for formula in sorted(formulas, key=lambda formula: formula.complexity or 0):
+            loss = figure(formula.validation_loss)
+            add_row(table, str(formula.complexity), loss, typeset(formula.program))
+        yield table
+
+
+def _equation(result: Result, program: RankedProgram) -> str:
+    is_in_units = program.formula or program.kind in ("formula", "mixed")
+    left = result.data.predictor if is_in_units else None
+    return f"{left or result.data.outcome} = {typeset(program.formula or program.program)}"
+
+
+def _shortfall(result: Result, formula: RankedProgram) -> str:
+    constant, top, own = (
+        scores.loss.validation or 0.0 for scores in (result.baseline, result.programs[0], formula)
+    )
+    if formula.fits_as_well or not top < min(own, constant):
+        return " fits as well, and ranks lower by its inputs or its FID"
+    share = (own - top) / (constant - top)
+    lost = "all" if share >= 1 else f"{share:.0%}" if share >= 0.01 else "under 1%"
+    return f" loses {lost} of what the top program gains over a constant"
+
+
+def _reading(name: str, reading: Reading) -> str:
+    is_class = reading.measure == "accuracy"
+    quality = f"{reading.value:.1%} right" if is_class else f"off by {reading.value:.2g} on average"
+    return f"{name} = cnn({reading.image}), {quality}"
+
+
+def _short(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.10g}"
+
+
+def _indented(text: str, style: str) -> RenderableType:
+    return Padding(paragraph(text, style), (0, 0, 0, 2), expand=False)

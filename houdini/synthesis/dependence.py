@@ -1,0 +1,99 @@
+"""Partial dependence: a program's mean prediction when some variables are set in every row."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+import torch
+
+from houdini.common.columns import Column, Floats
+from houdini.library.compiler import Population
+from houdini.library.forward import flat_outputs
+from houdini.runs.diagnostics import Effect, Interaction
+from houdini.synthesis.training.data import TrainingData
+
+_MOST_LEVELS, _MOST_CURVES = 20, 4
+_POINTS, _PAIR_POINTS = 21, 9
+_ITEMS, _PAIR_ITEMS, _IMAGES = 400, 100, 20
+_MOST_PAIRED, _MOST_INTERACTIONS = 5, 3
+_LEAST_INTERACTION = 0.05  # as a share of the largest spread that a pair causes
+
+
+class PartialDependence:
+    """Of one trained population, averaged over some rows that are not test rows."""
+
+    def __init__(self, population: Population, data: TrainingData) -> None:
+        self.population, self.data = population.eval(), data
+
+    def effect(self, column: Column) -> Effect:
+        """The dependence of the prediction on one variable, in the outcome's units."""
+        values, outcome = self._values(column, _POINTS, _MOST_LEVELS), self.data.targets.encoding
+        means = [self._outputs({column.name: value}, _ITEMS).mean(axis=0) for value in values]
+        series = self.data.outcome.to_units(outcome, np.array(means).T)
+        names = outcome.levels[-len(series) :] or (outcome.name,)
+        return self._record(column.name, values, dict(zip(names, series.tolist(), strict=True)))
+
+    def interactions(self, columns: Sequence[Column]) -> list[Interaction]:
+        """The pairs whose effects on a single linear predictor are furthest from adding up."""
+        if self.data.constant.shape[1] > 1:
+            return []
+        found = list(self._pairs(columns[:_MOST_PAIRED]))
+        least = _LEAST_INTERACTION * max((spread for _, spread, _ in found), default=0)
+        found.sort(key=lambda entry: -entry[0])
+        return [pair for size, _, pair in found[:_MOST_INTERACTIONS] if size > least > 0]
+
+    def _pairs(self, columns: Sequence[Column]) -> Iterator[tuple[float, float, Interaction]]:
+        data = self.data
+        for pair in combinations(columns, 2):
+            along, by = sorted(pair, key=lambda column: -(len(column.levels) or np.inf))
+            xs, zs = (
+                self._values(along, _PAIR_POINTS, _MOST_LEVELS),
+                self._values(by, 3, _MOST_CURVES),
+            )
+            outputs = (
+                [self._outputs({along.name: x, by.name: z}, _PAIR_ITEMS) for x in xs] for z in zs
+            )
+            grid = np.array(
+                [[data.outcome.link(data.targets, o).mean() for o in row] for row in outputs]
+            )
+            rest = grid - grid.mean(axis=0) - grid.mean(axis=1, keepdims=True)
+            levels = data.layout.encodings[by.name].levels
+            names = [levels[int(z)] if levels else f"{z:.4g}" for z in zs]
+            effect = self._record(along.name, xs, dict(zip(names, grid.tolist(), strict=True)))
+            yield rest.std(), grid.std(), Interaction(effect=effect, by=by.name)
+
+    def _values(self, column: Column, points: int, levels: int) -> Floats:
+        """Numbers across the variable's range, or the indices of its commonest levels."""
+        encoding = self.data.layout.encodings[column.name]
+        if encoding.levels:
+            return np.sort(np.argsort(encoding.shares)[-levels:]).astype(float)
+        low, high = np.quantile(column.values[column.known], [0.02, 0.98])
+        return np.linspace(low, high, points)
+
+    @torch.no_grad()
+    def _outputs(self, values: Mapping[str, float], items: int) -> Floats:
+        """`[cases, width]`: the mean over seeds, with these variables set."""
+        data, layout = self.data, self.data.layout
+        batch = data.inputs.take(
+            data.subsample(data.split.non_test, _IMAGES if layout.image_banks else items)
+        )
+        assert batch.raw is not None
+        for name, value in values.items():
+            encoding = layout.encodings[name]
+            column = Column(name, encoding.kind, np.array([value]), encoding.levels)
+            batch.variables[..., layout.slices[name]] = torch.from_numpy(
+                encoding.encode(column)
+            ).float()
+            batch.raw[..., list(layout.widths).index(name)] = value
+        outputs = data.defined(flat_outputs(self.population(batch), batch))
+        means: Floats = outputs.double().mean(dim=0).numpy()
+        return means
+
+    def _record(self, name: str, values: Floats, predictions: dict[str, list[float]]) -> Effect:
+        levels = self.data.layout.encodings[name].levels
+        return Effect(
+            variable=name,
+            numbers=[] if levels else values.tolist(),
+            levels=[levels[int(index)] for index in values] if levels else [],
+            predictions=predictions,
+        )
