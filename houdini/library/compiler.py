@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from houdini.common.choices import imported
 from houdini.language import terms, types
-from houdini.language.registry import Node, Role
+from houdini.language.registry import FORMULA_ROLES, Node, Role
 from houdini.language.scope import ITEM
 from houdini.language.terms import Levels, Number, Selection
 from houdini.library.modules import formulas
@@ -57,11 +57,8 @@ class _Compiler:
         if node.primitive is not None:
             arguments = [a for a in _arguments(nodes) if types.is_data(a[0].type)]
             data = [self.value(argument) for argument in arguments]
-            if node.role not in (Role.OPERATOR, Role.CONVERSION):
-                data = [
-                    formulas.SinglePrecision(module) if argument[0].type == types.NUMBER else module
-                    for module, argument in zip(data, arguments, strict=True)
-                ]
+            pairs = zip(data, arguments, strict=True)
+            data = [self._as_argument(module, argument[0], node) for module, argument in pairs]
             function = self.function(nodes)
             return function if isinstance(function, formulas.Leaf) else _Apply(function, data)
         if isinstance(node.term, Number):
@@ -73,6 +70,19 @@ class _Compiler:
                 self.layout.membership([node.reads])[0, self.layout.variable_indices]
             )
         return _ReadStructured(min(node.reads))
+
+    def _as_argument(self, module: nn.Module, argument: Node, parent: Node) -> nn.Module:
+        """A number in the data's units, made to suit what takes it."""
+        if parent.role in (*FORMULA_ROLES, Role.CONVERSION):
+            return module
+        is_joined = parent.type == types.VARIABLES and argument.type in (types.NUMBER, types.REAL)
+        is_learnt = is_joined or (argument.type == types.NUMBER and parent.role is Role.DENSE)
+        # The output of a new network starts nearly constant, so its spread says nothing yet.
+        if is_learnt and not any(
+            n.primitive and n.primitive.chooses_result and n.is_network for n in argument
+        ):
+            return formulas.Standardised(module, len(self.generators))
+        return formulas.SinglePrecision(module) if argument.type == types.NUMBER else module
 
     def function(self, nodes: Sequence[Node]) -> nn.Module:
         """A module that takes the nodes' data arguments."""

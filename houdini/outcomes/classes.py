@@ -66,16 +66,15 @@ class Category(OutcomeType):
         return [Response(Logistic, (1.0 * (y == c),), (y == c) | (y == reference)) for c in others]
 
     def formula(
-        self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float] = ()
+        self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float]
     ) -> Term:
         names = (Levels((targets.encoding.levels[c],)) for c in _reference_and_others(targets)[1])
         return Call(SCORES, tuple(chain(*zip(names, predictors, strict=True))))
 
-    def link(self, targets: Targets, predictions: Floats) -> Floats:
+    def link(self, targets: Targets, predictions: Floats) -> tuple[Floats, list[float]]:
         logs = np.log(_probabilities(predictions).clip(min=np.finfo(np.float32).tiny))
         reference, others = _reference_and_others(targets)
-        log_odds: Floats = logs[:, others] - logs[:, [reference]]
-        return log_odds
+        return logs[:, others] - logs[:, [reference]], []
 
     @classmethod
     def decode(cls, encoding: Encoding, predictions: Floats) -> dict[str, NDArray[Any]]:
@@ -135,7 +134,7 @@ class Bool(Category):
         return f"log odds({name} = {encoding.levels[-1]})"
 
     def formula(
-        self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float] = ()
+        self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float]
     ) -> Term:
         return predictors[0]
 
@@ -147,11 +146,16 @@ class Ordinal(Category):
         return [Response(CumulativeLogit, (targets.values.astype(float),))]
 
     def formula(
-        self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float] = ()
+        self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float]
     ) -> Term:
-        if not intercepts:
-            return super().formula(targets, predictors)
         return Call("ordinal", (*predictors, *(Number(round(t, 2)) for t in intercepts)))
+
+    def link(self, targets: Targets, predictions: Floats) -> tuple[Floats, list[float]]:
+        chances = predictions.clip(min=np.finfo(np.float32).tiny)
+        above = chances[:, ::-1].cumsum(axis=1)[:, -2::-1]
+        log_odds = np.log(above) - np.log(chances.cumsum(axis=1)[:, :-1])
+        score = np.median(log_odds, axis=1, keepdims=True)
+        return score, np.median(score - log_odds, axis=0).tolist()
 
     def regressions(self) -> list[Response]:
         """Logistic regressions at a few cuts of the scale, as under proportional odds."""

@@ -168,7 +168,7 @@ class OutcomeType(ABC):
         return self.regressions()
 
     def formula(
-        self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float] = ()
+        self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float]
     ) -> Term:
         """The program with these linear predictors, and with their likelihoods' own intercepts."""
         return predictors[0]
@@ -178,10 +178,9 @@ class OutcomeType(ABC):
         """The left-hand side of a formula for the outcome of this name."""
         return name
 
-    def link(self, targets: Targets, predictions: Floats) -> Floats:
-        """`[cases, predictors]`: what `formula` must be given to make these predictions."""
-        in_units: Floats = self.to_units(targets.encoding, predictions)
-        return in_units
+    def link(self, targets: Targets, predictions: Floats) -> tuple[Floats, list[float]]:
+        """The predictors, `[cases, predictors]`, and intercepts that give these predictions."""
+        return self.to_units(targets.encoding, predictions), []
 
     # Predicting and reporting
 

@@ -35,7 +35,7 @@ class PartialDependence:
 
     def interactions(self, columns: Sequence[Column]) -> list[Interaction]:
         """The pairs whose effects on a single linear predictor are furthest from adding up."""
-        if self.data.constant.shape[1] > 1:
+        if self._link(self.data.constant[:1].double().numpy()).shape[1] > 1:
             return []
         found = list(self._pairs(columns[:_MOST_PAIRED]))
         least = _LEAST_INTERACTION * max((spread for _, spread, _ in found), default=0)
@@ -53,14 +53,15 @@ class PartialDependence:
             outputs = (
                 [self._outputs({along.name: x, by.name: z}, _PAIR_ITEMS) for x in xs] for z in zs
             )
-            grid = np.array(
-                [[data.outcome.link(data.targets, o).mean() for o in row] for row in outputs]
-            )
+            grid = np.array([[self._link(o).mean() for o in row] for row in outputs])
             rest = grid - grid.mean(axis=0) - grid.mean(axis=1, keepdims=True)
             levels = data.layout.encodings[by.name].levels
             names = [levels[int(z)] if levels else f"{z:.4g}" for z in zs]
             effect = self._record(along.name, xs, dict(zip(names, grid.tolist(), strict=True)))
             yield rest.std(), grid.std(), Interaction(effect=effect, by=by.name)
+
+    def _link(self, outputs: Floats) -> Floats:
+        return self.data.outcome.link(self.data.targets, outputs)[0]
 
     def _values(self, column: Column, points: int, levels: int) -> Floats:
         """Numbers across the variable's range, or the indices of its commonest levels."""

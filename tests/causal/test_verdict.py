@@ -233,7 +233,7 @@ def test_each_policy_rules_out_what_it_should(tmp_path):
 
 @pytest.mark.slow(3)
 def test_the_top_program_reads_the_causes_and_the_most_accurate_is_marked(tmp_path):
-    rest = "[search]\nprograms = 12\nkeep = 3\n[training]\nsteps = 180"
+    rest = "[search]\nprograms = 12\nkeep = 4\n[training]\nsteps = 180"
     result = houdini.run(
         write_task(tmp_path, chain(), inputs=INPUTS, rest=rest), tmp_path / "run"
     ).result

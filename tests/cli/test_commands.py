@@ -6,7 +6,7 @@ import pytest
 from rich.console import Console
 
 import houdini
-from helpers import INPUTS, command, trial, write_task
+from helpers import INPUTS, command, network_rank, trial, write_task
 from houdini.report.terminal import describe_result
 from houdini.report.text import plain, spread_of, spreadsheet_safe
 
@@ -25,13 +25,13 @@ def ran(tmp_path_factory):
 def test_run_prints_results_to_stdout_and_plain_progress_to_stderr(ran):
     folder, done = ran
     assert done.returncode == 0, done.stderr
-    best = houdini.load_run(folder / "run").result.programs[0]
-    line = next(line for line in done.stdout.splitlines() if "◀" in line)
-    assert best.program in line
-    assert (
-        f"{best.loss.validation:.3f} ± {spread_of(best.loss.validation, best.spread.validation)}"
-        in line
-    )
+    run = houdini.load_run(folder / "run")
+    assert done.stdout.startswith("y = 0.2 × dose + 4 × (arm = b)\n")
+    assert "0.2 × dose" in next(line for line in done.stdout.splitlines() if "◀" in line)
+    network = run.program(network_rank(run))
+    loss = network.loss.validation
+    line = next(line for line in done.stdout.splitlines() if network.program in line)
+    assert f"{loss:.3f} ± {spread_of(loss, network.spread.validation)}" in line
     for words in ("constant baseline", "ε = ", "6 trained, 0 failed", ODD_NAME):
         assert words in done.stdout
     assert "Round 1 of 3" in done.stderr
@@ -110,6 +110,6 @@ def test_every_public_name_exists():
 
 @pytest.mark.slow(1)
 def test_a_narrow_terminal_keeps_programs_whole(ran):
-    result, narrow = houdini.load_run(ran[0] / "run").result, Console(width=80, record=True)
-    narrow.print(describe_result(result, 80))
-    assert result.programs[0].program in narrow.export_text()
+    run, narrow = houdini.load_run(ran[0] / "run"), Console(width=80, record=True)
+    narrow.print(describe_result(run.result, 80))
+    assert run.program(network_rank(run)).program in narrow.export_text()

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from safetensors.torch import save_file
 
 import houdini
-from helpers import trial, write_task
+from helpers import network_rank, trial, write_task
 from houdini import HoudiniError
 from houdini.cli.commands import app
 from houdini.common.output import pictures
@@ -244,9 +244,8 @@ def test_a_users_folder_is_no_module_and_a_users_file_in_a_module_stays(here, ca
 
 def test_swapped_weights_are_refused(here):
     other = houdini.run("task.toml", "other", seed=1, report=False)
-    rank = next(p.rank for p in other.result.programs if p.program == "linear(columns)")
     run = houdini.load_run("run")
-    same = next(p.rank for p in run.result.programs if p.program == "linear(columns)")
+    rank, same = network_rank(other), network_rank(run)
     name = "weights/program-{}.safetensors"
     shutil.copy(f"other/{name.format(rank)}", f"run/{name.format(same)}")
     with pytest.raises(HoudiniError, match=f"program-{same}.*does not match its hash"):

@@ -16,7 +16,9 @@ EXAMPLES = ROOT / "examples"
 def test_the_top_program_survives_a_new_site(capsys):
     runpy.run_path(EXAMPLES / "new_site.py")
     printed = capsys.readouterr().out
-    ours, theirs, ours_new, theirs_new = map(float, re.findall(r"\d+\.\d", printed))
+    ours, theirs, ours_new, theirs_new = map(
+        float, re.findall(r"\d+\.\d", printed.split("RMSE", 1)[1])
+    )
     assert "Certified: salt drug" in printed
     assert theirs < ours == ours_new < 1.15 * 5 < theirs_new
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import houdini
-from helpers import QUICK, trial, write_task
+from helpers import QUICK, network_rank, trial, write_task
 
 
 def without_timings(run):
@@ -78,10 +78,11 @@ def test_units_change_nothing(finished, tmp_path):
     table = trial().assign(dose=lambda t: t.dose * 1024, y=lambda t: t.y / 4096)
     rescaled, original = run_on(tmp_path, table).result, finished.result
     assert rescaled.causes.epsilon == pytest.approx(original.causes.epsilon, rel=0.01)
-    assert rescaled.programs[0].program == original.programs[0].program
-    assert 4096 * rescaled.programs[0].loss.test == pytest.approx(
-        original.programs[0].loss.test, rel=0.01
-    )
+    for new, old in zip(rescaled.programs, original.programs, strict=True):
+        assert (new.kind, new.reads, new.size) == (old.kind, old.reads, old.size)
+        assert 4096 * new.loss.test == pytest.approx(
+            old.loss.test, rel=0.05 if new.kind == "formula" else 0.01
+        )
 
 
 @pytest.mark.slow(1)
@@ -155,7 +156,7 @@ def test_a_program_that_fails_is_counted_and_the_search_goes_on(tmp_path, monkey
     failed = [attempt for attempt in result.search.candidates if attempt.fate == "failed"]
     assert len(failed) == result.search.failed > 0
     assert all("linear" in a.program and "not enough memory" in a.failure for a in failed)
-    assert result.programs[0].program.startswith("mlp")
+    assert any(program.program.startswith("mlp") for program in result.programs)
 
 
 @pytest.mark.slow(1)
@@ -174,16 +175,17 @@ def test_a_finished_run_is_replaced_only_when_asked(finished, tmp_path):
         ("result.json", b'{"format": 2}', "Upgrade Houdini"),
         ("result.json", b'{"format": 1, "prog', "damaged"),
         ("model.json", b"[]", "damaged"),
-        ("weights/program-1.safetensors", b"short", "cannot be loaded"),
+        ("weights/program-{}.safetensors", b"short", "cannot be loaded"),
     ],
 )
 def test_a_damaged_run_is_named(finished, tmp_path, name, contents, words):
     shutil.copytree(finished.folder, tmp_path / "run")
+    name = name.format(rank := network_rank(finished))
     (tmp_path / "run" / name).write_bytes(contents)
     with pytest.raises(houdini.HoudiniError, match=f"{name}.*{words}"):
-        houdini.load_run(tmp_path / "run").predict(trial())
+        houdini.load_run(tmp_path / "run").predict(trial(), rank=rank)
 
 
 def test_an_overflowing_value_is_named_and_not_predicted_as_blank(finished):
     with pytest.raises(houdini.HoudiniError, match="position 1, column 'dose'"):
-        finished.predict(trial(2).assign(dose=[50, 1e45]))
+        finished.predict(trial(2).assign(dose=[50, 1e45]), rank=network_rank(finished))

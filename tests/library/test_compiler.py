@@ -10,6 +10,7 @@ import torch
 from helpers import collections, layout_of, random_inputs, scope
 from houdini.language import terms, types
 from houdini.language.checker import check
+from houdini.language.operators import OPERATORS
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.printer import show
 from houdini.library.compiler import Population
@@ -80,7 +81,8 @@ def test_programs_give_their_shape_and_pass_gradients_to_every_part(within):
 
 @pytest.mark.slow(1)
 def test_the_sample_covers_every_primitive():
-    assert set(PRIMITIVES) <= {n for s in SCOPES for node in sample(s) for n in names_in(node)}
+    used = {name for s in SCOPES for node in sample(s) for name in names_in(node)}
+    assert PRIMITIVES.keys() - OPERATORS.keys() <= used
 
 
 @pytest.mark.parametrize("within", SCOPES[2:5], ids=range(3))

@@ -84,11 +84,12 @@ def test_a_default_search_trains_a_function_with_weights_on_the_right_columns(tm
     table = people()
     task = shapes.task(table, INPUTS, {"y": "Real"}, {"programs": 11}, {"steps": 180, "seeds": 1})
     run = houdini.run(task, tmp_path / "run")
-    assert (run.program().program, run.program().formula) == ("index(weight, height)", None)
+    best = next(program for program in run.result.programs if not program.formula)
+    assert (best.program, best.kind) == ("index(weight, height)", "mixed")
     assert not any("unused" in candidate.program for candidate in run.result.search.candidates)
-    assert np.allclose(run.predict(table).prediction, table.y, rtol=0.01)
+    assert np.allclose(run.predict(table, rank=best.rank).prediction, table.y, rtol=0.01)
     batch = {name: torch.tensor(table[name].to_numpy()) for name in ("height", "weight")}
-    run.export(tmp_path / "model.pt2")
+    run.export(tmp_path / "model.pt2", rank=best.rank)
     exported = torch.export.load(tmp_path / "model.pt2").module()(batch)
     assert np.allclose(exported[:, 0].detach(), table.y, rtol=0.01)
     with pytest.raises(houdini.HoudiniError, match="'index' is a function of columns"):

@@ -86,7 +86,7 @@ def test_a_value_that_an_experiment_holds_needs_no_smooth_curve():
 def test_a_spline_takes_a_step_that_an_mlp_rounds_off(tmp_path):
     x = np.random.default_rng(0).integers(14, 58, 9000)
     table = pd.DataFrame({"x": x, "y": np.array([4, 8, 5, 9])[np.digitize(x, [15, 30, 45])]})
-    rest = "[search]\nprograms = 3\n[training]\nseeds = 1\n"
+    rest = "[search]\nprograms = 4\n[training]\nseeds = 1\n"
     run = houdini.run(write_task(tmp_path, table, "", 'x = "Real"', rest=rest), tmp_path)
     errors = {kept.program: kept.loss.test for kept in run.result.programs}
     assert errors["spline(columns)"] < errors["mlp(columns)"] / 3

@@ -12,6 +12,7 @@ from matplotlib import font_manager
 from houdini.causal.structure.discovery import Options
 from houdini.report.figures.fonts import font_note
 from houdini.report.figures.graph_plots import interval_growth, picture
+from houdini.tasks.tables.formats import ReadOptions
 from houdini.workflows.graphs import GraphQuery
 
 NAME = "\U00030000"  # a Chinese character
@@ -61,7 +62,7 @@ def test_names_that_no_font_has_are_noted_until_one_is_installed(install_font):
 @pytest.mark.slow(3)
 def test_pictures_fall_back_to_an_installed_font(install_font, caplog):
     x, noise = np.random.default_rng(0).normal(size=(2, 60))
-    query = GraphQuery(Options(), None, (), (), (), (), 0, None, None, None, (), None)
+    query = GraphQuery(Options(), None, (), (), (), (), 0, None, None, (), ReadOptions())
     graph, _ = query.answer(pd.DataFrame({NAME: x, "y": x + noise}))
     growth = [30, 60], [2 * graph.edges]
 

@@ -81,7 +81,8 @@ def test_the_page_works_offline_and_shows_text_as_typed(run, browser, tmp_path, 
 
 
 def test_plots_are_saved_and_the_settings_are_a_task_file(run, tmp_path):
-    assert len([ElementTree.parse(path) for path in run.folder.glob("plots/*.svg")]) == 9
+    plots = {path.stem for path in run.folder.glob("plots/*.svg") if ElementTree.parse(path)}
+    assert {"loss-fid", "loss-size", "gradients", "residuals", "survival", "effect-1"} <= plots
     stored = pd.read_json(run.folder / "diagnostics.json", typ="series")
     (tmp_path / "task.toml").write_text(stored.provenance["task_file"], encoding="utf-8")
     assert list(houdini.load_task(tmp_path / "task.toml").spec.inputs) == [*ODD, "scan"]

@@ -160,3 +160,8 @@ def values_of(task):
         *filter(None, [cohort.environment]),
     ]
     return [(c.kind, c.levels, c.values.round(9).astype(str).tolist()) for c in columns]
+
+
+def network_rank(run):
+    """The rank of the best program that predicts with stored weights."""
+    return next(program.rank for program in run.result.programs if not program.formula)

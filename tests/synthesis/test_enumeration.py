@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from dataclasses import replace
 from itertools import combinations, islice
@@ -8,6 +9,8 @@ import houdini
 from helpers import scope, space_of, trial, write_task
 from houdini.language import terms, types
 from houdini.language.checker import check, check_sketch
+from houdini.language.operators import OPERATORS
+from houdini.language.parser import parse
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.printer import show
 from houdini.synthesis.search.enumeration import Enumerator, Grammar
@@ -16,6 +19,7 @@ from houdini.tasks.builtin import intervened_mnist
 from houdini.tasks.spec.task import scope_of
 from reference_search import brute_force, meaning
 
+NETWORKS = [name for name in PRIMITIVES if name not in OPERATORS]
 TABLE = scope(columns=["age"], visible={"scan": ["grade", "size"]}, scan="Image[1, 8, 8]")
 IMAGES = scope(xs="List[Image[1, 8, 8]]")
 NUMBERS = scope(xs="List[Real]")
@@ -57,9 +61,9 @@ def test_programs_are_distinct_smallest_first_and_round_trip(within):
     [
         (TABLE, 7, ROWS[1:]),
         (scope(columns=["a"]), 9, ["mlp", "branch", "hard", "soft"]),
-        (IMAGES, 5, list(PRIMITIVES)),
+        (IMAGES, 5, NETWORKS),
         (IMAGES, 7, ["mlp", "cnn", "map", "fold", "add", "zeros", "compose"]),
-        (GRAPH, 5, list(PRIMITIVES)),
+        (GRAPH, 5, NETWORKS),
         (scope("List[Real]", xs="List[Real]"), 7, ["linear", "mlp", "filter", "hard", "soft"]),
     ],
 )
@@ -79,7 +83,7 @@ def test_brute_force_finds_no_other_program_and_none_is_spelled_twice(within, mo
 
 @pytest.mark.slow(15)
 @pytest.mark.parametrize(
-    "rule", sorted({rule.name for primitive in PRIMITIVES.values() for rule in primitive.rules})
+    "rule", sorted({rule.name for name in NETWORKS for rule in PRIMITIVES[name].rules})
 )
 def test_each_rule_removes_only_other_spellings(rule):
     spaces = [
@@ -90,6 +94,13 @@ def test_each_rule_removes_only_other_spellings(rule):
         Grammar(GRAPH, 7, allowed=["linear", "mlp", "map", "compose", "filter", "hard"]),
         Grammar(GRAPH, 5, allowed=["linear", "map", "repeat", "filter", "hard"]),
     ]
+    if rule == "wide-features":  # its programs are narrower than others, and not equal to them
+        both = Grammar(scope(columns=["a"], xs="List[Real]"), 5, allowed=["mlp", "pool", "concat"])
+        kept = {str(node) for node in Enumerator(both)}
+        removed = {str(node) for node in Enumerator(replace(both, rules_off=[rule]))} - kept
+        assert removed
+        assert {re.sub(r"\[(Real|Bool)\]", "", text) for text in removed} <= kept
+        return
     removed = Counter()
     for space in spaces:
         with_rule = Enumerator(space)
@@ -164,3 +175,15 @@ def test_a_set_of_inputs_fills_every_hole_of_a_sketch(tmp_path):
     task = houdini.load_task(write_task(tmp_path, trial(), rest=rest))
     first = propose(space_of(task, [frozenset({"dose", "arm"})]), 9)[0][0]
     assert first.reads == {"dose", "arm", "smoker"}
+
+
+def test_sums_and_products_are_enumerated_in_one_order_and_without_constant_parts():
+    grammar = Grammar(scope(columns=["a", "b"]), 3, parse("log(?)"), allowed=["+", "exp", "const"])
+    found = {str(node) for node in Enumerator(grammar)}
+    assert {"log(a + b)", "log(const + a)", "log(exp(a))"} <= found
+    assert not {"log(b + a)", "log(a + const)", "log(exp(const))"} & found
+
+
+def test_a_formula_with_holes_can_feed_a_network():
+    grammar = Grammar(scope(columns=["a", "b"]), 1, parse("linear(log(?))"), allowed=[])
+    assert [str(node) for node in Enumerator(grammar)] == ["linear(log(a))", "linear(log(b))"]

@@ -38,8 +38,8 @@ def test_the_plausible_causes_are_searched_first_and_all_inputs_second():
 
 
 def test_tiers_run_from_the_plausible_causes_to_rejected_sets():
-    sets = "moved unmoved", "moved", "moved unmoved noise", "moved unmoved effect"
-    assert tiers(guidance_for(chain()), *sets) == [0, 1, 2, 3]
+    sets = "moved unmoved", "moved", "unmoved", "moved unmoved noise", "moved unmoved effect"
+    assert tiers(guidance_for(chain()), *sets) == [0, 0, 1, 2, 3]
 
 
 def test_an_input_that_cannot_be_tested_changes_no_tier():

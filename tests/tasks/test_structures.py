@@ -172,11 +172,12 @@ def summing(frame, **parts):
 def test_a_sum_carries_over_to_longer_lists_and_test_rows_have_no_say(tmp_path):
     frame = readings()
     run = houdini.run(summing(frame), tmp_path / "run")
-    assert run.program().program == "fold(add(linear), zeros, xs)"
-    assert run.program().loss.test < 0.02 * frame.y[200:].mean()
-    assert run.predict(pd.DataFrame({"xs": [[], [20] * 50]})).prediction.tolist() == pytest.approx(
-        [0, 1000], rel=0.02
-    )
+    network = next(program for program in run.result.programs if program.kind == "network")
+    assert (run.program().formula, network.program) == ("sum(xs)", "fold(add(linear), zeros, xs)")
+    for program in (run.program(), network):
+        assert program.loss.test < 0.02 * frame.y[200:].mean()
+        predicted = run.predict(pd.DataFrame({"xs": [[], [20] * 50]}), rank=program.rank)
+        assert predicted.prediction.tolist() == pytest.approx([0, 1000], rel=0.02, abs=1e-6)
     spoiled = frame.assign(xs=[*frame["xs"][:200], *[[1e6] * 70] * 50])
     again = houdini.run(summing(spoiled), tmp_path / "again")
     assert again.result.search == run.result.search

@@ -276,7 +276,7 @@ def test_a_command_that_fails_or_slips_loses_no_file(tmp_path):
     trial(60).assign(dose=[np.inf, *range(59)]).to_csv(tmp_path / "bad.csv")
     before = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
     for arguments, words in [
-        (["run", "bad.csv", "--outcome", "y", "--out", ".", "--overwrite"], "run houdini init"),
+        (["run", "bad.csv", "--outcome", "y", "--out", ".", "--overwrite"], "--missing=inf"),
         (["predict", ".", "data.csv", "-o", "bad.csv"], "exists already"),
         (["export", ".", "-o", "bad.csv"], "suffix .pt2"),
         (["init", "data.csv", "--outcome", "y", "-o", ".", "--overwrite"], "is a folder"),

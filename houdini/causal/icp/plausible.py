@@ -17,6 +17,7 @@ _SHIFT_LEVEL = 0.01
 _FAR_FROM_PASSING = 1e-4
 _MOST_COMPARED = 4096
 _MOST_GROUPS = 12
+_LEAST_SHARE = 0.08  # of the variance that a set leaves. A weaker effect can pass unnoticed
 
 
 def starting_set(score_test: ScoreInvarianceTest, results: SubsetResults) -> Subset:
@@ -101,10 +102,10 @@ def _exposed_causes(
     chosen: Subset,
     is_unshifted: Callable[[int], bool],
 ) -> Iterator[Subset]:
-    """Groups of variables that clearly improve the set's fit, and with which it passes.
+    """Groups of variables that explain much of what the set leaves, and with which it passes.
 
     A set can pass without some causes, if the environments' shifts in them happen to cancel. An
-    effect that the environments move by itself would make the set fail, so it is not among them.
+    effect that explains as much, and that the environments move by itself, would make it fail.
     """
     log_p_values, study = rough_relevance(score_test, chosen), score_test.study
     level = _RELEVANCE_LEVEL / max(len(log_p_values), 1)
@@ -112,17 +113,18 @@ def _exposed_causes(
     extras = (results.subset(row) - chosen for row in results.informative[:_MOST_COMPARED])
     groups = dict.fromkeys(group for group in extras if group & promising)
 
-    def is_no_effect(index: int, others: Subset) -> bool:
-        given = (*study.outcome.as_variables(), *(study.variables[i] for i in sorted(others)))
+    given = (*study.outcome.as_variables(), *(study.variables[index] for index in sorted(chosen)))
+
+    def is_no_effect(index: int) -> bool:
         return is_unshifted(index) or shift_p_value(score_test, index, given) < _SHIFT_LEVEL
 
     for group in sorted(groups, key=len)[:_MOST_GROUPS]:
-        others = {index: (chosen | group) - {index} for index in sorted(group)}
-        if (
-            score_test.p_value(chosen | group) > results.alpha
-            and all(relevance(score_test, *pair).p_value < level for pair in others.items())
-            and all(is_no_effect(*pair) for pair in others.items())
-        ):
+        if score_test.p_value(chosen | group) <= 2 * results.alpha:
+            continue
+        evidence = [relevance(score_test, i, (chosen | group) - {i}) for i in sorted(group)]
+        share = max(found.z_value for found in evidence) ** 2 / len(study)
+        is_needed = share > _LEAST_SHARE and all(found.p_value < level for found in evidence)
+        if is_needed and all(map(is_no_effect, sorted(group))):
             yield group
 
 

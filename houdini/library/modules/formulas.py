@@ -202,7 +202,7 @@ def units_of(node: Node, layout: Layout) -> Encoding:
 
 
 class SinglePrecision(nn.Module):
-    """A Number as the input of a network."""
+    """A Number as the argument of a combinator or a trained module."""
 
     def __init__(self, number: nn.Module) -> None:
         super().__init__()
@@ -211,6 +211,25 @@ class SinglePrecision(nn.Module):
     def forward(self, inputs: Batch) -> Tensor:
         value: Tensor = self.number(inputs)
         return value.float()
+
+
+class Standardised(nn.Module):
+    """A number as a new network's input. The first training batch sets its mean and scale."""
+
+    moments: Tensor
+
+    def __init__(self, number: nn.Module, members: int) -> None:
+        super().__init__()
+        self.number = number
+        self.register_buffer("moments", torch.zeros(members, 2, dtype=torch.float64))
+
+    def forward(self, inputs: Batch) -> Tensor:
+        value: Tensor = self.number(inputs).double()
+        if self.training and not self.moments.any():
+            scale, mean = torch.std_mean(value.detach().flatten(1), dim=1, correction=0)
+            self.moments[:] = torch.stack([mean, scale], dim=1)
+        mean, scale = self.moments[:, 0, None, None], self.moments[:, 1, None, None]
+        return ((value - mean) / scale.masked_fill(scale == 0, 1)).float()
 
 
 class _Affine(nn.Module):

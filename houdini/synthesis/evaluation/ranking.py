@@ -55,8 +55,9 @@ class Score:
     # Checkpoints store it under its earlier name.
     n_parameters: Annotated[int, Field(validation_alias="learnt", serialization_alias="learnt")] = 0
     """How many weights it trains."""
-    kind: Kind = Kind.NETWORK
-    description_length: float = 0.0
+    # These two follow from the candidate, so checkpoints leave them out.
+    kind: Annotated[Kind, Field(exclude=True)] = Kind.NETWORK
+    description_length: Annotated[float, Field(exclude=True)] = 0.0
     """For a formula that the search found, the nats that describe it and the training outcomes."""
 
     @property

@@ -46,11 +46,10 @@ class Evaluator:
             Estimate(fids[0], fids[1:]),
             terms.size(program.term),
             n_parameters=n_parameters,
-            kind=_kind(program, data.scope),
         )
 
 
-def _kind(program: Node, scope: Scope) -> Kind:
+def kind_of(program: Node, scope: Scope) -> Kind:
     if is_regression(program, scope):
         return Kind.REGRESSION
     if not has_formula(program):

@@ -231,6 +231,8 @@ def _exponential(argument: Term) -> Term:
         coefficient, others = coefficient_and_factors(summand)
         if not others:
             factors.append(_applied("exp", coefficient))
+        elif len(others) == 1 and is_condition(others[0]) and coefficient.is_free:
+            factors.append(call("if", others[0], _applied("exp", coefficient), free(1)))
         elif len(others) == 1 and is_call(others[0], "log"):
             factors.append(_raised(others[0].args[0], coefficient))
         else:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from houdini.common.choices import STRATEGIES
 from houdini.common.columns import Indices
 from houdini.common.files import Record
 from houdini.common.seeds import seed_for
@@ -71,7 +72,7 @@ def propose_formulas(
     if (sketch := _sketch_of(space)) is None:
         return []
     responses = data.outcome.formula_regressions(data.targets)
-    if len(responses) > (_MOST_REGRESSIONS if space.sketch == ANYTHING else 1):
+    if len(responses) > _MOST_REGRESSIONS:
         return []
 
     def compute() -> _Formulas:
@@ -84,12 +85,15 @@ def propose_formulas(
 
 def _sketch_of(space: SearchSpace) -> Sketch | None:
     scope, registry = space.scope, space.registry
-    if types.is_list_or_graph(scope.outcome):
+    # A user's strategy, which is registered as itself and not by name, has the search to itself.
+    is_users = not isinstance(STRATEGIES[space.settings.strategy], str)
+    if is_users or types.is_list_or_graph(scope.outcome):
         return None
     if space.sketch == ANYTHING:
         has_room = space.settings.programs >= _BUDGET_A_FORMULA
         return Sketch(ANYTHING, [()]) if has_room and {SUM, PRODUCT} <= space.allowed else None
-    is_number = gives_number(space.sketch, scope, registry)
+    has_classes = types.is_a(scope.outcome, "Category", "Ordinal")
+    is_number = not has_classes and gives_number(space.sketch, scope, registry)
     return Sketch.of(space.sketch, scope, registry) if is_number else None
 
 
@@ -212,10 +216,12 @@ class _Proposer:
     ) -> list[Fit]:
         problem, sketch, inputs = regression.searched, self.sketch, self._inputs(names)
         usable = [given for given in inputs if self._is_allowed(given.term)]
-        features = list(features_of(usable, problem.table)) if sketch.holes or sketch.tests else []
+        features = (
+            list(features_of(usable, problem.table)) if sketch.holes or sketch.choices else []
+        )
         features += filtered_totals(self.data, self.space.registry, sorted(names), regression.rows)
         seed = seed_for(self.context.seed, "formulas")
-        starts = list(
+        starts = dict.fromkeys(
             sketch.starts(self._inputs(frozenset(self.names)), features, problem.table, seed)
         )
         if sketch.term == ANYTHING:
@@ -226,19 +232,20 @@ class _Proposer:
         fits = best_formulas(
             problem,
             features,
-            starts,
+            list(starts),
             list(filter(self._is_allowed, earlier)),
             self._is_allowed,
             steps * bool(sketch.holes),
             self.deadline,
         )
         self.context.progress.advance()
-        return list(alternatives(fits, self._is_safe))
+        return list(alternatives(fits, self._is_usable))
 
-    def _is_safe(self, found: Fit) -> bool:
-        """Whether it is also defined on the validation rows, which do not otherwise take part."""
+    def _is_usable(self, found: Fit) -> bool:
+        """Whether it is allowed, and defined on the validation rows, which take no other part."""
         tape = Tape(found.term, self.non_test)
-        return bool(np.isfinite(tape.output.sum())) and not tape.has_pole()
+        is_defined = bool(np.isfinite(tape.output.sum())) and not tape.has_pole()
+        return is_defined and self._is_allowed(found.term)
 
     def _with_a_curve(self, best: Fit, names: frozenset[str]) -> Iterator[tuple[Sketch, list[Fit]]]:
         """The formula with a network for its terms in one variable, if that fits better."""

@@ -6,13 +6,23 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from houdini.language import types
-from houdini.language.arithmetic import CONSTANT, ONE, PRODUCT, SUM, product_of, sum_of
+from houdini.language.arithmetic import CONSTANT, ONE, PRODUCT, SUM, is_call, product_of, sum_of
 from houdini.language.checker import check, primitive_of
 from houdini.language.operators import is_condition
 from houdini.language.queries import is_trained
 from houdini.language.registry import Registry
 from houdini.language.scope import Scope
-from houdini.language.terms import Call, Hole, Number, Term, has_holes, replace_at
+from houdini.language.terms import (
+    Call,
+    Hole,
+    Number,
+    Term,
+    called_names,
+    has_holes,
+    replace_at,
+    substitute,
+    subterms,
+)
 from houdini.synthesis.formulas.algebra import FILLED, among, call, free
 from houdini.synthesis.formulas.fitting.rounding import significant
 from houdini.synthesis.formulas.fitting.tape import Path, Table
@@ -20,6 +30,7 @@ from houdini.synthesis.formulas.structure.features import Feature, Input
 
 _STARTS = 48
 _MAGNITUDES = (-4, 2)  # the powers of ten between which constants start
+_MOST_STARTING_INPUTS = 5
 _KNOTS = 12
 
 
@@ -29,8 +40,8 @@ class Sketch:
 
     term: Term
     holes: list[Path] = field(default_factory=list)
-    tests: list[Path] = field(default_factory=list)
-    """The holes for conditions."""
+    choices: dict[Path, Term] = field(default_factory=dict)
+    """The holes for conditions, and the totals of lists with a `const` for their threshold."""
     constants: list[Path] = field(default_factory=list)
     networks: dict[Path, tuple[Term, frozenset[str]]] = field(default_factory=dict)
     """Each part that has weights to train, with the variables that it reads."""
@@ -41,14 +52,19 @@ class Sketch:
         sketch = Sketch(term)
         is_supported = sketch._explore(term, (), False, scope, registry)
         return (
-            sketch if is_supported and (sketch.holes or sketch.tests or sketch.constants) else None
+            sketch
+            if is_supported and (sketch.holes or sketch.choices or sketch.constants)
+            else None
         )
 
     def _explore(
         self, term: Term, path: Path, is_test: bool, scope: Scope, registry: Registry
     ) -> bool:
         if isinstance(term, Hole):
-            (self.tests if is_test else self.holes).append(path)
+            if is_test:
+                self.choices[path] = term
+            else:
+                self.holes.append(path)
             return term.type in (None, types.CONDITION if is_test else types.NUMBER)
         if not isinstance(term, Call) or not (primitive := primitive_of(term, scope, registry)):
             return True
@@ -67,6 +83,8 @@ class Sketch:
         if any(map(is_trained, node)):
             self.networks[path] = term, node.reads
             return node.reads <= scope.scalars.keys()
+        if CONSTANT in called_names(term):
+            self.choices[path] = term
         return True
 
     def starts(
@@ -76,15 +94,20 @@ class Sketch:
         term, rng = self.term, np.random.default_rng(seed)
         for path, (_, reads) in self.networks.items():
             term = replace_at(term, path, additive_model(inputs, reads, table, _KNOTS))
-        tests = [feature.term for feature in features if is_condition(feature.term)]
-        if self.tests and not tests:
+        options = {path: _options(part, features) for path, part in self.choices.items()}
+        if not all(options.values()):
             return
-        for attempt in range(_STARTS if self.constants or self.tests else 1):
+        variables = [given.term for given in inputs if given.is_number][:_MOST_STARTING_INPUTS]
+        is_open = bool(self.constants or any(self.holes))
+        for attempt in range(max([1, _STARTS * is_open, *map(len, options.values())])):
             start = term
             for number, path in enumerate(self.holes):
-                start = replace_at(start, path, call(FILLED, free(1 + number)))
-            for path in self.tests:
-                start = replace_at(start, path, tests[rng.integers(len(tests))])
+                fillings = [free(1 + number), *variables]
+                filling = fillings[rng.integers(len(fillings)) * bool(attempt)]
+                start = replace_at(start, path, call(FILLED, filling))
+            for number, (path, terms) in enumerate(options.items()):
+                chosen = rng.integers(len(terms)) if number else attempt % len(terms)
+                start = replace_at(start, path, terms[chosen])
             for path in self.constants:
                 drawn = rng.choice([1, -1]) * 10 ** rng.uniform(*_MAGNITUDES)
                 start = replace_at(start, path, free(drawn if attempt else 1))
@@ -103,6 +126,16 @@ class Sketch:
             scaled = product_of([*[scale] * (scale != ONE), network])
             fitted = replace_at(fitted, path, sum_of([scaled, *[shift] * bool(shift.value)]))
         return fitted
+
+
+def _options(part: Term, features: Sequence[Feature]) -> list[Term]:
+    """The conditions among the features, or the total with each of their items' thresholds."""
+    terms = [feature.term for feature in features]
+    if isinstance(part, Hole):
+        return list(filter(is_condition, terms))
+    totals = (term for term in terms if is_call(term, "sum"))
+    cuts = dict.fromkeys(p for term in totals for p in subterms(term) if isinstance(p, Number))
+    return [substitute(part, {Call(CONSTANT): cut}) for cut in cuts]
 
 
 def regressors(inputs: Iterable[Input]) -> Iterator[Term]:

@@ -81,11 +81,15 @@ def _regression(
         return None
     design = np.column_stack([table.values(term) for term in terms])
     members = (data.outcome.link(data.targets, p[rows].double().numpy()) for p in predictions)
-    predictors = np.mean(list(members), axis=0)
+    predictors, intercepts = (np.mean(part, axis=0) for part in zip(*members, strict=True))
     centred, scales = design - design.mean(axis=0), design.std(axis=0).clip(min=1e-300)
     slopes = np.linalg.lstsq(centred / scales, predictors - predictors.mean(axis=0))[0].T / scales
     sums = [_sum(terms, design, *pair) for pair in zip(slopes, predictors.T, strict=True)]
-    return data.outcome.formula(data.targets, list(filter(None, sums))) if all(sums) else None
+    return (
+        data.outcome.formula(data.targets, list(filter(None, sums)), intercepts.tolist())
+        if all(sums)
+        else None
+    )
 
 
 def _operands(node: Node) -> Iterator[Node]:

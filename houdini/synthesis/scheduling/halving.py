@@ -14,6 +14,7 @@ from houdini.language.registry import Node
 from houdini.language.terms import Term
 from houdini.synthesis.context import RunContext
 from houdini.synthesis.evaluation.ranking import Score, rank, survivors
+from houdini.synthesis.evaluation.scoring import kind_of
 from houdini.synthesis.scheduling.candidates import Candidate, SearchResult
 from houdini.synthesis.scheduling.executors import Executor
 from houdini.synthesis.scheduling.jobs import Job, JobContext, JobResult
@@ -68,7 +69,6 @@ class SuccessiveHalving:
             Candidate(program, self._seeds(program), description_length=length)
             for program, length in formulas
         ]
-        self._train(range(len(formulas)), 0)
         self._first_round(strategy)
         indices = range(len(self.candidates))
         slow = [index for index in indices if self._is_slow(index)]
@@ -91,12 +91,14 @@ class SuccessiveHalving:
 
     def _first_round(self, strategy: Strategy) -> None:
         first, proposed = len(self.candidates), set[Term]()
-        while not self.timed_out and (programs := strategy.ask()):
+        formulas = list(range(first))
+        while not self.timed_out and ((programs := strategy.ask()) or formulas):
             proposed |= {program.term for program in programs}
             new = range(len(self.candidates), len(self.candidates) + len(programs))
             self.candidates += [Candidate(program, self._seeds(program)) for program in programs]
             all_slow = all(map(self._is_slow, range(first, len(self.candidates))))
-            self._train([index for index in new if self._is_slow(index) == all_slow], 0)
+            self._train([*formulas, *(i for i in new if self._is_slow(i) == all_slow)], 0)
+            formulas = []
             strategy.tell(
                 [
                     ScoredProgram(c.program, s.loss.value, s.fid.value, s.size)
@@ -106,10 +108,11 @@ class SuccessiveHalving:
             )
 
     def _later_rounds(self, indices: list[int]) -> list[int]:
-        scores = self._scores(indices)
-        fitted = [index for index, score in scores.items() if not score.n_parameters]
+        fitted = [index for index in self._scores(indices) if not self.candidates[index].steps]
         indices = [index for index in indices if index not in fitted]
-        keep = self.spec.search.keep - min(len(fitted), self.spec.search.keep // 2)
+        keep = self.spec.search.keep
+        if not self.data.scope.structured:
+            keep -= min(len(fitted), keep // 2)
         for round_ in range(1, self.rounds):
             share = len(indices) // (3 if len(indices) > _MANY_CANDIDATES else 2)
             indices = self._survivors(
@@ -158,7 +161,7 @@ class SuccessiveHalving:
         groups = self._by_shape(indices)
         due = [(group, job) for group in groups if (job := self._job(group, round_)).steps]
         stage = f"Round {round_ + 1} of {self.rounds}: {counted(len(indices), 'program')}"
-        stage += " with a CNN to train" * self._is_slow(indices[0])
+        stage += " with a CNN to train" * self._is_slow(indices[-1])
         progress.start(stage, sum(job.steps for _, job in due))
         pending = []
         for group, job in due:
@@ -211,6 +214,7 @@ class SuccessiveHalving:
             score = result.score and replace(
                 result.score,
                 tier=self.tier(before.program.reads),
+                kind=kind_of(before.program, self.data.scope),
                 description_length=before.description_length,
             )
             self.candidates[index] = replace(

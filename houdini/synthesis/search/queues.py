@@ -209,6 +209,8 @@ class Queues:
         unrestricted = replace(self.space.grammar(scope, sketch), selections=sets)
         if sketch == ANYTHING and self.space.has_formulas:
             unrestricted = replace(unrestricted, most_networks=_MOST_NETWORKS)
+            # Two turns for the first set give even a small budget a regression and a network.
+            sets = [*sets[:1], *sets]
         searches = [
             (replace(unrestricted, selections=[names], readable=names | fixed), names)
             for names in sets

@@ -68,8 +68,12 @@ class SearchSpace:
         }
 
     def beside_formulas(self, count: int) -> "SearchSpace":
-        """What is left for a strategy once so many formulas have their share of the budget."""
-        settings = self.settings.model_copy(update={"programs": self.settings.programs - count})
+        """What is left for a strategy once so many formulas have their share of the budget.
+
+        Beside lists, graphs and pixels, whose programs are many and varied, formulas are extra.
+        """
+        left = self.settings.programs - count * (not self.scope.structured)
+        settings = self.settings.model_copy(update={"programs": left})
         return replace(self, settings=settings, has_formulas=count > 0)
 
     def grammar(self, scope: Scope, sketch: Term = ANYTHING) -> Grammar:

@@ -14,10 +14,10 @@ from houdini.errors import HoudiniError
 from houdini.language import types
 from houdini.language.parser import parse
 from houdini.language.printer import show, show_type
-from houdini.language.queries import has_formula, is_frozen
+from houdini.language.queries import has_formula, is_frozen, is_trained
 from houdini.language.registry import Node, Role
 from houdini.language.scope import Scope
-from houdini.language.terms import MODULE, Term, module_name, modules_in, substitute
+from houdini.language.terms import MODULE, Call, Term, module_name, modules_in, substitute
 from houdini.library.store.entries import Architecture, Entry, Origin, Port, single_network
 from houdini.library.store.folder import NewModule, Store, slugify
 from houdini.library.trained import OWN_WEIGHTS, PART, ROWS, TrainedModule, plain_weights
@@ -157,8 +157,12 @@ class _Extractor:
                 n
                 for n in program
                 if any(c.primitive is None and c.reads == {name} for c in n.children)
+                and n.role is not Role.OPERATOR  # which can only count the items
             ]
-            if len(uses) == 1 and (network := _first_step(uses[0])) and id(network) in outputs:
+            is_read_once = len(uses) == 1 or (
+                len({use.term for use in uses}) == 1 and not any(map(is_trained, uses[0]))
+            )
+            if is_read_once and (network := _first_step(uses[0])) and id(network) in outputs:
                 cuts[uses[0].term], inputs[name] = uses[0].children[-1].term, uses[0].type
                 output = outputs[id(network)]
                 fits_anything = types.item_of(uses[0].type) == types.BOOL
@@ -170,7 +174,12 @@ class _Extractor:
                 )
         removed = {id(part) for node in program if node.term in cuts for part in node}
         networks = [node for node in program if node.is_network and id(node) not in removed]
-        if not reads or (all(map(is_frozen, networks)) and not has_formula(program)):
+        is_stored_already = self.stored.ranked.formula and self._is_one_module
+        if (
+            not reads
+            or is_stored_already
+            or not (has_formula(program) or any(map(is_trained, networks)))
+        ):
             return
         term, scope = substitute(program.term, cuts), replace(scope, inputs=inputs)
         remaining = [node for node in program if id(node) not in removed]
@@ -185,6 +194,11 @@ class _Extractor:
         state = select_members(self.population.state_dict(), self.seed)
         weights = with_prefix(OWN_WEIGHTS, {name: state[name] for name in needed}) | parts
         yield self._new_module(self.name, architecture, ports, outcome_port(model), weights, reads)
+
+    @property
+    def _is_one_module(self) -> bool:
+        term = parse(self.stored.ranked.program)
+        return isinstance(term, Call) and term.name.startswith(MODULE)
 
     def _architecture_of(self, term: Term, scope: Scope) -> Architecture:
         reads = set(self.stored.ranked.reads)

@@ -9,6 +9,7 @@ import numpy as np
 
 from houdini.common.columns import Floats
 from houdini.language.arithmetic import POWER, PRODUCT, SUM, is_call
+from houdini.language.operators import OPERATORS
 from houdini.language.terms import Call, Levels, Number, Term, subterms
 from houdini.outcomes.likelihoods import Likelihood, LikelihoodState
 from houdini.synthesis.formulas.algebra import FILLED, among, form
@@ -68,6 +69,8 @@ class Problem:
             levels = self.levels.get(term.args[0], last.names)
             tie_break = _TIE_BREAK * (levels[0] in last.names)
             return len(last.names) * math.log(max(len(levels) - 1, 1)) + tie_break
+        if self.table.registry[term.name] is not OPERATORS.get(term.name):
+            return 0.0  # a user's own function is likely to be the right one
         inner = (part for argument in term.args for part in subterms(argument))
         nested = sum(is_call(part, *CURVES) for part in inner) if term.name in CURVES else 0
         return _COSTS.get(term.name, _FUNCTION_COST) + _NESTING_COST * nested

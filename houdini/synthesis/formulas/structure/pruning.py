@@ -1,12 +1,13 @@
 """Shortening a formula: dropping what the data do not need, and making exponents simple."""
 
+import math
 from collections.abc import Iterator
 from itertools import combinations
 
 from houdini.language.arithmetic import ONE, POWER, PRODUCT, SUM, is_call, operands, sum_of
 from houdini.language.operators import is_condition
 from houdini.language.terms import Call, Number, Term, replace_at, substitute
-from houdini.synthesis.formulas.algebra import ZERO, call, form, normalised
+from houdini.synthesis.formulas.algebra import FILLED, ZERO, call, form, normalised
 from houdini.synthesis.formulas.fitting.problem import EXPONENT_COSTS, Fit, Problem
 from houdini.synthesis.formulas.fitting.solver import covariance_of, fit, with_constant_fixed
 from houdini.synthesis.formulas.fitting.tape import Tape
@@ -91,7 +92,7 @@ def _subject(test: Term) -> Term:
 
 
 def _simple_values(tape: Tape, problem: Problem) -> Iterator[tuple[int, float]]:
-    """For the constants in holes, values that shorten the formula and suit any units."""
+    """For the constants in holes, values that shorten the formula."""
     likelihood = problem.likelihood
     parents = {argument: step for step in tape.steps for argument in step.arguments}
     for position, index in enumerate(tape.free):
@@ -106,3 +107,6 @@ def _simple_values(tape: Tape, problem: Problem) -> Iterator[tuple[int, float]]:
             yield from ((position, simple) for simple in nearest[:2])
         elif parents[index].name in (SUM, PRODUCT, "if"):
             yield position, ZERO.value
+        # A user's sketch may fix the units, so that a hole needs no coefficient.
+        if parents[index].name == PRODUCT and tape.steps[-1].name != FILLED:
+            yield position, math.copysign(1, tape.values[index])

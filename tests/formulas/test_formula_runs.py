@@ -1,0 +1,207 @@
+"""Whole runs on tables whose mechanism is known."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, softmax
+
+import houdini
+from helpers import write_task
+from houdini.report.answer import describe_answer, typeset
+from houdini.report.text import console
+
+SETTINGS = "[training]\nsteps = 150\nseeds = 1\n[search]\nprograms = 15\n"
+INPUTS = 'x = "Real"\nz = "Real"\nw = "Real"\narm = "Category"'
+
+
+def inputs(rows=700, seed=0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.uniform(1, 3, (rows, 3)).round(3), columns=["x", "z", "w"])
+    return table.assign(arm=rng.choice(["a", "b", "c"], rows)), rng
+
+
+def with_outcome(mechanism, noise=0.03, seed=0):
+    table, rng = inputs(seed=seed)
+    return table.assign(y=mechanism(table) + rng.normal(0, noise, len(table)))
+
+
+def run_on(folder, table, search="", library=None, **parts):
+    parts = {"data": "", "inputs": INPUTS, "rest": SETTINGS + search} | parts
+    return houdini.run(write_task(folder, table, **parts), folder / "run", library=library)
+
+
+def form_of(formula):
+    return re.sub(r"(?<![\w^])\d[\d.]*(e-?\d+)?", "#", formula)
+
+
+def printed(run):
+    with (output := console()).capture() as capture:
+        output.print(*describe_answer(run.result), soft_wrap=True)
+    return capture.get()
+
+
+@pytest.mark.slow(5)
+def test_the_top_program_is_the_mechanism_whatever_the_units(tmp_path):
+    table = with_outcome(lambda t: 3 * t.x * np.exp(-0.7 * t.z) * np.where(t.arm == "b", 2, 1))
+    run = run_on(tmp_path / "one", table)
+    assert form_of(run.program().formula) == "x * exp(-# * z) * (if arm = b then # else #)"
+    assert {"formula", "regression", "network"} <= {p.kind for p in run.result.programs}
+    assert f"y = {typeset(run.program().formula)}" in printed(run)
+
+    rescaled = run_on(tmp_path / "two", table.assign(x=table.x * 1e4, z=table.z / 370))
+    assert form_of(rescaled.program().formula) == form_of(run.program().formula)
+
+
+@pytest.mark.slow(5)
+def test_what_is_printed_predicts_the_same_when_it_is_given_back(tmp_path):
+    table = with_outcome(lambda t: t.x / t.z + (t.arm == "c"))
+    table.loc[:40, "x"] = np.nan
+    run = run_on(tmp_path, table)
+    written = [program for program in run.result.programs if program.formula]
+    assert {"formula", "regression"} <= {program.kind for program in written}
+    for program in written[:3]:
+        search = f"program = '{typeset(program.formula)}'"
+        again = run_on(tmp_path / str(program.rank), table, search)
+        pd.testing.assert_frame_equal(again.predict(table), run.predict(table, rank=program.rank))
+        assert again.program().loss == program.loss
+    assert f"it reads x as {run.program().imputed['x']}" in printed(run)
+
+
+@pytest.mark.slow(2)
+def test_on_noise_the_top_program_is_a_constant(tmp_path):
+    run = run_on(tmp_path, with_outcome(lambda t: 5 + 0 * t.x, noise=1))
+    assert float(run.program().formula) == pytest.approx(5, abs=0.2)
+    assert run.predict(inputs(3)[0]).prediction.tolist() == pytest.approx([5] * 3, abs=0.2)
+
+
+@pytest.mark.slow(8)
+def test_without_a_short_formula_a_network_wins_and_the_cost_is_stated(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2500, 6))
+    y = np.tanh(x @ rng.normal(size=(6, 8)) * 0.6 + rng.normal(size=8)) @ rng.normal(size=8)
+    table = pd.DataFrame(x, columns=list("abcdef")).assign(y=y)
+    declared = "\n".join(f'{name} = "Real"' for name in "abcdef")
+    run = run_on(tmp_path, table, inputs=declared, rest="[search]\nprograms = 6\n")
+    assert (run.program().kind, run.program().formula) == ("network", None)
+    assert re.search(r"The best short formula loses \d+% of", printed(run))
+
+
+@pytest.mark.slow(5)
+def test_a_second_task_uses_the_first_ones_formula_as_a_term(tmp_path):
+    def ratio(t):
+        return 4 * t.x / (t.x + 2 * t.z)
+
+    first = with_outcome(ratio, 0.01).rename(columns={"y": "ratio"})
+    library = tmp_path / "library"
+    run_on(tmp_path / "first", first, library=library, outcome='ratio = "Real"')
+    table = with_outcome(lambda t: 3 * ratio(t) + 0.5 * t.w, noise=0.1, seed=1)
+    second = run_on(tmp_path / "second", table, library=library)
+    assert form_of(second.program().program) == "# * w + # * @ratio(columns)"
+    assert second.result.library.used == ["ratio"]
+    assert "@" not in second.program().formula
+    np.testing.assert_allclose(
+        second.predict(table).prediction, 3 * ratio(table) + 0.5 * table.w, 0.02
+    )
+
+    search = 'program = "linear(concat(@ratio(columns), w))"'
+    mixed = run_on(tmp_path / "third", table, search, library, rest=f"[search]\n{search}")
+    assert mixed.program().loss.test < 0.1
+    assert form_of(mixed.program().formula).count("x") == 2
+
+
+@pytest.mark.slow(3)
+@pytest.mark.parametrize("kind", ["Category", "Ordinal"])
+def test_classes_get_their_log_odds(tmp_path, kind):
+    table, rng = inputs(2500)
+    if kind == "Ordinal":
+        chances = np.diff(
+            expit(np.subtract.outer([-np.inf, 3, 5, np.inf], (table.x * table.z).to_numpy())),
+            axis=0,
+        ).T
+    else:
+        chances = softmax(np.column_stack([0 * table.x, 2 * table.x - 5, 3 - 2 * table.z]), axis=1)
+    codes = (rng.random((len(table), 1)) > chances.cumsum(axis=1)).sum(axis=1)
+    outcome = f'y = {{ type = "{kind}", levels = ["low", "mid", "top"] }}'
+    run = run_on(tmp_path, table.assign(y=np.array(["low", "mid", "top"])[codes]), outcome=outcome)
+    assert run.program().formula.startswith("ordinal(" if kind == "Ordinal" else "{mid: ")
+    assert np.abs(run.predict(table).filter(like="probability") - chances).mean(axis=None) < 0.02
+    assert all(p.formula for p in run.result.programs if p.kind == "regression")
+
+
+@pytest.mark.slow(4)
+def test_the_sum_of_the_items_above_a_threshold_is_found(tmp_path):
+    rng = np.random.default_rng(0)
+    lists = [rng.uniform(0, 8, rng.integers(1, 7)).round(2) for _ in range(400)]
+    y = [xs[xs > 3].sum() + rng.normal(0, 0.05) for xs in lists]
+    table = pd.DataFrame({"xs": [str(xs.tolist()) for xs in lists], "y": y})
+    settings = "[training]\nsteps = 30\nseeds = 1\n[search]\nprograms = 6\n"
+    run = run_on(tmp_path, table, inputs='xs = "List[Real]"', rest=settings)
+    assert run.program().formula == "sum(filter(item > 3, xs))"
+
+
+@pytest.mark.slow(3)
+@pytest.mark.parametrize(
+    ("search", "form"),
+    [
+        ('program = "const * z + const * exp(const * x)"', "# * z + # * exp(-# * x)"),
+        ('sketch = "const * z + ?"', "# * z + # * exp(-# * x)"),
+    ],
+)
+def test_a_sketch_is_fitted_in_the_datas_units(tmp_path, search, form):
+    table = with_outcome(lambda t: 2.5 * t.z + 9 * np.exp(-1.3 * t.x))
+    run = run_on(tmp_path, table.assign(x=table.x * 1000), search)
+    assert form_of(run.program().formula) == form
+    assert run.program().loss.test < 0.03
+
+
+@pytest.mark.slow(2)
+def test_a_sketchs_condition_is_found(tmp_path):
+    table = with_outcome(lambda t: np.where(t.w > 2.2, 2 * t.x, -t.z))
+    run = run_on(tmp_path, table, 'sketch = "if ? then const * x else ?"')
+    assert form_of(run.program().formula) == "if w > # then # * x else -z"
+
+
+@pytest.mark.slow(3)
+def test_a_formula_is_fitted_around_a_network(tmp_path):
+    table = with_outcome(lambda t: 300 * t.x / t.z + 200 * np.sin(2 * t.w), noise=5)
+    run = run_on(tmp_path, table, rest='[search]\nsketch = "? + mlp(w)"\nprograms = 3')
+    assert run.program().kind == "mixed"
+    assert re.search(r"\* x / z.*mlp\(w\)", run.program().program)
+    assert run.program().loss.test < 10
+
+
+@pytest.mark.slow(2)
+def test_only_the_listed_operators_are_used(tmp_path):
+    table = with_outcome(lambda t: np.sin(2 * t.x) + t.z)
+    run = run_on(tmp_path / "some", table, 'primitives = ["linear", "+", "*", "log"]')
+    formulas = [c.program for c in run.result.search.candidates if c.kind == "formula"]
+    assert formulas
+    assert not any(re.search(r"sin|cos|exp|if|[<>^/]", formula) for formula in formulas)
+    run = run_on(tmp_path / "none", table, 'primitives = ["linear", "filter"]')
+    assert {c.kind for c in run.result.search.candidates} == {"regression"}
+
+
+def test_an_undefined_row_gets_an_empty_prediction_and_a_note(tmp_path):
+    table = with_outcome(lambda t: np.log(t.x))
+    run = run_on(tmp_path, table, 'program = "log(x)"')
+    predicted = run.predict(table.head(3).assign(x=[1, -1, np.e]))
+    np.testing.assert_allclose(predicted.prediction, [0, np.nan, 1], atol=1e-6)
+    assert any("undefined" in note for note in predicted.attrs["notes"])
+
+
+def test_test_rows_change_no_formula(tmp_path):
+    table = with_outcome(lambda t: t.x * t.z)
+    table["split"] = np.resize(["train", "train", "validation", "test"], len(table))
+    changed = table.copy()
+    changed.loc[table.split == "test", ["x", "y"]] *= -7
+    settings = "[training]\nsteps = 10\nseeds = 1\n[search]\nprograms = 6\n"
+    found = [
+        run_on(
+            tmp_path / name, rows, data='split = "split"', rest=settings
+        ).result.search.candidates
+        for name, rows in (("one", table), ("two", changed))
+    ]
+    assert found[0] == found[1]
+    assert found[0][0].program == "x * z"
