@@ -16,7 +16,7 @@ from houdini.common.columns import Flags, Floats, Indices
 from houdini.outcomes.censoring import breslow, relative_hazards
 
 _ROUGH_EVENT_TIMES = 100
-_RESOLUTION = 1e-5  # errors below this share of the outcome's spread are those of rounding
+_RESOLUTION = 1e-3  # errors below this share of the outcome's spread do not matter
 _THRESHOLD_STEPS = 8
 
 

@@ -112,9 +112,9 @@ def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
             "bold yellow",
         )
     yield paragraph(
-        f"◀ the top program. * on the frontier of loss, FID and size, which counts terms and weights. "
-        f"The loss is the {data.loss}, ± its spread over seeds. FID is the largest between one "
-        "environment's residuals and the rest's. "
+        "◀ the top program. * on the frontier of loss, FID and size, which counts terms and "
+        f"weights. The loss is the {data.loss}, ± its spread over seeds. FID is the largest "
+        "between one environment's residuals and the rest's. "
         + "Programs whose inputs agree with the causal verdict come first. " * tested
         + "Losses within noise of each other are ordered by FID, and then by readability.",
         "dim",

@@ -1,7 +1,9 @@
 """Rewriting a formula into one normal form, so that equal formulas are written alike."""
 
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -64,6 +66,7 @@ def normalised(term: Term) -> Term:
     return in_holes(term, _normal)
 
 
+@lru_cache(maxsize=4096)  # an edit leaves most of a formula as it was
 def _normal(term: Term) -> Term:
     if not isinstance(term, Call) or not term.args or is_condition(term):
         return term
@@ -74,9 +77,13 @@ def _normal(term: Term) -> Term:
         return multiplied(arguments)
     if term.name == POWER and isinstance(exponent := arguments[1], Number):
         return multiplied([_raised(arguments[0], exponent)])
-    if term.name == "if" and arguments[2] == ZERO:
-        return multiplied(arguments[:2])
+    if term.name == "if":
+        return _choice(*arguments)
     return _applied(term.name, arguments[0]) if len(arguments) == 1 else Call(term.name, arguments)
+
+
+def _choice(test: Term, then: Term, otherwise: Term) -> Term:
+    return multiplied([test, then]) if otherwise == ZERO else call("if", test, then, otherwise)
 
 
 def _combined(one: Number, other: Number, value: float) -> Number:
@@ -86,12 +93,54 @@ def _combined(one: Number, other: Number, value: float) -> Number:
 def added(parts: Iterable[Term]) -> Term:
     """The normal form of a sum of terms in normal form."""
     totals: dict[tuple[Term, ...], Number] = {}
-    for summand in (summand for part in parts for summand in operands(part, SUM)):
+    summands = [summand for part in parts for summand in operands(part, SUM)]
+    if any(isinstance(summand, Number) and summand.is_free for summand in summands):
+        summands = [part for summand in summands for part in _as_step(summand)]
+    for summand in summands:
         coefficient, factors = coefficient_and_factors(summand)
         before = totals.get(factors, ZERO)
         totals[factors] = _combined(before, coefficient, before.value + coefficient.value)
+    for factors in list(totals):
+        # `a * x + b * x * (z > t)` is `x * (if z > t then a + b else a)`.
+        rest = tuple(factor for factor in factors if not is_condition(factor))
+        if (
+            rest
+            and len(rest) + 1 == len(factors)
+            and {rest, factors} <= totals.keys()
+            and totals[factors].is_free
+        ):
+            step, base = totals.pop(factors).value, totals.pop(rest).value
+            (test,) = filter(is_condition, factors)
+            totals[*rest, call("if", test, free(base + step), free(base))] = ONE
     ordered = sorted(totals, key=lambda factors: (not factors, [*map(_order, factors)]))
     return sum_of(_with_coefficient(totals[f], f) for f in ordered if totals[f] != ZERO)
+
+
+def _two_values(term: Term) -> tuple[Term, Number, Number] | None:
+    """For a term that depends on nothing but a condition: that, and its value if so and if not."""
+    if is_condition(term):
+        return term, ONE, ZERO
+    if is_call(term, "if"):
+        test, then, otherwise = term.args
+        if isinstance(then, Number) and isinstance(otherwise, Number):
+            return test, then, otherwise
+    if is_call(term, SUM, PRODUCT) and len(term.args) == 2:
+        inner, number = term.args[:: 1 if term.name == SUM else -1]
+        if isinstance(number, Number) and (found := _two_values(inner)):
+            join = operator.add if term.name == SUM else operator.mul
+            then, otherwise = (_combined(v, number, join(v.value, number.value)) for v in found[1:])
+            return found[0], then, otherwise
+    return None
+
+
+def _as_step(summand: Term) -> list[Term]:
+    """Beside an intercept, a summand with two values is a step up at `x > t`, or a flag."""
+    if (found := _two_values(summand)) is None or not _has_free_scale(summand):
+        return [summand]
+    test, then, otherwise = found
+    if is_call(test, "<="):
+        test, then, otherwise = replace(test, name=">"), otherwise, then
+    return [call(PRODUCT, free(then.value - otherwise.value), test), otherwise]
 
 
 def _with_coefficient(coefficient: Number, factors: Iterable[Term]) -> Term:
@@ -120,8 +169,8 @@ def multiplied(parts: Iterable[Term]) -> Term:
             exponents[base] = _combined(before, exponent, before.value + exponent.value)
     factors: list[Term] = [call("exp", added(logs))] if logs else []
     for base, exponent in exponents.items():
-        if is_call(base, SUM) and exponent == ONE:
-            base = _as_choice(base)
+        if is_call(base, SUM) and (found := _two_values(base)):
+            base = call("if", found[0], free(found[1].value), free(found[2].value))
         if is_call(base, SUM) and _has_free_scale(base):
             scale, base = _monic(base, keeps_sign=not _is_whole(exponent))
             coefficient = free(coefficient.value * np.float64(scale) ** exponent.value)
@@ -136,14 +185,6 @@ def multiplied(parts: Iterable[Term]) -> Term:
         if _has_free_scale(factor):
             factors[index], coefficient = _scaled(factor, coefficient), ONE
     return _with_coefficient(coefficient, sorted(factors, key=_order))
-
-
-def _as_choice(total: Call) -> Term:
-    """`a * (x > t) + b` as `if x > t then a + b else b`, which reads better in a product."""
-    (step, factors), *rest = map(coefficient_and_factors, total.args)
-    if len(rest) > 1 or rest[0][1] or len(factors) != 1 or not is_condition(factors[0]):
-        return total
-    return call("if", factors[0], free(step.value + rest[0][0].value), free(rest[0][0].value))
 
 
 def _is_whole(exponent: Number) -> bool:
@@ -195,6 +236,8 @@ def _is_awkward(factors: tuple[Term, ...]) -> bool:
 def _raised(base: Term, exponent: Number) -> Term:
     if isinstance(base, Number):
         return _combined(base, ONE, np.float64(base.value) ** exponent.value)
+    if found := _two_values(base):
+        return _choice(found[0], *(_raised(value, exponent) for value in found[1:]))
     if is_call(base, PRODUCT):
         return multiplied(_raised(factor, exponent) for factor in base.args)
     if is_call(base, "exp"):
@@ -204,10 +247,12 @@ def _raised(base: Term, exponent: Number) -> Term:
 
 
 def _applied(name: str, argument: Term) -> Term:
-    if isinstance(argument, Number) and name in OPERATORS and OPERATORS[name].operation:
-        operation = OPERATORS[name].operation
-        assert operation
+    if (operation := OPERATORS[name].operation if name in OPERATORS else None) is None:
+        return call(name, argument)
+    if isinstance(argument, Number):
         return _combined(argument, ONE, operation.value(np, np.float64(argument.value)))
+    if found := _two_values(argument):
+        return _choice(found[0], *(_applied(name, value) for value in found[1:]))
     if name == "exp":
         return _exponential(argument)
     coefficient, factors = coefficient_and_factors(argument)

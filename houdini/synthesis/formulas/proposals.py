@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -23,7 +23,7 @@ from houdini.language.terms import Call, Hole, Term, subterms
 from houdini.outcomes.likelihoods import Response
 from houdini.runs.checkpoints import digest
 from houdini.synthesis.context import RunContext
-from houdini.synthesis.formulas.algebra import FILLED, call, free, normalised
+from houdini.synthesis.formulas.algebra import FILLED, call, free, in_holes, normalised
 from houdini.synthesis.formulas.fitting.problem import Fit, Problem
 from houdini.synthesis.formulas.fitting.rounding import rounded
 from houdini.synthesis.formulas.fitting.solver import fit
@@ -38,6 +38,7 @@ from houdini.synthesis.formulas.presentation import presented
 from houdini.synthesis.formulas.sketches import Sketch, additive_model
 from houdini.synthesis.formulas.structure.best_first import alternatives, best_formulas
 from houdini.synthesis.formulas.structure.features import Input, features_of
+from houdini.synthesis.formulas.structure.trees import with_tree
 from houdini.synthesis.search.enumeration import ANYTHING
 from houdini.synthesis.search.space import SearchSpace
 from houdini.synthesis.training.data import TrainingData
@@ -153,10 +154,10 @@ class _Proposer:
                 ]
             )
         most = space.settings.programs // _BUDGET_A_FORMULA if self.sketch.holes else 1
-        formulas: dict[str, Formula] = {}
+        formulas: dict[str, Formula] = {}  # by their values, since one function has many forms
         for sketch, fits in self._choices(found, sets[0]):
-            if formula := self._finished(sketch, fits):
-                formulas.setdefault(formula.program, formula)
+            if finished := self._finished(sketch, fits):
+                formulas.setdefault(*finished)
             if len(formulas) >= most:
                 break
         return list(formulas.values())
@@ -271,16 +272,22 @@ class _Proposer:
         better = [option for option in options if option[1][0].score < best.score]
         yield from sorted(better, key=lambda option: option[1][0].score)[:1]
 
-    def _finished(self, sketch: Sketch, fits: Sequence[Fit]) -> Formula | None:
-        """Refit and round the constants, and join the regressions' formulas into one program."""
+    def _finished(self, sketch: Sketch, fits: Sequence[Fit]) -> tuple[str, Formula] | None:
+        """Refit and round the constants, and join the regressions' formulas into one program.
+
+        It comes with a hash of its values.
+        """
         terms, intercepts, length = list[Term](), list[float](), 0.0
+        values = []
         for found, regression in zip(fits, self.regressions, strict=True):
             problem = regression.fitted
-            if (refitted := fit(found.term, problem)) is None:
+            start = in_holes(found.term, partial(with_tree, table=problem.table))
+            if (refitted := fit(start, problem)) is None:
                 return None
             term = rounded(refitted.term, problem)
-            intercepts += problem.likelihood.intercepts(problem.table.values(term))
+            values.append((predictor := problem.table.values(term)).astype(np.float32))
+            intercepts += problem.likelihood.intercepts(predictor)
             terms.append(presented(sketch.with_networks(term, problem.table), self.operators))
             length += refitted.loss + found.length
         program = self.data.outcome.formula(self.data.targets, terms, intercepts)
-        return Formula(program=show(program), description_length=length)
+        return digest(*values), Formula(program=show(program), description_length=length)

@@ -10,7 +10,7 @@ import numpy as np
 from houdini.common.columns import Floats
 from houdini.language.arithmetic import POWER, PRODUCT, SUM, is_call
 from houdini.language.operators import OPERATORS
-from houdini.language.terms import Call, Levels, Number, Term, subterms
+from houdini.language.terms import Call, Levels, Number, Quoted, Term, subterms
 from houdini.outcomes.likelihoods import Likelihood, LikelihoodState
 from houdini.synthesis.formulas.algebra import FILLED, among, form
 from houdini.synthesis.formulas.fitting.tape import Table, Tape
@@ -20,6 +20,7 @@ _OPPOSITES = {">": "<=", "<=": ">"}
 
 # What each part of a formula adds to its description length, in nats.
 _OPERAND_COST, _FUNCTION_COST, _NESTING_COST, _FREE_POWER_COST = 0.7, 3.5, 3.0, 2.0
+_REPEAT_COST = 1.5
 _TIE_BREAK = 0.01  # so that a flag is tested for being true, and a number for being high
 _COSTS = {SUM: 0.0, "missing": 0.0, "and": 0.7, "if": 1.0, "sin": 5.0, "cos": 5.0}
 _COSTS |= {">": 2.5, "<=": 2.5 + _TIE_BREAK}
@@ -60,7 +61,10 @@ class Problem:
         last = term.args[-1]
         if term.name == FILLED:
             # A first input pays in full for having been chosen among many, so noise gets none.
-            return 0.0 if isinstance(last, Number) else self.input_cost
+            # A law seldom names a number twice, and a patch for a wrong form always does.
+            named = [part for part in subterms(last) if self._is_number(part)]
+            repeats = len(named) - len(set(named))
+            return self.input_cost * (not isinstance(last, Number)) + _REPEAT_COST * repeats
         if term.name == PRODUCT:
             return _OPERAND_COST * max(sum(not isinstance(a, Number) for a in term.args) - 1, 0)
         if term.name == POWER and isinstance(last, Number):
@@ -74,6 +78,10 @@ class Problem:
         inner = (part for argument in term.args for part in subterms(argument))
         nested = sum(is_call(part, *CURVES) for part in inner) if term.name in CURVES else 0
         return _COSTS.get(term.name, _FUNCTION_COST) + _NESTING_COST * nested
+
+    def _is_number(self, term: Term) -> bool:
+        is_variable = isinstance(term, Quoted) or (isinstance(term, Call) and not term.args)
+        return is_variable and term not in self.levels
 
     def _is_operator(self, term: Call) -> bool:
         return term.name == FILLED or not self.table.registry[term.name].is_network

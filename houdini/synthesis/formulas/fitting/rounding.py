@@ -66,5 +66,6 @@ def _roundings(value: float, error: float) -> Iterator[tuple[float, float]]:
         step = 10.0 ** (math.floor(math.log10(abs(short))) + 1 - digits)
         evidence = math.log(step / error / _CHANCE_WIDTH)
         allowance = min(max(evidence, _LEAST_ALLOWANCE), _MOST_ALLOWANCE)
-        if (digits > 1 or evidence > 0) and abs(short - value) <= error * math.sqrt(2 * allowance):
+        reach = max(math.sqrt(2 * allowance), 2 * evidence)  # in standard errors, which are rough
+        if (digits > 1 or evidence > 0) and abs(short - value) <= reach * error:
             yield short, allowance

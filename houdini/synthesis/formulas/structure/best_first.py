@@ -4,22 +4,28 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, cycle, islice
+from itertools import cycle, islice
 
 from houdini.language.arithmetic import ONE, PRODUCT, SUM, is_call, operands, sum_of
-from houdini.language.operators import OPERATORS, is_condition
-from houdini.language.terms import Call, Levels, Number, Term, size, substitute, subterms
+from houdini.language.operators import is_condition
+from houdini.language.terms import Number, Term, size, substitute, subterms
 from houdini.synthesis.formulas.algebra import FILLED, call, form, free, in_holes, normalised
-from houdini.synthesis.formulas.fitting.problem import CURVES, Fit, Problem
+from houdini.synthesis.formulas.fitting.problem import Fit, Problem
 from houdini.synthesis.formulas.fitting.solver import fit
 from houdini.synthesis.formulas.fitting.tape import Tape
 from houdini.synthesis.formulas.structure.features import Feature
+from houdini.synthesis.formulas.structure.grammars import (
+    is_additive,
+    is_algebraic,
+    is_piecewise_linear,
+)
 from houdini.synthesis.formulas.structure.growing import Dictionary, Edit, Screening
 from houdini.synthesis.formulas.structure.pruning import pruned
 
 MOST_NODES = 64
 _EDITS_FITTED = 14
 _PATIENCE = 6
+_NODES_A_STEP = 20  # a larger formula takes longer to expand, and counts as more steps
 _RIVALS = 2
 _SHORTER = (0.85, 0.7, 0.55, 0.4)  # as shares of the best formula's length
 _EDITS_PRUNED = 4
@@ -43,21 +49,24 @@ def best_formulas(
 ) -> list[Fit]:
     """The formulas that a search of about so many steps finds from `starts`, best first.
 
-    A greedy search patches a wrong start for ever. So one short search starts among additive
-    formulas and another among algebraic ones, and a third goes on from the best of both, or
-    from a better one among the `guesses`.
+    A greedy search patches a wrong start for ever. So short searches go first, each by itself:
+    among additive, algebraic and piecewise-linear formulas. A longer one goes on from the best
+    that they found, or from a better one among the `guesses`.
     """
-    additive = Dictionary(features, problem, lambda term: is_allowed(term) and _is_additive(term))
-    algebraic = Dictionary(features, problem, lambda term: is_allowed(term) and _is_algebraic(term))
-    whole = Dictionary(features, problem, is_allowed)
+
+    def dictionary(grammar: Callable[[Term], bool]) -> Dictionary:
+        return Dictionary(features, problem, lambda term: is_allowed(term) and grammar(term))
+
+    whole = dictionary(lambda term: True)
     fits = sorted(filter(None, (fit(term, problem) for term in starts)), key=lambda f: f.score)
-    fits = fits[:_EDITS_PRUNED]
-    first, second = _Search(problem, fits, deadline), _Search(problem, fits, deadline)
-    first.run(additive, _GREEDY, steps // 6, patience=1)
+    first, second, third = (_Search(problem, fits[:_EDITS_PRUNED], deadline) for _ in range(3))
+    first.run(dictionary(is_additive), _GREEDY, steps // 6, patience=1)
     first.run(whole, _GREEDY, steps // 6, patience=1)
-    second.run(algebraic, _GREEDY, steps // 6, patience=1)
+    second.run(dictionary(is_algebraic), _GREEDY, steps // 6, patience=1)
+    third.run(dictionary(is_piecewise_linear), (0.0,), 2 * steps // 3, patience=1)
     guessed = filter(None, (fit(term, problem) for term in guesses))
-    first.add(chain(second.found.values(), _Search(problem, guessed, deadline).found.values()))
+    for other in (second, third, _Search(problem, guessed, deadline)):
+        first.add(other.found.values())
     first.run(whole, _PARSIMONY, steps // 2, _PATIENCE)
     return sorted(first.found.values(), key=lambda found: found.score)
 
@@ -80,23 +89,6 @@ def alternatives(ranked: Sequence[Fit], is_usable: Callable[[Fit], bool]) -> Ite
             yield from choose([f for f in ranked if f.length < share * best.length][:1])
 
 
-def _is_additive(term: Term) -> bool:
-    """Whether it is a sum of terms that each read one input once."""
-    if is_call(term, SUM, FILLED):
-        return all(map(_is_additive, term.args))
-    return _inputs_read(term) <= 1
-
-
-def _inputs_read(term: Term) -> int:
-    if isinstance(term, Call) and term.name in OPERATORS and term.args:
-        return sum(map(_inputs_read, term.args))
-    return not isinstance(term, Number | Levels)
-
-
-def _is_algebraic(term: Term) -> bool:
-    return not any(is_call(part, *CURVES) for part in subterms(term))
-
-
 class _Search:
     """Grows and prunes formulas. `found` has the best fit of each form."""
 
@@ -117,12 +109,14 @@ class _Search:
     def run(
         self, dictionary: Dictionary, parsimonies: Sequence[float], steps: int, patience: int
     ) -> None:
-        """Expand up to `steps` formulas, or until `patience` in a row have found no better one."""
+        """Expand formulas for so many steps, or until `patience` in a row have found no better one."""
         best, idle = min((found.score for found in self.found.values()), default=math.inf), 0
-        for parsimony in islice(cycle(parsimonies), steps):
-            if (parent := self._next(parsimony, self._expanded[dictionary])) is None:
+        spent = 0.0
+        for parsimony in cycle(parsimonies):
+            if spent >= steps or not (parent := self._next(parsimony, self._expanded[dictionary])):
                 return
             self._expand(parent, dictionary)
+            spent += max(1, _size(parent.term) / _NODES_A_STEP) ** 1.5
             score = min(found.score for found in self.found.values())
             best, idle = min(best, score), 0 if score < best - 1 else idle + 1
             if idle >= patience or time.monotonic() > self.deadline:

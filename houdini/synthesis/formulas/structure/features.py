@@ -52,6 +52,9 @@ class Feature:
             return self
         return Feature(call(POWER, self.term, Number(exponent)), self.values**exponent)
 
+    def plus_one(self) -> "Feature":
+        return Feature(call(SUM, self.term, Number(1)), self.values + 1)
+
     def apply(self, name: str, *others: float) -> "Feature":
         operation = OPERATORS[name].operation
         assert operation
@@ -153,10 +156,12 @@ def curves(x: Feature, fine: bool = False) -> Iterator[Feature]:
     for cut in x.quantiles(7):
         shifted = x + -cut
         yield from (shifted.apply("hinge"), (-x + cut).apply("hinge"), shifted.apply("abs"))
-    for cut, rate in product(x.quantiles(3), (1.5, 4)):
+    for cut, rate in product(x.quantiles(3), (1, 2, 4)):
         yield (x * (rate / x.spread) + -rate * cut / x.spread).apply("logistic")
         yield ((x + -cut) ** 2 * (-rate / 2 / x.spread**2)).apply("exp")
-    for gap in (0.1, 0.5, 2):
+    for cut, exponent in product(x.quantiles(3) if x.least > 0 else (), (2, 4)):
+        yield (x**-exponent * cut**exponent).plus_one() ** -1
+    for gap in (0.1, 0.5, 2, 6):
         above = x + (gap * x.spread - min(x.least, 0))
         yield from (above**-1, x * above**-1, above.apply("log"))
         yield from ((-x + (x.values.max() + gap * x.spread)) ** e for e in (-1, 0.5))

@@ -27,6 +27,7 @@ _EDITS_AT_A_PLACE, _EDITS_IN_ALL = 3, 16
 _MOST_ARGUMENTS = 3  # parts of the formula that new curves are applied to
 _COLLINEAR = 1e-5
 _PARSIMONY = 0.02
+_MISFIT = 0.2
 
 
 class Edit(NamedTuple):
@@ -60,6 +61,8 @@ class Dictionary:
         self.terms = [feature.term for feature in usable]
         self.forms = np.unique([form(term) for term in self.terms], return_inverse=True)[1]
         self.lengths = np.array([problem.length(term) for term in self.terms])
+        # A feature's inner constants come from a grid, so fitting them will shrink its misfit.
+        self.misfits = np.array([_MISFIT ** _constants(term) for term in self.terms])
         self.conditions = np.flatnonzero([is_condition(term) for term in self.terms])
         values = np.array([f.values[self.rows] for f in usable], float).reshape(-1, len(self.rows))
         self.scales = np.sqrt(np.square(values).mean(axis=1)).clip(min=1e-150)
@@ -165,7 +168,7 @@ class Screening:
             if isinstance(old, Number) and old.is_free and parent != FILLED:
                 if is_condition(feature):
                     options = [call("if", feature, old, old)]
-                elif parent == PRODUCT and _has_no_constants(feature):
+                elif parent == PRODUCT and not _constants(feature):
                     # These agree with the first to first order, and so have its score.
                     quotient = call(POWER, call(SUM, ONE, new), Number(-1))
                     options += [call(PRODUCT, old, f) for f in (call("exp", new), quotient)]
@@ -231,7 +234,8 @@ class Screening:
             norms = dictionary.squares @ np.square(multiplier).astype(np.float32) + 1e-30
             novelty = (norms - np.square(products[:, 2:]).sum(axis=1)).clip(min=_COLLINEAR * norms)
             gains = np.square(products[:, 0]) / novelty
-            changes = self.inflation * (lost - gains) / 2 + dictionary.lengths
+            misfit = self.inflation * (lost - gains) / 2
+            changes = np.minimum(misfit, misfit * dictionary.misfits) + dictionary.lengths
             # While much is unexplained, a long feature gains a little more by imitating two.
             weight = weight or _PARSIMONY * max(-changes.min(), 1)
             priorities = changes + weight * dictionary.lengths
@@ -276,8 +280,8 @@ class Screening:
                     break
 
 
-def _has_no_constants(term: Term) -> bool:
-    return not any(isinstance(part, Number) and part.is_free for part in subterms(term))
+def _constants(term: Term) -> int:
+    return sum(isinstance(part, Number) and part.is_free for part in subterms(term))
 
 
 def _orthonormal(rows: Floats) -> Floats:

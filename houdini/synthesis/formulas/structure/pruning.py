@@ -4,7 +4,16 @@ import math
 from collections.abc import Iterator
 from itertools import combinations
 
-from houdini.language.arithmetic import ONE, POWER, PRODUCT, SUM, is_call, operands, sum_of
+from houdini.language.arithmetic import (
+    ONE,
+    POWER,
+    PRODUCT,
+    SUM,
+    is_call,
+    operands,
+    product_of,
+    sum_of,
+)
 from houdini.language.operators import is_condition
 from houdini.language.terms import Call, Number, Term, replace_at, substitute
 from houdini.synthesis.formulas.algebra import FILLED, ZERO, call, form, normalised
@@ -56,10 +65,13 @@ def _shorter(current: Fit, problem: Problem) -> Iterator[Term]:
 
 
 def _merged(term: Term, problem: Problem) -> Iterator[Term]:
-    """The term with two of its parts made one."""
+    """The term without one of its parts, or with two of them made one."""
     if is_call(term, "and"):
         for rest in combinations(term.args, len(term.args) - 1):
             yield call("and", *rest) if len(rest) > 1 else rest[0]
+    if is_call(term, PRODUCT):
+        for test in filter(is_condition, term.args):
+            yield product_of(factor for factor in term.args if factor is not test)
     if is_call(term, "if"):
         test, *sides = term.args
         yield from sides
@@ -74,6 +86,9 @@ def _merged(term: Term, problem: Problem) -> Iterator[Term]:
                 yield call(SUM, then[key], call("if", test, *apart))
     if not is_call(term, SUM):
         return
+    for summand in term.args:  # one without a constant has no Wald test
+        if not isinstance(operands(summand, PRODUCT)[0], Number):
+            yield sum_of(other for other in term.args if other is not summand)
     parts = [(s, f) for s in term.args for f in operands(s, PRODUCT) if is_condition(f)]
     for (one, test), (other, rival) in combinations(parts, 2):
         if (
