@@ -55,7 +55,10 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
         f"Its validation loss ({data.loss}) is {figure(best.loss.validation)}, against "
         f"{', '.join(losses[:-1])}{' and ' * bool(others)}{losses[-1]}."
     )
-    if best.kind != "formula" and (formula := first.get("formula")):
+    formula = first.get("formula") if best.kind != "formula" else None
+    if formula and not formula.reads:
+        yield paragraph("The search found no short formula that does better than a constant.")
+    elif formula:
         yield paragraph(f"The best short formula{_shortfall(result, formula)}:")
         yield _indented(_equation(result, formula), "bold")
     rivals = [

@@ -11,8 +11,8 @@ from pydantic import Field
 
 # The best program is the best of many, so by luck alone it leads by more than one standard error.
 _NOISE_IN_STANDARD_ERRORS = 2
-# Validation rows have also chosen each network's weights, and nothing of a formula.
-_NOISE_FOR_A_FORMULA = 3
+# Between two formulas the description length, from the training rows, is better evidence.
+_NOISE_BETWEEN_FORMULAS = 3
 
 
 class Kind(IntEnum):
@@ -100,7 +100,8 @@ def survivors(scores: Sequence[Score], count: int) -> list[int]:
 
 def is_tied(score: Score, best: Score, statistic: Callable[[Score], Estimate]) -> bool:
     """Whether a program's statistic is within noise of a better one's."""
-    noise = _NOISE_FOR_A_FORMULA if score.kind == Kind.FORMULA else _NOISE_IN_STANDARD_ERRORS
+    are_formulas = score.kind == best.kind == Kind.FORMULA
+    noise = _NOISE_BETWEEN_FORMULAS if are_formulas else _NOISE_IN_STANDARD_ERRORS
     return statistic(score).is_within_noise_of(statistic(best), noise)
 
 

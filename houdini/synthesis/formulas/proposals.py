@@ -143,7 +143,7 @@ class _Proposer:
         self.context.progress.start("Searching for formulas", len(sets) * len(self.responses))
         found: list[list[list[Fit]]] = []
         for number, names in enumerate(sets):
-            share = 1 / (1 + 2 * number) / math.sqrt(len(self.responses))
+            share = 1 / (1 + 3 * number) / math.sqrt(len(self.responses))
             earlier = found[0] if found else [[]] * len(self.responses)
             found.append(
                 [

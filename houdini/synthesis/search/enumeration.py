@@ -35,7 +35,8 @@ class Grammar:
     """The only variables that a network may read; None for all."""
     rules_off: Collection[str] = ()
     counts: Sequence[int] = REPEAT_COUNTS
-    most_networks: int | None = None
+    most_learnt: int | None = None
+    """The highest total cost of a program's networks and learnt PREDs. An MLP costs 1."""
 
 
 class _Stream:
@@ -181,7 +182,7 @@ class Enumerator:
         node = Node(term, goal.type, primitive.reads(children), primitive, children)
         if primitive.usage_error and primitive.usage_error(node, scope):
             return None
-        if (most := self.grammar.most_networks) and sum(part.is_network for part in node) > most:
+        if (most := self.grammar.most_learnt) and sum(map(_learnt_cost, node)) > most:
             return None
         readable = self.grammar.readable
         if readable is not None and goal.type != types.VARIABLES and not node.reads <= readable:
@@ -204,6 +205,11 @@ class Enumerator:
         if isinstance(pattern, Call):
             return rule.keeps_head and all(arg == ANYTHING for arg in pattern.args)
         return True
+
+
+def _learnt_cost(node: Node) -> float:
+    is_learnt = node.is_network or types.is_a(node.type, "Pred")
+    return node.primitive.cost if node.primitive and is_learnt else 0.0
 
 
 def _lazy_product(streams: tuple[_Stream, ...]) -> Iterator[tuple[Node, ...]]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import TypeAlias
 
 from houdini.language import types
 from houdini.language.checker import check, primitive_of
@@ -20,8 +21,11 @@ from houdini.synthesis.search.space import SearchSpace
 _PATIENCE = 3000  # programs in a row that read something else, before a set of inputs is given up
 _MOST_PRIORITISED = 2500  # how many of the smallest programs on a list or graph are sorted
 _CONTINUATIONS_OF_A_NETWORK = 3  # as it is, through a linear layer, and through an MLP
-_MOST_NETWORKS = 2  # on variables, where formulas provide the other structures
+_LARGE_BUDGET = 30  # beside formulas, only a larger one is spent on stacks of networks
 _PARTIAL_WEIGHT = 0.3  # for programs that leave out some of the inputs
+
+_Search: TypeAlias = tuple[Grammar, frozenset[str]]
+"""A grammar, and the variables that its programs must read."""
 
 
 @dataclass
@@ -207,17 +211,28 @@ class Queues:
         fixed = frozenset[str]().union(*_columns_named(sketch, scope, registry))
         sets = [names | scope.structured for names in self.space.input_sets]
         unrestricted = replace(self.space.grammar(scope, sketch), selections=sets)
-        if sketch == ANYTHING and self.space.has_formulas:
-            unrestricted = replace(unrestricted, most_networks=_MOST_NETWORKS)
-            # Two turns for the first set give even a small budget a regression and a network.
-            sets = [*sets[:1], *sets]
         searches = [
             (replace(unrestricted, selections=[names], readable=names | fixed), names)
             for names in sets
         ]
+        searches.append((unrestricted, frozenset[str]()))
+        if sketch == ANYTHING and self.space.has_formulas:
+            searches = self._beside_formulas(searches)
         return [
             Queue(self._reading(names, self._enumerator(grammar, registry)))
-            for grammar, names in (*searches, (unrestricted, frozenset[str]()))
+            for grammar, names in searches
+        ]
+
+    def _beside_formulas(self, searches: list[_Search]) -> list[_Search]:
+        """Fewer near copies: two learnt parts on the first set and on all inputs, else one."""
+        # Two turns for the first set give even a small budget a regression and a network.
+        first, *others, (unrestricted, _) = [searches[0], *searches]
+        if self.space.settings.programs > _LARGE_BUDGET:
+            return [first, *searches]
+        wide = [first, first, (replace(unrestricted, selections=()), frozenset[str]())]
+        return [
+            *((replace(grammar, most_learnt=2), names) for grammar, names in wide),
+            *((replace(grammar, most_learnt=1), names) for grammar, names in others[1:]),
         ]
 
     def _enumerator(self, grammar: Grammar, registry: Registry) -> Enumerator:

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from houdini.common.columns import Floats
-from houdini.language.arithmetic import POWER, PRODUCT, SUM, is_call
-from houdini.language.operators import OPERATORS
+from houdini.language.arithmetic import POWER, PRODUCT, SUM, is_call, operands
+from houdini.language.operators import OPERATORS, is_condition
 from houdini.language.terms import Call, Levels, Number, Quoted, Term, subterms
 from houdini.outcomes.likelihoods import Likelihood, LikelihoodState
 from houdini.synthesis.formulas.algebra import FILLED, among, form
@@ -20,9 +20,9 @@ _OPPOSITES = {">": "<=", "<=": ">"}
 
 # What each part of a formula adds to its description length, in nats.
 _OPERAND_COST, _FUNCTION_COST, _NESTING_COST, _FREE_POWER_COST = 0.7, 3.5, 3.0, 2.0
-_REPEAT_COST = 1.5
+_FACTOR_COST, _BRACKET_COST, _REPEAT_COST = 1.5, 3.0, 1.5
 _TIE_BREAK = 0.01  # so that a flag is tested for being true, and a number for being high
-_COSTS = {SUM: 0.0, "missing": 0.0, "and": 0.7, "if": 1.0, "sin": 5.0, "cos": 5.0}
+_COSTS = {"missing": 0.0, "and": 2.0, "if": 1.0, "sin": 5.0, "cos": 5.0}
 _COSTS |= {">": 2.5, "<=": 2.5 + _TIE_BREAK}
 EXPONENT_COSTS = {-1: 2.0, 2: 2.6, 0.5: 3.0, -2: 3.0, -0.5: 3.2, 3: 3.6}
 EXPONENT_COSTS |= dict.fromkeys((-3, 4, -4, 1.5, -1.5), 4.0)
@@ -66,9 +66,12 @@ class Problem:
             repeats = len(named) - len(set(named))
             return self.input_cost * (not isinstance(last, Number)) + _REPEAT_COST * repeats
         if term.name == PRODUCT:
-            return _OPERAND_COST * max(sum(not isinstance(a, Number) for a in term.args) - 1, 0)
+            factors = [factor for factor in term.args if not isinstance(factor, Number)]
+            return _FACTOR_COST * max(len(factors) - 1, 0) + sum(map(_bracket_cost, factors))
         if term.name == POWER and isinstance(last, Number):
             return _FREE_POWER_COST if last.is_free else EXPONENT_COSTS.get(last.value, 4.0)
+        if term.name == SUM:
+            return 0.0
         if isinstance(last, Levels):
             levels = self.levels.get(term.args[0], last.names)
             tie_break = _TIE_BREAK * (levels[0] in last.names)
@@ -112,6 +115,13 @@ class Problem:
         if self.likelihood.needs_intercept:
             return jacobian
         return np.vstack([jacobian, np.ones(self.table.rows)])
+
+
+def _bracket_cost(factor: Term) -> float:
+    """A sum inside a product is hard to read, and can imitate much, unless it only shifts."""
+    summands = [s for s in operands(factor, SUM) if not isinstance(s, Number)]
+    tests = sum(is_condition(part) for s in summands for part in operands(s, PRODUCT))
+    return _BRACKET_COST * (len(summands) - 1 + 2 * tests) if is_call(factor, SUM) else 0.0
 
 
 @dataclass(frozen=True)

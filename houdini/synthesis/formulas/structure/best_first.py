@@ -109,7 +109,7 @@ class _Search:
     def run(
         self, dictionary: Dictionary, parsimonies: Sequence[float], steps: int, patience: int
     ) -> None:
-        """Expand formulas for so many steps, or until `patience` in a row have found no better one."""
+        """Expand formulas for so many steps, or until `patience` in a row give no better one."""
         best, idle = min((found.score for found in self.found.values()), default=math.inf), 0
         spent = 0.0
         for parsimony in cycle(parsimonies):
