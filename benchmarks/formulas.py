@@ -28,13 +28,14 @@ MOST_NUMBERS = 12
 TARGET = 0.8  # the share of each family's problems to recover
 # The largest error on the wider range, in deviations of the truth. Events say less than numbers.
 TOLERANCES = {"Real": 0.05, "Bool": 0.15, "Survival": 0.15}
+OPERON_PROBLEMS = 5  # the first so many of each family
 OPERON = {
     "allowed_symbols": "add,sub,mul,div,exp,log,sqrt,square,sin,cos,abs,fmax,constant,variable",
     "objectives": ["r2", "length"],
     "max_length": 30,
     "optimizer_iterations": 3,
     "population_size": 500,
-    "max_evaluations": 300_000,
+    "max_evaluations": 150_000,
     "random_state": 0,
 }
 
@@ -68,7 +69,7 @@ def ask_operon(problem: Problem) -> Attempt:
         numbers = table[problem.wider.columns].drop(columns=["region", problem.effect])
         return np.column_stack([numbers, *(table.region == level for level in LEVELS)])
 
-    start, y = time.process_time(), problem.table.y.to_numpy()
+    start, y = time.process_time(), problem.table.y.to_numpy(np.float32)
     model = SymbolicRegressor(**OPERON, uncertainty=[0.1 * y.std()]).fit(matrix(problem.table), y)
     error = error_of(problem, model.predict(matrix(problem.wider)))
     return Attempt(None, error, time.process_time() - start)
@@ -88,7 +89,7 @@ def meets_target(family: str, seeds: range, with_operon: bool) -> bool:
         recovered += is_recovered(problem, attempt)
         if not is_recovered(problem, attempt):
             print(f"  missed {key}, with an error of {attempt.error:.3g}: {attempt.formula}")
-        if with_operon and problem.outcome == "Real":
+        if with_operon and problem.outcome == "Real" and len(theirs) < OPERON_PROBLEMS:
             theirs.append(ask_operon(problem))
     line = f"{family:10} {_summary(recovered, ours)}"
     if theirs:  # however long its formula is

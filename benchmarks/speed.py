@@ -28,6 +28,7 @@ import houdini
 import plain_loop
 from houdini.common.seeds import seed_for
 from houdini.language.checker import check
+from houdini.language.primitives import NETWORK_PRIMITIVES
 from houdini.library.compiler import Population
 from houdini.library.modules.backbones import Backbone
 from houdini.synthesis.training.data import encode
@@ -42,6 +43,8 @@ Finding = tuple[str, bool]
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 IMAGE_UPDATES = 400
+# The plain loop trains networks, so comparisons with it leave formulas out.
+NETWORKS = f"[search]\nprimitives = {[n for n in NETWORK_PRIMITIVES if n != 'spline']}\n"
 # The peak is read from within, as a child's own count starts from its parent's.
 MEASURED = """
 import atexit, re, sys
@@ -104,7 +107,7 @@ def steps(folder: Path) -> Iterator[Finding]:
 
 
 def search(folder: Path) -> Iterator[Finding]:
-    task = houdini.load_task(written(study(), folder, "[search]\nprograms = 100\n"))
+    task = houdini.load_task(written(study(), folder, NETWORKS + "programs = 100\n"))
     ours, result = whole_run(task, folder)
     dataset = load_dataset(task, seed_for(0, "split"))
     data, hyperparameters, settings = (
@@ -221,7 +224,7 @@ def help_(folder: Path) -> Iterator[Finding]:
 
 
 def workers(folder: Path) -> Iterator[Finding]:
-    task, found = written(study(), folder, "[search]\nprograms = 100\n"), {1: [], 2: []}
+    task, found = written(study(), folder, NETWORKS + "programs = 100\n"), {1: [], 2: []}
     for count in (1, 2) * 3:
         seconds = command("run", task, "--out", folder / "run", "--overwrite", "--workers", count)[
             0

@@ -251,6 +251,8 @@ _BUILT_IN = (
     ),
 )
 
+NETWORK_PRIMITIVES = tuple(primitive.name for primitive in _BUILT_IN)
+"""As a task's `primitives`, these give a search without formulas."""
 BUILT_IN: Registry = {primitive.name: primitive for primitive in _BUILT_IN} | OPERATORS
 # The built-in primitives and those that users register, which may take an operator's name.
 PRIMITIVES = dict(BUILT_IN)

@@ -8,6 +8,7 @@ from typing import Any
 
 import tomlkit
 
+from houdini.language.primitives import NETWORK_PRIMITIVES
 from houdini.paper.published import BASELINE, EPSILON_ICP, EQUATION_12, GROUND_TRUTH, K
 from houdini.tasks.builtin.intervened_mnist import TASK_FILE
 from houdini.tasks.spec.settings import SearchSettings, TrainingSettings
@@ -86,7 +87,8 @@ class Trial:
         document["search"] = (
             {"program": self.program.format(variables)}
             if self.program
-            else {"programs": size.programs}
+            # The paper compares objectives, which train networks and play no part in a formula.
+            else {"programs": size.programs, "primitives": NETWORK_PRIMITIVES}
         )
         document["training"] = {
             "preset": self.preset,

@@ -335,3 +335,15 @@ def test_a_frame_is_never_mistyped_silently():
     with pytest.raises(houdini.HoudiniError, match=r"position 4, column 'moved'.*'<0\.5'"):
         causes(as_text)
     assert houdini.find_causes(table.set_axis(range(6), axis=1), 5, 0).certified == ["1"]
+
+
+@pytest.mark.slow(2)
+def test_causes_whose_shifts_cancel_are_plausible_and_an_effect_is_not():
+    rng, site = np.random.default_rng(0), np.arange(3000) % 3
+    moved, up, down = rng.normal(size=(3, 3000)) + np.array([site == 1, site == 2, site == 2])
+    y = moved + up - down + 0.3 * rng.normal(size=3000)
+    effect = y + rng.normal(size=3000) + (site == 1)
+    columns = {"moved": moved, "up": up, "down": down, "effect": effect, "y": y, "site": site}
+    found = houdini.find_causes(pd.DataFrame(columns), "y", "site")
+    assert found.passing_sets[0].variables == ["moved"]
+    assert found.plausible == ["moved", "up", "down"]

@@ -1,5 +1,6 @@
 """Whole runs on tables whose mechanism is known."""
 
+import json
 import re
 
 import numpy as np
@@ -205,3 +206,24 @@ def test_test_rows_change_no_formula(tmp_path):
     ]
     assert found[0] == found[1]
     assert found[0][0].program == "x * z"
+
+
+@pytest.mark.slow(8)
+def test_a_learnt_curve_is_proposed_where_no_short_formula_has_its_shape(tmp_path):
+    heights = np.random.default_rng(0).normal(size=14)
+    table = with_outcome(lambda t: 2 * t.x * t.z + np.interp(t.w, np.linspace(1, 3, 14), heights))
+    run = run_on(tmp_path, table, 'primitives = ["linear", "mlp", "filter", "+", "*"]')
+    (mixed,) = (c.program for c in run.result.search.candidates if c.kind == "mixed")
+    assert re.fullmatch(r"[\d.]+ \* x \* z.* mlp\(w\).*", mixed)
+
+
+@pytest.mark.slow(2)
+def test_only_a_pair_that_interacts_is_plotted(tmp_path):
+    run = run_on(tmp_path, with_outcome(lambda t: t.x), 'program = "x * (arm = b) + z^2 + w"')
+    stored = json.loads((run.folder / "diagnostics.json").read_text(encoding="utf-8"))
+    (pair,) = stored["interactions"]
+    assert (pair["effect"]["variable"], pair["by"]) == ("x", "arm")
+    curves = pair["effect"]["predictions"]
+    np.testing.assert_allclose(
+        np.subtract(curves["b"], curves["a"]), pair["effect"]["numbers"], 1e-4
+    )

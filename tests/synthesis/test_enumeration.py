@@ -9,9 +9,8 @@ import houdini
 from helpers import scope, space_of, trial, write_task
 from houdini.language import terms, types
 from houdini.language.checker import check, check_sketch
-from houdini.language.operators import OPERATORS
 from houdini.language.parser import parse
-from houdini.language.primitives import PRIMITIVES
+from houdini.language.primitives import NETWORK_PRIMITIVES, PRIMITIVES
 from houdini.language.printer import show
 from houdini.synthesis.search.enumeration import Enumerator, Grammar
 from houdini.synthesis.search.proposals import propose
@@ -19,7 +18,6 @@ from houdini.tasks.builtin import intervened_mnist
 from houdini.tasks.spec.task import scope_of
 from reference_search import brute_force, meaning
 
-NETWORKS = [name for name in PRIMITIVES if name not in OPERATORS]
 TABLE = scope(columns=["age"], visible={"scan": ["grade", "size"]}, scan="Image[1, 8, 8]")
 IMAGES = scope(xs="List[Image[1, 8, 8]]")
 NUMBERS = scope(xs="List[Real]")
@@ -61,9 +59,9 @@ def test_programs_are_distinct_smallest_first_and_round_trip(within):
     [
         (TABLE, 7, ROWS[1:]),
         (scope(columns=["a"]), 9, ["mlp", "branch", "hard", "soft"]),
-        (IMAGES, 5, NETWORKS),
+        (IMAGES, 5, NETWORK_PRIMITIVES),
         (IMAGES, 7, ["mlp", "cnn", "map", "fold", "add", "zeros", "compose"]),
-        (GRAPH, 5, NETWORKS),
+        (GRAPH, 5, NETWORK_PRIMITIVES),
         (scope("List[Real]", xs="List[Real]"), 7, ["linear", "mlp", "filter", "hard", "soft"]),
     ],
 )
@@ -83,7 +81,7 @@ def test_brute_force_finds_no_other_program_and_none_is_spelled_twice(within, mo
 
 @pytest.mark.slow(15)
 @pytest.mark.parametrize(
-    "rule", sorted({rule.name for name in NETWORKS for rule in PRIMITIVES[name].rules})
+    "rule", sorted({rule.name for name in NETWORK_PRIMITIVES for rule in PRIMITIVES[name].rules})
 )
 def test_each_rule_removes_only_other_spellings(rule):
     spaces = [

@@ -3,7 +3,7 @@ import pytest
 from scipy.linalg import sqrtm
 
 from houdini.synthesis.evaluation.fid import fid, fid_between_environments
-from houdini.synthesis.evaluation.ranking import Estimate, Score, on_frontier, rank, survivors
+from houdini.synthesis.evaluation.ranking import Estimate, Kind, Score, on_frontier, rank, survivors
 
 
 @pytest.fixture
@@ -51,3 +51,20 @@ def test_halving_keeps_the_most_accurate_beside_the_best_ranked():
 def test_the_frontier_holds_what_nothing_beats_on_every_count():
     field = [score(1, 5, 9), score(2, 5, 2), score(2, 5, 3), score(3, 1, 9)]
     assert on_frontier(field) == [True, True, False, True]
+
+
+def test_the_readable_program_wins_a_tie_and_the_best_of_each_kind_is_kept():
+    def scored(loss, kind, length=0.0):
+        draws = [loss - 0.01 * kind, loss + 0.01 * kind]
+        return Score(Estimate(loss, draws), Estimate(0.0), 5, 0, 0, kind, length)
+
+    field = [
+        scored(1.00, Kind.NETWORK),
+        scored(1.02, Kind.FORMULA, 60),
+        scored(1.02, Kind.FORMULA, 50),
+        scored(1.01, Kind.NETWORK),
+        scored(3.00, Kind.REGRESSION),
+    ]
+    assert rank(field) == [2, 1, 0, 3, 4]
+    assert survivors(field, 3) == [2, 0, 4]
+    assert rank([field[0], scored(1.2, Kind.FORMULA)]) == [0, 1]

@@ -27,6 +27,7 @@ from houdini.synthesis.formulas.algebra import (
     multiplied,
     normalised,
 )
+from houdini.synthesis.formulas.fitting.problem import Problem
 
 _LARGEST_REPEATED = 3  # the size of a factor that is worth writing in both branches of a choice
 
@@ -34,6 +35,17 @@ _LARGEST_REPEATED = 3  # the size of a factor that is worth writing in both bran
 def presented(term: Term, operators: Container[str]) -> Term:
     """The same function as a program. It uses `sqrt` only if that is among the operators."""
     return _tidied(in_holes(normalised(term), _rearranged), "sqrt" in operators)
+
+
+def with_plain_tests(term: Term, problem: Problem) -> Term:
+    """Each `if` with the shorter of its test and the opposite, such as a flag's being true."""
+    if not isinstance(term, Call) or not term.args:
+        return term
+    term = replace(term, args=tuple(with_plain_tests(part, problem) for part in term.args))
+    opposite = problem.opposite(term.args[0]) if term.name == "if" else None
+    if opposite and problem.length(opposite) < problem.length(term.args[0]):
+        return call("if", opposite, term.args[2], term.args[1])
+    return term
 
 
 def _rearranged(term: Term) -> Term:

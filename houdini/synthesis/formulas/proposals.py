@@ -34,7 +34,7 @@ from houdini.synthesis.formulas.inputs import (
     filtered_totals,
     variable_inputs,
 )
-from houdini.synthesis.formulas.presentation import presented
+from houdini.synthesis.formulas.presentation import presented, with_plain_tests
 from houdini.synthesis.formulas.sketches import Sketch, additive_model
 from houdini.synthesis.formulas.structure.best_first import alternatives, best_formulas
 from houdini.synthesis.formulas.structure.features import Input, features_of
@@ -282,6 +282,7 @@ class _Proposer:
         for found, regression in zip(fits, self.regressions, strict=True):
             problem = regression.fitted
             start = in_holes(found.term, partial(with_tree, table=problem.table))
+            start = in_holes(start, partial(with_plain_tests, problem=problem))
             if (refitted := fit(start, problem)) is None:
                 return None
             term = rounded(refitted.term, problem)

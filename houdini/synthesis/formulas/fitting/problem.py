@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from houdini.common.columns import Floats
-from houdini.language.arithmetic import POWER, PRODUCT, SUM, is_call, operands
+from houdini.language.arithmetic import POWER, PRODUCT, SUM, is_call, is_negative, operands
 from houdini.language.operators import OPERATORS, is_condition
 from houdini.language.terms import Call, Levels, Number, Quoted, Term, subterms
 from houdini.outcomes.likelihoods import Likelihood, LikelihoodState
@@ -69,7 +69,10 @@ class Problem:
             factors = [factor for factor in term.args if not isinstance(factor, Number)]
             return _FACTOR_COST * max(len(factors) - 1, 0) + sum(map(_bracket_cost, factors))
         if term.name == POWER and isinstance(last, Number):
-            return _FREE_POWER_COST if last.is_free else EXPONENT_COSTS.get(last.value, 4.0)
+            cost = _FREE_POWER_COST if last.is_free else EXPONENT_COSTS.get(last.value, 4.0)
+            # Dividing by a difference puts a pole near the data, which is seldom really there.
+            is_difference = len(set(map(is_negative, operands(term.args[0], SUM)))) > 1
+            return cost + _BRACKET_COST * (last.value < 0 and is_difference)
         if term.name == SUM:
             return 0.0
         if isinstance(last, Levels):
