@@ -283,7 +283,11 @@ class _Inference:
         solved = unify(expected, found, self.solved)
         if solved is None:
             reason = f"expected {self.shown(expected)}{where}, found {self.shown(found)}."
-            if found == types.NUMBER and types.is_a(expected, "Category", "Ordinal"):
+            if found == types.NUMBER and types.is_a(expected, "Ordinal"):
+                reason += (
+                    " Give it a threshold between each two classes, as in ordinal(2 * x, -1, 1)."
+                )
+            elif found == types.NUMBER and types.is_a(expected, "Category"):
                 reason += " Give classes their log odds, as in {mild: 2 * x, severe: 3 * x - 1}."
             raise LanguageError(reason, span)
         self.solved = solved

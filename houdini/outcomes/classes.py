@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 
 from houdini.common.columns import Column, Floats, Indices
 from houdini.common.encoding import Encoding
-from houdini.language.arithmetic import SCORES
-from houdini.language.terms import Call, Levels, Number, Term
+from houdini.language.arithmetic import CONSTANT, SCORES, is_call
+from houdini.language.terms import Call, Hole, Levels, Number, Term
 from houdini.outcomes.likelihoods import CumulativeLogit, Logistic, Response
 from houdini.outcomes.protocol import OutcomeType, Predictions, Targets
 
@@ -64,6 +65,15 @@ class Category(OutcomeType):
         """Each class against the reference, on the rows of those two (Begg and Gray, 1984)."""
         y, (reference, others) = self.values, _reference_and_others(targets)
         return [Response(Logistic, (1.0 * (y == c),), (y == c) | (y == reference)) for c in others]
+
+    def formula_parts(self, targets: Targets, term: Term) -> tuple[Targets, list[Term]] | None:
+        if not is_call(term, SCORES):
+            return None
+        given = dict(zip(term.args[::2], term.args[1::2], strict=True))
+        parts = [given.get(Levels((level,))) for level in targets.encoding.levels]
+        if parts.count(None) != 1:
+            return None
+        return replace(targets, reference=parts.index(None)), list(filter(None, parts))
 
     def formula(
         self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float]
@@ -133,6 +143,9 @@ class Bool(Category):
     def predictor_name(cls, name: str, encoding: Encoding) -> str:
         return f"log odds({name} = {encoding.levels[-1]})"
 
+    def formula_parts(self, targets: Targets, term: Term) -> tuple[Targets, list[Term]] | None:
+        return targets, [term]
+
     def formula(
         self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float]
     ) -> Term:
@@ -144,6 +157,11 @@ class Ordinal(Category):
 
     def formula_regressions(self, targets: Targets) -> list[Response]:
         return [Response(CumulativeLogit, (targets.values.astype(float),))]
+
+    def formula_parts(self, targets: Targets, term: Term) -> tuple[Targets, list[Term]] | None:
+        if not is_call(term, "ordinal") or not set(term.args[1:]) <= {Call(CONSTANT), Hole()}:
+            return None
+        return targets, [term.args[0]]
 
     def formula(
         self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float]
@@ -171,9 +189,10 @@ class Ordinal(Category):
 
 
 def _reference_and_others(targets: Targets) -> tuple[int, list[int]]:
-    """The class whose log odds are 0, which of more than two is the commonest in training."""
+    """The class whose log odds are 0: by default the commonest in training, or the first of two."""
     count = len(targets.encoding.levels)
-    reference = int(targets.constant.argmax()) if count > 2 else 0
+    if (reference := targets.reference) is None:
+        reference = int(targets.constant.argmax()) if count > 2 else 0
     return reference, [index for index in range(count) if index != reference]
 
 

@@ -39,8 +39,8 @@ class Likelihood(ABC):
     """The precision of a vague prior on each coefficient, which keeps separated classes finite."""
     needs_intercept: ClassVar[bool] = True
     """False if adding a constant to the predictor changes nothing."""
-    has_natural_zero: ClassVar[bool] = False
-    """Whether an intercept of exactly zero is likelier than any other, as in a law of physics."""
+    is_logarithmic: ClassVar[bool] = True
+    """Whether the predictor is a log odds or a log hazard, and not in the outcome's units."""
     information: int
     """The effective sample size: all rows, the rarer class, or the events."""
 
@@ -86,6 +86,7 @@ class Gaussian(Likelihood):
 
     unit = "standard deviations of the outcome"
     ridge = 1e-6
+    is_logarithmic = False
 
     def __init__(self, y: Floats) -> None:
         self.y, self.information, self.weights = y, len(y), np.ones(len(y))
@@ -108,7 +109,7 @@ class Hyperbolic(Likelihood):
     """
 
     unit = "the outcome's units"
-    has_natural_zero = True
+    is_logarithmic = False
 
     def __init__(self, y: Floats) -> None:
         self.y, self.information = y, len(y)

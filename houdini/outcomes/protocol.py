@@ -63,6 +63,8 @@ class Targets:
     """The factor that turns a loss into the outcome's units."""
     spread: float = 1.0
     """The size of a large change in a prediction, which makes gradient norms unit-free."""
+    reference: int | None = None
+    """The class whose log odds are 0 in a formula, if a sketch has chosen it."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,10 @@ class OutcomeType(ABC):
     def formula_regressions(self, targets: Targets) -> list[Response]:
         """The regressions whose linear predictors a formula gives."""
         return self.regressions()
+
+    def formula_parts(self, targets: Targets, term: Term) -> tuple[Targets, list[Term]] | None:
+        """The inverse of `formula`, if the term has its form, with the targets that it needs."""
+        return targets, [term]
 
     def formula(
         self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float]

@@ -36,7 +36,7 @@ def figure(value: float | None) -> str:
     """Three decimals, or three significant digits where those would show nothing or too much."""
     if value is None:
         return "–"
-    return f"{value:.3f}" if value == 0 or 0.01 <= abs(value) < 1e4 else f"{value:.2e}"
+    return f"{value + 0.0:.3f}" if value == 0 or 0.01 <= abs(value) < 1e4 else f"{value:.2e}"
 
 
 def spread_of(value: float | None, spread: float) -> str:

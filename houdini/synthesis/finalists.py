@@ -33,7 +33,7 @@ def rank_finalists(
         if formula and formula.term != candidate.program.term:
             predictions = data.predict(Candidate(formula, 1).population(data.layout), every_row)
             written = search.evaluator.score(formula, data.defined(predictions), 0)
-            kind = Kind.REGRESSION if score.n_parameters else Kind.FORMULA
+            kind = Kind.REGRESSION if score.kind == Kind.REGRESSION else Kind.FORMULA
             score = replace(
                 score,
                 loss=written.loss,

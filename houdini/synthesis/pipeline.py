@@ -33,6 +33,7 @@ from houdini.synthesis.saving import completed_model, save_run
 from houdini.synthesis.scheduling.candidates import SearchResult
 from houdini.synthesis.scheduling.executors import Executor
 from houdini.synthesis.scheduling.halving import SuccessiveHalving
+from houdini.synthesis.scheduling.jobs import UNDEFINED
 from houdini.synthesis.scheduling.options import RunOptions
 from houdini.synthesis.search.enumeration import ANYTHING
 from houdini.synthesis.search.space import LibraryComponents, SearchSpace
@@ -165,8 +166,11 @@ def _search(
         raise Interrupted(folder.path, ranking) from None
     if not search.finalists:
         folder.drop_checkpoints()
+        failure = search.candidates[0].failure
+        remedy = "Lower learning_rate or batch_size under [training]."
+        if failure == UNDEFINED:
+            remedy = "Change the formula, or guard that part with if … then … else."
         raise HoudiniError(
-            f"{space.source}: every program failed, the first because "
-            f"{search.candidates[0].failure}. Lower learning_rate or batch_size under [training]."
+            f"{space.source}: every program failed, the first because {failure}. {remedy}"
         )
     return search

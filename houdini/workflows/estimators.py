@@ -182,15 +182,21 @@ class _Predictor(_Estimator):
         folder.save({folder.path / name: file for name, file in self._files.items()}, writer)
         return load_run(folder.path)
 
-    def _predictions(self, X: Any) -> pd.DataFrame:
+    def _predictions(self, X: Any) -> NDArray[np.float64]:
+        """`[rows, 1]` for a number, and `[rows, classes]` for probabilities."""
         check_is_fitted(self)
         frame = self._frame(self._with_roles(X), reset=False)
         try:
             with TemporaryDirectory() as folder:
                 run = self._unpacked(RunFolder(Path(folder)), Writer())
-                return run.predict(frame, progress=_Warnings())
+                predictions = run.predict(frame, progress=_Warnings())
         except HoudiniError as error:
             raise _BadInput(str(error)) from None
+        outputs = predictions.iloc[:, -len(self._constant) :].to_numpy(float, copy=True)
+        if (undefined := np.isnan(outputs).any(axis=1)).any():
+            _Warnings().note("An empty prediction is replaced with the constant predictor's.")
+            outputs[undefined] = self._constant
+        return outputs
 
 
 class HoudiniRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
@@ -203,9 +209,10 @@ class HoudiniRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
     """
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        return self._predictions(X)["prediction"].to_numpy(float, copy=True)
+        return self._predictions(X)[:, 0]
 
     def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], dict[str, object]]:
+        self._constant = np.median(y.astype(float), keepdims=True)
         return y.astype(float), {"type": "Real"}
 
 
@@ -217,7 +224,7 @@ class HoudiniClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     """
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        probabilities = self._predictions(X).drop(columns="prediction").to_numpy(float)
+        probabilities = self._predictions(X)
         normalised: NDArray[np.float64] = probabilities / probabilities.sum(axis=1, keepdims=True)
         return normalised
 
@@ -229,6 +236,7 @@ class HoudiniClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         check_classification_targets(y)
         self.classes_: NDArray[Any]
         self.classes_, codes = np.unique(y, return_inverse=True)
+        self._constant = np.bincount(codes) / len(codes)
         if (count := len(self.classes_)) < 2:
             raise _BadInput("y has only one class. Give rows of at least two.")
         return codes, {"type": "Bool" if count == 2 else "Category", "levels": list(range(count))}

@@ -227,3 +227,49 @@ def test_only_a_pair_that_interacts_is_plotted(tmp_path):
     np.testing.assert_allclose(
         np.subtract(curves["b"], curves["a"]), pair["effect"]["numbers"], 1e-4
     )
+
+
+@pytest.mark.slow(3)
+@pytest.mark.parametrize(
+    ("kind", "sketch", "form"),
+    [
+        ("Ordinal", "ordinal(const * x + ?, const, const)", "ordinal(# * x + # * z, #, #)"),
+        ("Category", "{0: const * x + const, 1: const}", "{#: -# * x + #, #: #}"),
+    ],
+)
+def test_a_sketch_for_classes_is_fitted_in_the_datas_units(tmp_path, kind, sketch, form):
+    table, rng = inputs()
+    y = np.digitize(2 * table.x + 1.5 * table.z + rng.logistic(0, 0.4, len(table)), [6, 8])
+    table = table.assign(x=100 * table.x, y=y)
+    run = run_on(tmp_path, table, f'sketch = "{sketch}"', outcome=f'y = "{kind}"')
+    assert form_of(run.program().formula) == form
+    assert run.program().loss.test < 0.9 * run.result.baseline.loss.test
+
+
+@pytest.mark.slow(3)
+def test_a_regression_on_a_modules_classes_has_no_formula(tmp_path):
+    table = inputs()[0].assign(y=lambda t: np.digitize(t.x, [1.7, 2.3]))
+    parts = {"library": tmp_path / "library", "outcome": 'y = "Category"'}
+    run_on(tmp_path / "first", table, 'program = "{1: x, 2: 2 * x - 2}"', **parts)
+    second = run_on(tmp_path / "second", table, 'program = "linear(@y(columns))"', **parts)
+    assert second.program().formula is None
+
+
+def test_a_timestamp_is_told_from_the_intercept(tmp_path):
+    table = with_outcome(lambda t: 2 * t.x + t.z)
+    table["x"] = 1.7e9 + 2000 * table.x
+    run = run_on(tmp_path, table, 'program = "const * x + const * z + const"')
+    assert run.program().formula.startswith("0.001 * x + z - 1")
+
+
+def test_separated_classes_get_moderate_constants(tmp_path):
+    table = inputs()[0].assign(y=lambda t: t.x > 2)
+    run = run_on(tmp_path, table, 'program = "const * x + const"', outcome='y = "Bool"')
+    assert 10 < float(run.program().formula.split()[0]) < 100
+
+
+def test_a_lone_constant_is_fitted_and_an_undefined_formula_is_told_so(tmp_path):
+    table = with_outcome(lambda t: 7 + 0 * t.x)
+    assert run_on(tmp_path / "one", table, 'program = "const"').program().formula == "7"
+    with pytest.raises(houdini.HoudiniError, match=r"undefined.*Change the formula"):
+        run_on(tmp_path / "two", table, 'program = "const * log(x - 2)"')

@@ -50,7 +50,9 @@ class Tables:
         return values[0, :, 0].cpu().numpy()
 
 
-def variable_inputs(data: TrainingData, registry: Registry, names: Iterable[str]) -> list[Input]:
+def variable_inputs(
+    data: TrainingData, registry: Registry, names: Iterable[str], most_levels: int = _MOST_LEVELS
+) -> list[Input]:
     """The columns and visible variables among the names, and whether each is missing."""
     inputs = []
     for name in names:
@@ -58,7 +60,7 @@ def variable_inputs(data: TrainingData, registry: Registry, names: Iterable[str]
             continue
         term, reads = reference(name, registry), frozenset([name])
         shares = dict(zip(scalar.levels, data.layout.encodings[name].shares, strict=True))
-        commonest = sorted(shares, key=shares.__getitem__)[-_MOST_LEVELS:]
+        commonest = sorted(shares, key=shares.__getitem__)[-most_levels:]
         levels = tuple(level for level in scalar.levels if level in commonest)
         is_number = scalar.kind == "Real" or (len(levels) > 2 and scalar.numbers is not None)
         inputs.append(Input(term, reads, is_number, levels, scalar.kind == "Ordinal"))

@@ -21,6 +21,7 @@ from houdini.language.arithmetic import (
 from houdini.language.terms import Call, Number, Term, size
 from houdini.synthesis.formulas.algebra import (
     FILLED,
+    ZERO,
     call,
     coefficient_and_factors,
     in_holes,
@@ -86,7 +87,7 @@ def _tidied(term: Term, has_sqrt: bool) -> Term:
     arguments = [_tidied(argument, has_sqrt) for argument in term.args]
     if term.name in (SUM, PRODUCT):
         flat = [operand for argument in arguments for operand in operands(argument, term.name)]
-        return sum_of(flat) if term.name == SUM else product_of(flat)
+        return sum_of(s for s in flat if s != ZERO) if term.name == SUM else product_of(flat)
     tidy = replace(term, args=tuple(arguments))
     base, exponent = as_power(tidy)
     if has_sqrt and abs(exponent.value) == 0.5:

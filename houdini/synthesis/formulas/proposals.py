@@ -13,14 +13,23 @@ from houdini.common.columns import Indices
 from houdini.common.files import Record
 from houdini.common.seeds import seed_for
 from houdini.language import types
-from houdini.language.arithmetic import COMPARISONS, PRODUCT, SUM, is_call, operands, sum_of
+from houdini.language.arithmetic import (
+    COMPARISONS,
+    CONSTANT,
+    PRODUCT,
+    SUM,
+    is_call,
+    operands,
+    sum_of,
+)
 from houdini.language.checker import gives_number
 from houdini.language.operators import OPERATORS
 from houdini.language.printer import show
 from houdini.language.queries import with_role
 from houdini.language.registry import Role
-from houdini.language.terms import Call, Hole, Term, subterms
+from houdini.language.terms import Call, Hole, Term, called_names, has_holes, subterms
 from houdini.outcomes.likelihoods import Response
+from houdini.outcomes.protocol import Targets
 from houdini.runs.checkpoints import digest
 from houdini.synthesis.context import RunContext
 from houdini.synthesis.formulas.algebra import FILLED, call, free, in_holes, normalised
@@ -70,32 +79,39 @@ def propose_formulas(
     deadline: float = math.inf,
 ) -> list[Formula]:
     """Fill the sketch with formulas on its first set of inputs, and then on all of them."""
-    if (sketch := _sketch_of(space)) is None:
+    if (found := _sketches_of(space, data)) is None:
         return []
-    responses = data.outcome.formula_regressions(data.targets)
-    if len(responses) > _MOST_REGRESSIONS:
-        return []
+    targets, sketches = found
 
     def compute() -> _Formulas:
-        proposer = _Proposer(data, space, sketch, responses, by_importance, context, deadline)
+        proposer = _Proposer(
+            replace(data, targets=targets), space, sketches, by_importance, context, deadline
+        )
         with threadpool_limits(1), np.errstate(all="ignore"):
             return _Formulas(formulas=proposer.formulas())
 
     return context.checkpoints.record(digest("formulas"), _Formulas, compute).formulas
 
 
-def _sketch_of(space: SearchSpace) -> Sketch | None:
-    scope, registry = space.scope, space.registry
+def _sketches_of(space: SearchSpace, data: TrainingData) -> tuple[Targets, list[Sketch]] | None:
+    """A sketch for each of the outcome's regressions, unless formulas cannot fill the task's."""
+    scope, registry, targets = space.scope, space.registry, data.targets
     # A user's strategy, which is registered as itself and not by name, has the search to itself.
     is_users = not isinstance(STRATEGIES[space.settings.strategy], str)
     if is_users or types.is_list_or_graph(scope.outcome):
         return None
     if space.sketch == ANYTHING:
-        has_room = space.settings.programs >= _BUDGET_A_FORMULA
-        return Sketch(ANYTHING, [()]) if has_room and {SUM, PRODUCT} <= space.allowed else None
-    has_classes = types.is_a(scope.outcome, "Category", "Ordinal")
-    is_number = not has_classes and gives_number(space.sketch, scope, registry)
-    return Sketch.of(space.sketch, scope, registry) if is_number else None
+        count = len(data.outcome.formula_regressions(targets))
+        has_room = space.settings.programs >= _BUDGET_A_FORMULA and count <= _MOST_REGRESSIONS
+        is_allowed = {SUM, PRODUCT} <= space.allowed
+        return (targets, [Sketch(ANYTHING, [()])] * count) if has_room and is_allowed else None
+    is_open = has_holes(space.sketch) or CONSTANT in called_names(space.sketch) - {*scope.variables}
+    if not (is_open and gives_number(space.sketch, scope, registry)):
+        return None
+    if (found := data.outcome.formula_parts(targets, space.sketch)) is None:
+        return None
+    sketches = [Sketch.of(part, scope, registry) for part in found[1]]
+    return (found[0], list(filter(None, sketches))) if all(sketches) else None
 
 
 def _evenly(rows: Indices, most: int) -> Indices:
@@ -107,6 +123,7 @@ def _evenly(rows: Indices, most: int) -> Indices:
 class _Regression:
     """One response, on the rows that are searched and on those that fit the final constants."""
 
+    sketch: Sketch
     rows: Indices
     searched: Problem
     fitted: Problem
@@ -117,13 +134,13 @@ class _Proposer:
         self,
         data: TrainingData,
         space: SearchSpace,
-        sketch: Sketch,
-        responses: Sequence[Response],
+        sketches: Sequence[Sketch],
         by_importance: Sequence[str],
         context: RunContext,
         deadline: float,
     ) -> None:
-        self.data, self.space, self.sketch, self.responses = data, space, sketch, responses
+        self.data, self.space, self.sketches = data, space, sketches
+        self.has_holes = any(sketch.holes for sketch in sketches)
         self.context, self.deadline = context, deadline
         self.train = _evenly(data.split.train, _FITTING_ROWS)
         rows = np.r_[self.train, _evenly(data.split.validation, _FITTING_ROWS)]
@@ -138,13 +155,13 @@ class _Proposer:
         if not self._inputs(everything):
             return []
         first = (space.input_sets[0] if space.input_sets else everything) | space.scope.structured
-        sets = list(dict.fromkeys([first, everything])) if self.sketch.holes else [everything]
+        sets = list(dict.fromkeys([first, everything])) if self.has_holes else [everything]
         steps = min(_STEPS_A_PROGRAM * space.settings.programs, _MOST_STEPS)
-        self.context.progress.start("Searching for formulas", len(sets) * len(self.responses))
+        self.context.progress.start("Searching for formulas", len(sets) * len(self.sketches))
         found: list[list[list[Fit]]] = []
         for number, names in enumerate(sets):
-            share = 1 / (1 + 3 * number) / math.sqrt(len(self.responses))
-            earlier = found[0] if found else [[]] * len(self.responses)
+            share = 1 / (1 + 3 * number) / math.sqrt(len(self.sketches))
+            earlier = found[0] if found else [[]] * len(self.sketches)
             found.append(
                 [
                     self._search(
@@ -153,10 +170,10 @@ class _Proposer:
                     for regression, fits in zip(self.regressions, earlier, strict=True)
                 ]
             )
-        most = space.settings.programs // _BUDGET_A_FORMULA if self.sketch.holes else 1
+        most = space.settings.programs // _BUDGET_A_FORMULA if self.has_holes else 1
         formulas: dict[str, Formula] = {}  # by their values, since one function has many forms
-        for sketch, fits in self._choices(found, sets[0]):
-            if finished := self._finished(sketch, fits):
+        for sketches, fits in self._choices(found, sets[0]):
+            if finished := self._finished(sketches, fits):
                 formulas.setdefault(*finished)
             if len(formulas) >= most:
                 break
@@ -164,25 +181,26 @@ class _Proposer:
 
     def _choices(
         self, found: list[list[list[Fit]]], names: frozenset[str]
-    ) -> Iterator[tuple[Sketch, Sequence[Fit]]]:
+    ) -> Iterator[tuple[Sequence[Sketch], Sequence[Fit]]]:
         """One fit for each regression: the best ones first, then rivals and shorter ones."""
         options = [
             [[fits[min(n, len(fits) - 1)] for fits in lists] for n in range(max(map(len, lists)))]
             for lists in found
             if all(lists)
         ]
-        yield from ((self.sketch, choices[0]) for choices in options[:1])
-        if self.sketch.term == ANYTHING:
+        yield from ((self.sketches, choices[0]) for choices in options[:1])
+        if self.space.sketch == ANYTHING:
             constants = [fit(call(FILLED, free(0)), r.searched) for r in self.regressions]
-            yield self.sketch, list(filter(None, constants))
-            if len(self.responses) == 1 and options:
+            yield self.sketches, list(filter(None, constants))
+            if len(self.sketches) == 1 and options:
                 yield from self._with_a_curve(options[0][0][0], names)
-        yield from ((self.sketch, choices[0]) for choices in options[1:])
-        yield from ((self.sketch, fits) for choices in options[:1] for fits in choices[1:])
+        yield from ((self.sketches, choices[0]) for choices in options[1:])
+        yield from ((self.sketches, fits) for choices in options[:1] for fits in choices[1:])
 
     @cached_property
     def regressions(self) -> list[_Regression]:
         inputs = self._inputs(frozenset(self.names))
+        responses = self.data.outcome.formula_regressions(self.data.targets)
         choices = len(self.names) + len(self.computed)
         levels = {given.term: given.levels for given in inputs if given.levels}
 
@@ -190,8 +208,10 @@ class _Proposer:
             return Problem(self.tables.on(rows), response.likelihood(rows), choices, levels)
 
         return [
-            _Regression(rows, problem(response, rows), problem(response, response.rows(self.train)))
-            for response in self.responses
+            _Regression(
+                sketch, rows, problem(response, rows), problem(response, response.rows(self.train))
+            )
+            for sketch, response in zip(self.sketches, responses, strict=True)
             for rows in [response.rows(_evenly(self.train, _SEARCH_ROWS))]
         ]
 
@@ -215,7 +235,7 @@ class _Proposer:
     def _search(
         self, regression: _Regression, names: frozenset[str], earlier: list[Term], steps: int
     ) -> list[Fit]:
-        problem, sketch, inputs = regression.searched, self.sketch, self._inputs(names)
+        problem, sketch, inputs = regression.searched, regression.sketch, self._inputs(names)
         usable = [given for given in inputs if self._is_allowed(given.term)]
         features = (
             list(features_of(usable, problem.table)) if sketch.holes or sketch.choices else []
@@ -225,7 +245,7 @@ class _Proposer:
         starts = dict.fromkeys(
             sketch.starts(self._inputs(frozenset(self.names)), features, problem.table, seed)
         )
-        if sketch.term == ANYTHING:
+        if self.space.sketch == ANYTHING:
             earlier = [
                 *earlier,
                 normalised(call(FILLED, additive_model(usable, names, problem.table))),
@@ -248,7 +268,9 @@ class _Proposer:
         is_defined = bool(np.isfinite(tape.output.sum())) and not tape.has_pole()
         return is_defined and self._is_allowed(found.term)
 
-    def _with_a_curve(self, best: Fit, names: frozenset[str]) -> Iterator[tuple[Sketch, list[Fit]]]:
+    def _with_a_curve(
+        self, best: Fit, names: frozenset[str]
+    ) -> Iterator[tuple[list[Sketch], list[Fit]]]:
         """The formula with a network for its terms in one variable, if that fits better."""
         problem, inputs, options = self.regressions[0].searched, self._inputs(names), []
         dense = [
@@ -268,18 +290,20 @@ class _Proposer:
             if rest and (found := fit(start, problem)):
                 # A network spends no description on where its knots are.
                 length = problem.length(term.args[0]) + _CURVE_CONSTANTS * problem.constant_cost
-                options.append((sketch, [replace(found, length=length)]))
+                options.append(([sketch], [replace(found, length=length)]))
         better = [option for option in options if option[1][0].score < best.score]
         yield from sorted(better, key=lambda option: option[1][0].score)[:1]
 
-    def _finished(self, sketch: Sketch, fits: Sequence[Fit]) -> tuple[str, Formula] | None:
+    def _finished(
+        self, sketches: Sequence[Sketch], fits: Sequence[Fit]
+    ) -> tuple[str, Formula] | None:
         """Refit and round the constants, and join the regressions' formulas into one program.
 
         It comes with a hash of its values.
         """
         terms, intercepts, length = list[Term](), list[float](), 0.0
         values = []
-        for found, regression in zip(fits, self.regressions, strict=True):
+        for sketch, found, regression in zip(sketches, fits, self.regressions, strict=True):
             problem = regression.fitted
             start = in_holes(found.term, partial(with_tree, table=problem.table))
             start = in_holes(start, partial(with_plain_tests, problem=problem))

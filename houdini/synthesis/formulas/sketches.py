@@ -48,14 +48,9 @@ class Sketch:
 
     @staticmethod
     def of(term: Term, scope: Scope, registry: Registry) -> "Sketch | None":
-        """None if it has nothing to fit, or has a hole that only enumeration can fill."""
+        """None if it has a hole that only enumeration can fill."""
         sketch = Sketch(term)
-        is_supported = sketch._explore(term, (), False, scope, registry)
-        return (
-            sketch
-            if is_supported and (sketch.holes or sketch.choices or sketch.constants)
-            else None
-        )
+        return sketch if sketch._explore(term, (), False, scope, registry) else None
 
     def _explore(
         self, term: Term, path: Path, is_test: bool, scope: Scope, registry: Registry

@@ -49,18 +49,18 @@ def written_out(
 ) -> Node | None:
     """The formula for a program with these predictions, or None if it needs its networks."""
     program, term = candidate.program, candidate.program.term
-    if is_regression(program, data.scope):
-        term = _regression(program, predictions, data, registry) or term
-    elif not any(node.is_network for node in program):
+    if not any(node.is_network for node in program):
         learnt = (
             m for m in candidate.population(data.layout).modules() if isinstance(m, LearntConstant)
         )
         term = _with_constants(term, (module.value.item() for module in learnt))
     try:
+        if is_regression(program, data.scope):
+            term = _regression(program, predictions, data, registry) or term
         formula = check(
             show(presented(_inlined(term, registry, modules), ())), data.scope, registry
         )
-    except LanguageError:  # a module spells levels otherwise than this task
+    except LanguageError:  # a module gives more than one number, or spells levels otherwise
         return None
     return formula if is_formula(formula) else None
 
@@ -76,7 +76,10 @@ def _regression(
     rows = data.split.train[:: 1 + len(data.split.train) // _MOST_ROWS]
     table = Tables(data, registry, rows).on(rows)
     names = [name for name in data.scope.variables if name in direct]
-    terms = [*(node.term for node in computed), *regressors(variable_inputs(data, registry, names))]
+    terms = [
+        *(node.term for node in computed),
+        *regressors(variable_inputs(data, registry, names, _MOST_TERMS + 1)),
+    ]
     if not 0 < len(terms) <= _MOST_TERMS:
         return None
     design = np.column_stack([table.values(term) for term in terms])

@@ -11,6 +11,7 @@ from houdini.common.files import Record
 from houdini.common.progress import SILENT, Progress
 from houdini.common.seeds import seed_for
 from houdini.language.checker import check
+from houdini.language.queries import has_formula
 from houdini.language.registry import Registry
 from houdini.library.compiler import Population
 from houdini.library.weights import (
@@ -29,6 +30,7 @@ from houdini.synthesis.training.hyperparameters import Hyperparameters
 from houdini.synthesis.training.trainer import Evaluation, threads_for, train
 
 _RECORDS = "records"
+UNDEFINED = "its formula is undefined or too large for some rows, as a logarithm is for zero"
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,8 @@ def _train_and_score(context: JobContext, job: Job, progress: Progress) -> JobRe
                 trained.losses[seed_slice].isfinite().all()
                 and predictions[seed_slice].isfinite().all()
             ):
-                results.append(ProgramResult(steps=steps, failure="the loss diverged"))
+                failure = UNDEFINED if has_formula(program) else "the loss diverged"
+                results.append(ProgramResult(steps=steps, failure=failure))
                 continue
             score = context.evaluator.score(program, predictions[seed_slice], n_parameters)
             curve = _curve(trained.evaluations, seed_slice, job.steps_done, data.targets.loss_scale)

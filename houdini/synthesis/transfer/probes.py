@@ -13,7 +13,7 @@ from houdini.common.columns import Floats
 from houdini.common.progress import Progress
 from houdini.language import types
 from houdini.language.primitives import PRIMITIVES
-from houdini.language.queries import is_tuned, trains_images
+from houdini.language.queries import is_formula, is_tuned, trains_images
 from houdini.language.registry import Node
 from houdini.language.terms import MODULE, TUNED
 from houdini.library.compiler import Population
@@ -93,7 +93,8 @@ def probe_modules(
                 Prefix(n, (s / best) ** 2) for s, n, _ in ranked[:_SHORTLIST] if s >= least
             ]
             copies = (node for node in applied(adapted, sources, TUNED) if node.reads == reads)
-            prefixes += map(Prefix, islice(copies, 1))
+            if not is_formula(adapted.module.program):  # which has nothing to tune
+                prefixes += map(Prefix, islice(copies, 1))
         return prefixes
 
     first = best_on(given, first=True)

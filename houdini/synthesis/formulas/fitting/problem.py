@@ -16,6 +16,7 @@ from houdini.synthesis.formulas.algebra import FILLED, among, form
 from houdini.synthesis.formulas.fitting.tape import Table, Tape
 
 CURVES = ("log", "exp", "sin", "cos", "logistic")
+_PRIOR_SPREAD = 5
 _OPPOSITES = {">": "<=", "<=": ">"}
 
 # What each part of a formula adds to its description length, in nats.
@@ -106,6 +107,16 @@ class Problem:
         if not np.isfinite(predictor.sum()):
             return None
         state = self.likelihood.at(predictor)
+        if self.likelihood.is_logarithmic:
+            # A vague prior on the predictor's size keeps it finite where classes are separated.
+            centred = predictor - predictor.mean() * (not self.likelihood.needs_intercept)
+            precision = 1 / (len(predictor) * _PRIOR_SPREAD**2)
+            state = replace(
+                state,
+                log_likelihood=state.log_likelihood - precision * float(centred @ centred) / 2,
+                residuals=state.residuals - precision * centred,
+                weights=state.weights + precision,
+            )
         return state if math.isfinite(state.log_likelihood) else None
 
     def loss(self, term: Term) -> float:

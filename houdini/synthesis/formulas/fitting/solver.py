@@ -14,7 +14,7 @@ from houdini.synthesis.formulas.fitting.tape import Tape, finite
 
 _ITERATIONS = 25
 _CONVERGED = 0.03  # nats
-_RIDGE = 1e-11
+_RIDGE = 1e-14  # so small that a timestamp can still be told from the intercept
 _DAMPING = (0.0, 1e-4, 1e-2, 1.0, 1e2)
 _SCANS = 3
 

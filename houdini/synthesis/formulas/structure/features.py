@@ -108,7 +108,7 @@ def features_of(inputs: Sequence[Input], table: Table) -> Iterator[Feature]:
             numbers += [feature] * (given.is_combined and feature.spread < np.inf)
     varied = [x for x in numbers if len(np.unique(x.values)) >= _FEWEST_VALUES]
     for x in numbers[:_CURVED]:
-        yield from _conditions(x, 9)
+        yield from _conditions(x, 19)
     for x in varied[:_CURVED]:
         yield from curves(x, fine=True)
     for count, first, exponents in ((2, _PAIRED, (1, -1, 2, -2)), (3, _NESTED + 1, (1, -1))):
@@ -156,6 +156,7 @@ def curves(x: Feature, fine: bool = False) -> Iterator[Feature]:
     for cut in x.quantiles(7):
         shifted = x + -cut
         yield from (shifted.apply("hinge"), (-x + cut).apply("hinge"), shifted.apply("abs"))
+    yield from ((x + -cut) ** 2 for cut in x.quantiles(3))
     for cut, rate in product(x.quantiles(3), (1, 2, 4)):
         yield (x * (rate / x.spread) + -rate * cut / x.spread).apply("logistic")
         yield ((x + -cut) ** 2 * (-rate / 2 / x.spread**2)).apply("exp")

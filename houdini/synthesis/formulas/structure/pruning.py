@@ -111,11 +111,11 @@ def _simple_values(tape: Tape, problem: Problem) -> Iterator[tuple[int, float]]:
     likelihood = problem.likelihood
     parents = {argument: step for step in tape.steps for argument in step.arguments}
     for position, index in enumerate(tape.free):
-        is_intercept = parents[index].name == SUM and parents[index].path == (0,)
-        if is_intercept and likelihood.needs_intercept and not likelihood.has_natural_zero:
-            continue
         if not tape.is_in_hole(tape.steps[index]):
             continue
+        is_intercept = parents[index].name == SUM and parents[index].path == (0,)
+        if is_intercept and likelihood.needs_intercept and likelihood.is_logarithmic:
+            continue  # a law of physics may have none, but even odds are nothing special
         if parents[index].name == POWER:
             value = tape.values[index]
             nearest = sorted([0, 1, *EXPONENT_COSTS], key=lambda simple: abs(simple - value))
