@@ -44,7 +44,8 @@ Finding = tuple[str, bool]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 IMAGE_UPDATES = 400
 # The plain loop trains networks, so comparisons with it leave formulas out.
-NETWORKS = f"[search]\nprimitives = {[n for n in NETWORK_PRIMITIVES if n != 'spline']}\n"
+PRIMITIVES = [name for name in NETWORK_PRIMITIVES if name != "spline"]
+NETWORKS = f"[search]\nprimitives = {PRIMITIVES}\n"
 # The peak is read from within, as a child's own count starts from its parent's.
 MEASURED = """
 import atexit, re, sys
@@ -158,6 +159,7 @@ def images(folder: Path) -> Iterator[Finding]:
         {"image": image} | {f"x{n}": "Real" for n in range(6)},
         {"y": "Real"},
         data={"environment": "site"},
+        search={"primitives": PRIMITIVES},
         training={"image_steps": IMAGE_UPDATES},
     )
     ours, result = whole_run(task, folder)

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from safetensors.torch import save_file
 
 import houdini
-from helpers import network_rank, trial, write_task
+from helpers import trial, write_task
 from houdini import HoudiniError
 from houdini.cli.commands import app
 from houdini.common.output import pictures
@@ -243,13 +243,11 @@ def test_a_users_folder_is_no_module_and_a_users_file_in_a_module_stays(here, ca
 
 
 def test_swapped_weights_are_refused(here):
-    other = houdini.run("task.toml", "other", seed=1, report=False)
-    run = houdini.load_run("run")
-    rank, same = network_rank(other), network_rank(run)
-    name = "weights/program-{}.safetensors"
-    shutil.copy(f"other/{name.format(rank)}", f"run/{name.format(same)}")
-    with pytest.raises(HoudiniError, match=f"program-{same}.*does not match its hash"):
-        run.predict("data.csv", rank=same)
+    task = as_task("task.toml").with_settings(search={"program": "mlp(columns)"})
+    run, _ = (houdini.run(task, f"run{seed}", seed=seed, report=False) for seed in (0, 1))
+    shutil.copy("run1/weights/program-1.safetensors", "run0/weights")
+    with pytest.raises(HoudiniError, match=r"program-1.*does not match its hash"):
+        run.predict("data.csv")
 
 
 def test_written_predictions_read_back_exactly(here):

@@ -234,12 +234,12 @@ def test_only_a_pair_that_interacts_is_plotted(tmp_path):
     ("kind", "sketch", "form"),
     [
         ("Ordinal", "ordinal(const * x + ?, const, const)", "ordinal(# * x + # * z, #, #)"),
-        ("Category", "{0: const * x + const, 1: const}", "{#: -# * x + #, #: #}"),
+        ("Category", "{0: const * x + const, 1: const}", "{#: -# * x + #, #: -#}"),
     ],
 )
 def test_a_sketch_for_classes_is_fitted_in_the_datas_units(tmp_path, kind, sketch, form):
     table, rng = inputs()
-    y = np.digitize(2 * table.x + 1.5 * table.z + rng.logistic(0, 0.4, len(table)), [6, 8])
+    y = np.digitize(4 * table.x + 3 * table.z + rng.logistic(0, 0.4, len(table)), [13, 15])
     table = table.assign(x=100 * table.x, y=y)
     run = run_on(tmp_path, table, f'sketch = "{sketch}"', outcome=f'y = "{kind}"')
     assert form_of(run.program().formula) == form

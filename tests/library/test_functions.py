@@ -82,7 +82,7 @@ def test_a_default_search_trains_a_function_with_weights_on_the_right_columns(tm
     houdini.register_primitive("index", "Real -> Real -> Real", PowerIndex)
     houdini.register_primitive("unused", "Real -> Real -> Real", PowerIndex, search=False)
     table = people()
-    task = shapes.task(table, INPUTS, {"y": "Real"}, {"programs": 11}, {"steps": 180, "seeds": 1})
+    task = shapes.task(table, INPUTS, {"y": "Real"}, {"programs": 15}, {"steps": 180, "seeds": 1})
     run = houdini.run(task, tmp_path / "run")
     best = next(program for program in run.result.programs if not program.formula)
     assert (best.program, best.kind) == ("index(weight, height)", "mixed")

@@ -17,7 +17,8 @@ WITH_REPORTS = True
 ROOT = Path(__file__).parents[2]
 ODD = ["<script>alert(1)</script>", "[red]", "$x^$ & 年齢"]
 SECTIONS = (
-    "verdict warnings programs fid gradients residuals training survival effects images rerun"
+    "answer verdict warnings programs frontier fid gradients residuals training survival "
+    "effects interactions images rerun"
 )
 
 
@@ -74,7 +75,7 @@ def test_the_page_works_offline_and_shows_text_as_typed(run, browser, tmp_path, 
         assert name in page.locator("#gradients svg").text_content()
     assert "<b>north" in page.locator("#residuals svg").text_content()
     assert "1 empty cell" in page.inner_text("#warnings")
-    assert page.locator(".tree .node small").all_inner_texts()[:2] == ["Survival", "Variables"]
+    assert page.locator(".tree .node small").all_text_contents()[:2] == ["Survival", "Variables"]
     assert page.locator("script").count() == 0
     assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [8] * 8
     assert page.evaluate("document.documentElement.scrollWidth") <= width

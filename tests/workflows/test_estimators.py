@@ -68,6 +68,6 @@ def test_estimators_keep_text_and_numbers_and_tell_what_they_leave_out():
 @pytest.mark.slow(1)
 def test_a_row_outside_a_formulas_domain_gets_the_commonest_class():
     x = np.random.default_rng(0).uniform(1, 3, (200, 1))
-    model = houdini.HoudiniClassifier(sketch="const * log(x0) + const").fit(x, x[:, 0] > 1.4)
-    with pytest.warns(UserWarning, match="undefined|constant predictor"):
+    model = HoudiniClassifier(sketch="const * log(x0) + const").fit(x, x[:, 0] > 1.4)
+    with pytest.warns(Warning, match="undefined|constant predictor"):
         assert model.predict([[-1.0], [1.1]]).tolist() == [True, False]

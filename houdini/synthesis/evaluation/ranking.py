@@ -86,13 +86,13 @@ def rank(scores: Sequence[Score]) -> list[int]:
 
 
 def survivors(scores: Sequence[Score], count: int) -> list[int]:
-    """The indices to keep: the best, and the best formula, network and regression.
+    """The indices to keep: the best, and the best of each kind.
 
     The rest go in turn by loss alone and by rank, so that the most accurate stays.
     """
     ranked = rank(scores)
     best_of = {scores[index].kind: index for index in reversed(ranked)}
-    kinds = (Kind.FORMULA, Kind.NETWORK, Kind.REGRESSION)
+    kinds = (Kind.FORMULA, Kind.NETWORK, Kind.REGRESSION, Kind.MIXED)
     by_loss = sorted(range(len(scores)), key=lambda index: scores[index].loss.value)
     first = [*ranked[:1], *(best_of[kind] for kind in kinds if kind in best_of)]
     return list(dict.fromkeys(chain(first, *zip(ranked, by_loss, strict=True))))[:count]

@@ -18,6 +18,7 @@ from houdini.language.arithmetic import (
     reciprocal,
     sum_of,
 )
+from houdini.language.printer import show
 from houdini.language.terms import Call, Number, Term, size
 from houdini.synthesis.formulas.algebra import (
     FILLED,
@@ -36,6 +37,16 @@ _LARGEST_REPEATED = 3  # the size of a factor that is worth writing in both bran
 def presented(term: Term, operators: Container[str]) -> Term:
     """The same function as a program. It uses `sqrt` only if that is among the operators."""
     return _tidied(in_holes(normalised(term), _rearranged), "sqrt" in operators)
+
+
+def printed_form(term: Term) -> str:
+    """A presented formula as text, without any constants but its exponents."""
+    if not isinstance(term, Call) or not term.args:
+        return "" if isinstance(term, Number) else show(term)
+    base, exponent = as_power(term)
+    if base is not term:
+        return f"({printed_form(base)})^{exponent.value}"
+    return f"{term.name}({','.join(map(printed_form, term.args))})"
 
 
 def with_plain_tests(term: Term, problem: Problem) -> Term:
@@ -87,7 +98,8 @@ def _tidied(term: Term, has_sqrt: bool) -> Term:
     arguments = [_tidied(argument, has_sqrt) for argument in term.args]
     if term.name in (SUM, PRODUCT):
         flat = [operand for argument in arguments for operand in operands(argument, term.name)]
-        return sum_of(s for s in flat if s != ZERO) if term.name == SUM else product_of(flat)
+        join, identity = (sum_of, ZERO) if term.name == SUM else (product_of, ONE)
+        return join(operand for operand in flat if operand != identity)
     tidy = replace(term, args=tuple(arguments))
     base, exponent = as_power(tidy)
     if has_sqrt and abs(exponent.value) == 0.5:

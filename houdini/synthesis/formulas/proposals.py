@@ -43,7 +43,7 @@ from houdini.synthesis.formulas.inputs import (
     filtered_totals,
     variable_inputs,
 )
-from houdini.synthesis.formulas.presentation import presented, with_plain_tests
+from houdini.synthesis.formulas.presentation import presented, printed_form, with_plain_tests
 from houdini.synthesis.formulas.sketches import Sketch, additive_model
 from houdini.synthesis.formulas.structure.best_first import alternatives, best_formulas
 from houdini.synthesis.formulas.structure.features import Input, features_of
@@ -171,13 +171,14 @@ class _Proposer:
                 ]
             )
         most = space.settings.programs // _BUDGET_A_FORMULA if self.has_holes else 1
-        formulas: dict[str, Formula] = {}  # by their values, since one function has many forms
+        formulas, seen = list[Formula](), set[str]()
         for sketches, fits in self._choices(found, sets[0]):
-            if finished := self._finished(sketches, fits):
-                formulas.setdefault(*finished)
+            if (finished := self._finished(sketches, fits)) and seen.isdisjoint(finished[1]):
+                formulas.append(finished[0])
+                seen |= finished[1]
             if len(formulas) >= most:
                 break
-        return list(formulas.values())
+        return formulas
 
     def _choices(
         self, found: list[list[list[Fit]]], names: frozenset[str]
@@ -296,10 +297,10 @@ class _Proposer:
 
     def _finished(
         self, sketches: Sequence[Sketch], fits: Sequence[Fit]
-    ) -> tuple[str, Formula] | None:
+    ) -> tuple[Formula, set[str]] | None:
         """Refit and round the constants, and join the regressions' formulas into one program.
 
-        It comes with a hash of its values.
+        It comes with what tells a near copy: its form, and a hash of its values.
         """
         terms, intercepts, length = list[Term](), list[float](), 0.0
         values = []
@@ -315,4 +316,5 @@ class _Proposer:
             terms.append(presented(sketch.with_networks(term, problem.table), self.operators))
             length += refitted.loss + found.length
         program = self.data.outcome.formula(self.data.targets, terms, intercepts)
-        return digest(*values), Formula(program=show(program), description_length=length)
+        formula = Formula(program=show(program), description_length=length)
+        return formula, {printed_form(program), digest(*values)}
