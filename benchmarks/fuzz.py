@@ -15,10 +15,10 @@ import atheris
 with atheris.instrument_imports(include=["houdini"]):
     from houdini.errors import HoudiniError
     from houdini.language.checker import check, check_sketch
-    from houdini.language.parser import parse, parse_type
     from houdini.language.primitives import BUILT_IN
-    from houdini.language.printer import show
     from houdini.language.scope import Scope
+    from houdini.language.syntax.parser import parse, parse_type
+    from houdini.language.syntax.printer import show
     from houdini.tasks.spec import declaration, schema, settings
     from houdini.tasks.spec.task import load_task
 

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from houdini.errors import HoudiniError
     from houdini.extending.programs import compile_program, type_check
     from houdini.extending.registration import register_objective, register_strategy
-    from houdini.language.parser import parse
     from houdini.language.registry import Node
+    from houdini.language.syntax.parser import parse
     from houdini.library.custom import register_primitive
     from houdini.synthesis.search.strategies import ScoredProgram, Strategy
     from houdini.synthesis.training.objectives import Objective, Sampler, Update
@@ -91,7 +91,7 @@ _NAMES_BY_MODULE = {
     "workflows.sequences": ("demo_sequence", "run_sequence"),
     "tasks.drafting.frames": ("make_task",),
     "tasks.spec.task": ("Task", "load_task"),
-    "language.parser": ("parse",),
+    "language.syntax.parser": ("parse",),
     "language.registry": ("Node",),
     "extending.programs": ("compile_program", "type_check"),
     "extending.registration": ("register_objective", "register_strategy"),

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from houdini.errors import HoudiniError
 from houdini.extending.signature import TypeSpec, model_of
 from houdini.language.checker import check
-from houdini.language.parser import parse
 from houdini.language.registry import Node
 from houdini.language.scope import Scope
+from houdini.language.syntax.parser import parse
 from houdini.language.terms import Term, modules_in
 
 if TYPE_CHECKING:

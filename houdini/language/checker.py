@@ -8,11 +8,11 @@ from itertools import count
 from houdini.errors import counted, listing, suggestion
 from houdini.language import types
 from houdini.language.operators import CONVERSION, ITEM_TEST, is_condition
-from houdini.language.parser import parse
 from houdini.language.primitives import PRIMITIVES
-from houdini.language.printer import is_identifier, show, show_type
 from houdini.language.registry import FORMULA_ROLES, Node, Primitive, Registry, Requirement
 from houdini.language.scope import COLUMNS, ITEM, Scalar, Scope
+from houdini.language.syntax.parser import parse
+from houdini.language.syntax.printer import is_identifier, show, show_type
 from houdini.language.terms import (
     MODULE,
     Call,

@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from houdini.language import types
-from houdini.language.parser import parse_type
 from houdini.language.scope import Scope
+from houdini.language.syntax.parser import parse_type
 from houdini.language.terms import Call, Term
 from houdini.language.types import Type
 

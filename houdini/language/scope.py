@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from houdini.language.arithmetic import KEYWORDS
-from houdini.language.printer import is_identifier
+from houdini.language.syntax.printer import is_identifier
 from houdini.language.terms import Call, Quoted, Term
 from houdini.language.types import VARIABLES, Constructed, Type
 

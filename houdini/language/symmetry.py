@@ -6,8 +6,8 @@ Each rule matches a term only if another, which the search keeps, can compute th
 from collections.abc import Callable
 
 from houdini.language import types
-from houdini.language.printer import show
 from houdini.language.registry import Node, Role, Rule, RuleContext
+from houdini.language.syntax.printer import show
 from houdini.language.terms import Number, Selection
 
 

@@ -21,7 +21,7 @@ class _Located:
     span: Span = field(default=(0, 0), compare=False, repr=False, kw_only=True)
 
     def __str__(self) -> str:
-        from houdini.language.printer import show  # which imports this module
+        from houdini.language.syntax.printer import show  # which imports this module
 
         return show(cast(Term, self))
 

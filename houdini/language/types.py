@@ -15,7 +15,7 @@ class Constructed:
     args: tuple[Type, ...] = ()
 
     def __str__(self) -> str:
-        from houdini.language.printer import show_type  # which imports this module
+        from houdini.language.syntax.printer import show_type  # which imports this module
 
         return show_type(self)
 

@@ -13,11 +13,11 @@ from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, counted, suggestion
 from houdini.language import symmetry, types
 from houdini.language.operators import OPERATORS
-from houdini.language.parser import parse_type
 from houdini.language.primitives import BUILT_IN, PRIMITIVES, users_primitives
-from houdini.language.printer import is_identifier, show_type
 from houdini.language.registry import FORMULA_ROLES, Operation, Primitive, Role
 from houdini.language.scope import COLUMNS
+from houdini.language.syntax.parser import parse_type
+from houdini.language.syntax.printer import is_identifier, show_type
 from houdini.language.terms import LanguageError
 from houdini.library.devices import seeded
 from houdini.library.modules.backbones import FRESH_RATE

@@ -5,7 +5,7 @@ import numpy as np
 from houdini.common.encoding import Encoding
 from houdini.common.pixels import in_batches
 from houdini.language import types
-from houdini.language.printer import show_type
+from houdini.language.syntax.printer import show_type
 from houdini.library.store.entries import Port
 from houdini.runs.model import Model
 from houdini.tasks.data.dataset import Dataset

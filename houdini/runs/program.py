@@ -12,9 +12,9 @@ from safetensors.torch import load
 from houdini.common.files import read_record
 from houdini.errors import HoudiniError
 from houdini.language.checker import check
-from houdini.language.parser import parse
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Node
+from houdini.language.syntax.parser import parse
 from houdini.language.terms import Term, called_names, modules_in
 from houdini.library.compiler import Population
 from houdini.library.modules.image_encoder import ImageEncoder

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from houdini.causal.records import Causes
 from houdini.common.columns import Indices
-from houdini.language.printer import show, show_type
 from houdini.language.registry import Node
+from houdini.language.syntax.printer import show, show_type
 from houdini.runs.diagnostics import Diagnostics, Provenance, Residuals, Sample, Seen, Tree
 from houdini.runs.model import Model
 from houdini.synthesis.dependence import PartialDependence

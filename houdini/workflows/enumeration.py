@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from os import PathLike
 
 from houdini.errors import HoudiniError
-from houdini.language.printer import show
+from houdini.language.syntax.printer import show
 from houdini.synthesis.search.proposals import all_programs
 from houdini.synthesis.search.space import SearchSpace
 from houdini.tasks.spec.task import Task, as_task

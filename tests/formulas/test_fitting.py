@@ -10,7 +10,7 @@ from scipy.special import expit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from formula_problems import constants_of, problem_of, table_of, with_free_constants
-from houdini.language.parser import parse
+from houdini.language.syntax.parser import parse
 from houdini.language.terms import size
 from houdini.outcomes.likelihoods import Cox, CumulativeLogit, Hyperbolic, Logistic
 from houdini.synthesis.formulas.algebra import FILLED, call, normalised

@@ -6,9 +6,9 @@ import pytest
 
 from houdini.language import types
 from houdini.language.checker import check
-from houdini.language.parser import parse, parse_type
-from houdini.language.printer import show
 from houdini.language.scope import Scalar, Scope
+from houdini.language.syntax.parser import parse, parse_type
+from houdini.language.syntax.printer import show
 from houdini.language.terms import LanguageError
 
 SCALARS = {

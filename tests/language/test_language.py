@@ -6,10 +6,10 @@ from helpers import scope
 from houdini.errors import HoudiniError
 from houdini.language import types
 from houdini.language.checker import check, check_sketch
-from houdini.language.parser import parse, parse_type
 from houdini.language.primitives import PRIMITIVES
-from houdini.language.printer import show, show_type
 from houdini.language.registry import Primitive
+from houdini.language.syntax.parser import parse, parse_type
+from houdini.language.syntax.printer import show, show_type
 from houdini.language.terms import Call, Hole, LanguageError, Number, Quoted, Selection
 from houdini.language.unification import resolve, unify
 

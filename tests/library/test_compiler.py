@@ -12,7 +12,7 @@ from houdini.language import terms, types
 from houdini.language.checker import check
 from houdini.language.operators import OPERATORS
 from houdini.language.primitives import PRIMITIVES
-from houdini.language.printer import show
+from houdini.language.syntax.printer import show
 from houdini.library.compiler import Population
 from houdini.library.values import Batch, Items
 from houdini.synthesis.search.enumeration import Enumerator, Grammar

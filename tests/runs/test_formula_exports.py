@@ -1,7 +1,6 @@
 """Formulas as Python, SymPy and LaTeX, against `Run.predict`."""
 
 import ast
-import io
 import json
 import random
 import re
@@ -19,7 +18,6 @@ from scipy.special import expit, softmax
 
 import houdini
 import shapes
-from helpers import write_task
 from houdini.language.arithmetic import CONSTANT
 from houdini.language.operators import OPERATORS
 from houdini.outcomes.registry import OUTCOME_TYPES
@@ -29,80 +27,21 @@ from houdini.runs.exports.numpy_code import NumpyTranslator
 from houdini.runs.exports.symbolic import SympyTranslator
 from houdini.runs.exports.translator import SPECIAL_OPERATORS
 from houdini.tasks.tables.numbers import NUMERIC_MISSING
+from mixed_cohort import (
+    INPUTS,
+    OUTCOMES,
+    ROWS,
+    cohort,
+    random_formula,
+    run_of,
+    with_gaps,
+)
 
-ROWS = 60
-INPUTS = """
-x = "Real"
-z = { type = "Real", missing = [999] }
-arm = "Category"
-sex = "Bool"
-smoker = "Bool"
-grade = "Ordinal"
-age = { type = "Ordinal", cuts = [40, 60, 200] }
-xs = "List[Real]"
-tags = "List[Category]"
-flags = "List[Bool]"
-"""
-OUTCOMES = {
-    "Real": ('y = "Real"', "x"),
-    "Bool": ('sick = "Bool"', "x"),
-    "Category": ('kind = "Category"', "{mild: x}"),
-    "Ordinal": ('stage = "Ordinal"', "ordinal(x, 0, 1)"),
-    "Survival": ('death = { type = "Survival", time = "days", event = "sick" }', "x"),
-}
 NAMES = [
     *('a"); import os #', "lambda", "E", "I", "x_1 & 50%", r"$\alpha$", '"""', "'''", "two\nlines"),
     *("back\\", "年齢", "доза", "β", "x²", "x2", "np", "frame", "2nd", "a b", "a_b", "%s {0} ~^"),
     *("prediction", "read_numbers", "__debug__", "float", "[level = E]"),
 ]
-
-
-def cohort():
-    rng = np.random.default_rng(0)
-
-    def lists(items):
-        return [json.dumps(rng.choice(items, rng.integers(5)).tolist()) for _ in range(ROWS)]
-
-    return pd.DataFrame(
-        {
-            "x": rng.normal(1, 1, ROWS).round(3),
-            "z": rng.uniform(0.5, 3, ROWS).round(2),
-            "arm": rng.choice(["a", "b", "c"], ROWS),
-            "sex": rng.choice(["female", "male"], ROWS),
-            "smoker": rng.choice([False, True], ROWS),
-            "grade": rng.choice([1, 2, 5], ROWS),
-            "age": rng.choice([30, 40, 50, 60, 70], ROWS),
-            "xs": lists([0.5, 1, 3, 4.25]),
-            "tags": lists(["p", "q r", "s"]),
-            "flags": lists([0, 1]),
-            "y": rng.normal(size=ROWS),
-            "sick": rng.choice(["no", "yes"], ROWS),
-            "kind": rng.choice(["mild", "none at all", "severe"], ROWS),
-            "stage": rng.choice([1, 2, 3], ROWS),
-            "days": rng.uniform(1, 9, ROWS),
-        }
-    )
-
-
-def with_gaps(table):
-    """Empty cells, a code for a missing value and levels that training never saw."""
-    table = table.copy().astype(object)
-    for row, name in enumerate(["x", "z", "arm", "sex", "smoker", "grade", "age", "xs", "tags"]):
-        table.loc[row, name] = None
-    unseen = {"z": 999, "arm": "d", "grade": 3, "age": 250, "xs": "[1, null]", "tags": '["t"]'}
-    for row, (name, value) in enumerate(unseen.items(), start=10):
-        table.loc[row, name] = value
-    return read_back(table).set_axis(table.index[::-1] * 2)
-
-
-def read_back(table):
-    return pd.read_csv(io.StringIO(table.to_csv(index=False)))
-
-
-def run_of(folder, table, inputs, outcome, program, data=""):
-    rest = f"[search]\nprogram = {json.dumps(program)}\n[training]\nsteps = 3\nseeds = 1\n"
-    task = write_task(folder, table, data=data, inputs=inputs, outcome=outcome, rest=rest)
-    return houdini.run(task, folder / "run", report=False)
 
 
 @pytest.fixture(scope="module")
@@ -154,27 +93,6 @@ def evaluated(expression, row):
         base = sympy.IndexedBase(sympy.Symbol(name))
         known |= {base[index]: sympy.S(item * 1) for index, item in enumerate(own)}
     return float(expression.xreplace(sums).xreplace(known))
-
-
-def random_formula(rng, depth):
-    if depth == 0:
-        leaves = ["x", "z", "x", "z", "grade", "sex", "smoker", "2", "0.5", "(-1.25)", "count(xs)"]
-        leaves += ["sum(filter(item > 1, xs))", "mean(filter(item < 4, filter(item != 1, xs)))"]
-        return rng.choice([*leaves, 'count(filter(item = "q r", tags))', "mean(flags)"])
-    forms = ["({} + {})", "({} - {})", "({} * {})", "({} / {})", "(-{})", "(abs({})^{})", "({}^-2)"]
-    forms += [f"{name}({{}})" for name in ("log", "exp", "sqrt", "abs", "sin", "cos", "hinge")]
-    forms += ["logistic({})", "(if TEST then {} else {})", "((TEST) * {})", "({} - (TEST))"]
-    operands = (random_formula(rng, rng.randrange(depth)) for _ in range(2))
-    return rng.choice(forms).format(*operands).replace("TEST", random_test(rng, 2))
-
-
-def random_test(rng, depth):
-    tests = ["x > 1.0005", "z <= 2", "x < z", "grade >= 2", "sex", "smoker", "missing(x)", "1 > 2"]
-    tests += ["arm in {a, c}", "arm != b", "grade in {1, 5}", 'age = "up to 40"']
-    if depth == 0 or rng.random() < 0.5:
-        return rng.choice(tests)
-    form = rng.choice(["({}) and ({})", "({}) or ({})", "not ({})"])
-    return form.format(random_test(rng, depth - 1), random_test(rng, depth - 1))
 
 
 @pytest.mark.parametrize("target", [NumpyTranslator, SympyTranslator])

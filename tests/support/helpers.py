@@ -10,8 +10,8 @@ import torch
 
 from houdini.common.progress import Progress
 from houdini.language import types
-from houdini.language.parser import parse_type
 from houdini.language.scope import Scope
+from houdini.language.syntax.parser import parse_type
 from houdini.library.image_bank import ImageBank
 from houdini.library.values import Layout, Ragged, Rows
 from houdini.synthesis.search.space import SearchSpace

@@ -9,9 +9,9 @@ import houdini
 from helpers import scope, space_of, trial, write_task
 from houdini.language import terms, types
 from houdini.language.checker import check, check_sketch
-from houdini.language.parser import parse
 from houdini.language.primitives import NETWORK_PRIMITIVES, PRIMITIVES
-from houdini.language.printer import show
+from houdini.language.syntax.parser import parse
+from houdini.language.syntax.printer import show
 from houdini.synthesis.search.enumeration import Enumerator, Grammar
 from houdini.synthesis.search.proposals import propose
 from houdini.tasks.builtin import intervened_mnist

@@ -8,7 +8,7 @@ from torch import nn
 
 import houdini
 from houdini.common.progress import SILENT
-from houdini.language.printer import show
+from houdini.language.syntax.printer import show
 from houdini.library.store.folder import Store
 from houdini.runs.ports import ports_of
 from houdini.synthesis.context import RunContext

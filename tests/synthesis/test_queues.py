@@ -8,11 +8,11 @@ import pytest
 import houdini
 from helpers import scope, space_of, write_task
 from houdini.language.checker import check
-from houdini.language.parser import parse
 from houdini.language.primitives import PRIMITIVES
-from houdini.language.printer import show
 from houdini.language.queries import trains_images
 from houdini.language.registry import Primitive, Role
+from houdini.language.syntax.parser import parse
+from houdini.language.syntax.printer import show
 from houdini.synthesis.search.prefixes import Prefix, PrefixBuilder
 from houdini.synthesis.search.priority import by_priority, combinators_in
 from houdini.synthesis.search.proposals import propose

@@ -11,9 +11,9 @@ from pydantic import AfterValidator, Field
 from houdini.common.backbones import DEFAULT_BACKBONE, known_backbone
 from houdini.common.encoding import Encoding
 from houdini.common.files import Record
-from houdini.language.parser import parse_type
-from houdini.language.printer import show_type
 from houdini.language.scope import Scalar, Scope
+from houdini.language.syntax.parser import parse_type
+from houdini.language.syntax.printer import show_type
 from houdini.language.types import Type
 
 FORMAT = 1

@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 from houdini.errors import HoudiniError
 from houdini.language import types
 from houdini.language.arithmetic import SCORES
-from houdini.language.printer import show
 from houdini.language.registry import Node, Role
+from houdini.language.syntax.printer import show
 from houdini.language.terms import Levels, Number
 from houdini.runs.exports.formula import Formula, Variable
 

@@ -20,7 +20,7 @@ from houdini.language.arithmetic import (
     sum_of,
 )
 from houdini.language.operators import OPERATORS, is_condition
-from houdini.language.printer import show
+from houdini.language.syntax.printer import show
 from houdini.language.terms import Call, Levels, Number, Term
 
 FILLED = "?"

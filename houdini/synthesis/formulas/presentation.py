@@ -18,7 +18,7 @@ from houdini.language.arithmetic import (
     reciprocal,
     sum_of,
 )
-from houdini.language.printer import show
+from houdini.language.syntax.printer import show
 from houdini.language.terms import Call, Number, Term, size
 from houdini.synthesis.formulas.algebra import (
     FILLED,

@@ -24,9 +24,9 @@ from houdini.language.arithmetic import (
 )
 from houdini.language.checker import gives_number
 from houdini.language.operators import OPERATORS
-from houdini.language.printer import show
 from houdini.language.queries import with_role
 from houdini.language.registry import Role
+from houdini.language.syntax.printer import show
 from houdini.language.terms import Call, Hole, Term, called_names, has_holes, subterms
 from houdini.outcomes.likelihoods import Response
 from houdini.outcomes.protocol import Targets

@@ -11,10 +11,10 @@ from houdini.language import types
 from houdini.language.arithmetic import CONSTANT, PRODUCT, SUM
 from houdini.language.checker import check
 from houdini.language.operators import OPERATORS
-from houdini.language.printer import show
 from houdini.language.queries import is_formula, is_frozen, is_regression
 from houdini.language.registry import Node, Registry
 from houdini.language.scope import reference
+from houdini.language.syntax.printer import show
 from houdini.language.terms import (
     Call,
     LanguageError,

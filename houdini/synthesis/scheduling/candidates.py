@@ -6,8 +6,8 @@ from functools import cached_property
 
 from torch import Tensor
 
-from houdini.language.printer import show
 from houdini.language.registry import Node
+from houdini.language.syntax.printer import show
 from houdini.library.compiler import Population
 from houdini.library.values import Layout
 from houdini.library.weights import Weights

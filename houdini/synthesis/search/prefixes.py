@@ -9,11 +9,11 @@ from itertools import product
 
 from houdini.language import types
 from houdini.language.checker import check, leaf
-from houdini.language.parser import parse
-from houdini.language.printer import show_type
 from houdini.language.queries import all_variables, with_role
 from houdini.language.registry import Node, Primitive, Registry, Role
 from houdini.language.scope import Scope
+from houdini.language.syntax.parser import parse
+from houdini.language.syntax.printer import show_type
 from houdini.language.terms import Call, LanguageError, Term, substitute
 from houdini.language.types import Type
 from houdini.language.unification import unify

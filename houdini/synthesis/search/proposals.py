@@ -8,9 +8,9 @@ from itertools import chain, tee
 
 from houdini.errors import HoudiniError
 from houdini.language.checker import check
-from houdini.language.printer import show
 from houdini.language.queries import trains_images
 from houdini.language.registry import Node
+from houdini.language.syntax.printer import show
 from houdini.language.terms import LanguageError, Term, has_holes
 from houdini.synthesis.search.enumeration import Enumerator
 from houdini.synthesis.search.queues import Queue, Queues

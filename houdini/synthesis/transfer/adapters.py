@@ -13,10 +13,10 @@ from houdini.common.columns import Column, Floats
 from houdini.common.encoding import Encoding
 from houdini.errors import listing
 from houdini.language import types
-from houdini.language.parser import parse_type
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Node, Primitive, Registry, Role
 from houdini.language.scope import Scope
+from houdini.language.syntax.parser import parse_type
 from houdini.library.store.entries import Port
 from houdini.library.trained import RESULT, UNITS, TrainedModule
 from houdini.library.values import Layout

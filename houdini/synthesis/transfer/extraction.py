@@ -12,11 +12,11 @@ from torch import Tensor
 from houdini.common.files import write_record
 from houdini.errors import HoudiniError
 from houdini.language import types
-from houdini.language.parser import parse
-from houdini.language.printer import show, show_type
 from houdini.language.queries import has_formula, is_frozen, is_trained
 from houdini.language.registry import Node, Role
 from houdini.language.scope import Scope
+from houdini.language.syntax.parser import parse
+from houdini.language.syntax.printer import show, show_type
 from houdini.language.terms import MODULE, Call, Term, module_name, modules_in, substitute
 from houdini.library.store.entries import Architecture, Entry, Origin, Port, single_network
 from houdini.library.store.folder import NewModule, Store, slugify

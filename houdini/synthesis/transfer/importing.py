@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from houdini.common.encoding import Encoding
 from houdini.errors import HoudiniError, counted
 from houdini.language import types
-from houdini.language.printer import show_type
+from houdini.language.syntax.printer import show_type
 from houdini.library.custom import TRIAL_SEED, registered, trial_batch
 from houdini.library.devices import seeded
 from houdini.library.store.entries import Entry, Port, single_network

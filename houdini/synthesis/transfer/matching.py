@@ -16,7 +16,7 @@ from houdini.common.encoding import Encoding
 from houdini.common.progress import Progress
 from houdini.errors import HoudiniError, listing
 from houdini.language import types
-from houdini.language.parser import parse_type
+from houdini.language.syntax.parser import parse_type
 from houdini.language.terms import MODULE, module_name
 from houdini.library.store.entries import Entry, Port
 from houdini.library.store.folder import Store

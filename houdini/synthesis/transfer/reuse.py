@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from houdini.language.parser import parse
 from houdini.language.primitives import PRIMITIVES
+from houdini.language.syntax.parser import parse
 from houdini.language.terms import LanguageError, module_name, modules_in
 from houdini.library.store.entries import Entry
 from houdini.runs.model import Model

@@ -10,7 +10,7 @@ import numpy as np
 
 from houdini.common.columns import Column
 from houdini.errors import listing, suggestion
-from houdini.language.parser import MAX_SIZES
+from houdini.language.syntax.parser import MAX_SIZES
 from houdini.tasks.inputs.reals import read_reals
 from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.tables.cells import Cells

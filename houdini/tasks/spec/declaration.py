@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self, TypeAlias
 from pydantic import BeforeValidator, Field, StrictFloat, field_validator, model_validator
 
 from houdini.language import types
-from houdini.language.parser import MAX_SIZES, parse_type
+from houdini.language.syntax.parser import MAX_SIZES, parse_type
 from houdini.language.terms import LanguageError
 from houdini.outcomes.registry import OUTCOME_TYPES, outcome_type_of
 from houdini.tasks.spec.settings import Section

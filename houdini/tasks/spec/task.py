@@ -18,10 +18,10 @@ from houdini.common.choices import OBJECTIVES, STRATEGIES
 from houdini.errors import HoudiniError, suggestion
 from houdini.language import types
 from houdini.language.checker import check, check_sketch
-from houdini.language.parser import parse
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Registry
 from houdini.language.scope import Scalar, Scope
+from houdini.language.syntax.parser import parse
 from houdini.language.terms import MODULE, LanguageError, Term, called_names
 from houdini.tasks.spec.declaration import SCALARS, Declaration
 from houdini.tasks.spec.schema import FORMAT, TaskFile

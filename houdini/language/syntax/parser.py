@@ -93,7 +93,7 @@ def parse_type(text: str) -> Type:
 
 @cache
 def _parser() -> Lark:
-    grammar = files("houdini.language").joinpath("grammar.lark").read_text(encoding="utf-8")
+    grammar = files("houdini.language.syntax").joinpath("grammar.lark").read_text(encoding="utf-8")
     return Lark(
         grammar, start=["term", "type"], parser="lalr", lexer="basic", propagate_positions=True
     )

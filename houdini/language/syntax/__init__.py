@@ -1,0 +1,1 @@
+"""Programs and types as text: the grammar, the parser and the printer."""
