@@ -273,3 +273,11 @@ def test_a_lone_constant_is_fitted_and_an_undefined_formula_is_told_so(tmp_path)
     assert run_on(tmp_path / "one", table, 'program = "const"').program().formula == "7"
     with pytest.raises(houdini.HoudiniError, match=r"undefined.*Change the formula"):
         run_on(tmp_path / "two", table, 'program = "const * log(x - 2)"')
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_regression_is_written_without_an_input_that_never_varies(tmp_path):
+    table = with_outcome(lambda t: 2 * t.x + t.w + (t.arm == "c")).assign(z=1.0)
+    formula = run_on(tmp_path, table, 'program = "linear(columns)"').program().formula
+    assert "(arm = c)" in formula
+    assert "z" not in formula

@@ -85,7 +85,9 @@ def _regression(
     design = np.column_stack([table.values(term) for term in terms])
     members = (data.outcome.link(data.targets, p[rows].double().numpy()) for p in predictions)
     predictors, intercepts = (np.mean(part, axis=0) for part in zip(*members, strict=True))
-    centred, scales = design - design.mean(axis=0), design.std(axis=0).clip(min=1e-300)
+    centred = design - design.mean(axis=0)
+    is_constant = np.ptp(design, axis=0) == 0
+    scales = np.where(is_constant, np.inf, design.std(axis=0))
     slopes = np.linalg.lstsq(centred / scales, predictors - predictors.mean(axis=0))[0].T / scales
     sums = [_sum(terms, design, *pair) for pair in zip(slopes, predictors.T, strict=True)]
     return (
