@@ -53,6 +53,19 @@ def test_the_frontier_holds_what_nothing_beats_on_every_count():
     assert on_frontier(field) == [True, True, False, True]
 
 
+def test_a_formula_that_the_training_rows_reject_does_not_win_by_a_noisier_loss():
+    def scored(loss, noise, kind, length=0.0):
+        return Score(
+            Estimate(loss, [loss - noise, loss + noise]), Estimate(0.0), 5, 0, 0, kind, length
+        )
+
+    network, regression = scored(1, 0, Kind.NETWORK), scored(1.01, 0.01, Kind.REGRESSION)
+    constant = scored(1.1, 0.08, Kind.FORMULA, 100)
+    assert rank([network, regression, constant, scored(1.1, 0.01, Kind.FORMULA, 90)])[0] == 1
+    assert rank([network, regression, constant, scored(1.1, 0.01, Kind.FORMULA, 98)])[0] == 2
+    assert rank([network, regression, constant, scored(2, 0.01, Kind.FORMULA, 90)])[0] == 2
+
+
 def test_the_readable_program_wins_a_tie_and_the_best_of_each_kind_is_kept():
     def scored(loss, kind, length=0.0):
         draws = [loss - 0.01 * kind, loss + 0.01 * kind]

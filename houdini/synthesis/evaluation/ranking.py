@@ -13,6 +13,7 @@ from pydantic import Field
 _NOISE_IN_STANDARD_ERRORS = 2
 # Between two formulas the description length, from the training rows, is better evidence.
 _NOISE_BETWEEN_FORMULAS = 3
+_DECISIVE_NATS = 5  # a Bayes factor of about 150
 
 
 class Kind(IntEnum):
@@ -78,9 +79,10 @@ def rank(scores: Sequence[Score]) -> list[int]:
     remaining, order = dict(enumerate(scores)), []
     while remaining:
         tier = min(score.tier for score in remaining.values())
-        tied = {index: score for index, score in remaining.items() if score.tier == tier}
-        tied = _within_noise(_within_noise(tied, lambda s: s.loss), lambda s: s.fid)
-        order.append(min(tied, key=lambda index: scores[index].simplicity))
+        rivals = {index: score for index, score in remaining.items() if score.tier == tier}
+        tied = _within_noise(_within_noise(rivals, lambda s: s.loss), lambda s: s.fid)
+        sound = [i for i in tied if not any(_refutes(r, scores[i]) for r in rivals.values())]
+        order.append(min(sound or tied, key=lambda index: scores[index].simplicity))
         del remaining[order[-1]]
     return order
 
@@ -103,6 +105,16 @@ def is_tied(score: Score, best: Score, statistic: Callable[[Score], Estimate]) -
     are_formulas = score.kind == best.kind == Kind.FORMULA
     noise = _NOISE_BETWEEN_FORMULAS if are_formulas else _NOISE_IN_STANDARD_ERRORS
     return statistic(score).is_within_noise_of(statistic(best), noise)
+
+
+def _refutes(better: Score, formula: Score) -> bool:
+    """Whether the training rows decide against a formula, and the validation rows do not object.
+
+    Few validation rows tie almost anything, even the constant, with the best program.
+    """
+    lengths = [s.description_length for s in (better, formula) if s.kind == Kind.FORMULA]
+    is_decisive = len(lengths) == 2 and all(lengths) and lengths[0] < lengths[1] - _DECISIVE_NATS
+    return is_decisive and is_tied(better, formula, lambda s: s.loss)
 
 
 def _within_noise(
