@@ -347,3 +347,21 @@ def test_causes_whose_shifts_cancel_are_plausible_and_an_effect_is_not():
     found = houdini.find_causes(pd.DataFrame(columns), "y", "site")
     assert found.passing_sets[0].variables == ["moved"]
     assert found.plausible == ["moved", "up", "down"]
+
+
+@pytest.mark.slow(2)
+def test_a_weak_cause_is_plausible_and_an_effect_as_weak_is_not():
+    rng, site = np.random.default_rng(0), np.arange(3000) % 3
+    moved, weak, noise = rng.normal(size=(3, 3000))
+    moved += site == 1
+    weak += 0.5 * (site == 2)
+    # Residuals that are centred in each site leave the p-values nothing to owe to luck.
+    noise, other = (
+        e - pd.Series(e).groupby(site).transform("mean") for e in (noise, rng.normal(size=3000))
+    )
+    y = moved + 0.12 * weak + noise
+    effect = 0.12 * y + other - 0.5 * (site == 2)
+    columns = {"moved": moved, "weak": weak, "effect": effect, "y": y, "site": site}
+    found = houdini.find_causes(pd.DataFrame(columns), "y", "site")
+    assert found.certified == ["moved"]
+    assert found.plausible == ["moved", "weak"]

@@ -102,10 +102,11 @@ def _exposed_causes(
     chosen: Subset,
     is_unshifted: Callable[[int], bool],
 ) -> Iterator[Subset]:
-    """Groups of variables that explain much of what the set leaves, and with which it passes.
+    """Groups of variables that improve the set's fit, and with which it passes.
 
-    A set can pass without some causes, if the environments' shifts in them happen to cancel. An
-    effect that explains as much, and that the environments move by itself, would make it fail.
+    A set can pass without some causes, if the environments' shifts in them are small or cancel.
+    Adding them brings it nearer to invariance. An effect that the environments move by itself
+    takes it further away, and makes it fail if it explains much.
     """
     log_p_values, study = rough_relevance(score_test, chosen), score_test.study
     level = _RELEVANCE_LEVEL / max(len(log_p_values), 1)
@@ -119,12 +120,13 @@ def _exposed_causes(
         return is_unshifted(index) or shift_p_value(score_test, index, given) < _SHIFT_LEVEL
 
     for group in sorted(groups, key=len)[:_MOST_GROUPS]:
-        if score_test.p_value(chosen | group) <= 2 * results.alpha:
+        if (p_value := score_test.p_value(chosen | group)) <= 2 * results.alpha:
             continue
         evidence = [relevance(score_test, i, (chosen | group) - {i}) for i in sorted(group)]
         share = max(found.z_value for found in evidence) ** 2 / len(study)
-        is_needed = share > _LEAST_SHARE and all(found.p_value < level for found in evidence)
-        if is_needed and all(map(is_no_effect, sorted(group))):
+        would_show = share > _LEAST_SHARE or p_value > score_test.p_value(chosen)
+        is_relevant = all(found.p_value < level for found in evidence)
+        if would_show and is_relevant and all(map(is_no_effect, sorted(group))):
             yield group
 
 
