@@ -19,6 +19,7 @@ _MOST_COMPARED = 4096
 _MOST_GROUPS = 12
 _LEAST_SHARE = 0.08  # of the variance that a set leaves. A weaker effect can pass unnoticed
 _LEAST_SHARE_IN_A_GROUP = 0.15  # where an effect's other causes can hide its shifts
+_NEARER = 1.5  # the factor by which a p-value must rise to count as nearer to invariance
 
 
 def starting_set(score_test: ScoreInvarianceTest, results: SubsetResults) -> Subset:
@@ -127,7 +128,7 @@ def _exposed_causes(
         share = max(found.z_value for found in evidence) ** 2 / len(study)
         would_show = share > _LEAST_SHARE_IN_A_GROUP
         if len(group) == 1:
-            would_show = share > _LEAST_SHARE or p_value > score_test.p_value(chosen)
+            would_show = share > _LEAST_SHARE or p_value > _NEARER * score_test.p_value(chosen)
         is_relevant = all(found.p_value < level for found in evidence)
         if would_show and is_relevant and all(map(is_no_effect, sorted(group))):
             yield group
