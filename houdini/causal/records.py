@@ -1,16 +1,21 @@
 """The verdict on causes, as `result.json` and `houdini causes --json` give it."""
 
 from html import escape
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from houdini.common.files import Record
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PlausibleBasis: TypeAlias = Literal["smallest_passing_set", "nearest_set", "gradient"]
+# Only stored results have "nearest_set".
+PlausibleBasis: TypeAlias = Literal[
+    "smallest_passing_set", "within_environments", "gradient", "nearest_set"
+]
+Ground: TypeAlias = Literal["invariance", "randomisation"]
+Standing: TypeAlias = Literal["certified", "plausible", "unstable", "likely_effect", "no_evidence"]
 Status: TypeAlias = Literal["identified", "undetermined", "no_invariant_set"]
 
 
@@ -46,6 +51,19 @@ class Experiment(Record):
     """The candidates, best first."""
     ruled_out: dict[str, list[str]]
     """For each policy of active ICP, the variables that it excludes."""
+    traits: list[str] = Field(default_factory=list)
+    """Candidates that nobody can set, such as age. A site with other people can still move them."""
+    done: list[str] = Field(default_factory=list)
+    """Candidates that the study has already randomised or intervened on."""
+
+
+class Certificate(Record):
+    """How firmly one cause is certified."""
+
+    lost_at_shift: float | None = None
+    """The tolerance at which invariance would no longer certify it."""
+    depends_on: list[str] = Field(default_factory=list)
+    """Environments of which leaving out any one would undo the certificate."""
 
 
 class Gradient(Record):
@@ -74,9 +92,10 @@ class Gradients(Record):
 class Causes(Record):
     """The result of invariant causal prediction (ICP): which inputs cause the outcome.
 
-    `certified` lists the variables that are in every invariant set. Under the `assumptions`, it
-    holds a false cause with probability at most `alpha`. `plausible` is the best estimate of the
-    causes, and has no error rate. `status` says whether a cause was certified, and if not, why.
+    `certified` lists the variables that are in every invariant set, and the randomised ones that
+    change the outcome. Under the `assumptions`, it holds a false cause with probability at most
+    `alpha`. `plausible` is the best estimate of the causes, and has no error rate. `status` says
+    whether a cause was certified, and if not, why.
     """
 
     status: Status
@@ -87,7 +106,21 @@ class Causes(Record):
     method: str
     alpha: float
     p_values: dict[str, float]
-    """For each variable, the largest p-value of a set without it."""
+    """For each variable, the smallest `alpha` at which these tests would count it as a cause."""
+    certified_by: dict[str, Ground] = Field(default_factory=dict)
+    certificates: dict[str, Certificate] = Field(default_factory=dict)
+    withheld: dict[str, str] = Field(default_factory=dict)
+    """The variables whose evidence is too fragile for a certificate, each with the reason."""
+    unstable: list[str] = Field(default_factory=list)
+    """The variables whose relation to the outcome differs between environments."""
+    likely_effects: list[str] = Field(default_factory=list)
+    """The variables that behave as effects of the outcome do, or are declared to follow it."""
+    stable_predictors: list[str] | None = None
+    """The inputs that predict best without evidence of instability. They need not be causes."""
+    tolerance: float | None = None
+    """The error rate holds if environments shift the outcome by no more noise deviations."""
+    least_shift: float | None = None
+    """The smallest tolerance at which a set passes."""
     sets_tested: int = 0
     sets_passed: int = 0
     passing_sets: list[TestedSet] = Field(default_factory=list)
@@ -105,6 +138,23 @@ class Causes(Record):
     epsilon_rule: str | None = None
     gradients: dict[str, Gradient] | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _stored_without_grounds(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "certified_by" not in given:
+            return given | {"certified_by": dict.fromkeys(given.get("certified", ()), "invariance")}
+        return given
+
+    def standing(self, name: str) -> Standing:
+        """The strongest thing that the verdict says of a variable."""
+        lists: dict[Standing, list[str]] = {
+            "certified": self.certified,
+            "plausible": self.plausible,
+            "likely_effect": self.likely_effects,
+            "unstable": self.unstable,
+        }
+        return next((word for word, names in lists.items() if name in names), "no_evidence")
+
     def to_frame(self) -> "pd.DataFrame":
         """A row for each variable."""
         import pandas as pd
@@ -115,6 +165,7 @@ class Causes(Record):
                 "certified": name in self.certified,
                 "plausible": name in self.plausible,
                 "p_value": self.p_values.get(name),
+                "standing": self.standing(name),
                 **({"gradient_norm": gradients[name].norm} if name in gradients else {}),
             }
             for name in dict.fromkeys([*self.p_values, *gradients])

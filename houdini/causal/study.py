@@ -59,6 +59,12 @@ class Study:
     def names(self, subset: Subset) -> list[str]:
         return [self.variables[index].name for index in sorted(subset)]
 
+    def columns(self, subset: Subset) -> tuple[Column, ...]:
+        return tuple(self.variables[index] for index in sorted(subset))
+
+    def without_environment(self, code: int) -> Self:
+        return self.take(np.flatnonzero(self.environments != code))
+
     def subset(self, names: Container[str]) -> Subset:
         return frozenset(
             index for index, variable in enumerate(self.variables) if variable.name in names

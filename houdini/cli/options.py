@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -31,6 +31,18 @@ LibraryFolder = Annotated[
 Hide = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME", help="Leave this variable out. May be given several times."),
+]
+Randomised = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="It was assigned at random. May be given several times."),
+]
+Precede = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="It came before the outcome. May be given several times."),
+]
+Follow = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="It came after the outcome. May be given several times."),
 ]
 Share = Annotated[
     float | None,
@@ -83,17 +95,18 @@ def task_of(
 ) -> Iterator["houdini.Task"]:
     """Load a task file, or draft a task for tables and write it to `out` if the block succeeds."""
     suffix = sources[0].suffix.casefold()
-    if suffix == ".toml" and any(astuple(query)):
+    is_for_a_table = any(astuple(replace(query, design={})))
+    if suffix == ".toml" and is_for_a_table:
         raise houdini.HoudiniError(
             f"{sources[0]} names its own columns, and says how its table is read. Leave out the "
             "options for a table, such as --outcome."
         )
     if query.outcome is None:
-        if len(sources) > 1 or suffix in _TABLE_SUFFIXES or any(astuple(query)):
+        if len(sources) > 1 or suffix in _TABLE_SUFFIXES or is_for_a_table:
             raise houdini.HoudiniError(
                 "A table needs --outcome COL. Add it, or give one task file and no columns."
             )
-        yield houdini.load_task(sources[0])
+        yield houdini.load_task(sources[0]).with_design(query.design)
         return
     from houdini.common.output.writer import Writer, copy_of
     from houdini.tasks.tables.routes import Route

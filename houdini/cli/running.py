@@ -13,12 +13,15 @@ from houdini.cli.options import (
     Encoding,
     Environment,
     Event,
+    Follow,
     Group,
     Hide,
     LibraryFolder,
     Missing,
     Outcome,
     Overwrite,
+    Precede,
+    Randomised,
     Seed,
     Share,
     Sheet,
@@ -41,6 +44,9 @@ def run(
     environment: Environment = None,
     event: Event = None,
     group: Group = None,
+    randomised: Randomised = None,
+    precede: Precede = None,
+    follow: Follow = None,
     sheet: Sheet = None,
     missing: Missing = None,
     decimal: Decimal = None,
@@ -58,10 +64,14 @@ def run(
 ) -> None:
     """Synthesise, train and rank programs for a task or a table, and write a report."""
     from houdini.report.progress import showing_progress
+    from houdini.tasks.spec.settings import design_of
     from houdini.workflows.drafting import DraftQuery
 
     out = out or free_folder("houdini-run", overwrite)
-    query = DraftQuery(outcome, environment, event, group, sheet, missing, decimal, encoding)
+    design = design_of(randomised, precede, follow)
+    query = DraftQuery(
+        outcome, environment, event, group, sheet, missing, decimal, encoding, design
+    )
     with (
         showing_progress() as progress,
         task_of(sources, query, out / "task.toml", overwrite) as task,
@@ -105,6 +115,9 @@ def causes(
     environment: Environment = None,
     event: Event = None,
     group: Group = None,
+    randomised: Randomised = None,
+    precede: Precede = None,
+    follow: Follow = None,
     sheet: Sheet = None,
     missing: Missing = None,
     decimal: Decimal = None,
@@ -127,9 +140,13 @@ def causes(
     from houdini.report.causes import describe_causes
     from houdini.report.progress import showing_progress
     from houdini.report.text import console
+    from houdini.tasks.spec.settings import design_of
     from houdini.workflows.drafting import DraftQuery
 
-    query = DraftQuery(outcome, environment, event, group, sheet, missing, decimal, encoding)
+    design = design_of(randomised, precede, follow)
+    query = DraftQuery(
+        outcome, environment, event, group, sheet, missing, decimal, encoding, design
+    )
     with showing_progress() as progress, task_of(sources, query) as full_task:
         task = with_options(full_task, hide, environment_share)
         verdict = houdini.find_causes(

@@ -29,17 +29,17 @@ class Method:
 
 
 _SCORE_TEST = "houdini.causal.invariance.score:ScoreInvarianceTest"
-_REFITTING = "houdini.causal.icp.methods:search_with_refits"
+_WITH_MARGIN = "houdini.causal.icp.margin:search_with_margin"
 
 METHODS: dict[str, Method] = {
-    "auto": Method(_SCORE_TEST, _REFITTING),
+    "auto": Method(_SCORE_TEST, _WITH_MARGIN),
     "linear": Method(
         "houdini.causal.invariance.linear:LinearTest",
         "houdini.causal.icp.methods:search_linear",
         is_classical=True,
     ),
     "nonlinear": Method("houdini.causal.invariance.residual:ResidualTest", is_classical=True),
-    "active": Method(_SCORE_TEST, _REFITTING, always_advises=True),
+    "active": Method(_SCORE_TEST, _WITH_MARGIN, always_advises=True),
 }
 DEFAULT_OBJECTIVE = "epsilon-icp"
 OBJECTIVES: dict[str, Implementation] = {

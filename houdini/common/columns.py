@@ -32,6 +32,11 @@ class Column:
     def known(self) -> Flags:
         return ~self.missing
 
+    @property
+    def varies(self) -> bool:
+        known = self.values[self.known]
+        return bool(len(known) and np.ptp(known) > 0)
+
     def take(self, rows: Indices) -> Self:
         return replace(self, values=self.values[rows])
 

@@ -109,8 +109,8 @@ class Category(OutcomeType):
         others = classes[classes != reference] if len(classes) > 1 else classes
         return [Response(Logistic, (1.0 * (y == c),), (y == c) | (y == reference)) for c in others]
 
-    def as_variables(self) -> tuple[Column, ...]:
-        return (self.column,)
+    def as_variable(self) -> Column:
+        return self.column
 
     def effect_regressions(self) -> list[Response]:
         """Each class against the rest. Unlike `regressions`, these give every class's chance."""

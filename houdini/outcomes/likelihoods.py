@@ -41,6 +41,8 @@ class Likelihood(ABC):
     """False if adding a constant to the predictor changes nothing."""
     is_logarithmic: ClassVar[bool] = True
     """Whether the predictor is a log odds or a log hazard, and not in the outcome's units."""
+    noise_deviation: ClassVar[float] = 1.0
+    """The standard deviation of the latent noise, where the family fixes it."""
     information: int
     """The effective sample size: all rows, the rarer class, or the events."""
 
@@ -129,6 +131,7 @@ class Logistic(Likelihood):
     """Logistic regression. `y` is `[rows]`, of zeros and ones."""
 
     unit = "log odds"
+    noise_deviation = np.pi / np.sqrt(3)
 
     def __init__(self, y: Floats) -> None:
         self.y, self.information = y, int(min(y.sum(), len(y) - y.sum()))
@@ -220,6 +223,7 @@ class Cox(Likelihood):
     """The partial likelihood, with Breslow's ties. Rows run from the latest to the earliest."""
 
     unit = "log hazard"
+    noise_deviation = np.pi / np.sqrt(6)
     needs_intercept = False
 
     def __init__(self, times: Floats, events: Floats) -> None:

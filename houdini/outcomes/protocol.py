@@ -217,13 +217,13 @@ class OutcomeType(ABC):
     def regressions(self) -> list[Response]:
         """The regressions whose invariance stands for the outcome's."""
 
-    def as_variables(self) -> tuple[Column, ...]:
-        """The outcome as ordinary variables, for tests that condition on it."""
-        return (replace(self.column, kind="Real"),)
+    def as_variable(self) -> Column:
+        """The outcome as an ordinary variable, for tests that condition on it."""
+        return replace(self.column, kind="Real")
 
     def as_graph_node(self, name: str) -> tuple[Column, list[str]]:
         """The one variable that stands for it in a causal graph, with notes for the user."""
-        return self.as_variables()[0], []
+        return self.as_variable(), []
 
     def effect_regressions(self) -> list[Response]:
         """One regression for each of the `measures` that a what-if compares."""

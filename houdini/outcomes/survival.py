@@ -98,9 +98,10 @@ class Censored(OutcomeType):
     def regressions(self) -> list[Response]:
         return [Response(Cox, (self.values, self.events))]
 
-    def as_variables(self) -> tuple[Column, ...]:
+    def as_variable(self) -> Column:
+        """The time of the event, which is missing where it is censored."""
         ranks = np.unique(self.values, return_inverse=True)[1].astype(float)
-        return Column("", "Real", ranks), Column("", "Bool", self.events)
+        return Column("", "Real", np.where(self.events, ranks, np.nan))
 
     def as_graph_node(self, name: str) -> tuple[Column, list[str]]:
         expected = breslow(self.values, self.events, np.ones(len(self.values))).at(self.values)

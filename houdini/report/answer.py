@@ -7,8 +7,15 @@ from rich.console import RenderableType
 from rich.padding import Padding
 
 from houdini.report.text import add_row, figure, new_table, paragraph
-from houdini.runs.result import ProgramKind, RankedProgram, Reading, Result
+from houdini.runs.result import ProgramKind, RankedProgram, Reading, Result, Role
 
+ROLES: dict[Role, str] = {"causes": "causal model", "stable": "best stable predictor"}
+_PURPOSES: dict[Role, str] = {
+    "causes": "reads only plausible causes. Use it to reason about changing them, and at a site "
+    "unlike these.",
+    "stable": "also reads other inputs that predict alike in all environments, which may be "
+    "effects. Use it to predict at a site like these.",
+}
 _QUOTED_OR_TIMES = re.compile(r"""("(?:[^"\\]|\\.)*")| \* """)
 _OTHERS: dict[ProgramKind, str] = {
     "formula": "the best short formula",
@@ -70,6 +77,21 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
     if rivals:
         yield paragraph("A formula that fits is no proof of the mechanism. These fit as well:")
         yield from (_indented(_equation(result, rival), "") for rival in rivals)
+    yield from _other_role(result)
+
+
+def _other_role(result: Result) -> Iterator[RenderableType]:
+    """The causal model and the best stable predictor, if they are two programs."""
+    best = result.programs[0]
+    other = next((program for program in result.programs[1:] if program.roles), None)
+    if other and best.roles:
+        own, role = best.roles[0], other.roles[0]
+        yield paragraph(f"The top program is the {ROLES[own]}: it {_PURPOSES[own]}")
+        yield paragraph(
+            f"The {ROLES[role]} is program {other.rank}, with a validation loss of "
+            f"{figure(other.loss.validation)}. It {_PURPOSES[role]}"
+        )
+        yield _indented(_equation(result, other), "bold")
 
 
 def describe_formulas(result: Result) -> Iterator[RenderableType]:

@@ -1,11 +1,20 @@
 """The verdict on causes in plain words, for the terminal."""
 
 from collections.abc import Iterator
+from typing import get_args
 
 from rich.console import RenderableType
 from rich.table import Table
 
-from houdini.causal.records import Causes, EnvironmentShift, NearestSet
+from houdini.causal.records import (
+    Causes,
+    Certificate,
+    EnvironmentShift,
+    Experiment,
+    Ground,
+    NearestSet,
+    Standing,
+)
 from houdini.errors import counted, listing
 from houdini.report.text import add_row, assumed, figure, new_table, p_value, paragraph
 
@@ -16,6 +25,8 @@ _PLUS_ADDED_INPUTS = (
 _BASES = {
     "smallest_passing_set": f"the smallest passing set, {_PLUS_ADDED_INPUTS}",
     "nearest_set": f"the set nearest to passing, {_PLUS_ADDED_INPUTS}",
+    "within_environments": "what predicts the outcome within environments, less the inputs that "
+    "are unstable or likely effects",
     "gradient": "gradient norms above ε, which cannot tell a cause from an effect",
 }
 
@@ -53,10 +64,17 @@ def describe_verdict(causes: Causes) -> Iterator[RenderableType]:
         )
         return
     yield from _verdict(causes)
+    for name, reason in causes.withheld.items():
+        yield paragraph(f"Not certified: {name}. {reason}", "yellow")
     yield paragraph(
         f"Plausible, with no error rate: {listing(causes.plausible, 40) or 'none'}. "
         f"This rests on {_BASES[causes.basis]}."
     )
+    if causes.unstable:
+        yield paragraph(
+            f"Unstable: {listing(causes.unstable, 40)}. How each relates to the outcome differs "
+            "between environments, so it may mislead at a new one."
+        )
 
 
 def _supporting_details(causes: Causes) -> Iterator[RenderableType]:
@@ -74,53 +92,96 @@ def _supporting_details(causes: Causes) -> Iterator[RenderableType]:
     if causes.intervals:
         yield _intervals(causes.intervals, causes.alpha)
     if causes.next_experiment:
-        yield paragraph(_experiment(causes.next_experiment.variables, bool(causes.certified)))
+        yield paragraph(" ".join(_advice(causes.next_experiment, bool(causes.certified))))
     for note in causes.notes:
         yield paragraph(f"Note: {note}", "yellow")
-    if causes.sets_tested:
+    if causes.sets_tested or causes.certified:
         yield from assumed("The test assumes:", causes.assumptions)
 
 
 def _variables(causes: Causes) -> Table:
-    gradients = causes.gradients or {}
+    gradients, order = causes.gradients or {}, get_args(Standing)
     numbers = ("p-value", *(("Gradient norm", "Rank", "Above ε") if gradients else ()))
-    table = new_table("Variable", "Verdict", *numbers, right=numbers)
+    table = new_table("Variable", "Standing", *numbers, right=numbers)
     by_evidence = sorted(causes.p_values, key=causes.p_values.__getitem__)
     for name in sorted(
-        dict.fromkeys([*gradients, *by_evidence]), key=lambda n: n not in causes.plausible
+        dict.fromkeys([*gradients, *by_evidence]), key=lambda n: order.index(causes.standing(n))
     ):
-        verdict = (
-            "certified" if name in causes.certified else "plausible" * (name in causes.plausible)
-        )
-        cells = [
-            p_value(causes.p_values[name])
-            if causes.sets_tested and name in causes.p_values
-            else "–"
-        ]
+        is_tested = name in causes.p_values and (causes.sets_tested or causes.p_values[name] < 1)
+        cells = [p_value(causes.p_values[name]) if is_tested else "–"]
         if gradient := gradients.get(name):
             cells += [
                 f"{gradient.norm:.3f} ± {gradient.spread:.3f}",
                 f"{gradient.rank:.1f} ± {gradient.rank_spread:.1f}",
                 "yes" * (gradient.norm > (causes.epsilon or 0)),
             ]
-        add_row(table, name, verdict, *cells, style="bold" if name in causes.certified else "")
+        style = "bold" if name in causes.certified else ""
+        add_row(table, name, _standing(causes, name), *cells, style=style)
     return table
 
 
+def _standing(causes: Causes, name: str) -> str:
+    standing = causes.standing(name)
+    words = standing.replace("_", " ")
+    if standing == "certified":
+        words += f" by {causes.certified_by[name]}"
+    if standing == "no_evidence" and name in (causes.stable_predictors or ()):
+        return "predicts, no evidence of more"
+    return words + ", unstable" * (standing != "unstable" and name in causes.unstable)
+
+
 def _verdict(causes: Causes) -> Iterator[RenderableType]:
-    if causes.status == "identified":
+    if causes.certified:
         yield paragraph(f"Certified causes: {listing(causes.certified, 40)}.", "bold green")
-        yield paragraph(
-            "Every set of inputs that predicts the outcome alike in all environments holds these. "
-            "Under the assumptions below, such a list holds a false cause in at most "
-            f"{100 * causes.alpha:.3g}% of studies. It may lack causes that no environment moved."
-        )
-    elif causes.nearest:
-        yield paragraph("No set of inputs is invariant, so nothing is certified.", "bold yellow")
-        yield paragraph(_nearest(causes.nearest, causes.alpha))
-    else:
+        yield paragraph(" ".join(_grounds(causes)))
+        for name, certificate in causes.certificates.items():
+            if limits := ", or ".join(_limits(certificate)):
+                yield paragraph(f"{name} would lose its certificate {limits}.")
+    if causes.nearest:
+        outcome = "invariance certifies nothing" if causes.certified else "nothing is certified"
+        yield paragraph(f"No set of inputs is invariant, so {outcome}.", "bold yellow")
+        yield paragraph(_nearest(causes.nearest, causes.least_shift))
+    elif not causes.certified:
         yield paragraph("The environments cannot tell, so nothing is certified.", "bold yellow")
         yield paragraph(_why_undetermined(causes))
+
+
+def _grounds(causes: Causes) -> Iterator[str]:
+    names = {
+        ground: [name for name, given in causes.certified_by.items() if given == ground]
+        for ground in get_args(Ground)
+    }
+    if randomised := names["randomisation"]:
+        verbs = (
+            "was randomised, and changes" if len(randomised) == 1 else "were randomised, and change"
+        )
+        yield f"{listing(randomised, 40)} {verbs} the outcome."
+    if names["invariance"]:
+        held = listing(names["invariance"], 40) if randomised else "these"
+        yield f"Every set of inputs that predicts the outcome alike everywhere holds {held}."
+    yield (
+        "Under the assumptions below, such a list holds a false cause in at most "
+        f"{100 * causes.alpha:.3g}% of studies."
+    )
+    if names["invariance"] and causes.tolerance is not None:
+        yield f"That rate holds if {_shift_allowed(causes)}."
+    yield "The list may lack causes that nothing in the study moved."
+
+
+def _shift_allowed(causes: Causes) -> str:
+    least = causes.least_shift
+    shown = f"a shift of at least {least:.2g}" if least else "no such shift"
+    return (
+        f"environments shift the outcome itself by at most {causes.tolerance:.2g} standard "
+        f"deviations of its noise; the data show {shown}"
+    )
+
+
+def _limits(certificate: Certificate) -> Iterator[str]:
+    if certificate.lost_at_shift is not None:
+        yield f"at a shift of {certificate.lost_at_shift:.2g}"
+    if sites := certificate.depends_on:
+        yield f"without {'any one of ' * (len(sites) > 1)}{listing(sites)}"
 
 
 def _why_undetermined(causes: Causes) -> str:
@@ -129,17 +190,32 @@ def _why_undetermined(causes: Causes) -> str:
     if causes.basis == "gradient":
         return "The outcome looks alike in every environment, so none shows what moves it."
     if not causes.passing_sets:
-        return "The only sets that pass could not really be tested; see the notes."
-    return "Several sets predict the outcome alike everywhere, and no variable is in all of them."
+        return "The only sets that pass could not really be tested, for the reasons below."
+    if all(causes.p_values[name] > causes.alpha for name in causes.withheld):
+        several = (
+            "Several sets predict the outcome alike everywhere, and no variable is in all of them."
+        )
+        return (
+            f"{several} This allows that {_shift_allowed(causes)}."
+            if causes.least_shift
+            else several
+        )
+    return "The evidence for the variables below is too fragile."
 
 
-def _nearest(nearest: NearestSet, alpha: float) -> str:
+def _nearest(nearest: NearestSet, least_shift: float | None) -> str:
     departures = listing(map(_shift_text, nearest.breaking))
     rest = "Without those it passes." if nearest.passes_without_them else "Others may break it too."
+    lead = (
+        f"Given any set, environments shift the outcome by at least {least_shift:.2g} standard "
+        "deviations of its noise. "
+        if least_shift
+        else ""
+    )
     return (
-        f"The nearest is {_set(nearest.variables)}, with a p-value of {p_value(nearest.p_value)} "
-        f"where more than {alpha:g} is needed. It deviates most in: {departures}. "
-        f"Shifts are in {nearest.unit}. "
+        f"{lead}The nearest set is {_set(nearest.variables)}, with a p-value of "
+        f"{p_value(nearest.p_value)}. It deviates most in: {departures}. "
+        f"Those shifts are in {nearest.unit}. "
         f"{rest} An environment may act on the outcome itself, a cause may be unrecorded, or the "
         "fit may not follow the mechanism."
     )
@@ -150,15 +226,23 @@ def _shift_text(departure: EnvironmentShift) -> str:
     return f"{departure.environment} (shift {departure.shift:+.2f}{spread}, z = {departure.z:+.1f})"
 
 
-def _experiment(variables: list[str], has_certified: bool) -> str:
-    if not variables:
+def _advice(experiment: Experiment, has_certified: bool) -> Iterator[str]:
+    variables = experiment.variables
+    if variables:
+        yield (
+            "The experiment that would tell most: gather a new environment in which "
+            f"{variables[0]} is shifted from outside, and nothing acts on the outcome itself."
+        )
+    else:
         lead = "No other" if has_certified else "No"
-        return f"{lead} input is left that an experiment could show to be a cause."
-    others = f" Next would be {listing(variables[1:], 4)}." if variables[1:] else ""
-    return (
-        f"The experiment that would tell most: gather a new environment in which {variables[0]} is "
-        f"shifted from outside, and nothing acts on the outcome itself.{others}"
-    )
+        yield f"{lead} input is left that a new experiment could show to be a cause."
+    if variables[1:]:
+        yield f"Next would be {listing(variables[1:], 4)}."
+    if experiment.traits:
+        yield (
+            f"No experiment can set {listing(experiment.traits, 4)}, but a new site could recruit "
+            "people who differ in that."
+        )
 
 
 def _intervals(intervals: dict[str, tuple[float, float]], alpha: float) -> Table:

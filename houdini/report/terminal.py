@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 
 from houdini.common.progress import Interrupted
 from houdini.errors import counted, listing
-from houdini.report.answer import describe_answer, typeset
+from houdini.report.answer import ROLES, describe_answer, typeset
 from houdini.report.causes import describe_causes
 from houdini.report.graphs import describe_neighbourhood
 from houdini.report.library import describe_library_use
@@ -15,7 +15,7 @@ from houdini.report.text import add_row, figure, new_table, paragraph, spread_of
 from houdini.runs.result import RankedProgram, Result, Scores, SearchSummary
 from houdini.tasks.data.dataset import Dataset
 
-_INVARIANT = {True: "yes", False: "no", None: "untested"}
+_INVARIANT = {True: "yes", False: "no", None: "unclear"}
 _SHOWN_SO_FAR = 10
 _WIDE = 120
 _LONGEST_FORMULA = 110
@@ -90,7 +90,7 @@ def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
     rows = [
         [
             f"{p.rank}{' ◀' * (p.rank == 1)}{' *' * p.frontier}",
-            _learnt(p),
+            _learnt(p) + "".join(f" [{ROLES[role]}]" for role in p.roles if len(p.roles) == 1),
             str(p.complexity or p.size),
             *_figures(p, metric),
             _INVARIANT[p.invariant],

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 Status: TypeAlias = Literal["kept", "halved", "failed", "untrained"]
 ProgramKind: TypeAlias = Literal["formula", "regression", "mixed", "network"]
+Role: TypeAlias = Literal["causes", "stable"]
 Stop: TypeAlias = Literal["budget", "exhausted", "time_limit"]
 
 
@@ -65,7 +66,9 @@ class _Identity(Record):
     """The terms of its formula, or else its size plus its number of weights."""
     reads: list[str]
     invariant: bool | None
-    """Whether the variables that it reads pass the test, or None if they cannot be tested."""
+    """Whether its variables pass the test. None if that is borderline, or the test has no power."""
+    roles: list[Role] = Field(default_factory=list)
+    """Whether it is the best program of the plausible causes, and the best stable predictor."""
     frontier: bool
     steps: int
     seeds: int

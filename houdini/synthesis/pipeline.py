@@ -79,11 +79,13 @@ def synthesise(
         selection = select_modules(matches, adapted, model, data, context)
         leaks = _check_leakage(selection, encoders, fingerprints, context.progress)
     with clock("formulas"):
-        guidance = CausalGuidance(analysis, gradients, data.scope.structured)
+        guidance = CausalGuidance(
+            analysis, gradients, data.scope.structured, task.spec.search.prefer
+        )
         space = _search_space(dataset, data.scope, guidance, selection.components)
         formulas = propose_formulas(data, space, list(gradients.variables), context, deadline)
     with clock("search"):
-        halving = SuccessiveHalving(data, guidance.tier, executor, context, deadline)
+        halving = SuccessiveHalving(data, guidance.eligibility, executor, context, deadline)
         search = _search(space, formulas, halving, folder)
     with clock("verdict"):
         verdict = final_verdict(dataset, guidance, context)

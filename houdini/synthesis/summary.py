@@ -27,7 +27,7 @@ from houdini.runs.result import (
 )
 from houdini.synthesis.causes.verdict import Verdict
 from houdini.synthesis.evaluation import scoring
-from houdini.synthesis.evaluation.ranking import Kind, is_tied, on_frontier
+from houdini.synthesis.evaluation.ranking import Kind, best_for_roles, is_tied, on_frontier
 from houdini.synthesis.scheduling.candidates import Candidate, Finalist, SearchResult
 from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.transfer.reuse import LibrarySelection
@@ -54,6 +54,7 @@ def _ranked_programs(
             complexity=finalist.score.complexity,
             reads=[name for name in data.scope.variables if name in reads],
             invariant=analysis.passes(reads),
+            roles=[role for role, index in roles.items() if index == position - 1],
             frontier=is_on_frontier,
             steps=candidate.steps,
             seeds=candidate.seeds,
@@ -62,7 +63,8 @@ def _ranked_programs(
             **dict(scoring.reported_scores(data, finalist.predictions)),
         )
 
-    frontier = on_frontier([finalist.score for finalist in finalists])
+    scores = [finalist.score for finalist in finalists]
+    frontier, roles = on_frontier(scores), best_for_roles(scores)
     return list(map(record, count(1), finalists, frontier))
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import pandas as pd
 from narwhals.typing import IntoFrame
 
-from houdini.causal.icp.active import POLICIES, Policy
+from houdini.causal.icp.active import candidates
+from houdini.causal.icp.options import POLICIES, Policy
 from houdini.causal.records import Causes
 from houdini.common.progress import SILENT
 from houdini.common.seeds import seed_for
@@ -63,7 +64,8 @@ def active_icp(
         cohort = read_cohort(task.with_settings(causes={"method": "active", **settings}))
         analysis = analyse(cohort, seed=seed_for(seed, len(frames)))
         certified.append(analysis.certified)
-        choices = analysis.next_experiment().variables
+        # A simulator can set any variable, and a repeated experiment adds rows.
+        choices = candidates(analysis.screen, analysis.results, analysis.options).variables
         if not choices or len(interventions) == rounds:
             causes = conclude(analysis, cohort, seed, SILENT)
             return Campaign(causes, list(interventions.values()), certified[1:])

@@ -12,6 +12,7 @@ from houdini.errors import HoudiniError
 from houdini.synthesis.causes.analysis import analyse, conclude
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.drafting.frames import task_of_frame
+from houdini.tasks.spec.settings import design_of
 from houdini.tasks.spec.task import Task, as_task
 
 if TYPE_CHECKING:
@@ -27,6 +28,9 @@ def find_causes(
     inputs: Sequence[str] | None = None,
     event: str | None = None,
     group: str | None = None,
+    randomised: Sequence[str] | None = None,
+    precede: Sequence[str] | None = None,
+    follow: Sequence[str] | None = None,
     method: str | None = None,
     alpha: float | None = None,
     seed: int = 0,
@@ -34,15 +38,17 @@ def find_causes(
 ) -> Causes:
     """Say which inputs cause the outcome, for a task or for a DataFrame.
 
-    A DataFrame needs `outcome` and `environment`. Its `inputs` are by default all other columns,
-    typed by their dtypes. With `event`, the outcome is a censored time. `method` and `alpha`
-    override a task's settings.
+    A DataFrame needs `outcome`, and `environment` unless an input was `randomised`. Its `inputs`
+    are by default all other columns, typed by their dtypes. With `event`, the outcome is a censored
+    time. `precede` and `follow` name inputs that are known to come before and after the outcome.
+    These three lists add to a task's own, and `method` and `alpha` override its settings.
     """
     if not isinstance(source, Task | str | PathLike):
         source = task_of_frame(source, outcome, environment, inputs, event, group)
     elif any(name is not None for name in (outcome, environment, inputs, event, group)):
         raise HoudiniError("A task names its own columns. Name them only with a DataFrame.")
-    cohort = read_cohort(as_task(source).with_settings(causes={"method": method, "alpha": alpha}))
+    task = as_task(source).with_design(design_of(randomised, precede, follow))
+    cohort = read_cohort(task.with_settings(causes={"method": method, "alpha": alpha}))
     if not cohort.variables:
         raise HoudiniError(
             f"{cohort.task.path}: there is no variable to test. Add columns, or give the images "

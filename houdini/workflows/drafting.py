@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -14,6 +14,7 @@ from houdini.errors import HoudiniError
 from houdini.tasks.data.sources import Source, frame_of, open_source, paths_of
 from houdini.tasks.drafting.draft import Draft, draft_task
 from houdini.tasks.drafting.frames import make_task
+from houdini.tasks.spec.settings import Design, design_of
 from houdini.tasks.spec.task import Task, task_of_text
 from houdini.tasks.tables.formats import FILE_COLUMN, ReadOptions
 from houdini.tasks.tables.routes import Route
@@ -31,6 +32,7 @@ class DraftQuery:
     missing: Sequence[object] | None = None
     decimal: str | None = None
     encoding: str | None = None
+    design: Design = field(default_factory=dict)
 
     def answer(self, source: Source, route: Route) -> Draft:
         """Read the table, and infer the rest. The draft's notes word their remedies for `route`."""
@@ -47,6 +49,9 @@ class DraftQuery:
         codes = [self.missing] if isinstance(self.missing, str | float | int) else self.missing
         draft = draft_task(table, outcome, environment, event, group, list(map(str, codes or ())))
         draft.data |= {k: v for k, v in asdict(options).items() if v and k != "route"}
+        # What was set aside, as a copy of the outcome is, needs no warning that it follows.
+        later = [name for name in self.design.get("follow", ()) if name not in draft.set_aside]
+        draft.design = {k: names for k, names in {**self.design, "follow": later}.items() if names}
         return draft
 
 
@@ -57,6 +62,9 @@ def init_task(
     *,
     event: str | None = None,
     group: str | None = None,
+    randomised: Sequence[str] = (),
+    precede: Sequence[str] = (),
+    follow: Sequence[str] = (),
     sheet: str | None = None,
     missing: Sequence[object] = (),
     decimal: Literal[".", ","] | None = None,
@@ -68,8 +76,8 @@ def init_task(
     """A task with inferred types, for a table, a DataFrame, or one table for each environment.
 
     Identifiers, dates, free text and copies of the outcome are set aside, each with a note.
-    `missing` lists further codes for a missing value. With `out`, the task is also written there
-    as a commented task file.
+    `randomised`, `precede` and `follow` are those of `[causes]`. `missing` lists further codes for
+    a missing value. With `out`, the task is also written there as a commented task file.
     """
     paths, frame = paths_of(table), frame_of(table)
     if frame is not None and out is not None:
@@ -77,7 +85,10 @@ def init_task(
             "A task file cannot name a DataFrame. Save the table, and give its path."
         )
     route = Route.TASK_FILE if out is not None else Route.FILE if paths else Route.MADE_TASK
-    query = DraftQuery(outcome, environment, event, group, sheet, missing, decimal, encoding)
+    design = design_of(randomised, precede, follow)
+    query = DraftQuery(
+        outcome, environment, event, group, sheet, missing, decimal, encoding, design
+    )
     draft = query.answer(table, route)
     for note in draft.all_notes():
         progress.note(note)
@@ -86,7 +97,7 @@ def init_task(
             {name: guess.declaration for name, guess in part.items()}
             for part in (draft.inputs, draft.outcome)
         )
-        task = make_task(frame, inputs, target, data=draft.data)
+        task = make_task(frame, inputs, target, data=draft.data, causes=draft.design or None)
         return replace(task, notes=tuple(draft.all_notes()))
     path = paths[0] if out is None else Path(out)
     text = draft.as_toml(paths, path.parent)

@@ -57,8 +57,8 @@ def estimate(
     if extra := [name for name in versus if name not in chosen]:
         raise HoudiniError(f"{listing(extra)} is under versus and is not set. Set it too.")
     held = [name for name in result.causes.plausible if name in spec.scalars and name not in chosen]
-    # Where no set was invariant, the environment may itself act on the outcome.
-    site = spec.data.environment if result.causes.status == "no_invariant_set" else None
+    acts_on_outcome = result.causes.nearest or result.causes.least_shift
+    site = spec.data.environment if acts_on_outcome else None
     cohort = _cohort(model, [*chosen, *held], site, source, reading)
     whole = study_of(cohort)
     if site and all(_varies_within(column, whole) for column in whole.variables[: len(chosen)]):
@@ -194,7 +194,7 @@ def _causal_warnings(result: Result, spec: TaskFile, names: list[str]) -> Iterat
             f"Not a certified cause: {listing(uncertified)}. Unless it was randomised, or you know "
             "otherwise that it causes the outcome, this is an association."
         )
-    if result.causes.status == "no_invariant_set":
+    if result.causes.nearest:
         yield (
             "No set of inputs was invariant in this run, so a cause may be unrecorded, or the "
             "environment may act on the outcome itself."

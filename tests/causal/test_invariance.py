@@ -50,6 +50,6 @@ def test_for_a_bool_outcome_it_is_close_to_raos_score_test():
     study = Study(variables, outcome, site, ("a", "b", "c"), np.arange(6000))
     fit = sm.GLM(y, sm.add_constant(x), family=sm.families.Binomial()).fit()
     reference = fit.score_test(exog_extra=np.eye(3)[site, 1:])
-    ours = score.ScoreInvarianceTest(study).invariance(frozenset([0])).strongest
+    ours = score.ScoreInvarianceTest(study).invariance(frozenset([0])).tests[0]
     assert ours.dof == 2
-    assert ours.statistic == pytest.approx(reference[0].item(), rel=0.03)
+    assert ours.statistic() == pytest.approx(reference[0].item(), rel=0.03)

@@ -94,7 +94,8 @@ def test_an_environment_that_acts_on_the_outcome_is_named(method):
     table = chain().drop(columns="effect").assign(site=lambda t: t.site + (t.index % 2).astype(str))
     table.loc[table.site == "c1", "y"] += 1
     found = causes(table, method=method)
-    assert (found.status, found.certified, found.basis) == ("no_invariant_set", [], "nearest_set")
+    assert (found.status, found.certified) == ("no_invariant_set", [])
+    assert (found.basis, found.plausible) == ("within_environments", ["moved", "unmoved"])
     assert [miss.environment for miss in found.nearest.breaking] == ["c1"]
     assert found.nearest.breaking[0].shift == pytest.approx(1 / table.y.std(), rel=0.2)
     assert found.nearest.passes_without_them

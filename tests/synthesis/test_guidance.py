@@ -17,18 +17,20 @@ from houdini.tasks.drafting.frames import task_of_frame
 NORMS = {"effect": 0.8, "moved": 0.3, "unmoved": 0.2, "noise": 0.01}
 
 
-def analysis_of(table):
-    return analyse(read_cohort(task_of_frame(table, "y", "site", None, None, None)))
+def analysis_of(table, **design):
+    return analyse(
+        read_cohort(task_of_frame(table, "y", "site", None, None, None).with_design(design))
+    )
 
 
-def guidance_for(table, structured=()):
+def guidance_for(table, structured=(), prefer=None, **design):
     found = {n: Gradient(norm=norm, spread=0, rank=0, rank_spread=0) for n, norm in NORMS.items()}
     gradients = Gradients(variables=found, epsilon=0.05, rule="")
-    return CausalGuidance(analysis_of(table), gradients, frozenset(structured))
+    return CausalGuidance(analysis_of(table, **design), gradients, frozenset(structured), prefer)
 
 
 def tiers(guidance, *sets):
-    return [guidance.tier(frozenset(names.split())) for names in sets]
+    return [guidance.eligibility(frozenset(names.split())).tier for names in sets]
 
 
 def test_the_plausible_causes_are_searched_first_and_all_inputs_second():
@@ -39,7 +41,7 @@ def test_the_plausible_causes_are_searched_first_and_all_inputs_second():
 
 def test_tiers_run_from_the_plausible_causes_to_rejected_sets():
     sets = "moved unmoved", "moved", "unmoved", "moved unmoved noise", "moved unmoved effect"
-    assert tiers(guidance_for(chain()), *sets) == [0, 0, 1, 2, 3]
+    assert tiers(guidance_for(chain()), *sets) == [0, 0, 3, 1, 3]
 
 
 def test_an_input_that_cannot_be_tested_changes_no_tier():
@@ -50,13 +52,30 @@ def test_an_input_that_cannot_be_tested_changes_no_tier():
 def test_where_gradients_decide_only_a_clearly_rejected_set_is_held_back():
     guidance = guidance_for(chain(shift=0))
     assert guidance.plausible == {"moved", "unmoved"}
-    assert tiers(guidance, "noise", "moved unmoved", "moved effect") == [0, 0, 1]
+    assert tiers(guidance, "noise", "moved unmoved", "moved effect") == [0, 0, 3]
 
 
-def test_with_no_invariant_set_all_programs_are_equal():
-    guidance = guidance_for(chain().assign(y=lambda t: t.y + 3 * (t.site == "b") * t.unmoved.abs()))
+def test_with_no_invariant_set_only_an_unstable_input_holds_a_program_back():
+    table = chain(3000).assign(site=lambda t: t.site + (t.index % 2).astype(str))
+    table[["y", "effect"]] = table[["y", "effect"]].add(2.0 * (table.site == "a0"), axis=0)
+    guidance = guidance_for(table)
     assert guidance.analysis.status == "no_invariant_set"
-    assert tiers(guidance, "moved unmoved", "effect", "noise") == [0, 0, 0]
+    assert tiers(guidance, "moved unmoved", "noise", "moved unmoved effect") == [0, 0, 2]
+
+
+def test_the_task_can_prefer_the_stable_predictor():
+    table = chain().assign(effect=lambda t: t.y + t.noise)
+    sets = "moved unmoved", "moved unmoved effect"
+    assert tiers(guidance_for(table.drop(columns="noise")), *sets) == [0, 1]
+    guidance = guidance_for(table.drop(columns="noise"), prefer="stable")
+    assert tiers(guidance, *sets) == [0, 0]
+    assert guidance.input_sets()[:2] == [set(sets[1].split()), set(sets[0].split())]
+
+
+def test_what_follows_the_outcome_is_not_searched_and_ranks_last():
+    guidance = guidance_for(chain(), follow=["effect"])
+    assert not any("effect" in names for names in guidance.input_sets())
+    assert tiers(guidance, "moved unmoved effect", "unmoved") == [4, 3]
 
 
 def test_a_final_verdict_that_differs_gets_a_note():

@@ -1,44 +1,32 @@
 """Active ICP (Gamella and Heinze-Deml, 2020): which variable to intervene on next."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+import re
+from collections.abc import Mapping
 
 import numpy as np
 
-from houdini.causal.icp.screening import Screen
+from houdini.causal.icp.options import Options, Policy
 from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
+from houdini.causal.records import Experiment
+from houdini.causal.selection.screening import Screen
 from houdini.causal.study import Study, Subset
 
-Policy: TypeAlias = Literal["empty-set", "ratio", "markov"]
-POLICIES: tuple[Policy, ...] = get_args(Policy)
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_TRAITS = frozenset(
+    {"age", "sex", "gender", "male", "female", "race", "ethnicity", "ancestry", "birthyear"}
+)
 
 
-@dataclass(frozen=True)
-class Candidates:
-    """The variables to intervene on, and those that each policy rules out."""
+def candidates(screen: Screen, results: SubsetResults, options: Options) -> Experiment:
+    """The variables that are not certified and that no policy rules out, the least tried first.
 
-    indices: list[int]
-    """Indices into `Study.variables`, best first."""
-    ruled_out: dict[Policy, Subset]
-
-
-def candidates(
-    study: Study,
-    results: SubsetResults,
-    policies: Collection[Policy],
-    interventions: Mapping[str, str],
-    seed: int,
-) -> Candidates:
-    """The variables that are not certified and that no policy rules out.
-
-    `interventions` names, for some environments, the variable that was intervened on there. The
-    other environments count as observational.
+    The environments that `options.interventions` does not name count as observational.
     """
-    certified, screen = results.certified, Screen(study)
+    study, certified = screen.study, results.certified
+    policies, interventions = options.policies, options.interventions
     # An effect can mask a cause in forward selection, so also condition on the certified causes.
-    blanket = list(dict.fromkeys([*screen.predictors, *screen.relevant_to(certified)]))
+    blanket = list(dict.fromkeys([*screen.predictors(), *screen.relevant_to(certified)]))
     passing = results.members[results.informative]
     informative = len(passing) and passing[0].any()  # if the empty set passes, nearly all do
     ratios = passing.mean(axis=0) if informative else np.full(len(study.variables), 0.5)
@@ -56,8 +44,24 @@ def candidates(
         blanket_rank = blanket.index(index) if "markov" in policies else 0
         return tried.count(study.variables[index].name), blanket_rank
 
-    shuffled = np.random.default_rng(seed).permutation(sorted(remaining)).tolist()
-    return Candidates(sorted(shuffled, key=priority), ruled_out)
+    shuffled = np.random.default_rng(options.seed).permutation(sorted(remaining)).tolist()
+    return Experiment(
+        variables=[study.variables[index].name for index in sorted(shuffled, key=priority)],
+        ruled_out={policy: study.names(subset) for policy, subset in ruled_out.items()},
+    )
+
+
+def advice(experiment: Experiment, options: Options) -> Experiment:
+    """The candidates without the experiments that were done, and with traits listed apart."""
+    done = {*options.interventions.values(), *options.randomised}
+    new = [name for name in experiment.variables if name not in done]
+    traits = [name for name in new if _TRAITS.intersection(map(str.lower, _WORDS.findall(name)))]
+    return Experiment(
+        variables=[name for name in new if name not in traits],
+        ruled_out=experiment.ruled_out,
+        traits=traits,
+        done=[name for name in experiment.variables if name in done],
+    )
 
 
 def _without_effect(study: Study, interventions: Mapping[str, str], alpha: float) -> Subset:

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from houdini.causal.invariance.relevance import relevance
-from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.regression.basis import collinear
+from houdini.causal.regression.sets import Regressions
 from houdini.causal.study import Study
 from houdini.common.columns import Column
 from houdini.errors import HoudiniError, counted, listing
@@ -19,14 +19,9 @@ _INFORMATIVE_MISSINGNESS = 0.001
 
 def without_constants(study: Study, notes: list[str]) -> Study:
     """The study without its constant variables, which are reported in `notes`."""
-
-    def varies(variable: Column) -> bool:
-        known = variable.values[variable.known]
-        return bool(len(known) and np.ptp(known) > 0)
-
-    if constant := [variable.name for variable in study.variables if not varies(variable)]:
+    if constant := [variable.name for variable in study.variables if not variable.varies]:
         notes.append(f"Not tested, as they have one value throughout: {listing(constant)}.")
-    return replace(study, variables=tuple(filter(varies, study.variables)))
+    return replace(study, variables=tuple(v for v in study.variables if v.varies))
 
 
 def complete_independent_rows(study: Study, method: str, notes: list[str]) -> Study:
@@ -57,9 +52,8 @@ def complete_independent_rows(study: Study, method: str, notes: list[str]) -> St
     return study if len(rows) == len(study) else study.take(rows)
 
 
-def caveats(score_test: ScoreInvarianceTest) -> Iterator[str]:
+def caveats(study: Study) -> Iterator[str]:
     """Notes on small environments, collinear variables and missing values."""
-    study = score_test.study
     cells = np.unique(study.environments * (study.groups.max() + 1) + study.groups)
     sizes = np.bincount(cells // (study.groups.max() + 1), minlength=len(study.environment_names))
     pairs = zip(study.environment_names, sizes.tolist(), strict=True)
@@ -85,8 +79,8 @@ def _missing_caveats(study: Study, variable: Column) -> Iterator[str]:
         names = listing(study.environment_names[code] for code in lacking)
         yield f"'{name}' is never recorded in {names}, so those cannot reject a set that holds it."
     indicator = Column("", "Bool", variable.missing.astype(float))
-    test = ScoreInvarianceTest(replace(study, variables=(study.environment, indicator)))
-    evidence = relevance(test, 1, frozenset([0]))
+    regressions = Regressions(replace(study, variables=(indicator,)), stratified=True)
+    evidence = relevance(regressions, 0, frozenset())
     if evidence.p_value < _INFORMATIVE_MISSINGNESS:
         yield (
             f"Within environments, whether '{name}' is recorded goes with the outcome "

@@ -1,19 +1,34 @@
-"""When no set is invariant: which environments break the nearest one."""
-
-from collections.abc import Callable
+"""When no set is invariant: the nearest one, and which environments break it."""
 
 import numpy as np
 
 from houdini.causal.invariance.protocol import InvarianceTest
+from houdini.causal.invariance.results import SubsetResults
+from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.records import EnvironmentShift, NearestSet
-from houdini.causal.study import Study, Subset
+from houdini.causal.study import Subset
+
+_FAR_FROM_PASSING = 1e-4
+_MOST_COMPARED = 4096
 
 
-def explain_rejection(
-    study: Study, subset: Subset, test_on: Callable[[Study], InvarianceTest], alpha: float
-) -> NearestSet:
+def nearest_set(score_test: ScoreInvarianceTest, results: SubsetResults) -> Subset:
+    """The rejected set that comes nearest to passing."""
+    nearest = np.argsort(-results.p_values, kind="stable")[:_MOST_COMPARED]
+    sets = sorted(map(results.subset, nearest), key=len)
+    if results.p_values[nearest[0]] > _FAR_FROM_PASSING:
+        return results.subset(nearest[0])
+    # Far from passing, the largest p-value goes to the noisiest set, which explains least. A set
+    # that only one environment breaks is more informative.
+    for subset in sets:
+        if score_test.invariance(subset).strongest.passes_without_worst(results.alpha):
+            return subset
+    return min(sets, key=lambda subset: score_test.invariance(subset).z_value)
+
+
+def explain_rejection(full_test: InvarianceTest, subset: Subset, alpha: float) -> NearestSet:
     """Drop the worst environment repeatedly, until the set passes or half of them are gone."""
-    test = full_test = test_on(study)
+    test, study = full_test, full_test.study
     breaking, passes = [], False
     for _ in range(len(np.unique(study.environments)) // 2):
         shifts, z_scores, spreads = test.departures(subset)
@@ -24,10 +39,10 @@ def explain_rejection(
                 environment=name, shift=shifts[worst], spread=spread, z=z_scores[worst]
             )
         )
-        study = study.take(np.flatnonzero(study.environments != worst))
+        study = study.without_environment(worst)
         if np.ptp(study.environments) == 0 or np.ptp(study.outcome.values) == 0:
             break
-        test = test_on(study)
+        test = test.on(study)
         if passes := test.p_value(subset) > alpha:
             break
     return NearestSet(

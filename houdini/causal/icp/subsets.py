@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations
 
-from houdini.causal.icp.screening import Screen
 from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
+from houdini.causal.selection.screening import Screen
 from houdini.causal.study import Subset
 
 MOST_FOR_ALL_SETS = 12
@@ -28,7 +28,7 @@ def refit_borderline(score_test: ScoreInvarianceTest, results: SubsetResults) ->
     without it, and the smallest passing set with it removed. If no set passes, they are the nearest
     of all sets.
     """
-    sets = [results.subset(row) for row in range(len(results.p_values))]
+    sets = list(results.sets)
     small = [subset for subset in sets if 0 < len(subset) <= _LARGEST_RETESTED]
     small.sort(key=lambda subset: score_test.invariance(subset).z_value)
 
@@ -48,9 +48,13 @@ def refit_borderline(score_test: ScoreInvarianceTest, results: SubsetResults) ->
 
 
 def search_sets(
-    score_test: ScoreInvarianceTest, test: Callable[[Subset], float], alpha: float
+    test: Callable[[Subset], float],
+    score_test: ScoreInvarianceTest,
+    screen: Screen,
+    alpha: float,
+    excluded: Subset = frozenset(),
 ) -> SubsetResults:
-    """Test every set, or with many variables, the sets that screening selects.
+    """Test every set without the `excluded`, or with many variables, those that screening picks.
 
     `test` gives each set's p-value. `score_test` says which of two rejected sets is nearer to
     passing.
@@ -58,11 +62,10 @@ def search_sets(
     all_variables = score_test.study.all_variables
     if len(all_variables) <= MOST_FOR_ALL_SETS:
         return SubsetResults.of(
-            {s: test(s) for s in subsets(all_variables)}, len(all_variables), alpha
+            {s: test(s) for s in subsets(all_variables - excluded)}, len(all_variables), alpha
         )
 
-    screen = Screen(score_test.study)
-    pool = frozenset(screen.pool(*POOL))
+    pool = frozenset(screen.pool(*POOL, excluded))
     p_values = {subset: test(subset) for subset in subsets(pool)}
 
     def passes(subset: Subset) -> bool:
@@ -74,7 +77,7 @@ def search_sets(
         return SubsetResults.of(p_values, len(all_variables), alpha, pool)
 
     # There may be more causes than the pool holds: drop the worst predictors until the rest pass.
-    current = frozenset([*screen.site_level, *screen.predictors])
+    current = frozenset([*screen.site_level, *screen.predictors(excluded=excluded)]) - excluded
     while max(p_values.values()) <= alpha and not current <= pool and not passes(current):
         smaller = (current - {index} for index in sorted(current))
         current = min(smaller, key=lambda subset: score_test.invariance(subset).z_value)
@@ -84,7 +87,9 @@ def search_sets(
     so_far = results()
     for index in sorted(so_far.certified):
         rest = so_far.subset(so_far.passing[0]) - {index}
-        others = [other for other in screen.relevant_to(rest) if other not in pool | {index}]
+        others = [
+            other for other in screen.relevant_to(rest, excluded) if other not in pool | {index}
+        ]
         for subset in (rest, *(rest | {other} for other in others[:_SUBSTITUTES])):
             passes(subset)
     return results()

@@ -7,18 +7,56 @@ from dataclasses import replace
 
 import numpy as np
 
-from houdini.causal.invariance.relevance import relevance
-from houdini.causal.invariance.results import SubsetResults
+from houdini.causal.invariance.results import CLEARLY, SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
+from houdini.causal.study import Study, Subset
+from houdini.common.columns import Column
 from houdini.errors import counted, listing
 
-_RELEVANCE_LEVEL = 0.01
+_FEWEST_VALUES_TO_CUT = 3
+
+
+def cut_into_environments(study: Study) -> Subset:
+    """The variables of which each environment holds a range of its own."""
+
+    def is_cut(variable: Column) -> bool:
+        values, codes = variable.values[variable.known], study.environments[variable.known]
+        parts = [np.unique(values[codes == code]) for code in np.unique(codes)]
+        lows, highs = np.array(sorted((part[0], part[-1]) for part in parts)).T
+        has_ranges = len(parts) > 1 and np.median(list(map(len, parts))) >= _FEWEST_VALUES_TO_CUT
+        return bool(has_ranges and (highs[:-1] <= lows[1:]).all())
+
+    return frozenset(i for i, v in enumerate(study.variables) if v.kind != "Category" and is_cut(v))
+
+
+def losing_rows(test: ScoreInvarianceTest, results: SubsetResults, ignored: Subset) -> Subset:
+    """The variables with which a set passes only because their missing values leave out rows.
+
+    The sets that hold an `ignored` variable do not count.
+    """
+    passing = [results.sets[row] for row in results.passing]
+    passing = [s for s in passing if s.isdisjoint(ignored) and test.is_testable(s)]
+
+    def loses_rows(index: int) -> bool:
+        is_needed = all(index in subset for subset in passing)
+        level = results.alpha if is_needed else results.alpha / CLEARLY
+        rests = (subset - {index} for subset in passing if index in subset)
+        rest = next((subset for subset in rests if test.p_value(subset) <= level), None)
+        return (
+            rest is not None and test.where_known(rest, frozenset([index])).p_value > results.alpha
+        )
+
+    variables = enumerate(test.study.variables)
+    return frozenset(i for i, variable in variables if not variable.known.all() and loses_rows(i))
 
 
 def mark_untestable_sets(
-    score_test: ScoreInvarianceTest, results: SubsetResults
+    score_test: ScoreInvarianceTest, results: SubsetResults, blinding: Subset
 ) -> tuple[SubsetResults, list[str]]:
-    """The results with the untestable sets marked, and notes that say why."""
+    """The results with the untestable sets marked, and notes that say why.
+
+    A set that holds a `blinding` variable counts as untestable.
+    """
     study, passing, notes = score_test.study, results.passing, []
     untestable = np.zeros(len(results.p_values), dtype=bool)
     untestable[passing] = [not score_test.is_testable(results.subset(row)) for row in passing]
@@ -37,25 +75,5 @@ def mark_untestable_sets(
             f"{counted(int(untestable.sum()), 'set')} passed untested, for too few rows or because "
             "their variables together give the environment away."
         )
-    for index in sorted(study.all_variables - untestable_alone):
-        if _passes_by_losing_rows(score_test, results, index):
-            untestable |= results.members[:, index]
-            notes.append(
-                f"Some sets pass only because '{study.variables[index].name}' has missing "
-                "values, which leave fewer rows to test. It does not improve their fit. Consider "
-                "dropping it."
-            )
+    untestable |= results.members[:, sorted(blinding)].any(axis=1)
     return replace(results, untestable=untestable), notes
-
-
-def _passes_by_losing_rows(
-    score_test: ScoreInvarianceTest, results: SubsetResults, index: int
-) -> bool:
-    """Whether sets pass only because this variable's missing values leave fewer rows to test."""
-    if score_test.study.variables[index].known.all():
-        return False
-    for row in results.passing[results.members[results.passing, index]]:
-        rest = results.subset(row) - {index}
-        if score_test.p_value(rest) <= results.alpha:
-            return relevance(score_test, index, rest).p_value > _RELEVANCE_LEVEL
-    return False

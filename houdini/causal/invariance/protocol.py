@@ -1,14 +1,12 @@
 """The interface that every test of invariance implements."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from houdini.causal.study import Study, Subset
 from houdini.common.columns import Floats, Indices
-
-TOLERANCE = 0.005
 
 
 class Departures(NamedTuple):
@@ -21,13 +19,14 @@ class Departures(NamedTuple):
 
 
 class InvarianceTest(ABC):
-    """Tests whether the outcome, given a set of variables, is alike in all environments.
+    """Tests whether the outcome, given a set of variables, is alike in all environments."""
 
-    A difference of about `tolerance`, in standard deviations of the outcome, may count as none.
-    """
+    def __init__(self, study: Study) -> None:
+        self.study = study
 
-    def __init__(self, study: Study, tolerance: float = TOLERANCE) -> None:
-        self.study, self.tolerance = study, tolerance
+    def on(self, study: Study) -> Self:
+        """The same test, on other rows."""
+        return type(self)(study)
 
     @abstractmethod
     def p_value(self, subset: Subset) -> float:

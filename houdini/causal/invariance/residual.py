@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import ndtr
 
 from houdini.causal.invariance.protocol import (
-    TOLERANCE,
     Departures,
     InvarianceTest,
     residual_departures,
@@ -26,8 +25,8 @@ class ResidualTest(InvarianceTest):
     The study must have no missing values, and at least three rows in each environment.
     """
 
-    def __init__(self, study: Study, tolerance: float = TOLERANCE) -> None:
-        super().__init__(study, tolerance)
+    def __init__(self, study: Study) -> None:
+        super().__init__(study)
         self.basis = Basis(expansions_of(study), np.arange(len(study)))
         self.y = (study.outcome.values - study.outcome.values.mean()) / study.outcome.values.std()
         self.codes = np.unique(study.environments, return_inverse=True)[1]

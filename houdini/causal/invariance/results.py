@@ -9,6 +9,9 @@ import numpy as np
 from houdini.causal.study import Subset
 from houdini.common.columns import Flags, Floats, Indices
 
+CLEARLY = 10
+"""A set is clearly rejected if its p-value is under α divided by this."""
+
 
 @dataclass(frozen=True)
 class SubsetResults:
@@ -37,6 +40,10 @@ class SubsetResults:
 
     def subset(self, row: int) -> Subset:
         return frozenset(np.flatnonzero(self.members[row]).tolist())
+
+    @cached_property
+    def sets(self) -> list[Subset]:
+        return list(map(self.subset, range(len(self.p_values))))
 
     @cached_property
     def passing(self) -> Indices:

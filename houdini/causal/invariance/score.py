@@ -1,88 +1,53 @@
-"""The default test: given a set of variables, is the outcome's mean alike in all environments?"""
+"""The default test: given a set, are the outcome's means and slopes alike in all environments?"""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from weakref import proxy
+from collections.abc import Iterable, Iterator
+from copy import copy
+from typing import Self
 
 import numpy as np
 from scipy.special import chdtrc
 
-from houdini.causal.invariance.protocol import TOLERANCE, Departures, InvarianceTest
-from houdini.causal.regression.basis import (
-    DEFAULT_LIMITS,
-    FINE_LIMITS,
-    Basis,
-    BasisLimits,
-    expansions_of,
-)
-from houdini.causal.regression.fit import Coefficients, Regression, ScoreTest
+from houdini.causal.invariance.protocol import Departures, InvarianceTest
+from houdini.causal.regression.basis import DEFAULT_LIMITS, FINE_LIMITS, BasisLimits
+from houdini.causal.regression.fit import RESOLUTION, Regression
+from houdini.causal.regression.score_tests import Evidence, ScoreTest
+from houdini.causal.regression.sets import Regressions, Sample
 from houdini.causal.study import Study, Subset
-from houdini.common.columns import Floats, Indices
-from houdini.outcomes.likelihoods import Likelihood
 
+NEGLIGIBLE_SHIFT = 0.05
+"""A difference between environments, in standard deviations, that is too small to matter."""
+
+_REJECTED_ON_MEANS = 1e-6
+_ANY_SHIFT = 1e3
 _LACK_OF_FIT = 0.01
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """The strongest of several tests, with Bonferroni's correction."""
-
-    strongest: ScoreTest
-    tests: int
-
-    @staticmethod
-    def among(tests: Iterable[ScoreTest]) -> "Evidence":
-        tests = list(tests)
-        count = sum(test.dof > 0 for test in tests)
-        return Evidence(max(tests, key=lambda test: test.z_value), max(1, count))
-
-    @property
-    def p_value(self) -> float:
-        return min(1.0, self.tests * self.strongest.p_value)
-
-    @property
-    def z_value(self) -> float:
-        return self.strongest.z_value
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One regression of the outcome, on the rows that have certain variables."""
-
-    likelihood: Likelihood
-    basis: Basis
-    groups: Indices
-    environments: Floats
-    """`[environments, rows]`: an indicator of each environment."""
+_SHARES_OF_MEANS_AND_SLOPES = (0.8, 0.2)
 
 
 class ScoreInvarianceTest(InvarianceTest):
-    """A score test of adding the environment to a flexible regression on the set.
+    """Score tests of giving each environment its own intercept and slope on the prediction.
 
-    Each set is tested on the rows that have all of its variables. An imputed value would carry the
-    environment's rate of missing values into the residuals. `limits` caps the size of the fits.
+    Both may vary between environments by `tolerance`, in standard deviations of the set's noise.
+    `limits` caps the size of the fits.
     """
 
     def __init__(
-        self, study: Study, tolerance: float = TOLERANCE, limits: BasisLimits = DEFAULT_LIMITS
+        self, study: Study, tolerance: float = 0.0, limits: BasisLimits = DEFAULT_LIMITS
     ) -> None:
-        super().__init__(study, tolerance)
-        self.limits = limits
-        self.expansions = expansions_of(study, limits)
-        self._responses = study.outcome.regressions()
-        self._incomplete = frozenset(i for i, e in enumerate(self.expansions) if not e.known.all())
-        self._coefficients: dict[Subset, list[Coefficients]] = {}
-        # Through a proxy, so that no cycle keeps a discarded test's large arrays alive.
-        weak = proxy(self)
-        self._samples = lru_cache(maxsize=4)(
-            lambda incomplete: ScoreInvarianceTest._draw_samples(weak, incomplete)
-        )
-        self._fits = lru_cache(maxsize=2)(
-            lambda subset, incomplete: ScoreInvarianceTest._fit(weak, subset, incomplete)
-        )
+        super().__init__(study)
+        self.tolerance, self.regressions = tolerance, Regressions(study, limits)
+        self._of_means: dict[Subset, Evidence] = {}
         self._evidence: dict[Subset, Evidence] = {}
-        self._refitted: set[Subset] = set()
+        self._refitted: dict[Subset, Evidence | None] = {}
+        self._finer: Regressions | None = None
+
+    def with_tolerance(self, tolerance: float) -> Self:
+        """The same test at another tolerance. The two share their evidence."""
+        other = copy(self)
+        other.tolerance = tolerance
+        return other
+
+    def on(self, study: Study) -> Self:
+        return type(self)(study, self.tolerance, self.regressions.limits)
 
     @property
     def assumptions(self) -> list[str]:
@@ -91,7 +56,7 @@ class ScoreInvarianceTest(InvarianceTest):
             "are enough rows for a large-sample test."
         )
         if self.study.outcome.is_continuous:
-            model += f" Misses of about {self.tolerance:.1%} of its deviation count as none."
+            model += f" Misses of about {RESOLUTION:.1%} of its deviation count as none."
         return [model]
 
     def p_value(self, subset: Subset) -> float:
@@ -99,81 +64,95 @@ class ScoreInvarianceTest(InvarianceTest):
 
     def invariance(self, subset: Subset) -> Evidence:
         """The evidence against the set's invariance, which is cached."""
-        if subset not in self._evidence:
-            self._evidence[subset] = self._invariance(subset)
-        return self._evidence[subset]
+        found = (each.at(self.tolerance) for each in self._each_basis(subset, self.tolerance))
+        return min(found, key=lambda evidence: evidence.z_value)
+
+    def _means(self, subset: Subset) -> Evidence:
+        if subset not in self._of_means:
+            fits = self.regressions.fits(subset)
+            self._of_means[subset] = Evidence.among(_test_of_means(*fit) for fit in fits)
+        return self._of_means[subset]
+
+    def _each_basis(self, subset: Subset, tolerance: float) -> Iterator[Evidence]:
+        """The evidence from the usual basis, and from a finer one if the set was refitted."""
+        # Most sets fail on their means, and the slopes would take as long again.
+        if self._means(subset).at(tolerance).p_value < _REJECTED_ON_MEANS:
+            yield self._means(subset)
+        else:
+            if subset not in self._evidence:
+                self._evidence[subset] = _evidence(self.regressions.fits(subset))
+            yield self._evidence[subset]
+        if finer := self._refitted.get(subset):
+            yield finer
+
+    def where_known(self, subset: Subset, also_known: Subset) -> Evidence:
+        """The evidence against the set, from only the rows that have other variables too."""
+        return _evidence(self.regressions.fits(subset, also_known)).at(self.tolerance)
+
+    def least_shift(self, sets: Iterable[Subset], alpha: float) -> float:
+        """The smallest tolerance at which one of the sets passes.
+
+        For one set, this is a lower confidence bound on how far the environments shift the outcome.
+        At an `alpha` of one half, it is an estimate of that shift.
+        """
+        least = np.inf
+        for subset in sorted(sets, key=lambda subset: self.invariance(subset).z_value):
+            for evidence in self._each_basis(subset, min(least, _ANY_SHIFT)):
+                if least == np.inf or evidence.at(least).p_value > alpha:
+                    least = evidence.least_tolerance(alpha)
+            if not least:
+                break
+        return float(least)
 
     def is_testable(self, subset: Subset) -> bool:
-        return self.invariance(subset).strongest.dof > 0
+        return self._means(subset).strongest.dof > 0
 
     def refit(self, subset: Subset) -> None:
         """From now on, test the set with a finer basis, if that fits better and rejects less.
 
         A fit that cannot follow the mechanism rejects the true causes, and lets an effect in.
         """
-        if subset not in self._refitted:
-            self._refitted.add(subset)
-            incomplete = subset & self._incomplete
-            pairs = zip(
-                self._fits(subset, incomplete), self._finer._fits(subset, incomplete), strict=True
-            )
-            if any(_fits_better(fine, usual) for usual, fine in pairs):
-                both = self.invariance(subset), self._finer.invariance(subset)
-                self._evidence[subset] = min(both, key=lambda evidence: evidence.z_value)
-            self._finer._fits.cache_clear()
+        if subset in self._refitted:
+            return
+        if self._finer is None:
+            held = self.regressions.limits.with_held_values
+            self._finer = Regressions(self.study, FINE_LIMITS._replace(with_held_values=held))
+        fine_fits = self._finer.fits(subset)
+        pairs = zip(fine_fits, self.regressions.fits(subset), strict=True)
+        is_better = any(_fits_better(fine, usual) for (_, fine), (_, usual) in pairs)
+        self._refitted[subset] = _evidence(fine_fits) if is_better else None
 
     def release_memory(self) -> None:
         """Free the caches whose size grows with the rows. The evidence is kept."""
-        self._samples.cache_clear()
-        self._fits.cache_clear()
-        vars(self).pop("_finer", None)
-
-    @cached_property
-    def _finer(self) -> "ScoreInvarianceTest":
-        return ScoreInvarianceTest(
-            self.study,
-            self.tolerance,
-            FINE_LIMITS._replace(with_held_values=self.limits.with_held_values),
-        )
+        self.regressions.release_memory()
+        self._finer = None
 
     def departures(self, subset: Subset) -> Departures:
         test = self.invariance(subset).strongest
         return Departures(test.shifts, test.z_scores)
 
-    def fits(
-        self, subset: Subset, also_known: Subset = frozenset()
-    ) -> list[tuple[Sample, Regression]]:
-        """Each regression on the set, fitted to the rows that have it and `also_known`."""
-        incomplete = (subset | also_known) & self._incomplete
-        return list(zip(self._samples(incomplete), self._fits(subset, incomplete), strict=True))
 
-    def _invariance(self, subset: Subset) -> Evidence:
-        return Evidence.among(
-            fit.test(sample.environments, self.tolerance) for sample, fit in self.fits(subset)
-        )
+def _evidence(fits: Iterable[tuple[Sample, Regression]]) -> Evidence:
+    tests = (test for sample, fit in fits for test in _tests(sample, fit))
+    return Evidence.among(tests, _SHARES_OF_MEANS_AND_SLOPES)
 
-    def _fit(self, subset: Subset, incomplete: Subset) -> list[Regression]:
-        # An earlier fit of a similar set saves Newton steps.
-        similar = (
-            self._coefficients.get(subset - {index}) for index in sorted(subset, reverse=True)
-        )
-        starts: list[Coefficients] = next(filter(None, similar), [{}] * len(self._responses))
-        fits = [
-            Regression(sample.likelihood, sample.basis, subset, sample.groups, start)
-            for sample, start in zip(self._samples(incomplete), starts, strict=True)
-        ]
-        self._coefficients[subset] = [fit.coefficients for fit in fits]
-        return fits
 
-    def _draw_samples(self, incomplete: Subset) -> list[Sample]:
-        study, complete, samples = self.study, self.study.complete(incomplete), []
-        codes = np.arange(len(study.environment_names))[:, None]
-        for response in self._responses:
-            rows = response.rows(np.flatnonzero(complete))
-            indicators = (study.environments[rows] == codes).astype(float)
-            basis = Basis(self.expansions, rows, self.limits)
-            samples.append(Sample(response.likelihood(rows), basis, study.groups[rows], indicators))
-        return samples
+def _test_of_means(sample: Sample, fit: Regression) -> ScoreTest:
+    if not fit.has_enough_data:
+        return ScoreTest.without_evidence(len(sample.environments))
+    means = fit.scores(sample.environments)
+    return means.test(fit.noise_deviation(means))
+
+
+def _tests(sample: Sample, fit: Regression) -> tuple[ScoreTest, ScoreTest]:
+    """The tests of the environments' intercepts, and of their slopes on the fit's prediction."""
+    count = len(sample.environments)
+    if not fit.has_enough_data:
+        return ScoreTest.without_evidence(count), ScoreTest.without_evidence(count)
+    scores = fit.scores(np.vstack([sample.environments, sample.slopes(fit.state.predictor)]))
+    means = scores.part(slice(count))
+    deviation = fit.noise_deviation(means)
+    return means.test(deviation), scores.after(count + 1).test(deviation)
 
 
 def _fits_better(fine: Regression, usual: Regression) -> bool:

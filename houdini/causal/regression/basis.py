@@ -46,6 +46,7 @@ DEFAULT_LIMITS = BasisLimits(
 FINE_LIMITS = BasisLimits(
     knot_factor=3, with_curves=256, with_pairs=256, with_everything=200, in_one_product=200
 )
+ADDITIVE_LIMITS = DEFAULT_LIMITS._replace(with_pairs=0, with_everything=0)
 HELD_VALUE_LIMITS = DEFAULT_LIMITS._replace(with_pairs=256, with_held_values=True)
 
 

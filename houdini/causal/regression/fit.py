@@ -1,13 +1,12 @@
-"""A flexible regression on a set of variables, and score tests of the terms that it omits."""
+"""A flexible regression on a set of variables, and the scores of the terms that it omits."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
 
 from houdini.causal.regression.basis import Basis, BasisTerm
+from houdini.causal.regression.score_tests import LEAST_RESIDUAL_SHARE, Scores, ScoreTest
 from houdini.causal.study import Subset
 from houdini.common.columns import Floats, Indices
 from houdini.outcomes.likelihoods import Gaussian, Likelihood, LikelihoodState
@@ -18,33 +17,7 @@ Coefficients: TypeAlias = Mapping[BasisTerm | None, Floats]
 _MOST_STEPS = 30
 _CONVERGED = 0.5  # in twice the log-likelihood; a score test is insensitive to so little
 _EXTRA_ROWS_NEEDED = 3
-_LEAST_RESIDUAL_SHARE = 1e-5
-
-
-@dataclass(frozen=True)
-class ScoreTest:
-    """A chi-squared test of whether some functions would improve a fit."""
-
-    statistic: float
-    dof: int
-    shifts: Floats
-    """For each tested function alone, the coefficient that it would get."""
-    z_scores: Floats
-
-    @staticmethod
-    def without_evidence(functions: int) -> "ScoreTest":
-        return ScoreTest(0.0, 0, np.zeros(functions), np.zeros(functions))
-
-    @property
-    def p_value(self) -> float:
-        return float(chdtrc(self.dof, self.statistic)) if self.dof else 1.0
-
-    @property
-    def z_value(self) -> float:
-        """The p-value as a normal deviate, which still orders tests when the p-value underflows."""
-        if (p_value := self.p_value) > 1e-300:
-            return -float(ndtri(p_value))
-        return max(37.0, float(np.sqrt(self.statistic - self.dof)))
+RESOLUTION = 0.005  # of a Real outcome's deviation: without noise, fitting error is this large
 
 
 def maximise(
@@ -103,13 +76,17 @@ class Regression:
         subset: Subset,
         groups: Indices,
         start: Coefficients,
+        intercepts: Floats | None = None,
     ) -> None:
-        """`start` comes from a similar set, and saves Newton's method some steps."""
+        """`start` comes from a similar set, and saves Newton's method some steps.
+
+        `intercepts` are indicators of strata, to be fitted in place of a single intercept.
+        """
         self.likelihood, self.groups = likelihood, groups
         self.units = int(np.count_nonzero(np.bincount(groups)))
         terms = basis.terms(subset, min(self.units, 2 * likelihood.information))
         blocks: dict[BasisTerm | None, Floats] = {
-            None: np.ones((1, len(groups))),
+            None: np.ones((1, len(groups))) if intercepts is None else intercepts,
             **{term: basis.block(term) for term in terms},
         }
         self.design = np.concatenate(list(blocks.values()))
@@ -118,9 +95,8 @@ class Regression:
             likelihood.information > 0 and self.units > len(self.design) + _EXTRA_ROWS_NEEDED
         )
         if self.has_enough_data and isinstance(likelihood, Gaussian):
-            _, self.state, self.curvature = maximise(
-                likelihood, self.design, gram=basis.gram(terms)
-            )
+            gram = basis.gram(terms) if intercepts is None else None
+            _, self.state, self.curvature = maximise(likelihood, self.design, gram=gram)
         elif self.has_enough_data:
             first = [start.get(term, np.zeros(len(block))) for term, block in blocks.items()]
             fitted, self.state, self.curvature = maximise(
@@ -136,7 +112,7 @@ class Regression:
         overlap = self.likelihood.rough_curvature(self.design, block, self.state)
         sizes = np.square(block) @ self.state.weights
         unexplained = sizes - (overlap * np.linalg.solve(self.curvature, overlap)).sum(axis=0)
-        unexplained = np.where(unexplained > _LEAST_RESIDUAL_SHARE * sizes, unexplained, np.inf)
+        unexplained = np.where(unexplained > LEAST_RESIDUAL_SHARE * sizes, unexplained, np.inf)
         z_scores: Floats = (
             block @ self.state.residuals / np.sqrt(unexplained * (self.dispersion + 1e-6))
         )
@@ -149,42 +125,33 @@ class Regression:
             return 1 + len(self.design) / self.likelihood.information
         return -2 * self.state.log_likelihood / (len(self.groups) - len(self.design))
 
-    def test(self, block: Floats, tolerance: float = 0.0) -> ScoreTest:
-        """Whether the block's functions would improve the fit.
-
-        The statistic is the generalised covariance between the outcome's residuals and the block's,
-        both given the set. Coefficients of about `tolerance` count as zero.
-        """
+    def test(self, block: Floats) -> ScoreTest:
+        """Whether the block's functions would improve the fit."""
         if not self.has_enough_data or not len(block):
             return ScoreTest.without_evidence(len(block))
+        return self.scores(block).test()
+
+    def scores(self, block: Floats) -> Scores:
+        """The generalised covariances of the outcome's and the block's residuals, given the set."""
         likelihood, state = self.likelihood, self.state
         overlap = likelihood.rough_curvature(self.design, block, state)
         unexplained = block - np.linalg.solve(self.curvature, overlap).T @ self.design
-        # Only the directions that the set does not itself explain can be tested.
-        sizes = np.sqrt(np.square(block) @ state.weights).clip(min=1e-12)
-        information = likelihood.curvature(unexplained, unexplained, state)
-        shares, directions = np.linalg.eigh(information / np.outer(sizes, sizes))
-        testable = directions[:, shares > _LEAST_RESIDUAL_SHARE] / sizes[:, None]
-        if not testable.size:
-            return ScoreTest.without_evidence(len(block))
-
         scores = likelihood.scores(unexplained, state)
-        total = scores.sum(axis=1)
         if self.units < len(self.groups):
             scores = np.array([np.bincount(self.groups, row) for row in scores])
-        inflation = self.units / (self.units - len(self.design))
-        slack = 1e-12 * information
-        if isinstance(likelihood, Gaussian):
-            slack = slack + tolerance**2 * information @ information
-        # The model's variance fails under uneven noise and groups, and the empirical one in small
-        # environments with rare events or skewed noise. A set is rejected only if both reject it.
-        variances = [self.dispersion * information + slack, inflation * scores @ scores.T + slack]
-        projected = testable.T @ total
-        statistic = min(
-            projected @ np.linalg.solve(testable.T @ v @ testable, projected) for v in variances
+        return Scores(
+            total=scores.sum(axis=1),
+            information=likelihood.curvature(unexplained, unexplained, state),
+            empirical=self.units / (self.units - len(self.design)) * (scores @ scores.T),
+            sizes=np.sqrt(np.square(block) @ state.weights).clip(min=1e-12),
+            dispersion=self.dispersion,
+            resolution=RESOLUTION * isinstance(likelihood, Gaussian),
         )
-        spreads = np.sqrt(np.maximum(*map(np.diag, variances)).clip(min=1e-300))
-        diagonal = np.diag(information)
-        usable = diagonal > _LEAST_RESIDUAL_SHARE * sizes**2
-        shifts, z_scores = total / np.where(usable, diagonal, np.inf), usable * total / spreads
-        return ScoreTest(float(statistic), testable.shape[1], shifts, z_scores)
+
+    def noise_deviation(self, added: Scores) -> float:
+        """The noise's standard deviation, on the predictor's scale, once `added` is fitted too."""
+        if not isinstance(self.likelihood, Gaussian):
+            return self.likelihood.noise_deviation
+        squares = max(-2 * self.state.log_likelihood - added.gain(), 0)
+        dof = len(self.groups) - len(self.design) - len(added.total) + 1
+        return float(np.sqrt(squares / max(dof, 1) + 1e-12))

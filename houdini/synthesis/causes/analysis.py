@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from houdini.causal.icp.analysis import Analysis, Options
+from houdini.causal.icp.analysis import Analysis
+from houdini.causal.icp.options import Options
+from houdini.causal.icp.verdict import verdict
 from houdini.causal.records import Causes, Gradients
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Indices
@@ -37,14 +39,15 @@ def analyse(
                 f"{suggestion(name, study.environment_names)}"
             )
     unused = withheld(len(study.environment_names), spec.data, seed_for(seed, "split"))
-    study = study.pooling(unused, "the withheld environments")
     options = Options(**spec.causes.model_dump(exclude={"epsilon"}, exclude_none=True), seed=seed)
     progress.start("Testing invariance" + ("" if rows is None else ", without the test rows"), 1)
     study, limitations = study if rows is None else study.take(rows), _limitations(cohort)
     analysis = (checkpoints or Checkpoints()).latest(
         ("analysis", rows is None),
-        digest(study, options, limitations),
-        lambda: Analysis(study, options, limitations),
+        digest(study, unused, options, limitations),
+        lambda: Analysis(
+            study.pooling(unused, "the withheld environments"), options, limitations, study
+        ),
     )
     progress.advance()
     return analysis
@@ -53,13 +56,13 @@ def analyse(
 def conclude(analysis: Analysis, cohort: Cohort, seed: int, progress: Progress) -> Causes:
     """The verdict. A network is trained for gradient norms only if the tests are uninformative."""
     if not analysis.needs_gradients:
-        return analysis.verdict(None)
+        return verdict(analysis, None)
     try:
         gradients = _gradients(cohort, seed, progress)
     except HoudiniError as error:  # the test's own answer still stands
         note = f"Nothing is plausible, as no network could be trained: {error}"
-        return analysis.verdict(None, [note])
-    return analysis.verdict(gradients)
+        return verdict(analysis, None, [note])
+    return verdict(analysis, gradients)
 
 
 def _gradients(cohort: Cohort, seed: int, progress: Progress) -> Gradients:

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from enum import IntEnum
 
 from houdini.causal.icp.analysis import Analysis
 from houdini.causal.records import Gradients
 from houdini.errors import listing
+from houdini.runs.result import Role
+from houdini.synthesis.evaluation.ranking import Eligibility
 from houdini.synthesis.search.enumeration import REPEAT_COUNTS
 from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.inputs.graphs import approximate_diameter
@@ -15,6 +18,14 @@ _DIAMETER_MARGIN = 1.5
 _MOST_REPEATS = 12
 _MOST_SETS = 5
 _MOST_SETS_COMPARED = 4096
+
+
+class _Tier(IntEnum):
+    PREFERRED = 0
+    STABLE = 1
+    SUSPECT = 2
+    REJECTED = 3
+    READS_LATER_VALUES = 4
 
 
 def repeat_counts(dataset: Dataset) -> Sequence[int]:
@@ -37,49 +48,71 @@ class CausalGuidance:
     """Says which sets of inputs to search, and which programs rank first.
 
     `analysis` must have seen no test row. `structured` names the inputs that it cannot test.
+    The role to `prefer` is by default the causes, if invariance certifies any.
     """
 
     def __init__(
-        self, analysis: Analysis, gradients: Gradients, structured: frozenset[str]
+        self,
+        analysis: Analysis,
+        gradients: Gradients,
+        structured: frozenset[str],
+        prefer: Role | None = None,
     ) -> None:
         self.analysis, self.gradients = analysis, gradients
+        self.prefer: Role = prefer or ("causes" if analysis.invariant_causes else "stable")
         self.untestable = structured.union(gradients.variables).difference(analysis.names)
-        self.plausible = frozenset(analysis.plausible(gradients)) - self.untestable
+        self.later = frozenset(analysis.options.follow)
+        selection, names = analysis.selection(gradients), analysis.study.names
+        self.plausible = frozenset(analysis.plausible(gradients))
+        self.stable, self.suspect = (
+            frozenset(names(selection.stable)),
+            frozenset(names(selection.suspect)),
+        )
 
     def input_sets(self) -> list[frozenset[str]]:
-        """The plausible set and all inputs, then other passing sets or those of large gradients."""
-        analysis, names = self.analysis, list(self.gradients.variables)
-        above = frozenset(self.gradients.above_epsilon)
-        sets = [self.plausible | (above & self.untestable), frozenset(names)]
-        if not analysis.needs_gradients:
+        """A set for each role, all inputs, other passing sets, and those of large gradients."""
+        analysis = self.analysis
+        names = [name for name in self.gradients.variables if name not in self.later]
+        above = frozenset(self.gradients.above_epsilon) - self.later
+        causes, stable = (s | (above & self.untestable) for s in (self.plausible, self.stable))
+        if not analysis.has_environments:
+            sets = [causes]
+        elif self.prefer == "causes":
+            sets = [causes, stable]
+        else:
+            sets = [stable, causes]
+        sets.append(frozenset(names))
+        if self.prefer == "stable":
+            sets.append(frozenset(names) - self.suspect)
+        elif not analysis.needs_gradients:
             passing = map(
                 analysis.results.subset, analysis.results.informative[:_MOST_SETS_COMPARED]
             )
             named = [frozenset(analysis.study.names(subset)) for subset in passing]
-            sets += [
-                *named[:1],
-                *sorted(named, key=self._strength, reverse=True)[:1],
-                self.plausible,
-            ]
+            sets += [*named[:1], *sorted(named, key=self._strength, reverse=True)[:1]]
         count = len(above)
         sizes = [count, count + 2, (count + len(names) + 1) // 2, count - 1]
-        sets += [frozenset(names[:size]) for size in sizes if size > 0]
+        sets += [self.plausible, *(frozenset(names[:size]) for size in sizes if size > 0)]
         return list(dict.fromkeys(filter(None, sets)))[:_MOST_SETS]
 
-    def tier(self, reads: frozenset[str]) -> int:
-        """The causal tier of a program that reads these variables, where 0 ranks first."""
-        tested = reads - self.untestable
-        if self.analysis.status == "no_invariant_set":
-            return 0
-        if self.analysis.needs_gradients:
-            return int(self.analysis.is_clearly_rejected(tested))
-        if tested <= self.plausible:
-            return int(tested != self.plausible and not self.analysis.passes(tested))
-        return 2 if self.analysis.passes(tested) else 3
+    def eligibility(self, reads: frozenset[str]) -> Eligibility:
+        """The tier and the possible roles of a program that reads these variables."""
+        analysis, tested = self.analysis, reads - self.untestable
+        if tested & self.later:
+            return Eligibility(_Tier.READS_LATER_VALUES)
+        if not analysis.has_environments:
+            return Eligibility()
+        # Where every set is rejected, rejection tells no two programs apart.
+        if len(analysis.results.informative) and analysis.clearly_rejects(tested):
+            return Eligibility(_Tier.REJECTED)
+        if tested & self.suspect:
+            return Eligibility(_Tier.SUSPECT)
+        roles = frozenset[Role](["causes", "stable"] if tested <= self.plausible else ["stable"])
+        return Eligibility(_Tier.PREFERRED if self.prefer in roles else _Tier.STABLE, roles)
 
     def disagreement(self, final: Analysis) -> list[str]:
         """A note for the user, if the verdict on all rows differs from the one that guided."""
-        if frozenset(final.plausible(self.gradients)) - self.untestable == self.plausible:
+        if frozenset(final.plausible(self.gradients)) == self.plausible:
             return []
         return [
             "The programs were chosen without the test rows, when the plausible causes were "

@@ -35,7 +35,9 @@ def neighbourhood_of(cohort: Cohort, gradients: Gradients) -> Graph | None:
     names = [variable.name for variable in variables]
     if names.count(outcome.name) > 1 or len(names) < 2:
         return None
-    knowledge = knowledge_of(names, [sorted(set(spec.causes.precede)), [outcome.name]])
+    design = {key: set(listed) & set(names) for key, listed in spec.causes.design.items()}
+    tiers = [design["precede"] | design["randomised"], {outcome.name}, design["follow"]]
+    knowledge = knowledge_of(names, [sorted(tier) for tier in tiers])
     graph = discover(variables, knowledge, Options(None, spec.causes.alpha, _MAX_DEPTH), notes)
     edges = [edge for edge in graph.edges if outcome.name in (edge.source, edge.target)]
     interactions = [term for term in graph.interactions if outcome.name in term.variables]

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from houdini.causal.icp.analysis import Analysis
+from houdini.causal.icp.verdict import verdict
 from houdini.causal.records import Causes
 from houdini.causal.structure.records import Graph
 from houdini.synthesis.causes.analysis import analyse
@@ -13,7 +14,7 @@ from houdini.tasks.data.dataset import Dataset
 
 
 class Verdict(NamedTuple):
-    """The causes, with the analysis behind them."""
+    """The causes, and the analysis without the test rows by which the programs were ranked."""
 
     causes: Causes
     analysis: Analysis
@@ -24,10 +25,10 @@ class Verdict(NamedTuple):
 def final_verdict(dataset: Dataset, guidance: CausalGuidance, context: RunContext) -> Verdict:
     """Test again with the test rows. Call it only once the order of the programs is fixed."""
     analysis, gradients = guidance.analysis, guidance.gradients
-    analysis.score_test.release_memory()
+    analysis.release_memory()
     if len(dataset.split.test):
         analysis = analyse(dataset.cohort, None, context.progress, context.seed, context.shared)
-    causes = analysis.verdict(gradients if gradients.variables else None)
+    causes = verdict(analysis, gradients if gradients.variables else None)
     causes = causes.model_copy(update={"notes": causes.notes + guidance.disagreement(analysis)})
     graph = None if analysis.has_environments else neighbourhood_of(dataset.cohort, gradients)
-    return Verdict(causes, analysis, graph)
+    return Verdict(causes, guidance.analysis, graph)

@@ -1,13 +1,15 @@
 """The ranking of programs, and their Pareto frontier, from their scores alone."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, NamedTuple, get_args
 
 import numpy as np
 from pydantic import Field
+
+from houdini.runs.result import Role
 
 # The best program is the best of many, so by luck alone it leads by more than one standard error.
 _NOISE_IN_STANDARD_ERRORS = 2
@@ -24,6 +26,13 @@ class Kind(IntEnum):
     MIXED = 2
     """A formula with a network in it."""
     NETWORK = 3
+
+
+class Eligibility(NamedTuple):
+    """What a program's inputs allow: its tier, where 0 ranks first, and the roles it may fill."""
+
+    tier: int = 0
+    roles: frozenset[Role] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -56,7 +65,8 @@ class Score:
     # Checkpoints store it under its earlier name.
     n_parameters: Annotated[int, Field(validation_alias="learnt", serialization_alias="learnt")] = 0
     """How many weights it trains."""
-    # These two follow from the candidate, so checkpoints leave them out.
+    # These follow from the candidate, so checkpoints leave them out.
+    roles: Annotated[frozenset[Role], Field(exclude=True)] = frozenset()
     kind: Annotated[Kind, Field(exclude=True)] = Kind.NETWORK
     description_length: Annotated[float, Field(exclude=True)] = 0.0
     """For a formula that the search found, the nats that describe it and the training outcomes."""
@@ -82,13 +92,25 @@ def rank(scores: Sequence[Score]) -> list[int]:
         rivals = {index: score for index, score in remaining.items() if score.tier == tier}
         tied = _within_noise(_within_noise(rivals, lambda s: s.loss), lambda s: s.fid)
         sound = [i for i in tied if not any(_refutes(r, scores[i]) for r in rivals.values())]
-        order.append(min(sound or tied, key=lambda index: scores[index].simplicity))
-        del remaining[order[-1]]
+        best = min(sound or tied, key=lambda index: scores[index].simplicity)
+        while better := [index for index, score in rivals.items() if _beats(score, scores[best])]:
+            best = min(better, key=lambda index: scores[index].simplicity)
+        order.append(best)
+        del remaining[best]
     return order
 
 
+def best_for_roles(scores: Sequence[Score]) -> dict[Role, int]:
+    """For each role, the index of the best score that may fill it, whatever its tier."""
+    best = {}
+    for role in get_args(Role):
+        if eligible := [index for index, score in enumerate(scores) if role in score.roles]:
+            best[role] = eligible[rank([replace(scores[index], tier=0) for index in eligible])[0]]
+    return best
+
+
 def survivors(scores: Sequence[Score], count: int) -> list[int]:
-    """The indices to keep: the best, and the best of each kind.
+    """The indices to keep: the best, and the best for each role and of each kind.
 
     The rest go in turn by loss alone and by rank, so that the most accurate stays.
     """
@@ -96,7 +118,8 @@ def survivors(scores: Sequence[Score], count: int) -> list[int]:
     best_of = {scores[index].kind: index for index in reversed(ranked)}
     kinds = (Kind.FORMULA, Kind.NETWORK, Kind.REGRESSION, Kind.MIXED)
     by_loss = sorted(range(len(scores)), key=lambda index: scores[index].loss.value)
-    first = [*ranked[:1], *(best_of[kind] for kind in kinds if kind in best_of)]
+    first = [*ranked[:1], *best_for_roles(scores).values()]
+    first += [best_of[kind] for kind in kinds if kind in best_of]
     return list(dict.fromkeys(chain(first, *zip(ranked, by_loss, strict=True))))[:count]
 
 
@@ -105,6 +128,10 @@ def is_tied(score: Score, best: Score, statistic: Callable[[Score], Estimate]) -
     are_formulas = score.kind == best.kind == Kind.FORMULA
     noise = _NOISE_BETWEEN_FORMULAS if are_formulas else _NOISE_IN_STANDARD_ERRORS
     return statistic(score).is_within_noise_of(statistic(best), noise)
+
+
+def _beats(score: Score, other: Score) -> bool:
+    return score.loss.value < other.loss.value and score.complexity < other.complexity
 
 
 def _refutes(better: Score, formula: Score) -> bool:

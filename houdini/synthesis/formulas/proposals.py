@@ -78,7 +78,7 @@ def propose_formulas(
     context: RunContext,
     deadline: float = math.inf,
 ) -> list[Formula]:
-    """Fill the sketch with formulas on its first set of inputs, and then on all of them."""
+    """Fill the sketch with formulas on its first sets of inputs, up to the largest."""
     if (found := _sketches_of(space, data)) is None:
         return []
     targets, sketches = found
@@ -151,11 +151,12 @@ class _Proposer:
         self.computed = computed_inputs(data, space.registry, modules)
 
     def formulas(self) -> list[Formula]:
-        space, everything = self.space, frozenset(self.names)
-        if not self._inputs(everything):
+        space, sets = self.space, [frozenset(self.names)]
+        if not self._inputs(sets[0]):
             return []
-        first = (space.input_sets[0] if space.input_sets else everything) | space.scope.structured
-        sets = list(dict.fromkeys([first, everything])) if self.has_holes else [everything]
+        if self.has_holes and space.input_sets:
+            sets = [names | space.scope.structured for names in space.input_sets]
+            sets = sets[: sets.index(max(sets, key=len)) + 1]
         steps = min(_STEPS_A_PROGRAM * space.settings.programs, _MOST_STEPS)
         self.context.progress.start("Searching for formulas", len(sets) * len(self.sketches))
         found: list[list[list[Fit]]] = []

@@ -13,7 +13,7 @@ from houdini.language.queries import is_trained, trains_images
 from houdini.language.registry import Node
 from houdini.language.terms import Term
 from houdini.synthesis.context import RunContext
-from houdini.synthesis.evaluation.ranking import Score, rank, survivors
+from houdini.synthesis.evaluation.ranking import Eligibility, Score, rank, survivors
 from houdini.synthesis.evaluation.scoring import kind_of
 from houdini.synthesis.scheduling.candidates import Candidate, SearchResult
 from houdini.synthesis.scheduling.executors import Executor
@@ -33,7 +33,7 @@ _LOW_LOSS = 0.1  # as a share of the constant predictor's loss
 class SuccessiveHalving:
     """Schedules the training of one search.
 
-    `tier` maps the variables that a program reads to its causal tier, where 0 ranks first.
+    `eligibility` judges a program by the variables that it reads.
     No job starts after `deadline`, by `time.monotonic`, once some candidate has a score.
     Candidates are referred to by their index in `candidates`.
     """
@@ -41,12 +41,13 @@ class SuccessiveHalving:
     def __init__(
         self,
         data: TrainingData,
-        tier: Callable[[frozenset[str]], int],
+        eligibility: Callable[[frozenset[str]], Eligibility],
         executor: Executor,
         context: RunContext,
         deadline: float = math.inf,
     ) -> None:
-        self.data, self.tier, self.executor, self.context = data, tier, executor, context
+        self.data, self.executor, self.context = data, executor, context
+        self.eligibility = eligibility
         self.spec, self.deadline = context.task.spec, deadline
         self.rounds = len(_ROUND_ENDS) - (self.spec.search.programs <= _MANY_CANDIDATES)
         if not context.hyperparameters.successive_halving:
@@ -211,9 +212,11 @@ class SuccessiveHalving:
             group, job_result.programs, job_result.weights, strict=True
         ):
             before = self.candidates[index]
+            tier, roles = self.eligibility(before.program.reads)
             score = result.score and replace(
                 result.score,
-                tier=self.tier(before.program.reads),
+                tier=int(tier),
+                roles=roles,
                 kind=kind_of(before.program, self.data.scope),
                 description_length=before.description_length,
             )

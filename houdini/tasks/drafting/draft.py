@@ -29,6 +29,7 @@ from houdini.tasks.inputs.names import is_event_of, is_time_of, may_be_event_of
 from houdini.tasks.inputs.type_inference import Guess
 from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.spec.schema import FORMAT
+from houdini.tasks.spec.settings import Design
 from houdini.tasks.tables.cells import Cells
 from houdini.tasks.tables.table import Table
 
@@ -45,6 +46,7 @@ class Draft:
     set_aside: dict[str, str] = field(default_factory=dict)
     """The columns that are not used as inputs, each with the reason."""
     notes: list[str] = field(default_factory=list)
+    design: Design = field(default_factory=dict)
 
     def all_notes(self) -> Iterator[str]:
         yield from self.notes
@@ -78,6 +80,8 @@ class Draft:
             "[outcome]",
             *(_declaration_line(name, guess) for name, guess in self.outcome.items()),
         ]
+        if self.design:
+            lines += ["", "[causes]", *(_entry(key, names) for key, names in self.design.items())]
         return "\n".join(lines) + "\n"
 
 

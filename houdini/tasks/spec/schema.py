@@ -129,7 +129,10 @@ class TaskFile(Section):
                 inputs[name] = input_.model_copy(update={"visible": visible})
         remaining = self.model_copy(update={"inputs": inputs}).scalars
         causes = {
-            "precede": tuple(name for name in self.causes.precede if name in remaining),
+            **{
+                key: tuple(name for name in names if name in remaining)
+                for key, names in self.causes.design.items()
+            },
             "interventions": {
                 environment: v
                 for environment, v in self.causes.interventions.items()
@@ -198,10 +201,7 @@ class TaskFile(Section):
 
     @model_validator(mode="after")
     def _causes_name_variables(self) -> Self:
-        named = {
-            "precede": self.causes.precede,
-            "interventions": self.causes.interventions.values(),
-        }
+        named = {**self.causes.design, "interventions": self.causes.interventions.values()}
         for key, names in named.items():
             for name in names:
                 if name not in self.scalars:

@@ -1,6 +1,8 @@
 """The optional sections of a task file, and their defaults."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping, Sequence
+from operator import not_
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
@@ -11,6 +13,8 @@ from houdini.errors import suggestion
 Count = Annotated[int, Field(ge=1, strict=True)]
 Positive = Annotated[float, Field(gt=0, strict=True)]
 NonNegative = Annotated[float, Field(ge=0, strict=True)]
+Design: TypeAlias = Mapping[str, Sequence[str]]
+"""Lists of variables, under the keys `randomised`, `precede` and `follow`."""
 _Steps = Annotated[Count, Field(le=10**8)]
 _BatchSize = Annotated[Count, Field(ge=2, le=2**16)]
 
@@ -41,6 +45,8 @@ class SearchSettings(Section):
     max_size: Annotated[Count, Field(le=40)] = 12
     keep: Count = 6
     time_limit: Positive | None = None
+    # Left out of stored settings unless it is given, so that their hash stays that of format 1.
+    prefer: Literal["causes", "stable"] | None = Field(default=None, exclude_if=not_)
 
     @model_validator(mode="after")
     def _one_starting_point(self) -> Self:
@@ -86,6 +92,32 @@ class CauseSettings(Section):
     alpha: Annotated[Positive, Field(lt=1)] = 0.05
     tolerance: NonNegative | None = None
     precede: tuple[str, ...] = ()
+    # Left out of stored settings unless they are given, so that their hash stays that of format 1.
+    follow: tuple[str, ...] = Field(default=(), exclude_if=not_)
+    randomised: tuple[str, ...] = Field(default=(), exclude_if=not_)
     policies: tuple[Literal["empty-set", "ratio", "markov"], ...] | None = None
     interventions: dict[str, str] = Field(default_factory=dict)
     epsilon: NonNegative | None = None
+
+    @property
+    def design(self) -> Design:
+        return {"randomised": self.randomised, "precede": self.precede, "follow": self.follow}
+
+    @model_validator(mode="after")
+    def _nothing_is_before_and_after(self) -> Self:
+        for key in ("randomised", "precede"):
+            if both := [name for name in self.design[key] if name in self.follow]:
+                raise ValueError(f"'{both[0]}' is under both {key} and follow. Keep it in one.")
+        return self
+
+
+def design_of(
+    randomised: Sequence[str] | None, precede: Sequence[str] | None, follow: Sequence[str] | None
+) -> Design:
+    """The lists that are not empty. A lone name is a list of one."""
+    lists = {"randomised": randomised, "precede": precede, "follow": follow}
+    return {
+        key: [names] if isinstance(names, str) else list(map(str, names))
+        for key, names in lists.items()
+        if names is not None and len(names)
+    }

@@ -25,6 +25,7 @@ from houdini.language.syntax.parser import parse
 from houdini.language.terms import MODULE, LanguageError, Term, called_names
 from houdini.tasks.spec.declaration import SCALARS, Declaration
 from houdini.tasks.spec.schema import FORMAT, TaskFile
+from houdini.tasks.spec.settings import Design
 from houdini.tasks.tables.formats import ReadOptions, read_tables
 from houdini.tasks.tables.routes import Route
 from houdini.tasks.tables.table import Table, resolve_path
@@ -74,6 +75,12 @@ class Task:
             changes = {key: value for key, value in settings.items() if value is not None}
             document[name] = document.get(name, {}) | changes
         return checked(replace(self, declared=validated(document, self.path)))
+
+    def with_design(self, design: Design) -> Task:
+        """The task with more variables under `randomised`, `precede` or `follow`."""
+        known = self.declared.causes.design
+        merged = {key: [*dict.fromkeys([*known[key], *names])] for key, names in design.items()}
+        return self.with_settings(causes=merged) if merged else self
 
     @property
     def scope(self) -> Scope:

@@ -1,0 +1,34 @@
+"""The settings of an analysis of causes."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias, get_args
+
+Policy: TypeAlias = Literal["empty-set", "ratio", "markov"]
+POLICIES: tuple[Policy, ...] = get_args(Policy)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The method, its error rate, and what the study's design says about its variables."""
+
+    method: str = "auto"
+    alpha: float = 0.05
+    tolerance: float | None = None
+    """How far environments may shift the outcome. By default this is measured."""
+    randomised: Collection[str] = ()
+    """Variables that were assigned at random within each environment."""
+    precede: Collection[str] = ()
+    """Variables known to come before the outcome, which cannot be its effects."""
+    follow: Collection[str] = ()
+    """Variables known to come after the outcome, which cannot be its causes."""
+    policies: Collection[Policy] = POLICIES
+    interventions: Mapping[str, str] = field(default_factory=dict)
+    """For some environments, the variable that was intervened on there."""
+    seed: int = 0
+    """Breaks ties between experiments."""
+
+    @property
+    def earlier(self) -> set[str]:
+        """The variables that cannot be effects of the outcome."""
+        return {*self.precede, *self.randomised}

@@ -1,0 +1,1 @@
+"""Selecting variables without an error rate: predictors, stable predictors and plausible causes."""

@@ -1,0 +1,92 @@
+"""Which variables relate to the outcome differently between environments, and which do not."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from houdini.causal.invariance.score import NEGLIGIBLE_SHIFT, ScoreInvarianceTest
+from houdini.causal.regression.score_tests import Evidence, ScoreTest
+from houdini.causal.regression.sets import Regressions
+from houdini.causal.selection.screening import Screen
+from houdini.causal.study import Subset
+
+_MOST_SUSPECTS = 4
+_SHRINKAGE = 0.6
+
+
+class StableSet(NamedTuple):
+    """The predictors whose set is invariant, and those that were left out to make it so."""
+
+    predictors: Subset
+    breaking: Subset
+
+
+def varying_slopes(
+    screen: Screen, candidates: Subset, given: Callable[[Subset], Subset], alpha: float
+) -> Subset:
+    """The candidates whose slopes differ between environments, given some predictors.
+
+    One such variable makes its neighbours' slopes differ too. So they are removed one at a time,
+    each time the one without which the others are most alike. `given` maps the variables that have
+    been removed to the predictors.
+    """
+    level = alpha / max(1, len(screen.study.variables))
+
+    def evidence(excluded: Subset) -> dict[int, Evidence]:
+        chosen = given(excluded)
+        tests = {
+            i: _slope_tests(screen.regressions, i, chosen) for i in sorted(candidates - excluded)
+        }
+        return {index: Evidence.among(each).at(NEGLIGIBLE_SHIFT) for index, each in tests.items()}
+
+    def worst(found: dict[int, Evidence]) -> float:
+        return max((each.z_value for each in found.values()), default=-np.inf)
+
+    unstable: Subset = frozenset()
+    found = evidence(unstable)
+    while suspects := [index for index, each in found.items() if each.p_value < level]:
+        suspects.sort(key=lambda index: -found[index].z_value)
+        without = {index: evidence(unstable | {index}) for index in suspects[:_MOST_SUSPECTS]}
+        culprit = min(without, key=lambda index: worst(without[index]))
+        unstable, found = unstable | {culprit}, without[culprit]
+    return unstable
+
+
+def _slope_tests(regressions: Regressions, index: int, given: Subset) -> Iterator[ScoreTest]:
+    """For each regression, the test of giving the variable its own slope in each environment."""
+    # Imputed values would flatten the slopes where they are many.
+    for sample, fit in regressions.fits(given, also_known=given | {index}):
+        line = sample.basis.block(("line", (index,)))
+        if not fit.has_enough_data or not len(line):
+            yield ScoreTest.without_evidence(len(sample.environments))
+            continue
+        # A factor gets one slope, along the contrast that best matches the prediction.
+        values = line[0] if len(line) == 1 else (line @ fit.state.predictor) @ line
+        scores = fit.scores(sample.slopes(values))
+        yield scores.after(1).test(fit.noise_deviation(scores.part(slice(1))))
+
+
+def stable_set(
+    test: ScoreInvarianceTest, screen: Screen, kept: Subset, excluded: Subset, alpha: float
+) -> StableSet:
+    """`kept`, and the other predictors that do not make the test reject the set.
+
+    Leaving out a strong predictor adds noise, which hides any shift. So one is left out only if
+    that shrinks the shift on the outcome's own scale.
+    """
+    breaking: Subset = frozenset()
+
+    def spread(subset: Subset) -> float:
+        return test.invariance(subset).spread
+
+    # Several effects may each break the set, so that only leaving them all out would help.
+    baseline = spread(kept) if kept and test.p_value(kept) > alpha else np.inf
+    while True:
+        chosen = kept.union(screen.predictors(kept, excluded | breaking))
+        if chosen == kept or test.p_value(chosen) > alpha:
+            return StableSet(chosen, breaking)
+        worst = min(sorted(chosen - kept), key=lambda index: spread(chosen - {index}))
+        if min(baseline, spread(chosen - {worst})) > _SHRINKAGE * spread(chosen):
+            return StableSet(chosen, breaking)
+        breaking |= {worst}
