@@ -13,7 +13,7 @@ ROLES: dict[Role, str] = {"causes": "causal model", "stable": "best stable predi
 _PURPOSES: dict[Role, str] = {
     "causes": "reads only plausible causes. Use it to reason about changing them, and at a site "
     "unlike these.",
-    "stable": "also reads other inputs that predict alike in all environments, which may be "
+    "stable": "reads whatever predicts alike in all environments, which may include "
     "effects. Use it to predict at a site like these.",
 }
 _QUOTED_OR_TIMES = re.compile(r"""("(?:[^"\\]|\\.)*")| \* """)

@@ -86,6 +86,7 @@ def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
     metric = next(iter(result.baseline.metrics))
     numbers = ("Size", "Validation loss", "Test loss", f"Test {metric}", "FID")
     tested = any(program.invariant is not None for program in result.programs)
+    unclear = tested and any(program.invariant is None for program in result.programs)
     headers = ["Rank", "Program", *numbers, *["Invariant"] * tested]
     rows = [
         [
@@ -115,7 +116,8 @@ def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
         "◀ the top program. * on the frontier of loss, FID and size, which counts terms and "
         f"weights. The loss is the {data.loss}, ± its spread over seeds. FID is the largest "
         "between one environment's residuals and the rest's. "
-        + "Programs whose inputs agree with the causal verdict come first. " * tested
+        + "Invariance is unclear if the test is borderline or has no power. " * unclear
+        + "Programs whose inputs agree with the verdict come first. " * tested
         + "Losses within noise of each other are ordered by FID, and then by readability.",
         "dim",
     )

@@ -1,7 +1,7 @@
 """Active ICP (Gamella and Heinze-Deml, 2020): which variable to intervene on next."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 
@@ -51,10 +51,11 @@ def candidates(screen: Screen, results: SubsetResults, options: Options) -> Expe
     )
 
 
-def advice(experiment: Experiment, options: Options) -> Experiment:
-    """The candidates without the experiments that were done, and with traits listed apart."""
+def advice(experiment: Experiment, options: Options, doubted: Container[str]) -> Experiment:
+    """The candidates that are new, the `doubted` last, with traits listed apart."""
     done = {*options.interventions.values(), *options.randomised}
     new = [name for name in experiment.variables if name not in done]
+    new.sort(key=lambda name: name in doubted)
     traits = [name for name in new if _TRAITS.intersection(map(str.lower, _WORDS.findall(name)))]
     return Experiment(
         variables=[name for name in new if name not in traits],

@@ -138,9 +138,9 @@ class Analysis:
         found = {*self.study.names(self.selection(gradients).plausible), *self.certified}
         return [name for name in self.names if name in found]
 
-    def clearly_rejects(self, names: Collection[str]) -> bool:
-        """Whether the environments clearly reject those of the variables that were tested."""
-        level = self.results.alpha / CLEARLY
+    def rejects(self, names: Collection[str], clearly: bool = False) -> bool:
+        """Whether the environments reject the set of those of the variables that were tested."""
+        level = self.results.alpha / (CLEARLY if clearly else 1)
         return self.has_environments and self.test.p_value(self.study.subset(names)) <= level
 
     def passes(self, names: Collection[str]) -> bool | None:
@@ -148,12 +148,11 @@ class Analysis:
         subset = self.study.subset(names)
         if any(name not in self.names or name in self.options.follow for name in names):
             return None
-        if self.clearly_rejects(names):
+        if self.rejects(names, clearly=True):
             return False
         is_testable = self._has_power and self.test.is_testable(subset)
-        if is_testable and subset.isdisjoint(self.search.blinding):
-            return self.test.p_value(subset) > self.results.alpha or None
-        return None
+        is_informative = is_testable and subset.isdisjoint(self.search.blinding)
+        return True if is_informative and not self.rejects(names) else None
 
     @cached_property
     def _has_power(self) -> bool:

@@ -18,7 +18,9 @@ def invariance_certificate(search: SubsetSearch, index: int) -> Certificate:
     results, test, score_test = search.results, search.test, search.score_test
     rows = np.flatnonzero(~results.members[:, index])
     rows = rows[np.argsort(-results.p_values[rows], kind="stable")[:_MOST_COMPARED]]
-    rivals = sorted(map(results.subset, rows.tolist()), key=lambda s: score_test.invariance(s).z_value)
+    rivals = sorted(
+        map(results.subset, rows.tolist()), key=lambda s: score_test.invariance(s).z_value
+    )
     study, needed = test.study, set()
     if len(np.unique(study.environments)) >= _FEWEST_ENVIRONMENTS:
         smallest = results.subset(results.informative[0]) - {index}

@@ -9,7 +9,8 @@ from houdini.causal.icp import active, data_checks
 from houdini.causal.icp.analysis import Analysis
 from houdini.causal.icp.certificates import invariance_certificate
 from houdini.causal.icp.nearest import explain_rejection, nearest_set
-from houdini.causal.records import Causes, Certificate, Gradients, TestedSet
+from houdini.causal.records import Causes, Certificate, Experiment, Gradients, TestedSet
+from houdini.causal.selection.selector import Selection
 
 MOST_SETS_LISTED = 100
 
@@ -56,11 +57,7 @@ def verdict(analysis: Analysis, gradients: Gradients | None, notes: Iterable[str
                 search.test, nearest_set(search.score_test, results), results.alpha
             ),
             intervals=search.intervals or None,
-            next_experiment=active.advice(
-                active.candidates(analysis.screen, results, options), options
-            )
-            if advise
-            else None,
+            next_experiment=_advice(analysis, selection) if advise else None,
             assumptions=list(_assumptions(analysis)),
             notes=[*analysis.notes, *notes, *(data_checks.caveats(study) if is_tested else ())],
             epsilon=gradients.epsilon if gradients else None,
@@ -78,6 +75,12 @@ def _p_values(analysis: Analysis) -> dict[str, float]:
         name: min(1.0, min(by_name.get(name, 1.0), arms.get(name, 1.0)) / analysis.share)
         for name in analysis.names
     }
+
+
+def _advice(analysis: Analysis, selection: Selection) -> Experiment:
+    doubted = (selection.effects | selection.unstable) - selection.plausible
+    found = active.candidates(analysis.screen, analysis.results, analysis.options)
+    return active.advice(found, analysis.options, analysis.study.names(doubted))
 
 
 def _certificate(analysis: Analysis, name: str) -> Certificate:

@@ -28,8 +28,6 @@ class Selection:
     unstable: Subset = frozenset()
     effects: Subset = frozenset()
     """Likely effects of the outcome, which may be stable or not."""
-    suspect: Subset = frozenset()
-    """The variables that there is evidence against predicting with."""
 
 
 @dataclass(frozen=True)
@@ -73,15 +71,14 @@ class Selector:
 
         others = test.study.all_variables - causes - varying
         varying |= varying_slopes(screen, others, predictors, alpha)
-        judge = test if len(self.results.informative) else self._lenient_test
-        stable, breaking = stable_set(judge, screen, causes, varying | self._moved, alpha / CLEARLY)
+        has_invariant_set = bool(len(self.results.informative))
+        judge = test if has_invariant_set else self._lenient_test
+        moved = self._moved - causes
+        stable, breaking = stable_set(judge, screen, causes, varying | moved, alpha)
         effects = plausible.likely_effects(screen, stable, causes | self.earlier)
-        breaking |= self._moved & (predictors(frozenset()) - causes)
-        if len(self.results.informative):
+        if has_invariant_set:  # only a descendant of the outcome can break the set of its causes
             effects |= breaking - self.earlier
-        unstable = varying | breaking
-        suspect = (unstable | self._moved) - causes
-        return Selection(causes, stable, unstable, effects | self.followers, suspect)
+        return Selection(causes, stable, varying | breaking | moved, effects | self.followers)
 
     def _causes(self, sensitive: Subset) -> tuple[Subset, Subset]:
         """The plausible causes, and the candidates for them whose slopes vary."""

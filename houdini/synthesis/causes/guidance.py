@@ -64,10 +64,8 @@ class CausalGuidance:
         self.later = frozenset(analysis.options.follow)
         selection, names = analysis.selection(gradients), analysis.study.names
         self.plausible = frozenset(analysis.plausible(gradients))
-        self.stable, self.suspect = (
-            frozenset(names(selection.stable)),
-            frozenset(names(selection.suspect)),
-        )
+        self.stable = frozenset(names(selection.stable))
+        self.suspect = frozenset(names(selection.unstable)) - self.plausible
 
     def input_sets(self) -> list[frozenset[str]]:
         """A set for each role, all inputs, other passing sets, and those of large gradients."""
@@ -103,9 +101,11 @@ class CausalGuidance:
         if not analysis.has_environments:
             return Eligibility()
         # Where every set is rejected, rejection tells no two programs apart.
-        if len(analysis.results.informative) and analysis.clearly_rejects(tested):
+        can_pass = bool(len(analysis.results.informative))
+        if can_pass and analysis.rejects(tested, clearly=True):
             return Eligibility(_Tier.REJECTED)
-        if tested & self.suspect:
+        is_borderline = can_pass and analysis.rejects(tested) and not tested <= self.stable
+        if is_borderline or tested & self.suspect:
             return Eligibility(_Tier.SUSPECT)
         roles = frozenset[Role](["causes", "stable"] if tested <= self.plausible else ["stable"])
         return Eligibility(_Tier.PREFERRED if self.prefer in roles else _Tier.STABLE, roles)
