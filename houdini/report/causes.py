@@ -172,8 +172,8 @@ def _shift_allowed(causes: Causes) -> str:
     least = causes.least_shift
     shown = f"a shift of at least {least:.2g}" if least else "no such shift"
     return (
-        f"environments shift the outcome itself by at most {causes.tolerance:.2g} standard "
-        f"deviations of its noise; the data show {shown}"
+        f"environments shift the outcome itself by at most {causes.tolerance:.2g} residual "
+        f"standard deviations; the data show {shown}"
     )
 
 
@@ -207,8 +207,8 @@ def _nearest(nearest: NearestSet, least_shift: float | None) -> str:
     departures = listing(map(_shift_text, nearest.breaking))
     rest = "Without those it passes." if nearest.passes_without_them else "Others may break it too."
     lead = (
-        f"Given any set, environments shift the outcome by at least {least_shift:.2g} standard "
-        "deviations of its noise. "
+        f"Given any set, environments shift the outcome by at least {least_shift:.2g} residual "
+        "standard deviations. "
         if least_shift
         else ""
     )

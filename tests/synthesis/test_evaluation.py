@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.linalg import sqrtm
@@ -39,8 +41,19 @@ def score(loss, fid, size, noise=0.0):
 
 def test_ordering_is_loss_then_fid_within_noise_then_size():
     assert rank([score(2, 0, 1), score(1, 9, 9)]) == [1, 0]
-    assert rank([score(1, 9, 1), score(1.1, 5, 9, noise=0.1)]) == [1, 0]
+    assert rank([score(1, 9, 9), score(1.1, 5, 9, noise=0.1)]) == [1, 0]
     assert rank([score(1, 5, 9), score(1.1, 5, 2, noise=0.1)]) == [1, 0]
+
+
+def test_no_program_ranks_above_one_that_is_more_accurate_and_smaller():
+    assert rank([score(1.1, 5, 9, noise=0.1), score(1, 9, 1)]) == [1, 0]
+
+
+def test_the_best_for_each_role_is_kept_whatever_its_tier():
+    causal = replace(score(2, 0, 1), roles=frozenset(["causes", "stable"]))
+    stable = replace(score(1, 0, 1), tier=1, roles=frozenset(["stable"]))
+    field = [replace(score(0.5, 0, 1), tier=3), replace(causal, size=5), causal, stable]
+    assert survivors(field, 2) == [2, 3]
 
 
 def test_halving_keeps_the_most_accurate_beside_the_best_ranked():

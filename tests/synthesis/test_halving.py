@@ -11,7 +11,7 @@ from helpers import space_of, trial
 from houdini.language.queries import trains_images
 from houdini.runs.checkpoints import Checkpoints
 from houdini.synthesis.context import RunContext
-from houdini.synthesis.evaluation.ranking import Estimate, Score
+from houdini.synthesis.evaluation.ranking import Eligibility, Estimate, Score
 from houdini.synthesis.scheduling.halving import SuccessiveHalving
 from houdini.synthesis.scheduling.jobs import JobResult, ProgramResult
 from houdini.synthesis.search.strategies import Enumeration
@@ -57,7 +57,8 @@ def table_task(programs, keep=3, **training):
 def search(task, executor, tier=lambda reads: 0, deadline=math.inf, folder=None, sets=SETS):
     dataset = load_dataset(task, 0)
     context = RunContext(task, 0, hyperparameters_for(dataset), checkpoints=Checkpoints(folder))
-    halving = SuccessiveHalving(encode(dataset)[1], tier, executor, context, deadline)
+    data = encode(dataset)[1]
+    halving = SuccessiveHalving(data, lambda r: Eligibility(tier(r)), executor, context, deadline)
     return halving.run(Enumeration(space_of(task, sets), 0))
 
 

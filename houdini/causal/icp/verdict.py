@@ -104,7 +104,7 @@ def _assumptions(analysis: Analysis) -> Iterator[str]:
     else:
         yield (
             "What the environments do to the outcome itself, and not through the inputs, varies "
-            f"by at most {search.score_test.tolerance:.2g} standard deviations of its noise."
+            f"by at most {search.score_test.tolerance:.2g} residual standard deviations."
         )
     yield (
         "Every cause is among the inputs, and nothing unrecorded drives both the outcome and an "

@@ -10,7 +10,7 @@ from houdini.causal.regression.basis import Expansion
 from houdini.causal.regression.sets import Regressions
 from houdini.causal.study import Study, Subset
 
-_RELEVANCE_LEVEL = 0.05  # divided by the number of candidates
+_RELEVANCE_LEVEL = 0.05  # divided by the number of variables
 _MOST_PREDICTORS = 40
 _SITE_LEVEL = 0.8  # the share of an input's variance that lies between environments
 _MOST_SITE_LEVEL = 3
@@ -34,7 +34,7 @@ class Screen:
             self._relevant[given] = [
                 index
                 for index in sorted(log_p_values, key=log_p_values.__getitem__)
-                if log_p_values[index] < math.log(_RELEVANCE_LEVEL / len(log_p_values))
+                if log_p_values[index] < math.log(_RELEVANCE_LEVEL / len(self.study.variables))
             ]
         return [index for index in self._relevant[given] if index not in excluded]
 

@@ -66,10 +66,10 @@ class Score:
     n_parameters: Annotated[int, Field(validation_alias="learnt", serialization_alias="learnt")] = 0
     """How many weights it trains."""
     # These follow from the candidate, so checkpoints leave them out.
-    roles: Annotated[frozenset[Role], Field(exclude=True)] = frozenset()
     kind: Annotated[Kind, Field(exclude=True)] = Kind.NETWORK
     description_length: Annotated[float, Field(exclude=True)] = 0.0
     """For a formula that the search found, the nats that describe it and the training outcomes."""
+    roles: Annotated[frozenset[Role], Field(exclude=True)] = frozenset()
 
     @property
     def complexity(self) -> int:
@@ -84,7 +84,8 @@ class Score:
 def rank(scores: Sequence[Score]) -> list[int]:
     """The scores' indices, best first: by tier, loss, FID and then readability and simplicity.
 
-    Losses or FIDs that are within noise of the best count as tied.
+    Losses or FIDs that are within noise of the best count as tied. No program ranks above one of
+    its tier that is both more accurate and smaller.
     """
     remaining, order = dict(enumerate(scores)), []
     while remaining:
