@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from houdini.workflows.running import demo, run
     from houdini.workflows.runs import Run, load_run
     from houdini.workflows.sequences import demo_sequence, run_sequence
+    from houdini.workflows.validation.folds import validate
 
 __all__ = [
     "Campaign",
@@ -71,6 +72,7 @@ __all__ = [
     "run",
     "run_sequence",
     "type_check",
+    "validate",
 ]
 
 _NAMES_BY_MODULE = {
@@ -89,6 +91,7 @@ _NAMES_BY_MODULE = {
     "library.custom": ("register_primitive",),
     "workflows.libraries": ("Library",),
     "workflows.sequences": ("demo_sequence", "run_sequence"),
+    "workflows.validation.folds": ("validate",),
     "tasks.drafting.frames": ("make_task",),
     "tasks.spec.task": ("Task", "load_task"),
     "language.syntax.parser": ("parse",),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from pydantic import Field, model_validator
 
 from houdini.common.files import Record
+from houdini.outcomes.likelihoods import Measure
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,6 +67,46 @@ class Certificate(Record):
     """Environments of which leaving out any one would undo the certificate."""
 
 
+class SiteEffect(Record):
+    """An effect, estimated in one environment alone."""
+
+    environment: str
+    estimate: float
+    interval: tuple[float, float]
+    rows: int
+
+
+class Heterogeneity(Record):
+    """How far an effect differs between environments: Cochran's Q test, and Higgins's I²."""
+
+    p_value: float
+    i_squared: float
+
+
+class Effect(Record):
+    """The outcome's change for one unit of a number, or for a `level` against the `reference`."""
+
+    variable: str
+    level: str | None
+    measure: Measure
+    estimate: float
+    interval: tuple[float, float]
+    """At 95%. It takes the choice of variables as given."""
+    reference: str | None = None
+    classes: str | None = None
+    """For an outcome of several unordered classes, the two that are compared."""
+    p_value: float
+    rows: int
+    adjusted_for: list[str]
+    is_randomised: bool = False
+    is_curved: bool = False
+    """Whether a curve fits clearly better, so that the estimate is only an average slope."""
+    e_value: tuple[float, float] | None = None
+    """For the estimate and its interval's nearer end. For a number, for one standard deviation."""
+    by_environment: list[SiteEffect] = Field(default_factory=list)
+    heterogeneity: Heterogeneity | None = None
+
+
 class Gradient(Record):
     """One variable's gradient norm and its rank among the variables, each with its spread."""
 
@@ -108,6 +149,8 @@ class Causes(Record):
     p_values: dict[str, float]
     """For each variable, the smallest `alpha` at which these tests would count it as a cause."""
     certified_by: dict[str, Ground] = Field(default_factory=dict)
+    randomised: list[str] = Field(default_factory=list)
+    """The variables that were tested as randomised."""
     certificates: dict[str, Certificate] = Field(default_factory=dict)
     withheld: dict[str, str] = Field(default_factory=dict)
     """The variables whose evidence is too fragile for a certificate, each with the reason."""
@@ -121,6 +164,8 @@ class Causes(Record):
     """The error rate holds if environments shift the outcome by no more noise deviations."""
     least_shift: float | None = None
     """The smallest tolerance at which a set passes."""
+    effects: list[Effect] = Field(default_factory=list)
+    """Those of the certified, the plausible and the randomised variables."""
     sets_tested: int = 0
     sets_passed: int = 0
     passing_sets: list[TestedSet] = Field(default_factory=list)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, replace
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -48,6 +47,22 @@ Share = Annotated[
     float | None,
     typer.Option(min=0, max=1, help="Use only this share of the environments; 0 uses none."),
 ]
+Details = Annotated[bool, typer.Option("--details", help="Print everything, and not a summary.")]
+Horizon = Annotated[
+    float | None,
+    typer.Option(help="How long after entry survival is judged; the median follow-up by default."),
+]
+Threshold = Annotated[
+    float | None,
+    typer.Option(help="The risk at which to give the net benefit; the mean risk by default."),
+]
+Workers = Annotated[int, typer.Option(min=1, help="How many processes train programs.")]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask scheduler's workers.")
+]
+Refit = Annotated[
+    bool, typer.Option("--refit", help="Once it is scored, fit the top program to all rows.")
+]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Sources = Annotated[
     list[Path],
@@ -63,6 +78,16 @@ Environment = Annotated[
 Event = Annotated[
     str | None,
     typer.Option(metavar="COL", help="If the outcome is a time: 0 where it is censored."),
+]
+Entry = Annotated[
+    str | None, typer.Option(metavar="COL", help="With --event: when a row comes to be at risk.")
+]
+Competing = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VALUE", help="The event's value for another event. May be repeated."),
+]
+Exposure = Annotated[
+    str | None, typer.Option(metavar="COL", help="If the outcome is a count: the time observed.")
 ]
 Group = Annotated[
     str | None, typer.Option(metavar="COL", help="A table's column of patients, if they repeat.")
@@ -95,14 +120,13 @@ def task_of(
 ) -> Iterator["houdini.Task"]:
     """Load a task file, or draft a task for tables and write it to `out` if the block succeeds."""
     suffix = sources[0].suffix.casefold()
-    is_for_a_table = any(astuple(replace(query, design={})))
-    if suffix == ".toml" and is_for_a_table:
+    if suffix == ".toml" and query.is_for_a_table:
         raise houdini.HoudiniError(
             f"{sources[0]} names its own columns, and says how its table is read. Leave out the "
             "options for a table, such as --outcome."
         )
     if query.outcome is None:
-        if len(sources) > 1 or suffix in _TABLE_SUFFIXES or is_for_a_table:
+        if len(sources) > 1 or suffix in _TABLE_SUFFIXES or query.is_for_a_table:
             raise houdini.HoudiniError(
                 "A table needs --outcome COL. Add it, or give one task file and no columns."
             )
@@ -122,8 +146,9 @@ def task_of(
 
 
 def with_options(
-    task: "houdini.Task", hide: list[str] | None, share: float | None
+    task: "houdini.Task", hide: list[str] | None, share: float | None, refit: bool = False
 ) -> "houdini.Task":
-    """The task with `--hide` and `--environment-share` applied."""
+    """The task with `--hide`, `--environment-share` and `--refit` applied."""
     hidden = [*task.declared.data.hide, *(hide or ())]
+    task = task.with_settings(training={"refit": True}) if refit else task
     return task.with_settings(data={"hide": hidden, "environment_share": share})

@@ -8,10 +8,13 @@ import typer
 
 import houdini
 from houdini.cli.options import (
+    Competing,
     Decimal,
     Encoding,
+    Entry,
     Environment,
     Event,
+    Exposure,
     Follow,
     Group,
     Missing,
@@ -31,6 +34,9 @@ def init(
     outcome: Annotated[str, typer.Option(metavar="COL", help="The column to explain.")],
     environment: Environment = None,
     event: Event = None,
+    entry: Entry = None,
+    competing: Competing = None,
+    exposure: Exposure = None,
     group: Group = None,
     randomised: Randomised = None,
     precede: Precede = None,
@@ -55,6 +61,9 @@ def init(
             outcome,
             environment,
             event=event,
+            entry=entry,
+            competing=competing,
+            exposure=exposure,
             group=group,
             randomised=randomised or (),
             precede=precede or (),

@@ -1,6 +1,7 @@
 """The commands that use a finished run."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,16 +10,20 @@ import typer
 import houdini
 from houdini.cli.options import (
     Decimal,
+    Details,
     Encoding,
+    Horizon,
     OverwriteFile,
     Rank,
     RunFolder,
     Sheet,
     Tables,
+    Threshold,
 )
 
 if TYPE_CHECKING:
     from houdini.common.output.writer import Writer
+    from houdini.runs.validation.records import Performance
 
 _EXPORT_USES = {
     ".py": "Import it, and call predict(frame).",
@@ -27,7 +32,7 @@ _EXPORT_USES = {
 }
 
 
-def show(run: RunFolder) -> None:
+def show(run: RunFolder, details: Details = False) -> None:
     """Print the result of a finished run."""
     from houdini.report.progress import showing_progress
 
@@ -35,7 +40,64 @@ def show(run: RunFolder) -> None:
     with showing_progress() as progress:
         for note in finished.result.data.notes:
             progress.note(note)
-    print_run(finished)
+    print_run(finished, details)
+
+
+def score(
+    run: RunFolder,
+    tables: Tables,
+    rank: Rank = 1,
+    time: Horizon = None,
+    threshold: Threshold = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="SVG", help="Write the calibration plot here.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print all figures as JSON.")] = False,
+    details: Details = False,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    overwrite: OverwriteFile = False,
+) -> None:
+    """Judge a run on other rows, by environment and beside simple models."""
+    from houdini.report.clinical.performance import describe_performance
+    from houdini.report.progress import showing_progress
+    from houdini.report.text import console
+
+    finished = houdini.load_run(run)
+    if plot and plot.suffix != ".svg":
+        raise houdini.HoudiniError(f"{plot}: the plot is an SVG file. End its name in .svg.")
+    with showing_progress() as progress:
+        performance = finished.score(
+            tables,
+            rank=rank,
+            time=time,
+            threshold=threshold,
+            sheet=sheet,
+            decimal=decimal,
+            encoding=encoding,
+            progress=progress,
+        )
+        for note in performance.notes:
+            progress.note(note)
+    if plot:
+        _write_calibration(performance, plot, run, overwrite)
+    if as_json:
+        print(performance.model_dump_json(indent=2))
+    else:
+        console().print(*describe_performance(performance, details), sep="\n")
+
+
+def _write_calibration(performance: "Performance", path: Path, run: Path, overwrite: bool) -> None:
+    from houdini.common.output.pictures import is_picture
+    from houdini.common.output.writer import Writer
+    from houdini.report.figures.clinical import calibration
+    from houdini.runs import folder
+
+    if not performance.calibration:
+        raise houdini.HoudiniError("This outcome has no calibration plot. Leave out --plot.")
+    writer = Writer(folder.RunFolder(run).files(), overwrite)
+    writer.write(path, calibration(performance).encode(), is_picture)
 
 
 def predict(
@@ -48,7 +110,9 @@ def predict(
     rank: Rank = 1,
     time: Annotated[
         list[float] | None,
-        typer.Option(help="Also give survival at this time. May be given several times."),
+        typer.Option(
+            help="Also give survival and incidence at this time. May be given several times."
+        ),
     ] = None,
     sheet: Sheet = None,
     decimal: Decimal = None,
@@ -87,6 +151,10 @@ def whatif(
     versus: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="Each row's own by default.")
     ] = None,
+    adjust: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Adjust for just these. May be given several times."),
+    ] = None,
     time: Annotated[
         float | None, typer.Option(help="When survival is compared; the median time by default.")
     ] = None,
@@ -115,6 +183,7 @@ def whatif(
             tables,
             _settings(chosen),
             _settings(versus or []),
+            adjust=adjust,
             time=time,
             sheet=sheet,
             decimal=decimal,
@@ -127,11 +196,8 @@ def whatif(
     if output:
         writer.write(output, as_csv(effect.rows).encode(), is_row_output)
     if as_json:
-        print(
-            json.dumps(
-                {key: value for key, value in asdict(effect).items() if key != "rows"}, indent=2
-            )
-        )
+        answer = {key: value for key, value in asdict(effect).items() if key != "rows"}
+        print(json.dumps(answer | {"effects": [e.model_dump() for e in effect.effects]}, indent=2))
     else:
         console().print(*describe_whatif(effect), sep="\n")
 
@@ -152,16 +218,21 @@ def export(
     console().print(paragraph(f"Wrote {output}. {_EXPORT_USES[output.suffix]}"))
 
 
-def print_run(finished: "houdini.Run") -> None:
-    from houdini.report.terminal import describe_result
+def print_run(finished: "houdini.Run", details: bool = False) -> None:
+    from houdini.report.terminal import describe_result, describe_summary
     from houdini.report.text import console, paragraph
 
-    report = finished.folder / "report.html"
+    report, result = finished.folder / "report.html", finished.result
+    more = f"For the details: houdini show {shlex.quote(str(finished.folder))} --details"
     console().print(
-        describe_result(finished.result, console().width),
+        describe_result(result, finished.validation, console().width)
+        if details
+        else describe_summary(result, finished.validation),
         paragraph(
             f"The run is in {finished.folder}." + f" Its report is {report}." * report.exists()
         ),
+        *[paragraph(more, "dim")] * (not details),
+        sep="\n",
     )
 
 

@@ -1,14 +1,18 @@
 """How a variable becomes numbers. Every statistic comes from training rows."""
 
 import math
+import re
+from operator import not_
 from typing import Self
 
 import numpy as np
+from pydantic import Field
 
 from houdini.common.columns import Column, Floats, Indices
 from houdini.common.files import Record
 
 _SURVIVING_DIGITS = 5
+_NUMBER = r"-?\d+(\.\d+)?"
 
 
 class Encoding(Record):
@@ -27,6 +31,8 @@ class Encoding(Record):
     flags_gaps: bool = False
     as_probabilities: bool = False
     """Whether levels become 0/1 probabilities, as for outcomes and items, not centred codes."""
+    stand_ins: dict[str, str] = Field(default_factory=dict, exclude_if=not_)
+    """For each level of an Ordinal that training never saw, the nearest that it did."""
 
     @classmethod
     def fit(cls, column: Column, train: Indices, may_flag: bool = True) -> Self:
@@ -43,7 +49,20 @@ class Encoding(Record):
             levels=tuple(column.levels[index] for index in seen),
             shares=tuple((counts / counts.sum()).tolist()),
             flags_gaps=flags,
+            stand_ins={
+                level: column.levels[seen[np.abs(seen - index).argmin()]]
+                for index, level in enumerate(column.levels)
+                if column.kind == "Ordinal" and index not in seen
+            },
         )
+
+    def stand_in(self, level: str) -> str:
+        """The level itself or, if it is an Ordinal's and new, the nearest that training saw."""
+        if level in self.levels or self.kind != "Ordinal":
+            return level
+        if self.levels and all(re.fullmatch(_NUMBER, each) for each in (level, *self.levels)):
+            return min(self.levels, key=lambda seen: abs(float(seen) - float(level)))
+        return self.stand_ins.get(level, level)
 
     @classmethod
     def fit_items(cls, column: Column, train: Indices) -> Self:
@@ -103,7 +122,9 @@ class Encoding(Record):
         if self.kind == "Real":
             return (column.values - self.mean) / self.scale
         index_of = {level: index for index, level in enumerate(self.levels)}
-        lookup = np.array([*(index_of.get(level) for level in column.levels), None], dtype=float)
+        lookup = np.array(
+            [*(index_of.get(self.stand_in(level)) for level in column.levels), None], dtype=float
+        )
         return lookup[np.nan_to_num(column.values, nan=-1).astype(np.intp)]
 
     def decode(self, features: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Estimates from censored times: hazards, survival curves and concordance."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,9 @@ from numpy.typing import ArrayLike
 from houdini.common.columns import Floats, Indices
 from houdini.common.files import Record
 
-_MOST_EVENT_TIMES = 1000
+_MOST_EVENT_TIMES, _MOST_INTERVALS = 1000, 100
+_ROWS_AT_ONCE = 10_000
+_NEWTON_STEPS = 25
 
 
 class StepFunction(NamedTuple):
@@ -28,26 +31,47 @@ def relative_hazards(risks: Floats, centre: float) -> Floats:
     return hazards
 
 
-def breslow(times: Floats, events: Floats, hazards: Floats) -> StepFunction:
-    """The cumulative hazard of a row whose relative hazard is 1."""
-    event_times, rates = _rates(times, events, hazards)
-    return StepFunction(event_times, np.r_[0, np.cumsum(rates)])
+class FollowUp(NamedTuple):
+    """Censored times. A row is at risk after its entry, up to and including its time."""
+
+    times: Floats
+    events: Floats
+    entries: Floats
+
+    @staticmethod
+    def from_the_start(times: Floats, events: Floats) -> "FollowUp":
+        return FollowUp(times, events, np.full(len(times), -np.inf))
+
+    def take(self, rows: Indices) -> "FollowUp":
+        return FollowUp(*(column[rows] for column in self))
+
+    def risk_sets(self, hazards: Floats) -> tuple[Floats, Floats, Floats]:
+        """The event times, the number of events at each, and the total hazard at risk then."""
+        moments, failures = np.unique(self.times[self.events == 1], return_counts=True)
+        changes = [
+            np.bincount(np.searchsorted(moments, ends, "right"), hazards, len(moments) + 1)
+            for ends in (self.times, self.entries)
+        ]
+        at_risk = (changes[0] - changes[1])[:0:-1].cumsum()[::-1]
+        return moments, failures.astype(float), at_risk.clip(min=hazards.min())
 
 
-def kaplan_meier(times: Floats, events: Floats) -> StepFunction:
-    event_times, rates = _rates(times, events, np.ones(len(times)))
-    return StepFunction(event_times, np.r_[1, np.cumprod(1 - rates)])
+def martingale_residuals(follow_up: FollowUp, hazards: Floats, train: Indices) -> Floats:
+    """Events less those expected under Breslow's baseline hazard of the `train` rows."""
+    moments, failures, at_risk = follow_up.take(train).risk_sets(hazards[train])
+    baseline = StepFunction(moments, np.r_[0, np.cumsum(failures / at_risk)])
+    return follow_up.events - hazards * (
+        baseline.at(follow_up.times) - baseline.at(follow_up.entries)
+    )
 
 
-def _rates(times: Floats, events: Floats, hazards: Floats) -> tuple[Floats, Floats]:
-    distinct_times, time_index = np.unique(times, return_inverse=True)
-    at_risk = np.bincount(time_index, hazards)[::-1].cumsum()[::-1]
-    failures = np.bincount(time_index, events)
-    return distinct_times[failures > 0], failures[failures > 0] / at_risk[failures > 0]
+def kaplan_meier(follow_up: FollowUp) -> StepFunction:
+    moments, failures, at_risk = follow_up.risk_sets(np.ones(len(follow_up.times)))
+    return StepFunction(moments, np.r_[1, np.cumprod(1 - failures / at_risk)])
 
 
 class Hazard(Record):
-    """A program's cumulative baseline hazard at a risk of `centre`, from the training rows."""
+    """A cumulative baseline hazard at a risk of `centre`, from the training rows."""
 
     centre: float
     moments: list[float]
@@ -56,20 +80,67 @@ class Hazard(Record):
     follow_up: float
 
     @staticmethod
-    def fit(risks: Floats, times: Floats, events: Floats) -> "Hazard":
-        centre = float(risks.mean())
-        steps = breslow(times, events, relative_hazards(risks, centre))
-        kept = steps.moments[:: -math.ceil(len(steps.moments) / _MOST_EVENT_TIMES)][::-1]
-        cumulative = [0.0, *steps.at(kept).tolist()]
+    def fit(risks: Floats, follow_up: FollowUp) -> "Hazard":
+        """Kalbfleisch and Prentice's estimate, which is Kaplan and Meier's if all risks are equal.
+
+        Unlike Breslow's, it is right where many times are tied.
+        """
+        centre, has_failed = float(risks.mean()), follow_up.events == 1
+        hazards = relative_hazards(risks, centre)
+        moments, failures, at_risk = follow_up.risk_sets(hazards)
+        failed, moment = hazards[has_failed], np.searchsorted(moments, follow_up.times[has_failed])
+        jumps = failures / at_risk
+        for _ in range(_NEWTON_STEPS):  # which rise to the root, from Breslow's jumps
+            exponents = (failed * jumps[moment]).clip(1e-100, _NEWTON_STEPS)
+            terms = -failed / np.expm1(-exponents)
+            slopes = np.bincount(moment, terms**2 * np.exp(-exponents), len(moments))
+            jumps = (
+                jumps + (np.bincount(moment, terms, len(moments)) - at_risk).clip(min=0) / slopes
+            )
+        steps = StepFunction(moments, np.r_[0, np.cumsum(jumps)])
+        kept = _thinned(moments, _MOST_EVENT_TIMES)
         return Hazard(
-            centre=centre, moments=kept.tolist(), cumulative=cumulative, follow_up=times.max()
+            centre=centre,
+            moments=kept.tolist(),
+            cumulative=[0.0, *steps.at(kept).tolist()],
+            follow_up=follow_up.times.max(),
         )
 
-    def survival(self, risks: Floats, times: Floats) -> Floats:
-        """`[rows, times]`: the chance of no event by each time."""
-        baseline = StepFunction(np.array(self.moments), np.array(self.cumulative)).at(times)
-        alive: Floats = np.exp(-np.outer(relative_hazards(risks, self.centre), baseline))
-        return alive
+    @property
+    def steps(self) -> StepFunction:
+        return StepFunction(np.array(self.moments), np.array(self.cumulative))
+
+
+def chances(
+    hazards: Sequence[Hazard], risks: Floats, start: ArrayLike, end: ArrayLike
+) -> tuple[Floats, Floats]:
+    """For each row that is at risk at `start`, the chances by `end` of no event, and of the first.
+
+    `risks` is `[rows, causes]`, with a log hazard for each of the competing `hazards`. With equal
+    risks, these are Aalen and Johansen's estimates.
+    """
+    start, end = np.atleast_1d(start), np.atleast_1d(end)
+    if len(risks) > _ROWS_AT_ONCE:
+        pieces = (np.array_split(np.broadcast_to(e, len(risks)), 2) for e in (start, end))
+        halves = zip(np.array_split(risks, 2), *pieces, strict=True)
+        alive, incidence = np.hstack([chances(hazards, *half) for half in halves])
+        return alive, incidence
+    # Competing events take their turns, so time is cut into short intervals.
+    moments = np.unique(np.concatenate([h.moments for h in hazards]) if hazards[1:] else [])
+    inner = _thinned(moments[(moments > start.min()) & (moments < end.max())], _MOST_INTERVALS)
+    edges = np.clip(np.r_[-np.inf, inner, np.inf][:, None], start, end)
+    failing = [
+        -np.expm1(-relative_hazards(risk, h.centre) * np.diff(h.steps.at(edges), axis=0))
+        for risk, h in zip(risks.T, hazards, strict=True)
+    ]
+    total = np.sum(failing, axis=0)
+    surviving = np.vstack([np.ones(len(risks)), (1 - total).clip(min=0).cumprod(axis=0)])
+    return surviving[-1], (surviving[:-1] * failing[0] / total.clip(min=1)).sum(axis=0)
+
+
+def _thinned(moments: Floats, most: int) -> Floats:
+    """At most that many, evenly by rank and with the last."""
+    return moments[:: -max(1, math.ceil(len(moments) / most))][::-1]
 
 
 class SurvivalCurve(Record):
@@ -81,19 +152,24 @@ class SurvivalCurve(Record):
     predicted: list[float] | None
 
 
-def concordance(risk: Floats, time: Floats, event: Floats) -> float | None:
-    """Harrell's C: among pairs whose order of failure is known, the share that risk gets right."""
+def concordance(risk: Floats, follow_up: FollowUp) -> float | None:
+    """Harrell's C: of the rows at risk that outlive an event, the share with a lower risk."""
+    time, event, entry = follow_up
     # Latest first, and the censored before the failures of the same time, which they outlived.
     order = np.lexsort((event, -time))
     ranks = np.unique(risk, return_inverse=True)[1][order]
     time, event = time[order], event[order]
     starts = np.flatnonzero(np.r_[True, (np.diff(time) != 0) | (np.diff(event) != 0)])
     outlived_by = np.repeat(starts, np.diff(np.r_[starts, len(time)]))[event == 1]
-    if not outlived_by.sum():
+    by_entry = np.argsort(-entry[order], kind="stable")
+    not_entered = np.searchsorted(-entry[order][by_entry], -time[event == 1], side="right")
+    if not (pairs := outlived_by.sum() - not_entered.sum()):
         return None
-    failure_ranks = ranks[event == 1]
-    lower, not_higher = (_count_below(ranks, outlived_by, failure_ranks + tie) for tie in (0, 1))
-    return float((lower + not_higher) / 2 / outlived_by.sum())
+    bounds = [ranks[event == 1] + tie for tie in (0, 1)]
+    lower = sum(_count_below(ranks, outlived_by, bound) for bound in bounds)
+    if not_entered.any():
+        lower -= sum(_count_below(ranks[by_entry], not_entered, bound) for bound in bounds)
+    return float(lower / 2 / pairs)
 
 
 def _count_below(ranks: Indices, prefixes: Indices, bounds: Indices) -> int:

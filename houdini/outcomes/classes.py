@@ -8,12 +8,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from houdini.common.columns import Column, Floats, Indices
 from houdini.common.encoding import Encoding
 from houdini.language.arithmetic import CONSTANT, SCORES, is_call
 from houdini.language.terms import Call, Hole, Levels, Number, Term
 from houdini.outcomes.likelihoods import CumulativeLogit, Logistic, Response
+from houdini.outcomes.performance import Metrics, Pairs, auc, log_odds_slope
 from houdini.outcomes.protocol import OutcomeType, Predictions, Targets
 
 LEAST_PROBABILITY = 1e-7
@@ -112,9 +114,43 @@ class Category(OutcomeType):
     def as_variable(self) -> Column:
         return self.column
 
-    def effect_regressions(self) -> list[Response]:
+    @classmethod
+    def forecast(cls, encoding: Encoding, predictions: Floats) -> Floats:
+        return predictions
+
+    @classmethod
+    def inverse_link(cls, predictors: Floats) -> Floats:
+        chances = expit(predictors)
+        return chances if cls.first_predicted else chances / chances.sum(axis=1, keepdims=True)
+
+    def forecast_regressions(self) -> list[Response]:
         """Each class against the rest. Unlike `regressions`, these give every class's chance."""
         return [Response(Logistic, (y,)) for y in self._one_hot().T[self.first_predicted :]]
+
+    def effect_regressions(self) -> dict[str | None, Response]:
+        responses, levels = self.regressions(), self.column.levels
+        if len(levels) == 2:
+            return {None: responses[0]}
+        found: dict[str | None, Response] = {}
+        for response in responses:
+            is_case, included = response.columns[0] == 1, np.asarray(response.included)
+            case, reference = (self.values[rows][0] for rows in (is_case, included & ~is_case))
+            found[f"{levels[int(case)]} against {levels[int(reference)]}"] = response
+        return found
+
+    def pairs(self, judged: Floats, time: float | None) -> Pairs:
+        return Pairs.unweighted(judged, self._one_hot()[:, self.first_predicted :])
+
+    def performance(self, judged: Floats, time: float | None) -> Metrics:
+        """With several classes, the AUC is the mean over them, and the Brier score the sum."""
+        pairs, observed = self.pairs(judged, time), self._one_hot()[:, self.first_predicted :]
+        areas = [area for area in map(auc, judged.T, observed.T) if area is not None]
+        return {
+            "auc": float(np.mean(areas)) if areas else None,
+            "error_rate": float((_probabilities(judged).argmax(axis=1) != self.values).mean()),
+            "brier": float(np.square(observed - judged).sum(axis=1).mean()),
+            "calibration_slope": log_odds_slope(pairs),
+        }
 
     def measures(self, name: str, time: float | None) -> list[str]:
         return [f"probability of {level}" for level in self.column.levels[self.first_predicted :]]
@@ -138,6 +174,14 @@ class Bool(Category):
     """Two classes. Programs predict one probability, that of the second."""
 
     first_predicted = 1
+    is_event = True
+
+    def cases(self) -> Floats:
+        return self.values
+
+    def performance(self, judged: Floats, time: float | None) -> Metrics:
+        ratio = self.pairs(judged, time).observed_over_expected
+        return super().performance(judged, time) | {"observed_over_expected": ratio}
 
     @classmethod
     def predictor_name(cls, name: str, encoding: Encoding) -> str:
@@ -174,6 +218,14 @@ class Ordinal(Category):
         log_odds = np.log(above) - np.log(chances.cumsum(axis=1)[:, :-1])
         score = np.median(log_odds, axis=1, keepdims=True)
         return score, np.median(score - log_odds, axis=0).tolist()
+
+    def effect_regressions(self) -> dict[str | None, Response]:
+        """The odds of a higher class, under proportional odds."""
+        return {
+            None: Response(
+                CumulativeLogit, (self._one_hot()[:, np.unique(self.values).astype(int)],)
+            )
+        }
 
     def regressions(self) -> list[Response]:
         """Logistic regressions at a few cuts of the scale, as under proportional odds."""

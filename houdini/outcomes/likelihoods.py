@@ -5,17 +5,16 @@ minibatches and autograd. These use NumPy, so that finding causes needs no torch
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, final
+from typing import ClassVar, Literal, TypeAlias, final
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, kl_div, logit
 
 from houdini.common.columns import Flags, Floats, Indices
-from houdini.outcomes.censoring import breslow, relative_hazards
 
-_ROUGH_EVENT_TIMES = 100
+Measure: TypeAlias = Literal["difference", "odds_ratio", "hazard_ratio", "rate_ratio"]
+
 _RESOLUTION = 1e-3  # errors below this share of the outcome's spread do not matter
 _THRESHOLD_STEPS = 8
 
@@ -35,6 +34,10 @@ class Likelihood(ABC):
 
     unit: ClassVar[str]
     """What a shift of the linear predictor is measured in."""
+    measure: ClassVar[Measure] = "difference"
+    """What a coefficient gives: itself, or as a ratio its exponential."""
+    has_reliable_variance: ClassVar[bool] = True
+    """Whether the mean fixes the variance. If not, intervals need the empirical one."""
     ridge: ClassVar[float] = 0.5
     """The precision of a vague prior on each coefficient, which keeps separated classes finite."""
     needs_intercept: ClassVar[bool] = True
@@ -57,10 +60,6 @@ class Likelihood(ABC):
     @abstractmethod
     def at(self, predictor: Floats) -> LikelihoodState:
         """The log-likelihood and its derivatives at a linear predictor, `[rows]`."""
-
-    def inverse_link(self, fitted: Floats, time: float) -> Callable[[Floats], Floats]:
-        """From a linear predictor to the expected value, given the `fitted` one of its own rows."""
-        return lambda predictor: predictor
 
     def intercepts(self, predictor: Floats) -> list[float]:
         """Any constants of its own that predicting needs, at their best for this predictor."""
@@ -88,6 +87,7 @@ class Gaussian(Likelihood):
 
     unit = "standard deviations of the outcome"
     ridge = 1e-6
+    has_reliable_variance = False
     is_logarithmic = False
 
     def __init__(self, y: Floats) -> None:
@@ -131,6 +131,7 @@ class Logistic(Likelihood):
     """Logistic regression. `y` is `[rows]`, of zeros and ones."""
 
     unit = "log odds"
+    measure = "odds_ratio"
     noise_deviation = np.pi / np.sqrt(3)
 
     def __init__(self, y: Floats) -> None:
@@ -141,9 +142,6 @@ class Logistic(Likelihood):
         log_likelihood = float(np.log(np.abs(1 - self.y - chance)).sum())
         return LikelihoodState(log_likelihood, self.y - chance, chance * (1 - chance), predictor)
 
-    def inverse_link(self, fitted: Floats, time: float) -> Callable[[Floats], Floats]:
-        return lambda predictor: expit(predictor)
-
 
 @final
 class CumulativeLogit(Likelihood):
@@ -153,6 +151,7 @@ class CumulativeLogit(Likelihood):
     """
 
     unit = "log odds"
+    measure = "odds_ratio"
     needs_intercept = False
 
     def __init__(self, likelihoods: Floats) -> None:
@@ -188,87 +187,29 @@ class CumulativeLogit(Likelihood):
         return below, chances, self.steps * below * (1 - below) / chances
 
 
-class _RiskSets:
-    """The risk sets of the event times, latest first. Each is the rows before its `ends` entry."""
-
-    def __init__(self, ends: Indices, failures: Indices, rows: int) -> None:
-        self.ends, self.failures = ends, failures
-        # For each row, the latest event time at which it is still at risk.
-        self.moment = np.searchsorted(ends, np.arange(rows), side="right")
-
-    def totals(self, values: Floats) -> Floats:
-        starts = np.r_[0, self.ends[:-1]]
-        parts: Floats = np.add.reduceat(values[..., : self.ends[-1]], starts, axis=-1)
-        return parts.cumsum(axis=-1)
-
-    def while_at_risk(self, increments: Floats) -> Floats:
-        """For each row, the sum over the event times at which it is at risk."""
-        sums = np.zeros((*increments.shape[:-1], len(self.ends) + 1))
-        sums[..., :-1] = increments[..., ::-1].cumsum(axis=-1)[..., ::-1]
-        return sums.take(self.moment, axis=-1)
-
-    def curvature(self, block: Floats, other: Floats, hazards: Floats) -> Floats:
-        at_risk, weighted = self.totals(hazards), other * hazards
-        other_sums = self.totals(weighted)
-        block_sums = other_sums if block is other else self.totals(block * hazards)
-        weighted *= self.while_at_risk(self.failures / at_risk)
-        curvature: Floats = (
-            block @ weighted.T - block_sums @ (other_sums * self.failures / at_risk**2).T
-        )
-        return curvature
-
-
 @final
-class Cox(Likelihood):
-    """The partial likelihood, with Breslow's ties. Rows run from the latest to the earliest."""
+class Poisson(Likelihood):
+    """A quasi-likelihood for counts, whose dispersion is profiled out and is at least 1.
 
-    unit = "log hazard"
+    The predictor is the log of the rate for each unit of `exposures`.
+    """
+
+    unit = "log rate"
+    measure = "rate_ratio"
     noise_deviation = np.pi / np.sqrt(6)
-    needs_intercept = False
+    has_reliable_variance = False
 
-    def __init__(self, times: Floats, events: Floats) -> None:
-        self.times, self.events, self.information = times, events, int(events.sum())
-        negated_times, failures = np.unique(-times[events == 1], return_counts=True)
-        ends = np.searchsorted(-times, negated_times, side="right")
-        self.exact = _RiskSets(ends, failures, len(times))
-        # Treating nearby event times as tied barely changes the curvature, and saves most work.
-        last = np.flatnonzero(
-            np.diff(np.arange(len(ends) + 1) * _ROUGH_EVENT_TIMES // max(len(ends), 1))
-        )
-        self.rough = _RiskSets(ends[last], np.diff(failures.cumsum()[last], prepend=0), len(times))
-
-    @staticmethod
-    def order(*columns: Floats) -> Indices:
-        return np.argsort(-columns[0], kind="stable")
-
-    def inverse_link(self, fitted: Floats, time: float) -> Callable[[Floats], Floats]:
-        """The expected value is the chance of no event by `time`."""
-        centre = fitted.mean()
-        baseline = breslow(self.times, self.events, relative_hazards(fitted, centre)).at(time)
-        return lambda predictor: np.exp(-baseline * relative_hazards(predictor, centre))
+    def __init__(self, counts: Floats, exposures: Floats) -> None:
+        self.counts, self.exposures = counts, exposures
+        self.information = int(np.count_nonzero(counts))
 
     def at(self, predictor: Floats) -> LikelihoodState:
-        risk = (predictor - predictor.max()).clip(min=-100)
-        hazards, sets = np.exp(risk), self.exact
-        at_risk = sets.totals(hazards)
-        expected = hazards * sets.while_at_risk(sets.failures / at_risk)
-        log_likelihood = float(self.events @ risk - sets.failures @ np.log(at_risk))
-        return LikelihoodState(log_likelihood, self.events - expected, expected, risk)
-
-    def curvature(self, block: Floats, other: Floats, state: LikelihoodState) -> Floats:
-        return self.exact.curvature(block, other, np.exp(state.predictor))
-
-    def rough_curvature(self, block: Floats, other: Floats, state: LikelihoodState) -> Floats:
-        return self.rough.curvature(block, other, np.exp(state.predictor))
-
-    def scores(self, block: Floats, state: LikelihoodState) -> Floats:
-        hazards, sets = np.exp(state.predictor), self.exact
-        at_risk = sets.totals(hazards)
-        means = sets.totals(block * hazards) / at_risk
-        at_failure = means.take(sets.moment, axis=1, mode="clip") * self.events
-        drift = sets.while_at_risk(means * sets.failures / at_risk) * hazards
-        scores: Floats = block * state.residuals - at_failure + drift
-        return scores
+        means, rows = self.exposures * np.exp(predictor.clip(-100, 100)), len(predictor)
+        deviance = 2 * float(kl_div(self.counts, means).sum())
+        dispersion = max(1.0, deviance / rows)
+        log_likelihood = -(deviance / dispersion + rows * np.log(dispersion)) / 2
+        residuals = (self.counts - means) / dispersion
+        return LikelihoodState(log_likelihood, residuals, means / dispersion, predictor)
 
 
 @dataclass(frozen=True)
@@ -282,7 +223,7 @@ class Response:
     """The rows that take part, if not all do."""
     centre: float = 0.0
     scale: float = 1.0
-    """An expected value is `centre + scale * value` in the outcome's units."""
+    """In the outcome's units, a linear predictor is `centre + scale * value`."""
 
     @staticmethod
     def standardised(values: Floats) -> "Response":

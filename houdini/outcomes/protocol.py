@@ -16,13 +16,14 @@ from houdini.language import types
 from houdini.language.terms import Term
 from houdini.language.types import Constructed, Type
 from houdini.outcomes.censoring import Hazard, SurvivalCurve
-from houdini.outcomes.likelihoods import Response
+from houdini.outcomes.likelihoods import Gaussian, Response
+from houdini.outcomes.performance import Metrics, Pairs, calibration_slope
 
 Predictions: TypeAlias = NDArray[np.floating[Any]]
 """`[cases, width]`: one program's outputs. A case is a row, or an item of a list or a graph."""
 
 EVENT = "Event"
-"""The kind of a column that is 1 for an event and 0 for a censored time."""
+"""The kind of a column that is 0 for a censored time, 1 for an event and 2 for a competing one."""
 
 
 class OutcomeDeclaration(Protocol):
@@ -34,6 +35,12 @@ class OutcomeDeclaration(Protocol):
     def time(self) -> str | None: ...
     @property
     def event(self) -> str | None: ...
+    @property
+    def entry(self) -> str | None: ...
+    @property
+    def exposure(self) -> str | None: ...
+    @property
+    def competing(self) -> tuple[str, ...]: ...
     @property
     def cuts(self) -> tuple[float, ...]: ...
     @property
@@ -67,6 +74,15 @@ class Targets:
     """The class whose log odds are 0 in a formula, if a sketch has chosen it."""
 
 
+class Forecast(NamedTuple):
+    """Predictions in a form that programs and regressions share."""
+
+    values: Floats
+    """`[rows, width]`: means, rates, the chances of classes, or a log hazard for each event."""
+    hazards: Sequence[Hazard] = ()
+    """The baselines of the log hazards, where times can be predicted."""
+
+
 @dataclass(frozen=True)
 class OutcomeType(ABC):
     """Each subclass is one type of outcome, and an instance holds the observed columns.
@@ -83,7 +99,7 @@ class OutcomeType(ABC):
     program_type: ClassVar[Type | None] = types.REAL
     """The type that programs return. None stands for the declared type, with its classes."""
     column_keys: ClassVar[tuple[str, ...]] = ()
-    """The keys of its declaration that name columns."""
+    """The keys of its declaration that name columns, or their values."""
     is_continuous: ClassVar[bool] = False
     """Whether it is a signal plus additive noise, as the classical ICP methods assume."""
     information_unit: ClassVar[str] = "row"
@@ -97,6 +113,10 @@ class OutcomeType(ABC):
     """A note that is shown with its training curve."""
     penalised: ClassVar[Implementation] = "houdini.outcomes.losses:first_output"
     """From the same two tensors to the f of the ε-ICP penalty, `[members, cases]`."""
+    predicts_times: ClassVar[bool] = False
+    """Whether its programs give log hazards."""
+    is_event: ClassVar[bool] = False
+    """Whether it predicts the chance of one event, so that acting on it has a net benefit."""
     residuals_need_training_rows: ClassVar[bool] = False
     prediction_name: ClassVar[str] = "prediction"
 
@@ -159,10 +179,6 @@ class OutcomeType(ABC):
     ) -> dict[str, float | None]:
         """The metrics to report beside the loss on these cases, the main one first."""
 
-    def baseline_hazard(self, targets: Targets, predictions: Predictions) -> Hazard | None:
-        """What a run must store to predict survival at a time, if it can."""
-        return None
-
     # Formulas
 
     def formula_regressions(self, targets: Targets) -> list[Response]:
@@ -205,9 +221,30 @@ class OutcomeType(ABC):
         """The axis labels of residuals and of predictions."""
         return "Observed less predicted", f"Predicted {encoding.name}"
 
-    def survival_curves(
-        self, predictions: Floats, rows: Indices, hazard: Hazard | None
-    ) -> list[SurvivalCurve]:
+    @classmethod
+    def forecast(cls, encoding: Encoding, predictions: Floats) -> Floats:
+        """From a program's outputs to a `Forecast`'s values."""
+        values: Floats = cls.to_units(encoding, predictions)
+        return values
+
+    @classmethod
+    def inverse_link(cls, predictors: Floats) -> Floats:
+        """From the linear predictors of `forecast_regressions` to a `Forecast`'s values."""
+        return predictors
+
+    def forecast_regressions(self) -> list[Response]:
+        """The regressions that together predict the outcome."""
+        return self.regressions()
+
+    def baseline_hazards(self, values: Floats) -> list[Hazard]:
+        """A `Forecast`'s hazards, given its values for these rows."""
+        return []
+
+    def cases(self) -> Floats | None:
+        """For each row, its number of events, if the outcome has events."""
+        return None
+
+    def survival_curves(self, forecast: Forecast, rows: Indices) -> list[SurvivalCurve]:
         """The report's Kaplan–Meier curves for these rows, if it has times."""
         return []
 
@@ -225,16 +262,20 @@ class OutcomeType(ABC):
         """The one variable that stands for it in a causal graph, with notes for the user."""
         return self.as_variable(), []
 
-    def effect_regressions(self) -> list[Response]:
-        """One regression for each of the `measures` that a what-if compares."""
-        return self.regressions()
+    def effect_regressions(self) -> dict[str | None, Response]:
+        """The regressions whose coefficients are the effects, by class if there are several."""
+        return {None: self.regressions()[0]}
+
+    def expected(self, forecast: Forecast, time: float | None) -> Floats:
+        """`[rows, measures]`: what a what-if compares."""
+        return forecast.values
 
     def measures(self, name: str, time: float | None) -> list[str]:
         """The names of the quantities that a what-if compares."""
         return [f"mean {name}"]
 
     def horizon(self, time: float | None) -> float | None:
-        """The time at which a what-if compares, given the one that the user asked for."""
+        """The time at which predictions are compared, given the one that the user asked for."""
         if time is not None:
             raise HoudiniError("Only a censored outcome has a time. Leave it out.")
         return None
@@ -242,3 +283,27 @@ class OutcomeType(ABC):
     def indicators(self, time: float | None) -> Floats | None:
         """`[rows, measures]`: 1 where a row has the outcome, if the measures are probabilities."""
         return None
+
+    # Judging predictions
+
+    def judged(self, forecast: Forecast, time: float | None) -> Floats:
+        """`[rows, width]`: all that is needed to judge a forecast for these rows, at a horizon."""
+        return forecast.values
+
+    def follow_up_horizon(self, time: float | None) -> float | None:
+        """Like `horizon`, but counted from each row's entry."""
+        return self.horizon(time)
+
+    def pairs(self, judged: Floats, time: float | None) -> Pairs:
+        """What a calibration plot compares."""
+        return Pairs.unweighted(judged, self.values)
+
+    def performance(self, judged: Floats, time: float | None) -> Metrics:
+        """The measures of accuracy and of calibration, the main one first."""
+        errors = self.values - judged[:, 0]
+        return {
+            "rmse": float(np.sqrt(np.square(errors).mean())),
+            "mean_absolute_error": float(np.abs(errors).mean()),
+            "calibration_slope": calibration_slope(Gaussian(self.values), judged[:, 0]),
+            "observed_less_expected": float(errors.mean()),
+        }

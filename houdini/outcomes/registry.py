@@ -1,6 +1,7 @@
 """The table from the types in a task file to the classes that implement them."""
 
 from houdini.outcomes.classes import Bool, Category, Ordinal
+from houdini.outcomes.count import Count
 from houdini.outcomes.protocol import OutcomeDeclaration, OutcomeType
 from houdini.outcomes.real import Real
 from houdini.outcomes.survival import CensoredOrdinal, Survival
@@ -11,6 +12,7 @@ OUTCOME_TYPES: dict[str, type[OutcomeType]] = {
     "Category": Category,
     "Ordinal": Ordinal,
     "Survival": Survival,
+    "Count": Count,
 }
 
 

@@ -1,9 +1,8 @@
 """A censored time as the outcome: predicted as a log hazard, or cut into ordered classes."""
 
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -12,17 +11,22 @@ from houdini.common.encoding import Encoding
 from houdini.errors import HoudiniError, counted
 from houdini.language import types
 from houdini.outcomes.censoring import (
+    FollowUp,
     Hazard,
     SurvivalCurve,
-    breslow,
+    chances,
     concordance,
     kaplan_meier,
+    martingale_residuals,
     relative_hazards,
 )
 from houdini.outcomes.classes import Ordinal
-from houdini.outcomes.likelihoods import Cox, Response
+from houdini.outcomes.cox import Cox
+from houdini.outcomes.likelihoods import Response
+from houdini.outcomes.performance import Metrics, Pairs, calibration_slope
 from houdini.outcomes.protocol import (
     EVENT,
+    Forecast,
     InvalidValue,
     OutcomeDeclaration,
     OutcomeType,
@@ -30,13 +34,19 @@ from houdini.outcomes.protocol import (
     Targets,
 )
 
-_CURVE_POINTS = 120
+_CURVE_POINTS, _CURVE_ROWS = 120, 200
 
 
+@dataclass(frozen=True)
 class Censored(OutcomeType):
-    """A time with an event. Its causes and their effects are found by Cox regression."""
+    """A time with an event. Its causes and their effects are found by Cox regression.
 
-    column_keys = ("time", "event")
+    A competing event ends the time at risk, as censoring does. So hazards are cause-specific.
+    """
+
+    has_competing: bool = False
+
+    column_keys: ClassVar[tuple[str, ...]] = ("time", "event")
     information_unit = "event"
     assumptions = ("Hazards are proportional, and censoring tells nothing beyond the causes.",)
 
@@ -48,55 +58,79 @@ class Censored(OutcomeType):
     @classmethod
     def columns(cls, name: str, declared: OutcomeDeclaration) -> list[tuple[str, str]]:
         assert declared.event
-        return [(declared.time or name, "Survival"), (declared.event, EVENT)]
+        entry = [(declared.entry, "Entry")] if declared.entry else []
+        return [(declared.time or name, "Survival"), (declared.event, EVENT), *entry]
 
     def invalid_values(self) -> Iterator[InvalidValue]:
         yield from super().invalid_values()
-        if (self.values < 0).any():
-            row = int(np.argmax(self.values < 0))
-            yield InvalidValue(
-                self.column.name, row, "a time cannot be negative. Correct the cell."
-            )
+        for row in np.flatnonzero(self.values < 0)[:1]:
+            message = "a time cannot be negative. Correct the cell."
+            yield InvalidValue(self.column.name, int(row), message)
+        for entry in self.others[1:]:
+            for row in np.flatnonzero(entry.values > self.values)[:1]:
+                message = f"the entry is after '{self.column.name}'. Give both on one time scale."
+                yield InvalidValue(entry.name, int(row), message)
         if not self.events.any():
             message = "no row has an event. Check how events are coded."
             yield InvalidValue(self.others[0].name, None, message)
 
     @property
     def events(self) -> Floats:
-        return self.others[0].values
+        return self.follow_up().events
+
+    def follow_up(self, *causes: int) -> FollowUp:
+        """With these codes as the events: by default 1, for the event of interest."""
+        events = np.isin(self.others[0].values, causes or [1]).astype(float)
+        if not self.others[1:]:
+            return FollowUp.from_the_start(self.values, events)
+        # A row that ends as it enters is at risk at that moment.
+        entries = np.minimum(self.others[1].values, np.nextafter(self.values, -np.inf))
+        return FollowUp(self.values, events, entries)
 
     @property
     def information(self) -> int:
         return int(self.events.sum())
 
     def summary(self) -> str:
-        return f"{super().summary()}, {counted(self.information, 'event')}"
+        competing = f" and {int(self.follow_up(2).events.sum()):,} competing" * self.has_competing
+        return f"{super().summary()}, {counted(self.information, 'event')}{competing}"
 
-    @abstractmethod
-    def risks(self, predictions: Floats) -> Floats:
-        """`[rows]`: higher where the predictions expect an earlier event."""
+    @classmethod
+    def inverse_link(cls, predictors: Floats) -> Floats:
+        return predictors
 
-    def survival_curves(
-        self, predictions: Floats, rows: Indices, hazard: Hazard | None
-    ) -> list[SurvivalCurve]:
-        """A Kaplan–Meier curve for each third of the rows, by predicted risk."""
-        risks, curves = self.risks(predictions), []
-        thirds = np.array_split(rows[np.argsort(risks[rows], kind="stable")], 3)
+    def forecast_regressions(self) -> list[Response]:
+        return [Response(Cox, follow_up) for follow_up in self._by_cause()]
+
+    def baseline_hazards(self, values: Floats) -> list[Hazard]:
+        return list(map(Hazard.fit, values.T, self._by_cause()))
+
+    def cases(self) -> Floats:
+        return self.events
+
+    def survival_curves(self, forecast: Forecast, rows: Indices) -> list[SurvivalCurve]:
+        """A Kaplan–Meier curve of any event for each third of the rows, by predicted risk."""
+        (risks, hazards), curves = forecast, []
+        thirds = np.array_split(rows[np.argsort(risks[rows, 0], kind="stable")], 3)
         for label, third in zip(("Low", "Middle", "High"), thirds, strict=True):
-            ends = self.values[third]
-            times = np.linspace(0, ends.max(), _CURVE_POINTS)
-            predicted = hazard.survival(risks[third], times).mean(axis=0) if hazard else None
+            times = np.linspace(0, self.values[third].max(), _CURVE_POINTS)
+            shown = risks[third[:: 1 + len(third) // _CURVE_ROWS]]
+            ends = np.repeat(times, len(shown))
+            predicted = None
+            if hazards:
+                alive = chances(hazards, np.tile(shown, (len(times), 1)), -np.inf, ends)[0]
+                predicted = alive.reshape(len(times), -1).mean(axis=1).tolist()
             curve = SurvivalCurve(
                 label=f"{label} risk ({len(third):,} rows)",
                 times=times.tolist(),
-                observed=kaplan_meier(ends, self.events[third]).at(times).tolist(),
-                predicted=None if predicted is None else predicted.tolist(),
+                observed=kaplan_meier(self.follow_up(1, 2).take(third)).at(times).tolist(),
+                predicted=predicted,
             )
             curves.append(curve)
         return curves
 
     def regressions(self) -> list[Response]:
-        return [Response(Cox, (self.values, self.events))]
+        return self.forecast_regressions()[:1]
 
     def as_variable(self) -> Column:
         """The time of the event, which is missing where it is censored."""
@@ -104,59 +138,66 @@ class Censored(OutcomeType):
         return Column("", "Real", np.where(self.events, ranks, np.nan))
 
     def as_graph_node(self, name: str) -> tuple[Column, list[str]]:
-        expected = breslow(self.values, self.events, np.ones(len(self.values))).at(self.values)
+        rows = np.arange(len(self.values))
+        residuals = martingale_residuals(self.follow_up(), np.ones(len(rows)), rows)
         note = "In the graph the outcome is its martingale residual: higher is an earlier event."
-        return Column(name, "Real", self.events - expected), [note]
+        return Column(name, "Real", residuals), [note]
 
-    def effect_regressions(self) -> list[Response]:
-        return self.regressions()
+    def effect_regressions(self) -> dict[str | None, Response]:
+        return {None: self.regressions()[0]}
+
+    def expected(self, forecast: Forecast, time: float | None) -> Floats:
+        found = chances(forecast.hazards, forecast.values, -np.inf, time or 0.0)
+        return found[self.has_competing][:, None]
 
     def measures(self, name: str, time: float | None) -> list[str]:
-        return [f"survival at {time:g}"]
+        return [f"{'incidence' if self.has_competing else 'survival'} at {time:g}"]
 
     def horizon(self, time: float | None) -> float | None:
-        last = float(self.values.max())
-        if time is not None and not 0 < time <= last:
-            raise HoudiniError(f"Follow-up ends at {last:g}. Give a time above 0 and up to that.")
-        return float(np.median(self.values)) if time is None else float(time)
+        return _horizon(self.values, time)
 
     def indicators(self, time: float | None) -> Floats | None:
         return (self.events * (self.values <= (time or 0)))[:, None]
 
+    def performance(self, judged: Floats, time: float | None) -> Metrics:
+        return {"concordance": concordance(judged[:, 0], self.follow_up())}
+
+    def pairs(self, judged: Floats, time: float | None) -> Pairs:
+        return Pairs.unweighted(np.zeros(0), np.zeros(0))
+
+    def _by_cause(self) -> list[FollowUp]:
+        return [self.follow_up(cause) for cause in (1, 2)[: 1 + self.has_competing]]
+
 
 class Survival(Censored):
-    """A censored time. Programs predict a log hazard ratio, and ties follow Breslow's method."""
+    """A censored time. Programs predict a log hazard ratio."""
 
     program_type = types.SURVIVAL
+    column_keys = ("time", "event", "entry", "competing")
+    is_event = predicts_times = True
     loss = "houdini.outcomes.losses:cox_partial_likelihood"
     loss_name = "Cox partial likelihood"
     loss_note = "A batch has smaller risk sets, so its partial likelihood is lower."
     residuals_need_training_rows = True
     prediction_name = "risk"
 
+    @classmethod
+    def observed(cls, columns: list[Column], declared: OutcomeDeclaration) -> Self:
+        return cls(columns[0], tuple(columns[1:]), bool(declared.competing))
+
     def fit(self, train: Indices, has_items: bool) -> Targets:
         encoding = Encoding(name=self.column.name, kind=self.column.kind)
-        return Targets(encoding, np.column_stack([self.values, self.events]), np.zeros(1), train)
-
-    def risks(self, predictions: Predictions) -> Floats:
-        return predictions[:, 0].astype(float)
+        return Targets(encoding, np.column_stack(self.follow_up()), np.zeros(1), train)
 
     def residuals(self, targets: Targets, predictions: Predictions) -> Floats:
         """Martingale residuals, under the baseline hazard of the training rows."""
-        risks, train = self.risks(predictions), targets.train
+        risks, train = predictions[:, 0].astype(float), targets.train
         hazards = relative_hazards(risks, risks[train].mean())
-        baseline = breslow(self.values[train], self.events[train], hazards[train])
-        return (self.events - baseline.at(self.values) * hazards)[:, None]
+        return martingale_residuals(self.follow_up(), hazards, train)[:, None]
 
-    def metrics(
-        self, targets: Targets, predictions: Predictions, cases: Indices
-    ) -> dict[str, float | None]:
-        risks = self.risks(predictions)[cases]
-        return {"concordance": concordance(risks, self.values[cases], self.events[cases])}
-
-    def baseline_hazard(self, targets: Targets, predictions: Predictions) -> Hazard:
-        train = targets.train
-        return Hazard.fit(self.risks(predictions)[train], self.values[train], self.events[train])
+    def metrics(self, targets: Targets, predictions: Predictions, cases: Indices) -> Metrics:
+        risks = predictions[cases, 0].astype(float)
+        return {"concordance": concordance(risks, self.follow_up().take(cases))}
 
     @classmethod
     def predictor_name(cls, name: str, encoding: Encoding) -> str:
@@ -165,6 +206,44 @@ class Survival(Censored):
     @classmethod
     def units(cls, encoding: Encoding) -> tuple[str, str]:
         return "Martingale residual", "Log hazard"
+
+    def judged(self, forecast: Forecast, time: float | None) -> Floats:
+        """The log of the cumulative hazard, which runs can share, and the chance of the event."""
+        assert time is not None
+        first, start = forecast.hazards[0], self.others[1].values if self.others[1:] else 0.0
+        level = first.steps.at(np.median(start) + time).clip(min=1e-12)
+        incidence = chances(
+            forecast.hazards, forecast.values, self.follow_up().entries, start + time
+        )[1]
+        return np.column_stack([forecast.values[:, 0] - first.centre + np.log(level), incidence])
+
+    def follow_up_horizon(self, time: float | None) -> float | None:
+        return _horizon(self._durations, time)
+
+    def pairs(self, judged: Floats, time: float | None) -> Pairs:
+        """Each row whose state at the horizon is known also stands for those censored before it."""
+        assert time is not None
+        durations, has_ended = self._durations, self.follow_up(1, 2).events == 1
+        # At a tied time, events come before censoring.
+        ends = np.where(has_ended, np.nextafter(durations, -np.inf), durations)
+        uncensored = kaplan_meier(FollowUp.from_the_start(ends, 1.0 * ~has_ended))
+        is_known = has_ended | (durations >= time)
+        shares = uncensored.at(np.nextafter(np.minimum(durations, time), -np.inf))
+        return Pairs(judged[:, 1], self.events * (durations <= time), is_known / shares.clip(1e-12))
+
+    def performance(self, judged: Floats, time: float | None) -> Metrics:
+        pairs, (response,) = self.pairs(judged, time), self.regressions()
+        rows = response.rows(np.arange(len(judged)))
+        is_followed = self._durations.max() >= (time or 0)
+        return super().performance(judged, time) | {
+            "brier": pairs.squared_error if is_followed else None,
+            "calibration_slope": calibration_slope(response.likelihood(rows), judged[rows, 0]),
+            "observed_over_expected": pairs.observed_over_expected if is_followed else None,
+        }
+
+    @property
+    def _durations(self) -> Floats:
+        return self.values - self.others[1].values if self.others[1:] else self.values
 
 
 @dataclass(frozen=True)
@@ -176,7 +255,7 @@ class CensoredOrdinal(Censored, Ordinal):
 
     @classmethod
     def observed(cls, columns: list[Column], declared: OutcomeDeclaration) -> Self:
-        return cls(columns[0], tuple(columns[1:]), declared.cuts, declared.classes)
+        return cls(columns[0], tuple(columns[1:]), cuts=declared.cuts, classes=declared.classes)
 
     def fit(self, train: Indices, has_items: bool) -> Targets:
         encoding = Encoding(
@@ -185,8 +264,17 @@ class CensoredOrdinal(Censored, Ordinal):
         likelihoods, shares = censored_classes(self.values, self.events, self.cuts, train)
         return self._targets(encoding, likelihoods, shares, train)
 
-    def risks(self, predictions: Floats) -> Floats:
-        return -predictions @ np.arange(predictions.shape[1])
+    @classmethod
+    def forecast(cls, encoding: Encoding, predictions: Floats) -> Floats:
+        """A risk that only ranks the rows: the expected class, negated."""
+        return -predictions @ np.arange(predictions.shape[1])[:, None]
+
+
+def _horizon(times: Floats, time: float | None) -> float:
+    last = float(times.max())
+    if time is not None and not 0 < time <= last:
+        raise HoudiniError(f"Follow-up ends at {last:g}. Give a time above 0 and up to that.")
+    return float(np.median(times)) if time is None else float(time)
 
 
 def censored_classes(
@@ -198,7 +286,7 @@ def censored_classes(
     censored, it has the share of that class's events that come later, by the training rows'
     Kaplan–Meier curve.
     """
-    survival = kaplan_meier(times[train], events[train])
+    survival = kaplan_meier(FollowUp.from_the_start(times, events).take(train))
     at_ends = np.r_[1, survival.at(cuts), 0]
     shares, last_seen = -np.diff(at_ends), np.searchsorted(cuts, times)
     still_to_come = (survival.at(times) - at_ends[last_seen + 1]) / shares[last_seen].clip(

@@ -99,7 +99,7 @@ def describe_formulas(result: Result) -> Iterator[RenderableType]:
     formulas = [c for c in result.search.candidates if c.kind == "formula" and not c.failure]
     if len(formulas) > 1:
         numbers = ("Size", "Validation loss")
-        table = new_table(*numbers, "Program", right=numbers)
+        table = new_table(*numbers, "Program", right=numbers, name="formulas")
         for formula in sorted(formulas, key=lambda formula: formula.complexity or 0):
             loss = figure(formula.validation_loss)
             add_row(table, str(formula.complexity), loss, typeset(formula.program))

@@ -16,6 +16,7 @@ from houdini.causal.records import (
     Standing,
 )
 from houdini.errors import counted, listing
+from houdini.report.clinical.effects import contrast, effects_caveat, estimate, measure
 from houdini.report.text import add_row, assumed, figure, new_table, p_value, paragraph
 
 _SETS_SHOWN = 5
@@ -32,29 +33,73 @@ _BASES = {
 
 
 def describe_causes(causes: Causes) -> Iterator[RenderableType]:
-    if causes.p_values:
-        yield from _variables_and_epsilon(causes)
+    """All that `houdini causes` prints."""
+    yield from describe_evidence(causes)
     yield from describe_verdict(causes)
-    if causes.p_values:
-        yield from _supporting_details(causes)
+    yield from describe_gradients(causes)
+    yield from describe_tests(causes)
 
 
-def describe_evidence(causes: Causes) -> Iterator[RenderableType]:
-    """The parts of `describe_causes` other than the verdict."""
-    if causes.p_values:
-        yield from _variables_and_epsilon(causes)
-        yield from _supporting_details(causes)
-
-
-def _variables_and_epsilon(causes: Causes) -> Iterator[RenderableType]:
-    yield _variables(causes)
-    if causes.epsilon is not None:
-        yield paragraph(
-            f"ε = {figure(causes.epsilon)}: {causes.epsilon_rule}. Norms are ± their spread over "
-            "seeds, and ranks ± theirs over seeds and environments.",
-            "dim",
-        )
+def describe_evidence(causes: Causes, most: int | None = None) -> Iterator[RenderableType]:
+    """Each variable's standing, with its effect. `most` limits the rows."""
+    if not causes.p_values:
+        return
+    order, effects = get_args(Standing), causes.effects
+    by_evidence = sorted(causes.p_values, key=causes.p_values.__getitem__)
+    names = list(dict.fromkeys([*(causes.gradients or ()), *by_evidence]))
+    names.sort(key=lambda name: order.index(causes.standing(name)))
+    header = f"{measure(effects[0]).capitalize()} (95% interval)" if effects else ""
+    headers = ["Variable", "Standing", "p-value", *([header, "For"] if effects else [])]
+    table = new_table(*headers, right=("p-value", header), name="evidence")
+    for position, name in enumerate(names):
+        if most and table.row_count >= most:
+            add_row(table, "…", f"and {len(names) - position} more", style="dim")
+            break
+        is_tested = name in causes.p_values and (causes.sets_tested or name in causes.randomised)
+        cells = [
+            name,
+            _standing(causes, name),
+            p_value(causes.p_values[name]) if is_tested else "–",
+        ]
+        sizes: list[tuple[str, ...]] = [
+            (estimate(e), contrast(e)) for e in effects if e.variable == name
+        ][:most]
+        for size in sizes or [()]:
+            add_row(table, *cells, *size, style="bold" if name in causes.certified else "")
+            cells = [name, "", ""]
+    yield table
+    yield from effects_caveat(effects)
     yield ""
+
+
+def describe_lists(causes: Causes) -> Iterator[RenderableType]:
+    """The verdict in two lines."""
+    if causes.certified:
+        rate = f"Under the assumptions, the error rate is at most {100 * causes.alpha:.3g}%."
+        yield paragraph(f"Certified causes: {listing(causes.certified, 40)}. {rate}", "bold green")
+    elif causes.p_values:
+        yield _nothing_certified(causes)
+    if causes.p_values:
+        yield paragraph(
+            f"Plausible, with no error rate: {listing(causes.plausible, 40) or 'none'}."
+        )
+
+
+def describe_gradients(causes: Causes) -> Iterator[RenderableType]:
+    if not causes.gradients:
+        return
+    numbers = ("Gradient norm", "Rank", "Above ε")
+    table = new_table("Variable", *numbers, right=numbers, name="gradients")
+    for name, gradient in causes.gradients.items():
+        norm = f"{gradient.norm:.3f} ± {gradient.spread:.3f}"
+        rank = f"{gradient.rank:.1f} ± {gradient.rank_spread:.1f}"
+        add_row(table, name, norm, rank, "yes" * (gradient.norm > (causes.epsilon or 0)))
+    yield table
+    yield paragraph(
+        f"ε = {figure(causes.epsilon)}: {causes.epsilon_rule}. Norms are ± their spread over "
+        "seeds, and ranks ± theirs over seeds and environments. Neither is a sampling error.",
+        "dim",
+    )
 
 
 def describe_verdict(causes: Causes) -> Iterator[RenderableType]:
@@ -68,7 +113,7 @@ def describe_verdict(causes: Causes) -> Iterator[RenderableType]:
         yield paragraph(f"Not certified: {name}. {reason}", "yellow")
     yield paragraph(
         f"Plausible, with no error rate: {listing(causes.plausible, 40) or 'none'}. "
-        f"This rests on {_BASES[causes.basis]}."
+        f"{'Beyond the certified, this' if causes.certified else 'This'} rests on {_BASES[causes.basis]}."
     )
     if causes.unstable:
         yield paragraph(
@@ -77,7 +122,10 @@ def describe_verdict(causes: Causes) -> Iterator[RenderableType]:
         )
 
 
-def _supporting_details(causes: Causes) -> Iterator[RenderableType]:
+def describe_tests(causes: Causes) -> Iterator[RenderableType]:
+    """The sets that passed, the advice, the notes and the assumptions."""
+    if not causes.p_values:
+        return
     if causes.passing_sets:
         shown = [
             f"{_set(s.variables)} ({p_value(s.p_value)})" for s in causes.passing_sets[:_SETS_SHOWN]
@@ -99,34 +147,14 @@ def _supporting_details(causes: Causes) -> Iterator[RenderableType]:
         yield from assumed("The test assumes:", causes.assumptions)
 
 
-def _variables(causes: Causes) -> Table:
-    gradients, order = causes.gradients or {}, get_args(Standing)
-    numbers = ("p-value", *(("Gradient norm", "Rank", "Above ε") if gradients else ()))
-    table = new_table("Variable", "Standing", *numbers, right=numbers)
-    by_evidence = sorted(causes.p_values, key=causes.p_values.__getitem__)
-    for name in sorted(
-        dict.fromkeys([*gradients, *by_evidence]), key=lambda n: order.index(causes.standing(n))
-    ):
-        is_tested = name in causes.p_values and (causes.sets_tested or causes.p_values[name] < 1)
-        cells = [p_value(causes.p_values[name]) if is_tested else "–"]
-        if gradient := gradients.get(name):
-            cells += [
-                f"{gradient.norm:.3f} ± {gradient.spread:.3f}",
-                f"{gradient.rank:.1f} ± {gradient.rank_spread:.1f}",
-                "yes" * (gradient.norm > (causes.epsilon or 0)),
-            ]
-        style = "bold" if name in causes.certified else ""
-        add_row(table, name, _standing(causes, name), *cells, style=style)
-    return table
-
-
 def _standing(causes: Causes, name: str) -> str:
     standing = causes.standing(name)
     words = standing.replace("_", " ")
     if standing == "certified":
         words += f" by {causes.certified_by[name]}"
     if standing == "no_evidence" and name in (causes.stable_predictors or ()):
-        return "predicts, no evidence of more"
+        words = "predicts, no evidence of more"
+    words += ", certificate withheld" * (name in causes.withheld)
     return words + ", unstable" * (standing != "unstable" and name in causes.unstable)
 
 
@@ -137,13 +165,22 @@ def _verdict(causes: Causes) -> Iterator[RenderableType]:
         for name, certificate in causes.certificates.items():
             if limits := ", or ".join(_limits(certificate)):
                 yield paragraph(f"{name} would lose its certificate {limits}.")
+    if arms := [name for name in causes.randomised if name not in causes.certified]:
+        yield paragraph(f"Randomised, with no clear effect on the outcome: {listing(arms, 40)}.")
+    if causes.nearest and causes.certified:
+        yield paragraph("No set of inputs is invariant, so invariance certifies nothing.", "yellow")
+    if not causes.certified:
+        yield _nothing_certified(causes)
     if causes.nearest:
-        outcome = "invariance certifies nothing" if causes.certified else "nothing is certified"
-        yield paragraph(f"No set of inputs is invariant, so {outcome}.", "bold yellow")
         yield paragraph(_nearest(causes.nearest, causes.least_shift))
     elif not causes.certified:
-        yield paragraph("The environments cannot tell, so nothing is certified.", "bold yellow")
         yield paragraph(_why_undetermined(causes))
+
+
+def _nothing_certified(causes: Causes) -> RenderableType:
+    lead = "The environments cannot tell" if causes.sets_tested else "There is too little evidence"
+    lead = "No set of inputs is invariant" if causes.nearest else lead
+    return paragraph(f"{lead}, so nothing is certified.", "bold yellow")
 
 
 def _grounds(causes: Causes) -> Iterator[str]:
@@ -191,16 +228,12 @@ def _why_undetermined(causes: Causes) -> str:
         return "The outcome looks alike in every environment, so none shows what moves it."
     if not causes.passing_sets:
         return "The only sets that pass could not really be tested, for the reasons below."
-    if all(causes.p_values[name] > causes.alpha for name in causes.withheld):
-        several = (
-            "Several sets predict the outcome alike everywhere, and no variable is in all of them."
-        )
-        return (
-            f"{several} This allows that {_shift_allowed(causes)}."
-            if causes.least_shift
-            else several
-        )
-    return "The evidence for the variables below is too fragile."
+    if set.intersection(*(set(passing.variables) for passing in causes.passing_sets)) & {
+        *causes.withheld
+    }:
+        return "The evidence for the variables below is too fragile."
+    allowance = f" This allows that {_shift_allowed(causes)}." if causes.tolerance else ""
+    return f"Several sets predict the outcome alike, and no variable is in all of them.{allowance}"
 
 
 def _nearest(nearest: NearestSet, least_shift: float | None) -> str:
@@ -247,7 +280,9 @@ def _advice(experiment: Experiment, has_certified: bool) -> Iterator[str]:
 
 def _intervals(intervals: dict[str, tuple[float, float]], alpha: float) -> Table:
     level = f"{100 * (1 - alpha):.4g}% interval"
-    table = new_table("Coefficient", f"{level} from", "to", right=(f"{level} from", "to"))
+    table = new_table(
+        "Coefficient", f"{level} from", "to", right=(f"{level} from", "to"), name="intervals"
+    )
     for name, (low, high) in intervals.items():
         add_row(table, name, figure(low), figure(high))
     return table

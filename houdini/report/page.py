@@ -1,53 +1,87 @@
 """A run's report: one self-contained HTML page, with the same text as the terminal's."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from rich.console import Group, RenderableType
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from houdini.common.files import read_record
 from houdini.common.output.pictures import is_picture
-from houdini.common.output.writer import Recogniser, Writer
+from houdini.common.output.writer import Writer, copy_of
 from houdini.outcomes.registry import OUTCOME_TYPES
 from houdini.report import terminal
 from houdini.report.answer import describe_answer, describe_formulas, typeset
-from houdini.report.causes import describe_evidence, describe_verdict
+from houdini.report.causes import (
+    describe_evidence,
+    describe_gradients,
+    describe_tests,
+    describe_verdict,
+)
+from houdini.report.clinical.cohort import cohort_table, flow_table
+from houdini.report.clinical.effects import describe_effects, describe_site_effects
+from houdini.report.clinical.methods import methods_paragraph
+from houdini.report.clinical.performance import (
+    by_environment,
+    describe_headline,
+    describe_stability,
+    folds_table,
+)
 from houdini.report.graphs import describe_neighbourhood
-from houdini.report.text import figure, plain
+from houdini.report.spreadsheet import rows_as_csv
+from houdini.report.text import NamedTable, figure, plain
 from houdini.runs.diagnostics import Diagnostics
-from houdini.runs.folder import REMEDY, RunFolder
+from houdini.runs.folder import REMEDY, RunFolder, sha256
+from houdini.runs.model import Model
 from houdini.runs.result import Result
+from houdini.runs.validation.records import Validation
 
 
-def write_report(folder: RunFolder, result: Result, writer: Writer) -> None:
-    """Write the report and its plots, and remove the plots that only an earlier run had."""
-    from houdini.report.figures.plots import plots_of
+def write_report(
+    folder: RunFolder, result: Result, validation: Validation | None, writer: Writer
+) -> None:
+    """Write the report, its plots and its tables, and remove those that only an earlier run had."""
+    from houdini.report.figures.plots import performance_plots, plots_of
 
     diagnostics = read_record(folder.diagnostics, Diagnostics, REMEDY)
-    plots = list(plots_of(result, diagnostics))
-    command = ["houdini", "run", result.task, "--out", "NEW_FOLDER", "--seed", str(result.seed)]
+    spec = read_record(folder.model, Model, REMEDY).task
+    plots = [*performance_plots(validation or result.performance), *plots_of(result, diagnostics)]
+    command = ["houdini", "validate" if validation else "run", result.task, "--out", "NEW_FOLDER"]
+    command += ["--seed", str(result.seed)]
     command += ["--library", result.library.path] if result.library else []
-    outcome_type = OUTCOME_TYPES.get(result.data.outcome_type)
+    outcome_type, causes = OUTCOME_TYPES.get(result.data.outcome_type), result.causes
+    sections = _summary(result, validation) | {
+        "effects": describe_effects(causes.effects),
+        "site_effects": describe_site_effects(causes.effects),
+        "by_site": by_environment(validation, everything=True) if validation else (),
+        "stability": [*describe_stability(result, validation), folds_table(validation)]
+        if validation
+        else (),
+        "flow": [flow_table(result, diagnostics)],
+        "cohort": cohort_table(diagnostics),
+        "tests": describe_tests(causes),
+        "gradients": describe_gradients(causes),
+        "formulas": describe_formulas(result),
+        "neighbours": describe_neighbourhood(result.neighbourhood) if result.neighbourhood else (),
+        "context": terminal.describe_context(result),
+    }
+    blocks = {name: _blocks(parts) for name, parts in sections.items()}
+    tables = _with_files(block for section in blocks.values() for block in section)
     page = (
         _templates()
         .get_template("report.html")
         .render(
-            _summary(result),
+            blocks,
+            result=result,
+            validation=validation,
             diagnostics=diagnostics,
-            formulas=_blocks(describe_formulas(result)),
-            evidence=_blocks(describe_evidence(result.causes)),
-            neighbours=_blocks(
-                describe_neighbourhood(result.neighbourhood) if result.neighbourhood else ()
-            ),
-            context=_blocks(terminal.describe_context(result)),
+            methods=methods_paragraph(result, spec, validation),
             # matplotlib has escaped all text in them.
             plots=[(plot, Markup(plot.svg[plot.svg.index("<svg") :])) for plot in plots],
             command=shlex.join(command),
@@ -55,25 +89,41 @@ def write_report(folder: RunFolder, result: Result, writer: Writer) -> None:
         )
     )
     earlier = folder.report_files()
-    files: dict[Path, tuple[bytes, Recogniser]] = {
-        folder.plots / f"{plot.name}.svg": (plot.svg.encode(), is_picture) for plot in plots
-    }
-    writer.write_all(files | {folder.report: (page.encode(), earlier[folder.report])})
-    for path in earlier.keys() - {*files, folder.report}:
+    # The page comes first, since it is what shows the tables to be Houdini's.
+    files = {folder.report: (page.encode(), earlier[folder.report])}
+    files |= {folder.plots / f"{plot.name}.svg": (plot.svg.encode(), is_picture) for plot in plots}
+    for name, text in tables.items():
+        files[folder.tables / name] = text, earlier.get(folder.tables / name, copy_of(text))
+    writer.write_all(files)
+    for path in earlier.keys() - files.keys():
         writer.remove(path, earlier[path])
 
 
-def notebook_html(result: Result) -> str:
-    return _templates().get_template("notebook.html").render(_summary(result))
+def notebook_html(result: Result, validation: Validation | None) -> str:
+    blocks = {name: _blocks(parts) for name, parts in _summary(result, validation).items()}
+    return _templates().get_template("notebook.html").render(blocks)
 
 
-def _summary(result: Result) -> dict[str, Any]:
+def _summary(result: Result, validation: Validation | None) -> dict[str, Iterable[RenderableType]]:
     return {
-        "result": result,
-        "answer": _blocks(describe_answer(result)),
-        "verdict": _blocks(describe_verdict(result.causes)),
-        "programs": _blocks(terminal.describe_programs(result, narrow=False)),
+        "evidence": describe_evidence(result.causes),
+        "verdict": describe_verdict(result.causes),
+        "answer": describe_answer(result),
+        "headline": describe_headline(result, validation),
+        "programs": terminal.describe_programs(result, narrow=False),
     }
+
+
+def _with_files(blocks: Iterable[dict[str, Any]]) -> dict[str, bytes]:
+    """Each table as a CSV, by its file's name. Its block gets that name and the file's hash."""
+    files, seen = {}, Counter[str]()
+    for block in (block for block in blocks if "rows" in block):
+        seen[name := block["name"]] += 1
+        file = f"{name}{f'-{seen[name]}' * (seen[name] > 1)}.csv"
+        header = [str(column.header) for column in block["columns"]]
+        files[file] = rows_as_csv([header, *(cells for _, cells in block["rows"])])
+        block |= {"file": file, "hash": sha256(files[file])}
+    return files
 
 
 @cache
@@ -103,9 +153,9 @@ def _block(part: RenderableType) -> Iterator[dict[str, Any]]:
         yield from _blocks(part.renderables if isinstance(part, Group) else [part.renderable])
     elif isinstance(part, Text):
         yield {"text": part.plain, "style": part.style}
-    elif isinstance(part, Table):
+    elif isinstance(part, NamedTable):
         cells = zip(*(map(str, column.cells) for column in part.columns), strict=True)
         rows = [
             (row.style or "", row_cells) for row, row_cells in zip(part.rows, cells, strict=True)
         ]
-        yield {"columns": part.columns, "rows": rows}
+        yield {"name": part.name, "columns": part.columns, "rows": rows}

@@ -1,7 +1,9 @@
 """Tables that people will open in a spreadsheet."""
 
 import csv
+import io
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +14,7 @@ from houdini.report.text import spreadsheet_safe
 # The header of `predict` or `whatif`, with a tab between its names.
 _HEADER = re.compile(
     r"(file\t)?line\t("
-    r"((item|node)\t)?(prediction(\tprobability_[^\t]*)*|risk(\tsurvival_[-+.e\d]+)*)"
+    r"((item|node)\t)?(prediction(\tprobability_[^\t]*)*|risk(\t(survival|incidence)_[-+.e\d]+)*)"
     r"|([^\t]+, set\t)+[^\t]+, versus(\t[^\t]+, versus)*(\tcounterfactual)?)"
 )
 
@@ -28,6 +30,14 @@ def as_csv(frame: pd.DataFrame) -> str:
         index=lambda label: spreadsheet_safe(label) if isinstance(label, str) else label
     )
     return cells.to_csv(lineterminator="\n")
+
+
+def rows_as_csv(rows: Iterable[Iterable[str]]) -> bytes:
+    """Cells of text as a CSV file. Its byte order mark tells Excel that it is UTF-8."""
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+        map(spreadsheet_safe, row) for row in rows
+    )
+    return text.getvalue().encode("utf-8-sig")
 
 
 def is_row_output(path: Path) -> bool:

@@ -8,15 +8,24 @@ from rich.console import Group, RenderableType
 from houdini.common.progress import Interrupted
 from houdini.errors import counted, listing
 from houdini.report.answer import ROLES, describe_answer, typeset
-from houdini.report.causes import describe_causes
+from houdini.report.causes import describe_causes, describe_evidence, describe_lists
+from houdini.report.clinical.effects import describe_effects
+from houdini.report.clinical.performance import (
+    by_environment,
+    describe_headline,
+    describe_stability,
+    folds_table,
+)
 from houdini.report.graphs import describe_neighbourhood
 from houdini.report.library import describe_library_use
-from houdini.report.text import add_row, figure, new_table, paragraph, spread_of
+from houdini.report.text import add_row, figure, new_table, paragraph
 from houdini.runs.result import RankedProgram, Result, Scores, SearchSummary
+from houdini.runs.validation.records import Validation
 from houdini.tasks.data.dataset import Dataset
 
 _INVARIANT = {True: "yes", False: "no", None: "unclear"}
 _SHOWN_SO_FAR = 10
+_MOST_EVIDENCE = 10
 _WIDE = 120
 _LONGEST_FORMULA = 110
 _STOPS = {
@@ -26,17 +35,55 @@ _STOPS = {
 }
 
 
-def describe_result(result: Result, width: int) -> Group:
+def describe_summary(result: Result, validation: Validation | None) -> Group:
+    """The answer, on one screen."""
     return Group(
         *describe_answer(result),
         "",
-        *describe_programs(result, width < _WIDE),
+        *describe_evidence(result.causes, _MOST_EVIDENCE),
+        *describe_lists(result.causes),
+        "",
+        *describe_headline(result, validation),
+        *_validation(result, validation, everything=False),
+        *_warnings(result),
+    )
+
+
+def describe_result(result: Result, validation: Validation | None, width: int) -> Group:
+    """All of a run's result."""
+    return Group(
+        *describe_answer(result),
         "",
         *describe_causes(result.causes),
         *(["", *describe_neighbourhood(result.neighbourhood)] if result.neighbourhood else []),
         "",
+        *describe_effects(result.causes.effects),
+        *describe_headline(result, validation),
+        *_validation(result, validation, everything=True),
+        "",
+        *describe_programs(result, width < _WIDE),
+        "",
         *describe_context(result),
     )
+
+
+def _validation(
+    result: Result, validation: Validation | None, everything: bool
+) -> Iterator[RenderableType]:
+    if validation:
+        yield from by_environment(validation, everything)
+        yield from describe_stability(result, validation)
+        yield from [folds_table(validation)] * everything
+
+
+def _warnings(result: Result) -> Iterator[RenderableType]:
+    """What must not wait for the details."""
+    if result.library:
+        yield from describe_library_use(result.library)
+    if result.search.stopped == "time_limit":
+        yield paragraph(_search_line(result.search), "yellow")
+    if notes := len(result.causes.notes) + len(result.causes.withheld):
+        yield paragraph(f"The details hold {counted(notes, 'note')} on the verdict.", "yellow")
 
 
 def describe_interruption(interruption: KeyboardInterrupt) -> RenderableType:
@@ -102,7 +149,7 @@ def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
     styles = ["bold", *[""] * (len(rows) - 2), "dim"]
     # In a narrow terminal the figures get a separate table, or the programs would wrap badly.
     for shown in [range(3), [0, *range(3, len(headers))]] if narrow else [range(len(headers))]:
-        table = new_table(*(headers[index] for index in shown), right=numbers)
+        table = new_table(*(headers[index] for index in shown), right=numbers, name="programs")
         for cells, style in zip(rows, styles, strict=True):
             add_row(table, *(cells[index] for index in shown), style=style)
         yield table
@@ -114,7 +161,8 @@ def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
         )
     yield paragraph(
         "◀ the top program. * on the frontier of loss, FID and size, which counts terms and "
-        f"weights. The loss is the {data.loss}, ± its spread over seeds. FID is the largest "
+        f"weights. The loss is the {data.loss}. Test rows come from the training environments. "
+        "FID is the largest "
         "between one environment's residuals and the rest's. "
         + "Invariance is unclear if the test is borderline or has no power. " * unclear
         + "Programs whose inputs agree with the verdict come first. " * tested
@@ -132,14 +180,8 @@ def _learnt(program: RankedProgram) -> str:
 
 
 def _figures(scores: Scores, metric: str) -> list[str]:
-    spread = scores.spread.validation
-    return [
-        figure(scores.loss.validation)
-        + ("" if spread is None else f" ± {spread_of(scores.loss.validation, spread)}"),
-        figure(scores.loss.test),
-        figure(scores.metrics[metric].test),
-        figure(scores.fid.environments),
-    ]
+    figures = scores.loss.validation, scores.loss.test, scores.metrics[metric].test
+    return list(map(figure, (*figures, scores.fid.environments)))
 
 
 def describe_context(result: Result) -> Iterator[RenderableType]:

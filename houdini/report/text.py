@@ -1,5 +1,6 @@
 """Formatting for the terminal, and escaping so that a user's text is never interpreted."""
 
+import math
 import re
 from collections.abc import Container, Iterable, Iterator
 
@@ -39,9 +40,16 @@ def figure(value: float | None) -> str:
     return f"{value + 0.0:.3f}" if value == 0 or 0.01 <= abs(value) < 1e4 else f"{value:.2e}"
 
 
-def spread_of(value: float | None, spread: float) -> str:
-    """A spread, in the notation of its value, unless that would show it as zero."""
-    return f"{spread:.0e}" if "e" in figure(value) or 0 < spread < 5e-4 else f"{spread:.3f}"
+def with_interval(value: float, interval: tuple[float, float] | None) -> str:
+    """An estimate and its interval, with the digits that the interval's width deserves."""
+    if interval is None:
+        return figure(value)
+    width, size = interval[1] - interval[0], max(map(abs, interval))
+    if not 1e-5 < width < 1e6 or size > 1e7:
+        return "{:.3g} ({:.3g} to {:.3g})".format(value, *interval)
+    decimals = max(2 * (size < 10), 1 - math.floor(math.log10(width)), 0)
+    value, low, high = (round(number, decimals) + 0.0 for number in (value, *interval))
+    return f"{value:.{decimals}f} ({low:.{decimals}f} to {high:.{decimals}f})"
 
 
 def p_value(value: float) -> str:
@@ -59,10 +67,19 @@ def paragraph(text: str, style: str = "") -> Text:
     return Text(plain(text), style)
 
 
-def new_table(*headers: str, right: Container[str] = ()) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+class NamedTable(Table):
+    """A table that a report also writes as `name`.csv."""
+
+    name = "table"
+
+
+def new_table(*headers: str, right: Container[str] = (), name: str = "table") -> Table:
+    table = NamedTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.name = name
     for header in headers:
-        table.add_column(header, justify="right" if header in right else "left", overflow="fold")
+        table.add_column(
+            paragraph(header), justify="right" if header in right else "left", overflow="fold"
+        )
     return table
 
 

@@ -6,6 +6,7 @@ from rich.console import RenderableType
 
 from houdini.causal.effects.records import WhatIf
 from houdini.errors import counted
+from houdini.report.clinical.effects import effects_table
 from houdini.report.text import add_row, figure, new_table, paragraph
 
 
@@ -27,6 +28,9 @@ def describe_whatif(whatif: WhatIf) -> Iterator[RenderableType]:
         f"{whatif.scope} It is the mean over {counted(len(whatif.rows), 'row')}, and its interval "
         f"comes from {whatif.resamples} resamples of {counted(whatif.groups, 'group')}."
     )
+    if whatif.effects:
+        yield paragraph("In a plain regression, as in the verdict:")
+        yield effects_table(whatif.effects)
     for warning in whatif.warnings:
         yield paragraph(f"Warning: {warning}", "bold yellow")
 

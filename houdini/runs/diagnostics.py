@@ -61,6 +61,24 @@ class Sample(Record):
     seen: list[Seen]
 
 
+class Summary(Record):
+    """One variable in some rows: how many have a value, and its mean or its counts by level."""
+
+    known: int
+    mean: float | None = None
+    deviation: float | None = None
+    counts: dict[str, int] = Field(default_factory=dict)
+
+
+class Stratum(Record):
+    """The rows of one environment, or with no `environment` all rows."""
+
+    environment: str | None
+    rows: int
+    events: int | None
+    variables: dict[str, Summary]
+
+
 class Provenance(Record):
     """What a run was made from: the task, the data, the software and the device."""
 
@@ -83,3 +101,6 @@ class Diagnostics(Record):
     survival: list[SurvivalCurve]
     samples: list[Sample]
     provenance: Provenance
+    left_out: dict[str, int] = Field(default_factory=dict)
+    """How many of the table's rows were left out for lack of each column."""
+    cohort: list[Stratum] = Field(default_factory=list)

@@ -16,9 +16,15 @@ from houdini.errors import HoudiniError
 from houdini.runs.diagnostics import Diagnostics
 from houdini.runs.model import Model
 from houdini.runs.result import Result
+from houdini.runs.validation.comparators import Comparators
+from houdini.runs.validation.records import Validation
 
 REMEDY = "Give the folder of a finished run, restore the file, or run the task again."
-_PLOT = r"(loss-(fid|size)|gradients|residuals|(effect|interaction)-\d+|training|survival)\.svg"
+_PLOT = (
+    r"(loss-(fid|size)|gradients|residuals|(effect|interaction|forest)-\d+|training|survival"
+    r"|calibration|net-benefit)\.svg"
+)
+_TABLE = r"[a-z]+(-[a-z]+)*(-\d+)?\.csv"
 _WEIGHTS = r"(program|reader|module)-\d+\.safetensors"
 _CHECKPOINT = r"[0-9a-f]{32}\.(safetensors|json)"
 
@@ -40,6 +46,18 @@ class RunFolder:
     @property
     def diagnostics(self) -> Path:
         return self.path / "diagnostics.json"
+
+    @property
+    def comparators(self) -> Path:
+        return self.path / "comparators.json"
+
+    @property
+    def validation(self) -> Path:
+        return self.path / "validation.json"
+
+    @property
+    def tables(self) -> Path:
+        return self.path / "report-tables"
 
     @property
     def report(self) -> Path:
@@ -93,8 +111,14 @@ class RunFolder:
         return [*self._data_files(), *self.report_files()]
 
     def report_files(self) -> dict[Path, Recogniser]:
-        """The report, and the plots that are there."""
-        return {self.report: _is_report} | dict.fromkeys(_named(self.plots, _PLOT), is_picture)
+        """The report, and the plots and tables that are there. It holds the tables' hashes."""
+        tables = list(_named(self.tables, _TABLE))
+        page = self.report.read_bytes() if tables and recognises(_is_report, self.report) else b""
+        return (
+            {self.report: _is_report}
+            | dict.fromkeys(_named(self.plots, _PLOT), is_picture)
+            | dict.fromkeys(tables, lambda path: sha256(path.read_bytes()).encode() in page)
+        )
 
     def claim(self, writer: Writer) -> None:
         """Make sure, before any work, that the folder can be written and that nothing is lost."""
@@ -154,6 +178,8 @@ class RunFolder:
             self.result: record_of(Result),
             self.model: record_of(Model),
             self.diagnostics: record_of(Diagnostics),
+            self.comparators: record_of(Comparators),
+            self.validation: record_of(Validation),
             self.split: _is_split,
         } | dict.fromkeys(weights, self._weights_recogniser())
 

@@ -61,6 +61,12 @@ class Model(Record):
         """How the training table was read."""
         return self.task.data.model_copy(update={"decimal": self.decimal})
 
+    @property
+    def plain_columns(self) -> list[str]:
+        """The input columns that the comparators read."""
+        task = self.task
+        return [n for n in task.scalars if n in task.inputs and n not in task.causes.follow]
+
     @cached_property
     def scope(self) -> Scope:
         levels = {name: len(encodings[0].levels) for name, encodings in self.item_encodings.items()}

@@ -5,20 +5,22 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from houdini.common.columns import Column
+from houdini.common.columns import Column, Floats, Indices
 from houdini.common.encoding import Encoding
+from houdini.common.files import read_record
 from houdini.common.progress import OUT_OF_RANGE, Progress
 from houdini.errors import HoudiniError, counted, listing
 from houdini.language import types
 from houdini.language.queries import has_formula
 from houdini.library.forward import predict
 from houdini.library.values import Layout, Rows
-from houdini.outcomes.censoring import Hazard
+from houdini.outcomes.censoring import chances
+from houdini.outcomes.protocol import Forecast
 from houdini.runs.encoder import encode_rows, with_features
-from houdini.runs.folder import RunFolder
+from houdini.runs.folder import REMEDY
 from houdini.runs.model import Model
 from houdini.runs.program import StoredProgram
-from houdini.runs.result import RankedProgram
+from houdini.runs.validation.comparators import Comparators, encoded, with_competing
 from houdini.tasks.data.sources import Source, index_of, open_for_run
 from houdini.tasks.inputs.columns import read_column, read_levels, with_missing
 from houdini.tasks.inputs.images import read_images
@@ -29,24 +31,60 @@ from houdini.tasks.tables.table import Table
 
 
 def apply_program(
-    folder: RunFolder,
-    ranked: RankedProgram,
+    stored: StoredProgram,
     source: Source,
     reading: ReadOptions,
     times: Sequence[float],
     progress: Progress,
 ) -> pd.DataFrame:
     """Predict for each row of `source`, with survival at `times` for a Survival outcome."""
-    stored = StoredProgram(folder, ranked)
-    model, scope = stored.model, stored.model.scope
-    names = stored.inputs_read
-    hazard = _hazard_for(times, model, ranked.rank)
+    model = stored.model
+    _check_times(times, model, stored.ranked.rank)
+    needs_competing = bool(len(times) and model.task.target.competing)
+    names = dict.fromkeys([*stored.inputs_read, *(model.plain_columns * needs_competing)])
     table = open_for_run(source, names, reading, model.data)
+    outputs, labels, rows = program_outputs(stored, table)
+    finite, outputs = np.isfinite(outputs).all(axis=1), np.nan_to_num(outputs, posinf=0, neginf=0)
+    columns: dict[str, object] = {
+        **labels,
+        **model.task.outcome_type.decode(model.outcome, outputs),
+    }
+    if len(times):
+        forecast = Forecast(outputs, [model.hazards[stored.ranked.rank - 1]])
+        if needs_competing:
+            comparators = read_record(stored.folder.comparators, Comparators, REMEDY)
+            forecast = with_competing(
+                forecast, comparators.forecasts(model, features(model, table))
+            )
+        found = {f"{t:.12g}": chances(forecast.hazards, forecast.values, -np.inf, t) for t in times}
+        for position, measure in enumerate(("survival", "incidence")[: 1 + needs_competing]):
+            columns |= {f"{measure}_{time}": pair[position] for time, pair in found.items()}
+    for note in (notes := list(dict.fromkeys(table.notes))):
+        progress.note(note)
+    frame = pd.DataFrame(columns, index=index_of(source, table)[rows])
+    if not finite.all():
+        frame = frame.apply(lambda column: column.where(finite | (column.name in labels)))
+    frame.attrs["notes"] = notes
+    return frame
+
+
+def features(model: Model, table: Table) -> Floats:
+    """The plain columns of new rows, encoded for the run's comparators."""
+    table, scalars = with_missing(table, model.task.scalars), model.task.scalars
+    columns = {n: _read(table, n, scalars[n], model.encodings[n]) for n in model.plain_columns}
+    return encoded(model, columns, len(table))
+
+
+def program_outputs(
+    stored: StoredProgram, table: Table
+) -> tuple[Floats, dict[str, Sequence[object]], Indices]:
+    """`[cases, width]`, not finite where a formula is undefined, and the cases' labels and rows."""
+    model, scope, names = stored.model, stored.model.scope, stored.inputs_read
     table, declared = with_missing(table, model.task.scalars), model.task.structures
     structures = {n: read_structure(table, n, declared[n]) for n in names if n in declared}
     layout, inputs = _encoded(table, names, structures, stored)
     predictions = predict(stored.population(layout), inputs).mean(dim=0)
-    labels, rows = {}, np.arange(len(table))
+    labels, rows = dict[str, Sequence[object]](), np.arange(len(table))
     if types.is_list_or_graph(scope.outcome):
         (items,) = structures.values()
         labels["item" if items.graphs is None else "node"] = items.labels
@@ -64,38 +102,19 @@ def apply_program(
         variable = list(layout.widths)[int(layout.variable_indices[largest.argmax()])]
         problem = "the value is too far outside the training range to predict from. Correct it."
         raise table.error(variable if largest.any() else names[0], row, problem)
-    for note in table.notes:
-        progress.note(note)
-    predictions = predictions.nan_to_num(0, 0, 0)
-    decoded = model.task.outcome_type.decode(model.outcome, predictions.double().numpy())
-    columns: dict[str, object] = {**labels, **decoded}
-    if hazard:
-        survival = hazard.survival(predictions[:, 0].double().numpy(), np.array(times, dtype=float))
-        columns |= {
-            f"survival_{time:.12g}": chances
-            for time, chances in zip(times, survival.T, strict=True)
-        }
-    frame = pd.DataFrame(columns, index=index_of(source, table)[rows])
-    if not finite.all():
-        frame = frame.apply(lambda column: column.where(finite.numpy() | (column.name in labels)))
-    frame.attrs["notes"] = table.notes
-    return frame
+    return predictions.double().numpy(), labels, rows
 
 
-def _hazard_for(times: Sequence[float], model: Model, rank: int) -> Hazard | None:
-    if not len(times):
-        return None
-    if not model.hazards:
+def _check_times(times: Sequence[float], model: Model, rank: int) -> None:
+    if len(times) and not model.hazards:
         raise HoudiniError(
             "Only a Survival outcome can be predicted at a time. Leave the times out."
         )
-    hazard = model.hazards[rank - 1]
-    if not all(0 <= time <= hazard.follow_up for time in times):
+    if len(times) and not all(0 <= time <= model.hazards[rank - 1].follow_up for time in times):
         raise HoudiniError(
-            f"The training rows were followed from 0 to {hazard.follow_up:g}, and tell nothing of "
-            "other times. Give times in that range."
+            f"The training rows were followed from 0 to {model.hazards[rank - 1].follow_up:g}, and "
+            "tell nothing of other times. Give times in that range."
         )
-    return hazard
 
 
 def _encoded(
@@ -138,6 +157,17 @@ def _read(
         unknown = np.flatnonzero(np.isnan(encoding.numbers(column)) & column.known).tolist()
     else:
         column, unknown = read_levels(table, name, encoding.kind, encoding.levels)
+        if unknown and encoding.kind == "Ordinal":
+            unseen = dict.fromkeys(
+                [*encoding.stand_ins, *(table.cells[name][row] for row in unknown)]
+            )
+            further = [level for level in unseen if encoding.stand_in(level) != level]
+            column, unknown = read_levels(table, name, "Ordinal", [*encoding.levels, *further])
+    for code in np.unique(column.values[column.known]) if encoding.kind == "Ordinal" else ():
+        if (nearest := encoding.stand_in(level := column.levels[int(code)])) != level:
+            table.notes.append(
+                f"No training row had '{name}' at {level}, so it counts as {nearest}."
+            )
     if unknown:
         cells = listing(dict.fromkeys(table.cells[name][row] for row in unknown), 5)
         table.notes.append(

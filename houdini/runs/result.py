@@ -7,6 +7,7 @@ from pydantic import Field
 from houdini.causal.records import Causes
 from houdini.causal.structure.records import Graph
 from houdini.common.files import Record
+from houdini.runs.validation.records import Performance
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -158,6 +159,10 @@ class Result(Record):
     search: SearchSummary
     data: DataSummary
     library: LibrarySummary | None = None
+    performance: Performance | None = None
+    """That of the top program on the test rows, which come from the training environments."""
+    refitted: bool = False
+    """Whether the top program was fitted again to all rows, after all figures were measured."""
     timings: dict[str, float]
 
     def to_frame(self) -> "pd.DataFrame":

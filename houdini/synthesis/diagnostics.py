@@ -9,17 +9,28 @@ from PIL import Image
 from torch import Tensor
 
 from houdini.causal.records import Causes
-from houdini.common.columns import Indices
+from houdini.common.columns import Column, Indices
 from houdini.language.registry import Node
 from houdini.language.syntax.printer import show, show_type
-from houdini.runs.diagnostics import Diagnostics, Provenance, Residuals, Sample, Seen, Tree
+from houdini.outcomes.protocol import Forecast
+from houdini.runs.diagnostics import (
+    Diagnostics,
+    Provenance,
+    Residuals,
+    Sample,
+    Seen,
+    Stratum,
+    Summary,
+    Tree,
+)
 from houdini.runs.model import Model
 from houdini.synthesis.dependence import PartialDependence
 from houdini.synthesis.scheduling.candidates import Finalist
 from houdini.synthesis.training.data import TrainingData
+from houdini.tasks.data.cohort import Cohort
 from houdini.tasks.data.dataset import Dataset
 
-_MOST_EFFECTS = 12
+_MOST_EFFECTS, _MOST_STRATA, _MOST_SUMMARISED = 12, 30, 60
 _SAMPLES, _THUMBNAIL = 8, 128
 
 
@@ -41,7 +52,10 @@ def compute_diagnostics(
     columns = [dataset.cohort.variables[name] for name in variables_read[:_MOST_EFFECTS]]
     dependence = PartialDependence(best.population(data.layout), data)
     residual_unit, effect_unit = data.outcome.units(model.outcome)
-    hazard = model.hazards[0] if model.hazards else None
+    outputs = predictions.double().numpy()
+    # With competing events, the top program's hazard alone does not give the chance of none.
+    hazards = [] if model.task.target.competing else model.hazards[:1]
+    forecast = Forecast(data.outcome.forecast(model.outcome, outputs), hazards)
     return Diagnostics(
         trees=[_tree(finalist.candidate.program) for finalist in finalists],
         residuals=list(_residuals(data, predictions, held_out)),
@@ -49,10 +63,41 @@ def compute_diagnostics(
         effects=list(map(dependence.effect, columns)),
         interactions=dependence.interactions(columns),
         effect_unit=effect_unit,
-        survival=data.outcome.survival_curves(predictions.double().numpy(), held_out, hazard),
+        survival=data.outcome.survival_curves(forecast, held_out),
         samples=list(_samples(dataset, model, data)),
         provenance=provenance,
+        left_out=dataset.cohort.left_out,
+        cohort=list(_strata(dataset.cohort)),
     )
+
+
+def _strata(cohort: Cohort) -> Iterator[Stratum]:
+    """All rows, and then the largest environments."""
+    parts: dict[str | None, Indices] = {None: np.arange(len(cohort))}
+    if environment := cohort.environment:
+        sizes = np.bincount(environment.values.astype(np.intp))
+        for code in sorted(np.argsort(-sizes, kind="stable")[:_MOST_STRATA]):
+            parts[environment.levels[code]] = np.flatnonzero(environment.values == code)
+    for name, rows in parts.items():
+        outcome = cohort.outcome_in(rows)
+        columns = [outcome.column, *(column.take(rows) for column in cohort.variables.values())]
+        cases = outcome.cases()
+        yield Stratum(
+            environment=name,
+            rows=len(rows),
+            events=None if cases is None else int(cases.sum()),
+            variables={column.name: _summary(column) for column in columns[:_MOST_SUMMARISED]},
+        )
+
+
+def _summary(column: Column) -> Summary:
+    values = column.values[column.known]
+    if column.levels:
+        counts = np.bincount(values.astype(np.intp), minlength=len(column.levels)).tolist()
+        return Summary(known=len(values), counts=dict(zip(column.levels, counts, strict=True)))
+    if len(values) < 2:
+        return Summary(known=len(values), mean=values[0] if len(values) else None)
+    return Summary(known=len(values), mean=values.mean(), deviation=values.std(ddof=1))
 
 
 def _tree(node: Node) -> Tree:

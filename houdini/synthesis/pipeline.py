@@ -3,6 +3,9 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from houdini.common.choices import STRATEGIES, imported
 from houdini.common.output.writer import Writer
@@ -25,11 +28,13 @@ from houdini.synthesis.causes.guidance import CausalGuidance, repeat_counts
 from houdini.synthesis.causes.verdict import final_verdict
 from houdini.synthesis.context import RunContext
 from houdini.synthesis.diagnostics import compute_diagnostics
+from houdini.synthesis.evaluation.comparators import fit_comparators, performance_on_test_rows
 from houdini.synthesis.finalists import rank_finalists
 from houdini.synthesis.formulas.proposals import Formula, propose_formulas
 from houdini.synthesis.perception.pretraining import pretrain_encoders
 from houdini.synthesis.perception.protocol import FittedEncoder
-from houdini.synthesis.saving import completed_model, save_run
+from houdini.synthesis.refitting import refitted
+from houdini.synthesis.saving import baseline_hazards, completed_model, save_run
 from houdini.synthesis.scheduling.candidates import SearchResult
 from houdini.synthesis.scheduling.executors import Executor
 from houdini.synthesis.scheduling.halving import SuccessiveHalving
@@ -38,7 +43,7 @@ from houdini.synthesis.scheduling.options import RunOptions
 from houdini.synthesis.search.enumeration import ANYTHING
 from houdini.synthesis.search.space import LibraryComponents, SearchSpace
 from houdini.synthesis.search.strategies import Exhausted
-from houdini.synthesis.summary import library_summary, summarise
+from houdini.synthesis.summary import library_summary, summarise, with_refit
 from houdini.synthesis.training.data import encode
 from houdini.synthesis.training.hyperparameters import hyperparameters_for
 from houdini.synthesis.transfer.adapters import adapt_modules
@@ -46,6 +51,7 @@ from houdini.synthesis.transfer.leakage import Fingerprints
 from houdini.synthesis.transfer.matching import Matches, match_library
 from houdini.synthesis.transfer.reuse import LibrarySelection, select_modules
 from houdini.tasks.data.dataset import Dataset
+from houdini.tasks.data.splits import Split
 
 
 def synthesise(
@@ -92,14 +98,29 @@ def synthesise(
         finalists = rank_finalists(search, data, space.registry, adapted)
 
     model = completed_model(model, data, finalists, encoders, selection)
+    with clock("comparators"):
+        comparators = fit_comparators(dataset, model)
+        outputs = finalists[0].predictions.mean(dim=0).double().numpy()
+        performance = performance_on_test_rows(dataset, model, comparators, outputs)
     library = library_summary(selection, model, finalists[0].candidate.program, leaks)
     result = summarise(
         dataset, model, data, search, finalists, verdict, library, seed, clock.seconds
-    )
+    ).model_copy(update={"performance": performance})
     diagnostics = compute_diagnostics(dataset, model, data, finalists, verdict.causes, provenance)
-    save_run(
-        folder, result, model, diagnostics, finalists, encoders, selection, fingerprints, writer
-    )
+
+    if task.spec.training.refit:
+        best = refitted(finalists[0], data, space.registry, context)
+        result = with_refit(result, best)
+        if best:
+            rows, finalists = np.arange(len(dataset.cohort)), [best, *finalists[1:]]
+            hazards = [*baseline_hazards(data, best, rows), *model.hazards[1:]]
+            comparators = fit_comparators(dataset, model, on_all_rows=True)
+            model = model.model_copy(update={"hazards": hazards})
+            fingerprints = Fingerprints(
+                replace(dataset, split=Split(rows, rows[:0], rows[:0])), ports
+            )
+    records = result, model, comparators, diagnostics
+    save_run(folder, *records, dataset, finalists, encoders, selection, fingerprints, writer)
     return result
 
 

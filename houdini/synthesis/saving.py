@@ -5,15 +5,18 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 
+from houdini.common.columns import Indices
 from houdini.common.files import as_json
 from houdini.common.output.writer import Writer
 from houdini.language.primitives import PRIMITIVES, users_primitives
 from houdini.language.terms import modules_in
 from houdini.library.weights import Weights, as_bytes
+from houdini.outcomes.censoring import Hazard
 from houdini.runs.diagnostics import Diagnostics
 from houdini.runs.folder import RunFolder, sha256
 from houdini.runs.model import Model, StoredModule
 from houdini.runs.result import Result
+from houdini.runs.validation.comparators import Comparators
 from houdini.synthesis.perception.protocol import FittedEncoder
 from houdini.synthesis.scheduling.candidates import Finalist
 from houdini.synthesis.training.data import TrainingData
@@ -31,15 +34,14 @@ def completed_model(
     selection: LibrarySelection,
 ) -> Model:
     """The model with what training added: baseline hazards, and the modules that programs call."""
-    means = (finalist.predictions.mean(dim=0).numpy() for finalist in finalists)
-    hazards = [data.outcome.baseline_hazard(data.targets, mean) for mean in means]
+    hazards = [baseline_hazards(data, finalist, data.targets.train) for finalist in finalists]
     programs = [finalist.candidate.program for finalist in finalists]
     called = sorted(set[str]().union(*(modules_in(program.term) for program in programs)))
     predictors = [*programs, *(finalist.predictor.program for finalist in finalists)]
     primitives = {node.name for program in predictors for node in program if node.name}
     registered = sorted(primitives & users_primitives().keys())
     update = {
-        "hazards": [hazard for hazard in hazards if hazard],
+        "hazards": [hazard for each in hazards for hazard in each],
         "modules": {name: _stored(selection.adapted[name]) for name in called},
         "readers": {image: fitted.origin for image, fitted in encoders.items() if fitted.origin},
         "registered": {name: PRIMITIVES[name].signature for name in registered},
@@ -47,11 +49,21 @@ def completed_model(
     return model.model_copy(update=update)
 
 
+def baseline_hazards(data: TrainingData, finalist: Finalist, rows: Indices) -> list[Hazard]:
+    """The finalist's baseline hazard on these rows, if the outcome has one."""
+    if not data.outcome.predicts_times:
+        return []
+    risks = finalist.predictions.mean(dim=0).double().numpy()
+    return data.outcome.take(rows).baseline_hazards(risks[rows])
+
+
 def save_run(
     folder: RunFolder,
     result: Result,
     model: Model,
+    comparators: Comparators,
     diagnostics: Diagnostics,
+    dataset: Dataset,
     finalists: Sequence[Finalist],
     encoders: Mapping[str, FittedEncoder],
     selection: LibrarySelection,
@@ -70,8 +82,9 @@ def save_run(
     contents = {path: as_bytes(tensors) for path, tensors in files.items()}
     hashes = {folder.name_of(path): sha256(weights) for path, weights in contents.items()}
     contents |= {
-        folder.split: _split_as_csv(fingerprints.dataset).encode(),
+        folder.split: _split_as_csv(dataset).encode(),
         folder.model: as_json(model.model_copy(update={"weights": hashes})),
+        folder.comparators: comparators.model_dump_json().encode() + b"\n",
         folder.diagnostics: as_json(diagnostics),
         folder.result: as_json(result),
     }

@@ -100,6 +100,17 @@ def summarise(
     )
 
 
+def with_refit(result: Result, best: Finalist | None) -> Result:
+    """The result with the top program as it was fitted to all rows, if that could be done."""
+    if best is None:
+        note = "The top program could not be refitted to all rows, and is as it was scored."
+        data = result.data.model_copy(update={"notes": [*result.data.notes, note]})
+        return result.model_copy(update={"data": data})
+    formula = str(best.formula) if best.formula else None
+    top = result.programs[0].model_copy(update={"program": best.candidate.text, "formula": formula})
+    return result.model_copy(update={"programs": [top, *result.programs[1:]], "refitted": True})
+
+
 def library_summary(
     selection: LibrarySelection, model: Model, best: Node, leaks: Sequence[str]
 ) -> LibrarySummary | None:

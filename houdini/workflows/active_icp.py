@@ -16,6 +16,7 @@ from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, listing
 from houdini.synthesis.causes.analysis import analyse, conclude
 from houdini.tasks.data.cohort import read_cohort
+from houdini.tasks.data.events import OutcomeColumns
 from houdini.tasks.drafting.frames import pandas_frame, task_of_frame
 from houdini.tasks.tables.typed import as_pandas
 
@@ -56,16 +57,17 @@ def active_icp(
         raise HoudiniError(f"rounds is {rounds}. Allow at least one experiment.")
     observed = pandas_frame(observed)
     frames = [observed.assign(**{_ENVIRONMENT: "observational"})]
+    columns = OutcomeColumns.of(event, None, None, None)
     interventions: dict[str, str] = {}
     certified = []
     while True:
-        task = task_of_frame(pd.concat(frames), outcome, _ENVIRONMENT, inputs, event, None)
+        task = task_of_frame(pd.concat(frames), outcome, _ENVIRONMENT, inputs, columns)
         settings = {"alpha": alpha / rounds, "policies": policies, "interventions": interventions}
         cohort = read_cohort(task.with_settings(causes={"method": "active", **settings}))
         analysis = analyse(cohort, seed=seed_for(seed, len(frames)))
         certified.append(analysis.certified)
         # A simulator can set any variable, and a repeated experiment adds rows.
-        choices = candidates(analysis.screen, analysis.results, analysis.options).variables
+        choices = candidates(analysis).variables
         if not choices or len(interventions) == rounds:
             causes = conclude(analysis, cohort, seed, SILENT)
             return Campaign(causes, list(interventions.values()), certified[1:])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import astuple
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError
 from houdini.synthesis.causes.analysis import analyse, conclude
 from houdini.tasks.data.cohort import read_cohort
+from houdini.tasks.data.events import OutcomeColumns
 from houdini.tasks.drafting.frames import task_of_frame
 from houdini.tasks.spec.settings import design_of
 from houdini.tasks.spec.task import Task, as_task
@@ -27,6 +29,9 @@ def find_causes(
     *,
     inputs: Sequence[str] | None = None,
     event: str | None = None,
+    entry: str | None = None,
+    competing: Sequence[object] | None = None,
+    exposure: str | None = None,
     group: str | None = None,
     randomised: Sequence[str] | None = None,
     precede: Sequence[str] | None = None,
@@ -40,12 +45,14 @@ def find_causes(
 
     A DataFrame needs `outcome`, and `environment` unless an input was `randomised`. Its `inputs`
     are by default all other columns, typed by their dtypes. With `event`, the outcome is a censored
-    time. `precede` and `follow` name inputs that are known to come before and after the outcome.
-    These three lists add to a task's own, and `method` and `alpha` override its settings.
+    time, which may have an `entry` column and `competing` values of the event. With `exposure`, it
+    is a count. `precede` and `follow` name inputs that come before and after the outcome. They and
+    `randomised` add to a task's own lists, and `method` and `alpha` override its settings.
     """
+    columns = OutcomeColumns.of(event, entry, competing, exposure)
     if not isinstance(source, Task | str | PathLike):
-        source = task_of_frame(source, outcome, environment, inputs, event, group)
-    elif any(name is not None for name in (outcome, environment, inputs, event, group)):
+        source = task_of_frame(source, outcome, environment, inputs, columns, group)
+    elif any(astuple(columns)) or any(n is not None for n in (outcome, environment, inputs, group)):
         raise HoudiniError("A task names its own columns. Name them only with a DataFrame.")
     task = as_task(source).with_design(design_of(randomised, precede, follow))
     cohort = read_cohort(task.with_settings(causes={"method": method, "alpha": alpha}))

@@ -11,6 +11,7 @@ from typing import Literal
 from houdini.common.output.writer import Writer
 from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError
+from houdini.tasks.data.events import OutcomeColumns
 from houdini.tasks.data.sources import Source, frame_of, open_source, paths_of
 from houdini.tasks.drafting.draft import Draft, draft_task
 from houdini.tasks.drafting.frames import make_task
@@ -26,7 +27,7 @@ class DraftQuery:
 
     outcome: str | None
     environment: str | None = None
-    event: str | None = None
+    columns: OutcomeColumns = field(default_factory=OutcomeColumns)
     group: str | None = None
     sheet: str | None = None
     missing: Sequence[object] | None = None
@@ -34,12 +35,19 @@ class DraftQuery:
     encoding: str | None = None
     design: Design = field(default_factory=dict)
 
+    @property
+    def is_for_a_table(self) -> bool:
+        """Whether it says anything that a task file says for itself."""
+        return replace(self, design={}) != DraftQuery(None)
+
     def answer(self, source: Source, route: Route) -> Draft:
         """Read the table, and infer the rest. The draft's notes word their remedies for `route`."""
-        roles = (self.outcome, self.environment, self.event, self.group)
-        outcome, environment, event, group = (None if n is None else str(n) for n in roles)
+        roles = (self.outcome, self.environment, self.group)
+        outcome, environment, group = (None if n is None else str(n) for n in roles)
         environment = environment or (FILE_COLUMN if len(paths_of(source)) > 1 else None)
-        named = [name for name in (outcome, environment, event, group) if name is not None]
+        named = [
+            name for name in (outcome, environment, *self.columns.names, group) if name is not None
+        ]
         # Until the table is read there is no task file to correct, and options are the remedy.
         reading = Route.FILE if route is Route.TASK_FILE else route
         options = ReadOptions(self.sheet, self.decimal, self.encoding, reading)
@@ -47,7 +55,9 @@ class DraftQuery:
         if outcome is None:
             raise HoudiniError(f"{table.source}: no outcome is named. Name its column.")
         codes = [self.missing] if isinstance(self.missing, str | float | int) else self.missing
-        draft = draft_task(table, outcome, environment, event, group, list(map(str, codes or ())))
+        draft = draft_task(
+            table, outcome, environment, self.columns, group, list(map(str, codes or ()))
+        )
         draft.data |= {k: v for k, v in asdict(options).items() if v and k != "route"}
         # What was set aside, as a copy of the outcome is, needs no warning that it follows.
         later = [name for name in self.design.get("follow", ()) if name not in draft.set_aside]
@@ -61,6 +71,9 @@ def init_task(
     environment: str | None = None,
     *,
     event: str | None = None,
+    entry: str | None = None,
+    competing: Sequence[object] | None = None,
+    exposure: str | None = None,
     group: str | None = None,
     randomised: Sequence[str] = (),
     precede: Sequence[str] = (),
@@ -85,9 +98,10 @@ def init_task(
             "A task file cannot name a DataFrame. Save the table, and give its path."
         )
     route = Route.TASK_FILE if out is not None else Route.FILE if paths else Route.MADE_TASK
+    columns = OutcomeColumns.of(event, entry, competing, exposure)
     design = design_of(randomised, precede, follow)
     query = DraftQuery(
-        outcome, environment, event, group, sheet, missing, decimal, encoding, design
+        outcome, environment, columns, group, sheet, missing, decimal, encoding, design
     )
     draft = query.answer(table, route)
     for note in draft.all_notes():
@@ -101,9 +115,10 @@ def init_task(
         return replace(task, notes=tuple(draft.all_notes()))
     path = paths[0] if out is None else Path(out)
     text = draft.as_toml(paths, path.parent)
+    task = task_of_draft(draft, text, path, route)
     if out is not None:
         Writer(paths, overwrite).write_generated({path: text.encode()})
-    return task_of_draft(draft, text, path, route)
+    return task
 
 
 def task_of_draft(draft: Draft, text: str, path: Path, route: Route) -> Task:

@@ -7,12 +7,17 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+from houdini.common.files import read_record
 from houdini.common.output.writer import Writer
 from houdini.common.progress import SILENT, Progress
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.store.folder import Store
-from houdini.runs.folder import RunFolder
+from houdini.runs.checkpoints import RunKey
+from houdini.runs.diagnostics import Diagnostics
+from houdini.runs.folder import REMEDY, RunFolder
+from houdini.runs.model import Model
+from houdini.runs.provenance import data_hash
 from houdini.synthesis.scheduling.executors import EXECUTORS
 from houdini.synthesis.scheduling.options import RunOptions
 from houdini.tasks.builtin import intervened_mnist
@@ -150,3 +155,12 @@ def checked_dataset(task: Task, seed: int, progress: Progress) -> Dataset:
     for note in dataset.notes:
         progress.note(note)
     return dataset
+
+
+def changes_since(finished: Run, task: Task, seed: int) -> str:
+    """What differs between a finished run and this one, in words. Empty if nothing does."""
+    folder = RunFolder(finished.folder)
+    spec = read_record(folder.model, Model, REMEDY).task
+    data = read_record(folder.diagnostics, Diagnostics, REMEDY).provenance.data_hash
+    now = RunKey.of(task.spec, data_hash(checked_dataset(task, seed, SILENT)), seed, ())
+    return now.changes_since(RunKey.of(spec, data, finished.result.seed, ()))

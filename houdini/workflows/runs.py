@@ -19,6 +19,7 @@ from houdini.runs.exports.formula import Formula
 from houdini.runs.folder import REMEDY, RunFolder
 from houdini.runs.model import Model
 from houdini.runs.result import RankedProgram, Result
+from houdini.runs.validation.records import Performance, Validation
 from houdini.tasks.data.sources import Source
 from houdini.tasks.tables.formats import ReadOptions
 
@@ -50,15 +51,51 @@ class Run:
     ) -> pd.DataFrame:
         """Apply a ranked program to each row. The table needs only the columns that it reads.
 
-        For a Survival outcome, `times` adds the survival probability at each. What was imputed or
+        For a Survival outcome, `times` adds the survival probability at each, and with competing
+        events the cumulative incidence. What was imputed or
         lies outside the training range is listed in the frame's `attrs["notes"]`.
         """
         ranked = self.program(rank)
         from houdini.runs.predict import apply_program
+        from houdini.runs.program import StoredProgram
 
         moments = np.array(times, dtype=float, ndmin=1).tolist()
         reading = ReadOptions(sheet, decimal, encoding)
-        return apply_program(RunFolder(self.folder), ranked, table, reading, moments, progress)
+        return apply_program(
+            StoredProgram(RunFolder(self.folder), ranked), table, reading, moments, progress
+        )
+
+    def score(
+        self,
+        table: Source,
+        *,
+        rank: int = 1,
+        time: float | None = None,
+        threshold: float | None = None,
+        sheet: str | None = None,
+        decimal: Literal[".", ","] | None = None,
+        encoding: str | None = None,
+        progress: Progress = SILENT,
+    ) -> Performance:
+        """Judge a ranked program on other rows, by environment and beside simple models.
+
+        Survival is judged `time` after each row's entry, by default at the median follow-up. The
+        net benefit is that of acting on a risk of `threshold` or more, by default the mean risk.
+        """
+        ranked = self.program(rank)
+        from houdini.runs.program import StoredProgram
+        from houdini.workflows.validation.scoring import score
+
+        stored = StoredProgram(RunFolder(self.folder), ranked)
+        return score(
+            stored, table, ReadOptions(sheet, decimal, encoding), time, threshold, progress
+        )
+
+    @property
+    def validation(self) -> Validation | None:
+        """What `validate` found, if it made this run."""
+        path = RunFolder(self.folder).validation
+        return read_record(path, Validation, REMEDY) if path.exists() else None
 
     def whatif(
         self,
@@ -66,6 +103,7 @@ class Run:
         set: Mapping[str, object],
         versus: Mapping[str, object] | None = None,
         *,
+        adjust: Sequence[str] | None = None,
         time: float | None = None,
         sheet: str | None = None,
         decimal: Literal[".", ","] | None = None,
@@ -73,7 +111,7 @@ class Run:
         seed: int = 0,
         progress: Progress = SILENT,
     ) -> WhatIf:
-        """The mean effect of setting variables, with the other plausible causes held fixed.
+        """The mean effect of setting variables, adjusted for `adjust`, or else as in the verdict.
 
         It is fitted on the table, which needs the outcome too. A variable that `versus` does not
         name is compared with each row's observed value.
@@ -82,7 +120,7 @@ class Run:
 
         model = read_record(RunFolder(self.folder).model, Model, REMEDY)
         reading, arms = ReadOptions(sheet, decimal, encoding), (set, versus or {})
-        return estimate(self.result, model, table, reading, arms, time, seed, progress)
+        return estimate(self.result, model, table, reading, arms, adjust, time, seed, progress)
 
     def to_module(self, rank: int = 1) -> Predictor:
         """A torch module from raw values, which its `description` lists, to predictions."""
@@ -138,7 +176,10 @@ class Run:
         from houdini.report import page
 
         page.write_report(
-            folder := RunFolder(self.folder), self.result, Writer(overwrite=overwrite)
+            folder := RunFolder(self.folder),
+            self.result,
+            self.validation,
+            Writer(overwrite=overwrite),
         )
         return folder.report
 
@@ -149,7 +190,7 @@ class Run:
     def _repr_html_(self) -> str:
         from houdini.report.page import notebook_html
 
-        return notebook_html(self.result)
+        return notebook_html(self.result, self.validation)
 
     def program(self, rank: int = 1) -> RankedProgram:
         """The record of one ranked program, by default the top one."""

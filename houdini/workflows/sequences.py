@@ -11,15 +11,11 @@ from houdini.common.progress import SILENT, Progress
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
 from houdini.library.store.folder import Store, slugify
-from houdini.runs.checkpoints import RunKey
-from houdini.runs.diagnostics import Diagnostics
-from houdini.runs.folder import REMEDY, RunFolder
-from houdini.runs.model import Model
-from houdini.runs.provenance import data_hash
+from houdini.runs.folder import RunFolder
 from houdini.synthesis.scheduling.options import RunOptions
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.spec.task import Task, as_task
-from houdini.workflows.running import checked_dataset, files_of, run_with
+from houdini.workflows.running import changes_since, files_of, run_with
 from houdini.workflows.runs import Run, load_run
 
 _REPEAT = "unfinished-sequence.json"
@@ -107,14 +103,11 @@ def _kept_runs(
 
 
 def _changes_since(finished: Run, task: Task, store: Store, seed: int) -> str:
-    folder, result = RunFolder(finished.folder), finished.result
+    library = finished.result.library
     names = store.names() if store.path.exists() else []
-    if result.library is None or not set(result.library.added) <= set(names):
+    if library is None or not set(library.added) <= set(names):
         return "library"
-    spec = read_record(folder.model, Model, REMEDY).task
-    data = read_record(folder.diagnostics, Diagnostics, REMEDY).provenance.data_hash
-    now = RunKey.of(task.spec, data_hash(checked_dataset(task, seed, SILENT)), seed, ())
-    return now.changes_since(RunKey.of(spec, data, result.seed, ()))
+    return changes_since(finished, task, seed)
 
 
 def demo_sequence(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +11,16 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from houdini.causal.effects.coefficients import LEVEL
 from houdini.causal.effects.records import Contrast, WhatIf
-from houdini.causal.effects.standardisation import Standardisation, interval_half_widths
+from houdini.causal.effects.sizes import Adjustment, effects_of, varies_within
+from houdini.causal.effects.standardisation import (
+    Standardisation,
+    has_counterpart,
+    interval_half_widths,
+)
 from houdini.causal.study import Study
-from houdini.common.columns import Column, Indices
+from houdini.common.columns import Indices
 from houdini.common.progress import Progress
 from houdini.common.ragged import item_indices
 from houdini.common.seeds import seed_for
@@ -33,7 +39,7 @@ from houdini.tasks.tables.formats import ReadOptions
 from houdini.tasks.tables.table import Table, normalise_name
 
 _RESAMPLES = 300
-_LEVEL = 0.95
+_FEW_UNMATCHED = 0.05
 _FEWEST_GROUPS, _LEAST_INFORMATION = 20, 10
 
 
@@ -43,6 +49,7 @@ def estimate(
     source: Source,
     reading: ReadOptions,
     settings: tuple[Mapping[str, object], Mapping[str, object]],
+    adjust: Sequence[str] | None,
     time: float | None,
     seed: int,
     progress: Progress,
@@ -56,12 +63,15 @@ def estimate(
         raise HoudiniError("Nothing is set. Name a variable and its value, as in rx=Lev.")
     if extra := [name for name in versus if name not in chosen]:
         raise HoudiniError(f"{listing(extra)} is under versus and is not set. Set it too.")
-    held = [name for name in result.causes.plausible if name in spec.scalars and name not in chosen]
-    acts_on_outcome = result.causes.nearest or result.causes.least_shift
-    site = spec.data.environment if acts_on_outcome else None
+    held = _held_fixed(result, spec, list(chosen), adjust)
+    is_randomised = all(name in spec.causes.randomised for name in chosen)
+    needs_site = is_randomised or result.causes.nearest or result.causes.least_shift
+    site = spec.data.environment if needs_site else None
     cohort = _cohort(model, [*chosen, *held], site, source, reading)
     whole = study_of(cohort)
-    if site and all(_varies_within(column, whole) for column in whole.variables[: len(chosen)]):
+    adjusted_for = {name: {*chosen, *held} - {name} for name in chosen}
+    effects = effects_of(whole, adjusted_for, spec.causes.randomised, site)
+    if site and all(varies_within(column, whole) for column in whole.variables[: len(chosen)]):
         whole, held = replace(whole, variables=(*whole.variables, whole.environment)), [*held, site]
     rows = np.flatnonzero(whole.complete(whole.all_variables))
     study, notes = whole.take(rows), list(cohort.table.notes)
@@ -80,17 +90,22 @@ def estimate(
         raise HoudiniError("Both sides set the same values. Change one of them.")
 
     with threadpool_limits(1):
-        expected = Standardisation(study, [*values, {}], time or 0.0).estimator()
-        with_set, with_versus, as_observed = expected(np.arange(len(study)))
+        kept, unmatched = _overlap(study, values)
+        study, rows = study.take(kept), rows[kept]
+        _check_size(study, cohort.table)
+        # A censored outcome's forecasts are slow, and only a number has a counterfactual.
+        compared = [*values, *[{}] * study.outcome.is_continuous]
+        expected = Standardisation(study, compared, time).estimator()
+        with_set, with_versus, *as_observed = expected(np.arange(len(study)))
         progress.start("Resampling", _RESAMPLES)
         draws = []
         for sample in _resamples(study, seed_for(seed, "whatif")):
-            first, second, _ = expected(sample)
+            first, second, *_ = expected(sample)
             draws.append((first - second).mean(axis=0))
             progress.advance()
 
     measures = study.outcome.measures(spec.outcome_name, time)
-    margins, cautions = interval_half_widths(np.array(draws), study, values, time, _LEVEL)
+    margins, cautions = interval_half_widths(np.array(draws), study, values, time, LEVEL)
     means = zip(measures, with_set.mean(axis=0), with_versus.mean(axis=0), margins, strict=True)
     by_row = {
         f"{measure}, {side}": predictions[:, index]
@@ -98,31 +113,70 @@ def estimate(
         for index, measure in enumerate(measures)
     }
     if study.outcome.is_continuous:  # each row keeps its own noise
-        by_row["counterfactual"] = study.outcome.values + (with_set - as_observed)[:, 0]
+        by_row["counterfactual"] = study.outcome.values + (with_set - as_observed[0])[:, 0]
     return WhatIf(
         set={name: str(value) for name, value in chosen.items()},
         versus={name: str(value) for name, value in versus.items()},
         held_fixed=held,
         time=time,
-        level=_LEVEL,
+        level=LEVEL,
         contrasts=[Contrast.of(*figures) for figures in means],
         groups=len(np.unique(study.groups)),
         resamples=_RESAMPLES,
         warnings=[
             *_causal_warnings(result, spec, list(chosen)),
+            *unmatched,
             *_extrapolation_warnings(study, values),
             *cautions,
         ],
         notes=notes,
         rows=pd.DataFrame(by_row, index_of(source, cohort.table)[rows]),
+        effects=effects,
+        kind="adjusted" if adjust is not None else "total" if is_randomised else "direct",
     )
+
+
+def _held_fixed(
+    result: Result, spec: TaskFile, chosen: list[str], adjust: Sequence[str] | None
+) -> list[str]:
+    design = spec.causes
+    if adjust is None:
+        names = Adjustment(result.causes.plausible, design.randomised, design.precede).of(chosen)
+    else:
+        names = {
+            _variable(name, spec) for name in ([adjust] if isinstance(adjust, str) else adjust)
+        }
+    if both := names.intersection(chosen):
+        raise HoudiniError(f"'{min(both)}' is both set and adjusted for. Keep it in one place.")
+    later = sorted(names.difference(design.precede, design.randomised))
+    if later and set(chosen) <= set(design.randomised):
+        raise HoudiniError(
+            f"{listing(later)} may have come after the randomisation, and would bias its effect. "
+            "Leave it out, or list it under `precede` and run the task again."
+        )
+    return [name for name in spec.scalars if name in names]
+
+
+def _overlap(study: Study, settings: list[dict[int, float]]) -> tuple[Indices, list[str]]:
+    """The rows to average over, and a warning if many lack a counterpart in some setting."""
+    is_matched = np.all([has_counterpart(study, setting) for setting in settings], axis=0)
+    if is_matched.mean() > 1 - _FEW_UNMATCHED:
+        return np.arange(len(study)), []
+    lead = (
+        f"{1 - is_matched.mean():.0%} of the rows have no counterpart: no row like them, in what "
+        "is held fixed, has the level that they are compared at."
+    )
+    if len(np.unique(study.groups[is_matched])) < _FEWEST_GROUPS:
+        raise HoudiniError(f"{lead} Adjust for fewer variables, or gather such rows.")
+    warning = f"{lead} The effect is that among the other {counted(int(is_matched.sum()), 'row')}."
+    return np.flatnonzero(is_matched), [warning]
 
 
 def _variable(name: str, spec: TaskFile) -> str:
     matches = [scalar for scalar in spec.scalars if normalise_name(scalar) == normalise_name(name)]
     if not matches:
         hint = suggestion(name, spec.scalars) if spec.scalars else "Only columns can be set."
-        raise HoudiniError(f"The run has no variable '{name}' to set. {hint}")
+        raise HoudiniError(f"The run has no variable '{name}'. {hint}")
     return matches[0]
 
 
@@ -138,11 +192,6 @@ def _cohort(
         Task(Path(), reduced_spec),
         open_for_run(source, columns_needed(reduced_spec), reading, model.data),
     )
-
-
-def _varies_within(column: Column, study: Study) -> bool:
-    pairs = np.unique([study.environments[column.known], column.values[column.known]], axis=1)
-    return len(pairs[0]) > len(np.unique(pairs[0]))
 
 
 def _check_size(study: Study, table: Table) -> None:
@@ -189,12 +238,14 @@ def _resamples(study: Study, seed: int) -> Iterator[Indices]:
 
 
 def _causal_warnings(result: Result, spec: TaskFile, names: list[str]) -> Iterator[str]:
-    if uncertified := [name for name in names if name not in result.causes.certified]:
+    if uncertified := [
+        name for name in names if name not in (*result.causes.certified, *spec.causes.randomised)
+    ]:
         yield (
             f"Not a certified cause: {listing(uncertified)}. Unless it was randomised, or you know "
             "otherwise that it causes the outcome, this is an association."
         )
-    if result.causes.nearest:
+    if result.causes.nearest and not set(names) <= set(spec.causes.randomised):
         yield (
             "No set of inputs was invariant in this run, so a cause may be unrecorded, or the "
             "environment may act on the outcome itself."

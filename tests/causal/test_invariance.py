@@ -11,6 +11,7 @@ from houdini.common.columns import Column
 from houdini.outcomes.classes import Bool
 from houdini.synthesis.causes.analysis import study_of
 from houdini.tasks.data.cohort import read_cohort
+from houdini.tasks.data.events import OutcomeColumns
 from houdini.tasks.drafting.frames import task_of_frame
 from score import tolerated
 
@@ -18,7 +19,8 @@ from score import tolerated
 def hard_study(family, seed, fill=False, **overrides):
     problem = hard_problems.make(family, seed)
     table = problem.table.fillna(problem.table.mean()) if fill else problem.table
-    columns = {"event": None, "group": None} | problem.columns | overrides
+    named = problem.columns | overrides
+    columns = {"columns": OutcomeColumns(named.get("event")), "group": named.get("group")}
     return study_of(
         read_cohort(task_of_frame(table, "y", "site", sorted(problem.causes), **columns))
     )

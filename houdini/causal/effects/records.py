@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from houdini.causal.records import Effect
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -37,7 +39,7 @@ class Contrast:
 
 @dataclass(frozen=True)
 class WhatIf:
-    """The direct effect of setting variables, averaged over a table's rows."""
+    """The effect of setting variables, averaged over a table's rows."""
 
     set: dict[str, str]
     """The value given to each variable."""
@@ -58,6 +60,10 @@ class WhatIf:
     notes: list[str]
     rows: pd.DataFrame = field(compare=False, repr=False)
     """Each row's expected outcome under both settings, and if it is Real, its `counterfactual`."""
+    effects: list[Effect] = field(default_factory=list)
+    """The effects of the variables that are set, as the verdict estimates them."""
+    kind: Literal["direct", "total", "adjusted"] = "direct"
+    """Total if they were randomised, and adjusted if the user chose what to hold fixed."""
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each contrast."""
@@ -75,6 +81,11 @@ class WhatIf:
     def scope(self) -> str:
         """A sentence that says what was held fixed."""
         held = ", ".join(self.held_fixed)
+        if self.kind != "direct":
+            effect = (
+                "the total effect of what was randomised" if self.kind == "total" else "the effect"
+            )
+            return f"This is {effect}, adjusted for {held or 'nothing'}."
         return (
             f"This is the direct effect, with the other plausible causes held fixed: {held}."
             if held

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import expit, stdtrit
 
 from houdini.causal.regression.basis import Basis, expansions_of
 from houdini.causal.regression.fit import maximise
 from houdini.causal.study import Study
-from houdini.common.columns import Floats, Indices
-from houdini.outcomes.likelihoods import Response
+from houdini.common.columns import Flags, Floats, Indices
+from houdini.outcomes.likelihoods import Logistic, Response
+from houdini.outcomes.protocol import Forecast
 
 Setting: TypeAlias = Mapping[int, float]
 """A value for each of some variables, by their indices."""
@@ -20,18 +21,20 @@ Setting: TypeAlias = Mapping[int, float]
 _INFORMATION_DIVISOR = 3
 _CONVERGED = 1e-6
 _FEW_CASES = 5
+_RARELY = 50  # a level is out of a row's reach if its chance is this many times under its share
+_WEAK_RIDGE = 1e-3
 
 
 @dataclass(frozen=True)
 class Standardisation:
-    """Estimates the outcome's mean, class probabilities or survival at `time`, in each setting.
+    """Estimates the outcome's mean, rate, class probabilities or survival,  in each setting.
 
     The study must have no missing values.
     """
 
     study: Study
     settings: Sequence[Setting]
-    time: float = 0.0
+    time: float | None = None
 
     def estimator(self) -> Callable[[Indices], Floats]:
         """A function that fits a sample of rows, and predicts `[settings, rows, outputs]`."""
@@ -45,7 +48,7 @@ class Standardisation:
             i for s in self.settings for i, v in s.items() if v not in study.variables[i].values
         )
         expansions = expansions_of(extended, smooth=frozenset(unseen))
-        responses = study.outcome.effect_regressions()
+        responses = study.outcome.forecast_regressions()
         all_rows, units = np.arange(count), len(np.unique(study.groups))
         information = min(
             units,
@@ -69,23 +72,44 @@ class Standardisation:
         designs = [design(row, setting) for row, setting in enumerate(self.settings, start=count)]
 
         def expected(sample: Indices) -> Floats:
-            fits = [self._fitted(response, sample, observed) for response in responses]
-            predictions = np.array([[fit(x.take(sample, axis=1)) for fit in fits] for x in designs])
-            if len(responses) > 1:
-                predictions /= predictions.sum(axis=1, keepdims=True)
-            return predictions.transpose(0, 2, 1)
+            outcome = study.outcome.take(sample)
+            betas = [_fitted(response, sample, observed) for response in responses]
+
+            def values(design: Floats) -> Floats:
+                pairs = zip(responses, np.array(betas) @ design.take(sample, axis=1), strict=True)
+                return outcome.inverse_link(
+                    np.column_stack([r.centre + r.scale * p for r, p in pairs])
+                )
+
+            hazards = outcome.baseline_hazards(values(observed))
+            return np.array(
+                [outcome.expected(Forecast(values(x), hazards), self.time) for x in designs]
+            )
 
         return expected
 
-    def _fitted(
-        self, response: Response, sample: Indices, design: Floats
-    ) -> Callable[[Floats], Floats]:
-        """Fit the sample, and return the function from a design matrix to expected values."""
-        rows = response.rows(sample)
-        likelihood, regressors = response.likelihood(rows), design.take(rows, axis=1)
-        beta = maximise(likelihood, regressors, converged=_CONVERGED)[0]
-        expected = likelihood.inverse_link(beta @ regressors, self.time)
-        return lambda x: response.centre + response.scale * expected(beta @ x)
+
+def _fitted(response: Response, sample: Indices, design: Floats) -> Floats:
+    rows = response.rows(sample)
+    return maximise(response.likelihood(rows), design.take(rows, axis=1), converged=_CONVERGED)[0]
+
+
+def has_counterpart(study: Study, setting: Setting) -> Flags:
+    """The rows that resemble, in the other variables, some rows that have the setting's levels."""
+    rows, others = np.arange(len(study)), study.all_variables.difference(setting)
+    if (arm := _arm(study, setting)) is None or len(arm) == len(study):
+        return np.ones(len(study), dtype=bool)
+    basis, likelihood = (
+        Basis(expansions_of(study), rows),
+        Logistic(np.isin(rows, arm).astype(float)),
+    )
+    terms = basis.terms(others, likelihood.information // _INFORMATION_DIVISOR)
+    design = np.vstack([np.ones(len(study)), *map(basis.block, terms)])
+    propensities = expit(
+        maximise(likelihood, design, converged=1e-3, ridge=_WEAK_RIDGE)[1].predictor
+    )
+    within_reach: Flags = propensities > len(arm) / len(study) / _RARELY
+    return within_reach
 
 
 def interval_half_widths(

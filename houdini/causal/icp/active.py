@@ -5,25 +5,26 @@ from collections.abc import Container, Mapping
 
 import numpy as np
 
+from houdini.causal.icp.analysis import Analysis
 from houdini.causal.icp.options import Options, Policy
-from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.records import Experiment
-from houdini.causal.selection.screening import Screen
 from houdini.causal.study import Study, Subset
 
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_TRAITS = frozenset(
-    {"age", "sex", "gender", "male", "female", "race", "ethnicity", "ancestry", "birthyear"}
+_TRAIT = re.compile(
+    r"(age|\w*age(?=_?y)|sex|gender|(fe)?male|race|ethnicity|ancestry|height|birth_?year)"
+    r"_?(y|yrs?|years|months|group|band|cat|class|cm|at_\w+|\d+)?"
 )
+_FILLER = re.compile(r"^(is|patient|baseline|maternal)_?")
 
 
-def candidates(screen: Screen, results: SubsetResults, options: Options) -> Experiment:
+def candidates(analysis: Analysis) -> Experiment:
     """The variables that are not certified and that no policy rules out, the least tried first.
 
     The environments that `options.interventions` does not name count as observational.
     """
-    study, certified = screen.study, results.certified
+    study, screen, options = analysis.study, analysis.screen, analysis.options
+    results, certified = analysis.results, analysis.invariant_causes
     policies, interventions = options.policies, options.interventions
     # An effect can mask a cause in forward selection, so also condition on the certified causes.
     blanket = list(dict.fromkeys([*screen.predictors(), *screen.relevant_to(certified)]))
@@ -56,13 +57,17 @@ def advice(experiment: Experiment, options: Options, doubted: Container[str]) ->
     done = {*options.interventions.values(), *options.randomised}
     new = [name for name in experiment.variables if name not in done]
     new.sort(key=lambda name: name in doubted)
-    traits = [name for name in new if _TRAITS.intersection(map(str.lower, _WORDS.findall(name)))]
+    traits = list(filter(_is_trait, new))
     return Experiment(
         variables=[name for name in new if name not in traits],
         ruled_out=experiment.ruled_out,
         traits=traits,
         done=[name for name in experiment.variables if name in done],
     )
+
+
+def _is_trait(name: str) -> bool:
+    return bool(_TRAIT.fullmatch(_FILLER.sub("", "_".join(re.findall(r"[^\W_]+", name.lower())))))
 
 
 def _without_effect(study: Study, interventions: Mapping[str, str], alpha: float) -> Subset:

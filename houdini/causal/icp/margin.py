@@ -22,8 +22,11 @@ from houdini.errors import listing
 
 LARGEST_SHIFT = 0.3
 """If every set's shift is surely larger, in deviations of the noise, none counts as invariant."""
-_LEAST_TOLERANCE = 0.01
-_MARGIN_OVER_BOUND, _MARGIN_OVER_ESTIMATE = 2, 1.2
+_FOLLOW = 1
+_LEAST_TOLERANCE, _LARGEST_TOLERANCE = 0.01, 1e6
+_MARGIN_OVER_BOUND = 2
+# With few environments the bound is often zero, so there is a margin over a less cautious one too.
+_LENIENT_LEVEL, _MARGIN_OVER_LENIENT_BOUND = 0.3, 1.4
 
 _FOLLOWS = (
     "It differs between environments only as the outcome does, like an effect or a second "
@@ -51,30 +54,38 @@ _BESIDE_A_FOLLOWER = "Every set that passes also holds {}, which may be an effec
 
 def search_with_margin(test: ScoreInvarianceTest, screen: Screen, options: Options) -> SubsetSearch:
     """Test the sets at the user's tolerance or a measured one, and never certify a follower."""
-    search = _with_best_basis(test, screen, options)
-    study, followers = test.study, frozenset[int]()
-    earlier = study.subset(options.earlier)
+    first = search = _with_best_basis(test, screen, options)
+    study, earlier = test.study, test.study.subset(options.earlier)
     while found := _followers(search, screen, earlier):
         # Where the variables determine the outcome, each follows it, and only one is its effect.
-        retried = min(
-            (_measured(search.score_test, screen, options, followers | {i}) for i in sorted(found)),
-            key=lambda other: other.least_shift or 0.0,
-        )
-        if not len(retried.results.informative):
+        sets = [search.followers | {index} for index in sorted(found)]
+        # The causes still predict beside an effect. If nothing does, it may well be the cause.
+        retries = [
+            _measured(search.score_test, screen, options, followers)
+            for followers in sets
+            if screen.relevant_to(followers)
+        ]
+        retried = min(retries, key=lambda other: other.least_shift or 0.0, default=None)
+        if retried is None or not len(retried.results.informative):
+            found = _followers(first, screen, earlier)
             reason = _BESIDE_A_FOLLOWER.format(listing(study.names(found)))
-            withheld = {i: _FOLLOWS if i in found else reason for i in search.results.certified}
-            return replace(search, withheld={**search.withheld, **withheld})
-        search, followers = retried, retried.followers
+            withheld = {i: _FOLLOWS if i in found else reason for i in first.results.certified}
+            return replace(first, withheld={**first.withheld, **withheld})
+        search = retried
     return search
 
 
 def _followers(search: SubsetSearch, screen: Screen, earlier: Subset) -> Subset:
-    """The certified variables that could be effects of the outcome, which take up its shift."""
+    """The certified variables that could be effects of the outcome, which take up its shift.
+
+    A second measurement may have site offsets of its own, and those then count as the least shift.
+    """
     certified, regressions = search.results.certified, search.score_test.regressions
+    tolerance = _FOLLOW * (search.least_shift or 0.0)
     return frozenset(
         index
         for index in certified - earlier
-        if follows_outcome(regressions, index, certified - {index})
+        if follows_outcome(regressions, index, certified - {index}, tolerance)
         and not meets_another_cause(screen, index)
     )
 
@@ -95,7 +106,9 @@ def _measured(
     """The sets without the followers, at a tolerance that only informative sets decide."""
     study, alpha, fixed = test.study, options.alpha, options.tolerance
     cut = cut_into_environments(study) - study.subset({*options.interventions.values()})
-    test = strictest = test.with_tolerance(_LEAST_TOLERANCE if fixed is None else fixed)
+    test = strictest = test.with_tolerance(
+        _LEAST_TOLERANCE if fixed is None else min(fixed, _LARGEST_TOLERANCE)
+    )
     results = search_sets(test.p_value, test, screen, alpha, followers)
     if not len(results.passing):
         results = refit_borderline(test, results)
@@ -105,8 +118,8 @@ def _measured(
         least, test = test.least_shift(informative, alpha), strictest
         outlier = _outlier(test, informative, alpha) if least > NEGLIGIBLE_SHIFT else None
         if fixed is None and least <= LARGEST_SHIFT and outlier is None:
-            estimate = test.least_shift(informative, 0.5)
-            margin = max(_MARGIN_OVER_BOUND * least, _MARGIN_OVER_ESTIMATE * estimate)
+            lenient = test.least_shift(informative, _LENIENT_LEVEL)
+            margin = max(_MARGIN_OVER_BOUND * least, _MARGIN_OVER_LENIENT_BOUND * lenient)
             test = test.with_tolerance(_LEAST_TOLERANCE + margin)
         results = search_sets(test.p_value, test, screen, alpha, followers)
         if not (found := losing_rows(test, results, blinding)):

@@ -33,6 +33,7 @@ def verdict(analysis: Analysis, gradients: Gradients | None, notes: Iterable[str
             alpha=options.alpha,
             p_values=_p_values(analysis),
             certified_by=analysis.certified_by,
+            randomised=analysis.trial.arms,
             certificates={name: _certificate(analysis, name) for name in certified},
             withheld={
                 study.variables[index].name: reason
@@ -69,8 +70,9 @@ def verdict(analysis: Analysis, gradients: Gradients | None, notes: Iterable[str
 def _p_values(analysis: Analysis) -> dict[str, float]:
     """Each variable's smaller p-value from the two routes, corrected for their sharing α."""
     study, arms = analysis.study, analysis.trial.p_values
-    of_sets = analysis.results.variable_p_values.tolist()
-    by_name = dict(zip(study.names(study.all_variables), of_sets, strict=True))
+    of_sets = analysis.results.variable_p_values.copy()
+    of_sets[list(analysis.withheld)] = 1
+    by_name = dict(zip(study.names(study.all_variables), of_sets.tolist(), strict=True))
     return {
         name: min(1.0, min(by_name.get(name, 1.0), arms.get(name, 1.0)) / analysis.share)
         for name in analysis.names
@@ -79,7 +81,7 @@ def _p_values(analysis: Analysis) -> dict[str, float]:
 
 def _advice(analysis: Analysis, selection: Selection) -> Experiment:
     doubted = (selection.effects | selection.unstable) - selection.plausible
-    found = active.candidates(analysis.screen, analysis.results, analysis.options)
+    found = active.candidates(analysis)
     return active.advice(found, analysis.options, analysis.study.names(doubted))
 
 

@@ -73,11 +73,13 @@ def studies_of(regressions: Regressions, index: int, inputs: tuple[Column, ...])
     return [replace(study, variables=inputs, outcome=aspect).take(rows) for aspect in aspects]
 
 
-def follows_outcome(regressions: Regressions, index: int, given: Subset = frozenset()) -> bool:
+def follows_outcome(
+    regressions: Regressions, index: int, given: Subset = frozenset(), tolerance: float = 0.0
+) -> bool:
     """Whether the variable differs between environments only as the outcome and the set do.
 
     An effect of the outcome does so, unless the environments also act on it directly.
     """
     study = regressions.study
     columns = (study.outcome.as_variable(), *study.columns(given))
-    return shift_p_value(regressions, index, columns) > _FOLLOWER_LEVEL
+    return shift_p_value(regressions, index, columns, tolerance) > _FOLLOWER_LEVEL

@@ -93,7 +93,6 @@ class ScoreInvarianceTest(InvarianceTest):
         """The smallest tolerance at which one of the sets passes.
 
         For one set, this is a lower confidence bound on how far the environments shift the outcome.
-        At an `alpha` of one half, it is an estimate of that shift.
         """
         least = np.inf
         for subset in sorted(sets, key=lambda subset: self.invariance(subset).z_value):

@@ -26,27 +26,29 @@ def maximise(
     start: Floats | None = None,
     converged: float = _CONVERGED,
     gram: Floats | None = None,
+    ridge: float | None = None,
 ) -> tuple[Floats, LikelihoodState, Floats]:
     """The coefficients that maximise a ridge-penalised likelihood, with the state and curvature.
 
     `design` is `[functions, rows]`. Least squares is solved directly, from the design's `gram`
-    matrix if that is at hand. Other families take Newton steps from `start`, or from zero.
+    matrix if that is at hand. Other families take Newton steps from `start`, or from zero. The
+    `ridge` is by default the family's.
     """
+    ridge = likelihood.ridge if ridge is None else ridge
     if not isinstance(likelihood, Gaussian):
-        return _newton(
-            likelihood, design, np.zeros(len(design)) if start is None else start, converged
-        )
-    curvature = _with_ridge(design @ design.T if gram is None else gram, likelihood)
+        first = np.zeros(len(design)) if start is None else start
+        return _newton(likelihood, design, first, converged, ridge)
+    curvature = _with_ridge(design @ design.T if gram is None else gram, ridge)
     beta = np.linalg.solve(curvature, design @ likelihood.y).astype(float, copy=False)
     return beta, likelihood.at(beta @ design), curvature
 
 
 def _newton(
-    likelihood: Likelihood, design: Floats, beta: Floats, converged: float
+    likelihood: Likelihood, design: Floats, beta: Floats, converged: float, ridge: float
 ) -> tuple[Floats, LikelihoodState, Floats]:
-    ridge, state = likelihood.ridge, likelihood.at(beta @ design)
+    state = likelihood.at(beta @ design)
     for _ in range(_MOST_STEPS):
-        curvature = _with_ridge(likelihood.rough_curvature(design, design, state), likelihood)
+        curvature = _with_ridge(likelihood.rough_curvature(design, design, state), ridge)
         gradient = design @ state.residuals - ridge * beta
         step = np.linalg.solve(curvature, gradient)
         if gradient @ step < converged:
@@ -61,8 +63,8 @@ def _newton(
     return beta, state, curvature
 
 
-def _with_ridge(curvature: Floats, likelihood: Likelihood) -> Floats:
-    curvature.flat[:: len(curvature) + 1] += likelihood.ridge + 1e-12 * curvature.trace()
+def _with_ridge(curvature: Floats, ridge: float) -> Floats:
+    curvature.flat[:: len(curvature) + 1] += ridge + 1e-12 * curvature.trace()
     return curvature
 
 

@@ -32,6 +32,7 @@ _STYLE: dict[str, Any] = {
     "text.parse_math": False,  # a column may be called $x$
 }
 _LONGEST_LABEL = 32
+_INCHES_A_ROW = 0.24
 
 
 @dataclass
@@ -69,3 +70,8 @@ def label(text: str, most: int = _LONGEST_LABEL) -> str:
     """A user's text, short enough for an axis."""
     text = re.sub(r"\s+", " ", plain(text))
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def height_for(rows: int) -> float:
+    """The height of a panel with that many labelled rows."""
+    return max(1.8, 0.8 + _INCHES_A_ROW * rows)

@@ -8,13 +8,15 @@ import numpy as np
 from matplotlib.ticker import NullFormatter
 
 from houdini.causal.records import Causes
-from houdini.report.figures.canvas import COLOURS, GREY, canvas, label
+from houdini.report.figures import clinical
+from houdini.report.figures.canvas import COLOURS, GREY, canvas, height_for, label
 from houdini.report.figures.charts import curve_panels
 from houdini.runs.diagnostics import Diagnostics, Effect
 from houdini.runs.result import ProgramKind, Result
+from houdini.runs.validation.records import Performance
 
 _MOST_BARS = 30
-_INCHES_A_BAR = 0.24
+_MOST_FORESTS = 8
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,20 @@ class Plot:
     svg: str
 
 
+def performance_plots(performance: Performance | None) -> Iterator[Plot]:
+    if performance and performance.calibration:
+        yield Plot("calibration", "calibration", "Calibration", clinical.calibration(performance))
+    if performance and performance.net_benefit:
+        yield Plot("benefit", "net-benefit", "Net benefit", clinical.decision_curves(performance))
+
+
 def plots_of(result: Result, diagnostics: Diagnostics) -> Iterator[Plot]:
+    causes = result.causes
+    by_site = [effect for effect in causes.effects if len(effect.by_environment) > 1]
+    by_site.sort(key=lambda e: (not e.is_randomised, e.variable not in causes.certified))
+    for number, each in enumerate(by_site[:_MOST_FORESTS], start=1):
+        title = f"The effect of {each.variable} by environment"
+        yield Plot("forest", f"forest-{number}", title, clinical.forest(each))
     if result.baseline.fid.environments is not None:
         yield Plot("fid", "loss-fid", "Loss against FID", _loss_against_fid(result))
     if any(program.complexity for program in result.programs):
@@ -94,7 +109,7 @@ def _loss_against_size(result: Result) -> str:
 
 def _gradients(causes: Causes) -> str:
     shown = dict(list((causes.gradients or {}).items())[:_MOST_BARS])
-    with canvas(height=_height_for(len(shown))) as drawing:
+    with canvas(height=height_for(len(shown))) as drawing:
         (axes,) = drawing.panels
         axes.barh(
             range(len(shown)),
@@ -120,7 +135,7 @@ def _residuals(diagnostics: Diagnostics) -> str:
         | {"mean": summary.mean, "label": f"{label(summary.environment, 26)} ({summary.rows:,})"}
         for summary in shown
     ]
-    with canvas(height=_height_for(len(boxes))) as drawing:
+    with canvas(height=height_for(len(boxes))) as drawing:
         (axes,) = drawing.panels
         axes.axvline(0, color=GREY, linewidth=0.8)
         if boxes:
@@ -166,7 +181,3 @@ def _survival(diagnostics: Diagnostics) -> str:
         axes.set(xlabel="Time", ylabel="Share without an event", ylim=(0, 1.02))
         axes.legend()
         return drawing.svg()
-
-
-def _height_for(bars: int) -> float:
-    return max(1.8, 0.8 + _INCHES_A_BAR * bars)

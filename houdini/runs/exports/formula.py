@@ -16,7 +16,7 @@ from houdini.runs.model import Model
 from houdini.runs.result import RankedProgram
 from houdini.tasks.spec.declaration import COLLECTIONS, Declaration
 
-OUTCOME_KINDS = ("Real", "Survival", "Bool", "Category", "Ordinal")
+OUTCOME_KINDS = ("Real", "Survival", "Count", "Bool", "Category", "Ordinal")
 """The types of outcome for which the exports know how a formula becomes a prediction."""
 
 

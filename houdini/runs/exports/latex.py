@@ -122,6 +122,8 @@ def _equations(formula: Formula) -> Iterator[tuple[str, Expression]]:
         yield outcome, value
     elif formula.outcome_kind == "Survival":
         yield r"\log \frac{h(t)}{h_0(t)}", value
+    elif formula.outcome_kind == "Count":
+        yield rf"\log \operatorname{{rate}}({outcome})", value
     elif formula.outcome_kind == "Bool":
         yield f"{logit} P({outcome} = {classes[-1]})", value
     elif formula.node.name == "ordinal":

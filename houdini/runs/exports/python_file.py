@@ -49,7 +49,7 @@ def _prediction(
     if not formula.classes:
         name = translator.identifier(outcome_type.prediction_name)
         table = call("number_table", "frame", string(outcome_type.prediction_name), name)
-        return [f"{name} = {text}"], table
+        return [f"{name} = {f'np.exp({text})' if formula.outcome_kind == 'Count' else text}"], table
     # `decode` decides whether the classes are numbers or text.
     certain = outcome_type.decode(formula.model.outcome, np.eye(len(formula.classes)))
     labels = certain[outcome_type.prediction_name].tolist()
@@ -94,12 +94,16 @@ def _reader(variable: Variable, decimal: str | None) -> tuple[str, list[str]]:
     if variable.is_real:
         return "read_numbers", [*missing, *mark]
     if declared.cuts:
-        bins = list_of(string(name) if name in levels else "None" for name in declared.classes)
+        names = map(variable.encoding.stand_in, declared.classes)
+        bins = list_of(string(name) if name in levels else "None" for name in names)
         cuts = list_of(map(repr, declared.cuts))
         return "read_bins", [f"cuts={cuts}", f"levels={bins}", *missing, *mark]
     answers = {level_key(level, True) for level in levels}
     yes_no = declared.item.name == "Bool" and is_yes_no(levels) and len(answers) == 2
     options = [f"levels={list_of(map(string, levels))}", *missing]
+    if variable.encoding.kind == "Ordinal":
+        pairs = (f"{string(a)}: {string(b)}" for a, b in variable.encoding.stand_ins.items())
+        options.append(f"nearest={{{', '.join(pairs)}}}")
     return "read_levels", options + ["yes_no=True"] * yes_no
 
 
@@ -112,6 +116,7 @@ def _docstring(formula: Formula) -> str:
     meanings = {
         "Real": f"The formula gives {outcome}:",
         "Survival": f"The formula gives the risk of {outcome}: its log hazard, up to a constant.",
+        "Count": f"The formula gives the log rate of {outcome}, and `predict` the rate itself.",
         "Bool": f"The formula gives the log odds that {outcome} is "
         f"{''.join(map(string, formula.classes[-1:]))}:",
     }
@@ -125,7 +130,7 @@ def _docstring(formula: Formula) -> str:
     if columns := [_describe(variable, formula) for variable in formula.variables]:
         paragraphs += [
             "The frame needs these columns. A missing value is an empty cell, or a level that\n"
-            "training never saw.",
+            "training never saw. An ordered level counts as the nearest that it did.",
             "\n".join(_wrapped(line, "- ", "  ") for line in columns),
         ]
     text = "\n\n".join(paragraphs).replace("\\", "\\\\")

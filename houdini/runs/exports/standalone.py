@@ -97,8 +97,13 @@ def read_levels(
     fill: str | None = None,
     missing: Sequence[str] = (),
     yes_no: bool = False,
+    nearest: dict[str, str] | None = None,
 ) -> NDArray[Any]:
-    """A column as `levels`, with `fill` for any other cell. With `yes_no`, Y is also 1."""
+    """A column as `levels`, with `fill` for any other cell. With `yes_no`, Y is also 1.
+
+    Ordered levels have `nearest`, from further levels to those that stand in for them. If they are
+    numbers, any other number counts as the nearest too.
+    """
 
     def key(cell: object) -> str:
         return YES_NO.get(spelling(cell), spelling(cell)) if yes_no else spelling(cell)
@@ -110,7 +115,11 @@ def read_levels(
         alike = [level for level in levels if key(level) == key(text)]
         # pandas reads the level 01 as the number 1.
         equal = [level for level in levels if is_number and numbers[level] == float(text)]
-        return next((found[0] for found in (exact, alike, equal) if len(found) == 1), fill)
+        near = [seen for level, seen in (nearest or {}).items() if key(level) == key(text)]
+        gaps = [abs(numbers[level] - pd.to_numeric(text, errors="coerce")) for level in levels]
+        if nearest is not None and gaps and np.isfinite(gaps).all():
+            near = [levels[int(np.argmin(gaps))]]
+        return next((found[0] for found in (exact, alike, equal, near) if len(found) == 1), fill)
 
     cells = without(column(frame, name), missing)
     given = [("" if c is None else str(c), type(c) in (int, float)) for c in cells]

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from houdini.causal.effects.sizes import Adjustment, effects_of
 from houdini.causal.icp.analysis import Analysis
 from houdini.causal.icp.options import Options
 from houdini.causal.icp.verdict import verdict
@@ -56,13 +59,30 @@ def analyse(
 def conclude(analysis: Analysis, cohort: Cohort, seed: int, progress: Progress) -> Causes:
     """The verdict. A network is trained for gradient norms only if the tests are uninformative."""
     if not analysis.needs_gradients:
-        return verdict(analysis, None)
+        return verdict_on(cohort, analysis, None)
     try:
         gradients = _gradients(cohort, seed, progress)
     except HoudiniError as error:  # the test's own answer still stands
         note = f"Nothing is plausible, as no network could be trained: {error}"
-        return verdict(analysis, None, [note])
-    return verdict(analysis, gradients)
+        return verdict_on(cohort, analysis, None, [note])
+    return verdict_on(cohort, analysis, gradients)
+
+
+def verdict_on(
+    cohort: Cohort, analysis: Analysis, gradients: Gradients | None, notes: Iterable[str] = ()
+) -> Causes:
+    """The verdict, with the effects of the variables that it names, from all rows."""
+    causes, spec = verdict(analysis, gradients, notes), cohort.task.spec
+    adjustment = Adjustment(causes.plausible, spec.causes.randomised, spec.causes.precede)
+    adjusted_for = {name: adjustment.of([name]) for name in (*causes.plausible, *causes.randomised)}
+    with threadpool_limits(1):
+        effects = effects_of(
+            study_of(cohort), adjusted_for, causes.randomised, spec.data.environment
+        )
+    notes = causes.notes
+    if lacking := [name for name in adjusted_for if all(e.variable != name for e in effects)]:
+        notes = [*notes, f"Too few complete rows tell apart the effects of: {listing(lacking)}."]
+    return causes.model_copy(update={"effects": effects, "notes": notes})
 
 
 def _gradients(cohort: Cohort, seed: int, progress: Progress) -> Gradients:

@@ -41,14 +41,14 @@ _SWAPS = 3
 
 
 def measure_gradients(data: TrainingData, context: RunContext) -> Gradients:
-    """The gradient norms of the variables. Lists, graphs and tensors take no part."""
+    """The gradient norms of the variables. Lists, graphs, tensors and later values take no part."""
     key = digest("gradients")
     return context.checkpoints.record(key, Gradients, lambda: _measure(data, context))
 
 
 def _measure(data: TrainingData, context: RunContext) -> Gradients:
     spec, seed, progress = context.task.spec, context.seed, context.progress
-    data = _without_structured(data)
+    data = _without(data, data.scope.structured.union(spec.causes.follow))
     if not data.scope.variables:
         return Gradients(variables={}, epsilon=LEAST_EPSILON, rule=EPSILON_RULE)
     generator = torch.Generator().manual_seed(seed_for(seed, "decoys"))
@@ -96,20 +96,22 @@ def _measure(data: TrainingData, context: RunContext) -> Gradients:
     )
 
 
-def _without_structured(data: TrainingData) -> TrainingData:
+def _without(data: TrainingData, names: frozenset[str]) -> TrainingData:
     scope, layout = data.scope, data.layout
-    kept = (
-        layout.membership([frozenset(scope.variables) - scope.structured])[
-            0, layout.variable_indices
-        ]
-        > 0
-    )
+    kept = layout.membership([frozenset(scope.variables) - names])[0, layout.variable_indices] > 0
+    visible = {
+        image: tuple(n for n in seen if n not in names) for image, seen in scope.visible.items()
+    }
+    visible = {image: seen for image, seen in visible.items() if seen}
     return replace(
         data,
-        scope=replace(scope, inputs={name: scope.inputs[name] for name in scope.visible}),
-        layout=Layout(
-            {name: w for name, w in layout.widths.items() if name not in scope.structured}
+        scope=replace(
+            scope,
+            columns=tuple(name for name in scope.columns if name not in names),
+            inputs={name: scope.inputs[name] for name in visible},
+            visible=visible,
         ),
+        layout=Layout({name: w for name, w in layout.widths.items() if name not in names}),
         inputs=Rows(data.inputs.variables[..., kept], {}),
     )
 

@@ -70,8 +70,8 @@ class CausalGuidance:
     def input_sets(self) -> list[frozenset[str]]:
         """A set for each role, all inputs, other passing sets, and those of large gradients."""
         analysis = self.analysis
-        names = [name for name in self.gradients.variables if name not in self.later]
-        above = frozenset(self.gradients.above_epsilon) - self.later
+        names = list(self.gradients.variables)
+        above = frozenset(self.gradients.above_epsilon)
         causes, stable = (s | (above & self.untestable) for s in (self.plausible, self.stable))
         if not analysis.has_environments:
             sets = [causes]

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from houdini.causal.icp.analysis import Analysis
-from houdini.causal.icp.verdict import verdict
 from houdini.causal.records import Causes
 from houdini.causal.structure.records import Graph
-from houdini.synthesis.causes.analysis import analyse
+from houdini.synthesis.causes.analysis import analyse, verdict_on
 from houdini.synthesis.causes.guidance import CausalGuidance
 from houdini.synthesis.causes.neighbourhood import neighbourhood_of
 from houdini.synthesis.context import RunContext
@@ -28,7 +27,7 @@ def final_verdict(dataset: Dataset, guidance: CausalGuidance, context: RunContex
     analysis.release_memory()
     if len(dataset.split.test):
         analysis = analyse(dataset.cohort, None, context.progress, context.seed, context.shared)
-    causes = verdict(analysis, gradients if gradients.variables else None)
-    causes = causes.model_copy(update={"notes": causes.notes + guidance.disagreement(analysis)})
+    measured = gradients if gradients.variables else None
+    causes = verdict_on(dataset.cohort, analysis, measured, guidance.disagreement(analysis))
     graph = None if analysis.has_environments else neighbourhood_of(dataset.cohort, gradients)
     return Verdict(causes, guidance.analysis, graph)

@@ -1,6 +1,6 @@
 """A task's rows, read and checked, before they are split or encoded."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
@@ -50,6 +50,8 @@ class Cohort:
     structures: dict[str, Structure]
     components: dict[str, list[Column]]
     """For each structure that holds no images, one column for each component of its items."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """How many of the table's rows were left out for lack of each column."""
 
     def __len__(self) -> int:
         return len(self.table)
@@ -105,7 +107,8 @@ def read_cohort(task: Task, table: Table | None = None) -> Cohort:
     if hidden := task.declared.data.hide:
         table.notes.append(f"Hidden from this analysis: {listing(hidden)}.")
     structures = _read_structures(table, task)
-    if len(usable := _usable_rows(table, task, structures)) < len(table):
+    usable, left_out = _usable_rows(table, task, structures)
+    if left_out:
         table = table.take(usable)
         structures = _read_structures(table, task)
     components = {
@@ -128,6 +131,7 @@ def read_cohort(task: Task, table: Table | None = None) -> Cohort:
         read_groups(table, data.group),
         structures,
         {name: columns for name, columns in components.items() if columns},
+        left_out,
     )
 
 
@@ -158,7 +162,7 @@ def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) ->
 
     def read(name: str, kind: str) -> Column:
         if kind == EVENT:
-            return read_events(table, name, spec.target.levels)
+            return read_events(table, name, spec.target)
         if kind in SCALARS:
             return read_column(table, name, spec.target)
         return Column(name, kind, read_reals(table, name))
@@ -166,7 +170,9 @@ def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) ->
     return [read(*column) for column in spec.outcome_type.columns(spec.outcome_name, spec.target)]
 
 
-def _usable_rows(table: Table, task: Task, structures: dict[str, Structure]) -> list[int]:
+def _usable_rows(
+    table: Table, task: Task, structures: dict[str, Structure]
+) -> tuple[list[int], dict[str, int]]:
     environment = task.spec.data.environment
     needed = _read_outcome(replace(table, notes=[]), task, structures)
     if task.spec.target.kind in COLLECTIONS:
@@ -174,10 +180,10 @@ def _usable_rows(table: Table, task: Task, structures: dict[str, Structure]) -> 
         has_any = np.full(len(table), np.nan)
         has_any[np.repeat(np.arange(len(table)), source.lengths)[items.known]] = 0
         needed = [replace(items, values=has_any)]
-    usable = np.ones(len(table), dtype=bool)
+    usable, left_out = np.ones(len(table), dtype=bool), {}
     for column in [*needed, *([read_labels(table, environment)] if environment else [])]:
         if rows := np.flatnonzero(column.missing & usable).tolist():
-            lost = counted(len(rows), "row")
+            lost, left_out[column.name] = counted(len(rows), "row"), len(rows)
             table.notes.append(f"Left out {lost} without '{column.name}' ({table.where(rows)}).")
         usable &= ~column.missing
         if not usable.any():
@@ -192,7 +198,7 @@ def _usable_rows(table: Table, task: Task, structures: dict[str, Structure]) -> 
                 "on those rows too. An export with several rows for each patient often has it on "
                 "only one.",
             )
-    return list(compress(range(len(table)), usable))
+    return list(compress(range(len(table)), usable)), left_out
 
 
 def _check_outcome(table: Table, outcome: OutcomeType) -> None:

@@ -65,6 +65,9 @@ def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
         if unseen := int((np.isnan(numbers) & ~column.missing).sum()):
             rows = counted(unseen, "row")
             notes.append(f"'{name}' counts as empty in {rows} with a level that training lacks.")
+        for level, nearest in encoding.stand_ins.items():
+            if column.levels.index(level) in column.values:
+                notes.append(f"No training row has '{name}' at {level}, so it counts as {nearest}.")
         if len(np.unique(numbers[split.train])) == 1:
             notes.append(f"'{name}' is the same in every training row, so it can explain nothing.")
     if any(c.missing.any() for c in cohort.variables.values() if c.name in cohort.task.spec.inputs):

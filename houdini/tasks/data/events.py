@@ -1,11 +1,14 @@
 """Which value of a column marks an event, and whether an outcome may have been censored."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
-from houdini.common.columns import Column
+import numpy as np
+
+from houdini.common.columns import Column, Flags
 from houdini.errors import listing
 from houdini.outcomes.protocol import OutcomeType
-from houdini.tasks.inputs.columns import is_missing, is_yes_no, level_key, read_column
+from houdini.tasks.inputs.columns import is_missing, is_yes_no, level_key, read_column, read_levels
 from houdini.tasks.inputs.names import (
     is_event_of,
     is_time_of,
@@ -18,14 +21,38 @@ from houdini.tasks.tables.routes import Route
 from houdini.tasks.tables.table import Table
 
 
-def read_events(table: Table, name: str, levels: tuple[str, ...] | None) -> Column:
-    """1 for an event and 0 for a censored time. `levels` are the values for those two, if given."""
+def read_events(table: Table, name: str, declared: Declaration) -> Column:
+    """0 for a censored time, 1 for an event, and 2 for a competing one."""
+    is_competing = _is_competing(table, name, declared.competing)
+    if declared.competing and not is_competing.any() and table.route is not Route.NEW_ROWS:
+        problem = f"no row has the competing event {listing(declared.competing)}."
+        raise table.error(
+            name, None, f"{problem} Its values are {listing(_values_of(table, name))}."
+        )
+    values, rows = np.full(len(table), 2.0), np.flatnonzero(~is_competing)
+    others = table.take(rows.tolist()) if declared.competing else table
+    events = _read_two_values(others, name, declared.levels)
+    values[rows] = events.values
+    return replace(events, values=values)
+
+
+def _is_competing(table: Table, name: str, competing: Sequence[str]) -> Flags:
+    return read_levels(table, name, "Category", competing)[0].known
+
+
+def _read_two_values(table: Table, name: str, levels: tuple[str, ...] | None) -> Column:
+    """`levels` are the values for a censored time and for an event, if they are given."""
     if levels is None and len(values := _values_of(table, name)) > 2:
+        remedy = table.route.to_declare(
+            f"pass competing={values[2:]}", "the outcome", levels=values[:2], competing=values[2:]
+        )
+        if table.route is Route.FILE:
+            remedy = f"give --competing {values[2]} (in Python, competing={values[2:]})"
         raise table.error(
             name,
             None,
-            f"an event column has two values, and this has {listing(values)}. Recode it, with 1 "
-            "for the event of interest and 0 for every other row.",
+            f"an event column has two values, and this has {listing(values)}. If the others are "
+            f"competing events, name them: for example, {remedy}.",
         )
     events = read_column(table, name, Declaration(type="Bool", levels=levels))
     # A finished run has already settled how its event is coded.
@@ -47,8 +74,42 @@ def read_events(table: Table, name: str, levels: tuple[str, ...] | None) -> Colu
     return events
 
 
-def survival_declaration(table: Table, time: str, event: str) -> dict[str, object]:
-    """The declaration of a censored time, for a task that is inferred from its table."""
+@dataclass(frozen=True)
+class OutcomeColumns:
+    """What a user says of an outcome beside its own column, for a task that is inferred."""
+
+    event: str | None = None
+    entry: str | None = None
+    competing: Sequence[str] = ()
+    exposure: str | None = None
+
+    @staticmethod
+    def of(event: object, entry: object, competing: object, exposure: object) -> "OutcomeColumns":
+        """From a caller's arguments. Labels may be integers, and a lone value is a list."""
+        event, entry, exposure = (None if n is None else str(n) for n in (event, entry, exposure))
+        values = competing if isinstance(competing, list | tuple) else [competing]
+        return OutcomeColumns(
+            event, entry, tuple(str(v) for v in values if v is not None), exposure
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.event, self.entry, self.exposure) if name]
+
+    def declaration(self, table: Table, outcome: str) -> dict[str, object] | None:
+        """That of a censored time or of a count, if these columns call for one."""
+        keys = {**vars(self), "competing": list(self.competing)}
+        given = {key: value for key, value in keys.items() if value}
+        if not given:
+            return None
+        if not self.event:
+            return {"type": "Count" if self.exposure else "Survival", **given}
+        rows = np.flatnonzero(~_is_competing(table, self.event, self.competing)).tolist()
+        others = table.take(rows) if self.competing else table
+        return _survival_declaration(others, outcome, self.event) | given
+
+
+def _survival_declaration(table: Table, time: str, event: str) -> dict[str, object]:
     declaration: dict[str, object] = {"type": "Survival", "time": time, "event": event}
     values = _values_of(table, event)
     if len(values) == 2 and sum(map(says_no_event, values)) == 1:

@@ -14,7 +14,7 @@ import tomlkit
 
 from houdini.common.columns import Column
 from houdini.errors import Doubt, HoudiniError
-from houdini.tasks.data.events import survival_declaration
+from houdini.tasks.data.events import OutcomeColumns
 from houdini.tasks.drafting.target_leakage import leakage_reason
 from houdini.tasks.inputs import type_inference
 from houdini.tasks.inputs.columns import (
@@ -25,7 +25,7 @@ from houdini.tasks.inputs.columns import (
     with_missing,
 )
 from houdini.tasks.inputs.decoding import READ_ERRORS, upright_shape
-from houdini.tasks.inputs.names import is_event_of, is_time_of, may_be_event_of
+from houdini.tasks.inputs.names import is_entry_of, is_event_of, is_time_of, may_be_event_of
 from houdini.tasks.inputs.type_inference import Guess
 from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.spec.schema import FORMAT
@@ -89,7 +89,7 @@ def draft_task(
     table: Table,
     outcome: str,
     environment: str | None,
-    event: str | None,
+    columns: OutcomeColumns,
     group: str | None,
     missing: Sequence[str] = (),
 ) -> Draft:
@@ -103,14 +103,18 @@ def draft_task(
         table, {n: Declaration(type="Real", missing=tuple(codes[n])) for n in values}
     )
     table = replace(table, notes=[note for note in table.notes if isinstance(note, Doubt)])
-    unassigned = [name for name in values if name not in (outcome, event)]
-    event = event or _guess_event(table, outcome, unassigned)
+    unassigned = [name for name in values if name not in (outcome, *columns.names)]
+    event = columns.event or (
+        None if columns.exposure else _guess_event(table, outcome, unassigned)
+    )
+    entry = columns.entry or (_guess_entry(table, outcome, unassigned) if event else None)
+    columns = replace(columns, event=event, entry=entry)
     group = group or type_inference.group_of(table, unassigned)
-    target = _guess_outcome(table, outcome, event)
-    targets = [_read(table, outcome, Guess({"type": "Real"}) if event else target)]
+    target = _guess_outcome(table, outcome, columns)
+    targets = [_read(table, outcome, Guess({"type": "Real"}) if columns.names else target)]
     targets += [_read(table, event, Guess({"type": "Bool"}))] if event else []
     inputs, set_aside = {}, dict(table.unused)
-    for name in (name for name in unassigned if name not in (event, group)):
+    for name in (name for name in unassigned if name not in (*columns.names, group)):
         cells, trial = table.columns[name], replace(table, notes=[])
         if type_inference.are_images(cells):
             inputs[name] = _guess_image(table, name)
@@ -138,12 +142,20 @@ def draft_task(
     return draft
 
 
-def _guess_outcome(table: Table, name: str, event: str | None) -> Guess:
-    if event:
-        return Guess(survival_declaration(table, name, event))
+def _guess_outcome(table: Table, name: str, columns: OutcomeColumns) -> Guess:
+    if declaration := columns.declaration(table, name):
+        return Guess(declaration)
     guess = type_inference.infer_type(cells := table.columns[name])
     if guess.declaration["type"] == "Real" and type_inference.are_codes(cells):
-        return Guess({"type": "Ordinal"}, "few whole numbers; Real or Category may suit better")
+        return Guess(
+            {"type": "Ordinal"}, "few whole numbers; Real, Count or Category may suit better"
+        )
+    if (
+        guess.declaration["type"] == "Real"
+        and "0" in cells.text
+        and all(map(str.isdecimal, filter(None, cells.text)))
+    ):
+        return replace(guess, remark="whole numbers from 0; if they count events, use Count")
     return guess
 
 
@@ -160,6 +172,16 @@ def _guess_event(table: Table, outcome: str, names: Sequence[str]) -> str | None
         return None
     table.doubt(f"'{outcome}' is taken as a time, censored where '{found[0]}' shows no event.")
     return found[0]
+
+
+def _guess_entry(table: Table, time: str, names: Sequence[str]) -> str | None:
+    number = Guess({"type": "Real"})
+    for name in (name for name in names if is_entry_of(name, time)):
+        entries, times = (_read(replace(table, notes=[]), n, number) for n in (name, time))
+        if entries and times and not (entries.values > times.values).any():
+            table.doubt(f"'{name}' is taken as the time from which a row is at risk of the event.")
+            return name
+    return None
 
 
 def _also_missing(guess: Guess, codes: Sequence[str]) -> Guess:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from houdini.errors import HoudiniError
-from houdini.tasks.data.events import survival_declaration
+from houdini.tasks.data.events import OutcomeColumns
 from houdini.tasks.inputs.type_inference import inferred
 from houdini.tasks.spec.task import Task, checked, validated
 from houdini.tasks.tables.routes import Route
@@ -53,22 +53,23 @@ def task_of_frame(
     outcome: str | None,
     environment: str | None,
     inputs: Sequence[str] | None,
-    event: str | None,
-    group: str | None,
+    columns: OutcomeColumns | None = None,
+    group: str | None = None,
 ) -> Task:
     """A task with inferred types. Its inputs are by default all columns that have no other role."""
     if outcome is None:
         raise HoudiniError(f"{_SOURCE}: no outcome is named. Pass its column as `outcome`.")
     # pandas also has integer labels, and a lone name is a list of one.
     frame, outcome = pandas_frame(frame), str(outcome)
-    environment, event, group = (None if n is None else str(n) for n in (environment, event, group))
+    environment, group = (None if n is None else str(n) for n in (environment, group))
+    columns = columns or OutcomeColumns()
     if inputs is None:
-        roles = (outcome, environment, event, group)
+        roles = (outcome, environment, *columns.names, group)
         inputs = [name for name in map(str, frame.columns) if name not in roles]
     inputs = [inputs] if isinstance(inputs, str) else [str(name) for name in inputs]
-    table = table_of_frame(frame, [*inputs, outcome, *filter(None, [event])])
+    table = table_of_frame(frame, [*inputs, outcome, *columns.names])
     table = replace(table, route=Route.FRAME)
-    target = survival_declaration(table, outcome, event) if event else inferred(table, outcome)
+    target = columns.declaration(table, outcome) or inferred(table, outcome)
     declared = {name: inferred(table, name) for name in inputs}
     task = make_task(
         frame, declared, {outcome: target}, data={"environment": environment, "group": group}

@@ -8,6 +8,7 @@ _NUMBER_WORDS = {"no", "nr", "num", "number", "code", "key"}
 _TIMES = {"time", "futime", "days", "weeks", "months", "years", "duration", "survival", "followup"}
 _EVENTS = {"event", "status", "died", "dead", "death", "relapse", "relapsed", "observed"}
 _ENDPOINTS = {"os", "pfs", "pfi", "dfs", "dfi", "rfs", "efs", "dss", "dmfs"}
+_ENTRIES = {"entry", "start", "tstart"}
 _FILLERS = {"is", "to", "follow", "up", "overall"}
 _NO_EVENT = {"censored", "cnsr", "alive", "living", "survived"}
 _EITHER = {"cens", "censor", "censoring"}  # published data sets use these both ways
@@ -59,3 +60,9 @@ def is_time_of(time: str, flag: str) -> bool:
     return bool(
         words & _TIMES and is_event and words - _TIMES <= flag_words | _ENDPOINTS | _FILLERS
     )
+
+
+def is_entry_of(entry: str, time: str) -> bool:
+    """Whether the names pair up as a start and an end, as `entry_age` and `exit_age` do."""
+    words = set(words_of(entry))
+    return bool(words & _ENTRIES) and words - _ENTRIES <= {*words_of(time), *_FILLERS, "at", "time"}

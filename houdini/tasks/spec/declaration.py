@@ -1,6 +1,7 @@
 """How a task file declares one variable."""
 
 from itertools import pairwise
+from operator import not_
 from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, StrictFloat, field_validator, model_validator
@@ -14,7 +15,13 @@ from houdini.tasks.spec.settings import Section
 SCALARS = ("Real", "Bool", "Category", "Ordinal")
 COLLECTIONS = ("List", "Graph")
 INPUT_ITEMS = (*SCALARS, "Image", "Tensor")
-_COLUMN_KEYS = ("time", "event")
+_COLUMN_KEYS = {
+    "time": "a Survival outcome, or an Ordinal with cuts and an event,",
+    "event": "a Survival outcome, or an Ordinal with cuts,",
+    "entry": "a Survival outcome",
+    "competing": "a Survival outcome",
+    "exposure": "a Count outcome",
+}
 _DISCRETE = SCALARS[1:]
 _TYPES_HINT = (
     "Data can be Real, Bool, Category, Ordinal, Image[c, h, w] or Tensor[d], or a List or a Graph "
@@ -56,6 +63,13 @@ class Declaration(Section):
     visible: dict[str, "Declared"] = Field(default_factory=dict)
     time: str | None = None
     event: str | None = None
+    # Left out of stored settings unless they are given, so that their hash stays that of format 1.
+    entry: str | None = Field(default=None, exclude_if=not_)
+    """The column of the time from which a row is at risk."""
+    competing: tuple[_Text, ...] = Field(default=(), exclude_if=not_)
+    """The event column's values for other events, which rule out the one of interest."""
+    exposure: str | None = Field(default=None, exclude_if=not_)
+    """The column that a Count is in proportion to, such as the time observed."""
     attribute: str | None = None
     """The node attribute that holds a Graph's values."""
     path: str | None = None
@@ -116,11 +130,11 @@ class Declaration(Section):
         column_keys = outcome_type.column_keys if outcome_type else ()
         if self.visible and kind != "Image":
             raise ValueError("only an Image has visible variables. Remove 'visible'.")
-        if any(getattr(self, key) and key not in column_keys for key in _COLUMN_KEYS):
-            raise ValueError(
-                "only a Survival outcome has a time and an event, or an Ordinal with cuts, which "
-                "needs the event. Remove them."
-            )
+        for key, owner in _COLUMN_KEYS.items():
+            if getattr(self, key) and key not in column_keys:
+                raise ValueError(f"only {owner} has '{key}'. Remove it.")
+        if both := set(self.competing) & set(self.levels or ()):
+            raise ValueError(f"'{min(both)}' is under both levels and competing. Keep it in one.")
         if self.missing and kind not in OUTCOME_TYPES:
             raise ValueError("only a column of single values has 'missing'. Remove it.")
         if self.bits and self.item.name != "Image":

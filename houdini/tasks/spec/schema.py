@@ -207,6 +207,10 @@ class TaskFile(Section):
                 if name not in self.scalars:
                     hint = suggestion(name, self.scalars)
                     raise ValueError(f"[causes] {key}: there is no variable '{name}'. {hint}")
+        if {*self.inputs} <= {*self.causes.follow}:
+            raise ValueError(
+                "[causes] follow: it lists every input. Add one that could be a cause."
+            )
         kind = self.target.kind
         is_number = self.outcome_type.is_continuous and kind not in COLLECTIONS
         if METHODS[self.causes.method].is_classical and not is_number:

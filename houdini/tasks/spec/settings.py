@@ -64,8 +64,9 @@ class TrainingSettings(Section):
     """The `[training]` section. A setting left at None takes its value from the preset."""
 
     preset: Literal["default", "paper"] = "default"
-    # Left out of stored settings unless it is given, so that their hash stays that of format 1.
+    # Left out of stored settings unless they are given, so that their hash stays that of format 1.
     objective: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    refit: Annotated[bool, Field(strict=True)] = Field(default=False, exclude_if=not_)
     steps: _Steps = 630
     seeds: Annotated[Count, Field(le=256)] = 3
     batch_size: _BatchSize = 64

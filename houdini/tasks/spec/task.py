@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -46,6 +46,8 @@ class Task:
     route: Route = field(default=Route.TASK_FILE, compare=False, repr=False)
     notes: tuple[str, ...] = field(default=(), compare=False, repr=False)
     """What was assumed in reading or inferring it."""
+    rows: Sequence[int] | None = field(default=None, compare=False, repr=False)
+    """The rows of its table that it may read, if not all."""
 
     @cached_property
     def spec(self) -> TaskFile:
@@ -63,6 +65,8 @@ class Task:
                 paths, columns, ReadOptions(data.sheet, data.decimal, data.encoding, self.route)
             )
             table = replace(table, folders=[self.path.parent, *table.folders])
+        if self.rows is not None:
+            table = table.take(self.rows)
         return replace(table, notes=[*dict.fromkeys([*self.notes, *table.notes])])
 
     def with_settings(self, **sections: Mapping[str, object]) -> Task:

@@ -1,0 +1,88 @@
+"""Effect sizes in tables and plain words."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+
+from houdini.causal.records import Effect
+from houdini.errors import listing
+from houdini.report.text import add_row, new_table, p_value, paragraph, with_interval
+
+ESTIMATE = "Effect (95% interval)"
+
+
+def contrast(effect: Effect) -> str:
+    """What is compared."""
+    compared = "one more" if effect.level is None else f"{effect.level} against {effect.reference}"
+    return compared + (f", for {effect.classes}" if effect.classes else "")
+
+
+def measure(effect: Effect) -> str:
+    return effect.measure.replace("_", " ")
+
+
+def estimate(effect: Effect) -> str:
+    return with_interval(effect.estimate, effect.interval)
+
+
+def effects_table(effects: Sequence[Effect]) -> Table:
+    numbers = (ESTIMATE, "p-value", "Rows")
+    table = new_table(
+        "Variable", "For", "Measure", *numbers, "Adjusted for", right=numbers, name="effects"
+    )
+    for effect in effects:
+        figures = estimate(effect), p_value(effect.p_value), f"{effect.rows:,}"
+        adjusted = listing(effect.adjusted_for, 50) or "nothing"
+        add_row(table, effect.variable, contrast(effect), measure(effect), *figures, adjusted)
+    return table
+
+
+def effects_caveat(effects: Sequence[Effect]) -> Iterator[RenderableType]:
+    """What a reader must know before quoting the effects."""
+    if any(not effect.is_randomised for effect in effects):
+        yield paragraph(
+            "Except for a randomised variable, an effect is causal only if the adjustment is "
+            "right, and its interval ignores that these same rows selected the variables.",
+            "dim",
+        )
+    if curved := list(dict.fromkeys(effect.variable for effect in effects if effect.is_curved)):
+        yield paragraph(
+            f"A curve fits better, so the effect is an average: {listing(curved)}.", "dim"
+        )
+
+
+def describe_effects(effects: Sequence[Effect]) -> Iterator[RenderableType]:
+    """Each effect's adjustment, its heterogeneity and its E-value."""
+    if not effects:
+        return
+    yield effects_table(effects)
+    if not any(effect.heterogeneity or effect.e_value for effect in effects):
+        return
+    numbers = ("I²", "Heterogeneity p", "E-value", "E-value of interval")
+    table = new_table("Variable", "For", *numbers, right=numbers, name="robustness")
+    for effect in effects:
+        spread = effect.heterogeneity
+        cells = [f"{spread.i_squared:.0%}", p_value(spread.p_value)] if spread else ["–"] * 2
+        cells += [f"{value:.3g}" for value in effect.e_value] if effect.e_value else ["–"] * 2
+        add_row(table, effect.variable, contrast(effect), *cells)
+    yield table
+    yield paragraph(
+        "I² is the share of the variation between environments' estimates that is beyond chance. "
+        "An E-value is the risk ratio that an unrecorded confounder would need, with both the "
+        "variable and the outcome, to explain the effect away. For a number, it is that of one "
+        "standard deviation.",
+        "dim",
+    )
+
+
+def describe_site_effects(effects: Sequence[Effect]) -> Iterator[RenderableType]:
+    numbers = (ESTIMATE, "Rows")
+    table = new_table(
+        "Variable", "For", "Environment", *numbers, right=numbers, name="effects-by-site"
+    )
+    for effect in effects:
+        for site in effect.by_environment:
+            figures = with_interval(site.estimate, site.interval), f"{site.rows:,}"
+            add_row(table, effect.variable, contrast(effect), site.environment, *figures)
+    yield from [table] * bool(table.rows)

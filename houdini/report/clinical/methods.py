@@ -1,0 +1,103 @@
+"""A paper's paragraph of methods, from what a run really did."""
+
+from collections.abc import Iterator
+
+from houdini.causal.records import Causes
+from houdini.errors import counted, listing
+from houdini.runs.result import Result
+from houdini.runs.validation.records import Validation
+from houdini.tasks.spec.schema import TaskFile
+
+_REGRESSIONS = {
+    "difference": "linear regression, with robust standard errors",
+    "odds_ratio": "logistic regression",
+    "hazard_ratio": "Cox regression, with Efron's method for ties",
+    "rate_ratio": "Poisson regression, with robust standard errors",
+}
+_TESTS = {
+    "linear": "the test of Peters et al. (2016)",
+    "nonlinear": "the residual test of Heinze-Deml et al. (2018)",
+}
+
+
+def methods_paragraph(result: Result, spec: TaskFile, validation: Validation | None) -> str:
+    parts = _data(result, spec), _causes(result.causes, spec), _effects(result.causes, spec)
+    return " ".join(s for part in (*parts, _programs(result, validation)) for s in part)
+
+
+def _data(result: Result, spec: TaskFile) -> Iterator[str]:
+    data, target = result.data, spec.target
+    rows = counted(sum(data.rows.values()), "row")
+    sites = f" from {counted(len(data.environments), 'environment')} ({spec.data.environment})"
+    yield (
+        f"We analysed {rows}{sites * bool(spec.data.environment)} "
+        f"with Houdini {result.version} and seed {result.seed}. The outcome was {data.outcome}."
+    )
+    if target.entry:
+        yield f"Rows were at risk from {target.entry}."
+    if target.competing:
+        yield f"Hazards were cause-specific; {listing(target.competing)} marked competing events."
+    if target.exposure:
+        yield f"Counts were taken in proportion to {target.exposure}."
+    if spec.data.group:
+        yield f"Rows with the same {spec.data.group} were treated as one cluster throughout."
+
+
+def _causes(causes: Causes, spec: TaskFile) -> Iterator[str]:
+    if spec.causes.follow:
+        yield f"What followed the outcome was excluded: {listing(spec.causes.follow, 40)}."
+    if causes.sets_tested:
+        test = _TESTS.get(causes.method, "score tests of the environments' intercepts and slopes")
+        screened = " after screening" * (causes.screened is not None)
+        yield (
+            f"Invariant causal prediction tested {counted(causes.sets_tested, 'set')} of inputs"
+            f"{screened}, by {test}."
+        )
+    if causes.sets_tested and causes.tolerance is not None:
+        source = "chosen from the data" if spec.causes.tolerance is None else "fixed in the task"
+        yield (
+            f"Environments could shift the outcome by {causes.tolerance:.2g} residual standard "
+            f"deviations, a bound that was {source}."
+        )
+    if causes.randomised:
+        adjusted = f", adjusted for {listing(spec.causes.precede, 40)}" * bool(spec.causes.precede)
+        within = " within environments" * bool(spec.data.environment)
+        yield f"The randomised {listing(causes.randomised, 40)} had score tests{within}{adjusted}."
+    if causes.sets_tested or causes.randomised:
+        yield f"The familywise error rate for certifying a cause was {causes.alpha:g}."
+
+
+def _effects(causes: Causes, spec: TaskFile) -> Iterator[str]:
+    if not causes.effects:
+        return
+    model = _REGRESSIONS[causes.effects[0].measure]
+    if spec.target.kind == "Ordinal" and not spec.target.event:
+        model = f"proportional-odds {model}"
+    sites = ", and a term for each environment" * any(e.by_environment for e in causes.effects)
+    yield f"Effects were estimated on complete rows by {model}{sites}."
+    if any(not effect.is_randomised for effect in causes.effects):
+        yield (
+            "Variables that were not randomised were adjusted for the other plausible causes, and "
+            "their intervals do not allow for that selection."
+        )
+
+
+def _programs(result: Result, validation: Validation | None) -> Iterator[str]:
+    rows, best = result.data.rows, result.programs[0]
+    yield (
+        f"For prediction, {counted(result.search.trained, 'program')} were fitted to "
+        f"{rows['train']:,} rows and ranked on {rows['validation']:,}, by the {result.data.loss}."
+    )
+    if set(result.data.incomplete) & set(best.reads):
+        yield "Missing inputs were replaced by their training means or typical levels."
+    if validation:
+        yield (
+            f"The whole analysis was repeated in {counted(len(validation.folds), 'fold')}, each "
+            "scored on environments that it had left out (internal–external cross-validation)."
+        )
+    elif result.performance:
+        yield f"The best was tested on {rows['test']:,} other rows, with no external validation."
+    if validation or result.performance:
+        yield "Intervals for performance came from a grouped jackknife."
+    if result.refitted:
+        yield "The chosen program was then refitted to all rows."

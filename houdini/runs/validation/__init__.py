@@ -1,0 +1,1 @@
+"""Judging a run on other rows, beside simple models that it should beat."""

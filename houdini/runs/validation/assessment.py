@@ -1,0 +1,127 @@
+"""From predictions to their performance, with intervals from a jackknife over groups."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import stdtrit
+
+from houdini.common.columns import Column, Floats, Indices
+from houdini.outcomes.performance import Metrics, Pairs
+from houdini.outcomes.protocol import OutcomeType
+from houdini.runs.validation.comparators import CONSTANT
+from houdini.runs.validation.records import PROGRAM, Curve, Metric, Performance, Sample
+
+_FEWEST_GROUPS = 10
+_BINS, _ROWS_A_BIN = 10, 20
+_THRESHOLDS = 30
+_RANKING = ("auc", "concordance", "calibration_slope")
+_SHARES = ("auc", "concordance", "error_rate")
+_SIGNED = ("calibration_slope", "observed_less_expected", "net_benefit")
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Judges predictors on the same rows. `judged` holds `outcome.judged` of each one's forecast.
+
+    The jackknife leaves out each of `blocks` random blocks of groups in turn.
+    """
+
+    outcome: OutcomeType
+    judged: Mapping[str, Floats]
+    groups: Indices
+    time: float | None
+    blocks: int
+    chosen_threshold: float | None = None
+
+    def performance(self, environment: Column | None = None) -> Performance:
+        codes = np.unique(environment.values if environment else []).astype(np.intp)
+        pairs = {name: self.outcome.pairs(v, self.time) for name, v in self.judged.items()}
+        return Performance(
+            overall=self._sample(np.arange(len(self.groups))),
+            by_environment={
+                environment.levels[code]: self._sample(np.flatnonzero(environment.values == code))
+                for code in codes
+                if environment
+            },
+            time=self.time if self.outcome.predicts_times else None,
+            threshold=self.threshold,
+            calibration={
+                name: _calibration(each)
+                for name, each in pairs.items()
+                if name != CONSTANT and each.weights.any()
+            },
+            net_benefit=self._decision_curves(pairs) if self.threshold else {},
+        )
+
+    @cached_property
+    def threshold(self) -> float | None:
+        """By default the share with the event, where acting on all is as good as acting on none."""
+        if not self.outcome.is_event:
+            return None
+        pairs = self.outcome.pairs(self.judged[PROGRAM], self.time)
+        share = np.clip(pairs.mean(pairs.observed) or 0, 0.001, 0.99)
+        return self.chosen_threshold or float(f"{share:.2g}")
+
+    def _sample(self, rows: Indices) -> Sample:
+        groups, group_of_row = np.unique(self.groups[rows], return_inverse=True)
+        count = min(self.blocks, len(groups)) * (len(groups) >= _FEWEST_GROUPS)
+        block = np.random.default_rng(0).permutation(len(groups))[group_of_row] % max(count, 1)
+        whole, *parts = map(self._metrics, [rows, *(rows[block != b] for b in range(count))])
+        cases = self.outcome.take(rows).cases()
+        return Sample(
+            rows=len(rows),
+            events=None if cases is None else int(cases.sum()),
+            scores={
+                name: {
+                    key: _metric(key, value, [part[name][key] for part in parts])
+                    for key, value in metrics.items()
+                }
+                for name, metrics in whole.items()
+            },
+        )
+
+    def _metrics(self, rows: Indices) -> dict[str, Metrics]:
+        outcome, found = self.outcome.take(rows), {}
+        for name, judged in self.judged.items():
+            found[name] = outcome.performance(judged[rows], self.time)
+            if self.threshold:
+                pairs = outcome.pairs(judged[rows], self.time)
+                found[name]["net_benefit"] = pairs.net_benefit(self.threshold)
+        if CONSTANT in found:  # which differs between folds, but ranks nothing
+            found[CONSTANT] |= dict.fromkeys(found[CONSTANT].keys() & _RANKING)
+        return found
+
+    def _decision_curves(self, pairs: dict[str, Pairs]) -> dict[str, Curve]:
+        own = pairs[PROGRAM]
+        pairs = {name: each for name, each in pairs.items() if name != CONSTANT}
+        pairs["all"] = own._replace(expected=np.ones(len(own.expected)))
+        highest = min(0.95, max(np.quantile(own.expected, 0.99), 2 * (self.threshold or 0)))
+        thresholds = np.linspace(0, highest, _THRESHOLDS).tolist()
+        return {
+            name: Curve(x=thresholds, y=[each.net_benefit(t) or 0.0 for t in thresholds])
+            for name, each in pairs.items()
+        }
+
+
+def _metric(key: str, value: float | None, parts: list[float | None]) -> Metric | None:
+    if value is None or not np.isfinite(value):
+        return None
+    values = np.array(parts, dtype=float)
+    if not len(values) or not np.isfinite(values).all():
+        return Metric(value=value, interval=None)
+    margin = stdtrit(len(values) - 1, 0.975) * np.sqrt((len(values) - 1) * values.var())
+    lowest, highest = -np.inf if key in _SIGNED else 0, 1 if key in _SHARES else np.inf
+    return Metric(value=value, interval=(max(lowest, value - margin), min(highest, value + margin)))
+
+
+def _calibration(pairs: Pairs) -> Curve:
+    counted = np.flatnonzero(pairs.weights)
+    order = counted[np.argsort(pairs.expected[counted], kind="stable")]
+    bins = np.array_split(order, int(np.clip(len(order) // _ROWS_A_BIN, 1, _BINS)))
+    x, y = (
+        [float(np.average(values[rows], weights=pairs.weights[rows])) for rows in bins]
+        for values in (pairs.expected, pairs.observed)
+    )
+    return Curve(x=x, y=y)

@@ -1,0 +1,1 @@
+"""Judging a run on a new table, and validating a task at each environment in turn."""

@@ -1,0 +1,134 @@
+"""Judging a finished run on rows that it has not seen."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from houdini.common.columns import Floats
+from houdini.common.files import read_record
+from houdini.common.progress import Progress
+from houdini.errors import HoudiniError, listing
+from houdini.outcomes.protocol import Forecast
+from houdini.runs.folder import REMEDY
+from houdini.runs.model import Model
+from houdini.runs.predict import features, program_outputs
+from houdini.runs.program import StoredProgram
+from houdini.runs.validation.assessment import Assessment
+from houdini.runs.validation.comparators import Comparators, with_competing
+from houdini.runs.validation.records import PROGRAM, Performance
+from houdini.tasks.data.cohort import Cohort, read_cohort
+from houdini.tasks.data.sources import Source, open_for_run, paths_of
+from houdini.tasks.spec.declaration import COLLECTIONS, Declaration
+from houdini.tasks.spec.schema import DataSection, TaskFile
+from houdini.tasks.spec.task import Task
+from houdini.tasks.tables.formats import FILE_COLUMN, ReadOptions
+from houdini.tasks.tables.table import Table, normalise_name
+
+_JACKKNIFE_BLOCKS = 50
+
+
+def score(
+    stored: StoredProgram,
+    source: Source,
+    reading: ReadOptions,
+    time: float | None,
+    threshold: float | None,
+    progress: Progress,
+) -> Performance:
+    """The program's performance on the table, by environment if the table names them."""
+    model = stored.model
+    check_scorable(model.task, threshold)
+    cohort = _cohort(stored, source, reading)
+    time = cohort.outcome.follow_up_horizon(time)
+    forecasts = forecasts_of(stored, cohort.table)
+    judged = {name: cohort.outcome.judged(forecast, time) for name, forecast in forecasts.items()}
+    notes = [*dict.fromkeys(cohort.table.notes)]
+    if model.hazards and (time or 0) > (last := model.hazards[stored.ranked.rank - 1].follow_up):
+        notes.append(f"The training rows were followed only to {last:g}, so risks are too low.")
+    return performance_of(cohort, judged, time, threshold, progress).model_copy(
+        update={"notes": notes}
+    )
+
+
+def check_scorable(spec: TaskFile, threshold: float | None) -> None:
+    if spec.target.kind in COLLECTIONS:
+        raise HoudiniError(
+            f"A {spec.target.kind} outcome cannot be scored. Use predict on new rows."
+        )
+    if threshold is not None and not (spec.outcome_type.is_event and 0 < threshold < 1):
+        raise HoudiniError(
+            "A threshold is a risk between 0 and 1, of a Bool or a Survival outcome. Correct it, "
+            "or leave it out."
+        )
+
+
+def forecasts_of(stored: StoredProgram, table: Table) -> dict[str, Forecast]:
+    """Those of the program, and of the comparators whose columns the table has."""
+    model, others = stored.model, {}
+    if stored.folder.comparators.exists():
+        inputs = np.zeros((len(table), 0))
+        if lacking := [name for name in model.plain_columns if name not in table.columns]:
+            table.notes.append(f"Regression and boosting need more columns: {listing(lacking)}.")
+        else:
+            inputs = features(model, table)
+        others = read_record(stored.folder.comparators, Comparators, REMEDY).forecasts(
+            model, inputs
+        )
+    else:
+        table.notes.append("This run has no comparators. To get them, run its task again.")
+    values = model.task.outcome_type.forecast(model.outcome, program_outputs(stored, table)[0])
+    is_defined = np.isfinite(values.sum(axis=1, keepdims=True))
+    if not is_defined.any():
+        raise HoudiniError(
+            f"{table.source}: the formula is undefined in every row. Check the units."
+        )
+    if not is_defined.all():
+        values = np.where(is_defined, values, values[is_defined[:, 0]].mean(axis=0))
+        table.notes.append("Rows without a prediction are scored with the mean of the others'.")
+    own = Forecast(values, model.hazards[stored.ranked.rank - 1 :][:1])
+    return {PROGRAM: with_competing(own, others) if own.hazards else own, **others}
+
+
+def performance_of(
+    cohort: Cohort,
+    judged: Mapping[str, Floats],
+    time: float | None,
+    threshold: float | None,
+    progress: Progress,
+) -> Performance:
+    progress.start("Scoring", 1)
+    assessment = Assessment(
+        cohort.outcome, judged, cohort.groups, time, _JACKKNIFE_BLOCKS, threshold
+    )
+    with threadpool_limits(1):
+        performance = assessment.performance(cohort.environment)
+    progress.advance()
+    return performance
+
+
+def _cohort(stored: StoredProgram, source: Source, reading: ReadOptions) -> Cohort:
+    """The outcome, with the environments and groups if the table has them, and no inputs yet."""
+    model, spec = stored.model, stored.model.task
+    needed = [*spec.outcome_columns, *stored.inputs_read]
+    offered = {
+        *map(normalise_name, [*needed, *open_for_run(source, needed, reading, model.data).unused])
+    }
+    offered |= {normalise_name(FILE_COLUMN)} if len(paths_of(source)) > 1 else set()
+    environment, group, *columns = (
+        name if name and normalise_name(name) in offered else None
+        for name in (spec.data.environment, spec.data.group, *model.plain_columns)
+    )
+    names = dict.fromkeys(filter(None, [*needed, environment, group, *columns]))
+    data = DataSection(table="", environment=environment, group=group)
+    reduced = TaskFile.model_construct(data=data, inputs={}, outcome=_with_levels(model))
+    return read_cohort(Task(Path(), reduced), open_for_run(source, names, reading, model.data))
+
+
+def _with_levels(model: Model) -> dict[str, Declaration]:
+    """The outcome's declaration, with its classes in the order of the run's predictions."""
+    target = model.task.target
+    if model.outcome.levels and not target.cuts:
+        target = target.model_copy(update={"levels": model.outcome.levels})
+    return {model.task.outcome_name: target}
