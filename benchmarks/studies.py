@@ -22,7 +22,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import houdini
 from houdini.causal.randomisation import Trial
-from houdini.synthesis.causes.analysis import study_of
+from houdini.synthesis.causes.analysis import analyse, study_of
 from houdini.tasks.data.cohort import read_cohort
 from score import ALPHA, tolerated
 
@@ -88,7 +88,7 @@ def shuffles(folder: Path) -> Iterator[Line]:
             if study is TRIALS[0]:
                 certified = Trial(study_of(read_cohort(task)), study.arms, (), ALPHA / 2).certified
             else:
-                certified = houdini.find_causes(task).certified
+                certified = analyse(read_cohort(task)).certified
             count += any(arm in certified for arm in study.arms)
         yield f"{study.file}: certified in {count} of {SHUFFLES}", count <= tolerated(SHUFFLES)
 

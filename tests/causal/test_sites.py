@@ -62,7 +62,7 @@ def test_a_shift_is_measured_and_the_certificate_has_a_margin_over_it():
     found = causes(shifted(0.15))
     assert (found.certified, found.certified_by) == (["cause"], {"cause": "invariance"})
     assert 0 < found.least_shift < 0.15 < found.tolerance
-    assert f"at most {found.tolerance:.2g} standard deviations" in found.assumptions[0]
+    assert f"at most {found.tolerance:.2g} residual standard deviations" in found.assumptions[0]
 
 
 def test_a_certificate_is_lost_at_the_shift_that_it_states():
@@ -164,6 +164,20 @@ def test_what_follows_the_outcome_is_in_no_set():
         causes(chain(), follow=["effect"], precede=["effect"])
     with pytest.raises(houdini.HoudiniError, match="randomised: there is no variable 'arn'"):
         causes(trial(0), randomised=["arn"])
+
+
+def test_what_follows_the_outcome_hides_no_cause_from_the_gradients():
+    table = chain(600).drop(columns="site").assign(effect=lambda t: t.y + 0.05 * t.noise)
+    assert houdini.find_causes(table, "y", follow=["effect"]).plausible == ["moved", "unmoved"]
+    with pytest.raises(houdini.HoudiniError, match="it lists every input"):
+        houdini.find_causes(table[["effect", "y"]], "y", follow=["effect"])
+
+
+def test_a_cause_that_cannot_be_told_from_an_echo_stays_plausible():
+    table = shifted(0).drop(columns="idle").assign(y=lambda t: t.cause + (t.y - t.cause) / 100)
+    found = causes(table)
+    assert (found.certified, found.plausible, [*found.withheld]) == ([], ["cause"], ["cause"])
+    assert (found.p_values["cause"], found.next_experiment.variables) == (1, ["cause"])
 
 
 def test_advice_skips_what_was_done_and_what_cannot_be():

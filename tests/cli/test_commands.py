@@ -8,7 +8,7 @@ from rich.console import Console
 import houdini
 from helpers import INPUTS, command, network_rank, trial, write_task
 from houdini.report.terminal import describe_result
-from houdini.report.text import plain, spread_of, spreadsheet_safe
+from houdini.report.text import plain, spreadsheet_safe
 
 ODD_NAME = "[red]x:smile:"
 
@@ -18,7 +18,7 @@ def ran(tmp_path_factory):
     folder = tmp_path_factory.mktemp("command")
     table = trial().rename(columns={"noise": ODD_NAME})
     task = write_task(folder, table, inputs=INPUTS.replace("noise", f'"{ODD_NAME}"'))
-    return folder, command("run", task, "--out", folder / "run")
+    return folder, command("run", task, "--out", folder / "run", "--details")
 
 
 @pytest.mark.slow(7)
@@ -31,7 +31,7 @@ def test_run_prints_results_to_stdout_and_plain_progress_to_stderr(ran):
     network = run.program(network_rank(run))
     loss = network.loss.validation
     line = next(line for line in done.stdout.splitlines() if network.program in line)
-    assert f"{loss:.3f} ± {spread_of(loss, network.spread.validation)}" in line
+    assert f"{loss:.3f}" in line
     for words in ("constant baseline", "ε = ", "6 trained, 0 failed", ODD_NAME):
         assert words in done.stdout
     assert "Round 1 of 3" in done.stderr

@@ -12,7 +12,9 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from formula_problems import constants_of, problem_of, table_of, with_free_constants
 from houdini.language.syntax.parser import parse
 from houdini.language.terms import size
-from houdini.outcomes.likelihoods import Cox, CumulativeLogit, Hyperbolic, Logistic
+from houdini.outcomes.censoring import FollowUp
+from houdini.outcomes.cox import Cox
+from houdini.outcomes.likelihoods import CumulativeLogit, Hyperbolic, Logistic
 from houdini.synthesis.formulas.algebra import FILLED, call, normalised
 from houdini.synthesis.formulas.fitting.rounding import rounded
 from houdini.synthesis.formulas.fitting.solver import fit
@@ -101,7 +103,9 @@ def test_cox_constants_are_those_of_statsmodels():
     frame, times = frame.iloc[np.argsort(-times)], np.sort(times)[::-1]
     events = 1.0 * (rng.random(len(times)) < 0.8)
     expected = sm.PHReg(times, np.column_stack([frame.x * frame.z, frame.z]), events).fit().params
-    found = fitted_constants("0.1 * x * z + 0.1 * z", frame, Cox(times, events))
+    found = fitted_constants(
+        "0.1 * x * z + 0.1 * z", frame, Cox(*FollowUp.from_the_start(times, events))
+    )
     np.testing.assert_allclose(found, expected, atol=0.02)
 
 

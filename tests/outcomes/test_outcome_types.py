@@ -10,7 +10,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 from helpers import censored
 from houdini.common.choices import imported
 from houdini.common.columns import Column
-from houdini.outcomes.censoring import concordance, kaplan_meier
+from houdini.outcomes.censoring import FollowUp, concordance, kaplan_meier
 from houdini.outcomes.classes import Category
 from houdini.outcomes.survival import Survival, censored_classes
 
@@ -30,7 +30,7 @@ def test_concordance_matches_counting_pairs(rng, rows):
         for j in range(rows)
         if event[i] and (time[i] < time[j] or (time[i] == time[j] and not event[j]))
     ]
-    assert concordance(risk, time, event) == pytest.approx(np.mean(pairs))
+    assert concordance(risk, FollowUp.from_the_start(time, event)) == pytest.approx(np.mean(pairs))
 
 
 def loss_of(outcome, targets, predictions):
@@ -43,7 +43,8 @@ def test_cox_loss_and_residuals_match_a_reference_with_ties(rng):
     targets, risk = outcome.fit(np.arange(80), False), 0.8 * x
     reference = PHReg(time, x, status=event, ties="breslow")
     loss = loss_of(outcome, targets, risk)
-    assert loss.item() == pytest.approx(-reference.loglike(np.array([0.8])) / event.sum())
+    efron = PHReg(time, x, status=event, ties="efron")
+    assert loss.item() == pytest.approx(-efron.loglike(np.array([0.8])) / event.sum())
     # The score of the partial likelihood is the inputs times the martingale residuals.
     assert (x * outcome.residuals(targets, risk)).sum() == pytest.approx(
         reference.score(np.array([0.8]))[0]
@@ -60,7 +61,9 @@ def test_cross_entropy_matches_a_reference(rng):
 def test_kaplan_meier_matches_a_reference():
     table = censored(300)
     reference = SurvfuncRight(table.time, table.event)
-    ours = kaplan_meier(table.time.to_numpy(), table.event.to_numpy() * 1.0)
+    ours = kaplan_meier(
+        FollowUp.from_the_start(table.time.to_numpy(), table.event.to_numpy() * 1.0)
+    )
     assert ours.at(reference.surv_times) == pytest.approx(reference.surv_prob)
 
 

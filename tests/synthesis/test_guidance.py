@@ -24,7 +24,8 @@ def analysis_of(table, **design):
 
 
 def guidance_for(table, structured=(), prefer=None, **design):
-    found = {n: Gradient(norm=norm, spread=0, rank=0, rank_spread=0) for n, norm in NORMS.items()}
+    norms = [pair for pair in NORMS.items() if pair[0] not in design.get("follow", ())]
+    found = {n: Gradient(norm=norm, spread=0, rank=0, rank_spread=0) for n, norm in norms}
     gradients = Gradients(variables=found, epsilon=0.05, rule="")
     return CausalGuidance(analysis_of(table, **design), gradients, frozenset(structured), prefer)
 

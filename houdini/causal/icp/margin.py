@@ -22,7 +22,6 @@ from houdini.errors import listing
 
 LARGEST_SHIFT = 0.3
 """If every set's shift is surely larger, in deviations of the noise, none counts as invariant."""
-_FOLLOW = 1
 _LEAST_TOLERANCE, _LARGEST_TOLERANCE = 0.01, 1e6
 _MARGIN_OVER_BOUND = 2
 # With few environments the bound is often zero, so there is a margin over a less cautious one too.
@@ -81,7 +80,7 @@ def _followers(search: SubsetSearch, screen: Screen, earlier: Subset) -> Subset:
     A second measurement may have site offsets of its own, and those then count as the least shift.
     """
     certified, regressions = search.results.certified, search.score_test.regressions
-    tolerance = _FOLLOW * (search.least_shift or 0.0)
+    tolerance = _MARGIN_OVER_BOUND * (search.least_shift or 0.0)
     return frozenset(
         index
         for index in certified - earlier

@@ -20,7 +20,7 @@ NEGLIGIBLE_SHIFT = 0.05
 _REJECTED_ON_MEANS = 1e-6
 _ANY_SHIFT = 1e3
 _LACK_OF_FIT = 0.01
-_SHARES_OF_MEANS_AND_SLOPES = (0.8, 0.2)
+_SHARES_OF_MEANS_AND_SLOPES = (0.9, 0.1)
 
 
 class ScoreInvarianceTest(InvarianceTest):
