@@ -9,7 +9,7 @@ from scipy.special import kl_div
 from houdini.common.columns import Floats, Indices
 from houdini.common.encoding import Encoding
 from houdini.errors import counted
-from houdini.outcomes.likelihoods import Poisson, Response
+from houdini.outcomes.likelihoods import NegativeBinomial, Poisson, Response
 from houdini.outcomes.performance import Metrics, Pairs, calibration_slope
 from houdini.outcomes.protocol import (
     InvalidValue,
@@ -69,7 +69,7 @@ class Count(OutcomeType):
         return {"rmse": float(np.sqrt(np.square(errors).mean()))}
 
     def formula_regressions(self, targets: Targets) -> list[Response]:
-        return [Response(Poisson, (self.values, self.exposures))]
+        return [Response(NegativeBinomial, (self.values, self.exposures))]
 
     @classmethod
     def predictor_name(cls, name: str, encoding: Encoding) -> str:

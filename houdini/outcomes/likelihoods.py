@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias, final
 
 import numpy as np
-from scipy.special import expit, kl_div, logit
+from scipy.special import expit, gammaln, kl_div, logit
 
 from houdini.common.columns import Flags, Floats, Indices
 
@@ -17,6 +17,7 @@ Measure: TypeAlias = Literal["difference", "odds_ratio", "hazard_ratio", "rate_r
 
 _RESOLUTION = 1e-3  # errors below this share of the outcome's spread do not matter
 _THRESHOLD_STEPS = 8
+_SHAPES = np.array([0.15, 0.4, 1, 2.5, 6, 20, 100, 10_000])[:, None]
 
 
 @dataclass(frozen=True)
@@ -210,6 +211,31 @@ class Poisson(Likelihood):
         log_likelihood = -(deviance / dispersion + rows * np.log(dispersion)) / 2
         residuals = (self.counts - means) / dispersion
         return LikelihoodState(log_likelihood, residuals, means / dispersion, predictor)
+
+
+@final
+class NegativeBinomial(Likelihood):
+    """Overdispersed counts, with the shape profiled out over a grid. The arguments are Poisson's.
+
+    Unlike the quasi-likelihood, it does not let a few large counts decide between formulas.
+    """
+
+    unit = "log rate"
+
+    def __init__(self, counts: Floats, exposures: Floats) -> None:
+        self.counts, self.offsets = counts, np.log(exposures)
+        self.information = int(np.count_nonzero(counts))
+        normalisers = gammaln(counts + _SHAPES) - gammaln(_SHAPES) + _SHAPES * np.log(_SHAPES)
+        self.constants = (normalisers - gammaln(counts + 1)).sum(axis=1)
+
+    def at(self, predictor: Floats) -> LikelihoodState:
+        logs = (predictor + self.offsets).clip(-100, 100)
+        means = np.exp(logs)
+        by_shape = self.constants - ((self.counts + _SHAPES) * np.log(_SHAPES + means)).sum(axis=1)
+        damping = 1 + means / _SHAPES[by_shape.argmax()]
+        log_likelihood = float(by_shape.max() + self.counts @ logs)
+        residuals = (self.counts - means) / damping
+        return LikelihoodState(log_likelihood, residuals, means / damping, predictor)
 
 
 @dataclass(frozen=True)

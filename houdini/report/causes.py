@@ -49,24 +49,19 @@ def describe_evidence(causes: Causes, most: int | None = None) -> Iterator[Rende
     names = list(dict.fromkeys([*(causes.gradients or ()), *by_evidence]))
     names.sort(key=lambda name: order.index(causes.standing(name)))
     header = f"{measure(effects[0]).capitalize()} (95% interval)" if effects else ""
-    headers = ["Variable", "Standing", "p-value", *([header, "For"] if effects else [])]
-    table = new_table(*headers, right=("p-value", header), name="evidence")
+    headers = ["Variable", "Standing", *([header, "For"] if effects else []), "Causal p"]
+    table = new_table(*headers, right=("Causal p", header), name="evidence")
     for position, name in enumerate(names):
         if most and table.row_count >= most:
             add_row(table, "…", f"and {len(names) - position} more", style="dim")
             break
         is_tested = name in causes.p_values and (causes.sets_tested or name in causes.randomised)
-        cells = [
-            name,
-            _standing(causes, name),
-            p_value(causes.p_values[name]) if is_tested else "–",
-        ]
-        sizes: list[tuple[str, ...]] = [
-            (estimate(e), contrast(e)) for e in effects if e.variable == name
-        ][:most]
-        for size in sizes or [()]:
-            add_row(table, *cells, *size, style="bold" if name in causes.certified else "")
-            cells = [name, "", ""]
+        standing, evidence = _standing(causes, name), p_value(causes.p_values.get(name, 1))
+        sizes = [[estimate(e), contrast(e)] for e in effects if e.variable == name][:most]
+        for size in sizes or [["", ""] * bool(effects)]:
+            cells = name, standing, *size, evidence if is_tested else "–"
+            add_row(table, *cells, style="bold" if name in causes.certified else "")
+            standing = evidence = ""
     yield table
     yield from effects_caveat(effects)
     yield ""
@@ -218,7 +213,8 @@ def _limits(certificate: Certificate) -> Iterator[str]:
     if certificate.lost_at_shift is not None:
         yield f"at a shift of {certificate.lost_at_shift:.2g}"
     if sites := certificate.depends_on:
-        yield f"without {'any one of ' * (len(sites) > 1)}{listing(sites)}"
+        which = "any one of the environments" if sites[1:] else "the environment"
+        yield f"without {which} {listing(sites)}"
 
 
 def _why_undetermined(causes: Causes) -> str:

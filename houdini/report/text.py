@@ -45,6 +45,8 @@ def with_interval(value: float, interval: tuple[float, float] | None) -> str:
     if interval is None:
         return figure(value)
     width, size = interval[1] - interval[0], max(map(abs, interval))
+    if not width:
+        return figure(value)
     if not 1e-5 < width < 1e6 or size > 1e7:
         return "{:.3g} ({:.3g} to {:.3g})".format(value, *interval)
     decimals = max(2 * (size < 10), 1 - math.floor(math.log10(width)), 0)

@@ -180,6 +180,15 @@ def test_a_cause_that_cannot_be_told_from_an_echo_stays_plausible():
     assert (found.p_values["cause"], found.next_experiment.variables) == (1, ["cause"])
 
 
+def test_causes_that_nearly_determine_the_outcome_stay_plausible():
+    rng, site = np.random.default_rng(0), np.arange(900) % 3
+    severe = rng.random(900) < np.array([0.5, 0.85, 0.15])[site]
+    drug = severe & (rng.random(900) < np.array([0.35, 0.9, 0.5])[site])
+    y = 3 * severe - 2 * drug + 0.6 * rng.normal(size=900)
+    table = pd.DataFrame({"site": site, "severe": severe, "drug": drug, "y": y})
+    assert causes(table).plausible == ["severe", "drug"]
+
+
 def test_advice_skips_what_was_done_and_what_cannot_be():
     table = trial(1.0).assign(dosage=lambda t: np.sin(t.index), y=lambda t: t.y + t.dosage - t.site)
     settings = {"method": "active", "policies": ["markov"], "interventions": {"1": "arm"}}

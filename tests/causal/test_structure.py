@@ -316,7 +316,7 @@ def test_a_run_without_environments_shows_the_outcomes_neighbours(tmp_path):
     }
     assert result.causes.certified == []
     with (output := console()).capture() as shown:
-        output.print(describe_result(result, 132))
+        output.print(describe_result(result, None, 132))
     assert "weaker evidence than a certified cause" in " ".join(shown.get().split())
 
 

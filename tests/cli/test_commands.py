@@ -111,5 +111,5 @@ def test_every_public_name_exists():
 @pytest.mark.slow(1)
 def test_a_narrow_terminal_keeps_programs_whole(ran):
     run, narrow = houdini.load_run(ran[0] / "run"), Console(width=80, record=True)
-    narrow.print(describe_result(run.result, 80))
+    narrow.print(describe_result(run.result, None, 80))
     assert run.program(network_rank(run)).program in narrow.export_text()

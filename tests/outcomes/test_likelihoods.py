@@ -8,7 +8,7 @@ from statsmodels.duration.hazard_regression import PHReg
 
 from houdini.outcomes.censoring import FollowUp, Hazard, chances, concordance
 from houdini.outcomes.cox import Cox
-from houdini.outcomes.likelihoods import Poisson
+from houdini.outcomes.likelihoods import NegativeBinomial, Poisson
 from houdini.outcomes.losses import cox_partial_likelihood
 
 
@@ -65,10 +65,11 @@ def test_concordance_compares_only_rows_that_are_at_risk_together():
     )
 
 
+@pytest.mark.parametrize("family", [Poisson, NegativeBinomial])
 @pytest.mark.parametrize("spread", [0, 2])
-def test_the_poisson_residuals_are_its_gradient_with_or_without_overdispersion(spread):
+def test_a_counts_residuals_are_its_gradient_with_or_without_overdispersion(family, spread):
     rng = np.random.default_rng(0)
-    likelihood = Poisson(1.0 * rng.poisson(np.exp(spread * rng.normal(size=50)) / 3), np.ones(50))
+    likelihood = family(1.0 * rng.poisson(np.exp(spread * rng.normal(size=50)) / 3), np.ones(50))
     predictor = rng.normal(-1, 0.1, 50)
     rises = [likelihood.at(predictor + step).log_likelihood for step in 1e-6 * np.eye(50)]
     state = likelihood.at(predictor)

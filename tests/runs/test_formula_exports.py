@@ -133,6 +133,7 @@ def test_random_formulas_give_the_same_numbers_everywhere(runs, tmp_path):
         ("Real", "count(filter(missing(item), xs)) + count(filter(item in {p, other}, tags))"),
         ("Real", "exp(smoker)^(-grade) - (x > 1) + sex / 3 + (z in {1, 2.5}) + 2^-1"),
         ("Survival", "0.5 * x - log(z)"),
+        ("Count", "0.5 * x - log(z)"),
         ("Bool", "x - 1"),
         ("Bool", "-2"),
         ("Category", "{mild: x, severe: 800 * (z - 2)}"),

@@ -28,6 +28,7 @@ OUTCOMES = {
     "Category": ('kind = "Category"', "{mild: x}"),
     "Ordinal": ('stage = "Ordinal"', "ordinal(x, 0, 1)"),
     "Survival": ('death = { type = "Survival", time = "days", event = "sick" }', "x"),
+    "Count": ('stage = { type = "Count", exposure = "days" }', "x"),
 }
 
 

@@ -136,8 +136,10 @@ def test_a_name_that_studies_use_both_ways_marks_events_with_a_doubt(tmp_path):
 
 def test_an_event_with_three_values_gets_advice_that_can_be_followed():
     task = houdini.init_task(trial(60).assign(status=[0, 1, 2] * 20), "y", event="status")
-    with pytest.raises(HoudiniError, match=r"has 0, 1, 2\. Recode it, with 1 for the event"):
+    with pytest.raises(HoudiniError, match=r'has 0, 1, 2\..*"competing": \["2"\]'):
         read_cohort(task)
+    task = houdini.init_task(task.frame, "y", event="status", competing=[2])
+    assert read_cohort(task).outcome.summary().endswith("20 events and 20 competing")
 
 
 @pytest.mark.parametrize(

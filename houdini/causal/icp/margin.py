@@ -23,6 +23,7 @@ from houdini.errors import listing
 LARGEST_SHIFT = 0.3
 """If every set's shift is surely larger, in deviations of the noise, none counts as invariant."""
 _LEAST_TOLERANCE, _LARGEST_TOLERANCE = 0.01, 1e6
+_CLEAR_SHIFT = 0.1
 _MARGIN_OVER_BOUND = 2
 # With few environments the bound is often zero, so there is a margin over a less cautious one too.
 _LENIENT_LEVEL, _MARGIN_OVER_LENIENT_BOUND = 0.3, 1.4
@@ -65,13 +66,26 @@ def search_with_margin(test: ScoreInvarianceTest, screen: Screen, options: Optio
             if screen.relevant_to(followers)
         ]
         retried = min(retries, key=lambda other: other.least_shift or 0.0, default=None)
-        if retried is None or not len(retried.results.informative):
+        if retried is None or not _explains_as_well(retried, first):
             found = _followers(first, screen, earlier)
             reason = _BESIDE_A_FOLLOWER.format(listing(study.names(found)))
             withheld = {i: _FOLLOWS if i in found else reason for i in first.results.certified}
             return replace(first, withheld={**first.withheld, **withheld})
         search = retried
     return search
+
+
+def _explains_as_well(retried: SubsetSearch, first: SubsetSearch) -> bool:
+    """Whether the search without the followers is to be preferred.
+
+    Variables that nearly determine the outcome seem to follow it, given each other. Exact
+    invariance with them is then a better explanation than clear shifts without them.
+    """
+    if not len(retried.results.informative):
+        return False
+    needs_new_shifts = not first.least_shift and (retried.least_shift or 0.0) > _CLEAR_SHIFT
+    regressions = first.score_test.regressions
+    return not needs_new_shifts or all(follows_outcome(regressions, i) for i in retried.followers)
 
 
 def _followers(search: SubsetSearch, screen: Screen, earlier: Subset) -> Subset:

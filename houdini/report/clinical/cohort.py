@@ -1,5 +1,6 @@
 """The flow of rows, and the table of the cohort by environment."""
 
+import math
 from collections.abc import Iterator
 
 from rich.table import Table
@@ -49,14 +50,13 @@ def cohort_table(diagnostics: Diagnostics) -> Iterator[Table]:
 
 
 def _mean(summary: Summary) -> str:
-    if summary.mean is None:
+    mean, deviation = summary.mean, summary.deviation
+    if mean is None:
         return "–"
-    deviation = "" if summary.deviation is None else f" ({_short(summary.deviation, 3)})"
-    return _short(summary.mean, 4) + deviation
-
-
-def _short(value: float, digits: int) -> str:
-    return f"{value:,.0f}" if 10**digits - 1 <= abs(value) < 1e9 else f"{value:.{digits}g}"
+    if not deviation or not 1e-4 < deviation < 1e9:
+        return f"{mean:.4g}" + ("" if deviation is None else f" ({deviation:.3g})")
+    decimals = max(0, 2 - math.floor(math.log10(deviation)))
+    return f"{mean:,.{decimals}f} ({deviation:,.{decimals}f})"
 
 
 def _share(count: int, total: int) -> str:

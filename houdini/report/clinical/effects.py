@@ -14,7 +14,7 @@ ESTIMATE = "Effect (95% interval)"
 
 def contrast(effect: Effect) -> str:
     """What is compared."""
-    compared = "one more" if effect.level is None else f"{effect.level} against {effect.reference}"
+    compared = "each unit" if effect.level is None else f"{effect.level} against {effect.reference}"
     return compared + (f", for {effect.classes}" if effect.classes else "")
 
 

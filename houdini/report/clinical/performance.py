@@ -48,7 +48,7 @@ def describe_headline(result: Result, validation: Validation | None) -> Iterator
         yield from describe_overall(result.performance)
         command = "validate" if has_sites else "score"
         yield paragraph(
-            f"It may do worse at a new site. `houdini {command}` measures that.", "yellow"
+            f"It may do worse at a new site. To find out, use houdini {command}.", "yellow"
         )
     if result.refitted:
         yield paragraph(
@@ -71,6 +71,8 @@ def describe_overall(performance: Performance) -> Iterator[RenderableType]:
         notes.append(
             f"The net benefit is of acting on a risk of {performance.threshold:g} or more."
         )
+    if len(names) > 2:
+        notes.append("Regression and boosting read every column, even effects of the outcome.")
     yield from [paragraph(" ".join(notes), "dim")] * bool(notes)
 
 

@@ -14,7 +14,7 @@ from houdini.runs.validation.comparators import CONSTANT
 from houdini.runs.validation.records import PROGRAM, Curve, Metric, Performance, Sample
 
 _FEWEST_GROUPS = 10
-_BINS, _ROWS_A_BIN = 10, 20
+_BINS, _CASES_A_BIN = 10, 15
 _THRESHOLDS = 30
 _RANKING = ("auc", "concordance", "calibration_slope")
 _SHARES = ("auc", "concordance", "error_rate")
@@ -119,7 +119,8 @@ def _metric(key: str, value: float | None, parts: list[float | None]) -> Metric 
 def _calibration(pairs: Pairs) -> Curve:
     counted = np.flatnonzero(pairs.weights)
     order = counted[np.argsort(pairs.expected[counted], kind="stable")]
-    bins = np.array_split(order, int(np.clip(len(order) // _ROWS_A_BIN, 1, _BINS)))
+    cases = np.count_nonzero(pairs.observed[counted])
+    bins = np.array_split(order, int(np.clip(cases // _CASES_A_BIN, 2, _BINS).clip(max=len(order))))
     x, y = (
         [float(np.average(values[rows], weights=pairs.weights[rows])) for rows in bins]
         for values in (pairs.expected, pairs.observed)

@@ -42,7 +42,7 @@ class Performance(Record):
     threshold: float | None = None
     """The risk at which the net benefit is given."""
     calibration: dict[str, Curve] = Field(default_factory=dict)
-    """For each predictor, the mean observed against the mean expected, in tenths of the rows."""
+    """For each predictor, the mean observed against the mean expected, in groups of the rows."""
     net_benefit: dict[str, Curve] = Field(default_factory=dict)
     """Against the threshold, for each predictor and for `all`, which is to act on every row."""
     notes: list[str] = Field(default_factory=list)

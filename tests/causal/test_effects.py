@@ -1,0 +1,116 @@
+"""Effect sizes, against statsmodels and lifelines."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from lifelines import CoxPHFitter
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+import houdini
+import outcome_problems
+from effects import effects
+from helpers import chain
+
+
+def design(table):
+    return pd.get_dummies(table[["dose", "arm", "site"]], columns=["site"], drop_first=True) * 1.0
+
+
+def reference_interval(kind, table):
+    x = design(table)
+    if kind in ("survival", "tied", "competing", "delayed"):
+        x = x.assign(y=table.y, event=table.event == 1)
+        x, entry = (x.assign(entry=table.entry), "entry") if kind == "delayed" else (x, None)
+        return CoxPHFitter().fit(x, "y", "event", entry_col=entry).confidence_intervals_.loc["dose"]
+    if kind == "ordinal":
+        return (
+            OrderedModel(table.y, x, distr="logit")
+            .fit(method="bfgs", disp=0)
+            .conf_int()
+            .loc["dose"]
+        )
+    x, clusters = sm.add_constant(x), {"cov_kwds": {"groups": table.patient}, "use_t": True}
+    fit = {
+        "real": lambda: sm.OLS(table.y, x).fit(cov_type="HC1", use_t=True),
+        "grouped": lambda: sm.OLS(table.y, x).fit(cov_type="cluster", **clusters),
+        "bool": lambda: sm.Logit(table.y, x).fit(disp=0),
+        "count": lambda: sm.Poisson(table.y, x, exposure=table.years).fit(disp=0, cov_type="HC0"),
+    }[kind]()
+    return fit.conf_int().loc["dose"]
+
+
+@pytest.mark.parametrize("kind", [k for k in outcome_problems.DECLARATIONS if k != "category"])
+def test_an_interval_matches_a_reference(kind):
+    problem = outcome_problems.make(kind, 0, rows=600)
+    dose = effects(problem.task(("dose", "arm")))[0]
+    ours = dose.interval if dose.measure == "difference" else np.log(dose.interval)
+    theirs = reference_interval(kind, problem.table).to_numpy()
+    np.testing.assert_allclose(
+        ours, theirs, atol=(0.03 if kind == "ordinal" else 0.005) * np.ptp(theirs)
+    )
+    assert (dose.variable, dose.level, dose.adjusted_for) == ("dose", None, ["arm", "site"])
+
+
+def test_each_class_is_compared_with_the_commonest():
+    found = effects(outcome_problems.make("category", 0, rows=600).task(("dose",)))
+    assert [effect.classes for effect in found] == ["1 against 0", "2 against 0"]
+
+
+def test_effects_are_in_the_datas_units():
+    table = chain().drop(columns="effect")
+    plain, scaled = (
+        houdini.find_causes(t, "y", "site").effects[0]
+        for t in (table, table.assign(moved=table.moved * 50, y=table.y * 10))
+    )
+    assert plain.interval[0] < 1 < plain.interval[1]
+    assert scaled.interval == pytest.approx(np.array(plain.interval) / 5)
+    assert scaled.e_value == pytest.approx(plain.e_value)
+
+
+def test_an_arm_is_never_adjusted_for_what_may_have_come_after_it():
+    table = chain().drop(columns="effect").assign(arm=lambda t: t.index % 2 == 1)
+    table[["unmoved", "y"]] += np.outer(table.arm, [2, 1.4])
+    found = houdini.find_causes(table, "y", "site", randomised=["arm"], precede=["moved"])
+    by_name = {effect.variable: effect for effect in found.effects}
+    assert (by_name["arm"].adjusted_for, by_name["arm"].e_value) == (["moved", "site"], None)
+    assert by_name["arm"].estimate == pytest.approx(1.4, abs=0.15)
+    assert "arm" in by_name["unmoved"].adjusted_for
+
+
+def test_the_reference_level_is_the_control_or_the_commonest():
+    table = outcome_problems.make("real", 0, rows=300).table[["y"]]
+    table["drug"] = np.resize(["drug", "placebo"], 300)
+    table["ward"] = np.resize(list("abccc"), 300)
+    found = effects(houdini.init_task(table, "y"))
+    assert [(e.level, e.reference) for e in found] == [("drug", "placebo"), ("a", "c"), ("b", "c")]
+
+
+def test_sites_have_their_own_estimates_and_their_heterogeneity_is_measured():
+    problem = outcome_problems.make("real", 0)
+    problem.table["y"] += 2.0 * problem.table.arm * (problem.table.site == 3)
+    dose, arm = effects(problem.task(("dose", "arm")))
+    last = problem.table[problem.table.site == 3]
+    reference = sm.OLS(last.y, sm.add_constant(last[["dose", "arm"]] * 1.0)).fit()
+    assert arm.by_environment[3].estimate == pytest.approx(reference.params.arm)
+    assert arm.heterogeneity.i_squared > 0.9 > dose.heterogeneity.i_squared
+
+
+def test_the_e_value_of_a_rate_ratio_follows_its_formula():
+    arm = effects(outcome_problems.make("count", 0).task(("dose", "arm")))[1]
+    ratios = 1 / np.array([arm.estimate, arm.interval[1]])
+    assert arm.e_value == pytest.approx(ratios + np.sqrt(ratios * (ratios - 1)))
+
+
+def test_a_separated_level_gets_no_number_and_a_curve_is_pointed_out():
+    table = outcome_problems.make("bool", 0).table[["dose", "y"]]
+    table["y"] = np.random.default_rng(0).logistic(size=len(table)) < table.dose**2 - 1
+    table["sure"] = table.y & (table.index < 100)
+    task = houdini.make_task(table, {"dose": "Real", "sure": "Bool"}, {"y": "Bool"})
+    assert [(effect.variable, effect.is_curved) for effect in effects(task)] == [("dose", True)]
+
+
+@pytest.mark.parametrize("kind", ["count", "competing", "delayed"])
+def test_routine_outcomes_get_a_verdict(kind):
+    found = houdini.find_causes(outcome_problems.make(kind, 1).task())
+    assert (found.certified, found.plausible) == (["dose"], ["dose", "arm"])
