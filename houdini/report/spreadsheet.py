@@ -18,6 +18,8 @@ _HEADER = re.compile(
     r"|([^\t]+, set\t)+[^\t]+, versus(\t[^\t]+, versus)*(\tcounterfactual)?)"
 )
 
+_ESTIMATE = re.compile(r"-?[\d.,e+-]+ \([\d.,e+-]+( to [\d.,e+-]+)?\)")
+
 
 def as_csv(frame: pd.DataFrame) -> str:
     """The frame as CSV, with text escaped so that a spreadsheet runs none as a formula.
@@ -34,9 +36,12 @@ def as_csv(frame: pd.DataFrame) -> str:
 
 def rows_as_csv(rows: Iterable[Iterable[str]]) -> bytes:
     """Cells of text as a CSV file. Its byte order mark tells Excel that it is UTF-8."""
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
-        map(spreadsheet_safe, row) for row in rows
-    )
+
+    def safe(cell: str) -> str:
+        # With a true minus sign, no spreadsheet takes an estimate and its interval for a formula.
+        return cell.replace("-", "−") if _ESTIMATE.fullmatch(cell) else spreadsheet_safe(cell)
+
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(safe, row) for row in rows)
     return text.getvalue().encode("utf-8-sig")
 
 

@@ -72,7 +72,7 @@ def describe_overall(performance: Performance) -> Iterator[RenderableType]:
             f"The net benefit is of acting on a risk of {performance.threshold:g} or more."
         )
     if len(names) > 2:
-        notes.append("Regression and boosting read every column, even effects of the outcome.")
+        notes.append("Regression and boosting may read effects of the outcome too.")
     yield from [paragraph(" ".join(notes), "dim")] * bool(notes)
 
 
