@@ -49,7 +49,9 @@ def test_another_process_gives_the_same_result(ran):
 @pytest.mark.slow(1)
 def test_show_prints_what_run_printed(ran):
     folder, done = ran
-    assert command("show", folder / "run").stdout == done.stdout
+    assert command("show", folder / "run", "--details").stdout == done.stdout
+    summary = command("show", folder / "run").stdout.splitlines()
+    assert (summary[0], len(summary) < 40) == (done.stdout.splitlines()[0], True)
 
 
 @pytest.mark.slow(8)

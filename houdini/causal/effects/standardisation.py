@@ -91,7 +91,10 @@ class Standardisation:
 
 def _fitted(response: Response, sample: Indices, design: Floats) -> Floats:
     rows = response.rows(sample)
-    return maximise(response.likelihood(rows), design.take(rows, axis=1), converged=_CONVERGED)[0]
+    likelihood = response.likelihood(rows)
+    if not (likelihood.information or likelihood.needs_intercept):  # no competing event was drawn
+        return np.zeros(len(design))
+    return maximise(likelihood, design.take(rows, axis=1), converged=_CONVERGED)[0]
 
 
 def has_counterpart(study: Study, setting: Setting) -> Flags:

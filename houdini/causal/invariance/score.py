@@ -73,10 +73,12 @@ class ScoreInvarianceTest(InvarianceTest):
             self._of_means[subset] = Evidence.among(_test_of_means(*fit) for fit in fits)
         return self._of_means[subset]
 
-    def _each_basis(self, subset: Subset, tolerance: float) -> Iterator[Evidence]:
+    def _each_basis(
+        self, subset: Subset, tolerance: float, level: float = _REJECTED_ON_MEANS
+    ) -> Iterator[Evidence]:
         """The evidence from the usual basis, and from a finer one if the set was refitted."""
         # Most sets fail on their means, and the slopes would take as long again.
-        if self._means(subset).at(tolerance).p_value < _REJECTED_ON_MEANS:
+        if self._means(subset).at(tolerance).p_value < level:
             yield self._means(subset)
         else:
             if subset not in self._evidence:
@@ -96,7 +98,7 @@ class ScoreInvarianceTest(InvarianceTest):
         """
         least = np.inf
         for subset in sorted(sets, key=lambda subset: self.invariance(subset).z_value):
-            for evidence in self._each_basis(subset, min(least, _ANY_SHIFT)):
+            for evidence in self._each_basis(subset, min(least, _ANY_SHIFT), alpha / 2):
                 if least == np.inf or evidence.at(least).p_value > alpha:
                     least = evidence.least_tolerance(alpha)
             if not least:

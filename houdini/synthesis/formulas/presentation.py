@@ -92,7 +92,8 @@ def _without_inner_fraction(summands: tuple[Term, ...]) -> Term | None:
 
 def _tidied(term: Term, has_sqrt: bool) -> Term:
     if isinstance(term, Number):
-        return replace(term, is_free=False)
+        # A product of two rounded constants would show its floating-point error.
+        return replace(term, value=float(f"{term.value:.14g}"), is_free=False)
     if not isinstance(term, Call) or not term.args:
         return term
     arguments = [_tidied(argument, has_sqrt) for argument in term.args]

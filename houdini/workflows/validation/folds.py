@@ -14,7 +14,7 @@ import numpy as np
 from houdini.common.columns import Floats, Indices
 from houdini.common.files import as_json, record_of
 from houdini.common.output.writer import OVERWRITE, Writer
-from houdini.common.progress import SILENT, Progress
+from houdini.common.progress import SILENT, Interrupted, Progress
 from houdini.errors import HoudiniError, listing
 from houdini.language.syntax.parser import parse
 from houdini.runs.folder import RunFolder
@@ -89,6 +89,8 @@ def validate(
             found, remarks = _judged(fold, cohort, part.rows, time)
         except HoudiniError as error:
             raise HoudiniError(f"{label}: {error}") from None
+        except Interrupted as interruption:
+            raise Interrupted(folder.path, interruption.ranking) from None
         for name, values in found.items():
             judged.setdefault(name, np.zeros((len(cohort), values.shape[1])))[part.rows] = values
         records.append(_record(fold, whole, part.names, path))
