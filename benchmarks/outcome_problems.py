@@ -65,9 +65,8 @@ def _outcome(
     elif kind in ("bool", "ordinal"):
         y = np.digitize(signal + rng.logistic(size=rows), [0.5] if kind == "bool" else [-1, 0, 1.5])
     elif kind == "category":
-        y = np.argmax(
-            [[0.8], [0], [0]] + np.outer([0, 1, 1], signal) + rng.gumbel(size=(3, rows)), 0
-        )
+        scores = np.vstack([np.full(rows, 0.8), signal, signal])
+        y = np.argmax(scores + rng.gumbel(size=(3, rows)), axis=0)
     elif kind == "count":  # with a variance far above its mean, and sites that observe for longer
         years = rng.uniform(0.5, 2, rows) * (1 + site)
         y = rng.poisson(years * np.exp(signal) * rng.gamma(1, 1, rows))

@@ -208,14 +208,10 @@ class Survival(Censored):
         return "Martingale residual", "Log hazard"
 
     def judged(self, forecast: Forecast, time: float | None) -> Floats:
-        """The log of the cumulative hazard, which runs can share, and the chance of the event."""
-        assert time is not None
-        first, start = forecast.hazards[0], self.others[1].values if self.others[1:] else 0.0
-        level = first.steps.at(np.median(start) + time).clip(min=1e-12)
-        incidence = chances(
-            forecast.hazards, forecast.values, self.follow_up().entries, start + time
-        )[1]
-        return np.column_stack([forecast.values[:, 0] - first.centre + np.log(level), incidence])
+        """The log hazard, and the chance of the event within `time` of the entry."""
+        ends = self.values - self._durations + (time or 0)
+        incidence = chances(forecast.hazards, forecast.values, self.follow_up().entries, ends)[1]
+        return np.column_stack([forecast.values[:, 0], incidence])
 
     def follow_up_horizon(self, time: float | None) -> float | None:
         return _horizon(self._durations, time)
@@ -227,18 +223,18 @@ class Survival(Censored):
         # At a tied time, events come before censoring.
         ends = np.where(has_ended, np.nextafter(durations, -np.inf), durations)
         uncensored = kaplan_meier(FollowUp.from_the_start(ends, 1.0 * ~has_ended))
-        is_known = has_ended | (durations >= time)
+        # If nobody was followed that long, nothing stands for the censored.
+        is_known = (has_ended | (durations >= time)) & (durations.max() >= time)
         shares = uncensored.at(np.nextafter(np.minimum(durations, time), -np.inf))
         return Pairs(judged[:, 1], self.events * (durations <= time), is_known / shares.clip(1e-12))
 
     def performance(self, judged: Floats, time: float | None) -> Metrics:
         pairs, (response,) = self.pairs(judged, time), self.regressions()
         rows = response.rows(np.arange(len(judged)))
-        is_followed = self._durations.max() >= (time or 0)
         return super().performance(judged, time) | {
-            "brier": pairs.squared_error if is_followed else None,
+            "brier": pairs.squared_error,
             "calibration_slope": calibration_slope(response.likelihood(rows), judged[rows, 0]),
-            "observed_over_expected": pairs.observed_over_expected if is_followed else None,
+            "observed_over_expected": pairs.observed_over_expected,
         }
 
     @property

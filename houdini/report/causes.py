@@ -106,9 +106,10 @@ def describe_verdict(causes: Causes) -> Iterator[RenderableType]:
     yield from _verdict(causes)
     for name, reason in causes.withheld.items():
         yield paragraph(f"Not certified: {name}. {reason}", "yellow")
+    subject = "Beyond the certified, this" if causes.certified else "This"
     yield paragraph(
         f"Plausible, with no error rate: {listing(causes.plausible, 40) or 'none'}. "
-        f"{'Beyond the certified, this' if causes.certified else 'This'} rests on {_BASES[causes.basis]}."
+        f"{subject} rests on {_BASES[causes.basis]}."
     )
     if causes.unstable:
         yield paragraph(

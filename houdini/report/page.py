@@ -14,7 +14,7 @@ from rich.text import Text
 
 from houdini.common.files import read_record
 from houdini.common.output.pictures import is_picture
-from houdini.common.output.writer import Writer, copy_of
+from houdini.common.output.writer import Writer, copy_of, recognises
 from houdini.outcomes.registry import OUTCOME_TYPES
 from houdini.report import terminal
 from houdini.report.answer import describe_answer, describe_formulas, typeset
@@ -93,7 +93,8 @@ def write_report(
     files = {folder.report: (page.encode(), earlier[folder.report])}
     files |= {folder.plots / f"{plot.name}.svg": (plot.svg.encode(), is_picture) for plot in plots}
     for name, text in tables.items():
-        files[folder.tables / name] = text, earlier.get(folder.tables / name, copy_of(text))
+        is_copy, path = copy_of(text), folder.tables / name
+        files[path] = text, is_copy if recognises(is_copy, path) else earlier.get(path, is_copy)
     writer.write_all(files)
     for path in earlier.keys() - files.keys():
         writer.remove(path, earlier[path])

@@ -115,10 +115,9 @@ def synthesise(
             rows, finalists = np.arange(len(dataset.cohort)), [best, *finalists[1:]]
             hazards = [*baseline_hazards(data, best, rows), *model.hazards[1:]]
             comparators = fit_comparators(dataset, model, on_all_rows=True)
-            model = model.model_copy(update={"hazards": hazards})
-            fingerprints = Fingerprints(
-                replace(dataset, split=Split(rows, rows[:0], rows[:0])), ports
-            )
+            whole = replace(dataset, split=Split(rows, rows[:0], rows[:0]))
+            model = model.model_copy(update={"hazards": hazards, "ranges": whole.ranges})
+            fingerprints = Fingerprints(whole, ports)
     records = result, model, comparators, diagnostics
     save_run(folder, *records, dataset, finalists, encoders, selection, fingerprints, writer)
     return result

@@ -64,7 +64,7 @@ def test_a_categorical_input_is_one_variable():
     assert 2.5 < low < 3 < high < 3.5
 
 
-@pytest.mark.slow(12)
+@pytest.mark.slow(20)
 def test_more_causes_than_screening_keeps_are_still_found():
     rng = np.random.default_rng(0)
     site = np.arange(6000) % 20

@@ -17,8 +17,9 @@ WITH_REPORTS = True
 ROOT = Path(__file__).parents[2]
 ODD = ["<script>alert(1)</script>", "[red]", "$x^$ & 年齢"]
 SECTIONS = (
-    "answer verdict warnings programs frontier fid gradients residuals training survival "
-    "effects interactions images rerun"
+    "verdict answer performance calibration benefit sizes forest cohort warnings methods programs "
+    "sensitivity frontier fid gradients residuals training survival effects interactions images "
+    "rerun"
 )
 
 
@@ -93,6 +94,25 @@ def test_plots_are_saved_and_the_settings_are_a_task_file(run, tmp_path):
     assert low > middle > high
     (hazards,) = next(e for e in stored.effects if e["variable"] == ODD[0])["predictions"].values()
     assert hazards[-1] - hazards[0] > 2
+
+
+def test_each_table_is_a_csv_in_which_text_stays_text(run):
+    page = (run.folder / "report.html").read_text(encoding="utf-8")
+    files = list(run.folder.glob("report-tables/*.csv"))
+    assert len(files) == page.count("<table") > 5
+    cells = [cell for path in files for cell in pd.read_csv(path, dtype=str).stack().dropna()]
+    assert not [cell for cell in cells if re.match(r"[=@+]|-.*[^\d.]", cell)]
+    assert set(pd.read_csv(run.folder / "report-tables/flow.csv").Step) >= {"To test them"}
+
+
+def test_an_edited_table_is_not_replaced_unasked(run, tmp_path):
+    copy = houdini.load_run(shutil.copytree(run.folder, tmp_path / "run"))
+    (copy.folder / "report.html").unlink()
+    copy.write_report()
+    (table := copy.folder / "report-tables/cohort.csv").write_text("my own notes")
+    with pytest.raises(houdini.HoudiniError, match=r"cohort\.csv exists already"):
+        copy.write_report()
+    assert table.read_text() == "my own notes"
 
 
 def test_results_show_in_a_notebook(run):

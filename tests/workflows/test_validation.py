@@ -131,6 +131,31 @@ def test_validate_groups_sites_resumes_and_reports(tmp_path):
     assert set(by_site.Environment) == set(range(5))
 
 
+@pytest.mark.slow(5)
+def test_sites_may_spell_classes_differently_and_record_an_input_alone(tmp_path):
+    problem = outcome_problems.make("category", 0, rows=600, sites=2)
+    table, is_first = problem.table, problem.table.site == 0
+    names = table.y.map({0: "mild", 1: "moderate", 2: "severe"})
+    table["y"], table["idle"] = names.where(is_first, names.str.title()), table.idle.where(is_first)
+    found = houdini.validate(problem.task(("dose", "idle"), **QUICK), tmp_path).validation
+    for site in found.by_environment.values():
+        assert site.scores["regression"]["brier"].value < 0.75
+    areas = [site.scores["regression"]["auc"].value for site in found.by_environment.values()]
+    assert found.overall.scores["regression"]["auc"].value == pytest.approx(np.mean(areas))
+
+
+@pytest.mark.slow(5)
+def test_a_site_may_lack_the_competing_event_and_a_long_follow_up(tmp_path):
+    problem = outcome_problems.make("competing", 0, rows=400, sites=2)
+    table, is_first = problem.table, problem.table.site == 0
+    table.loc[is_first & ((table.event == 2) | (table.y > 5)), "event"] = 0
+    table.loc[is_first, "y"] = table.y.clip(upper=5)
+    found = houdini.validate(problem.task(("dose",), **QUICK), tmp_path, time=8).validation
+    short, long = (site.scores["program"] for site in found.by_environment.values())
+    assert (short["net_benefit"], short["brier"]) == (None, None)
+    assert long["brier"].value < 0.4
+
+
 def test_one_environment_cannot_be_validated(tmp_path):
     with pytest.raises(houdini.HoudiniError, match="at least two environments"):
         houdini.validate(outcome_problems.make("real", 0, sites=1).task(), tmp_path)
@@ -200,7 +225,7 @@ def test_init_finds_an_entry_and_names_the_remedy_for_a_third_event():
     with pytest.raises(houdini.HoudiniError, match="competing"):
         houdini.find_causes(table, "y", "site", event="event")
     with pytest.raises(houdini.HoudiniError, match="no row has the competing event 3"):
-        houdini.find_causes(table, "y", "site", event="event", competing=3)
+        houdini.find_causes(table[21:], "y", "site", event="event", competing=3)
     with pytest.raises(houdini.HoudiniError, match="the entry is after 'y'"):
         houdini.find_causes(
             table.assign(entry=table.y + 1), "y", event="event", competing=2, entry="entry"

@@ -30,7 +30,7 @@ def cohort_table(diagnostics: Diagnostics) -> Iterator[Table]:
     """Older runs have no such table."""
     if not (strata := diagnostics.cohort):
         return
-    headers = [stratum.environment or "All" for stratum in strata]
+    headers = [stratum.environment or "(all rows)" for stratum in strata]
     table = new_table("Variable", *headers, right=headers, name="cohort")
     add_row(table, "Rows", *(f"{stratum.rows:,}" for stratum in strata), style="bold")
     if strata[0].events is not None:

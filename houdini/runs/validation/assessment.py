@@ -1,6 +1,6 @@
 """From predictions to their performance, with intervals from a jackknife over groups."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,6 +34,8 @@ class Assessment:
     time: float | None
     blocks: int
     chosen_threshold: float | None = None
+    folds: Indices | None = None
+    """Which fold predicted each row, if there were several."""
 
     def performance(self, environment: Column | None = None) -> Performance:
         codes = np.unique(environment.values if environment else []).astype(np.intp)
@@ -89,9 +91,28 @@ class Assessment:
             if self.threshold:
                 pairs = outcome.pairs(judged[rows], self.time)
                 found[name]["net_benefit"] = pairs.net_benefit(self.threshold)
-        if CONSTANT in found:  # which differs between folds, but ranks nothing
-            found[CONSTANT] |= dict.fromkeys(found[CONSTANT].keys() & _RANKING)
+            if name == CONSTANT:
+                found[name] |= dict.fromkeys(found[name].keys() & _RANKING)
+            elif self.folds is not None and np.ptp(self.folds[rows]):
+                keys = found[name].keys() & _RANKING
+                found[name] |= self._within_folds(judged, rows, self.folds[rows], keys)
         return found
+
+    def _within_folds(
+        self, judged: Floats, rows: Indices, folds: Indices, keys: Collection[str]
+    ) -> Metrics:
+        """Means over the folds, weighted by their information.
+
+        Ranking rows across folds would measure how the folds' intercepts differ.
+        """
+        values, weights = [], []
+        for part in (rows[folds == fold] for fold in np.unique(folds)):
+            outcome = self.outcome.take(part)
+            metrics, cases = outcome.performance(judged[part], self.time), outcome.cases()
+            values.append([metrics[key] for key in keys])
+            weights.append(len(part) if cases is None else np.count_nonzero(cases))
+        means = np.ma.average(np.ma.masked_invalid(np.array(values, float)), 0, weights)
+        return dict(zip(keys, means.tolist(), strict=True))
 
     def _decision_curves(self, pairs: dict[str, Pairs]) -> dict[str, Curve]:
         own = pairs[PROGRAM]

@@ -29,6 +29,7 @@ from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS, Declaration
 from houdini.tasks.spec.schema import TaskFile
 from houdini.tasks.spec.task import Task
 from houdini.tasks.tables.numbers import valid_decimal_marks
+from houdini.tasks.tables.routes import Route
 from houdini.tasks.tables.table import Table
 
 _MAX_CONTROL_LEVELS = 10
@@ -120,6 +121,10 @@ def read_cohort(task: Task, table: Table | None = None) -> Cohort:
         _check_missing(table, column)
     outcome = spec.outcome_type.observed(_read_outcome(table, task, structures), spec.target)
     _check_outcome(table, outcome)
+    is_whole = task.rows is None and table.route is not Route.NEW_ROWS
+    if is_whole and (competing := spec.target.competing) and outcome.others[0].values.max() < 2:
+        problem = f"no row has the competing event {listing(competing)}. Correct it, or remove it."
+        raise table.error(outcome.others[0].name, None, problem)
     doubt_censoring(table, outcome, variables.values())
     return Cohort(
         task,

@@ -24,11 +24,6 @@ from houdini.tasks.tables.table import Table
 def read_events(table: Table, name: str, declared: Declaration) -> Column:
     """0 for a censored time, 1 for an event, and 2 for a competing one."""
     is_competing = _is_competing(table, name, declared.competing)
-    if declared.competing and not is_competing.any() and table.route is not Route.NEW_ROWS:
-        problem = f"no row has the competing event {listing(declared.competing)}."
-        raise table.error(
-            name, None, f"{problem} Its values are {listing(_values_of(table, name))}."
-        )
     values, rows = np.full(len(table), 2.0), np.flatnonzero(~is_competing)
     others = table.take(rows.tolist()) if declared.competing else table
     events = _read_two_values(others, name, declared.levels)

@@ -22,6 +22,7 @@ from houdini.runs.result import RankedProgram
 from houdini.runs.validation.records import Fold, Validation
 from houdini.synthesis.scheduling.options import RunOptions
 from houdini.tasks.data.cohort import Cohort, columns_needed, read_cohort
+from houdini.tasks.inputs.columns import level_key
 from houdini.tasks.spec.task import Task, as_task
 from houdini.workflows.running import changes_since, files_of, run_with
 from houdini.workflows.runs import Run, load_run
@@ -79,9 +80,14 @@ def validate(
             f"{folder.validation} exists already, from a finished validation. Choose another "
             f"folder, or to replace it {OVERWRITE}."
         )
+    writer = Writer(files_of(task), overwrite)
+    for path, is_own in folder.report_files().items():
+        writer.check(path, is_own)
     whole = _finished(task, folder.path, seed, options, overwrite)
     records, judged, notes = [], dict[str, Floats](), []
+    fold_of_row = np.zeros(len(cohort), np.intp)
     for number, part in enumerate(parts, start=1):
+        fold_of_row[part.rows] = number
         label, path = f"Without {listing(part.names, 3)}", Path("folds", str(number))
         quiet = replace(options, progress=_Stages(progress, f"Fold {number} of {len(parts)}"))
         try:
@@ -95,10 +101,9 @@ def validate(
             judged.setdefault(name, np.zeros((len(cohort), values.shape[1])))[part.rows] = values
         records.append(_record(fold, whole, part.names, path))
         notes += [f"{label}: {remark}" for remark in remarks]
-    performance = scoring.performance_of(cohort, judged, time, threshold, progress)
+    performance = scoring.performance_of(cohort, judged, time, threshold, progress, fold_of_row)
     validation = Validation(**{**dict(performance), "notes": notes}, folds=records)
     with folder.in_use():
-        writer = Writer(files_of(task), overwrite)
         writer.write(folder.validation, as_json(validation), record_of(Validation))
         whole.write_report(overwrite=overwrite)
     return whole
@@ -135,11 +140,12 @@ def _without(cohort: Cohort, part: _Part) -> Task:
     )
     is_apart = ~np.isin(cohort.groups, cohort.groups[part.rows])
     allowed = set(compress(kept, is_apart))
-    experiments = {
-        e: v for e, v in task.declared.causes.interventions.items() if e not in part.names
-    }
-    if experiments != task.declared.causes.interventions:
+    declared, rows = task.declared, np.flatnonzero(is_apart)
+    experiments = {e: v for e, v in declared.causes.interventions.items() if e not in part.names}
+    if experiments != declared.causes.interventions:
         task = task.with_settings(causes={"interventions": experiments})
+    if unrecorded := [n for n, column in cohort.variables.items() if column.missing[rows].all()]:
+        task = task.with_settings(data={"hide": [*declared.data.hide, *unrecorded]})
     return replace(task, rows=[row for row, place in enumerate(places) if place in allowed])
 
 
@@ -167,13 +173,13 @@ def _judged(
         cohort.outcome.take(rows),
     )
     table = replace(cohort.table.take(rows.tolist()), notes=[])
-    forecasts, known, classes = (
-        forecasts_of(stored, table),
-        stored.model.outcome.levels,
-        outcome.column.levels,
-    )
-    if classes and known != classes:  # a class that only these rows have gets no chance
-        places = np.array([[level == each for each in classes] for level in known])
+    forecasts = forecasts_of(stored, table)
+    if outcome.column.kind in (
+        "Category",
+        "Ordinal",
+    ):  # a class that only these rows have gets no chance
+        known, classes = stored.model.outcome.levels, outcome.column.levels
+        places = np.array([[level_key(a) == level_key(b) for b in classes] for a in known])
         forecasts = {n: f._replace(values=f.values @ places) for n, f in forecasts.items()}
     return {n: outcome.judged(f, time) for n, f in forecasts.items()}, [*dict.fromkeys(table.notes)]
 

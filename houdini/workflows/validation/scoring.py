@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from houdini.common.columns import Floats
+from houdini.common.columns import Floats, Indices
 from houdini.common.files import read_record
 from houdini.common.progress import Progress
 from houdini.errors import HoudiniError, listing
@@ -71,6 +71,8 @@ def forecasts_of(stored: StoredProgram, table: Table) -> dict[str, Forecast]:
         inputs = np.zeros((len(table), 0))
         if lacking := [name for name in model.plain_columns if name not in table.columns]:
             table.notes.append(f"Regression and boosting need more columns: {listing(lacking)}.")
+            if model.task.target.competing:
+                table.notes.append("Without them, all rows get one hazard of the competing event.")
         else:
             inputs = features(model, table)
         others = read_record(stored.folder.comparators, Comparators, REMEDY).forecasts(
@@ -97,10 +99,11 @@ def performance_of(
     time: float | None,
     threshold: float | None,
     progress: Progress,
+    folds: Indices | None = None,
 ) -> Performance:
     progress.start("Scoring", 1)
     assessment = Assessment(
-        cohort.outcome, judged, cohort.groups, time, _JACKKNIFE_BLOCKS, threshold
+        cohort.outcome, judged, cohort.groups, time, _JACKKNIFE_BLOCKS, threshold, folds
     )
     with threadpool_limits(1):
         performance = assessment.performance(cohort.environment)
