@@ -82,7 +82,7 @@ def references(folder: Path) -> Iterator[Line]:
         y = table[outcome] if fit == smf.ols else 1 * (table[outcome] == table[outcome].max())
         sides = " + ".join([f"C({site})", *(f"Q('{n}')" if "." in n else n for n in names)])
         options = (
-            {"cov_type": "HC1"}
+            {"cov_type": "HC3"}
             if fit == smf.ols
             else {"method": "bfgs", "maxiter": 999, "gtol": 1e-7, "disp": 0}
         )

@@ -17,6 +17,15 @@ def design(table):
     return pd.get_dummies(table[["dose", "arm", "site"]], columns=["site"], drop_first=True) * 1.0
 
 
+def poisson_hc3(table, x):
+    """statsmodels has HC3 only for least squares, which a Poisson fit's last step is."""
+    fit = sm.Poisson(table.y, x, exposure=table.years).fit(disp=0)
+    means = fit.predict()
+    working = x @ fit.params + (table.y - means) / means
+    root = np.sqrt(means)
+    return sm.OLS(root * working, x.mul(root, axis=0)).fit(cov_type="HC3", use_t=True)
+
+
 def reference_interval(kind, table):
     x = design(table)
     if kind in ("survival", "tied", "competing", "delayed"):
@@ -32,10 +41,10 @@ def reference_interval(kind, table):
         )
     x, clusters = sm.add_constant(x), {"cov_kwds": {"groups": table.patient}, "use_t": True}
     fit = {
-        "real": lambda: sm.OLS(table.y, x).fit(cov_type="HC1", use_t=True),
+        "real": lambda: sm.OLS(table.y, x).fit(cov_type="HC3", use_t=True),
         "grouped": lambda: sm.OLS(table.y, x).fit(cov_type="cluster", **clusters),
         "bool": lambda: sm.Logit(table.y, x).fit(disp=0),
-        "count": lambda: sm.Poisson(table.y, x, exposure=table.years).fit(disp=0, cov_type="HC0"),
+        "count": lambda: poisson_hc3(table, x),
     }[kind]()
     return fit.conf_int().loc["dose"]
 

@@ -81,13 +81,17 @@ def coefficients(
     information = likelihood.curvature(design, design, state)
     covariance = np.linalg.inv(information + _RIDGE * np.eye(len(design)))
     is_determined, dof = covariance.diagonal() < _LARGEST_ERROR**2, np.inf
-    if units < len(rows) or not likelihood.has_reliable_variance:
-        scores = covariance @ likelihood.scores(design, state)
-        dof, correction = len(rows) - rank, len(rows) / (len(rows) - rank)
-        if units < len(rows):
-            scores = np.array([np.bincount(groups, row) for row in scores])
-            dof, correction = units - 1, correction * units / (units - 1)
-        covariance = correction * scores @ scores.T
+    if units < len(rows):
+        scores = np.array(
+            [np.bincount(groups, s) for s in covariance @ likelihood.scores(design, state)]
+        )
+        correction = units / (units - 1) * (len(rows) - 1) / (len(rows) - rank)
+        covariance, dof = correction * scores @ scores.T, units - 1
+    elif not likelihood.has_reliable_variance:
+        # HC3: without it, a few large counts make the intervals too narrow.
+        leverages = state.weights * (design * (covariance @ design)).sum(axis=0)
+        scores = covariance @ likelihood.scores(design, state) / (1 - leverages).clip(min=0.1)
+        covariance, dof = scores @ scores.T, len(rows) - rank
     scales = response.scale / np.array([term.unit for term in terms])
     values, errors = beta[1:] * scales, np.sqrt(covariance.diagonal()[1:].clip(min=0)) * scales
     return [

@@ -105,12 +105,12 @@ class Assessment:
 
         Ranking rows across folds would measure how the folds' intercepts differ.
         """
-        values, weights = [], []
+        values, weights = [], list[int]()
         for part in (rows[folds == fold] for fold in np.unique(folds)):
             outcome = self.outcome.take(part)
             metrics, cases = outcome.performance(judged[part], self.time), outcome.cases()
             values.append([metrics[key] for key in keys])
-            weights.append(len(part) if cases is None else np.count_nonzero(cases))
+            weights.append(len(part) if cases is None else int(np.count_nonzero(cases)))
         means = np.ma.average(np.ma.masked_invalid(np.array(values, float)), 0, weights)
         return dict(zip(keys, means.tolist(), strict=True))
 
