@@ -13,7 +13,6 @@ from houdini.causal.selection.screening import Screen
 from houdini.causal.selection.stability import stable_set, varying_slopes
 from houdini.causal.study import Subset
 
-_ALIKE = 0.02  # the shift up to which the outcome counts as alike in all environments
 _MARGIN = 1.5  # less than a certificate's, since a best estimate needs no guarantee
 _MOST_COMPARED = 256
 
@@ -52,7 +51,7 @@ class Selector:
             return "gradient"
         if not len(self.results.informative):
             return "within_environments"
-        p_value = self.test.with_tolerance(_ALIKE).p_value(frozenset())
+        p_value = self.test.with_tolerance(0).p_value(frozenset())
         if p_value > self.results.alpha / CLEARLY and not self.results.certified:
             return "gradient"
         is_exact = self._shift <= NEGLIGIBLE_SHIFT and self._start

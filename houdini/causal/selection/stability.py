@@ -13,6 +13,9 @@ from houdini.causal.study import Subset
 
 _MOST_SUSPECTS = 4
 _SHRINKAGE = 0.6
+_SHRINKAGE_OF_RATIOS = (
+    0.5  # log odds and log hazards shrink whenever a strong predictor is left out
+)
 
 
 class StableSet(NamedTuple):
@@ -76,6 +79,7 @@ def stable_set(
     that shrinks the shift on the outcome's own scale.
     """
     breaking: Subset = frozenset()
+    shrinkage = _SHRINKAGE if test.study.outcome.is_continuous else _SHRINKAGE_OF_RATIOS
 
     def spread(subset: Subset) -> float:
         return test.invariance(subset).spread
@@ -87,6 +91,6 @@ def stable_set(
         if chosen == kept or test.p_value(chosen) > alpha:
             return StableSet(chosen, breaking)
         worst = min(sorted(chosen - kept), key=lambda index: spread(chosen - {index}))
-        if min(baseline, spread(chosen - {worst})) > _SHRINKAGE * spread(chosen):
+        if min(baseline, spread(chosen - {worst})) > shrinkage * spread(chosen):
             return StableSet(chosen, breaking)
         breaking |= {worst}
