@@ -71,11 +71,11 @@ def test_a_counts_residuals_are_its_gradient_with_or_without_overdispersion(fami
     rng = np.random.default_rng(0)
     likelihood = family(1.0 * rng.poisson(np.exp(spread * rng.normal(size=50)) / 3), np.ones(50))
     predictor = rng.normal(-1, 0.1, 50)
-    rises = [likelihood.at(predictor + step).log_likelihood for step in 1e-6 * np.eye(50)]
-    state = likelihood.at(predictor)
-    np.testing.assert_allclose(
-        (np.array(rises) - state.log_likelihood) / 1e-6, state.residuals, atol=1e-4
+    up, down = (
+        np.array([likelihood.at(predictor + step).log_likelihood for step in size * np.eye(50)])
+        for size in (1e-3, -1e-3)
     )
+    np.testing.assert_allclose((up - down) / 2e-3, likelihood.at(predictor).residuals, atol=1e-4)
 
 
 def test_cox_scores_are_each_rows_influence():
