@@ -6,7 +6,6 @@ python benchmarks/effects.py references incidence transfer --data DATA_FOLDER
 
 import argparse
 import statistics
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,7 +22,7 @@ from houdini.causal.records import Effect
 from houdini.synthesis.causes.analysis import study_of
 from houdini.tasks.data.cohort import read_cohort
 from score import tolerated
-from studies import Line
+from studies import Line, run_parts
 
 DRAWS, PROBLEMS = 400, 40
 COX_ON_GBSG = 0.666
@@ -136,13 +135,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["coverage", "causes"])
     parser.add_argument("--data", type=Path, default=Path())
-    args, short = parser.parse_args(), False
-    for part in args.parts:
-        for line, holds in PARTS[part](args.data):
-            print(f"{part:10} {line}{'' if holds else '  SHORT'}", flush=True)
-            short |= not holds
-    if short:
-        sys.exit("short of target")
+    args = parser.parse_args()
+    run_parts(PARTS, args.parts, args.data)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import argparse
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -150,17 +150,25 @@ def _logistic_regression() -> LogisticRegression:
 PARTS = {part.__name__: part for part in (verdicts, shuffles, polarisers, heart)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("parts", nargs="*", default=list(PARTS))
-    args, short = parser.parse_args(), False
-    for part in args.parts:
-        for line, holds in PARTS[part](args.folder):
+def run_parts(
+    parts: Mapping[str, Callable[[Path], Iterator[Line]]], chosen: list[str], folder: Path
+) -> None:
+    """Print the chosen parts' figures, and exit with an error if one misses its target."""
+    short = False
+    for part in chosen:
+        for line, holds in parts[part](folder):
             print(f"{part:10} {line}{'' if holds else '  SHORT'}", flush=True)
             short |= not holds
     if short:
         sys.exit("short of target")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    args = parser.parse_args()
+    run_parts(PARTS, args.parts, args.folder)
 
 
 if __name__ == "__main__":

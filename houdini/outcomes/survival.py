@@ -76,7 +76,8 @@ class Censored(OutcomeType):
 
     @property
     def events(self) -> Floats:
-        return self.follow_up().events
+        events: Floats = (self.others[0].values == 1).astype(float)
+        return events
 
     def follow_up(self, *causes: int) -> FollowUp:
         """With these codes as the events: by default 1, for the event of interest."""
@@ -130,7 +131,7 @@ class Censored(OutcomeType):
         return curves
 
     def regressions(self) -> list[Response]:
-        return self.forecast_regressions()[:1]
+        return [Response(Cox, self.follow_up())]
 
     def as_variable(self) -> Column:
         """The time of the event, which is missing where it is censored."""
