@@ -8,7 +8,8 @@ from threadpoolctl import threadpool_limits
 from houdini.common.choices import OBJECTIVES, STRATEGIES
 from houdini.language.primitives import PRIMITIVES
 
-os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that the tests repeat on any machine
+# So that the tests repeat on any machine. CUDA_VISIBLE_DEVICES=0 runs them on a GPU.
+os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 
 
 def pytest_collection_modifyitems(items):
