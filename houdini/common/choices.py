@@ -45,7 +45,12 @@ DEFAULT_OBJECTIVE = "epsilon-icp"
 OBJECTIVES: dict[str, Implementation] = {
     DEFAULT_OBJECTIVE: "houdini.synthesis.training.objectives:EpsilonICP",
     "erm": "houdini.synthesis.training.objectives:ERM",
+    "v-rex": "houdini.synthesis.training.robust_objectives:VREx",
+    "irm": "houdini.synthesis.training.robust_objectives:IRM",
+    "group-dro": "houdini.synthesis.training.robust_objectives:GroupDRO",
 }
+ROBUST_PENALTIES = {"v-rex": 10.0, "irm": 10.0, "group-dro": 0.01}
+"""The objectives that compare the environments' losses, each with its default `penalty`."""
 STRATEGIES: dict[str, Implementation] = {
     "enumeration": "houdini.synthesis.search.strategies:Enumeration",
     "evolution": "houdini.synthesis.search.evolution:Evolution",

@@ -1,5 +1,7 @@
 """Many images of one size, which need not all be in memory."""
 
+import base64
+import io
 from collections.abc import Iterator
 from typing import Protocol, TypeAlias
 
@@ -11,6 +13,7 @@ from houdini.common.columns import Indices
 Bytes: TypeAlias = NDArray[np.uint8]
 
 _PIXELS_AT_ONCE = 2**18
+_THUMBNAIL = 128
 
 
 class ImageStack(Protocol):
@@ -30,3 +33,13 @@ def images_per_batch(shape: tuple[int, ...]) -> int:
 def in_batches(stack: ImageStack, indices: Indices) -> Iterator[Bytes]:
     size = images_per_batch(stack.shape)
     return (stack[indices[start : start + size]] for start in range(0, len(indices), size))
+
+
+def thumbnail(pixels: Bytes) -> str:
+    """One image, `[channels, height, width]`, as a small PNG file in base 64."""
+    from PIL import Image
+
+    picture = Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
+    picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    picture.save(png := io.BytesIO(), "png")
+    return base64.b64encode(png.getvalue()).decode()

@@ -9,17 +9,18 @@ from torch import Tensor
 from houdini.common.pixels import ImageStack, images_per_batch
 
 _LARGEST_FROZEN_BATCH = 64
+_LARGEST_SHIFT = 1 / 14  # of a side
 
 
 class ImageBank:
     """A task's images of one shape, `[channels, height, width]`, addressed by index.
 
     A value of type `Image` is a `[..., 1]` tensor of indices. Index 0 is a black image, for
-    padding.
+    padding. With `shifts`, each batch that trains a network is moved by a few pixels at random.
     """
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.shape, self.size = shape, 1
+    def __init__(self, shape: tuple[int, ...], shifts: bool = False) -> None:
+        self.shape, self.shifts, self.size = shape, shifts, 1
         self._stacks: list[tuple[int, ImageStack]] = []
         self._outputs: dict[Hashable, tuple[Tensor, Tensor]] = {}
 
@@ -44,7 +45,10 @@ class ImageBank:
         batches = (
             [distinct] if torch.is_grad_enabled() else distinct.split(images_per_batch(self.shape))
         )
-        outputs = torch.cat([network(self.pixels(batch)).flatten(1) for batch in batches])
+        pixels = map(self.pixels, batches)
+        if self.shifts and torch.is_grad_enabled():
+            pixels = map(_shifted, pixels)
+        outputs = torch.cat([network(batch).flatten(1) for batch in pixels])
         return outputs.index_select(0, inverse.flatten()).view(*inverse.shape, -1)
 
     @torch.no_grad()
@@ -66,3 +70,11 @@ class ImageBank:
             table[batch], done[batch] = outputs, True
         assert table is not None
         return table[indices].to(images.device)
+
+
+def _shifted(pixels: Tensor) -> Tensor:
+    height, width = pixels.shape[-2:]
+    down, across = int(_LARGEST_SHIFT * height), int(_LARGEST_SHIFT * width)
+    top, left = (int(torch.randint(2 * reach + 1, ())) for reach in (down, across))
+    padded = torch.nn.functional.pad(pixels, (across, across, down, down), mode="replicate")
+    return padded[..., top : top + height, left : left + width]

@@ -174,6 +174,8 @@ class Layout:
     encodings: Mapping[str, Encoding] = field(default_factory=dict)
     """How each variable, and the items of each list or graph, were encoded. Formulas undo that."""
     outcome: Encoding | None = None
+    freezes_backbone: bool = False
+    """Whether a backbone's published weights stay as they are."""
 
     @cached_property
     def slices(self) -> dict[str, slice]:

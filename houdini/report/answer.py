@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.padding import Padding
 
+from houdini.report.images.shortcuts import describe_shortcuts
 from houdini.report.text import add_row, figure, new_table, paragraph
 from houdini.runs.result import ProgramKind, RankedProgram, Reading, Result, Role
 
@@ -41,6 +42,9 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
     yield paragraph(_equation(result, best), "bold")
     for name in (name for name in best.reads if name in data.readings):
         yield _indented(_reading(name, data.readings[name]), "")
+    for check in result.images:
+        for name in (name for name in best.reads if name in check.variables):
+            yield _indented(f"{name} = cnn({check.image}), discovered without labels", "")
     notes = [note for start, note in _NOTATION.items() if text.startswith(start)]
     if filled := [
         f"{name} as {_short(best.imputed[name])}"
@@ -78,6 +82,7 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
         yield paragraph("A formula that fits is no proof of the mechanism. These fit as well:")
         yield from (_indented(_equation(result, rival), "") for rival in rivals)
     yield from _other_role(result)
+    yield from describe_shortcuts(result)
 
 
 def _other_role(result: Result) -> Iterator[RenderableType]:
@@ -117,7 +122,7 @@ def _shortfall(result: Result, formula: RankedProgram) -> str:
         scores.loss.validation or 0.0 for scores in (result.baseline, result.programs[0], formula)
     )
     if formula.fits_as_well or not top < min(own, constant):
-        return " fits as well, and ranks lower by its inputs or its FID"
+        return " fits as well, and ranks lower by what it relies on or by its FID"
     share = (own - top) / (constant - top)
     lost = "all" if share >= 1 else f"{share:.0%}" if share >= 0.01 else "under 1%"
     return f" loses {lost} of what the top program gains over a constant"

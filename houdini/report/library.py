@@ -13,6 +13,11 @@ from houdini.report.text import add_row, figure, new_table, paragraph
 from houdini.runs.result import LibrarySummary, Result
 
 _REASONS_SHOWN = 3
+_SHORTCUTS: dict[str | None, str] = {
+    "none": "no shortcut found",
+    "removed": "clean: shortcut removed",
+    "remains": "holds a shortcut",
+}
 
 
 def describe_library(entries: Mapping[str, Entry]) -> RenderableType:
@@ -21,9 +26,9 @@ def describe_library(entries: Mapping[str, Entry]) -> RenderableType:
     table = new_table("Module", "Type", "Reads", "Gives", "Added")
     for name, entry in entries.items():
         reads = listing((port.meaning or "anything" for port in entry.inputs.values()), 5)
-        add_row(
-            table, name, entry.signature, reads, entry.output.meaning or "", entry.origin.added[:10]
-        )
+        gives = [entry.output.meaning, _SHORTCUTS.get(entry.origin.shortcuts)]
+        day = entry.origin.added[:10]
+        add_row(table, name, entry.signature, reads, "; ".join(filter(None, gives)), day)
     return table
 
 
@@ -35,6 +40,7 @@ def describe_entry(name: str, entry: Entry) -> Group:
         ("Architecture", _architecture(entry.architecture)),
         *((f"Input {port_name}", _port(port)) for port_name, port in entry.inputs.items()),
         ("Output", _port(entry.output)),
+        ("Shortcuts", _SHORTCUTS.get(origin.shortcuts)),
         ("Task", origin.task),
         ("Run", origin.run and f"{origin.run}, seed {origin.seed}"),
         ("Part of", origin.program),

@@ -34,6 +34,7 @@ from houdini.report.clinical.performance import (
     folds_table,
 )
 from houdini.report.graphs import describe_neighbourhood
+from houdini.report.images.shortcuts import describe_shortcut_tests
 from houdini.report.spreadsheet import rows_as_csv
 from houdini.report.text import NamedTable, figure, plain
 from houdini.runs.diagnostics import Diagnostics
@@ -63,6 +64,7 @@ def write_report(
         "stability": [*describe_stability(result, validation), folds_table(validation)]
         if validation
         else (),
+        "shortcuts": describe_shortcut_tests(result),
         "flow": [flow_table(result, diagnostics)],
         "cohort": cohort_table(diagnostics),
         "tests": describe_tests(causes),

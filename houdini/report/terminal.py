@@ -17,6 +17,7 @@ from houdini.report.clinical.performance import (
     folds_table,
 )
 from houdini.report.graphs import describe_neighbourhood
+from houdini.report.images.shortcuts import describe_shortcut_tests
 from houdini.report.library import describe_library_use
 from houdini.report.text import add_row, figure, new_table, paragraph
 from houdini.runs.result import RankedProgram, Result, Scores, SearchSummary
@@ -54,6 +55,7 @@ def describe_result(result: Result, validation: Validation | None, width: int) -
     return Group(
         *describe_answer(result),
         "",
+        *describe_shortcut_tests(result),
         *describe_causes(result.causes),
         *(["", *describe_neighbourhood(result.neighbourhood)] if result.neighbourhood else []),
         "",

@@ -61,6 +61,14 @@ class Sample(Record):
     seen: list[Seen]
 
 
+class Extremes(Record):
+    """The validation images that score highest and lowest on a discovered variable."""
+
+    variable: str
+    highest: list[Sample]
+    lowest: list[Sample]
+
+
 class Summary(Record):
     """One variable in some rows: how many have a value, and its mean or its counts by level."""
 
@@ -100,6 +108,7 @@ class Diagnostics(Record):
     interactions: list[Interaction] = Field(default_factory=list)
     survival: list[SurvivalCurve]
     samples: list[Sample]
+    extremes: list[Extremes] = Field(default_factory=list)
     provenance: Provenance
     left_out: dict[str, int] = Field(default_factory=dict)
     """How many of the table's rows were left out for lack of each column."""

@@ -26,7 +26,13 @@ def layout_of(model: Model) -> Layout:
     in_order = {name: widths.get(name, types.HIDDEN_WIDTH) for name in model.scope.variables}
     items = {name: parts[0] for name, parts in model.item_encodings.items()}
     encodings = model.encodings | items
-    return Layout(in_order, backbone=model.backbone, encodings=encodings, outcome=model.outcome)
+    return Layout(
+        in_order,
+        backbone=model.backbone,
+        encodings=encodings,
+        outcome=model.outcome,
+        freezes_backbone=model.task.training.freeze_backbone,
+    )
 
 
 def encode_rows(
@@ -75,8 +81,10 @@ def new_image_encoder(
     """An untrained encoder for one of the task's images."""
     declared = model.task.images[image]
     encodings = [model.encodings[name] for name in declared.visible]
-    codes = [None if e.kind == "Real" else torch.tensor(e.codes).float() for e in encodings]
-    return ImageEncoder(types.dimensions(declared.parsed), codes, backbone, pretrained)
+    is_frozen = pretrained and model.task.training.freeze_backbone
+    return ImageEncoder(
+        types.dimensions(declared.parsed), encodings, backbone, pretrained, is_frozen
+    )
 
 
 def with_features(model: Model, inputs: Rows, image: str, present: Flags, features: Tensor) -> Rows:

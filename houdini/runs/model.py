@@ -55,6 +55,21 @@ class Model(Record):
     """The users' own primitives that kept programs call, with their signatures."""
     weights: dict[str, str] = Field(default_factory=dict)
     """The SHA-256 of each safetensors file, by its path in the run folder. Older runs have none."""
+    discovered: tuple[str, ...] = ()
+    """The visible variables of `task` that the run found, and no label defined."""
+
+    @property
+    def declared(self) -> TaskFile:
+        """The task as it was given, without the discovered variables."""
+        inputs = {
+            name: input_.model_copy(update={"visible": {}}) if self.is_discovered(name) else input_
+            for name, input_ in self.task.inputs.items()
+        }
+        return self.task.model_copy(update={"inputs": inputs})
+
+    def is_discovered(self, image: str) -> bool:
+        """Whether the input's visible variables were discovered."""
+        return not {*self.discovered}.isdisjoint(self.task.inputs[image].visible)
 
     @property
     def data(self) -> DataSection:

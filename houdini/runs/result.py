@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from pydantic import Field
 
 from houdini.causal.records import Causes
+from houdini.causal.shortcuts.records import ImageCheck
 from houdini.causal.structure.records import Graph
 from houdini.common.files import Record
 from houdini.runs.validation.records import Performance
@@ -159,6 +160,8 @@ class Result(Record):
     search: SearchSummary
     data: DataSummary
     library: LibrarySummary | None = None
+    images: list[ImageCheck] = Field(default_factory=list)
+    """For each input of images without labels, what is known of its shortcuts."""
     performance: Performance | None = None
     """That of the top program on the test rows, which come from the training environments."""
     refitted: bool = False

@@ -1,11 +1,8 @@
 """Building the contents of `diagnostics.json`: the top program's residuals, effects, samples."""
 
-import base64
-import io
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from PIL import Image
 from torch import Tensor
 
 from houdini.causal.records import Causes
@@ -17,21 +14,19 @@ from houdini.runs.diagnostics import (
     Diagnostics,
     Provenance,
     Residuals,
-    Sample,
-    Seen,
     Stratum,
     Summary,
     Tree,
 )
 from houdini.runs.model import Model
 from houdini.synthesis.dependence import PartialDependence
+from houdini.synthesis.perception.samples import extremes, samples
 from houdini.synthesis.scheduling.candidates import Finalist
 from houdini.synthesis.training.data import TrainingData
 from houdini.tasks.data.cohort import Cohort
 from houdini.tasks.data.dataset import Dataset
 
 _MOST_EFFECTS, _MOST_STRATA, _MOST_SUMMARISED = 12, 30, 60
-_SAMPLES, _THUMBNAIL = 8, 128
 
 
 def compute_diagnostics(
@@ -64,7 +59,8 @@ def compute_diagnostics(
         interactions=dependence.interactions(columns),
         effect_unit=effect_unit,
         survival=data.outcome.survival_curves(forecast, held_out),
-        samples=list(_samples(dataset, model, data)),
+        samples=list(samples(dataset, model, data)),
+        extremes=list(extremes(dataset, model, data)),
         provenance=provenance,
         left_out=dataset.cohort.left_out,
         cohort=list(_strata(dataset.cohort)),
@@ -116,33 +112,4 @@ def _residuals(data: TrainingData, predictions: Tensor, rows: Indices) -> Iterat
                 rows=len(in_environment),
                 mean=in_environment.mean(),
                 quantiles=quantiles,
-            )
-
-
-def _samples(dataset: Dataset, model: Model, data: TrainingData) -> Iterator[Sample]:
-    """Thumbnails of some validation images, with what their encoders read from them."""
-
-    def reading(name: str, row: int) -> Seen:
-        encoding = model.encodings[name]
-        (number,) = encoding.decode(
-            data.inputs.variables[0, [row], data.layout.slices[name]].numpy()
-        )
-        in_units = f"{encoding.mean + encoding.scale * number:.3g}"
-        read = in_units if encoding.kind == "Real" else encoding.levels[int(number)]
-        return Seen(variable=name, read=read, label=dataset.cohort.table.cells[name][row])
-
-    for name, images in dataset.images.items():
-        structure = dataset.cohort.structures.get(name)
-        table = structure.items if structure else dataset.cohort.table
-        indices = dataset.images_in(name, dataset.split.validation)
-        indices = indices[:: max(1, len(indices) // _SAMPLES)][:_SAMPLES]
-        for index, pixels in zip(indices.tolist(), images.pixels[indices], strict=True):
-            picture = Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
-            picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
-            picture.save(png := io.BytesIO(), "png")
-            yield Sample(
-                image=name,
-                place=table.where([index]),
-                png=base64.b64encode(png.getvalue()).decode(),
-                seen=[reading(variable, index) for variable in model.task.inputs[name].visible],
             )

@@ -22,7 +22,7 @@ from houdini.runs.folder import RunFolder
 from houdini.runs.ports import ports_of
 from houdini.runs.provenance import provenance_of
 from houdini.runs.result import Result
-from houdini.synthesis.causes.analysis import analyse
+from houdini.synthesis.causes.analysis import analyse, check_interventions
 from houdini.synthesis.causes.gradient_norms import measure_gradients
 from houdini.synthesis.causes.guidance import CausalGuidance, repeat_counts
 from houdini.synthesis.causes.verdict import final_verdict
@@ -31,6 +31,7 @@ from houdini.synthesis.diagnostics import compute_diagnostics
 from houdini.synthesis.evaluation.comparators import fit_comparators, performance_on_test_rows
 from houdini.synthesis.finalists import rank_finalists
 from houdini.synthesis.formulas.proposals import Formula, propose_formulas
+from houdini.synthesis.perception.checks import checked_for_shortcuts
 from houdini.synthesis.perception.pretraining import pretrain_encoders
 from houdini.synthesis.perception.protocol import FittedEncoder
 from houdini.synthesis.refitting import refitted
@@ -69,24 +70,26 @@ def synthesise(
     matches = match_library(store, task, ports, options.progress)
     has_image_modules = matches.can_read_unlabelled_images(task.spec) or task.has_image_primitives
     model, data = encode(dataset, ports, has_image_modules, resolve_device(options.device))
-    adapted, fingerprints = adapt_modules(matches, model, task), Fingerprints(dataset, ports)
+    check_interventions(dataset.cohort)
     provenance = provenance_of(dataset, str(data.device))
     context = _start(dataset, folder, matches, provenance, seed, options, writer.overwrite)
 
+    with clock("images"):
+        perception = pretrain_encoders(dataset, model, data, matches, context)
+        encoders, dataset, model, data, fingerprints = perception
     with clock("invariance"):
         analysis = analyse(
             dataset.cohort, data.split.non_test, context.progress, seed, context.shared
         )
-    with clock("images"):
-        encoders, data = pretrain_encoders(dataset, model, data, matches, fingerprints, context)
     with clock("gradients"):
         gradients = measure_gradients(data, context)
     with clock("probes"):
+        adapted = adapt_modules(matches, model, dataset.cohort.task)
         selection = select_modules(matches, adapted, model, data, context)
         leaks = _check_leakage(selection, encoders, fingerprints, context.progress)
     with clock("formulas"):
         guidance = CausalGuidance(
-            analysis, gradients, data.scope.structured, task.spec.search.prefer
+            analysis, gradients, data.scope.structured, task.spec.search.prefer, model.discovered
         )
         space = _search_space(dataset, data.scope, guidance, selection.components)
         formulas = propose_formulas(data, space, list(gradients.variables), context, deadline)
@@ -96,6 +99,7 @@ def synthesise(
     with clock("verdict"):
         verdict = final_verdict(dataset, guidance, context)
         finalists = rank_finalists(search, data, space.registry, adapted)
+        finalists, images = checked_for_shortcuts(finalists, dataset, model, data, encoders)
 
     model = completed_model(model, data, finalists, encoders, selection)
     with clock("comparators"):
@@ -105,7 +109,7 @@ def synthesise(
     library = library_summary(selection, model, finalists[0].candidate.program, leaks)
     result = summarise(
         dataset, model, data, search, finalists, verdict, library, seed, clock.seconds
-    ).model_copy(update={"performance": performance})
+    ).model_copy(update={"performance": performance, "images": images})
     diagnostics = compute_diagnostics(dataset, model, data, finalists, verdict.causes, provenance)
 
     if task.spec.training.refit:
@@ -117,7 +121,7 @@ def synthesise(
             comparators = fit_comparators(dataset, model, on_all_rows=True)
             whole = replace(dataset, split=Split(rows, rows[:0], rows[:0]))
             model = model.model_copy(update={"hazards": hazards, "ranges": whole.ranges})
-            fingerprints = Fingerprints(whole, ports)
+            fingerprints = Fingerprints(whole, model.ports)
     records = result, model, comparators, diagnostics
     save_run(folder, *records, dataset, finalists, encoders, selection, fingerprints, writer)
     return result

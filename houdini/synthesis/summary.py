@@ -193,7 +193,7 @@ def _data_summary(
 def _readings(dataset: Dataset, model: Model, data: TrainingData) -> dict[str, Reading]:
     """How well each visible variable is read on the validation rows."""
     readings = {}
-    for image, declared in model.task.images.items():
+    for image, declared in model.declared.images.items():
         for name in declared.visible:
             encoding = model.encodings[name]
             labels = encoding.numbers(dataset.cohort.variables[name])

@@ -59,7 +59,7 @@ def find_causes(
     if not cohort.variables:
         raise HoudiniError(
             f"{cohort.task.path}: there is no variable to test. Add columns, or give the images "
-            "visible variables."
+            "visible variables. `houdini run` discovers some itself, if there are environments."
         )
     for note in cohort.table.notes:
         progress.note(note)

@@ -160,7 +160,7 @@ def checked_dataset(task: Task, seed: int, progress: Progress) -> Dataset:
 def changes_since(finished: Run, task: Task, seed: int) -> str:
     """What differs between a finished run and this one, in words. Empty if nothing does."""
     folder = RunFolder(finished.folder)
-    spec = read_record(folder.model, Model, REMEDY).task
+    spec = read_record(folder.model, Model, REMEDY).declared
     data = read_record(folder.diagnostics, Diagnostics, REMEDY).provenance.data_hash
     now = RunKey.of(task.spec, data_hash(checked_dataset(task, seed, SILENT)), seed, ())
     return now.changes_since(RunKey.of(spec, data, finished.result.seed, ()))

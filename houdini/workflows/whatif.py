@@ -55,7 +55,7 @@ def estimate(
     progress: Progress,
 ) -> WhatIf:
     """Estimate a what-if. `settings` holds the values to set, and those to compare them with."""
-    spec = model.task
+    spec = model.declared
     chosen, versus = (
         {_variable(name, spec): v for name, v in setting.items()} for setting in settings
     )
@@ -183,7 +183,7 @@ def _variable(name: str, spec: TaskFile) -> str:
 def _cohort(
     model: Model, names: list[str], site: str | None, source: Source, reading: ReadOptions
 ) -> Cohort:
-    spec = model.task
+    spec = model.declared
     data = DataSection(table="", group=spec.data.group, environment=site)
     reduced_spec = TaskFile(
         data=data, inputs={n: spec.scalars[n] for n in names}, outcome=spec.outcome

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -93,3 +95,19 @@ def test_a_pretrained_backbone_has_the_published_weights_and_its_run_needs_no_hu
 def test_an_unknown_backbone_is_refused_with_the_task(name, words):
     with pytest.raises(houdini.HoudiniError, match=words):
         shapes.recognising(training={"backbone": name})
+
+
+def test_a_frozen_backbone_trains_only_its_last_layer_and_reads_each_image_once():
+    backbone, pixels = Backbone("small", (1, 6, 6), 1, False, frozen=True), torch.rand(5, 1, 6, 6)
+    before, read = deepcopy(backbone).eval(), []
+    backbone.features.register_forward_hook(lambda _, inputs, __: read.append(len(inputs[0])))
+    backbone.train()(pixels[:3])
+    scores = backbone.train()(pixels)
+    assert read == [3, 2]
+    assert torch.allclose(scores, before(pixels), atol=1e-6)
+    assert {n for n, p in backbone.named_parameters() if p.requires_grad} == {
+        "last.weight",
+        "last.bias",
+    }
+    with pytest.raises(houdini.HoudiniError, match="needs a pretrained one"):
+        shapes.recognising(training={"freeze_backbone": True})

@@ -51,3 +51,18 @@ def counting(frame=None, meaning=None, **parts):
     return task(
         lists() if frame is None else frame, {"images": declared}, {"count": "Real"}, **parts
     )
+
+
+def marked(agreement, rows=700, seed=0, flipped=0.1):
+    """y is whether the square is in the first corner. A mark agrees with y at each site's rate."""
+    rng, parts = np.random.default_rng(seed), []
+    for site, (rate, noise) in enumerate(np.broadcast(agreement, flipped)):
+        corners = rng.integers(2, size=rows)
+        y = (corners == 0) ^ (rng.random(rows) < noise)
+        marks = y ^ (rng.random(rows) > rate)
+        images = [picture(corner, rng) for corner in corners]
+        for image, mark in zip(images, marks, strict=True):
+            image[4:, 4:] = 255 * mark
+        columns = {"image": images, "y": y * 1, "mark": marks * 1, "dose": rng.normal(size=rows)}
+        parts.append(pd.DataFrame(columns | {"site": f"s{site}"}))
+    return pd.concat(parts, ignore_index=True)

@@ -23,6 +23,7 @@ from houdini.errors import listing
 
 _CLEAR_PASS = 2  # as a multiple of α
 _SHOWS_POWER = 0.001
+_IS_SHORTCUT = "It is a shortcut: its relation to the outcome differs between environments."
 
 
 class Analysis:
@@ -83,7 +84,8 @@ class Analysis:
         if best < _CLEAR_PASS * results.alpha and not self.method.is_classical:
             reason = f"No set passes clearly: the best has a p-value of only {best:.2g}."
             fragile = dict.fromkeys(results.certified, reason)
-        return {**fragile, **self.search.withheld}
+        shortcuts = results.certified & self.study.subset(self.options.shortcuts)
+        return {**fragile, **self.search.withheld, **dict.fromkeys(shortcuts, _IS_SHORTCUT)}
 
     @property
     def invariant_causes(self) -> Subset:
@@ -119,6 +121,7 @@ class Analysis:
             certified=study.subset(self.certified),
             earlier=study.subset(self.options.earlier),
             followers=search.followers,
+            shortcuts=study.subset(self.options.shortcuts),
         )
 
     @property

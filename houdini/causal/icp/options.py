@@ -22,6 +22,8 @@ class Options:
     """Variables known to come before the outcome, which cannot be its effects."""
     follow: Collection[str] = ()
     """Variables known to come after the outcome, which cannot be its causes."""
+    shortcuts: Collection[str] = ()
+    """Variables whose slopes an earlier test has shown to differ between environments."""
     policies: Collection[Policy] = POLICIES
     interventions: Mapping[str, str] = field(default_factory=dict)
     """For some environments, the variable that was intervened on there."""

@@ -44,6 +44,8 @@ class Selector:
     earlier: Subset
     """The variables that cannot be effects of the outcome."""
     followers: Subset
+    shortcuts: Subset
+    """The variables whose slopes are already known to vary."""
 
     @cached_property
     def basis(self) -> PlausibleBasis:
@@ -81,7 +83,7 @@ class Selector:
 
     def _causes(self, sensitive: Subset) -> tuple[Subset, Subset]:
         """The plausible causes, and the candidates for them whose slopes vary."""
-        excluded, varying = self.followers, frozenset[int]()
+        excluded, varying = self.followers | self.shortcuts, self.shortcuts
         while True:
             causes = self._candidates(sensitive, excluded) | self.certified
             found = varying_slopes(self.screen, causes, causes.difference, self.results.alpha)

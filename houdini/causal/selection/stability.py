@@ -38,10 +38,10 @@ def varying_slopes(
 
     def evidence(excluded: Subset) -> dict[int, Evidence]:
         chosen = given(excluded)
-        tests = {
-            i: _slope_tests(screen.regressions, i, chosen) for i in sorted(candidates - excluded)
+        return {
+            index: slope_evidence(screen.regressions, index, chosen).at(NEGLIGIBLE_SHIFT)
+            for index in sorted(candidates - excluded)
         }
-        return {index: Evidence.among(each).at(NEGLIGIBLE_SHIFT) for index, each in tests.items()}
 
     def worst(found: dict[int, Evidence]) -> float:
         return max((each.z_value for each in found.values()), default=-np.inf)
@@ -56,8 +56,12 @@ def varying_slopes(
     return unstable
 
 
+def slope_evidence(regressions: Regressions, index: int, given: Subset) -> Evidence:
+    """The evidence that a variable needs its own slope in each environment, given a set."""
+    return Evidence.among(_slope_tests(regressions, index, given))
+
+
 def _slope_tests(regressions: Regressions, index: int, given: Subset) -> Iterator[ScoreTest]:
-    """For each regression, the test of giving the variable its own slope in each environment."""
     # Imputed values would flatten the slopes where they are many.
     for sample, fit in regressions.fits(given, also_known=given | {index}):
         line = sample.basis.block(("line", (index,)))

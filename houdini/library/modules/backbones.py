@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from copy import deepcopy
+from hashlib import sha256
 
 import torch
 from torch import Tensor, nn
@@ -34,10 +35,18 @@ _TORCHVISION = {
 class Backbone(nn.Module):
     """The named network, from `[batch, *shape]` pixels in 0 to 1 to `[batch, outputs]` scores.
 
-    `shape` is `(channels, height, width)`. Without `pretrained`, nothing is downloaded.
+    `shape` is `(channels, height, width)`. Without `pretrained`, nothing is downloaded. If it is
+    `frozen`, only the last layer trains, and each image's features are computed once.
     """
 
-    def __init__(self, name: str, shape: tuple[int, ...], outputs: int, pretrained: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        outputs: int,
+        pretrained: bool,
+        frozen: bool = False,
+    ) -> None:
         super().__init__()
         if name == DEFAULT_BACKBONE:
             self.features, width = _small(shape)
@@ -48,17 +57,33 @@ class Backbone(nn.Module):
         else:
             self.features, width = _timm(name.removeprefix(TIMM), shape, pretrained)
         self.last = nn.Linear(width, outputs)
-        self.max_lr = FRESH_RATE if name == DEFAULT_BACKBONE else TUNING_RATE
+        self.max_lr = FRESH_RATE if frozen or name == DEFAULT_BACKBONE else TUNING_RATE
+        self.features.requires_grad_(not frozen)
+        self._cache: dict[bytes, Tensor] | None = {} if frozen else None
 
     def forward(self, pixels: Tensor) -> Tensor:
         """The scores, on the same device as the pixels, wherever the weights are."""
+        scores: Tensor = self.last(self.embed(pixels)).to(pixels.device)
+        return scores
+
+    def embed(self, pixels: Tensor) -> Tensor:
+        """`[batch, features]`: what the last layer reads, on the device of the weights."""
+        if self._cache is None:
+            return self._extract(pixels)
+        keys = [sha256(image.tobytes()).digest() for image in pixels.cpu().numpy()]
+        if new := [index for index, key in enumerate(keys) if key not in self._cache]:
+            self.features.eval()
+            for index, features in zip(new, self._extract(pixels[new]).cpu(), strict=True):
+                self._cache[keys[index]] = features
+        return torch.stack([self._cache[key] for key in keys]).to(self.last.weight.device)
+
+    def _extract(self, pixels: Tensor) -> Tensor:
         device = self.last.weight.device
         # With one channel both layouts count as contiguous, and only `to` restrides.
         channels_last = pixels.to(device, memory_format=torch.channels_last, copy=True)
         with mixed_precision(device), allow_batch_of_one(self, pixels):
-            features = self.features(channels_last)
-        scores: Tensor = self.last(features.float()).to(pixels.device)
-        return scores
+            features: Tensor = self.features(channels_last)
+        return features.float()
 
 
 class _Flatten(nn.Module):

@@ -1,11 +1,12 @@
 """The frozen CNN that turns one of a task's images into variables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from houdini.common.columns import Indices
+from houdini.common.encoding import Encoding
 from houdini.common.pixels import ImageStack, images_per_batch, in_batches
 from houdini.language.types import HIDDEN_WIDTH
 from houdini.library.modules.backbones import Backbone
@@ -14,23 +15,34 @@ from houdini.library.modules.backbones import Backbone
 class ImageEncoder(nn.Module):
     """Maps `[images, *shape]` pixels from 0 to 255 to encoded variables, `[images, width]`.
 
-    `codes` has, for each visible variable, the encoding of its levels, `[levels, width]`, or None
-    if it is Real. With no visible variables, it yields the features that it learnt from the
-    outcome.
+    `encodings` are those of the visible variables. With none, it yields the features that it learnt
+    from the outcome.
     """
 
     def __init__(
         self,
         shape: tuple[int, ...],
-        codes: Sequence[Tensor | None],
+        encodings: Sequence[Encoding],
         backbone: str,
         pretrained: bool,
+        frozen: bool = False,
     ) -> None:
         super().__init__()
+        self._set_variables(encodings)
+        self.backbone = Backbone(backbone, shape, sum(self.sizes), pretrained, frozen)
+
+    def _set_variables(self, encodings: Sequence[Encoding]) -> None:
+        codes = [None if e.kind == "Real" else torch.tensor(e.codes).float() for e in encodings]
         self.codes = codes
         self.sizes = [1 if code is None else len(code) for code in codes] or [HIDDEN_WIDTH]
         self.width = sum(1 if code is None else code.shape[1] for code in codes) or HIDDEN_WIDTH
-        self.backbone = Backbone(backbone, shape, sum(self.sizes), pretrained)
+
+    def yield_variables(self, encodings: Sequence[Encoding], layer: Tensor) -> None:
+        """Make `layer`, with its bias last, the last layer. It scores these variables."""
+        self._set_variables(encodings)
+        last = self.backbone.last
+        last.weight, last.bias = (nn.Parameter(w.clone()) for w in (layer[:, :-1], layer[:, -1]))
+        last.out_features = len(layer)
 
     def scores(self, pixels: Tensor) -> Sequence[Tensor]:
         """For each visible variable, its standard score or the logits of its levels."""
@@ -55,11 +67,22 @@ class ImageEncoder(nn.Module):
     @torch.no_grad()
     def read(self, stack: ImageStack, indices: Indices) -> Tensor:
         """The encoded variables of the images at the indices, computed in batches."""
+        return self._in_batches(self, self.width, stack, indices)
+
+    @torch.no_grad()
+    def embed(self, stack: ImageStack, indices: Indices) -> Tensor:
+        """The features that the last layer reads, for the images at the indices."""
+        width = self.backbone.last.in_features
+        return self._in_batches(lambda x: self.backbone.embed(x / 255), width, stack, indices)
+
+    def _in_batches(
+        self, network: Callable[[Tensor], Tensor], width: int, stack: ImageStack, indices: Indices
+    ) -> Tensor:
         self.eval()
-        outputs = torch.empty(len(indices), self.width)
+        outputs = torch.empty(len(indices), width)
         batches = zip(
             in_batches(stack, indices), outputs.split(images_per_batch(stack.shape)), strict=False
         )
         for pixels, destination in batches:
-            destination.copy_(self(torch.from_numpy(pixels)))
+            destination.copy_(network(torch.from_numpy(pixels)))
         return outputs

@@ -40,7 +40,8 @@ def cnn(context: BuildContext) -> nn.Module:
         return nn.Identity()  # the frozen image encoder's outputs are already in the row
     layout, (scores, activation) = context.layout, head(context)
     shape = types.dimensions(context.argument)
-    build = partial(Backbone, layout.backbone, shape, scores, layout.pretrained)
+    is_frozen = layout.pretrained and layout.freezes_backbone
+    build = partial(Backbone, layout.backbone, shape, scores, layout.pretrained, is_frozen)
     return nn.Sequential(ModuleStack(context, build, FRESH_RATE), activation)
 
 

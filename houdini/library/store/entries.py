@@ -94,6 +94,8 @@ class Origin(Record):
     validation_loss: float | None = None
     built_on: dict[str, str] = Field(default_factory=dict)
     """The names and hashes of the modules that the run used."""
+    shortcuts: str | None = Field(default=None, exclude_if=operator.not_)
+    """For an encoder whose shortcuts were sought: `none`, `removed` or `remains`."""
 
 
 class Entry(Record):

@@ -35,14 +35,10 @@ def analyse(
 ) -> Analysis:
     """Test the sets of the cohort's variables, on the given rows or on all."""
     spec, study = cohort.task.spec, study_of(cohort)
-    for name in spec.causes.interventions:
-        if name not in study.environment_names:
-            raise HoudiniError(
-                f"{cohort.task.path}: [causes] interventions: there is no environment '{name}'. "
-                f"{suggestion(name, study.environment_names)}"
-            )
+    check_interventions(cohort)
     unused = withheld(len(study.environment_names), spec.data, seed_for(seed, "split"))
-    options = Options(**spec.causes.model_dump(exclude={"epsilon"}, exclude_none=True), seed=seed)
+    settings = spec.causes.model_dump(exclude={"epsilon"}, exclude_none=True)
+    options = Options(**settings, shortcuts=cohort.shortcuts, seed=seed)
     progress.start("Testing invariance" + ("" if rows is None else ", without the test rows"), 1)
     study, limitations = study if rows is None else study.take(rows), _limitations(cohort)
     analysis = (checkpoints or Checkpoints()).latest(
@@ -54,6 +50,17 @@ def analyse(
     )
     progress.advance()
     return analysis
+
+
+def check_interventions(cohort: Cohort) -> None:
+    """Refuse an intervention in an environment that the table lacks."""
+    known = cohort.environment.levels if cohort.environment else ()
+    for name in cohort.task.spec.causes.interventions:
+        if name not in known:
+            raise HoudiniError(
+                f"{cohort.task.path}: [causes] interventions: there is no environment '{name}'. "
+                f"{suggestion(name, known)}"
+            )
 
 
 def conclude(analysis: Analysis, cohort: Cohort, seed: int, progress: Progress) -> Causes:
@@ -132,6 +139,12 @@ def _limitations(cohort: Cohort) -> list[str]:
         notes.append(
             f"Images without visible variables cannot be tested: {listing(unlabelled)}. A cause "
             "that only they show acts like an unrecorded variable."
+        )
+    if cohort.discovered:
+        notes.append(
+            f"These were learnt from the training rows, and are tested on the others alone: "
+            f"{listing(cohort.discovered)}. Each is a network's reading, and not the thing itself. "
+            "What it misses of a cause in the image acts like an unrecorded variable."
         )
     if spec.structures:
         notes.append(

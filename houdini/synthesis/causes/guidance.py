@@ -1,7 +1,7 @@
 """How the data, and the evidence on causes, guide the search. Test rows take no part."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import IntEnum
 
 from houdini.causal.icp.analysis import Analysis
@@ -48,7 +48,8 @@ class CausalGuidance:
     """Says which sets of inputs to search, and which programs rank first.
 
     `analysis` must have seen no test row. `structured` names the inputs that it cannot test.
-    The role to `prefer` is by default the causes, if invariance certifies any.
+    The role to `prefer` is by default the causes, if invariance certifies any. The variables that
+    were `discovered` in images have had their own test, on which their rank rests.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class CausalGuidance:
         gradients: Gradients,
         structured: frozenset[str],
         prefer: Role | None = None,
+        discovered: Collection[str] = (),
     ) -> None:
         self.analysis, self.gradients = analysis, gradients
         self.prefer: Role = prefer or ("causes" if analysis.invariant_causes else "stable")
@@ -65,14 +67,17 @@ class CausalGuidance:
         selection, names = analysis.selection(gradients), analysis.study.names
         self.plausible = frozenset(analysis.plausible(gradients))
         self.stable = frozenset(names(selection.stable))
-        self.suspect = frozenset(names(selection.unstable)) - self.plausible
+        self.shortcuts = frozenset(analysis.options.shortcuts)
+        self.features = frozenset(discovered) - self.shortcuts
+        self.suspect = frozenset(names(selection.unstable)) - self.plausible - self.features
 
     def input_sets(self) -> list[frozenset[str]]:
         """A set for each role, all inputs, other passing sets, and those of large gradients."""
         analysis = self.analysis
         names = list(self.gradients.variables)
         above = frozenset(self.gradients.above_epsilon)
-        causes, stable = (s | (above & self.untestable) for s in (self.plausible, self.stable))
+        unjudged = (above & self.untestable) | self.features
+        causes, stable = self.plausible | unjudged, self.stable | unjudged
         if not analysis.has_environments:
             sets = [causes]
         elif self.prefer == "causes":
@@ -95,14 +100,19 @@ class CausalGuidance:
 
     def eligibility(self, reads: frozenset[str]) -> Eligibility:
         """The tier and the possible roles of a program that reads these variables."""
-        analysis, tested = self.analysis, reads - self.untestable
+        tested = reads - self.untestable
+        options = map(self._eligibility, {tested, tested - self.features})
+        return min(options, key=lambda option: (option.tier, -len(option.roles)))
+
+    def _eligibility(self, tested: frozenset[str]) -> Eligibility:
+        analysis = self.analysis
         if tested & self.later:
             return Eligibility(_Tier.READS_LATER_VALUES)
         if not analysis.has_environments:
             return Eligibility()
         # Where every set is rejected, rejection tells no two programs apart.
         can_pass = bool(len(analysis.results.informative))
-        if can_pass and analysis.rejects(tested, clearly=True):
+        if tested & self.shortcuts or (can_pass and analysis.rejects(tested, clearly=True)):
             return Eligibility(_Tier.REJECTED)
         is_borderline = can_pass and analysis.rejects(tested) and not tested <= self.stable
         if is_borderline or tested & self.suspect:

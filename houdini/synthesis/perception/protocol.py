@@ -1,12 +1,17 @@
 """The interface by which an image gets its encoder."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
+from houdini.causal.shortcuts.records import ImageCheck
+from houdini.common.columns import Column
+from houdini.common.encoding import Encoding
+from houdini.errors import HoudiniError
 from houdini.library.modules.image_encoder import ImageEncoder
 from houdini.runs.model import EncoderOrigin, Model
 from houdini.synthesis.context import RunContext
@@ -24,6 +29,9 @@ class FittedEncoder(NamedTuple):
     """`[images, width]`, for the rows that have an image."""
     origin: EncoderOrigin | None = None
     """The library's module that it came from, if any."""
+    check: ImageCheck | None = None
+    discovered: Sequence[tuple[Column, Encoding]] = ()
+    """The variables that it discovered, for all rows."""
 
 
 @dataclass(frozen=True)
@@ -48,3 +56,9 @@ class EncoderSource(ABC):
         """The encoder's outputs for every row that has the image."""
         images = self.dataset.images[image]
         return encoder.read(images.pixels, np.flatnonzero(images.present))
+
+    def diverged(self, image: str) -> HoudiniError:
+        return HoudiniError(
+            f"{self.context.task.path}: the CNN for '{image}' diverged. Check its labels for "
+            "extreme values, or lower learning_rate under [training]."
+        )

@@ -101,6 +101,7 @@ class FromLabels(EncoderSource):
             sampler.rows.numpy(),
             [model.encodings[variable] for variable in visible],
             (model.backbone, objective.steps, sampler.batch_size, torch.initial_seed()),
+            model.task.training.freeze_backbone,
         )
         stored = self.context.shared.tensors(key, fitted)
         encoder = new_image_encoder(model, image, model.backbone)

@@ -187,6 +187,7 @@ def encode(
         ranges=dataset.ranges,
         ports=dict(ports or {}),
         has_image_modules=has_image_modules,
+        discovered=cohort.discovered,
     )
     layout, inputs = encode_rows(
         model, len(cohort), cohort.variables, cohort.structures, cohort.components, dataset.images

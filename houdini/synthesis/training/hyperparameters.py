@@ -1,8 +1,9 @@
 """The settings of training, and the presets that fill in those that a task leaves open."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Self
 
-from houdini.common.choices import DEFAULT_OBJECTIVE, OBJECTIVES, Implementation
+from houdini.common.choices import DEFAULT_OBJECTIVE, OBJECTIVES, ROBUST_PENALTIES, Implementation
 from houdini.tasks.data.dataset import Dataset
 
 
@@ -16,7 +17,7 @@ class Hyperparameters:
     environment_weight: float = 1.0
     """λl: the weight of the loss on a batch from one environment."""
     penalty: float = 0.1
-    """λr: the weight of the gradient penalty."""
+    """λr: the weight of the objective's penalty."""
     k: float = 1.0
     weight_decay: float = 0.0
     batch_size: int = 64
@@ -32,6 +33,11 @@ class Hyperparameters:
     """Whether training ends with the weights of the lowest validation loss, and not the last."""
     successive_halving: bool = True
     """Whether the search drops candidates between rounds, or trains all to the end."""
+
+    def under(self, objective: str) -> Self:
+        """The same settings for the named objective, with its own penalty if it has one."""
+        penalty = ROBUST_PENALTIES.get(objective, self.penalty)
+        return replace(self, objective=OBJECTIVES[objective], penalty=penalty)
 
 
 # The paper's Algorithm 1 has none of these refinements.
@@ -50,8 +56,8 @@ def hyperparameters_for(dataset: Dataset) -> Hyperparameters:
     stated = settings.model_dump(
         include={f.name for f in fields(Hyperparameters)}, exclude_none=True
     )
-    stated["objective"] = OBJECTIVES[settings.objective or DEFAULT_OBJECTIVE]
-    return replace(_preset(dataset), **stated)
+    preset = _preset(dataset).under(stated.pop("objective", DEFAULT_OBJECTIVE))
+    return replace(preset, **stated)
 
 
 def _preset(dataset: Dataset) -> Hyperparameters:

@@ -41,6 +41,12 @@ class Sampler:
         """One batch for each environment."""
         return [self._batch(rows) for rows in self.environments]
 
+    def from_several_environments(self, most: int) -> dict[int, Tensor]:
+        """A batch for each of up to `most` environments that are drawn at random, by index."""
+        assert self.environment_weights is not None
+        drawn = torch.multinomial(self.environment_weights, min(most, len(self.environments)))
+        return {index: self._batch(self.environments[index]) for index in drawn.tolist()}
+
     def _batch(self, rows: Tensor) -> Tensor:
         return rows.take(torch.randint(len(rows), (self.batch_size,)))
 

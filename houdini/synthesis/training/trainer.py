@@ -80,16 +80,19 @@ def train(
     steps: int,
     seed: int,
     progress: Progress = SILENT,
+    curve: bool = True,
 ) -> TrainingResult:
     """Train a population in place, under the objective that the hyperparameters name.
 
     All members see the same batches, so their losses differ by their programs and not by luck.
+    Without a `curve`, they are evaluated only at the end.
     """
     with on_device(population, data.device), threads_for(population):
         optimiser = Optimiser(
             population, hyperparameters.learning_rate, hyperparameters.weight_decay
         )
-        validation = _Validation(population, data, steps, hyperparameters.keeps_best_weights)
+        keeps_best, evaluations = hyperparameters.keeps_best_weights, _EVALUATIONS if curve else 1
+        validation = _Validation(population, data, steps, keeps_best, evaluations)
         if not optimiser.parameters:
             progress.advance(steps)
             return TrainingResult(validation.evaluate().nan_to_num(torch.inf, torch.inf).cpu(), [])
@@ -160,14 +163,14 @@ class _Validation:
     """Evaluates a population at intervals, and keeps each member's best weights or its last."""
 
     def __init__(
-        self, population: Population, data: TrainingData, steps: int, keeps_best: bool
+        self, population: Population, data: TrainingData, steps: int, keeps_best: bool, count: int
     ) -> None:
         self.population = population
         self.data = data
         self.steps = steps
         self.keeps_best = keeps_best
         shortest = _SHORTEST_STRUCTURED_INTERVAL if data.inputs.structured else _SHORTEST_INTERVAL
-        self.interval = max(math.ceil(steps / _EVALUATIONS), shortest)
+        self.interval = max(math.ceil(steps / count), shortest)
         self.rows = data.subsample(data.split.validation, _EVALUATION_ITEMS)
         self.weights = population.weights()
         self.losses = torch.full((population.members,), torch.inf).to(data.device)

@@ -64,7 +64,7 @@ class _Extractor:
     def __init__(self, stored: StoredProgram, result: Result, name: str | None = None) -> None:
         self.stored, self.model, ranked = stored, stored.model, stored.ranked
         self.name = name or slugify(self.model.task.outcome_name)
-        self.is_named = name is not None
+        self.is_named, self.checks = name is not None, result.images
         self.population = stored.population()
         self.seed = slice(ranked.best_seed, ranked.best_seed + 1)
         self.hashes = stored.read_weights(stored.folder.fingerprints)
@@ -105,18 +105,27 @@ class _Extractor:
             if is_from_library or not set(variables) & set(self.stored.ranked.reads):
                 continue
             encoder = self.stored.image_encoder(image)
+            if check := next((c for c in self.checks if c.image == image and c.features), None):
+                # Its shortcuts stay behind, or a later task would come to rely on them.
+                last, kept = encoder.backbone.last, [model.encodings[n] for n in check.features]
+                layer = torch.cat([last.weight, last.bias[:, None]], dim=1).detach()
+                encoder.yield_variables(kept, layer[: len(kept)])
             scores = types.Constructed("Tensor", (sum(encoder.sizes),))
             architecture = single_network("cnn", model.scope.inputs[image], scores)
             architecture = architecture.model_copy(update={"backbone": model.backbone_of(image)})
             weights = plain_weights(encoder.backbone)
             output = _unlabelled_port(show_type(scores), self.name, weights)
-            if model.task.images[image].visible:
+            if model.declared.images[image].visible:
                 encodings = tuple(model.ports[name].encodings[0] for name in variables)
                 meaning = ", ".join(encoding.name for encoding in encodings)
                 output = Port(type="Variables", meaning=meaning, encodings=encodings)
             name = f"{self.name if self.is_named else slugify(image)}_reader"
-            yield self._new_module(
+            module = self._new_module(
                 name, architecture, {"x": model.ports[image]}, output, weights, [image]
+            )
+            origin = self.origin.model_copy(update={"shortcuts": check.finding if check else None})
+            yield NewModule(
+                name, module.entry.model_copy(update={"origin": origin}), module.weights
             )
 
     def _image_network(self, node: Node, state: Weights) -> NewModule:
@@ -148,7 +157,7 @@ class _Extractor:
         """The program without those image networks that are the first step from an input."""
         model, program, reads = self.model, self.stored.node, self.stored.ranked.reads
         scope, ports = model.scope, {name: model.ports[name] for name in reads}
-        if any(name in scope.visible for name in reads):
+        if any(name in scope.visible or name in model.discovered for name in reads):
             return  # features that were learnt without labels mean nothing in another task
         cuts: dict[Term, Term] = {}
         inputs = dict(scope.inputs)

@@ -53,6 +53,10 @@ class Cohort:
     """For each structure that holds no images, one column for each component of its items."""
     left_out: dict[str, int] = field(default_factory=dict)
     """How many of the table's rows were left out for lack of each column."""
+    discovered: tuple[str, ...] = ()
+    """The visible variables that a run found, and no label defined."""
+    shortcuts: tuple[str, ...] = ()
+    """Those of them whose relation to the outcome differs between environments."""
 
     def __len__(self) -> int:
         return len(self.table)

@@ -9,6 +9,7 @@ from houdini.common.encoding import Encoding
 from houdini.errors import counted, listing
 from houdini.tasks.data.cohort import Cohort, read_cohort
 from houdini.tasks.data.environments import Environments, environments_of
+from houdini.tasks.data.idle_settings import idle_settings
 from houdini.tasks.data.splits import Split, split_rows
 from houdini.tasks.inputs.images import Images
 from houdini.tasks.spec.task import Task
@@ -98,5 +99,6 @@ def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
     environments = environments_of(cohort, split.train, seed)
     if unused := [environments.names[code] for code in environments.withheld]:
         notes.append(f"These environments count only as pooled rows: {listing(unused)}.")
+    notes += idle_settings(cohort.task.spec, len(environments.names) - len(unused))
     notes = [*cohort.table.notes, *notes]  # only now, since reading the images adds to the table's
     return Dataset(cohort, images, split, environments, encodings, item_encodings, tuple(notes))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from houdini.common.backbones import known_backbone
+from houdini.common.backbones import TIMM, known_backbone
 from houdini.common.choices import METHODS, one_of
 from houdini.errors import suggestion
 
@@ -67,6 +67,8 @@ class TrainingSettings(Section):
     # Left out of stored settings unless they are given, so that their hash stays that of format 1.
     objective: str | None = Field(default=None, exclude_if=lambda name: name is None)
     refit: Annotated[bool, Field(strict=True)] = Field(default=False, exclude_if=not_)
+    shortcuts: Literal["remove", "ignore"] | None = Field(default=None, exclude_if=not_)
+    freeze_backbone: Annotated[bool, Field(strict=True)] = Field(default=False, exclude_if=not_)
     steps: _Steps = 630
     seeds: Annotated[Count, Field(le=256)] = 3
     batch_size: _BatchSize = 64
@@ -79,6 +81,14 @@ class TrainingSettings(Section):
     environment_weight: NonNegative | None = None
     penalty: NonNegative | None = None
     k: Positive | None = None
+
+    @model_validator(mode="after")
+    def _frozen_weights_are_trained(self) -> Self:
+        if self.freeze_backbone and not (self.backbone or "").startswith(TIMM):
+            raise ValueError(
+                f'freeze_backbone needs a pretrained one, such as backbone = "{TIMM}resnet18".'
+            )
+        return self
 
     @property
     def images_at_once(self) -> int:

@@ -1,0 +1,1 @@
+"""Finding shortcuts among a network's features, and erasing them."""

@@ -1,0 +1,80 @@
+"""Tests of directions in a network's features, on some rows of a study."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from houdini.causal.invariance.score import NEGLIGIBLE_SHIFT, ScoreInvarianceTest
+from houdini.causal.regression.score_tests import Evidence
+from houdini.causal.selection.screening import Screen
+from houdini.causal.selection.stability import slope_evidence
+from houdini.causal.shortcuts.conditioning import indicators, outcome_basis, products, residuals
+from houdini.causal.shortcuts.directions import Direction, Ridge
+from houdini.causal.study import Study
+from houdini.common.columns import Column, Floats
+
+_TOLERANCE = NEGLIGIBLE_SHIFT / 2
+_MOST_SITES_READ = 30
+_RECOGNISED = 0.5  # as R²
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Some rows of a study, with their images' features, `[rows, features]`."""
+
+    study: Study
+    features: Floats
+
+    def erased(self, eraser: Floats) -> "Readings":
+        return Readings(self.study, self.features @ eraser)
+
+    def slopes(self, tested: Direction, given: Sequence[Direction] = ()) -> Evidence:
+        """The evidence that a direction's slope on the outcome differs between environments."""
+        screen = self._screen([tested, *given])
+        return slope_evidence(screen.regressions, 0, screen.study.all_variables).at(_TOLERANCE)
+
+    def instability(self, tested: Direction, used: Sequence[Direction]) -> Evidence:
+        """The weaker evidence: from the direction's slope alone, or from that beside `used`.
+
+        Alone, any stand-in for a cause differs where the cause's distribution does. Beside a
+        prediction that holds a shortcut, the slope of the cause itself differs.
+        """
+        return min(self.slopes(tested), self.slopes(tested, used), key=lambda e: e.z_value)
+
+    def p_value(self, directions: Sequence[Direction]) -> float | None:
+        """For all their slopes being alike in all environments. None if the rows cannot tell."""
+        each = [self.slopes(d, [o for o in directions if o is not d]) for d in directions]
+        p_values = [evidence.p_value for evidence in each if evidence.strongest.dof]
+        return min(1.0, len(p_values) * min(p_values)) if p_values else None
+
+    def predicts(self, directions: Sequence[Direction], beside: Sequence[Direction] = ()) -> bool:
+        """Whether one of the directions clearly adds to the study's variables, and to `beside`."""
+        screen = self._screen([*directions, *beside])
+        return bool(screen.relevant_to(screen.study.all_variables - {*range(len(directions))}))
+
+    def leak_p_value(self, shortcuts: Floats) -> float:
+        """For the features being independent of `[rows, shortcuts]`, at a fixed outcome."""
+        basis = outcome_basis(self.study)
+        terms = products(residuals(self.features, basis), residuals(shortcuts, basis))
+        by_group = np.array([np.bincount(self.study.groups, term) for term in terms.T])
+        z_scores = by_group.sum(axis=1) / (np.linalg.norm(by_group, axis=1) + 1e-12)
+        return float(min(1, 2 * len(z_scores) * ndtr(-np.abs(z_scores).max())))
+
+    def reveals_outcome_by_site(self, alpha: float) -> bool:
+        """Whether the features tell the environment, and the environment tells of the outcome."""
+        if ScoreInvarianceTest(self.study, NEGLIGIBLE_SHIFT).p_value(frozenset()) > alpha:
+            return False
+        ridge = Ridge(self.features, np.ones((len(self.study), 1)))
+        sites = sorted(indicators(self.study.environments).T, key=np.sum)[-_MOST_SITES_READ:]
+        return any(ridge.fit(site)[2] > _RECOGNISED for site in sites)
+
+    @cached_property
+    def _predictors(self) -> tuple[Column, ...]:
+        return self.study.columns(frozenset(Screen(self.study).predictors()))
+
+    def _screen(self, directions: Sequence[Direction]) -> Screen:
+        columns = (direction.column("", self.features) for direction in directions)
+        return Screen(replace(self.study, variables=(*columns, *self._predictors)))

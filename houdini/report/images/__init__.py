@@ -1,0 +1,1 @@
+"""What a run's networks see in images."""

@@ -1,0 +1,66 @@
+"""Visible variables that a run discovers in an image: when it may, and adding them to the data."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from houdini.common.columns import Column
+from houdini.common.encoding import Encoding
+from houdini.tasks.data.dataset import Dataset
+from houdini.tasks.spec.declaration import Declaration
+
+_FEWEST_IMAGES = 10  # from each of two environments, in training and in validation
+
+
+def reason_not_to_discover(dataset: Dataset, image: str, has_image_modules: bool) -> str | None:
+    """Why no variables are sought in an input of unlabelled images, or None if they are."""
+    spec = dataset.cohort.task.spec
+    search, training, codes = spec.search, spec.training, dataset.environments.usable
+    if training.shortcuts == "ignore" or (training.preset == "paper" and not training.shortcuts):
+        return 'the task does not ask for it. Set shortcuts = "remove" under [training].'
+    if spec.data.environment is None or len(np.unique(codes[codes >= 0])) < 2:
+        return "only two or more environments can reveal one. Name a column of sites."
+    if spec.structures:
+        return "the task has a list, a graph or a tensor, and programs read such inputs themselves."
+    if search.sketch or search.program or search.primitives is not None:
+        return "the task's sketch, program or primitives say how the image is read."
+    if has_image_modules:
+        return "a library's module or your own network can read the image. Run without those."
+    for rows in (dataset.split.train, dataset.split.validation):
+        sizes = np.bincount(codes[dataset.images_in(image, rows)] + 1)[1:]
+        if (sizes >= _FEWEST_IMAGES).sum() < 2:
+            return (
+                f"two environments must each have {_FEWEST_IMAGES} training images, and as many "
+                "for validation. Add images."
+            )
+    return None
+
+
+def with_discovered(
+    dataset: Dataset,
+    image: str,
+    variables: Sequence[tuple[Column, Encoding]],
+    shortcuts: Collection[str],
+) -> Dataset:
+    """The data set as if the image had had these labels, in all but the training rows.
+
+    Those rows shaped the variables, so they must take no part in testing them.
+    """
+    cohort, task = dataset.cohort, dataset.cohort.task
+    visible = {column.name: Declaration(type=column.kind) for column, _ in variables}
+    declared = task.spec.inputs[image].model_copy(update={"visible": visible})
+    spec = task.spec.model_copy(update={"inputs": task.spec.inputs | {image: declared}})
+    columns, encodings = dict(cohort.variables), dict(dataset.encodings)
+    for column, encoding in variables:
+        values = column.values.copy()
+        values[dataset.split.train] = np.nan
+        columns[column.name], encodings[column.name] = replace(column, values=values), encoding
+    cohort = replace(
+        cohort,
+        task=replace(task, declared=spec),
+        variables={name: columns[name] for name in spec.scalars},
+        discovered=(*cohort.discovered, *visible),
+        shortcuts=(*cohort.shortcuts, *shortcuts),
+    )
+    return replace(dataset, cohort=cohort, encodings={n: encodings[n] for n in spec.scalars})
