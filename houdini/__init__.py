@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from houdini.workflows.runs import Run, load_run
     from houdini.workflows.sequences import demo_sequence, run_sequence
     from houdini.workflows.validation.folds import validate
+    from houdini.workflows.vision.harmonising import harmonise
 
 __all__ = [
     "Campaign",
@@ -58,6 +59,7 @@ __all__ = [
     "demo_sequence",
     "enumerate_programs",
     "find_causes",
+    "harmonise",
     "init_task",
     "learn_graph",
     "linear_icp",
@@ -92,6 +94,7 @@ _NAMES_BY_MODULE = {
     "workflows.libraries": ("Library",),
     "workflows.sequences": ("demo_sequence", "run_sequence"),
     "workflows.validation.folds": ("validate",),
+    "workflows.vision.harmonising": ("harmonise",),
     "tasks.drafting.frames": ("make_task",),
     "tasks.spec.task": ("Task", "load_task"),
     "language.syntax.parser": ("parse",),

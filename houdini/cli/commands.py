@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from houdini.cli import built_in, graphs, preparing, results, running
+from houdini.cli import built_in, graphs, preparing, results, running, vision
 from houdini.cli import library as library_commands
 from houdini.cli.plugins import load_plugin
 
@@ -32,6 +32,8 @@ for _command in (
     results.predict,
     results.whatif,
     results.export,
+    vision.explain,
+    vision.harmonise,
     graphs.graph,
     built_in.reproduce,
 ):

@@ -103,6 +103,10 @@ Encoding = Annotated[
     str | None, typer.Option(metavar="NAME", help="That of a text file which is not Unicode.")
 ]
 Tables = Annotated[list[Path], typer.Argument(metavar="TABLE...", help="One table, or several.")]
+Harmonise = Annotated[
+    Path | None,
+    typer.Option(metavar="LIBRARY/NAME", help="Put the images through this module first."),
+]
 Rank = Annotated[int, typer.Option(help="Which of the ranked programs.")]
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".sav", ".dta")

@@ -12,6 +12,7 @@ from houdini.cli.options import (
     Decimal,
     Details,
     Encoding,
+    Harmonise,
     Horizon,
     OverwriteFile,
     Rank,
@@ -49,6 +50,7 @@ def score(
     rank: Rank = 1,
     time: Horizon = None,
     threshold: Threshold = None,
+    harmonise: Harmonise = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="SVG", help="Write the calibration plot here.")
     ] = None,
@@ -73,6 +75,7 @@ def score(
             rank=rank,
             time=time,
             threshold=threshold,
+            harmonise=harmonise,
             sheet=sheet,
             decimal=decimal,
             encoding=encoding,
@@ -114,6 +117,7 @@ def predict(
             help="Also give survival and incidence at this time. May be given several times."
         ),
     ] = None,
+    harmonise: Harmonise = None,
     sheet: Sheet = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -130,6 +134,7 @@ def predict(
             tables,
             rank=rank,
             times=time or (),
+            harmonise=harmonise,
             sheet=sheet,
             decimal=decimal,
             encoding=encoding,

@@ -14,6 +14,8 @@ BUILT_IN = (
     "densenet121",
 )
 TIMM = "timm/"
+SYNTHESIS = "synthesis"
+"""The reader that compares an image with each class's generator. Only labels can train it."""
 
 
 def known_backbone(name: str) -> str:
@@ -25,3 +27,8 @@ def known_backbone(name: str) -> str:
         f"there is no backbone '{name}'. {suggestion(name, BUILT_IN)} A pretrained one is named "
         f"like {TIMM}resnet18.a1_in1k."
     )
+
+
+def known_reader(name: str) -> str:
+    """Like `known_backbone`, for a stored module."""
+    return name if name == SYNTHESIS else known_backbone(name)

@@ -43,3 +43,10 @@ def thumbnail(pixels: Bytes) -> str:
     picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
     picture.save(png := io.BytesIO(), "png")
     return base64.b64encode(png.getvalue()).decode()
+
+
+def working_size(shape: tuple[int, ...], most_pixels: int) -> tuple[int, int]:
+    """The height and width of such images, once they are shrunk to at most that many pixels."""
+    height, width = shape[-2:]
+    factor = min(1.0, (most_pixels / (height * width)) ** 0.5)
+    return max(1, int(factor * height)), max(1, int(factor * width))

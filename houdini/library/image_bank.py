@@ -1,15 +1,32 @@
 """Storage for a task's images. Programs pass around indices into it, and never pixels."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from houdini.common.pixels import ImageStack, images_per_batch
+from houdini.common.columns import Indices
+from houdini.common.pixels import Bytes, ImageStack, images_per_batch
 
 _LARGEST_FROZEN_BATCH = 64
 _LARGEST_SHIFT = 1 / 14  # of a side
+
+
+@dataclass(frozen=True)
+class TransformedImages:
+    """The outputs of a network from images to images, which are computed when they are read."""
+
+    shape: tuple[int, ...]
+    source: Callable[[Indices], Bytes]
+    network: nn.Module
+
+    @torch.no_grad()
+    def __getitem__(self, indices: Indices) -> Bytes:
+        batches = torch.from_numpy(self.source(indices)).split(images_per_batch(self.shape))
+        outputs = torch.cat([self.network(pixels / 255) for pixels in batches])
+        return (255 * outputs).round().byte().numpy()
 
 
 class ImageBank:
@@ -22,6 +39,7 @@ class ImageBank:
     def __init__(self, shape: tuple[int, ...], shifts: bool = False) -> None:
         self.shape, self.shifts, self.size = shape, shifts, 1
         self._stacks: list[tuple[int, ImageStack]] = []
+        self._offsets: dict[nn.Module, int] = {}
         self._outputs: dict[Hashable, tuple[Tensor, Tensor]] = {}
 
     def add(self, stack: ImageStack) -> Tensor:
@@ -33,11 +51,21 @@ class ImageBank:
 
     def pixels(self, indices: Tensor) -> Tensor:
         """The images at the indices, as `[images, channels, height, width]` from 0 to 1."""
-        images, wanted = np.zeros((len(indices), *self.shape), np.uint8), indices.cpu().numpy()
+        return torch.from_numpy(self[indices.cpu().numpy()]).to(indices.device) / 255
+
+    def __getitem__(self, indices: Indices) -> Bytes:
+        images = np.zeros((len(indices), *self.shape), np.uint8)
         for start, stack in self._stacks:
-            inside = (wanted >= start) & (wanted < start + stack.shape[0])
-            images[inside] = stack[wanted[inside] - start]
-        return torch.from_numpy(images).to(indices.device) / 255
+            if (inside := (indices >= start) & (indices < start + stack.shape[0])).any():
+                images[inside] = stack[indices[inside] - start]
+        return images
+
+    def transformed(self, network: nn.Module, images: Tensor) -> Tensor:
+        """The indices of what a frozen network from images to images makes of these."""
+        if int(images.max()) >= self._offsets.get(network, 0):
+            self._offsets[network] = self.size
+            self.add(TransformedImages((self.size, *self.shape), self.__getitem__, network))
+        return images + self._offsets[network]
 
     def apply(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         """Run the network once for each distinct image: in training, on all of them together."""

@@ -1,6 +1,6 @@
 """A trained module as a primitive: frozen, or copied and fine-tuned."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -13,13 +13,14 @@ from houdini.language import types
 from houdini.language.checker import check
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Node, Primitive, Role
-from houdini.language.terms import MODULE, TUNED
+from houdini.language.terms import MODULE, TUNED, Number
 from houdini.library.compiler import Population
 from houdini.library.devices import CPU
-from houdini.library.modules.backbones import TUNING_RATE
+from houdini.library.generative.experts import Harmoniser
+from houdini.library.modules.backbones import TUNING_RATE, Backbone
 from houdini.library.modules.context import BuildContext
-from houdini.library.modules.layers import NoWeightDecay, stacked_name
-from houdini.library.store.entries import Architecture
+from houdini.library.modules.layers import ModuleStack, NoWeightDecay, stacked_name
+from houdini.library.store.entries import EXPERTS, Architecture
 from houdini.library.values import Batch, Items, Layout, Value, broadcast_members
 from houdini.library.weights import Weights, with_prefix, without_prefix
 
@@ -28,6 +29,9 @@ OWN_WEIGHTS, PART, CONVERSION = "own/", "part/", "conversion/"
 RESULT, UNITS = "result", "units"
 ROWS = "rows"  # the hashes of its training rows
 _SINGLE_NETWORK_PREFIX = f"{OWN_WEIGHTS}body.function.0."
+_EXPERTS = Primitive(
+    EXPERTS, "Count -> a -> a", "houdini.library.modules.networks:competing_experts"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +53,8 @@ class TrainedModule:
             role=Role.TRAINED_MODULE,
             units=None if stored is None else (float(stored[1]), float(stored[0])),
         )
+        if self.architecture.is_harmoniser:
+            return {frozen.name: frozen}
         tuned = replace(frozen, name=frozen.name + TUNED, module=partial(_Tuned, self), cost=0.7)
         return {frozen.name: frozen, tuned.name: tuned}
 
@@ -68,7 +74,7 @@ class TrainedModule:
     def program(self) -> Node:
         """Its program, type-checked together with the modules that it calls."""
         require_registered(self.architecture.registered)
-        registry = dict(PRIMITIVES)
+        registry = PRIMITIVES | ({EXPERTS: _EXPERTS} if self.architecture.is_harmoniser else {})
         for name, part in self.architecture.parts.items():
             module = TrainedModule(part, without_prefix(f"{PART}{name}/", self.weights))
             _ = module.program
@@ -113,6 +119,15 @@ class TrainedModule:
         program = self.program
         return program.role is Role.IMAGE_ENCODER and program.children[0].primitive is None
 
+    @cached_property
+    def harmoniser(self) -> Harmoniser:
+        """Its network, if it is a module from images to images."""
+        count = self.program.children[0].term
+        assert isinstance(count, Number)
+        network = Harmoniser(types.dimensions(self.program.type), int(count.value))
+        network.load_state_dict(self.network_state())
+        return network.eval().requires_grad_(False)
+
     def network_state(self) -> Weights:
         """The state dict of its single network: the inverse of `plain_weights`."""
         stacked = without_prefix(_SINGLE_NETWORK_PREFIX + stacked_name(""), self.weights)
@@ -135,6 +150,17 @@ def require_registered(registered: Mapping[str, str]) -> None:
                 f"it is built by your own primitive '{name}', which {state}. First call "
                 f'houdini.register_primitive("{name}", "{signature}", constructor), or put that '
                 "call in a file and start the command with: houdini --plugin FILE"
+            )
+
+
+def backbones_in(network: nn.Module) -> Iterator[Backbone]:
+    """The CNNs that run when a compiled program does, those of frozen modules included."""
+    for part in network.modules():
+        if isinstance(part, Backbone):
+            yield part
+        elif isinstance(part, ModuleStack | _Frozen):
+            yield from backbones_in(
+                (part.copies if isinstance(part, ModuleStack) else part.held)[0]
             )
 
 
@@ -181,22 +207,25 @@ class _Frozen(_ModuleCall):
     _device = CPU
 
     @cached_property
-    def _population(self) -> tuple[Population]:
+    def held(self) -> tuple[Population]:
         """The compiled module, in a tuple to hide it from the optimiser and from `train()`."""
         return (self.source.compile(self.layout, 1).eval().requires_grad_(False),)
 
     def forward(self, *arguments: Value) -> Value:
         (first_type, *other_types), images = self.source.parameters, arguments[0]
         if (device := _tensor_of(images).device) != self._device:
-            self._population[0].to(device)
+            self.held[0].to(device)
             self._device = device
         if other_types or first_type not in self.layout.image_banks:
-            return self.call(self._population[0], *arguments)
+            return self.call(self.held[0], *arguments)
         assert isinstance(images, Tensor)
-        return self.layout.image_banks[first_type].cached(self.source, self._encode_images, images)
+        bank = self.layout.image_banks[first_type]
+        if self.source.architecture.is_harmoniser:
+            return bank.transformed(self.source.harmoniser, images)
+        return bank.cached(self.source, self._encode_images, images)
 
     def _encode_images(self, images: Tensor) -> Tensor:
-        result = self.call(self._population[0], images)
+        result = self.call(self.held[0], images)
         assert isinstance(result, Tensor)
         return result
 

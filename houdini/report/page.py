@@ -2,22 +2,18 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Iterable
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from rich.console import Group, RenderableType
-from rich.padding import Padding
-from rich.text import Text
+from rich.console import RenderableType
 
 from houdini.common.files import read_record
 from houdini.common.output.pictures import is_picture
 from houdini.common.output.writer import Writer, copy_of, recognises
 from houdini.outcomes.registry import OUTCOME_TYPES
 from houdini.report import terminal
-from houdini.report.answer import describe_answer, describe_formulas, typeset
+from houdini.report.answer import describe_answer, describe_formulas
 from houdini.report.causes import (
     describe_evidence,
     describe_gradients,
@@ -34,9 +30,9 @@ from houdini.report.clinical.performance import (
     folds_table,
 )
 from houdini.report.graphs import describe_neighbourhood
+from houdini.report.html import blocks_of, templates
 from houdini.report.images.shortcuts import describe_shortcut_tests
 from houdini.report.spreadsheet import rows_as_csv
-from houdini.report.text import NamedTable, figure, plain
 from houdini.runs.diagnostics import Diagnostics
 from houdini.runs.folder import REMEDY, RunFolder, sha256
 from houdini.runs.model import Model
@@ -73,10 +69,10 @@ def write_report(
         "neighbours": describe_neighbourhood(result.neighbourhood) if result.neighbourhood else (),
         "context": terminal.describe_context(result),
     }
-    blocks = {name: _blocks(parts) for name, parts in sections.items()}
+    blocks = {name: blocks_of(parts) for name, parts in sections.items()}
     tables = _with_files(block for section in blocks.values() for block in section)
     page = (
-        _templates()
+        templates()
         .get_template("report.html")
         .render(
             blocks,
@@ -103,8 +99,8 @@ def write_report(
 
 
 def notebook_html(result: Result, validation: Validation | None) -> str:
-    blocks = {name: _blocks(parts) for name, parts in _summary(result, validation).items()}
-    return _templates().get_template("notebook.html").render(blocks)
+    blocks = {name: blocks_of(parts) for name, parts in _summary(result, validation).items()}
+    return templates().get_template("notebook.html").render(blocks)
 
 
 def _summary(result: Result, validation: Validation | None) -> dict[str, Iterable[RenderableType]]:
@@ -127,38 +123,3 @@ def _with_files(blocks: Iterable[dict[str, Any]]) -> dict[str, bytes]:
         files[file] = rows_as_csv([header, *(cells for _, cells in block["rows"])])
         block |= {"file": file, "hash": sha256(files[file])}
     return files
-
-
-@cache
-def _templates() -> Environment:
-    def as_text(value: object) -> object:
-        return value if isinstance(value, Markup) else plain(str(value))
-
-    templates = Environment(
-        loader=PackageLoader("houdini.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=as_text,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["figure"] = figure
-    templates.filters["typeset"] = typeset
-    return templates
-
-
-def _blocks(parts: Iterable[RenderableType]) -> list[dict[str, Any]]:
-    return [block for part in parts for block in _block(part)]
-
-
-def _block(part: RenderableType) -> Iterator[dict[str, Any]]:
-    if isinstance(part, Group | Padding):
-        yield from _blocks(part.renderables if isinstance(part, Group) else [part.renderable])
-    elif isinstance(part, Text):
-        yield {"text": part.plain, "style": part.style}
-    elif isinstance(part, NamedTable):
-        cells = zip(*(map(str, column.cells) for column in part.columns), strict=True)
-        rows = [
-            (row.style or "", row_cells) for row, row_cells in zip(part.rows, cells, strict=True)
-        ]
-        yield {"name": part.name, "columns": part.columns, "rows": rows}

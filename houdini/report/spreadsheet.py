@@ -14,7 +14,8 @@ from houdini.report.text import spreadsheet_safe
 # The header of `predict` or `whatif`, with a tab between its names.
 _HEADER = re.compile(
     r"(file\t)?line\t("
-    r"((item|node)\t)?(prediction(\tprobability_[^\t]*)*|risk(\t(survival|incidence)_[-+.e\d]+)*)"
+    r"((item|node)\t)?(unexplained_[^\t]*\t)*"
+    r"(prediction(\tprobability_[^\t]*)*|risk(\t(survival|incidence)_[-+.e\d]+)*)"
     r"|([^\t]+, set\t)+[^\t]+, versus(\t[^\t]+, versus)*(\tcounterfactual)?)"
 )
 

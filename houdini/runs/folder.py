@@ -113,9 +113,9 @@ class RunFolder:
     def report_files(self) -> dict[Path, Recogniser]:
         """The report, and the plots and tables that are there. It holds the tables' hashes."""
         tables = list(_named(self.tables, _TABLE))
-        page = self.report.read_bytes() if tables and recognises(_is_report, self.report) else b""
+        page = self.report.read_bytes() if tables and recognises(is_report, self.report) else b""
         return (
-            {self.report: _is_report}
+            {self.report: is_report}
             | dict.fromkeys(_named(self.plots, _PLOT), is_picture)
             | dict.fromkeys(tables, lambda path: sha256(path.read_bytes()).encode() in page)
         )
@@ -215,7 +215,7 @@ def _is_split(path: Path) -> bool:
     return head(path).startswith(b"line,split") and bool(re.fullmatch(pattern, path.read_bytes()))
 
 
-def _is_report(path: Path) -> bool:
+def is_report(path: Path) -> bool:
     return b"? A Houdini report</title>" in head(path)
 
 

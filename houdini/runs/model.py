@@ -96,4 +96,6 @@ class Model(Record):
         return self.task.training.backbone or DEFAULT_BACKBONE
 
     def backbone_of(self, image: str) -> str:
-        return self.readers[image].backbone if image in self.readers else self.backbone
+        if image in self.readers:
+            return self.readers[image].backbone
+        return self.task.images[image].reader or self.backbone

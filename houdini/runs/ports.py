@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from houdini.common.columns import Indices
 from houdini.common.encoding import Encoding
-from houdini.common.pixels import in_batches
+from houdini.common.pixels import ImageStack, in_batches
 from houdini.language import types
 from houdini.language.syntax.printer import show_type
 from houdini.library.store.entries import Port
@@ -51,10 +52,11 @@ def port(name: str, declared: Declaration, type_: str, encodings: tuple[Encoding
 
 def brightness_histogram(dataset: Dataset, name: str) -> tuple[float, ...]:
     """The share of training pixels in each bin of brightness."""
-    indices = dataset.images_in(name, dataset.split.train)
-    batches = in_batches(
-        dataset.images[name].pixels, indices[:: 1 + len(indices) // _IMAGES_SAMPLED]
-    )
+    return histogram_of(dataset.images[name].pixels, dataset.images_in(name, dataset.split.train))
+
+
+def histogram_of(stack: ImageStack, indices: Indices) -> tuple[float, ...]:
+    batches = in_batches(stack, indices[:: 1 + len(indices) // _IMAGES_SAMPLED])
     binned = ((pixels // (256 // _BINS)).ravel() for pixels in batches)
     counts = np.sum([np.bincount(bins, minlength=_BINS) for bins in binned], axis=0)
     return tuple((counts / counts.sum()).round(4).tolist())

@@ -1,6 +1,7 @@
 """Applying a stored program to new rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from houdini.errors import HoudiniError, counted, listing
 from houdini.language import types
 from houdini.language.queries import has_formula
 from houdini.library.forward import predict
+from houdini.library.image_bank import TransformedImages
 from houdini.library.values import Layout, Rows
 from houdini.outcomes.censoring import chances
 from houdini.outcomes.protocol import Forecast
@@ -23,7 +25,7 @@ from houdini.runs.program import StoredProgram
 from houdini.runs.validation.comparators import Comparators, encoded, with_competing
 from houdini.tasks.data.sources import Source, index_of, open_for_run
 from houdini.tasks.inputs.columns import read_column, read_levels, with_missing
-from houdini.tasks.inputs.images import read_images
+from houdini.tasks.inputs.images import Images, read_images
 from houdini.tasks.inputs.structures import Structure, note_missing, read_structure
 from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.tables.formats import ReadOptions
@@ -82,13 +84,14 @@ def program_outputs(
     model, scope, names = stored.model, stored.model.scope, stored.inputs_read
     table, declared = with_missing(table, model.task.scalars), model.task.structures
     structures = {n: read_structure(table, n, declared[n]) for n in names if n in declared}
-    layout, inputs = _encoded(table, names, structures, stored)
+    layout, inputs, images = encode_table(table, structures, stored)
     predictions = predict(stored.population(layout), inputs).mean(dim=0)
     labels, rows = dict[str, Sequence[object]](), np.arange(len(table))
     if types.is_list_or_graph(scope.outcome):
         (items,) = structures.values()
         labels["item" if items.graphs is None else "node"] = items.labels
         rows = rows.repeat(items.lengths)
+    labels.update(_unexplained(stored, table, images))
     finite = predictions.isfinite().all(dim=1)
     if not finite.all() and has_formula(stored.node):
         undefined = np.unique(rows[~finite.numpy()]).tolist()
@@ -117,10 +120,28 @@ def _check_times(times: Sequence[float], model: Model, rank: int) -> None:
         )
 
 
-def _encoded(
-    table: Table, names: list[str], structures: Mapping[str, Structure], stored: StoredProgram
-) -> tuple[Layout, Rows]:
-    model = stored.model
+def _unexplained(
+    stored: StoredProgram, table: Table, images: Mapping[str, Images]
+) -> Iterator[tuple[str, Sequence[object]]]:
+    """For each image that is read by synthesis, a column that says where no class explains it."""
+    for name in (name for name in images if stored.model.task.inputs[name].reader):
+        flags, present = np.zeros(len(table), bool), images[name].present
+        flags[present] = stored.image_encoder(name).unexplained(
+            images[name].pixels, np.flatnonzero(present)
+        )
+        if rows := np.flatnonzero(flags).tolist():
+            table.notes.append(
+                f"No class explains '{name}' in {counted(len(rows), 'row')}, so the prediction "
+                f"there is not to be trusted: {table.where(rows)}."
+            )
+        yield f"unexplained_{name}", flags.tolist()
+
+
+def encode_table(
+    table: Table, structures: Mapping[str, Structure], stored: StoredProgram
+) -> tuple[Layout, Rows, dict[str, Images]]:
+    """The inputs that a stored program reads, encoded, and its images."""
+    model, names = stored.model, stored.inputs_read
     columns, components, images = {}, {}, {}
     for name in names:
         cells, declared = table, model.task.inputs[name]
@@ -130,6 +151,10 @@ def _encoded(
         if declared.item.name == "Image":
             shape = types.dimensions(declared.item)
             images[name] = read_images(cells, name, shape, declared.path, declared.bits)
+            if stored.harmoniser and stored.harmoniser.parameters == (declared.item,):
+                pixels, network = images[name].pixels, stored.harmoniser.harmoniser
+                harmonised = TransformedImages(pixels.shape, pixels.__getitem__, network)
+                images[name] = replace(images[name], pixels=harmonised)
             if absent := int((~images[name].present).sum()):
                 table.notes.append(f"'{name}' lacks {counted(absent, 'image')}.")
         elif name in structures:
@@ -145,7 +170,7 @@ def _encoded(
         present = images[name].present
         features = stored.image_encoder(name).read(images[name].pixels, np.flatnonzero(present))
         inputs = with_features(model, inputs, name, present, features)
-    return layout, inputs
+    return layout, inputs, images
 
 
 def _read(

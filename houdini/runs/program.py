@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 
 from safetensors import SafetensorError
 from safetensors.torch import load
 
 from houdini.common.files import read_record
-from houdini.errors import HoudiniError
+from houdini.errors import HoudiniError, listing
 from houdini.language.checker import check
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Node
@@ -18,6 +19,7 @@ from houdini.language.syntax.parser import parse
 from houdini.language.terms import Term, called_names, modules_in
 from houdini.library.compiler import Population
 from houdini.library.modules.image_encoder import ImageEncoder
+from houdini.library.store.folder import Store
 from houdini.library.trained import TrainedModule, require_registered
 from houdini.library.values import Layout
 from houdini.library.weights import Weights
@@ -28,13 +30,32 @@ from houdini.runs.result import RankedProgram
 
 
 class StoredProgram:
-    """One ranked program, rebuilt from its run folder and nothing else."""
+    """One ranked program, rebuilt from its run folder and nothing else.
 
-    def __init__(self, folder: RunFolder, ranked: RankedProgram) -> None:
+    `harmonise` is the folder of a library's module that new images go through first.
+    """
+
+    def __init__(
+        self, folder: RunFolder, ranked: RankedProgram, harmonise: str | PathLike[str] | None = None
+    ) -> None:
         self.folder, self.ranked = folder, ranked
         self.text = ranked.formula or ranked.program
         """What predicts: its formula if it has one, which needs no weights."""
         self.model = read_record(folder.model, Model, REMEDY)
+        self.harmoniser = None if harmonise is None else self._harmoniser(Path(harmonise))
+
+    def _harmoniser(self, path: Path) -> TrainedModule:
+        entry, weights = Store(path.parent).read(path.name)
+        module = TrainedModule(entry.architecture, load(weights))
+        read = [self.model.task.inputs[name].item for name in self.inputs_read]
+        if not entry.architecture.is_harmoniser or module.parameters[0] not in read:
+            raise HoudiniError(
+                f"{path}: its type is {entry.signature}, and the program reads "
+                f"{listing(map(str, read)) or 'nothing'}. Give a module that `houdini harmonise` "
+                "made from images of the run's shape."
+            )
+        module.verify()
+        return module
 
     @cached_property
     def _term(self) -> Term:

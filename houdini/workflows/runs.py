@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
     from houdini.causal.effects.records import WhatIf
     from houdini.runs.exports.torch_module import Predictor
+    from houdini.runs.vision.explanation import Explanation
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Run:
         *,
         rank: int = 1,
         times: float | Sequence[float] = (),
+        harmonise: str | PathLike[str] | None = None,
         sheet: str | None = None,
         decimal: Literal[".", ","] | None = None,
         encoding: str | None = None,
@@ -52,8 +54,9 @@ class Run:
         """Apply a ranked program to each row. The table needs only the columns that it reads.
 
         For a Survival outcome, `times` adds the survival probability at each, and with competing
-        events the cumulative incidence. What was imputed or
-        lies outside the training range is listed in the frame's `attrs["notes"]`.
+        events the cumulative incidence. `harmonise` is the folder of a library's module that images
+        go through first. What was imputed or lies outside the training range is listed in the
+        frame's `attrs["notes"]`.
         """
         ranked = self.program(rank)
         from houdini.runs.predict import apply_program
@@ -62,7 +65,11 @@ class Run:
         moments = np.array(times, dtype=float, ndmin=1).tolist()
         reading = ReadOptions(sheet, decimal, encoding)
         return apply_program(
-            StoredProgram(RunFolder(self.folder), ranked), table, reading, moments, progress
+            StoredProgram(RunFolder(self.folder), ranked, harmonise),
+            table,
+            reading,
+            moments,
+            progress,
         )
 
     def score(
@@ -72,6 +79,7 @@ class Run:
         rank: int = 1,
         time: float | None = None,
         threshold: float | None = None,
+        harmonise: str | PathLike[str] | None = None,
         sheet: str | None = None,
         decimal: Literal[".", ","] | None = None,
         encoding: str | None = None,
@@ -86,10 +94,40 @@ class Run:
         from houdini.runs.program import StoredProgram
         from houdini.workflows.validation.scoring import score
 
-        stored = StoredProgram(RunFolder(self.folder), ranked)
+        stored = StoredProgram(RunFolder(self.folder), ranked, harmonise)
         return score(
             stored, table, ReadOptions(sheet, decimal, encoding), time, threshold, progress
         )
+
+    def explain(
+        self,
+        table: Source | None = None,
+        *,
+        rank: int = 1,
+        image: str | None = None,
+        method: Literal["concepts", "hybrids"] | None = None,
+        rows: Sequence[int] = (),
+        concepts: int = 12,
+        modules: int = 3,
+        out: str | PathLike[str] | None = None,
+        seed: int = 0,
+        device: str = "auto",
+        overwrite: bool = False,
+        progress: Progress = SILENT,
+    ) -> Explanation:
+        """Find what in an image causes a program's prediction, and write a page about it in `out`.
+
+        It learns from the images of `table`, by default the task's own. `rows` are lines of that
+        file, or positions in a DataFrame, to explain one by one. By default both methods are used,
+        and `out` is the folder `explanation` in the run's.
+        """
+        ranked = self.program(rank)
+        from houdini.workflows.vision.explaining import Request, explain
+
+        request = Request(image, method, tuple(rows), concepts, modules)
+        folder = Path(out) if out else self.folder / "explanation"
+        run = RunFolder(self.folder), self.result, ranked
+        return explain(*run, table, request, folder, seed, device, overwrite, progress)
 
     @property
     def validation(self) -> Validation | None:

@@ -11,12 +11,19 @@ from houdini.causal.invariance.score import NEGLIGIBLE_SHIFT, ScoreInvarianceTes
 from houdini.causal.regression.score_tests import Evidence
 from houdini.causal.selection.screening import Screen
 from houdini.causal.selection.stability import slope_evidence
-from houdini.causal.shortcuts.conditioning import indicators, outcome_basis, products, residuals
+from houdini.causal.shortcuts.conditioning import (
+    centred,
+    indicators,
+    outcome_basis,
+    products,
+    residuals,
+)
 from houdini.causal.shortcuts.directions import Direction, Ridge
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Floats
 
 _TOLERANCE = NEGLIGIBLE_SHIFT / 2
+_NEGLIGIBLE_CORRELATION = 0.1
 _MOST_SITES_READ = 30
 _RECOGNISED = 0.5  # as R²
 
@@ -56,12 +63,14 @@ class Readings:
         return bool(screen.relevant_to(screen.study.all_variables - {*range(len(directions))}))
 
     def leak_p_value(self, shortcuts: Floats) -> float:
-        """For the features being independent of `[rows, shortcuts]`, at a fixed outcome."""
+        """For the features hardly moving with `[rows, shortcuts]`, at a fixed outcome."""
         basis = outcome_basis(self.study)
-        terms = products(residuals(self.features, basis), residuals(shortcuts, basis))
-        by_group = np.array([np.bincount(self.study.groups, term) for term in terms.T])
-        z_scores = by_group.sum(axis=1) / (np.linalg.norm(by_group, axis=1) + 1e-12)
-        return float(min(1, 2 * len(z_scores) * ndtr(-np.abs(z_scores).max())))
+        within = (residuals(values, basis) for values in (self.features, shortcuts))
+        terms = products(*(values / (values.std(axis=0) + 1e-9) for values in within))
+        by_group = np.array([np.bincount(self.study.groups, term) for term in centred(terms).T])
+        excess = np.abs(terms.sum(axis=0)) - _NEGLIGIBLE_CORRELATION * len(terms)
+        z_scores = excess / (np.linalg.norm(by_group, axis=1) + 1e-12)
+        return float(min(1, 2 * len(z_scores) * ndtr(-z_scores.max())))
 
     def reveals_outcome_by_site(self, alpha: float) -> bool:
         """Whether the features tell the environment, and the environment tells of the outcome."""

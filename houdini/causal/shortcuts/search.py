@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from houdini.causal.invariance.results import CLEARLY
 from houdini.causal.shortcuts.conditioning import leakage
 from houdini.causal.shortcuts.directions import Direction, FeatureSpace
 from houdini.causal.shortcuts.readings import Readings
@@ -39,7 +40,9 @@ def find_shortcuts(
         space = FeatureSpace(rest.features, learnt, rest.study)
         if (direction := _best_direction(space, rest, used)) is None:
             break
-        if (p_value := validation.erased(eraser).instability(direction, used).p_value) > alpha:
+        p_value = validation.erased(eraser).instability(direction, used).p_value
+        # The traces of an earlier shortcut differ a little too, and are none of their own.
+        if p_value > (alpha / CLEARLY if found else alpha):
             break
         found.append(Shortcut(replace(direction, weights=eraser @ direction.weights), p_value))
         filters = np.array([shortcut.direction.weights for shortcut in found]).T

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from houdini.common.backbones import DEFAULT_BACKBONE, TIMM
+from houdini.common.backbones import DEFAULT_BACKBONE, SYNTHESIS, TIMM
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.devices import mixed_precision
+from houdini.library.generative.synthesis import ClassCosts
 from houdini.library.modules.batch_norm import allow_batch_of_one
 
 # The highest learning rates of a backbone, from scratch and from trained weights.
@@ -50,6 +51,8 @@ class Backbone(nn.Module):
         super().__init__()
         if name == DEFAULT_BACKBONE:
             self.features, width = _small(shape)
+        elif name == SYNTHESIS:
+            self.features, width = ClassCosts(shape, outputs), outputs
         elif name == "dropconnect":
             self.features, width = _dropconnect(shape)
         elif name in _TORCHVISION:

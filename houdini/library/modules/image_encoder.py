@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from houdini.common.columns import Indices
+from houdini.common.columns import Flags, Indices
 from houdini.common.encoding import Encoding
 from houdini.common.pixels import ImageStack, images_per_batch, in_batches
 from houdini.language.types import HIDDEN_WIDTH
+from houdini.library.generative.synthesis import ClassCosts
 from houdini.library.modules.backbones import Backbone
 
 
@@ -74,6 +75,12 @@ class ImageEncoder(nn.Module):
         """The features that the last layer reads, for the images at the indices."""
         width = self.backbone.last.in_features
         return self._in_batches(lambda x: self.backbone.embed(x / 255), width, stack, indices)
+
+    def unexplained(self, stack: ImageStack, indices: Indices) -> Flags | None:
+        """For analysis by synthesis, whether no class explains each image. Otherwise None."""
+        if not isinstance(costs := self.backbone.features, ClassCosts):
+            return None
+        return (self.embed(stack, indices).amin(dim=1) > float(costs.limit)).numpy()
 
     def _in_batches(
         self, network: Callable[[Tensor], Tensor], width: int, stack: ImageStack, indices: Indices

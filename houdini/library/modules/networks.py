@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from houdini.language import types
+from houdini.library.generative.experts import Harmoniser
 from houdini.library.modules.backbones import FRESH_RATE, Backbone
 from houdini.library.modules.context import BuildContext
 from houdini.library.modules.layers import Coefficients, Dense, ModuleStack, PiecewiseLinear, head
@@ -43,6 +44,11 @@ def cnn(context: BuildContext) -> nn.Module:
     is_frozen = layout.pretrained and layout.freezes_backbone
     build = partial(Backbone, layout.backbone, shape, scores, layout.pretrained, is_frozen)
     return nn.Sequential(ModuleStack(context, build, FRESH_RATE), activation)
+
+
+def competing_experts(context: BuildContext) -> nn.Module:
+    build = partial(Harmoniser, types.dimensions(context.argument), context.parts[0])
+    return nn.Sequential(ModuleStack(context, build, FRESH_RATE))
 
 
 class Pool(nn.Module):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from houdini.common.backbones import DEFAULT_BACKBONE, known_backbone
+from houdini.common.backbones import DEFAULT_BACKBONE, known_reader
 from houdini.common.encoding import Encoding
 from houdini.common.files import Record
 from houdini.language.scope import Scalar, Scope
@@ -17,6 +17,8 @@ from houdini.language.syntax.printer import show_type
 from houdini.language.types import Type
 
 FORMAT = 1
+EXPERTS = "competing_experts"
+"""The primitive of a module from images to images. No task can call it directly."""
 
 
 class Port(Record):
@@ -46,7 +48,7 @@ class Architecture(Record):
     columns: tuple[str, ...] = ()
     visible: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     widths: dict[str, int] = Field(default_factory=dict)
-    backbone: Annotated[str, AfterValidator(known_backbone)] = DEFAULT_BACKBONE
+    backbone: Annotated[str, AfterValidator(known_reader)] = DEFAULT_BACKBONE
     parts: dict[str, Architecture] = Field(default_factory=dict)
     """The other modules that it calls. Their weights are stored with its own."""
     registered: dict[str, str] = Field(default_factory=dict)
@@ -63,6 +65,10 @@ class Architecture(Record):
         }
         classes = self.outcome.levels if self.outcome else ()
         return Scope(parse_type(self.result), self.columns, inputs, self.visible, scalars, classes)
+
+    @property
+    def is_harmoniser(self) -> bool:
+        return self.result.startswith("Image")
 
     @property
     def signature(self) -> str:

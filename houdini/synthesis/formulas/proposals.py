@@ -278,7 +278,8 @@ class _Proposer:
         dense = [
             p for p in with_role(self.space.registry, Role.DENSE) if p.name in self.space.allowed
         ]
-        columns = [g for g in inputs if g.is_number and g.is_combined and not g.levels]
+        numbers = [g for g in inputs if g.is_number and g.is_combined and not g.levels]
+        columns = [g for g in numbers if g.reads <= {*self.data.scope.columns}]
         assert is_call(best.term, FILLED)
         for column in [g for g in columns if g not in self.computed][
             : _CURVED_INPUTS * bool(dense)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 
 import numpy as np
 import torch
@@ -24,7 +23,6 @@ from houdini.synthesis.perception.end_to_end import OutcomeNetwork
 from houdini.synthesis.perception.protocol import EncoderSource, FittedEncoder
 from houdini.synthesis.training.data import TrainingData
 from houdini.tasks.data.discoveries import reason_not_to_discover
-from houdini.tasks.tables.table import normalise_name
 
 _MOST_ROWS = 10_000
 _SHARPNESS = 40  # the log odds that a binary variable gains from a score of 0 to one of 1
@@ -107,8 +105,8 @@ class WithoutShortcuts(EncoderSource):
         erased = [o for o in options if o.attempt.erased and o.attempt.predicts]
         chosen = options[-1] if finding == "removed" else [*erased, *options][0]
 
-        features = self._names(f"{image}_feature", len(chosen.features))
-        names = self._names(f"{image}_shortcut", len(found))
+        features = self.free_names(f"{image}_feature", len(chosen.features))
+        names = self.free_names(f"{image}_shortcut", len(found))
         validation = first.validation
         check = ImageCheck(
             image=image,
@@ -161,13 +159,6 @@ class WithoutShortcuts(EncoderSource):
         train, validation = readings(dataset.split.train), readings(dataset.split.validation)
         return _Embedding(objective, encoder, train, validation, len(self.model.task.inputs) > 1)
 
-    def _names(self, stem: str, wanted: int) -> list[str]:
-        spec = self.model.task
-        taken = {*spec.inputs, *spec.scalars, *spec.outcome_columns, spec.data.environment or ""}
-        numbered = (stem if n == 1 else f"{stem}_{n}" for n in count(1))
-        free = (n for n in numbered if normalise_name(n) not in map(normalise_name, taken))
-        return [next(free) for _ in range(wanted)]
-
     def _fitted(self, chosen: _Option, check: ImageCheck, device: torch.device) -> FittedEncoder:
         """The CNN with a last layer that gives the variables, as if they had had labels."""
         directions, train = [*chosen.features, *chosen.shortcuts], chosen.embedding.train
@@ -176,18 +167,11 @@ class WithoutShortcuts(EncoderSource):
             encodings.append(_encoding(direction.column(name, train.features)))
             row = np.r_[direction.weights, direction.bias - direction.is_binary / 2]
             rows += [0 * row, _SHARPNESS * row] if direction.is_binary else [row]
-        encoder, images = chosen.embedding.encoder, self.dataset.images[check.image]
+        encoder = chosen.embedding.encoder
         encoder.yield_variables(encodings, torch.tensor(np.array(rows)).float())
         with on_device(encoder, device):
             features = self.features(encoder, check.image)
-        columns = []
-        for encoding, feature in zip(encodings, features.double().numpy().T, strict=True):
-            values = np.full(len(images.present), np.nan)
-            values[images.present] = encoding.decode(feature[:, None])
-            columns.append(Column(encoding.name, encoding.kind, values, encoding.levels))
-        return FittedEncoder(
-            encoder, features, None, check, list(zip(columns, encodings, strict=True))
-        )
+        return FittedEncoder(encoder, features, check=check, discovered=encodings)
 
 
 def _encoding(column: Column) -> Encoding:

@@ -7,6 +7,7 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
+from houdini.common.backbones import SYNTHESIS
 from houdini.common.encoding import Encoding
 from houdini.library.modules.backbones import FRESH_RATE, TUNING_RATE
 from houdini.library.modules.image_encoder import ImageEncoder
@@ -80,6 +81,7 @@ class FromLibrary(EncoderSource):
             backbone, output = match.entry.architecture.backbone, match.entry.output
             if (
                 model.task.training.backbone in (None, backbone)
+                and backbone != SYNTHESIS
                 and match.module.is_image_encoder
                 and image in min(match.sources.values())
                 # A lone Bool or Ordinal has one score, and not one for each level.

@@ -9,6 +9,7 @@ from houdini.runs.encoder import with_features
 from houdini.runs.model import Model
 from houdini.runs.ports import ports_of
 from houdini.synthesis.context import RunContext
+from houdini.synthesis.perception.by_synthesis import BySynthesis
 from houdini.synthesis.perception.discovery import WithoutShortcuts
 from houdini.synthesis.perception.end_to_end import FromOutcome
 from houdini.synthesis.perception.pretrained import FromLibrary
@@ -21,6 +22,7 @@ from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.data.discoveries import with_discovered
 
 ENCODER_SOURCES: dict[str, type[EncoderSource]] = {
+    "synthesis": BySynthesis,
     "library": FromLibrary,
     "labels": FromLabels,
     "discovery": WithoutShortcuts,
@@ -52,12 +54,13 @@ def pretrain_encoders(
             continue
         with seeded(seed_for(context.seed, "reader", image), data.device):
             encoders[image] = fitted = source.fit(image, data)
-        if fitted.check:
-            shortcuts = [shortcut.variable for shortcut in fitted.check.shortcuts]
-            dataset = with_discovered(dataset, image, fitted.discovered, shortcuts)
+        if fitted.discovered:
+            shortcuts = [s.variable for s in fitted.check.shortcuts] if fitted.check else []
+            values = fitted.features.double().numpy()
+            dataset = with_discovered(dataset, image, fitted.discovered, values, shortcuts)
             model, data = encode(dataset, ports_of(dataset), model.has_image_modules, data.device)
             fingerprints = Fingerprints(dataset, model.ports)
-        for name in encoders if fitted.check else [image]:
+        for name in encoders if fitted.discovered else [image]:
             present, features = dataset.images[name].present, encoders[name].features
             data = replace(data, inputs=with_features(model, data.inputs, name, present, features))
         if not data.inputs.variables[0, dataset.split.non_test].isfinite().all():

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from houdini.causal.shortcuts.records import ImageCheck
-from houdini.common.columns import Column
 from houdini.common.encoding import Encoding
 from houdini.errors import HoudiniError
 from houdini.library.modules.image_encoder import ImageEncoder
@@ -19,6 +19,7 @@ from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.transfer.leakage import Fingerprints
 from houdini.synthesis.transfer.matching import Matches
 from houdini.tasks.data.dataset import Dataset
+from houdini.tasks.tables.table import normalise_name
 
 
 class FittedEncoder(NamedTuple):
@@ -30,8 +31,8 @@ class FittedEncoder(NamedTuple):
     origin: EncoderOrigin | None = None
     """The library's module that it came from, if any."""
     check: ImageCheck | None = None
-    discovered: Sequence[tuple[Column, Encoding]] = ()
-    """The variables that it discovered, for all rows."""
+    discovered: Sequence[Encoding] = ()
+    """The variables that it yields, if the task declared none."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,14 @@ class EncoderSource(ABC):
         """The encoder's outputs for every row that has the image."""
         images = self.dataset.images[image]
         return encoder.read(images.pixels, np.flatnonzero(images.present))
+
+    def free_names(self, stem: str, wanted: int) -> list[str]:
+        """Names for new variables: `stem`, `stem_2` and so on, without those that the task uses."""
+        spec = self.model.task
+        taken = {*spec.inputs, *spec.scalars, *spec.outcome_columns, spec.data.environment or ""}
+        numbered = (stem if n == 1 else f"{stem}_{n}" for n in count(1))
+        free = (n for n in numbered if normalise_name(n) not in map(normalise_name, taken))
+        return list(islice(free, wanted))
 
     def diverged(self, image: str) -> HoudiniError:
         return HoudiniError(

@@ -76,6 +76,20 @@ class PrefixBuilder:
         for arguments in product(*options):
             yield from self.typed(Call(primitive.name, arguments), primitive.result)
 
+    def after(self, function: str, prefix: Node) -> Iterator[Node]:
+        """The prefix, with the named function applied first to its input or to that one's items."""
+        if not isinstance(term := prefix.term, Call) or prefix.children[-1].primitive:
+            return
+        *others, source = term.args
+        if prefix.role is Role.MAP:
+            compose = with_role(self.registry, Role.COMPOSITION)[0].name
+            arguments = (Call(compose, (*others, Call(function))), source)
+            yield from self.typed(replace(term, args=arguments), prefix.type)
+        else:
+            yield from self.typed(
+                replace(term, args=(*others, Call(function, (source,)))), prefix.type
+            )
+
     def summaries(self, source: Node) -> Iterator[Node]:
         """Ways to make the source into a `Tensor[32]`, which can be joined to variables."""
         if source.type == types.HIDDEN:

@@ -44,6 +44,10 @@ class Optimiser:
         warm_up = min(1, (step + 1) / (0.05 * steps + 1))
         self.lr_factor = warm_up * (1 + math.cos(math.pi * step / steps)) / 2
 
+    def state(self) -> list[Tensor]:
+        """Adam's moments and counts themselves, and not copies."""
+        return [t for group in self.groups for t in (*group.means, *group.squares, *group.counts)]
+
     def minimise(self, loss: Tensor) -> None:
         """Make one update along the gradient of a scalar loss."""
         gradients = iter(torch.autograd.grad(loss, self.parameters, materialize_grads=True))

@@ -57,10 +57,14 @@ def optimise(
     progress: Progress,
     anneals: bool = True,
     after_step: Callable[[int, Tensor], None] | None = None,
+    span: slice = slice(None),
 ) -> None:
-    """Train the model in place. `after_step` gets the step count and that step's loss."""
+    """Train the model in place, for a `span` of the steps.
+
+    `after_step` gets the step count and that step's loss.
+    """
     model.train()
-    for step in range(steps):
+    for step in range(steps)[span]:
         if anneals:
             optimiser.anneal(step, steps)
         losses = []

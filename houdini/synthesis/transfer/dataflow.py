@@ -67,6 +67,8 @@ class Dataflow:
                 raise _DataflowError(
                     f"{node.name} reads '{accepted.meaning}', and is given something else."
                 )
+        if adapted.module.architecture.is_harmoniser:
+            return given[0]
         if is_tuned(node):
             return _Signal(learnt_from_images=node.reads_images)
         return _Signal(port=adapted.output)

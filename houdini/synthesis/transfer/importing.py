@@ -1,4 +1,4 @@
-"""A network that a user trained elsewhere, as a library's entry."""
+"""A network that was trained outside a run, as a library's entry."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,20 +6,24 @@ from copy import deepcopy
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load
 from torch import Tensor, nn
 
 from houdini.common.encoding import Encoding
+from houdini.common.pixels import Bytes
 from houdini.errors import HoudiniError, counted
 from houdini.language import types
 from houdini.language.syntax.printer import show_type
 from houdini.library.custom import TRIAL_SEED, registered, trial_batch
 from houdini.library.devices import seeded
-from houdini.library.store.entries import Entry, Port, single_network
+from houdini.library.generative.experts import Harmoniser
+from houdini.library.store.entries import EXPERTS, Architecture, Entry, Port, single_network
 from houdini.library.trained import plain_weights
 from houdini.library.weights import as_bytes
+from houdini.runs.ports import histogram_of
 from houdini.synthesis.transfer.extraction import new_origin
 from houdini.tasks.tables.table import normalise_name
 
@@ -59,6 +63,22 @@ def import_network(
         origin=new_origin(),
     )
     return entry, as_bytes(plain_weights(rebuilt.cpu()))
+
+
+def harmoniser_entry(harmoniser: Harmoniser, new: Bytes, reference: Bytes) -> tuple[Entry, bytes]:
+    """The library entry and weights of experts that make the `new` images like the `reference`."""
+    type_ = show_type(types.Constructed("Image", tuple(new.shape[1:])))
+    program = f"{EXPERTS}({len(harmoniser.experts)}, x)"
+    looks = [histogram_of(images, np.arange(len(images))) for images in (new, reference)]
+    entry = Entry(
+        architecture=Architecture(
+            program=program, result=type_, arguments=("x",), inputs={"x": type_}
+        ),
+        inputs={"x": Port(type=type_, look=looks[0])},
+        output=Port(type=type_, meaning="harmonised images", look=looks[1]),
+        origin=new_origin().model_copy(update={"training_rows": len(new)}),
+    )
+    return entry, as_bytes(plain_weights(harmoniser))
 
 
 @torch.no_grad()

@@ -3,7 +3,7 @@
 The modules that fit are read into memory, so the library may change while a run goes on.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -63,9 +63,8 @@ class Matches:
 
     def can_read_unlabelled_images(self, spec: TaskFile) -> bool:
         """Whether some module can read an image that has no visible variables."""
-        read = {
-            name for match in self.modules for names in match.sources.values() for name in names
-        }
+        readers = (match for match in self.modules if not match.entry.architecture.is_harmoniser)
+        read = {name for match in readers for names in match.sources.values() for name in names}
         return any(name in read and not image.visible for name, image in spec.images.items())
 
 
@@ -75,15 +74,19 @@ def match_library(
     """Open the modules that fit. One that the task's sketch calls must be among them."""
     if store is None:
         return Matches()
-    contents, modules, passed_over = store.contents(), {}, {}
+    contents, modules, passed_over = store.contents(), {}, dict[str, str]()
     for problem in contents.problems:
         progress.note(problem)
-    for name, entry in contents.entries.items():
-        try:
-            if _sources(entry, ports) is not None and (match := _open(store, name, ports)):
-                modules[name] = match
-        except (HoudiniError, SafetensorError) as error:
-            passed_over[name] = str(error)
+    for seen in _as_they_can_look(ports, contents.entries.values()):
+        for name in (name for name in contents.entries if name not in modules):
+            try:
+                if _sources(contents.entries[name], seen) is not None and (
+                    match := _open(store, name, seen)
+                ):
+                    modules[name] = match
+                    passed_over.pop(name, None)
+            except (HoudiniError, SafetensorError) as error:
+                passed_over.setdefault(name, str(error))
     named = set(map(module_name, task.modules_named))
     for name in sorted(named & contents.entries.keys() - modules.keys()):
         unfit = f"its type, {contents.entries[name].signature}, fits no input of the task."
@@ -92,6 +95,26 @@ def match_library(
     return Matches(
         store.path, contents.entries, [*modules.values()], passed_over, contents.problems
     )
+
+
+def _as_they_can_look(
+    ports: Mapping[str, Port], entries: Iterable[Entry]
+) -> Iterator[Mapping[str, Port]]:
+    """The ports, and then the same after each harmoniser that was trained on such images."""
+    yield ports
+    for entry in (entry for entry in entries if entry.architecture.is_harmoniser):
+        (wanted,), update = entry.inputs.values(), {"look": entry.output.look}
+        suited = (
+            n
+            for n, p in ports.items()
+            if _has_type(p, wanted.type, False) and _look_alike(wanted, p)
+        )
+        yield {**ports, **{name: ports[name].model_copy(update=update) for name in suited}}
+
+
+def _look_alike(wanted: Port, given: Port) -> bool:
+    distance = np.abs(np.subtract(wanted.look or given.look, given.look)).sum() / 2
+    return bool(distance <= _MOST_HISTOGRAM_DISTANCE)
 
 
 def _open(store: Store, name: str, ports: Mapping[str, Port]) -> ModuleMatch | None:
@@ -174,8 +197,7 @@ def mismatch(wanted: Port, given: Port, name: str) -> str | None:
         return None
     if given.look and not (given.declared or (wanted.declared and not wanted.look)):
         # A column's name says little about its images: most are called image.
-        distance = np.abs(np.subtract(wanted.look or given.look, given.look)).sum() / 2
-        if distance > _MOST_HISTOGRAM_DISTANCE:
+        if not _look_alike(wanted, given):
             return f"the images of '{name}' look unlike those that trained it. {remedy}."
         return None
     if wanted.meaning != given.meaning:

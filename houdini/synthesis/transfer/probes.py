@@ -15,7 +15,7 @@ from houdini.language import types
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.queries import is_formula, is_tuned, trains_images
 from houdini.language.registry import Node
-from houdini.language.terms import MODULE, TUNED
+from houdini.language.terms import MODULE, TUNED, modules_in
 from houdini.library.compiler import Population
 from houdini.library.forward import chunks, flat_outputs
 from houdini.library.values import Items
@@ -63,6 +63,9 @@ def probe_modules(
     )[::-1]
     scores: dict[str, float | None] = dict.fromkeys(adapted.name for adapted in adapted_modules)
 
+    harmonisers = [a.name for a in adapted_modules if a.module.architecture.is_harmoniser]
+    adapted_modules = [adapted for adapted in adapted_modules if adapted.name not in harmonisers]
+    progress.advance(len(harmonisers))
     inputs = builder.inputs()
     given = [*inputs, *builder.variables()]
 
@@ -74,25 +77,37 @@ def probe_modules(
             registry[MODULE + adapted.name + suffix], [*dict.fromkeys([*sources, *given])]
         )
         fed = (node for node in nodes if any(child in sources for child in node.children))
-        return (node for node in fed if dataflow.error(node) is None)
+        variants = (
+            variant
+            for node in fed
+            for variant in (
+                node,
+                *(v for h in harmonisers for v in builder.after(MODULE + h, node)),
+            )
+        )
+        return (node for node in variants if dataflow.error(node) is None)
 
     def best_on(sources: Sequence[Node], first: bool) -> list[Prefix]:
         scored = []
         for adapted in adapted_modules:
             for node in applied(adapted, sources):
                 scored.append((score := probe.score(node), node, adapted))
-                scores[adapted.name] = max(score, scores[adapted.name] or 0.0)
+                for name in {adapted.name, *modules_in(node.term).intersection(harmonisers)}:
+                    scores[name] = max(score, scores[name] or 0.0)
             progress.advance(first)
         prefixes: list[Prefix] = []
         # Each input gets its own shortlist, as a weak one may add what a strong one lacks.
         for reads in dict.fromkeys(node.reads for _, node, _ in scored):
             ranked = sorted((s for s in scored if s[1].reads == reads), key=lambda s: -s[0])
-            best, _, adapted = ranked[0]
+            best, node, adapted = ranked[0]
             least = max(_LEAST_SCORE, _LEAST_SHARE_OF_BEST * best)
             prefixes += [
                 Prefix(n, (s / best) ** 2) for s, n, _ in ranked[:_SHORTLIST] if s >= least
             ]
-            copies = (node for node in applied(adapted, sources, TUNED) if node.reads == reads)
+            same = modules_in(node.term), reads
+            copies = (
+                n for n in applied(adapted, sources, TUNED) if (modules_in(n.term), n.reads) == same
+            )
             if not is_formula(adapted.module.program):  # which has nothing to tune
                 prefixes += map(Prefix, islice(copies, 1))
         return prefixes

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from houdini.common.columns import Column
+from houdini.common.columns import Column, Floats
 from houdini.common.encoding import Encoding
 from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.spec.declaration import Declaration
@@ -40,22 +40,27 @@ def reason_not_to_discover(dataset: Dataset, image: str, has_image_modules: bool
 def with_discovered(
     dataset: Dataset,
     image: str,
-    variables: Sequence[tuple[Column, Encoding]],
+    found: Sequence[Encoding],
+    features: Floats,
     shortcuts: Collection[str],
 ) -> Dataset:
     """The data set as if the image had had these labels, in all but the training rows.
 
-    Those rows shaped the variables, so they must take no part in testing them.
+    Those rows shaped the variables, so they must take no part in testing them. `features` are the
+    encoder's outputs, for the rows that have an image.
     """
     cohort, task = dataset.cohort, dataset.cohort.task
-    visible = {column.name: Declaration(type=column.kind) for column, _ in variables}
+    visible = {encoding.name: Declaration(type=encoding.kind) for encoding in found}
     declared = task.spec.inputs[image].model_copy(update={"visible": visible})
     spec = task.spec.model_copy(update={"inputs": task.spec.inputs | {image: declared}})
     columns, encodings = dict(cohort.variables), dict(dataset.encodings)
-    for column, encoding in variables:
-        values = column.values.copy()
+    parts = np.split(features, np.cumsum([encoding.width for encoding in found])[:-1], axis=1)
+    for encoding, part in zip(found, parts, strict=True):
+        values = np.full(len(cohort), np.nan)
+        values[dataset.images[image].present] = encoding.decode(part)
         values[dataset.split.train] = np.nan
-        columns[column.name], encodings[column.name] = replace(column, values=values), encoding
+        columns[encoding.name] = Column(encoding.name, encoding.kind, values, encoding.levels)
+        encodings[encoding.name] = encoding
     cohort = replace(
         cohort,
         task=replace(task, declared=spec),

@@ -105,9 +105,9 @@ def open_image(path: Path, shape: tuple[int, ...] | None = None) -> Picture:
         return _of_pillow(opened, _layers_lost(opened))
 
 
-def upright_shape(path: Path) -> tuple[int, int, int]:
-    """A file's channels (1 or 3), height and width once upright. Raises one of `READ_ERRORS`."""
-    picture = open_image(path)
+def upright_shape(image: Path | NDArray[Any]) -> tuple[int, int, int]:
+    """Its channels (1 or 3), height and width once upright. Raises one of `READ_ERRORS`."""
+    picture = open_image(image) if isinstance(image, Path) else _of_array(image, None)
     if isinstance(picture.samples, Image.Image):
         width, height = picture.samples.size
         is_grey = Image.getmodebase(picture.samples.mode) == "L"

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 from operator import not_
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, StrictFloat, field_validator, model_validator
 
@@ -61,6 +61,8 @@ class Declaration(Section):
     bits: Annotated[int, Field(ge=9, le=16, strict=True)] | None = None
     """How many of a 16-bit image's bits are in use."""
     visible: dict[str, "Declared"] = Field(default_factory=dict)
+    reader: Literal["synthesis"] | None = Field(default=None, exclude_if=not_)
+    """What reads an image, in place of the backbone."""
     time: str | None = None
     event: str | None = None
     # Left out of stored settings unless they are given, so that their hash stays that of format 1.
@@ -130,6 +132,8 @@ class Declaration(Section):
         column_keys = outcome_type.column_keys if outcome_type else ()
         if self.visible and kind != "Image":
             raise ValueError("only an Image has visible variables. Remove 'visible'.")
+        if self.reader and kind != "Image":
+            raise ValueError("only an Image has a reader. Remove it.")
         for key, owner in _COLUMN_KEYS.items():
             if getattr(self, key) and key not in column_keys:
                 raise ValueError(f"only {owner} has '{key}'. Remove it.")

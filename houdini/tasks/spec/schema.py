@@ -181,6 +181,17 @@ class TaskFile(Section):
         return self
 
     @model_validator(mode="after")
+    def _synthesis_has_classes(self) -> Self:
+        for name, image in self.images.items():
+            read, *others = [*image.visible.values()] or [self.target]
+            if image.reader and (others or read.event or read.kind not in SCALARS[1:]):
+                raise ValueError(
+                    f"[inputs] {name}: analysis by synthesis reads classes. Give the image one "
+                    "visible Category or Bool, or none if the outcome is one."
+                )
+        return self
+
+    @model_validator(mode="after")
     def _per_item_outcome_matches_input(self) -> Self:
         name, kind = self.outcome_name, self.target.kind
         if kind not in COLLECTIONS:

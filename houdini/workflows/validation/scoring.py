@@ -40,7 +40,7 @@ def score(
     """The program's performance on the table, by environment if the table names them."""
     model = stored.model
     check_scorable(model.task, threshold)
-    cohort = _cohort(stored, source, reading)
+    cohort = cohort_of(stored, source, reading)
     time = cohort.outcome.follow_up_horizon(time)
     forecasts = forecasts_of(stored, cohort.table)
     judged = {name: cohort.outcome.judged(forecast, time) for name, forecast in forecasts.items()}
@@ -111,7 +111,7 @@ def performance_of(
     return performance
 
 
-def _cohort(stored: StoredProgram, source: Source, reading: ReadOptions) -> Cohort:
+def cohort_of(stored: StoredProgram, source: Source, reading: ReadOptions) -> Cohort:
     """The outcome, with the environments and groups if the table has them, and no inputs yet."""
     model, spec = stored.model, stored.model.task
     needed = [*spec.outcome_columns, *stored.inputs_read]

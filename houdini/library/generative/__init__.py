@@ -1,0 +1,1 @@
+"""Networks that produce images or activations."""

@@ -1,0 +1,1 @@
+"""What `harmonise` and `explain` store. A picture is a PNG file in base 64."""

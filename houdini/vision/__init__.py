@@ -1,0 +1,1 @@
+"""Methods that work on images beside a run: harmonising them, and explaining predictions."""

@@ -1,0 +1,1 @@
+"""What in an image causes a program's prediction."""

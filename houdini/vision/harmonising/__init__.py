@@ -1,0 +1,1 @@
+"""Learning experts that make new images like reference images."""
