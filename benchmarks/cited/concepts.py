@@ -24,15 +24,14 @@ def measure(digits, seed, folder):
     run = houdini.run(task, folder / "patch", seed=seed, report=False)
     found = run.explain(frame, method="concepts", seed=seed).concepts
     maps = np.array([example.values for example in found.ranked[0].examples])
-    # The cells next to the patch see it too.
-    cells = np.indices(maps.shape[1:]) - np.array([top, left])[:, None, None] // SIDE
-    is_near = np.abs(cells).max(axis=0) <= 1
+    is_near = np.zeros((28, 28), bool)  # with one pixel around it, as the maps are smoothed
+    is_near[max(0, top - 1) : top + SIDE + 1, max(0, left - 1) : left + SIDE + 1] = True
     return {
         "agreement on digits": plain.agreement.value,
         "agreement with the patch": found.agreement.value,
         "first effect": found.ranked[0].effect,
         "second effect": found.ranked[1].effect,
-        "heat on the patch": maps[:, is_near].sum() / maps.sum(),
+        "heat on the patch": np.mean(maps[:, is_near].sum(axis=1) / maps.sum(axis=(1, 2))),
         "its share of the area": is_near.mean(),
     }
 

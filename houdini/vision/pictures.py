@@ -15,12 +15,6 @@ def picture(pixels: Tensor) -> str:
 
 
 def heat_map(pixels: Tensor, heat: Tensor) -> str:
-    """The image in grey, under `heat`, which is `[rows, columns]` from 0 to 1.
-
-    As in a strided convolution, each cell is centred on the first of the pixels that it spans.
-    """
-    sizes = zip(pixels.shape[1:], heat.shape, strict=True)
-    down, across = ((2 * torch.arange(side) / side + 1 / cells) - 1 for side, cells in sizes)
-    grid = torch.stack(torch.meshgrid(across, down, indexing="xy"), dim=-1)[None]
-    opacity = 0.8 * functional.grid_sample(heat[None, None], grid, "bilinear", "border", False)[0]
+    """The image in grey, under `heat`, which is `[rows, columns]` from 0 to 1."""
+    opacity = 0.85 * functional.interpolate(heat[None, None], pixels.shape[1:], mode="bilinear")[0]
     return picture((1 - opacity) * 0.7 * pixels.mean(dim=0) + opacity * _HEAT)

@@ -10,6 +10,7 @@ from torch.nn import functional
 from houdini.common.pixels import working_size
 
 MOST_PIXELS = 64 * 64
+_THRESHOLD = 1.0  # in standard deviations, below which a concept is absent
 
 
 def shrunk(pixels: Tensor, size: tuple[int, int]) -> Tensor:
@@ -104,15 +105,17 @@ class ConceptCoder(Autoencoder):
 
     def __init__(self, maps: Tensor, concepts: int) -> None:
         """`maps` are some examples, `[images, channels, height, width]`."""
-        width = maps.shape[1]
-        super().__init__(partial(nn.Conv2d, kernel_size=1), width, 4 * concepts, (concepts,) * 2)
+        width, layer = maps.shape[1], partial(nn.Conv2d, kernel_size=3, padding=1)
+        super().__init__(layer, width, 2 * concepts, (concepts, concepts))
+        # At a fixed scale a code cannot shrink to seem sparse, and no concept dies.
+        self.standardise = nn.BatchNorm2d(concepts, affine=False)
         # What all images share, such as the effect of the borders, needs no concept.
         self.register_buffer("typical", maps.median(dim=0).values)
         self.register_buffer("scale", (maps - self.typical).square().mean().sqrt() + 1e-6)
 
     def encode(self, maps: Tensor) -> Tensor:
-        code: Tensor = self.encoder((maps - self.typical) / self.scale).relu()
-        return code
+        scores: Tensor = self.standardise(self.encoder((maps - self.typical) / self.scale))
+        return (scores - _THRESHOLD).relu()
 
     def render(self, hidden: Tensor) -> Tensor:
         return self.typical + self.scale * super().render(hidden)

@@ -15,7 +15,7 @@ class Agreement(Record):
 
 
 class HeatMap(Record):
-    """Where one concept is active in one image, and what it does to that prediction."""
+    """The pixels that raise one concept in one image, and what it does to that prediction."""
 
     place: str
     concept: int
@@ -25,7 +25,7 @@ class HeatMap(Record):
 
 
 class Concept(Record):
-    """One channel of the code that stands in for a layer of the CNN."""
+    """One or more channels of the code that stands in for a layer of the CNN."""
 
     number: int
     """Its rank, by `effect`."""

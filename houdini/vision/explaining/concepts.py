@@ -1,29 +1,35 @@
 """Concepts inside a CNN, ranked by their effect on the prediction (Harradon et al., 2018)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor
+from torch.nn import functional
 
 from houdini.causal.shortcuts.directions import Direction
 from houdini.causal.shortcuts.readings import Readings
 from houdini.causal.study import Study
 from houdini.common.columns import Indices
+from houdini.common.pixels import working_size
+from houdini.common.progress import SILENT, Progress
 from houdini.common.seeds import seed_for
 from houdini.library.devices import seeded
-from houdini.library.generative.autoencoders import ConceptCoder
+from houdini.library.generative.autoencoders import ConceptCoder, shrunk
 from houdini.runs.vision.explanation import Concept, Concepts, ExplainedRow, HeatMap
 from houdini.synthesis.training.objectives import ModelObjective, Sampler, Update
 from houdini.synthesis.training.resumable import Fitter
 from houdini.vision.explaining.image_model import change
-from houdini.vision.explaining.splicing import Splice
+from houdini.vision.explaining.splicing import Pass, Splice
 from houdini.vision.pictures import heat_map, picture
 
-_RATE, _MOST_STEPS, _FEWEST_STEPS, _EPOCHS = 0.01, 1000, 200, 20
+_RATE, _MOST_STEPS, _FEWEST_STEPS, _EPOCHS = 0.005, 600, 200, 20
 _DEEP_WEIGHT, _SPARSITY, _SMOOTHNESS = 5.0, 0.3, 0.02
 _EXAMPLES, _CONCEPTS_A_ROW = 8, 4
+_GROUPING_IMAGES, _SAME_CONCEPT = 1000, 0.7
+_TYPICAL_IMAGES, _PATH_STEPS, _HEAT_CELLS = 256, 8, 32 * 32
 
 
 @dataclass(frozen=True)
@@ -40,8 +46,6 @@ class _Faithful(ModelObjective[ConceptCoder]):
 
         def autoencoded(maps: Tensor) -> Tensor:
             restored = model.decode(code := model.encode(maps))
-            # In units of each concept's own size, or shrinking the code would pass for sparsity.
-            code = code / (code.square().mean(dim=(0, 2, 3), keepdim=True) + 1e-4).sqrt()
             roughness = sum(code.diff(dim=axis).abs().sum() for axis in (2, 3)) / code.numel()
             shallow = ((restored - maps) / model.scale).square().mean()
             terms.append(shallow + _SPARSITY * code.mean() + _SMOOTHNESS * roughness)
@@ -58,8 +62,8 @@ class _Interventions:
     """What switching off each concept does, in some rows."""
 
     rows: Indices
-    codes: Tensor
-    """`[rows, concepts, height, width]`."""
+    levels: Tensor
+    """`[rows, concepts]`: the mean activations."""
     original: Tensor
     spliced: Tensor
     without: Tensor
@@ -86,23 +90,24 @@ def explain_by_concepts(
     `study` has those rows' outcomes and environments, if they are known.
     """
     model, coder = splice.model, _fitted(splice, train, count, fitter).to(fitter.device)
-    fitter.progress.start("Switching off each concept", count)
-    found = _intervene(splice, coder, held_out, fitter)
-    live = found.codes.amax(dim=(0, 2, 3)) > 0
-    order = [i for i in found.sizes.mean(dim=1).argsort(descending=True).tolist() if live[i]]
-    brightest = found.codes.amax(dim=(2, 3)).quantile(0.99, dim=0).clamp(min=1e-9)
+    members = _distinct(splice, coder, train[:_GROUPING_IMAGES])
+    fitter.progress.start("Switching off each concept", len(members))
+    found = _intervene(splice, coder, members, held_out, fitter.progress)
+    order = found.sizes.mean(dim=1).argsort(descending=True).tolist()
+    typical = model.pixels(train[:_TYPICAL_IMAGES]).mean(dim=0)
 
     def heat(source: _Interventions, position: int, index: int) -> HeatMap:
-        row, values = source.rows[[position]], source.codes[position, index] / brightest[index]
+        row = source.rows[[position]]
+        values = _attribution(splice, coder, row, members[index], typical)
         return HeatMap(
             place=model.table.where(row.tolist()),
             concept=order.index(index) + 1,
             effect=float(source.sizes[index, position]),
-            values=values.double().round(decimals=3).tolist(),
-            picture=heat_map(model.pixels(row)[0], values.clamp(max=1)),
+            values=values.double().round(decimals=2).tolist(),
+            picture=heat_map(model.pixels(row)[0], values),
         )
 
-    p_values = _p_values(found, study) if study else [None] * count
+    p_values = _p_values(found, study) if study else [None] * len(members)
     ranked = [
         Concept(
             number=number,
@@ -117,7 +122,7 @@ def explain_by_concepts(
         )
         for number, index in enumerate(order, start=1)
     ]
-    shown = _intervene(splice, coder, chosen, Fitter())
+    shown = _intervene(splice, coder, members, chosen, SILENT)
 
     def strongest(position: int) -> list[int]:
         return sorted(order, key=lambda index: -float(shown.sizes[index, position]))
@@ -146,35 +151,69 @@ def _fitted(splice: Splice, rows: Indices, count: int, fitter: Fitter) -> Concep
     return coder
 
 
+def _levels(coder: ConceptCoder, passes: Iterable[Pass]) -> Tensor:
+    return torch.cat([coder.encode(each.maps).mean(dim=(2, 3)) for each in passes]).cpu()
+
+
+@torch.no_grad()
+def _distinct(splice: Splice, coder: ConceptCoder, rows: Indices) -> Tensor:
+    """`[concepts, channels]`: the code's channels, with those that fire together as one concept.
+
+    Switched off one at a time, such channels would hide each other's effect.
+    """
+    levels = _levels(coder, map(splice.run, splice.model.batches(rows)))
+    varies, labels = levels.std(dim=0) > 0, torch.zeros(levels.shape[1], dtype=torch.int32)
+    if varies.sum() > 1:
+        tree = linkage(levels[:, varies].T.double().numpy(), "average", "correlation")
+        labels[varies] = torch.from_numpy(fcluster(tree, 1 - _SAME_CONCEPT, "distance"))
+    return labels == torch.arange(min(1, int(labels.max())), int(labels.max()) + 1)[:, None]
+
+
 @torch.no_grad()
 def _intervene(
-    splice: Splice, coder: ConceptCoder, rows: Indices, fitter: Fitter
+    splice: Splice, coder: ConceptCoder, members: Tensor, rows: Indices, progress: Progress
 ) -> _Interventions:
     batches = splice.model.batches(rows)
-    original = [splice.run(batch) for batch in batches]
-    codes = [coder.encode(each.maps) for each in original]
+    original = list(map(splice.run, batches))
 
-    def predictions(switched_off: Sequence[int]) -> Tensor:
-        kept = torch.ones(codes[0].shape[1], 1, 1, device=codes[0].device)
-        kept[[*switched_off]] = 0
-        passes = [
-            splice.run(b, lambda maps: coder.decode(kept * coder.encode(maps))) for b in batches
-        ]
-        fitter.progress.advance(len(switched_off))
-        return torch.cat([each.predictions for each in passes])
+    def predictions(kept: Tensor) -> Tensor:
+        def edit(maps: Tensor) -> Tensor:
+            return coder.decode(kept[:, None, None].to(maps) * coder.encode(maps))
+
+        passes = [splice.run(batch, edit).predictions for batch in batches]
+        progress.advance(not kept.all())
+        return torch.cat(passes)
 
     return _Interventions(
         rows,
-        torch.cat(codes).cpu(),
+        _levels(coder, original) @ members.T.float(),
         torch.cat([each.predictions for each in original]),
-        predictions([]),
-        torch.stack([predictions([index]) for index in range(codes[0].shape[1])]),
+        predictions(torch.ones(members.shape[1])),
+        torch.stack([predictions(~channels) for channels in members]),
     )
+
+
+def _attribution(
+    splice: Splice, coder: ConceptCoder, row: Indices, channels: Tensor, typical: Tensor
+) -> Tensor:
+    """From 0 to 1, how much each part of the image raises a concept, by integrated gradients.
+
+    The concept's own map would not do: a cell of it can respond to pixels that are far from it.
+    """
+    difference = splice.model.pixels(row) - typical
+    shares = (torch.arange(_PATH_STEPS) + 0.5)[:, None, None, None] / _PATH_STEPS
+    path = (typical + shares * difference).requires_grad_()
+    code = coder.encode(splice.run(row.repeat(_PATH_STEPS), pixels=path).maps)
+    (gradients,) = torch.autograd.grad(code[:, channels].square().sum(), path)
+    raised = (gradients.mean(dim=0) * difference).sum(dim=1)
+    coarse = shrunk(raised[None], working_size(typical.shape, _HEAT_CELLS))
+    heat = functional.avg_pool2d(coarse, 3, 1, 1, count_include_pad=False)[0, 0].relu()
+    return heat / heat.max().clamp(min=1e-12)
 
 
 def _p_values(found: _Interventions, study: Study) -> list[float | None]:
     """Each concept's mean activation gets the test that a run gives a possible shortcut."""
-    features = torch.cat([found.codes.mean(dim=(2, 3)), found.original[:, -1:]], dim=1)
+    features = torch.cat([found.levels, found.original[:, -1:]], dim=1)
     readings = Readings(study, features.double().numpy())
     *concepts, prediction = (Direction(axis, 0.0) for axis in np.eye(features.shape[1]))
     tests = (readings.instability(concept, [prediction]) for concept in concepts)

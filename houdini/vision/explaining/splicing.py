@@ -32,7 +32,12 @@ class Splice:
     layer: nn.Module
     name: str
 
-    def run(self, rows: Indices, edit: Callable[[Tensor], Tensor] = lambda maps: maps) -> Pass:
+    def run(
+        self,
+        rows: Indices,
+        edit: Callable[[Tensor], Tensor] = lambda maps: maps,
+        pixels: Tensor | None = None,
+    ) -> Pass:
         """Predict, with the layer's maps replaced by what `edit` makes of them."""
         seen: list[Tensor] = []
 
@@ -45,7 +50,7 @@ class Splice:
             self.layer.register_forward_hook(at_layer),
             self.backbone.last.register_forward_hook(lambda _, __, scores: seen.append(scores)),
         ):
-            predictions = self.model.predict(rows)
+            predictions = self.model.predict(rows, pixels)
         return Pass(seen[0], seen[1], predictions)
 
 
