@@ -11,12 +11,13 @@ import os
 import statistics
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import tomlkit
-from scipy.stats import somersd
+from scipy.stats import binom, somersd
 
 from command import houdini
 from shortcut_problems import FAMILIES, write
@@ -27,6 +28,7 @@ METHODS = {
     "plain": {"shortcuts": "ignore", "objective": "erm"},
     **{name: {"shortcuts": "ignore", "objective": name} for name in OBJECTIVES},
 }
+ALPHA = 0.05
 MOST_TIME = 2  # as a multiple of a plain run's
 
 
@@ -70,12 +72,14 @@ def main() -> None:
     parser.add_argument("families", nargs="*", default=[n for n, f in FAMILIES.items() if f.target])
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=["default", "plain"])
     parser.add_argument("--x-rays", type=Path)
+    parser.add_argument("--rows", type=int, help="At each site, for quicker runs without targets.")
     parser.add_argument("--device", default="auto")
     parser.add_argument("-n", "--seeds", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=0)
     args, short = parser.parse_args(), []
     for name in args.families:
         family, times = FAMILIES[name], {}
+        family = replace(family, rows=args.rows, target=None) if args.rows else family
         for method in args.methods:
             seeds = range(args.first_seed, args.first_seed + args.seeds)
             found, seconds, said = zip(
@@ -89,6 +93,11 @@ def main() -> None:
             )
             if method == "default" and mean < (family.target or -np.inf):
                 short.append(name)
+            if method == "default" and not (family.has_shortcut or family.noisier_site):
+                alarms = len(said) - said.count("none")
+                short += [f"{name}'s false alarms"] * int(
+                    alarms > binom.ppf(0.95, len(said), ALPHA)
+                )
         if {"default", "plain"} <= {*times} and family.target:
             short += [f"{name}'s time"] * any(times["default"] > MOST_TIME * times["plain"])
     if short:

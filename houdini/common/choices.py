@@ -57,6 +57,11 @@ STRATEGIES: dict[str, Implementation] = {
 }
 
 
+def is_robust(objective: str) -> bool:
+    """Whether the name is that of a built-in objective which compares the environments' losses."""
+    return objective in ROBUST_PENALTIES and isinstance(OBJECTIVES[objective], str)
+
+
 def imported(implementation: Implementation) -> Callable[..., Any]:
     """The class or function itself, imported if it was given by name."""
     found: Callable[..., Any] = (

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from houdini.common.choices import OBJECTIVES, STRATEGIES, Implementation, accepts
+from houdini.common.choices import OBJECTIVES, ROBUST_PENALTIES, STRATEGIES, Implementation, accepts
 from houdini.errors import HoudiniError, listing
 from houdini.language.registry import Node
 from houdini.synthesis.search.proposals import SearchStats
@@ -38,7 +38,8 @@ def _check(
 ) -> None:
     if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name)):
         raise HoudiniError(f"{location}: that is no name. Use letters, digits, _ and -.")
-    if isinstance(table.get(name), str):
+    # Users could take the robust objectives' names before those were built in.
+    if isinstance(table.get(name), str) and name not in ROBUST_PENALTIES:
         raise HoudiniError(f"{location}: the name is that of a built-in one. Choose another.")
     if not (isinstance(cls, type) and issubclass(cls, base)):
         raise HoudiniError(

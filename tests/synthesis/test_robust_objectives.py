@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 
+import houdini
 import shapes
 from helpers import dataset_of, trial
 from houdini.common.choices import ROBUST_PENALTIES, imported
@@ -12,7 +13,7 @@ from houdini.language.checker import check
 from houdini.library.compiler import Population
 from houdini.synthesis.training.data import encode
 from houdini.synthesis.training.hyperparameters import Hyperparameters, hyperparameters_for
-from houdini.synthesis.training.objectives import Sampler
+from houdini.synthesis.training.objectives import ERM, Sampler
 from houdini.synthesis.training.trainer import train
 from houdini.tasks.data.dataset import load_dataset
 
@@ -82,3 +83,8 @@ def test_a_setting_without_effect_gets_a_note(tmp_path, data, settings, note):
 def test_the_penalty_gets_a_note_where_it_cannot_reach_the_pixels():
     (note,) = load_dataset(shapes.recognising(training={"penalty": 5.0}), 0).notes
     assert "penalty can have no effect on the CNN" in note
+
+
+def test_a_users_own_objective_may_keep_the_name_of_one_of_them():
+    houdini.register_objective("irm", ERM)
+    assert Hyperparameters().under("irm") == Hyperparameters(objective=ERM)

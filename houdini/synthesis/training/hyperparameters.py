@@ -3,7 +3,13 @@
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
-from houdini.common.choices import DEFAULT_OBJECTIVE, OBJECTIVES, ROBUST_PENALTIES, Implementation
+from houdini.common.choices import (
+    DEFAULT_OBJECTIVE,
+    OBJECTIVES,
+    ROBUST_PENALTIES,
+    Implementation,
+    is_robust,
+)
 from houdini.tasks.data.dataset import Dataset
 
 
@@ -36,7 +42,7 @@ class Hyperparameters:
 
     def under(self, objective: str) -> Self:
         """The same settings for the named objective, with its own penalty if it has one."""
-        penalty = ROBUST_PENALTIES.get(objective, self.penalty)
+        penalty = ROBUST_PENALTIES[objective] if is_robust(objective) else self.penalty
         return replace(self, objective=OBJECTIVES[objective], penalty=penalty)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from houdini.common.choices import DEFAULT_OBJECTIVE, ROBUST_PENALTIES
+from houdini.common.choices import DEFAULT_OBJECTIVE, is_robust
 from houdini.errors import listing
 from houdini.tasks.spec.schema import TaskFile
 
@@ -28,9 +28,9 @@ def _reasons(spec: TaskFile, environments: int) -> Iterator[tuple[tuple[str, ...
         yield ("shortcuts",), "the task has no images without labels"
     if objective == "erm":
         yield (*_FOR_EPSILON_ICP, "environment_weight"), "the objective is erm"
-    if objective in ROBUST_PENALTIES and environments < 2:
+    if is_robust(objective) and environments < 2:
         yield ("objective", "penalty"), f"{objective} compares two or more environments"
-    if objective in ROBUST_PENALTIES:
+    if is_robust(objective):
         yield ("k", "environment_weight"), f"the objective is {objective}"
     if objective == DEFAULT_OBJECTIVE and not spec.scalars:
         reason = "the ε-ICP penalty acts on variables, and never on pixels or items"
