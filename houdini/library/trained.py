@@ -1,5 +1,6 @@
 """A trained module as a primitive: frozen, or copied and fine-tuned."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -182,7 +183,7 @@ class _ModuleCall(nn.Module):
             variables = flat.pop(0)
             assert isinstance(variables, Tensor)
         else:
-            rows = shape.numel() // members
+            rows = math.prod(shape) // members  # `numel` would fix the size in an export
             variables = _tensor_of(flat[0]).new_zeros(1, rows, sum(architecture.widths.values()))
         result = population(Batch(variables, dict(zip(architecture.arguments, flat, strict=True))))
         shape = torch.Size([max(shape[0], population.members), *shape[1:]])

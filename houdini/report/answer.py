@@ -56,7 +56,9 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
         notes.append("The data give no clear evidence for anything but a constant.")
     yield from (_indented(note, "dim") for note in notes)
 
-    first = {program.kind: program for program in reversed(result.programs)}
+    relying = {rank for check in result.images for rank in check.relying if rank > 1}
+    shown = [program for program in result.programs if program.rank not in relying]
+    first = {program.kind: program for program in reversed(shown)}
     others = {
         name: first[kind] for kind, name in _OTHERS.items() if first.get(kind, best) is not best
     }
@@ -74,7 +76,7 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
         yield _indented(_equation(result, formula), "bold")
     rivals = [
         program
-        for program in result.programs[1:]
+        for program in shown[1:]
         if best.kind == program.kind == "formula" and program.fits_as_well
         if set(program.reads) <= set(best.reads)
     ]
@@ -122,7 +124,7 @@ def _shortfall(result: Result, formula: RankedProgram) -> str:
         scores.loss.validation or 0.0 for scores in (result.baseline, result.programs[0], formula)
     )
     if formula.fits_as_well or not top < min(own, constant):
-        return " fits as well, and ranks lower by what it relies on or by its FID"
+        return " fits as well, and ranks lower by its inputs or its FID"
     share = (own - top) / (constant - top)
     lost = "all" if share >= 1 else f"{share:.0%}" if share >= 0.01 else "under 1%"
     return f" loses {lost} of what the top program gains over a constant"

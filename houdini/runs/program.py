@@ -45,6 +45,10 @@ class StoredProgram:
         self.harmoniser = None if harmonise is None else self._harmoniser(Path(harmonise))
 
     def _harmoniser(self, path: Path) -> TrainedModule:
+        if not path.is_dir():
+            raise HoudiniError(
+                f"{path}: there is no such module. Give its folder, as LIBRARY/NAME."
+            )
         entry, weights = Store(path.parent).read(path.name)
         module = TrainedModule(entry.architecture, load(weights))
         read = [self.model.task.inputs[name].item for name in self.inputs_read]

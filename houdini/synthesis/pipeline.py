@@ -68,7 +68,10 @@ def synthesise(
     task, ports, clock = dataset.cohort.task, ports_of(dataset), Stopwatch()
     deadline = time.monotonic() + (task.spec.search.time_limit or math.inf)
     matches = match_library(store, task, ports, options.progress)
-    has_image_modules = matches.can_read_unlabelled_images(task.spec) or task.has_image_primitives
+    may_reuse = task.spec.training.shortcuts != "remove"
+    has_image_modules = task.has_image_primitives or (
+        may_reuse and matches.can_read_unlabelled_images(task.spec)
+    )
     model, data = encode(dataset, ports, has_image_modules, resolve_device(options.device))
     check_interventions(dataset.cohort)
     provenance = provenance_of(dataset, str(data.device))
@@ -89,7 +92,7 @@ def synthesise(
         leaks = _check_leakage(selection, encoders, fingerprints, context.progress)
     with clock("formulas"):
         guidance = CausalGuidance(
-            analysis, gradients, data.scope.structured, task.spec.search.prefer, model.discovered
+            analysis, gradients, data.scope.structured, task.spec.search.prefer, perception.features
         )
         space = _search_space(dataset, data.scope, guidance, selection.components)
         formulas = propose_formulas(data, space, list(gradients.variables), context, deadline)
@@ -99,7 +102,7 @@ def synthesise(
     with clock("verdict"):
         verdict = final_verdict(dataset, guidance, context)
         finalists = rank_finalists(search, data, space.registry, adapted)
-        finalists, images = checked_for_shortcuts(finalists, dataset, model, data, encoders)
+        finalists, images = checked_for_shortcuts(finalists, perception)
 
     model = completed_model(model, data, finalists, encoders, selection)
     with clock("comparators"):

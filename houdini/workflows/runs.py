@@ -188,9 +188,9 @@ class Run:
     def export(self, path: str | PathLike[str], *, rank: int = 1, overwrite: bool = False) -> None:
         """Write a program as a file that needs no Houdini. The suffix chooses its format.
 
-        A formula can be a `.py` file with `predict(frame)`, or a `.tex` document. Any program can
-        be a `.pt2` file for `torch.export.load`, which holds `to_module(rank)`. An earlier export
-        is replaced, and any other file only with `overwrite`.
+        A formula can be a `.py` file with `predict(frame)`, or a `.tex` document. It or a network
+        can be a `.pt2` file for `torch.export.load`, which holds `to_module(rank)`. An earlier
+        export is replaced, and any other file only with `overwrite`.
         """
         path, writer = Path(path), Writer(RunFolder(self.folder).files(), overwrite)
         if text := FORMULA_FORMATS.get(path.suffix):

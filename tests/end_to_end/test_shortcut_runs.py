@@ -73,6 +73,34 @@ def test_the_library_gets_the_clean_encoder_and_a_later_run_prefers_it(cleaned, 
     assert accuracy(later) > 0.75
 
 
+def test_a_lone_image_gives_a_module_to_the_outcome_that_a_later_run_does_not_spoil(tmp_path):
+    library = houdini.Library(tmp_path / "library")
+    run(tmp_path / "first", library=library, search={"keep": 5})
+    assert library.module("y").signature == "Image[1, 6, 6] -> Bool"
+    later = shapes.marked([0.7, 0.98], seed=3, flipped=0.2)
+    assert (
+        accuracy(run(tmp_path / "a", later, library=library, search={"program": "@y(image)"}))
+        > 0.75
+    )
+    assert accuracy(run(tmp_path / "b", later, library=library)) > 0.75
+
+
+def test_with_three_classes_the_cause_is_not_erased_as_one_more_shortcut(tmp_path):
+    coin = np.random.default_rng(0).integers(2, size=len(TRAINING_SITES))
+    finished = run(
+        tmp_path, TRAINING_SITES.assign(y=np.where(TRAINING_SITES.y, 2, coin)), outcome="Category"
+    )
+    assert np.mean((finished.predict(NEW_SITE).probability_2 > 0.5) == NEW_SITE.y) > 0.75
+
+
+def test_many_small_sites_can_reveal_a_shortcut(tmp_path):
+    assert (
+        run(tmp_path, shapes.marked([0.6, 1.0] * 20, rows=35, flipped=0.2))
+        .result.images[0]
+        .shortcuts
+    )
+
+
 def test_plain_training_follows_the_shortcut_and_warns(tmp_path):
     plain = run(tmp_path, training={"shortcuts": "ignore"})
     assert accuracy(plain) < 0.6
@@ -115,3 +143,9 @@ def test_test_rows_have_no_part_in_the_discovery(tmp_path):
     first, second = run(tmp_path / "a", frame), run(tmp_path / "b", changed)
     assert first.result.images == second.result.images
     assert first.predict(NEW_SITE).equals(second.predict(NEW_SITE))
+
+
+def test_a_formula_on_a_discovered_variable_is_no_python_file(cleaned, tmp_path):
+    rank = next(p.rank for p in cleaned.result.programs if p.formula and "image_feature" in p.reads)
+    with pytest.raises(houdini.HoudiniError, match="only the run's CNN can supply"):
+        cleaned.export(tmp_path / "model.py", rank=rank)

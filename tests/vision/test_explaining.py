@@ -3,11 +3,13 @@ import json
 import numpy as np
 import pytest
 import torch
+from typer.testing import CliRunner
 
 import blobs
 import houdini
 import shapes
-from helpers import command, trial, write_task
+from helpers import trial, write_task
+from houdini.cli.commands import app
 from houdini.synthesis.training.resumable import Fitter
 from houdini.vision.explaining.hybrids import activations, fit_modules
 
@@ -28,10 +30,10 @@ def patched(tmp_path_factory):
     return houdini.run(task, folder / "run")
 
 
-@pytest.mark.slow(12)
+@pytest.mark.slow(6)
 def test_the_patch_ranks_first_with_its_heat_on_it_and_is_unstable(patched):
-    done = command("explain", patched.folder, "--row", 7, "--row", 3)
-    assert "causes of the prediction, and not of the outcome" in done.stdout, done.stderr
+    done = CliRunner().invoke(app, ["explain", str(patched.folder), "--row", "7", "--row", "3"])
+    assert "causes of the prediction, and not of the outcome" in done.stdout, done.exception
     record = json.loads((patched.folder / "explanation/explanation.json").read_text("utf-8"))
     first, second, *_ = record["concepts"]["ranked"]
     heat = np.sum([example["values"] for example in first["examples"]], axis=0)

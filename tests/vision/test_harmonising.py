@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from typer.testing import CliRunner
 
 import blobs
 import houdini
 import shapes
-from helpers import command
+from houdini.cli.commands import app
+from houdini.vision.harmonising import competition
 from houdini.vision.harmonising.objectives import distance
 
 REFERENCE, UPRIGHT = blobs.bars(300)
@@ -26,6 +28,14 @@ def accuracy(run, images, **options):
     return np.mean(
         (run.predict(blobs.frame(images), **options).probability_True > 0.5) == NEW_UPRIGHT
     )
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_rounds():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(competition, "_ROUNDS", [(10, 0.002), (20, 0.002), (20, 0.002)])
+        patch.setattr(competition, "_CRITIC_STEPS", 60)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +69,12 @@ def test_the_search_puts_it_before_a_stored_reader(folder, tmp_path):
     run = houdini.run(task, tmp_path, library=folder / "library")
     assert "@y(@site(image))" in run.program().program
     assert accuracy(run, NEW) > 0.95
-    exported = run.to_module()({"image": torch.tensor(NEW)[:, None]})[:, 1].detach()
+    run.export(tmp_path / "model.pt2")
+    exported = (
+        torch.export.load(tmp_path / "model.pt2")
+        .module()({"image": torch.tensor(NEW)[:, None]})[:, 1]
+        .detach()
+    )
     assert exported.numpy() == pytest.approx(
         run.predict(blobs.frame(NEW)).probability_True, abs=1e-3
     )
@@ -103,7 +118,7 @@ def test_an_interrupted_call_resumes_to_the_same_module(folder, tmp_path, monkey
         ),
         (NEW, {"shape": (2, 12, 12)}, "takes 1 or 3 channels"),
         (NEW, {"experts": 0}, "1 to 16 experts"),
-        (UNCHANGED, {}, "there is nothing to undo"),
+        (UNCHANGED, {}, "nothing to learn from"),
         ("nowhere", {}, "expected a folder of images"),
     ],
 )
@@ -112,8 +127,8 @@ def test_unsuitable_input_is_refused(tmp_path, new, options, words):
         houdini.harmonise(REFERENCE, new, tmp_path / "library", tmp_path / "page", **options)
 
 
-@pytest.mark.slow(12)
-def test_the_command_reads_a_folder_of_mixed_sizes_and_a_stack(tmp_path):
+def test_the_command_reads_a_folder_of_mixed_sizes_and_a_stack(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "new/deeper").mkdir(parents=True)
     (tmp_path / "new/._hidden.png").write_text("no image")
     for index, image in enumerate(255 - UNCHANGED[:110]):
@@ -121,10 +136,8 @@ def test_the_command_reads_a_folder_of_mixed_sizes_and_a_stack(tmp_path):
             tmp_path / f"new/deeper/{index}.png"
         )
     np.save(tmp_path / "reference.npy", REFERENCE)
-    done = command(
-        "harmonise", "reference.npy", "new", "--library", "lib", "--shape", "1,12,12", cwd=tmp_path
-    )
-    assert "@harmoniser: Image[1, 12, 12] -> Image[1, 12, 12]" in done.stdout, done.stderr
+    done = CliRunner().invoke(app, "harmonise reference.npy new --library lib --shape 1,12,12")
+    assert "@harmoniser: Image[1, 12, 12] -> Image[1, 12, 12]" in done.stdout, done.exception
     assert "deeper/109.png" in (tmp_path / "houdini-harmonise/harmonisation.json").read_text()
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 import blobs
 import houdini
@@ -33,7 +34,13 @@ def test_it_reads_classes_and_declines_what_none_explains(tmp_path, visible):
     again = houdini.run(reuse, tmp_path / "again", library=tmp_path / "library")
     assert again.program().metrics["accuracy"].test > 0.95
     with pytest.raises(houdini.HoudiniError, match="Use the method hybrids"):
-        run.explain(FRAME)
+        run.explain(FRAME, method="concepts")
+    with pytest.raises(houdini.HoudiniError, match="reads an image by synthesis"):
+        run.export(tmp_path / "model.pt2")
+    module = run.to_module()
+    with torch.inference_mode():
+        assert module({"image": torch.tensor(NEW[:3, None])}).shape == (3, 2)
+    assert [check.finding for check in run.result.images] == ["not_sought"] * (not visible)
 
 
 def test_it_needs_classes_and_enough_images_of_each(tmp_path):

@@ -47,6 +47,7 @@ FINE_LIMITS = BasisLimits(
     knot_factor=3, with_curves=256, with_pairs=256, with_everything=200, in_one_product=200
 )
 ADDITIVE_LIMITS = DEFAULT_LIMITS._replace(with_pairs=0, with_everything=0)
+LINEAR_LIMITS = ADDITIVE_LIMITS._replace(with_curves=0)
 HELD_VALUE_LIMITS = DEFAULT_LIMITS._replace(with_pairs=256, with_held_values=True)
 
 

@@ -10,6 +10,7 @@ from houdini.causal.regression.score_tests import Evidence, ScoreTest
 from houdini.causal.regression.sets import Regressions
 from houdini.causal.selection.screening import Screen
 from houdini.causal.study import Subset
+from houdini.common.columns import Floats
 
 _MOST_SUSPECTS = 4
 _SHRINKAGE = 0.6
@@ -56,12 +57,19 @@ def varying_slopes(
     return unstable
 
 
-def slope_evidence(regressions: Regressions, index: int, given: Subset) -> Evidence:
-    """The evidence that a variable needs its own slope in each environment, given a set."""
-    return Evidence.among(_slope_tests(regressions, index, given))
+def slope_evidence(
+    regressions: Regressions, index: int, given: Subset, pattern: Floats | None = None
+) -> Evidence:
+    """The evidence that a variable needs its own slope in each environment, given a set.
+
+    With a `pattern`, `[environments]`, only slopes that differ in proportion to it are tested.
+    """
+    return Evidence.among(_slope_tests(regressions, index, given, pattern))
 
 
-def _slope_tests(regressions: Regressions, index: int, given: Subset) -> Iterator[ScoreTest]:
+def _slope_tests(
+    regressions: Regressions, index: int, given: Subset, pattern: Floats | None
+) -> Iterator[ScoreTest]:
     # Imputed values would flatten the slopes where they are many.
     for sample, fit in regressions.fits(given, also_known=given | {index}):
         line = sample.basis.block(("line", (index,)))
@@ -70,7 +78,10 @@ def _slope_tests(regressions: Regressions, index: int, given: Subset) -> Iterato
             continue
         # A factor gets one slope, along the contrast that best matches the prediction.
         values = line[0] if len(line) == 1 else (line @ fit.state.predictor) @ line
-        scores = fit.scores(sample.slopes(values))
+        slopes = sample.slopes(values)
+        scores = fit.scores(
+            slopes if pattern is None else np.array([slopes[0], pattern @ slopes[1:]])
+        )
         yield scores.after(1).test(fit.noise_deviation(scores.part(slice(1))))
 
 

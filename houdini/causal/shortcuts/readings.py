@@ -8,13 +8,16 @@ import numpy as np
 from scipy.special import ndtr
 
 from houdini.causal.invariance.score import NEGLIGIBLE_SHIFT, ScoreInvarianceTest
+from houdini.causal.regression.basis import DEFAULT_LIMITS, BasisLimits
 from houdini.causal.regression.score_tests import Evidence
+from houdini.causal.regression.sets import Regressions
 from houdini.causal.selection.screening import Screen
 from houdini.causal.selection.stability import slope_evidence
 from houdini.causal.shortcuts.conditioning import (
     centred,
     indicators,
     outcome_basis,
+    outcome_scores,
     products,
     residuals,
 )
@@ -24,7 +27,7 @@ from houdini.common.columns import Column, Floats
 
 _TOLERANCE = NEGLIGIBLE_SHIFT / 2
 _NEGLIGIBLE_CORRELATION = 0.1
-_MOST_SITES_READ = 30
+_FEW_ENVIRONMENTS, _MOST_SITES_READ = 3, 30
 _RECOGNISED = 0.5  # as R²
 
 
@@ -34,22 +37,40 @@ class Readings:
 
     study: Study
     features: Floats
+    limits: BasisLimits = DEFAULT_LIMITS
 
     def erased(self, eraser: Floats) -> "Readings":
         return Readings(self.study, self.features @ eraser)
 
-    def slopes(self, tested: Direction, given: Sequence[Direction] = ()) -> Evidence:
+    def slopes(
+        self, tested: Direction, given: Sequence[Direction] = (), pattern: Floats | None = None
+    ) -> Evidence:
         """The evidence that a direction's slope on the outcome differs between environments."""
-        screen = self._screen([tested, *given])
-        return slope_evidence(screen.regressions, 0, screen.study.all_variables).at(_TOLERANCE)
+        study = self._with([tested, *given])
+        regressions = Regressions(study, self.limits, stratified=True)
+        return slope_evidence(regressions, 0, study.all_variables, pattern).at(_TOLERANCE)
 
-    def instability(self, tested: Direction, used: Sequence[Direction]) -> Evidence:
+    def instability(
+        self, tested: Direction, used: Sequence[Direction], pattern: Floats | None = None
+    ) -> Evidence:
         """The weaker evidence: from the direction's slope alone, or from that beside `used`.
 
         Alone, any stand-in for a cause differs where the cause's distribution does. Beside a
         prediction that holds a shortcut, the slope of the cause itself differs.
         """
-        return min(self.slopes(tested), self.slopes(tested, used), key=lambda e: e.z_value)
+        both = (self.slopes(tested, given, pattern) for given in ((), used))
+        return min(both, key=lambda evidence: evidence.z_value)
+
+    def pattern(self, tested: Direction) -> Floats | None:
+        """Which of many environments have the steeper slopes. It focuses a test on other rows."""
+        z_scores = self.slopes(tested).strongest.z_scores
+        return z_scores / z_scores.std() if np.count_nonzero(z_scores) > _FEW_ENVIRONMENTS else None
+
+    def explained(self, directions: Sequence[Direction]) -> float:
+        """How much of the outcome's variance the directions explain, along straight lines."""
+        outcome = residuals(outcome_scores(self.study.outcome), indicators(self.study.environments))
+        scores = centred(np.array([direction.scores(self.features) for direction in directions]).T)
+        return float(1 - residuals(outcome, scores).var(axis=0).sum() / outcome.var(axis=0).sum())
 
     def p_value(self, directions: Sequence[Direction]) -> float | None:
         """For all their slopes being alike in all environments. None if the rows cannot tell."""
@@ -59,7 +80,7 @@ class Readings:
 
     def predicts(self, directions: Sequence[Direction], beside: Sequence[Direction] = ()) -> bool:
         """Whether one of the directions clearly adds to the study's variables, and to `beside`."""
-        screen = self._screen([*directions, *beside])
+        screen = Screen(self._with([*directions, *beside]))
         return bool(screen.relevant_to(screen.study.all_variables - {*range(len(directions))}))
 
     def leak_p_value(self, shortcuts: Floats) -> float:
@@ -84,6 +105,6 @@ class Readings:
     def _predictors(self) -> tuple[Column, ...]:
         return self.study.columns(frozenset(Screen(self.study).predictors()))
 
-    def _screen(self, directions: Sequence[Direction]) -> Screen:
+    def _with(self, directions: Sequence[Direction]) -> Study:
         columns = (direction.column("", self.features) for direction in directions)
-        return Screen(replace(self.study, variables=(*columns, *self._predictors)))
+        return replace(self.study, variables=(*columns, *self._predictors))

@@ -40,7 +40,9 @@ def find_shortcuts(
         space = FeatureSpace(rest.features, learnt, rest.study)
         if (direction := _best_direction(space, rest, used)) is None:
             break
-        p_value = validation.erased(eraser).instability(direction, used).p_value
+        p_value = (
+            validation.erased(eraser).instability(direction, used, rest.pattern(direction)).p_value
+        )
         # The traces of an earlier shortcut differ a little too, and are none of their own.
         if p_value > (alpha / CLEARLY if found else alpha):
             break

@@ -34,6 +34,16 @@ class Expert(nn.Module):
         for parameter in (*self.colours.parameters(), *last.parameters()):
             nn.init.zeros_(parameter)
 
+    @torch.no_grad()
+    def start_from(self, gains: Tensor, offsets: Tensor, shift: Tensor) -> None:
+        """Make it multiply each channel and add to it, and move the image by `shift`.
+
+        That is down and across, in halves of the image's sides.
+        """
+        self.warp[:, 2] = -shift.flip(0) / _WARP_GAIN
+        self.colours.weight[..., 0, 0] = torch.diag(gains - 1) / _COLOUR_GAIN
+        self.colours.get_parameter("bias").copy_((offsets + (gains - 1) / 2) / _COLOUR_GAIN)
+
     def forward(self, pixels: Tensor) -> Tensor:
         matrix = torch.eye(2, 3, device=pixels.device) + _WARP_GAIN * self.warp
         grid = functional.affine_grid(matrix[None], [1, *pixels.shape[1:]], align_corners=False)
@@ -94,5 +104,6 @@ class Harmoniser(nn.Module):
         """Each image's winner, and that one's output, rounded to what a file of bytes can hold."""
         outputs = self.outputs(pixels)
         winners = torch.stack([self.critic(output) for output in outputs]).argmax(dim=0)
-        chosen = outputs.take_along_dim(winners[None, :, None, None, None], dim=0)[0]
+        is_winner = winners == torch.arange(len(self.experts) + 1, device=pixels.device)[:, None]
+        chosen = (outputs * is_winner[:, :, None, None, None]).sum(dim=0)
         return winners, (255 * chosen).round() / 255

@@ -29,8 +29,9 @@ class ClassCosts(nn.Module):
         self.register_buffer("limit", torch.tensor(torch.inf))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        with torch.autocast(pixels.device.type, enabled=False):  # the costs differ by little
-            return self.search(pixels)[0]
+        # The search needs gradients, and full precision since the costs differ by little.
+        with torch.inference_mode(False), torch.autocast(pixels.device.type, enabled=False):
+            return self.search(pixels.clone())[0]
 
     def each(self) -> list[Generator]:
         return [generator for generator in self.generators if isinstance(generator, Generator)]

@@ -147,6 +147,11 @@ def _describe(variable: Variable, formula: Formula) -> str:
     if codes := variable.declared.missing:
         sentences.append(f"These are missing too: {', '.join(map(string, codes))}.")
     for image, declared in formula.model.task.images.items():
+        if variable.name in formula.model.discovered:
+            raise HoudiniError(
+                f"The formula reads '{variable.name}', which only the run's CNN can supply. Export "
+                "it as a .pt2 file."
+            )
         if variable.name in declared.visible:
             sentences.append(
                 f"Houdini reads it from the image {string(image)}. Here it must be a column."

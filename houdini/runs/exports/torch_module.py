@@ -11,6 +11,8 @@ from torch.export import Dim
 
 from houdini.errors import HoudiniError
 from houdini.language import types
+from houdini.library.generative.synthesis import ClassCosts
+from houdini.library.trained import backbones_in
 from houdini.runs.program import StoredProgram
 from houdini.runs.raw_module import RawModule
 from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS
@@ -58,6 +60,11 @@ def exported(predictor: Predictor) -> bytes:
     for name, declared in predictor.declared.items():
         dynamic_shapes[name] = dict(
             list(dynamic_shapes[name].items())[: 1 + (declared.kind in COLLECTIONS)]
+        )
+    if any(isinstance(backbone.features, ClassCosts) for backbone in backbones_in(predictor)):
+        raise HoudiniError(
+            "The program reads an image by synthesis, which is a search that torch.export cannot "
+            "trace. Use Run.to_module."
         )
     try:
         program = torch.export.export(

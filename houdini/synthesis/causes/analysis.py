@@ -142,7 +142,7 @@ def _limitations(cohort: Cohort) -> list[str]:
         )
     if cohort.discovered:
         notes.append(
-            f"These were learnt from the training rows, and are tested on the others alone: "
+            f"These were learnt from the training rows and tuned on the validation rows: "
             f"{listing(cohort.discovered)}. Each is a network's reading, and not the thing itself. "
             "What it misses of a cause in the image acts like an unrecorded variable."
         )

@@ -48,8 +48,8 @@ class CausalGuidance:
     """Says which sets of inputs to search, and which programs rank first.
 
     `analysis` must have seen no test row. `structured` names the inputs that it cannot test.
-    The role to `prefer` is by default the causes, if invariance certifies any. The variables that
-    were `discovered` in images have had their own test, on which their rank rests.
+    The role to `prefer` is by default the causes, if invariance certifies any. The `features` that
+    were discovered in images have had their own test, on which their rank rests.
     """
 
     def __init__(
@@ -58,7 +58,7 @@ class CausalGuidance:
         gradients: Gradients,
         structured: frozenset[str],
         prefer: Role | None = None,
-        discovered: Collection[str] = (),
+        features: Collection[str] = (),
     ) -> None:
         self.analysis, self.gradients = analysis, gradients
         self.prefer: Role = prefer or ("causes" if analysis.invariant_causes else "stable")
@@ -68,7 +68,7 @@ class CausalGuidance:
         self.plausible = frozenset(analysis.plausible(gradients))
         self.stable = frozenset(names(selection.stable))
         self.shortcuts = frozenset(analysis.options.shortcuts)
-        self.features = frozenset(discovered) - self.shortcuts
+        self.features = frozenset(features)
         self.suspect = frozenset(names(selection.unstable)) - self.plausible - self.features
 
     def input_sets(self) -> list[frozenset[str]]:

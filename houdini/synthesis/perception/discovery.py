@@ -25,6 +25,7 @@ from houdini.synthesis.training.data import TrainingData
 from houdini.tasks.data.discoveries import reason_not_to_discover
 
 _MOST_ROWS = 10_000
+_LEAST_KEPT = 0.1  # of the variance that the network explains with its shortcuts
 _SHARPNESS = 40  # the log odds that a binary variable gains from a score of 0 to one of 1
 
 
@@ -55,16 +56,16 @@ class _Option:
     @staticmethod
     def of(embedding: _Embedding, shortcuts: Sequence[Direction] = ()) -> "_Option":
         train, validation, learnt = embedding.train, embedding.validation, embedding.learnt
+        features = plain = main_directions(learnt, train, embedding.has_other_inputs)
         if shortcuts:
             features = erased_directions(shortcuts, learnt, train, validation)
-        else:
-            features = main_directions(learnt, train, embedding.has_other_inputs)
+        # If what was erased is the cause itself, faint traces of it are all that is left.
+        is_substantial = validation.explained(features) >= _LEAST_KEPT * validation.explained(plain)
         attempt = Attempt(
             objective=embedding.objective,
             erased=bool(shortcuts),
             p_value=validation.p_value(features),
-            # If what was erased is the cause itself, traces of it are all that is left.
-            predicts=validation.predicts(features) and validation.predicts(features, shortcuts),
+            predicts=is_substantial and validation.predicts(features, shortcuts),
         )
         return _Option(embedding, features, shortcuts, attempt)
 
@@ -93,6 +94,9 @@ class WithoutShortcuts(EncoderSource):
                 first.train, first.validation, first.learnt, plain.features, alpha
             )
         shortcuts = [oriented(shortcut.direction, first.train) for shortcut in found]
+        # With traces of an earlier shortcut in it, the cause itself can seem to be one more.
+        while len(shortcuts) > 1 and not _Option.of(first, shortcuts).attempt.predicts:
+            found, shortcuts = found[:-1], shortcuts[:-1]
         options = [replace(plain, shortcuts=shortcuts)]
         finding: Finding = "none"
         if shortcuts or not plain.passes(alpha):

@@ -39,6 +39,13 @@ class Perception(NamedTuple):
     data: TrainingData
     fingerprints: Fingerprints
 
+    @property
+    def features(self) -> list[str]:
+        """The discovered variables that have had their test for shortcuts."""
+        return [
+            n for fitted in self.encoders.values() if fitted.check for n in fitted.check.features
+        ]
+
 
 def pretrain_encoders(
     dataset: Dataset, model: Model, data: TrainingData, matches: Matches, context: RunContext

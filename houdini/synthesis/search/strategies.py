@@ -90,7 +90,8 @@ class Exhausted(Strategy):
 def with_tuned_modules(program: Node, space: SearchSpace) -> Node | None:
     """The program with its frozen image modules fine-tuned, if it has any and the space allows."""
     frozen = [(path, n) for path, n in nodes_with_paths(program) if n.reads_images and is_frozen(n)]
-    frozen = [(path, n) for path, n in frozen if f"{n.name}{TUNED}" in space.registry]
+    tunable = {name for name, primitive in space.registry.items() if primitive.searched}
+    frozen = [(path, n) for path, n in frozen if f"{n.name}{TUNED}" in tunable]
     term = program.term
     for path, node in reversed(frozen):
         assert isinstance(node.term, Call)

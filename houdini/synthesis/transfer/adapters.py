@@ -17,6 +17,7 @@ from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Node, Primitive, Registry, Role
 from houdini.language.scope import Scope
 from houdini.language.syntax.parser import parse_type
+from houdini.language.terms import TUNED
 from houdini.library.store.entries import Port
 from houdini.library.trained import RESULT, UNITS, TrainedModule
 from houdini.library.values import Layout
@@ -48,6 +49,8 @@ class AdaptedModule:
     @cached_property
     def primitives(self) -> dict[str, Primitive]:
         plain = self.module.primitives(self.name)
+        if self.match.entry.origin.shortcuts == "removed":  # tuned, it would learn one again
+            plain |= {n: replace(p, searched=False) for n, p in plain.items() if n.endswith(TUNED)}
         if not self.module.architecture.takes_variables:
             return plain
         return {

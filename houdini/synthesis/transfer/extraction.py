@@ -18,6 +18,7 @@ from houdini.language.scope import Scope
 from houdini.language.syntax.parser import parse
 from houdini.language.syntax.printer import show, show_type
 from houdini.language.terms import MODULE, Call, Term, module_name, modules_in, substitute
+from houdini.library.modules.image_encoder import ImageEncoder
 from houdini.library.store.entries import Architecture, Entry, Origin, Port, single_network
 from houdini.library.store.folder import NewModule, Store, slugify
 from houdini.library.trained import OWN_WEIGHTS, PART, ROWS, TrainedModule, plain_weights
@@ -65,6 +66,7 @@ class _Extractor:
         self.stored, self.model, ranked = stored, stored.model, stored.ranked
         self.name = name or slugify(self.model.task.outcome_name)
         self.is_named, self.checks = name is not None, result.images
+        self.programs = result.programs
         self.population = stored.population()
         self.seed = slice(ranked.best_seed, ranked.best_seed + 1)
         self.hashes = stored.read_weights(stored.folder.fingerprints)
@@ -104,29 +106,52 @@ class _Extractor:
             is_from_library = image in model.readers and not model.readers[image].tuned
             if is_from_library or not set(variables) & set(self.stored.ranked.reads):
                 continue
-            encoder = self.stored.image_encoder(image)
+            encoder, inputs = self.stored.image_encoder(image), {"x": model.ports[image]}
             if check := next((c for c in self.checks if c.image == image and c.features), None):
                 # Its shortcuts stay behind, or a later task would come to rely on them.
                 last, kept = encoder.backbone.last, [model.encodings[n] for n in check.features]
-                layer = torch.cat([last.weight, last.bias[:, None]], dim=1).detach()
-                encoder.yield_variables(kept, layer[: len(kept)])
+                layer = torch.cat([last.weight, last.bias[:, None]], dim=1).detach()[: len(kept)]
+                encoder.yield_variables(kept, layer)
             scores = types.Constructed("Tensor", (sum(encoder.sizes),))
-            architecture = single_network("cnn", model.scope.inputs[image], scores)
-            architecture = architecture.model_copy(update={"backbone": model.backbone_of(image)})
             weights = plain_weights(encoder.backbone)
             output = _unlabelled_port(show_type(scores), self.name, weights)
             if model.declared.images[image].visible:
                 encodings = tuple(model.ports[name].encodings[0] for name in variables)
                 meaning = ", ".join(encoding.name for encoding in encodings)
                 output = Port(type="Variables", meaning=meaning, encodings=encodings)
-            name = f"{self.name if self.is_named else slugify(image)}_reader"
-            module = self._new_module(
-                name, architecture, {"x": model.ports[image]}, output, weights, [image]
-            )
-            origin = self.origin.model_copy(update={"shortcuts": check.finding if check else None})
-            yield NewModule(
-                name, module.entry.model_copy(update={"origin": origin}), module.weights
-            )
+            found = [
+                (
+                    f"{self.name if self.is_named else slugify(image)}_reader",
+                    scores,
+                    output,
+                    weights,
+                )
+            ]
+            if check and (whole := self._with_regression(encoder, layer, check.features)):
+                found.append((self.name, model.scope.outcome, outcome_port(model), whole))
+            for name, result, output, weights in found:
+                architecture = single_network("cnn", model.scope.inputs[image], result)
+                architecture = architecture.model_copy(
+                    update={"backbone": model.backbone_of(image)}
+                )
+                module = self._new_module(name, architecture, inputs, output, weights, [image])
+                origin = self.origin.model_copy(update={"shortcuts": check and check.finding})
+                yield replace(module, entry=module.entry.model_copy(update={"origin": origin}))
+
+    def _with_regression(
+        self, encoder: ImageEncoder, layer: Tensor, features: list[str]
+    ) -> Weights | None:
+        """One CNN's weights from a lone image to the outcome, if a kept regression gives them."""
+        kept = (p for p in self.programs if p.kind == "regression" and p.reads == features)
+        if len(self.model.task.inputs) > 1 or (regression := next(kept, None)) is None:
+            return None
+        stored = self.stored.read_weights(self.stored.folder.program_weights(regression.rank))
+        state = select_members(stored, slice(regression.best_seed, regression.best_seed + 1))
+        slopes, bias = (state.pop(f"body.function.0.{name}")[0] for name in ("weight", "bias"))
+        joined = slopes[: len(features)].T @ layer
+        joined[:, -1] += bias[0]
+        encoder.yield_variables((), joined)
+        return plain_weights(encoder.backbone) | with_prefix(OWN_WEIGHTS, state)
 
     def _image_network(self, node: Node, state: Weights) -> NewModule:
         program, scope = self.stored.node, self.model.scope

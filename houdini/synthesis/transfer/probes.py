@@ -108,7 +108,8 @@ def probe_modules(
             copies = (
                 n for n in applied(adapted, sources, TUNED) if (modules_in(n.term), n.reads) == same
             )
-            if not is_formula(adapted.module.program):  # which has nothing to tune
+            is_tunable = registry[MODULE + adapted.name + TUNED].searched
+            if is_tunable and not is_formula(adapted.module.program):  # which has nothing to tune
                 prefixes += map(Prefix, islice(copies, 1))
         return prefixes
 

@@ -10,7 +10,7 @@ from houdini.common.encoding import Encoding
 from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.spec.declaration import Declaration
 
-_FEWEST_IMAGES = 10  # from each of two environments, in training and in validation
+_FEWEST_IMAGES = 10
 
 
 def reason_not_to_discover(dataset: Dataset, image: str, has_image_modules: bool) -> str | None:
@@ -25,14 +25,19 @@ def reason_not_to_discover(dataset: Dataset, image: str, has_image_modules: bool
         return "the task has a list, a graph or a tensor, and programs read such inputs themselves."
     if search.sketch or search.program or search.primitives is not None:
         return "the task's sketch, program or primitives say how the image is read."
+    if spec.inputs[image].reader:
+        return "it is read by synthesis. Leave out `reader`."
     if has_image_modules:
-        return "a library's module or your own network can read the image. Run without those."
+        return (
+            "a library's module or your own network can read the image. To leave the library's "
+            'aside, set shortcuts = "remove" under [training].'
+        )
     for rows in (dataset.split.train, dataset.split.validation):
-        sizes = np.bincount(codes[dataset.images_in(image, rows)] + 1)[1:]
-        if (sizes >= _FEWEST_IMAGES).sum() < 2:
+        sizes = np.bincount(codes[dataset.images_in(image, rows)] + 1, minlength=2)[1:]
+        if sizes.sum() - sizes.max() < _FEWEST_IMAGES:
             return (
-                f"two environments must each have {_FEWEST_IMAGES} training images, and as many "
-                "for validation. Add images."
+                f"it takes {_FEWEST_IMAGES} training images from outside the largest environment, "
+                "and as many for validation. Add images."
             )
     return None
 

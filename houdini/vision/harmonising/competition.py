@@ -1,5 +1,7 @@
 """Rounds in which experts learn from the images that they won, and compete for them again."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,13 +10,20 @@ from houdini.common.pixels import images_per_batch
 from houdini.common.seeds import seed_for
 from houdini.library.devices import on_device, seeded
 from houdini.library.generative.autoencoders import shrunk
-from houdini.library.generative.experts import Harmoniser
+from houdini.library.generative.experts import Expert, Harmoniser
 from houdini.synthesis.training.objectives import Sampler
 from houdini.synthesis.training.resumable import Fitter
-from houdini.vision.harmonising.groups import FEWEST_IMAGES, UNCHANGED, first_groups, summaries
+from houdini.vision.harmonising.groups import (
+    FEWEST_IN_A_GROUP,
+    UNCHANGED,
+    first_groups,
+    start_expert,
+    summaries,
+)
 from houdini.vision.harmonising.objectives import MatchReference, TellApart
 
-_ROUNDS = ((120, 0.005), (120, 0.004), (200, 0.003))  # each one's steps and learning rate
+# Each one's steps and learning rate. The first is short, so that twins merge before they diverge.
+_ROUNDS = ((20, 0.002), (120, 0.003), (200, 0.003))
 _BATCH = 32
 _CRITIC_STEPS, _CRITIC_RATE = 150, 0.003
 # Two experts do one job if they differ by less than this share of what one of them changes.
@@ -31,6 +40,10 @@ def fit_harmoniser(reference: Tensor, new: Tensor, most: int, fitter: Fitter) ->
     groups = torch.from_numpy(first_groups(reference_summaries, new_summaries, most, fitter.seed))
     with seeded(seed_for(fitter.seed, "experts")):
         harmoniser = Harmoniser(shape, int(groups.max()) + 1)
+    groups = _without_idle(harmoniser, groups)
+    for index, expert in enumerate(harmoniser.experts):
+        assert isinstance(expert, Expert)
+        start_expert(expert, new[groups == index], reference)
     small_reference = _bytes(shrunk(reference / 255, harmoniser.critic.size))
     for number, (steps, rate) in enumerate(_ROUNDS, start=1):
         groups = _without_idle(harmoniser, groups)
@@ -45,9 +58,10 @@ def fit_harmoniser(reference: Tensor, new: Tensor, most: int, fitter: Fitter) ->
         kept = _merged(outputs, groups)
         outputs, groups = outputs[[*kept, UNCHANGED]], _keeping(harmoniser, groups, kept)
         has_lost = torch.arange(len(outputs))[:, None] != groups % len(outputs)
-        if not has_lost.any():
+        spoilt = _spoilt(harmoniser, reference[: len(new) // 4], outputs, groups, fitter.device)
+        if not len(losers := torch.cat([outputs[has_lost], *spoilt])):
             break
-        critic, judged = harmoniser.critic, TellApart(outputs[has_lost], small_reference)
+        critic, judged = harmoniser.critic, TellApart(losers, small_reference)
         fitter.fit(f"{stage}: the critic", critic, judged, sampler, _CRITIC_RATE, _CRITIC_STEPS)
         with torch.no_grad(), on_device(critic, fitter.device):
             batches = outputs.flatten(0, 1).split(images_per_batch(outputs.shape))
@@ -72,6 +86,20 @@ def _outputs(harmoniser: Harmoniser, new: Tensor, device: torch.device) -> Tenso
     return torch.cat(parts, dim=1)
 
 
+def _spoilt(
+    harmoniser: Harmoniser, reference: Tensor, outputs: Tensor, groups: Tensor, device: torch.device
+) -> Iterator[Tensor]:
+    """Reference images after each expert that changes them nearly as much as it does its own.
+
+    From these the critic learns that an image which needs no expert is best left as it is.
+    """
+    *changed, clean = _outputs(harmoniser, reference, device)
+    for index, images in enumerate(changed):
+        own = outputs[[index, UNCHANGED]][:, groups == index].float()
+        if (images.float() - clean).abs().mean() > _SAME_JOB * (own[0] - own[1]).abs().mean():
+            yield images
+
+
 def _merged(outputs: Tensor, groups: Tensor) -> list[int]:
     """The experts that do a job of their own. The others' images change group, in place."""
     kept = list(range(len(outputs) - 1))
@@ -87,7 +115,7 @@ def _merged(outputs: Tensor, groups: Tensor) -> list[int]:
 
 
 def _without_idle(harmoniser: Harmoniser, groups: Tensor) -> Tensor:
-    busy = [n for n in range(len(harmoniser.experts)) if (groups == n).sum() >= FEWEST_IMAGES]
+    busy = [n for n in range(len(harmoniser.experts)) if (groups == n).sum() >= FEWEST_IN_A_GROUP]
     return _keeping(harmoniser, groups, busy)
 
 

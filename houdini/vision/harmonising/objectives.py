@@ -12,7 +12,7 @@ from houdini.synthesis.training.objectives import ModelObjective, Sampler, Updat
 
 _PATCH, _PATCHES, _PROJECTIONS = 5, 24, 16
 _COARSE_SIDE, _COARSE_WEIGHT = 9, 3.0
-_WARP_PENALTY = 0.01
+_WARP_PENALTY = 0.05  # on turning and stretching, which can also make one kind of content another
 _CRITIC_NOISE = 0.1  # or it would judge by traces that no expert can avoid
 
 
@@ -69,7 +69,7 @@ class MatchReference(ModelObjective[nn.ModuleList]):
             assert isinstance(expert, Expert)
             outputs = expert(self.new[rows].to(expert.warp.device) / 255)
             mismatch = distance(outputs, _drawn(self.reference, len(rows), outputs))
-            losses.append(mismatch + _WARP_PENALTY * expert.warp.abs().sum())
+            losses.append(mismatch + _WARP_PENALTY * expert.warp[:, :2].abs().sum())
         yield Update(loss := torch.stack(losses).sum()[None], loss)
 
 

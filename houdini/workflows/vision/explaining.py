@@ -87,15 +87,16 @@ def explain(
         problem = f"explaining needs {_FEWEST_IMAGES} images, and finds {len(model.rows)}."
         raise table.error(image, None, f"{problem} Give a table with more.")
     splice = None if request.method == "hybrids" else find_splice(model)
-    if splice is None and request.method != "hybrids":
-        raise HoudiniError(
-            f"{run.path}: no convolutional network reads '{image}' directly, so there is no layer "
-            "to find concepts in. Use the method hybrids, which needs none."
-        )
+    lack = f"No CNN reads '{image}' directly, so there is no layer to find concepts in."
+    if splice is None and request.method == "concepts":
+        raise HoudiniError(f"{run.path}: {lack} Use the method hybrids, which needs none.")
+    table.notes.extend([lack] * (splice is None and request.method is None))
     chosen = _chosen(table, model.rows, request.rows)
     shuffled = np.random.default_rng(seed_for(seed, "rows")).permutation(model.rows)[:_MOST_IMAGES]
     held_out, train = np.split(shuffled, [min(_MOST_HELD_OUT, len(shuffled) // _HELD_OUT)])
     stack = model.images[image].pixels
+    if not np.ptp(stack[train[:_FEWEST_IMAGES]], axis=0).any():
+        raise table.error(image, None, "the images are all the same. Check the column.")
     key = digest(*(digest(stack[rows]) for rows in model.batches(train))), stored.model.weights
     folder = OutputFolder(out, Explanation, Writer([*paths_of(source), *run.files()], overwrite))
     with folder.working() as checkpoints:

@@ -68,6 +68,7 @@ def harmonise(
     from houdini.synthesis.transfer.importing import harmoniser_entry
     from houdini.vision.harmonising import summary
     from houdini.vision.harmonising.competition import fit_harmoniser
+    from houdini.vision.harmonising.groups import FEWEST_IN_A_GROUP
     from houdini.vision.pictures import picture
 
     known, changed = map(torch.from_numpy, drawn)
@@ -82,8 +83,9 @@ def harmonise(
         harmoniser = fit_harmoniser(known, changed, experts, fitter)
         if not harmoniser.experts:
             raise HoudiniError(
-                f"{sets[1].source}: no group of images differs from the reference in colour, "
-                "contrast, sharpness or position, so there is nothing to undo. Use them as is."
+                f"{sets[1].source}: fewer than {FEWEST_IN_A_GROUP} distinct images differ from the "
+                "reference in colour, contrast, sharpness or position, so there is nothing to "
+                "learn from. If they look alike, use them as they are."
             )
         progress.start("Giving each image to its expert", 1)
         with on_device(harmoniser, on):
