@@ -11,6 +11,7 @@ import houdini
 import shapes
 from houdini.cli.commands import app
 from houdini.vision.harmonising import competition
+from houdini.vision.harmonising.groups import first_groups, summaries
 from houdini.vision.harmonising.objectives import distance
 
 REFERENCE, UPRIGHT = blobs.bars(300)
@@ -147,3 +148,15 @@ def test_the_distance_is_near_zero_only_between_samples_that_are_alike():
         torch.tensor(each)[:, None] / 255 for each in (REFERENCE, UNCHANGED, NEW)
     )
     assert abs(distance(same, reference)) < distance(other, reference) / 20
+
+
+def test_an_inversion_is_noticed_where_it_keeps_brightness_and_contrast():
+    torch.manual_seed(0)
+    reference, new = torch.linspace(0.2, 0.8, 12).expand(2, 200, 1, 12, 12) + 0.05 * torch.randn(
+        2, 200, 1, 12, 12
+    )
+    new[:100] = 1 - new[:100]
+    groups = first_groups(
+        *(summaries(each, reference.mean(dim=0)) for each in (reference, new)), 8, 0
+    )
+    assert np.mean((groups >= 0) == (np.arange(200) < 100)) > 0.9

@@ -6,11 +6,12 @@ A probe network reads every variable and some decoys: shuffled copies, which can
 import math
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from houdini.causal.records import Gradient, Gradients
 from houdini.common.columns import Floats, Indices
@@ -20,7 +21,6 @@ from houdini.language.checker import check
 from houdini.language.queries import all_variables
 from houdini.language.terms import Call
 from houdini.library.compiler import Population
-from houdini.library.forward import predict
 from houdini.library.values import Layout, Rows
 from houdini.runs.checkpoints import digest
 from houdini.synthesis.context import RunContext
@@ -66,10 +66,8 @@ def _measure(data: TrainingData, context: RunContext) -> Gradients:
 
     non_test = torch.from_numpy(data.split.non_test)
     rows = non_test[torch.randperm(len(non_test), generator=generator)[:_ROWS]]
-    inputs = Rows(decoyed.inputs.variables[:, rows], {})
-    squares = np.stack(
-        [_squared_change(probe, inputs, name, decoyed) for name in decoyed.layout.widths]
-    )
+    fitted = _Probe(probe, decoyed.inputs.variables[:, rows])
+    squares = np.stack([_squared_change(fitted, name, decoyed) for name in decoyed.layout.widths])
     norms = np.sqrt(squares.mean(axis=2))  # [variables, seeds]
     names = list(data.layout.widths)
     codes = data.environments.codes[rows.numpy()]
@@ -157,16 +155,27 @@ def _unused_name(name: str, taken: Collection[str]) -> str:
     return _unused_name(name + "'", taken) if name in taken else name
 
 
-def _squared_change(probe: Population, inputs: Rows, name: str, data: TrainingData) -> Floats:
+class _Probe:
+    """A trained MLP on some rows. Changing a variable redoes only its part of the first layer."""
+
+    def __init__(self, population: Population, variables: Tensor) -> None:
+        ((_, network),) = population.eval().requires_grad_(False).networks
+        assert isinstance(network, nn.Sequential)
+        self.variables, self.rest = variables, network[1:]
+        self.weights, self.first = network[0].get_parameter("weight"), network[0](variables)
+
+    def predict(self, columns: slice, values: Tensor) -> Tensor:
+        """`[seeds, rows, width]`, with these values in these columns."""
+        change = (values - self.variables[..., columns]) @ self.weights[:, columns]
+        predictions: Tensor = self.rest(self.first + change)
+        return predictions
+
+
+def _squared_change(probe: _Probe, name: str, data: TrainingData) -> Floats:
     """`[seeds, rows]`: the squared change in prediction per standard deviation of the variable."""
     columns = data.layout.slices[name]
-
-    def predicted(values: Tensor) -> Tensor:
-        variables = inputs.variables.clone()
-        variables[..., columns] = values
-        return predict(probe, replace(inputs, variables=variables))
-
-    observed = inputs.variables[..., columns]
+    predicted = partial(probe.predict, columns)
+    observed = probe.variables[..., columns]
     if name in data.units:
         step = _FINITE_DIFFERENCE_STEP * torch.eye(observed.shape[-1])[0]
         changes = [

@@ -120,7 +120,9 @@ def read_cohort(task: Task, table: Table | None = None) -> Cohort:
         name: _read_components(structure, name, spec.inputs[name])
         for name, structure in structures.items()
     }
-    variables = {name: read_column(table, name, spec.scalars[name]) for name in spec.scalars}
+    variables = {
+        name: read_column(table, name, declared) for name, declared in spec.scalars.items()
+    }
     for column in variables.values():
         _check_missing(table, column)
     outcome = spec.outcome_type.observed(_read_outcome(table, task, structures), spec.target)

@@ -32,9 +32,11 @@ _SAME_JOB = 0.5
 
 def fit_harmoniser(reference: Tensor, new: Tensor, most: int, fitter: Fitter) -> Harmoniser:
     """At most that many experts, from images in bytes. It has none if no image seems changed."""
-    shape = tuple(new.shape[1:])
+    shape, typical = tuple(new.shape[1:]), reference.mean(dim=0, dtype=torch.float32) / 255
     reference_summaries, new_summaries = (
-        np.vstack([summaries(batch / 255) for batch in images.split(images_per_batch(shape))])
+        np.vstack(
+            [summaries(batch / 255, typical) for batch in images.split(images_per_batch(shape))]
+        )
         for images in (reference, new)
     )
     groups = torch.from_numpy(first_groups(reference_summaries, new_summaries, most, fitter.seed))

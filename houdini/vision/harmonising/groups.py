@@ -38,12 +38,20 @@ def content_moments(pixels: Tensor) -> Tensor:
     return torch.stack([*centres, *spreads], dim=1)
 
 
-def summaries(pixels: Tensor) -> Floats:
-    """`[images, statistics]`: brightness, contrast, sharpness, and the content's moments."""
+def summaries(pixels: Tensor, typical: Tensor) -> Floats:
+    """`[images, statistics]`: brightness, contrast, sharpness, and the content's moments.
+
+    The correlation with the `typical` reference image shows an inversion that keeps all of those.
+    """
     grey = pixels.mean(dim=1)
+    patterns = (
+        each - each.mean(dim=1, keepdim=True)
+        for each in (grey.flatten(1), typical.mean(dim=0).flatten()[None])
+    )
+    likeness = torch.cosine_similarity(*patterns)
     variance = grey.var(dim=(1, 2)) + 1e-6
     roughness = sum(grey.diff(dim=axis).square().mean(dim=(1, 2)) for axis in (1, 2)) + 1e-6
-    columns = [*pixels.mean(dim=(2, 3)).T, variance.log(), (roughness / variance).log()]
+    columns = [*pixels.mean(dim=(2, 3)).T, likeness, variance.log(), (roughness / variance).log()]
     return torch.stack([*columns, *content_moments(pixels).T], dim=1).double().numpy()
 
 
