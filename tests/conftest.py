@@ -10,6 +10,7 @@ from houdini.language.primitives import PRIMITIVES
 
 # So that the tests repeat on any machine. CUDA_VISIBLE_DEVICES=0 runs them on a GPU.
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
+os.environ["OMP_NUM_THREADS"] = "1"  # for the commands that tests start, as `one_thread` explains
 
 
 def pytest_collection_modifyitems(items):
@@ -47,6 +48,15 @@ def reports_where_wanted(request):
     with pytest.MonkeyPatch.context() as patch:
         if not getattr(request.module, "WITH_REPORTS", False):
             patch.setattr("houdini.Run.write_report", lambda run, **_: None)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def boosting_where_wanted(request):
+    """Most tests' runs need no good comparator. A module can set WITH_BOOSTING."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not getattr(request.module, "WITH_BOOSTING", False):
+            patch.setattr("houdini.synthesis.evaluation.comparators._MOST_TREES", 2)
         yield
 
 

@@ -79,10 +79,12 @@ Term: TypeAlias = Call | Quoted | Selection | Number | Levels | Hole
 
 
 def subterms(term: Term) -> Iterator[Term]:
-    yield term
-    if isinstance(term, Call):
-        for arg in term.args:
-            yield from subterms(arg)
+    """The term, and then each argument's subterms in turn."""
+    waiting = [term]
+    while waiting:
+        yield (part := waiting.pop())
+        if isinstance(part, Call):
+            waiting += part.args[::-1]
 
 
 def size(term: Term) -> int:

@@ -10,6 +10,7 @@ from helpers import INPUTS, command, network_rank, trial, write_task
 from houdini.report.terminal import describe_result
 from houdini.report.text import plain, spreadsheet_safe
 
+WITH_BOOSTING = True
 ODD_NAME = "[red]x:smile:"
 
 

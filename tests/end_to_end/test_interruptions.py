@@ -18,6 +18,7 @@ from houdini import HoudiniError, Progress
 from houdini.language.primitives import PRIMITIVES
 from houdini.synthesis.scheduling import jobs
 
+WITH_BOOSTING = True
 SEARCH = "[search]\nprograms = 12\nkeep = 3\n[training]\nsteps = 135\nseeds = 2\n"
 
 

@@ -13,6 +13,7 @@ from playwright.sync_api import sync_playwright
 import houdini
 from helpers import command, trial
 
+WITH_BOOSTING = True
 WITH_REPORTS = True
 ROOT = Path(__file__).parents[2]
 ODD = ["<script>alert(1)</script>", "[red]", "$x^$ & 年齢"]

@@ -14,6 +14,7 @@ import houdini
 import outcome_problems
 from helpers import command
 
+WITH_BOOSTING = True
 QUICK = {"search": {"programs": 3, "keep": 2}, "training": {"steps": 27, "seeds": 1}}
 DESIGN = {"precede": ["dose"], "randomised": ["arm"]}
 
