@@ -74,6 +74,7 @@ def synthesise(
     )
     model, data = encode(dataset, ports, has_image_modules, resolve_device(options.device))
     check_interventions(dataset.cohort)
+    adapted = adapt_modules(matches, model, task)
     provenance = provenance_of(dataset, str(data.device))
     context = _start(dataset, folder, matches, provenance, seed, options, writer.overwrite)
 
@@ -87,7 +88,8 @@ def synthesise(
     with clock("gradients"):
         gradients = measure_gradients(data, context)
     with clock("probes"):
-        adapted = adapt_modules(matches, model, dataset.cohort.task)
+        if model.discovered:  # which changes the rows that the modules read
+            adapted = adapt_modules(matches, model, task)
         selection = select_modules(matches, adapted, model, data, context)
         leaks = _check_leakage(selection, encoders, fingerprints, context.progress)
     with clock("formulas"):

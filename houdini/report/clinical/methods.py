@@ -21,8 +21,20 @@ _TESTS = {
 
 
 def methods_paragraph(result: Result, spec: TaskFile, validation: Validation | None) -> str:
-    parts = _data(result, spec), _causes(result.causes, spec), _effects(result.causes, spec)
-    return " ".join(s for part in (*parts, _programs(result, validation)) for s in part)
+    parts = [_data(result, spec), _images(result), _causes(result.causes, spec)]
+    parts += [_effects(result.causes, spec), _programs(result, validation)]
+    return " ".join(sentence for part in parts for sentence in part)
+
+
+def _images(result: Result) -> Iterator[str]:
+    for check in (check for check in result.images if check.chosen):
+        yield (
+            f"A convolutional network on {check.image} was searched for shortcuts, which were "
+            "proposed on training rows and tested on validation rows. It gave the variables "
+            f"{listing(check.variables)}."
+        )
+        if check.chosen and check.chosen.erased:
+            yield "The shortcuts were erased from the others by regression at a fixed outcome."
 
 
 def _data(result: Result, spec: TaskFile) -> Iterator[str]:

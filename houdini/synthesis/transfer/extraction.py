@@ -112,7 +112,7 @@ class _Extractor:
                 last, kept = encoder.backbone.last, [model.encodings[n] for n in check.features]
                 layer = torch.cat([last.weight, last.bias[:, None]], dim=1).detach()[: len(kept)]
                 encoder.yield_variables(kept, layer)
-            scores = types.Constructed("Tensor", (sum(encoder.sizes),))
+            scores: types.Type = types.Constructed("Tensor", (sum(encoder.sizes),))
             weights = plain_weights(encoder.backbone)
             output = _unlabelled_port(show_type(scores), self.name, weights)
             if model.declared.images[image].visible:

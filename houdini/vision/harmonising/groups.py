@@ -44,11 +44,8 @@ def summaries(pixels: Tensor, typical: Tensor) -> Floats:
     The correlation with the `typical` reference image shows an inversion that keeps all of those.
     """
     grey = pixels.mean(dim=1)
-    patterns = (
-        each - each.mean(dim=1, keepdim=True)
-        for each in (grey.flatten(1), typical.mean(dim=0).flatten()[None])
-    )
-    likeness = torch.cosine_similarity(*patterns)
+    own, usual = grey.flatten(1), typical.mean(dim=0).flatten()[None]
+    likeness = torch.cosine_similarity(own - own.mean(dim=1, keepdim=True), usual - usual.mean())
     variance = grey.var(dim=(1, 2)) + 1e-6
     roughness = sum(grey.diff(dim=axis).square().mean(dim=(1, 2)) for axis in (1, 2)) + 1e-6
     columns = [*pixels.mean(dim=(2, 3)).T, likeness, variance.log(), (roughness / variance).log()]
