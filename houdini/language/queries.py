@@ -1,6 +1,6 @@
 """Queries on typed programs and on a registry of primitives."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import reduce
 
 from houdini.language import types
@@ -9,7 +9,7 @@ from houdini.language.checker import leaf
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import FORMULA_ROLES, Node, Primitive, Registry, Role
 from houdini.language.scope import Scope
-from houdini.language.terms import TUNED, Call, Term
+from houdini.language.terms import TUNED, Call, Selection, Term
 
 
 def with_role(registry: Registry, role: Role) -> list[Primitive]:
@@ -55,6 +55,24 @@ def is_regression(program: Node, scope: Scope) -> bool:
 def is_trained(node: Node) -> bool:
     """Whether it is a network whose weights a run trains."""
     return node.is_network and not is_frozen(node)
+
+
+def only_selects(node: Node) -> bool:
+    """Whether its value is just the variables that it reads, with nothing learnt or computed."""
+    if node.type != types.VARIABLES:
+        return False
+    if node.name == "filter":
+        return isinstance(node.children[0].term, Selection) and only_selects(node.children[1])
+    if node.name == "concat":
+        return all(map(only_selects, node.children))
+    return node.primitive is None or node.role is Role.IMAGE_ENCODER
+
+
+def shape(node: Node) -> Hashable:
+    """The program without its choice of variables. Programs of one shape train as one stack."""
+    if only_selects(node) or isinstance(node.term, Selection):
+        return node.type
+    return (node.name, node.type, *map(shape, node.children)) if node.primitive else node.term
 
 
 def nodes_with_paths(

@@ -129,13 +129,6 @@ def substitute(term: Term, replacements: Mapping[Term, Term]) -> Term:
     return term
 
 
-def shape(term: Term) -> Term:
-    """The term with its selections emptied. Programs of one shape can train as one stack."""
-    if isinstance(term, Call):
-        return replace(term, args=tuple(shape(arg) for arg in term.args))
-    return Selection(frozenset()) if isinstance(term, Selection) else term
-
-
 class LanguageError(HoudiniError):
     """A syntax or type error. Given the source text, its message underlines `span` there."""
 

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from houdini.common.choices import imported
-from houdini.language import terms, types
+from houdini.language import types
+from houdini.language.queries import only_selects, shape
 from houdini.language.registry import FORMULA_ROLES, Node, Role
 from houdini.language.scope import ITEM
 from houdini.language.terms import Levels, Number, Selection
@@ -25,7 +26,7 @@ class Population(nn.Module):
 
     def __init__(self, programs: Sequence[Node], seeds: Sequence[int], layout: Layout) -> None:
         super().__init__()
-        if len({terms.shape(program.term) for program in programs}) != 1:
+        if len(set(map(shape, programs))) != 1:
             raise ValueError("a population's programs may differ only in their selections")
         self.members = len(programs)
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
@@ -54,6 +55,10 @@ class _Compiler:
     def value(self, nodes: Sequence[Node]) -> nn.Module:
         """A module that computes the nodes' values from the inputs."""
         node = nodes[0]
+        if only_selects(node) or types.is_a(node.type, "Visible"):
+            reads = [each.reads for each in nodes]
+            kept = self.layout.membership(reads if len(set(reads)) > 1 else reads[:1])
+            return _ReadVariables(kept[:, None, self.layout.variable_indices])
         if node.primitive is not None:
             arguments = [a for a in _arguments(nodes) if types.is_data(a[0].type)]
             data = [self.value(argument) for argument in arguments]
@@ -65,10 +70,6 @@ class _Compiler:
             return formulas.Literal(node.term.value)
         if node.type in types.FORMULA_TYPES:
             return formulas.ReadVariable(min(node.reads), self.layout)
-        if node.type == types.VARIABLES or types.is_a(node.type, "Visible"):
-            return _ReadVariables(
-                self.layout.membership([node.reads])[0, self.layout.variable_indices]
-            )
         return _ReadStructured(min(node.reads))
 
     def _as_argument(self, module: nn.Module, argument: Node, parent: Node) -> nn.Module:

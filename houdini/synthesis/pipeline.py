@@ -81,6 +81,8 @@ def synthesise(
     with clock("images"):
         perception = pretrain_encoders(dataset, model, data, matches, context)
         encoders, dataset, model, data, fingerprints = perception
+        if model.discovered:  # what is left to learn may now be a table
+            context = replace(context, hyperparameters=hyperparameters_for(dataset))
     with clock("invariance"):
         analysis = analyse(
             dataset.cohort, data.split.non_test, context.progress, seed, context.shared

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from houdini.causal.icp.idle import idle_variables, with_idle_sets
 from houdini.causal.icp.methods import SubsetSearch
 from houdini.causal.icp.options import Options
 from houdini.causal.icp.subsets import refit_borderline, search_sets
@@ -49,6 +50,8 @@ _HELD = (
     "these got a term of its own: {}. Such an experiment can reject only the sets that lack its "
     "variable."
 )
+_IDLE = "The count of sets leaves out those with an input that adds nothing to the fit: {}."
+_ALL_FAIL = " None of those passes without a certified variable."
 _BESIDE_A_FOLLOWER = "Every set that passes also holds {}, which may be an effect of the outcome."
 
 
@@ -116,13 +119,32 @@ def _with_best_basis(test: ScoreInvarianceTest, screen: Screen, options: Options
 def _measured(
     test: ScoreInvarianceTest, screen: Screen, options: Options, followers: Subset = frozenset()
 ) -> SubsetSearch:
-    """The sets without the followers, at a tolerance that only informative sets decide."""
-    study, alpha, fixed = test.study, options.alpha, options.tolerance
-    cut = cut_into_environments(study) - study.subset({*options.interventions.values()})
-    test = strictest = test.with_tolerance(
+    """The sets without the followers. Those with idle variables are listed only if they matter."""
+    fixed = options.tolerance
+    test = test.with_tolerance(
         _LEAST_TOLERANCE if fixed is None else min(fixed, _LARGEST_TOLERANCE)
     )
-    results = search_sets(test.p_value, test, screen, alpha, followers)
+    if idle := idle_variables(test, screen, options.alpha, followers):
+        search = _at_least_shift(test, screen, options, followers, idle)
+        if results := with_idle_sets(search.score_test, search.results, idle):
+            note = _IDLE.format(listing(test.study.names(idle))) + _ALL_FAIL * bool(
+                results.unlisted
+            )
+            return replace(search, results=results, notes=[*search.notes, note])
+    return _at_least_shift(test, screen, options, followers, frozenset())
+
+
+def _at_least_shift(
+    strictest: ScoreInvarianceTest,
+    screen: Screen,
+    options: Options,
+    followers: Subset,
+    idle: Subset,
+) -> SubsetSearch:
+    """The sets without those variables, at a tolerance that only informative sets decide."""
+    test, study, alpha, fixed = strictest, strictest.study, options.alpha, options.tolerance
+    cut = cut_into_environments(study) - study.subset({*options.interventions.values()})
+    results = search_sets(test.p_value, test, screen, alpha, followers | idle)
     if not len(results.passing):
         results = refit_borderline(test, results)
     blinding, withheld = cut, dict.fromkeys(followers, _FOLLOWS)
@@ -134,7 +156,7 @@ def _measured(
             lenient = test.least_shift(informative, _LENIENT_LEVEL)
             margin = max(_MARGIN_OVER_BOUND * least, _MARGIN_OVER_LENIENT_BOUND * lenient)
             test = test.with_tolerance(_LEAST_TOLERANCE + margin)
-        results = search_sets(test.p_value, test, screen, alpha, followers)
+        results = search_sets(test.p_value, test, screen, alpha, followers | idle)
         if not (found := losing_rows(test, results, blinding)):
             break
         blinding |= found

@@ -60,10 +60,9 @@ def mark_untestable_sets(
     study, passing, notes = score_test.study, results.passing, []
     untestable = np.zeros(len(results.p_values), dtype=bool)
     untestable[passing] = [not score_test.is_testable(results.subset(row)) for row in passing]
-    untestable_alone = frozenset(
-        i for i in study.all_variables if not score_test.is_testable(frozenset([i]))
-    )
-    if untestable_alone and untestable.any():
+    suspects = np.flatnonzero(results.members[untestable].any(axis=0)).tolist()
+    untestable_alone = frozenset(i for i in suspects if not score_test.is_testable(frozenset([i])))
+    if untestable_alone:
         notes.append(
             f"No set that holds any of these can be tested: "
             f"{listing(study.names(untestable_alone))}. Each gives the environment away, or has "

@@ -1,7 +1,7 @@
 """The p-values of the sets that were tested, and the causes that they certify (Theorem 1)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,8 @@ class SubsetResults:
     """If not every set was tested, the variables whose sets all were."""
     untestable: Flags | None = None
     """The sets that pass only for lack of evidence."""
+    unlisted: Mapping[int, float] = field(default_factory=dict)
+    """For some variables, the largest p-value among the unlisted sets without it."""
 
     @staticmethod
     def of(
@@ -65,7 +67,10 @@ class SubsetResults:
         """For each variable, the largest p-value of a set without it; 1 if none is informative."""
         if not len(self.informative):
             return np.ones(self.members.shape[1])
-        return np.array([self.p_values[~contains].max(initial=0) for contains in self.members.T])
+        columns = enumerate(self.members.T)
+        return np.array(
+            [self.p_values[~has].max(initial=self.unlisted.get(i, 0)) for i, has in columns]
+        )
 
     @property
     def certified(self) -> Subset:

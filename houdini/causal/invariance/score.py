@@ -1,6 +1,6 @@
 """The default test: given a set, are the outcome's means and slopes alike in all environments?"""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from typing import Self
 
@@ -13,6 +13,7 @@ from houdini.causal.regression.fit import RESOLUTION, Regression
 from houdini.causal.regression.score_tests import Evidence, ScoreTest
 from houdini.causal.regression.sets import Regressions, Sample
 from houdini.causal.study import Study, Subset
+from houdini.common.columns import Floats
 
 NEGLIGIBLE_SHIFT = 0.05
 """A difference between environments, in standard deviations, that is too small to matter."""
@@ -20,6 +21,7 @@ NEGLIGIBLE_SHIFT = 0.05
 _REJECTED_ON_MEANS = 1e-6
 _ANY_SHIFT = 1e3
 _LACK_OF_FIT = 0.01
+_MOST_FUNCTIONS_ADDED = 400
 _SHARES_OF_MEANS_AND_SLOPES = (0.9, 0.1)
 
 
@@ -91,6 +93,27 @@ class ScoreInvarianceTest(InvarianceTest):
         """The evidence against the set, from only the rows that have other variables too."""
         return _evidence(self.regressions.fits(subset, also_known)).at(self.tolerance)
 
+    def rough_p_values(self, subset: Subset, extras: Sequence[Subset]) -> Floats:
+        """The p-values of the means for the set with each of the extras, from its own fit alone.
+
+        They are one Newton step away, which is exact for least squares and close wherever the
+        extras add little. These must lack no value. A p-value that cannot be had is 1.
+        """
+        fits, optional = self.regressions.fits(subset), frozenset[int]().union(*extras)
+        p_values = np.ones(len(extras))
+        for sample, fit in fits:
+            widths, count = sample.basis.added_terms(subset, optional), len(sample.environments)
+            room = min(_MOST_FUNCTIONS_ADDED, fit.units // 2 - len(fit.design))
+            if not fit.has_enough_data or sum(widths.values()) > room:
+                continue
+            scores = fit.scores(np.vstack([sample.environments, *map(sample.basis.block, widths)]))
+            spread = self.tolerance * fit.noise_deviation(scores.part(slice(count)))
+            needs = np.repeat([_bits(optional & {*term[1]}) for term in widths], [*widths.values()])
+            choices = (count + np.flatnonzero(needs & ~_bits(extra) == 0) for extra in extras)
+            share = _SHARES_OF_MEANS_AND_SLOPES[0] / len(fits)
+            p_values = np.minimum(p_values, scores.p_values_after(count, spread, choices) / share)
+        return p_values
+
     def least_shift(self, sets: Iterable[Subset], alpha: float) -> float:
         """The smallest tolerance at which one of the sets passes.
 
@@ -131,6 +154,10 @@ class ScoreInvarianceTest(InvarianceTest):
     def departures(self, subset: Subset) -> Departures:
         test = self.invariance(subset).strongest
         return Departures(test.shifts, test.z_scores)
+
+
+def _bits(subset: Subset) -> int:
+    return sum(1 << index for index in subset)
 
 
 def _evidence(fits: Iterable[tuple[Sample, Regression]]) -> Evidence:

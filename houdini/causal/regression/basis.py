@@ -212,6 +212,16 @@ class Basis:
             chosen += tier
         return chosen
 
+    def added_terms(self, subset: Subset, added: Subset) -> dict[BasisTerm, int]:
+        """The curves and pairwise products that these variables bring to a set, with widths."""
+        pairs = [pair for pair in combinations(sorted(subset | added), 2) if added & {*pair}]
+        terms: list[BasisTerm] = [("product", pair) for pair in pairs]
+        for index in sorted(added):
+            terms += [("line", (index,)), ("curve", (index,))]
+            if self.limits.with_held_values:
+                terms.append(("held", (index,)))
+        return {term: self._width([term]) for term in terms}
+
     def gram(self, terms: list[BasisTerm]) -> Floats | None:
         """The Gram matrix of a constant and the terms, if it can be sliced from a shared one."""
         if (
@@ -265,10 +275,12 @@ def _products(blocks: list[Floats]) -> Floats:
 
 def collinear(variables: Sequence[Column]) -> list[str]:
     """The names of the variables that are linear functions of the others."""
+    if not variables or len(variables) >= len(variables[0].values):
+        return []
     lines = [
         Expansion(v, 0, np.zeros(len(v.values), np.intp)).line for v in variables if v.known.any()
     ]
-    if len(lines) < max(len(variables), 1) or sum(map(len, lines)) >= lines[0].shape[1]:
+    if len(lines) < len(variables) or sum(map(len, lines)) >= lines[0].shape[1]:
         return []
     stacked = np.vstack(lines)
     values, vectors = np.linalg.eigh(stacked @ stacked.T / stacked.shape[1])

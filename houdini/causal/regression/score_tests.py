@@ -1,17 +1,17 @@
 """Score tests of the terms that a regression omits, which can tolerate small coefficients."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
-from typing import Self
 
 import numpy as np
 from scipy.special import chdtrc, chdtri, ndtri
 
-from houdini.common.columns import Floats
+from houdini.common.columns import Floats, Indices
 
 LEAST_RESIDUAL_SHARE = 1e-5
 _MOST_NEWTON_STEPS = 100
+_RIDGE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -132,13 +132,26 @@ class Scores:
     """The size of a coefficient that may be mere fitting error."""
 
     def part(self, functions: slice) -> "Scores":
-        return self._combined(np.eye(len(self.total))[functions], functions)
+        return replace(
+            self,
+            total=self.total[functions],
+            information=self.information[functions, functions],
+            empirical=self.empirical[functions, functions],
+            sizes=self.sizes[functions],
+        )
 
     def after(self, count: int) -> "Scores":
         """The scores of the later functions, as if the first `count` had been fitted."""
         first = self.part(slice(count))._testable()
         weights = self.information[count:, :count] @ first @ first.T
-        return self._combined(np.hstack([-weights, np.eye(len(weights))]), slice(count, None))
+        weights = np.hstack([-weights, np.eye(len(weights))])
+        return replace(
+            self,
+            total=weights @ self.total,
+            information=weights @ self.information @ weights.T,
+            empirical=weights @ self.empirical @ weights.T,
+            sizes=self.sizes[count:],
+        )
 
     def gain(self) -> float:
         """How far fitting the functions would raise twice the log-likelihood."""
@@ -149,11 +162,7 @@ class Scores:
         testable, information = self._testable(), self.information
         if not testable.size:
             return ScoreTest.without_evidence(len(self.total))
-        random = information @ information
-        slack = 1e-12 * information + self.resolution**2 * random
-        # The model's variance fails under uneven noise and groups, and the empirical one in small
-        # environments with rare events or skewed noise. A set is rejected only if both reject it.
-        variances = np.array([self.dispersion * information, self.empirical]) + slack
+        random, variances = information @ information, self._variances()
         # In these directions, random coefficients of unit variance give independent unit scores.
         strengths, axes = np.linalg.eigh(testable.T @ random @ testable)
         directions = testable @ axes / np.sqrt(strengths.clip(min=1e-12 * strengths[-1]))
@@ -169,19 +178,38 @@ class Scores:
             deviation=deviation,
         )
 
+    def p_values_after(self, count: int, spread: float, choices: Iterable[Indices]) -> Floats:
+        """The first `count` functions' p-value, as if each choice of the others had been fitted.
+
+        Their coefficients may vary by `spread`. Fitting also lowers the scores' variance, and
+        ignoring that errs towards passing.
+        """
+        first, total = self.part(slice(count)), self.total
+        ridged = self.information + np.diag(_RIDGE * self.sizes**2)
+        steps = ((c, np.linalg.solve(ridged[np.ix_(c, c)], total[c])) for c in choices)
+        totals = np.array([first.total - step @ ridged[c, :count] for c, step in steps])
+        if not (testable := first._testable()).size:
+            return np.ones(len(totals))
+        variances = first._variances() + spread**2 * first.information @ first.information
+        scores = (totals @ testable).T
+        statistics = (scores * np.linalg.solve(testable.T @ variances @ testable, scores)).sum(1)
+        p_values: Floats = chdtrc(len(scores), statistics.min(axis=0))
+        return p_values
+
+    def _variances(self) -> Floats:
+        """`[2, functions, functions]`: the model's estimate and the empirical one.
+
+        The first fails under uneven noise and groups, and the second in small environments with
+        rare events or skewed noise. A set is rejected only if both reject it.
+        """
+        information = self.information
+        slack = 1e-12 * information + self.resolution**2 * (information @ information)
+        variances: Floats = np.array([self.dispersion * information, self.empirical]) + slack
+        return variances
+
     def _testable(self) -> Floats:
         """The combinations that the regression does not itself explain, of unit information."""
         shares, directions = np.linalg.eigh(self.information / np.outer(self.sizes, self.sizes))
         kept = shares > LEAST_RESIDUAL_SHARE
         testable: Floats = directions[:, kept] / self.sizes[:, None] / np.sqrt(shares[kept])
         return testable
-
-    def _combined(self, weights: Floats, functions: slice) -> Self:
-        return type(self)(
-            weights @ self.total,
-            weights @ self.information @ weights.T,
-            weights @ self.empirical @ weights.T,
-            self.sizes[functions],
-            self.dispersion,
-            self.resolution,
-        )

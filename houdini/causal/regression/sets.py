@@ -75,10 +75,9 @@ class Regressions:
         )
 
     def _fit(self, subset: Subset, incomplete: Subset) -> list[Regression]:
-        # An earlier fit of a similar set saves Newton steps.
-        similar = (
-            self._coefficients.get(subset - {index}) for index in sorted(subset, reverse=True)
-        )
+        # An earlier fit of the set, or of a similar one, saves Newton steps.
+        smaller = (subset - {index} for index in sorted(subset, reverse=True))
+        similar = map(self._coefficients.get, (subset, *smaller))
         starts: list[Coefficients] = next(filter(None, similar), [{}] * len(self._responses))
         fits = [
             Regression(s.likelihood, s.basis, subset, s.groups, start, self._intercepts(s))

@@ -55,7 +55,9 @@ class Selector:
             return "within_environments"
         p_value = self.test.with_tolerance(0).p_value(frozenset())
         if p_value > self.results.alpha / CLEARLY and not self.results.certified:
-            return "gradient"
+            # A network learns next to nothing from fewer rows than inputs.
+            is_wide = len(self.test.study.variables) > len(self.test.study)
+            return "within_environments" if is_wide else "gradient"
         is_exact = self._shift <= NEGLIGIBLE_SHIFT and self._start
         return "smallest_passing_set" if is_exact else "within_environments"
 

@@ -59,7 +59,7 @@ class Backbone(nn.Module):
             self.features, width = _torchvision(name, shape)
         else:
             self.features, width = _timm(name.removeprefix(TIMM), shape, pretrained)
-        self.last = nn.Linear(width, outputs)
+        self.name, self.last = name, nn.Linear(width, outputs)
         self.max_lr = FRESH_RATE if frozen or name == DEFAULT_BACKBONE else TUNING_RATE
         self.features.requires_grad_(not frozen)
         self._cache: dict[bytes, Tensor] | None = {} if frozen else None

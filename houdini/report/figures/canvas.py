@@ -13,6 +13,7 @@ import matplotlib.style
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 
 from houdini.common.output.pictures import METADATA
 from houdini.report.text import plain
@@ -33,6 +34,7 @@ _STYLE: dict[str, Any] = {
 }
 _LONGEST_LABEL = 32
 _INCHES_A_ROW = 0.24
+_PAD = 0.6  # in font sizes
 
 
 @dataclass
@@ -48,6 +50,9 @@ class Canvas:
     def saved(self, suffix: str) -> bytes:
         """The contents of a file in the format that `suffix` names."""
         file, metadata = io.BytesIO(), METADATA[suffix]
+        if layout := self.figure.get_layout_engine():  # or savefig would draw all of it twice
+            layout.execute(self.figure)
+            self.figure.set_layout_engine(None)
         self.figure.savefig(file, format=suffix[1:], dpi=150, metadata=metadata)
         return file.getvalue()
 
@@ -62,7 +67,7 @@ def canvas(
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # Text stays text in the SVG, so the viewer's fonts draw glyphs that matplotlib's lack.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-        figure = Figure((width * columns, height * rows), layout="constrained")
+        figure = Figure((width * columns, height * rows), layout=TightLayoutEngine(pad=_PAD))
         yield Canvas(figure, [figure.add_subplot(rows, columns, n + 1) for n in range(panels)])
 
 

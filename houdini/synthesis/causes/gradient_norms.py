@@ -56,7 +56,7 @@ def _measure(data: TrainingData, context: RunContext) -> Gradients:
     program = check(Call("mlp", (all_variables(decoyed.scope),)), decoyed.scope)
     seeds = [seed_for(seed, "probe", replicate) for replicate in range(_SEEDS)]
     probe = Population([program] * _SEEDS, seeds, decoyed.layout)
-    steps = spec.training.steps
+    steps = context.hyperparameters.steps
     progress.start("Measuring gradient norms", steps)
     trained = train(
         probe, decoyed, context.hyperparameters, steps, seed_for(seed, "probe"), progress

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from houdini.common.backbones import DEFAULT_BACKBONE
 from houdini.common.pixels import images_per_batch
 from houdini.common.progress import Progress
 from houdini.library.modules.backbones import FRESH_RATE
@@ -24,6 +25,7 @@ from houdini.synthesis.training.trainer import image_updates, optimise
 from houdini.tasks.data.dataset import Dataset
 
 _WEIGHT_DECAY = 0.05
+_STEPS_NEVER_HALVED = 800
 _MOST_VALIDATION_IMAGES = 4000
 
 
@@ -60,9 +62,12 @@ class LabelObjective(ModelObjective[ImageEncoder]):
         self, encoder: ImageEncoder, rate: float, stage: str, progress: Progress, share: float = 1.0
     ) -> None:
         """Train the encoder in place, for that share of the steps."""
-        steps = math.ceil(share * self.steps)
+        muon = encoder.backbone.name == DEFAULT_BACKBONE  # the others are tuned for Adam
+        # In a long training, Muon gets as far as Adam in half as many steps.
+        most = max(_STEPS_NEVER_HALVED, self.steps / 2) if muon else math.inf
+        steps = math.ceil(share * min(self.steps, most))
         progress.start(stage, steps)
-        optimiser = Optimiser(encoder, rate, _WEIGHT_DECAY)
+        optimiser = Optimiser(encoder, rate, _WEIGHT_DECAY, muon)
         optimise(encoder, self, self.sampler, optimiser, steps, progress)
 
     @torch.no_grad()

@@ -8,8 +8,8 @@ from contextlib import closing
 from dataclasses import replace
 
 from houdini.errors import counted
-from houdini.language import terms, types
-from houdini.language.queries import is_trained, trains_images
+from houdini.language import types
+from houdini.language.queries import is_trained, shape, trains_images
 from houdini.language.registry import Node
 from houdini.language.terms import Term
 from houdini.synthesis.context import RunContext
@@ -186,13 +186,13 @@ class SuccessiveHalving:
         """The groups that can each train as one population."""
         groups = defaultdict(list)
         for index in indices:
-            groups[terms.shape(self.candidates[index].program.term)].append(index)
+            groups[shape(self.candidates[index].program)].append(index)
         return list(groups.values())
 
     def _job(self, group: Sequence[int], round_: int) -> Job:
         candidates = [self.candidates[index] for index in group]
         first = candidates[0]
-        total = self.spec.training.steps
+        total = self.context.hyperparameters.steps
         end = _ROUND_ENDS[round_ - self.rounds]
         if trains_images(first.program):
             total, end = image_steps(self.data, self.spec), max(end, _FIRST_IMAGE_ROUND_END)

@@ -1,5 +1,6 @@
 """The settings of training, and the presets that fill in those that a task leaves open."""
 
+import math
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -11,6 +12,8 @@ from houdini.common.choices import (
     is_robust,
 )
 from houdini.tasks.data.dataset import Dataset
+
+_LARGEST_MERGED_BATCH, _MOST_MERGED, _FEWEST_MERGED_STEPS = 256, 4, 150
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Hyperparameters:
     """λr: the weight of the objective's penalty."""
     k: float = 1.0
     weight_decay: float = 0.0
+    steps: int = 630
     batch_size: int = 64
     image_batch_size: int | None = None
     objective: Implementation = OBJECTIVES[DEFAULT_OBJECTIVE]
@@ -45,6 +49,20 @@ class Hyperparameters:
         penalty = ROBUST_PENALTIES[objective] if is_robust(objective) else self.penalty
         return replace(self, objective=OBJECTIVES[objective], penalty=penalty)
 
+    def with_merged_steps(self) -> Self:
+        """Fewer steps over as many rows, with larger batches and a higher rate to match.
+
+        On a table, a step's time is mostly overhead, and hardly depends on its rows.
+        """
+        most = _LARGEST_MERGED_BATCH // self.batch_size, self.steps // _FEWEST_MERGED_STEPS
+        merged = max(1, min(_MOST_MERGED, *most))
+        return replace(
+            self,
+            steps=math.ceil(self.steps / merged),
+            batch_size=self.batch_size * merged,
+            learning_rate=self.learning_rate * merged,
+        )
+
 
 # The paper's Algorithm 1 has none of these refinements.
 _PUBLISHED = Hyperparameters(
@@ -58,12 +76,16 @@ _PUBLISHED = Hyperparameters(
 
 def hyperparameters_for(dataset: Dataset) -> Hyperparameters:
     """The task's preset, overridden by the values that the task states."""
-    settings = dataset.cohort.task.spec.training
-    stated = settings.model_dump(
+    spec = dataset.cohort.task.spec
+    stated = spec.training.model_dump(
         include={f.name for f in fields(Hyperparameters)}, exclude_none=True
     )
-    preset = _preset(dataset).under(stated.pop("objective", DEFAULT_OBJECTIVE))
-    return replace(preset, **stated)
+    objective = stated.pop("objective", DEFAULT_OBJECTIVE)
+    chosen = replace(_preset(dataset).under(objective), **stated)
+    is_table = not spec.structures and all(image.visible for image in spec.images.values())
+    is_tuned = "learning_rate" in stated or spec.training.preset == "paper"
+    may_merge = is_table and not is_tuned and objective in (DEFAULT_OBJECTIVE, "erm")
+    return chosen.with_merged_steps() if may_merge else chosen
 
 
 def _preset(dataset: Dataset) -> Hyperparameters:

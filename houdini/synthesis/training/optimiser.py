@@ -14,15 +14,22 @@ from torch.optim.adam import adam
 
 from houdini.library.modules.layers import NoWeightDecay
 
+_MOMENTUM = 0.9
+_MUON_STEP = 0.25  # a step's root mean square for each unit of rate, about that of Adam's
+_NEWTON_SCHULZ, _NEWTON_SCHULZ_STEPS = (3.4445, -4.775, 2.0315), 4
+
 
 class Optimiser:
     """Updates the trainable weights of `module`.
 
     A part with an attribute `max_lr` caps the learning rate of all weights within it, and the
-    weights of a `NoWeightDecay` part get no weight decay.
+    weights of a `NoWeightDecay` part get no weight decay. With `muon`, that method trains the
+    kernels of convolutions.
     """
 
-    def __init__(self, module: nn.Module, learning_rate: float, weight_decay: float) -> None:
+    def __init__(
+        self, module: nn.Module, learning_rate: float, weight_decay: float, muon: bool = False
+    ) -> None:
         rates = {p: learning_rate for p in module.parameters() if p.requires_grad}
         for part in module.modules():
             for parameter in part.parameters() if hasattr(part, "max_lr") else ():
@@ -31,9 +38,12 @@ class Optimiser:
         undecayed = {
             p for m in module.modules() if isinstance(m, NoWeightDecay) for p in m.parameters()
         }
+        kernels = {m.weight for m in module.modules() if muon and isinstance(m, nn.Conv2d)}
         self.groups = [
-            _Group([p for p in rates if rates[p] == rate], rate, undecayed)
+            kind(parameters, rate, undecayed)
             for rate in sorted(set(rates.values()))
+            for kind, is_kernel in ((_Group, False), (_MuonGroup, True))
+            if (parameters := [p for p in rates if (rates[p], p in kernels) == (rate, is_kernel)])
         ]
         self.parameters = [parameter for group in self.groups for parameter in group.parameters]
         self.weight_decay = weight_decay
@@ -72,6 +82,9 @@ class _Group:
         rate = self.peak_rate * lr_factor
         for parameter in self.decayed:
             parameter.mul_(1 - rate * weight_decay)
+        self._descend(gradients, rate)
+
+    def _descend(self, gradients: Iterable[Tensor], rate: float) -> None:
         adam(
             self.parameters,
             [gradient.contiguous() for gradient in gradients],  # as the fused kernel assumes
@@ -88,3 +101,23 @@ class _Group:
             eps=1e-8,
             maximize=False,
         )
+
+
+class _MuonGroup(_Group):
+    """Muon (Jordan et al., 2024): Nesterov momentum, with its singular values all set near 1."""
+
+    def _descend(self, gradients: Iterable[Tensor], rate: float) -> None:
+        for kernel, gradient, momentum in zip(self.parameters, gradients, self.means, strict=True):
+            momentum.mul_(_MOMENTUM).add_(gradient)
+            direction = _orthogonalised((gradient + _MOMENTUM * momentum).flatten(1))
+            scale = _MUON_STEP * max(direction.shape) ** 0.5
+            kernel.sub_(direction.view_as(kernel), alpha=rate * scale)
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    a, b, c = _NEWTON_SCHULZ
+    matrix = matrix / (matrix.norm() + 1e-9)
+    for _ in range(_NEWTON_SCHULZ_STEPS):
+        gram = matrix @ matrix.T
+        matrix = a * matrix + (b * gram + c * gram @ gram) @ matrix
+    return matrix

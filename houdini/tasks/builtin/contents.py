@@ -6,7 +6,6 @@ from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> bytes:
@@ -16,9 +15,4 @@ def as_csv(rows: Iterable[Iterable[object]]) -> bytes:
 
 def as_npy(pixels: NDArray[np.uint8]) -> bytes:
     np.save(file := io.BytesIO(), pixels)
-    return file.getvalue()
-
-
-def as_png(image: Image.Image) -> bytes:
-    image.save(file := io.BytesIO(), "PNG", compress_level=1)
     return file.getvalue()

@@ -11,7 +11,7 @@ from PIL import Image
 
 from houdini.common.columns import Flags, Floats
 from houdini.common.output.writer import Writer
-from houdini.tasks.builtin.contents import as_csv, as_npy, as_png
+from houdini.tasks.builtin.contents import as_csv, as_npy
 from houdini.tasks.builtin.mnist import LabelledImages
 from houdini.tasks.data.splits import NAMES
 
@@ -26,7 +26,6 @@ CAUSES = {
     "y2": ("digit", "shift_x", "shift_y", "occupation", "gender", "age"),
 }
 _ROWS = 20_000  # digits are repeated in new poses until there are this many rows
-_MAX_IMAGE_FILES = 20_000  # more images than this go into one .npy stack
 _FULL_IMAGE_STEPS = 6000
 _AGE_BANDS = (15, 30, 45)
 _MEAT = {
@@ -57,7 +56,7 @@ gender = "Bool"
 age = "Real"
 income = "Real"
 
-[inputs.image]               # a column of paths
+[inputs.image]               # a column of paths, here of rows in one array file
 type = "Image[1, {_SIDE}, {_SIDE}]"
 # A CNN learns to read these from the image. Their columns are not needed to predict.
 visible = {{ digit = "Category", shift_x = "Real", shift_y = "Real", rotation = "Real" }}
@@ -94,12 +93,9 @@ def write_task(
     poses = zip(specimens, table["shift_x"], table["shift_y"], table["rotation"], strict=True)
     images = (_rotated_and_shifted(digits.pixels[specimen], *pose) for specimen, *pose in poses)
     text = TASK_FILE.replace("y0 =", f"{outcome} =")
-    if len(specimens) <= _MAX_IMAGE_FILES:
-        paths = [f"images/{row:05d}.png" for row in range(len(specimens))]
-        files = {folder / path: as_png(image) for path, image in zip(paths, images, strict=True)}
-    else:
-        paths = [f"images.npy#{row}" for row in range(len(specimens))]
-        files = {folder / "images.npy": as_npy(np.array([np.asarray(image) for image in images]))}
+    paths = [f"images.npy#{row}" for row in range(len(specimens))]
+    files = {folder / "images.npy": as_npy(np.array([np.asarray(image) for image in images]))}
+    if len(specimens) > _ROWS:
         text += f"\n[training]\nimage_steps = {_FULL_IMAGE_STEPS}  # as there are many digits\n"
     parts = np.array(NAMES)[digits.parts[specimens]]
     records = zip(specimens, parts, paths, *table.values(), strict=True)

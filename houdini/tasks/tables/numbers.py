@@ -80,7 +80,8 @@ def required_decimal_marks(columns: Iterable[Collection[str]]) -> frozenset[str]
 
 def without_unit(cells: Collection[str]) -> tuple[Collection[str], str]:
     """The cells without the unit that most of them have, as in `8.9%` or `$8.9`, and that unit."""
-    if not any(map(_WITH_UNIT.fullmatch, islice(filter(None, cells), _CELLS_TRIED))):
+    first = list(islice(filter(None, cells), _CELLS_TRIED))
+    if not (_NOT_PLAIN.search("".join(first)) and any(map(_WITH_UNIT.fullmatch, first))):
         return cells, ""
     matches = {cell: match for cell in set(cells) if (match := _WITH_UNIT.fullmatch(cell))}
     units = {cell: match["before"] or match["after"] for cell, match in matches.items()}

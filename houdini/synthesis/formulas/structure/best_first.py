@@ -32,6 +32,7 @@ _EDITS_PRUNED = 4
 _QUICK_ITERATIONS = 8
 _SLACK = 8.0  # nats by which an edit may be expected to worsen its formula
 _SAME_LOSS = 0.05
+_HOPE = 3  # the gain that may be still to come, as a multiple of that of the last two steps
 # The search goes back to short formulas in turn, by charging for length these shares of what the
 # best formula gains for each nat of its own.
 _GREEDY = (0.25,)
@@ -63,12 +64,13 @@ def best_formulas(
     first.run(dictionary(is_additive), _GREEDY, steps // 6, patience=1)
     first.run(whole, _GREEDY, steps // 6, patience=1)
     second.run(dictionary(is_algebraic), _GREEDY, steps // 6, patience=1)
-    third.run(dictionary(is_piecewise_linear), (0.0,), 2 * steps // 3, patience=1)
+    rival = min((f.score for s in (first, second) for f in s.best(1)), default=math.inf)
+    third.run(dictionary(is_piecewise_linear), (0.0,), 2 * steps // 3, 1, rival)
     guessed = filter(None, (fit(term, problem) for term in guesses))
     for other in (second, third, _Search(problem, guessed, deadline)):
         first.add(other.found.values())
     first.run(whole, _PARSIMONY, steps // 2, _PATIENCE)
-    return sorted(first.found.values(), key=lambda found: found.score)
+    return first.best()
 
 
 def alternatives(ranked: Sequence[Fit], is_usable: Callable[[Fit], bool]) -> Iterator[Fit]:
@@ -106,20 +108,32 @@ class _Search:
             if new.form not in self.found or new.score < self.found[new.form].score:
                 self.found[new.form] = new
 
+    def best(self, count: int | None = None) -> list[Fit]:
+        return sorted(self.found.values(), key=lambda found: found.score)[:count]
+
     def run(
-        self, dictionary: Dictionary, parsimonies: Sequence[float], steps: int, patience: int
+        self,
+        dictionary: Dictionary,
+        parsimonies: Sequence[float],
+        steps: int,
+        patience: int,
+        rival: float = math.inf,
     ) -> None:
-        """Expand formulas for so many steps, or until `patience` in a row give no better one."""
-        best, idle = min((found.score for found in self.found.values()), default=math.inf), 0
-        spent = 0.0
+        """Expand formulas for so many steps, or until `patience` in a row give no better one.
+
+        It also gives up if its recent gains will not bring it down to the `rival` score.
+        """
+        scores, idle, spent = [found.score for found in self.best(1)], 0, 0.0
         for parsimony in cycle(parsimonies):
             if spent >= steps or not (parent := self._next(parsimony, self._expanded[dictionary])):
                 return
             self._expand(parent, dictionary)
             spent += max(1, _size(parent.term) / _NODES_A_STEP) ** 1.5
-            score = min(found.score for found in self.found.values())
-            best, idle = min(best, score), 0 if score < best - 1 else idle + 1
-            if idle >= patience or time.monotonic() > self.deadline:
+            (best,) = self.best(1)
+            idle = 0 if best.score < scores[-1] - 1 else idle + 1
+            scores.append(best.score)
+            is_hopeless = best.score - _HOPE * (scores[-3:][0] - best.score) > rival
+            if idle >= patience or is_hopeless or time.monotonic() > self.deadline:
                 return
 
     def _next(self, parsimony: float, expanded: Sequence[Fit]) -> Fit | None:

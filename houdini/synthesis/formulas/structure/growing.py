@@ -69,6 +69,16 @@ class Dictionary:
         self.values = (values / self.scales[:, None]).astype(np.float32)
         self.squares = np.square(self.values)
 
+    def products(self, tests: Sequence["_Test"]) -> Iterator[tuple[Floats, Floats]]:
+        """For each test, the features' products with its directions, and their squared norms.
+
+        All are taken at once, since reading the features takes longer than multiplying them.
+        """
+        ends = np.cumsum([len(test.directions) for test in tests])
+        products = self.values @ np.vstack([test.directions for test in tests]).T
+        norms = np.array([test.weights for test in tests]) @ self.squares.T + 1e-30
+        return zip(np.split(products.astype(float), ends[:-1], axis=1), norms, strict=True)
+
 
 @dataclass(frozen=True)
 class _Place:
@@ -82,6 +92,18 @@ class _Place:
     dropped: frozenset[int] = frozenset()
     """The steps of the free constants that would go with that part."""
     saved: float = 0.0
+
+
+class _Test(NamedTuple):
+    """What scores every feature at one place. Its multiplier has been divided by `size`."""
+
+    place: _Place
+    directions: Floats
+    """`[2 + constants, rows]`: the residuals, the removed part and the basis, each multiplied."""
+    weights: Floats
+    size: float
+    lost: float
+    """What the removed part had explained."""
 
 
 class Screening:
@@ -111,7 +133,12 @@ class Screening:
         """The best few edits at each place, the most promising first."""
         places = [*self._insertions(), *self._replacements()]
         each = max(_EDITS_AT_A_PLACE, _EDITS_IN_ALL // max(len(places), 1))
-        edits = [edit for place in places for edit in self._best_at(place, each)]
+        tests = list(filter(None, map(self._test_at, places)))
+        products = (
+            zip(*(d.products(tests) for d in self.dictionaries), strict=True) if tests else ()
+        )
+        pairs = zip(tests, products, strict=True)
+        edits = [edit for test, found in pairs for edit in self._best_at(test, found, each)]
         edits += self._splits()
         weight = _PARSIMONY * max((-edit.change for edit in edits), default=0)
         return sorted(edits, key=lambda edit: edit.change + max(weight, 0) * edit.growth)
@@ -216,10 +243,10 @@ class Screening:
     def _whitened(self, values: Values) -> Floats:
         return finite(self.roots * (values[self.rows] if np.ndim(values) else values))
 
-    def _best_at(self, place: _Place, count: int) -> Iterator[Edit]:
+    def _test_at(self, place: _Place) -> _Test | None:
         multiplier, removed = self._whitened(place.multiplier), self._whitened(place.removed)
         if not 0 < (size := np.abs(multiplier).max()) < np.inf:
-            return
+            return None
         basis, multiplier = self.basis, multiplier / size
         if place.dropped:
             kept = np.ones(len(self.design), dtype=bool)
@@ -228,10 +255,14 @@ class Screening:
         residuals = _projected_out(self.residuals + removed, basis)
         lost = residuals @ residuals - self.unexplained @ self.unexplained
         directions = (np.vstack([residuals, removed, basis]) * multiplier).astype(np.float32)
+        return _Test(place, directions, np.square(multiplier).astype(np.float32), size, lost)
+
+    def _best_at(
+        self, test: _Test, by_dictionary: Sequence[tuple[Floats, Floats]], count: int
+    ) -> Iterator[Edit]:
+        place, _, _, size, lost = test
         found, weight = [], 0.0
-        for dictionary in self.dictionaries:
-            products = (dictionary.values @ directions.T).astype(float)
-            norms = dictionary.squares @ np.square(multiplier).astype(np.float32) + 1e-30
+        for dictionary, (products, norms) in zip(self.dictionaries, by_dictionary, strict=True):
             novelty = (norms - np.square(products[:, 2:]).sum(axis=1)).clip(min=_COLLINEAR * norms)
             gains = np.square(products[:, 0]) / novelty
             misfit = self.inflation * (lost - gains) / 2
