@@ -93,9 +93,7 @@ def graph(
         ReadOptions(sheet, decimal, encoding, Route.GRAPH),
     )
     with showing_progress() as progress:
-        progress.start("Learning the graph", 1)
-        learnt, observed = query.answer(table)
-        progress.advance()
+        learnt, observed = query.answer(table, progress)
         files = {path: graph_files.as_file(learnt, path.suffix.casefold()) for path in output or ()}
         drawn = {path: [v.name for v in observed.variables] for path in output or ()}
         paired = [edge for edge in learnt.edges if edge.basis != "interaction"]

@@ -1,9 +1,13 @@
 """Progress reporting, and the timing of a run's stages."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+_NOTICEABLE_SECONDS = 1.0
 
 
 class Progress:
@@ -21,6 +25,18 @@ class Progress:
 
 SILENT = Progress()
 OUT_OF_RANGE = "outside the training range"
+
+
+def tracked(items: Collection[_Item], stage: str, progress: Progress) -> Iterator[_Item]:
+    """The items. If working through them takes long, the rest become a stage of their own."""
+    start, is_shown = time.monotonic(), False
+    for done, item in enumerate(items):
+        if not is_shown and time.monotonic() - start > _NOTICEABLE_SECONDS:
+            progress.start(stage, len(items) - done)
+            is_shown = True
+        yield item
+        if is_shown:
+            progress.advance()
 
 
 class Interrupted(KeyboardInterrupt):

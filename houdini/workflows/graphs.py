@@ -14,6 +14,7 @@ from houdini.causal.structure.discovery import TESTS, Options, discover
 from houdini.causal.structure.interaction import Posterior
 from houdini.causal.structure.knowledge import knowledge_of
 from houdini.causal.structure.records import Graph, TestName
+from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError, listing, suggestion
 from houdini.report.graph_files import as_networkx
 from houdini.tasks.data.observations import Observations, observations_of
@@ -44,7 +45,7 @@ class GraphQuery:
     missing: Sequence[object]
     reading: ReadOptions
 
-    def answer(self, source: Source) -> tuple[Graph, Observations]:
+    def answer(self, source: Source, progress: Progress = SILENT) -> tuple[Graph, Observations]:
         """Read the table, and return its graph with the observations that it was learnt from."""
         self._check()
         observed = self._observations(source)
@@ -63,7 +64,8 @@ class GraphQuery:
         tiers = [list(map(observed.named, _listed(tier))) for tier in self.tiers]
         names = [variable.name for variable in observed.variables]
         knowledge = knowledge_of(names, tiers, required, forbidden, observed.lags)
-        return discover(observed.variables, knowledge, self.options, observed.notes), observed
+        graph = discover(observed.variables, knowledge, self.options, observed.notes, progress)
+        return graph, observed
 
     def _check(self) -> None:
         options = self.options

@@ -28,6 +28,8 @@ from houdini.tasks.tables.table import resolve_path
 from houdini.workflows.enumeration import enumerate_programs
 from houdini.workflows.runs import Run, load_run
 
+MOST_KEPT = 200  # checked here, since a stored run with more must still open
+
 
 def run(
     task: Task | str | PathLike[str],
@@ -147,6 +149,8 @@ def demo(
 
 def checked_dataset(task: Task, seed: int, progress: Progress) -> Dataset:
     """Load the task's data, raising every error that can be found without training."""
+    if min(task.spec.search.keep, task.spec.search.programs) > MOST_KEPT:
+        raise HoudiniError(f"{task.path}: [search] keep: {MOST_KEPT} is the most. Lower it.")
     if not task.modules_named:
         enumerate_programs(task)
     progress.start("Reading the data", 1)

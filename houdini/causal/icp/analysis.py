@@ -19,6 +19,8 @@ from houdini.causal.selection.screening import Screen
 from houdini.causal.selection.selector import Selection, Selector
 from houdini.causal.study import Study, Subset
 from houdini.common.choices import METHODS, imported
+from houdini.common.progress import SILENT, Progress
+from houdini.common.seeds import seed_for
 from houdini.errors import listing
 
 _CLEAR_PASS = 2  # as a multiple of α
@@ -34,7 +36,12 @@ class Analysis:
     """
 
     def __init__(
-        self, study: Study, options: Options, notes: Iterable[str] = (), trial: Study | None = None
+        self,
+        study: Study,
+        options: Options,
+        notes: Iterable[str] = (),
+        trial: Study | None = None,
+        progress: Progress = SILENT,
     ) -> None:
         self.options, self.method, self.notes = options, METHODS[options.method], list(notes)
         self.names = [variable.name for variable in study.variables]
@@ -45,6 +52,8 @@ class Analysis:
         study = replace(study, variables=candidates)
         if self.method.is_classical:
             study = data_checks.complete_independent_rows(study, options.method, self.notes)
+        else:
+            study = data_checks.thinned(study, seed_for(options.seed, "rows"), self.notes)
         self.study = data_checks.without_constants(study, self.notes)
         self.has_environments = bool(np.ptp(self.study.environments) > 0)
         if not self.has_environments and any(study.environment_names):
@@ -57,15 +66,16 @@ class Analysis:
             self.trial = Trial(
                 trial, options.randomised, options.precede, self.share * options.alpha
             )
-            self.search = self._search(replace(options, alpha=self.share * options.alpha))
+            self.search = self._search(replace(options, alpha=self.share * options.alpha), progress)
         self.results, self.test = self.search.results, self.search.test
         self.notes += [*self.trial.notes, *self.search.notes]
         self._selections: dict[tuple[str, ...], Selection] = {}
         self.release_memory()
 
-    def _search(self, options: Options) -> SubsetSearch:
+    def _search(self, options: Options, progress: Progress) -> SubsetSearch:
         study = self.study
         test: InvarianceTest = imported(self.method.test)(study)
+        test.progress = progress
         if not self.has_environments:
             only_empty = SubsetResults.of({frozenset(): 1.0}, len(study.variables), options.alpha)
             return SubsetSearch(only_empty, test, ScoreInvarianceTest(study))

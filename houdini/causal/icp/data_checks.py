@@ -12,6 +12,7 @@ from houdini.causal.study import Study
 from houdini.common.columns import Column
 from houdini.errors import HoudiniError, counted, listing
 
+MOST_ROWS_TESTED = 200_000
 _FEWEST_ROWS = 3
 _SMALL_ENVIRONMENT = 10
 _INFORMATIVE_MISSINGNESS = 0.001
@@ -22,6 +23,23 @@ def without_constants(study: Study, notes: list[str]) -> Study:
     if constant := [variable.name for variable in study.variables if not variable.varies]:
         notes.append(f"Not tested, as they have one value throughout: {listing(constant)}.")
     return replace(study, variables=tuple(v for v in study.variables if v.varies))
+
+
+def thinned(study: Study, seed: int, notes: list[str]) -> Study:
+    """At most so many rows, drawn by group. The largest environments give up theirs first.
+
+    More rows could only reveal shifts that are smaller than the least tolerance.
+    """
+    if len(study) <= MOST_ROWS_TESTED:
+        return study
+    turns = np.random.default_rng(seed).permutation(study.groups.max() + 1)[study.groups]
+    order, sizes = np.lexsort((turns, study.environments)), np.bincount(study.environments)
+    positions = np.arange(len(study)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    notes.append(
+        f"Invariance was tested on a random {MOST_ROWS_TESTED:,} of the {len(study):,} rows, as "
+        "evenly from the environments as they allow."
+    )
+    return study.take(np.sort(order[np.argsort(positions, kind="stable")[:MOST_ROWS_TESTED]]))
 
 
 def complete_independent_rows(study: Study, method: str, notes: list[str]) -> Study:

@@ -11,6 +11,7 @@ from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.selection.screening import Screen
 from houdini.causal.study import Subset
+from houdini.common.progress import tracked
 
 _FEW_VARIABLES, _FEW_ROWS = 8, 5000  # within both, fitting every set is as quick
 _NEARER = 0.5  # in z-values
@@ -32,8 +33,8 @@ def idle_variables(
         return test.invariance(subset).z_value
 
     while idle:
-        sets = list(subsets(study.all_variables - excluded - idle))
-        passing = next((subset for subset in sets if test.p_value(subset) > alpha), None)
+        sets = test.p_values(subsets(study.all_variables - excluded - idle))
+        passing = next((subset for subset, p_value in sets.items() if p_value > alpha), None)
         best = min(sets, key=z_value) if passing is None else passing
         useful = idle.intersection(screen.relevant_to(best))
         if passing is None:
@@ -50,7 +51,7 @@ def with_idle_sets(
     """The results with p-values that cover the unlisted sets. None if a certificate would fall."""
     largest, alpha = dict.fromkeys(results.certified, 0.0), results.alpha
     extras = list(filter(None, subsets(idle)))
-    for subset in results.sets:
+    for subset in tracked(results.sets, "Testing the sets with idle inputs", test.progress):
         if not (lacking := largest.keys() - subset):
             continue
         for extra, rough in zip(extras, test.rough_p_values(subset, extras).tolist(), strict=True):

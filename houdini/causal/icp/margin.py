@@ -111,7 +111,9 @@ def _with_best_basis(test: ScoreInvarianceTest, screen: Screen, options: Options
     search = _measured(test, screen, options)
     if not search.least_shift or not test.regressions.with_held_values:
         return search
-    retried = _measured(ScoreInvarianceTest(test.study, limits=HELD_VALUE_LIMITS), screen, options)
+    held = ScoreInvarianceTest(test.study, limits=HELD_VALUE_LIMITS)
+    held.progress = test.progress
+    retried = _measured(held, screen, options)
     is_nearer = _MARGIN_OVER_BOUND * (retried.least_shift or 0.0) < search.least_shift
     return retried if is_nearer else search
 
@@ -144,7 +146,7 @@ def _at_least_shift(
     """The sets without those variables, at a tolerance that only informative sets decide."""
     test, study, alpha, fixed = strictest, strictest.study, options.alpha, options.tolerance
     cut = cut_into_environments(study) - study.subset({*options.interventions.values()})
-    results = search_sets(test.p_value, test, screen, alpha, followers | idle)
+    results = search_sets(test, test, screen, alpha, followers | idle)
     if not len(results.passing):
         results = refit_borderline(test, results)
     blinding, withheld = cut, dict.fromkeys(followers, _FOLLOWS)
@@ -156,7 +158,7 @@ def _at_least_shift(
             lenient = test.least_shift(informative, _LENIENT_LEVEL)
             margin = max(_MARGIN_OVER_BOUND * least, _MARGIN_OVER_LENIENT_BOUND * lenient)
             test = test.with_tolerance(_LEAST_TOLERANCE + margin)
-        results = search_sets(test.p_value, test, screen, alpha, followers | idle)
+        results = search_sets(test, test, screen, alpha, followers | idle)
         if not (found := losing_rows(test, results, blinding)):
             break
         blinding |= found

@@ -42,7 +42,7 @@ class SubsetSearch:
 def search_subsets(test: InvarianceTest, screen: Screen, options: Options) -> SubsetSearch:
     """Test the sets one at a time. This suits any test."""
     score_test = ScoreInvarianceTest(test.study)
-    results = search_sets(test.p_value, score_test, screen, options.alpha)
+    results = search_sets(test, score_test, screen, options.alpha)
     return SubsetSearch(results, test, score_test)
 
 

@@ -28,7 +28,7 @@ class Options:
     interventions: Mapping[str, str] = field(default_factory=dict)
     """For some environments, the variable that was intervened on there."""
     seed: int = 0
-    """Breaks ties between experiments."""
+    """Breaks ties between experiments, and draws the rows of a very large study."""
 
     @property
     def earlier(self) -> set[str]:

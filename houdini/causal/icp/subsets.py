@@ -1,8 +1,9 @@
 """Which sets are tested: all, or with over a dozen inputs, the subsets of a screened pool."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 
+from houdini.causal.invariance.protocol import InvarianceTest
 from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.selection.screening import Screen
@@ -48,7 +49,7 @@ def refit_borderline(score_test: ScoreInvarianceTest, results: SubsetResults) ->
 
 
 def search_sets(
-    test: Callable[[Subset], float],
+    test: InvarianceTest,
     score_test: ScoreInvarianceTest,
     screen: Screen,
     alpha: float,
@@ -62,15 +63,15 @@ def search_sets(
     all_variables = score_test.study.all_variables
     if len(all_variables) <= MOST_FOR_ALL_SETS:
         return SubsetResults.of(
-            {s: test(s) for s in subsets(all_variables - excluded)}, len(all_variables), alpha
+            test.p_values(subsets(all_variables - excluded)), len(all_variables), alpha
         )
 
     pool = frozenset(screen.pool(*POOL, excluded))
-    p_values = {subset: test(subset) for subset in subsets(pool)}
+    p_values = test.p_values(subsets(pool))
 
     def passes(subset: Subset) -> bool:
         if subset not in p_values:
-            p_values[subset] = test(subset)
+            p_values[subset] = test.p_value(subset)
         return p_values[subset] > alpha
 
     def results() -> SubsetResults:

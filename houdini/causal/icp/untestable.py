@@ -21,10 +21,11 @@ def cut_into_environments(study: Study) -> Subset:
 
     def is_cut(variable: Column) -> bool:
         values, codes = variable.values[variable.known], study.environments[variable.known]
-        parts = [np.unique(values[codes == code]) for code in np.unique(codes)]
-        lows, highs = np.array(sorted((part[0], part[-1]) for part in parts)).T
-        has_ranges = len(parts) > 1 and np.median(list(map(len, parts))) >= _FEWEST_VALUES_TO_CUT
-        return bool(has_ranges and (highs[:-1] <= lows[1:]).all())
+        parts = [values[codes == code] for code in np.flatnonzero(np.bincount(codes))]
+        lows, highs = np.array(sorted((part.min(), part.max()) for part in parts)).T
+        if len(parts) < 2 or (highs[:-1] > lows[1:]).any():
+            return False
+        return bool(np.median([len(np.unique(part)) for part in parts]) >= _FEWEST_VALUES_TO_CUT)
 
     return frozenset(i for i, v in enumerate(study.variables) if v.kind != "Category" and is_cut(v))
 

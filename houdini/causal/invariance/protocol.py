@@ -1,12 +1,14 @@
 """The interface that every test of invariance implements."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from houdini.causal.study import Study, Subset
 from houdini.common.columns import Floats, Indices
+from houdini.common.progress import SILENT, Progress, tracked
 
 
 class Departures(NamedTuple):
@@ -21,6 +23,8 @@ class Departures(NamedTuple):
 class InvarianceTest(ABC):
     """Tests whether the outcome, given a set of variables, is alike in all environments."""
 
+    progress: Progress = SILENT
+
     def __init__(self, study: Study) -> None:
         self.study = study
 
@@ -31,6 +35,10 @@ class InvarianceTest(ABC):
     @abstractmethod
     def p_value(self, subset: Subset) -> float:
         """The p-value of the hypothesis that the set is invariant."""
+
+    def p_values(self, sets: Iterable[Subset]) -> dict[Subset, float]:
+        waiting = tracked(list(sets), "Testing sets of inputs", self.progress)
+        return {subset: self.p_value(subset) for subset in waiting}
 
     @abstractmethod
     def departures(self, subset: Subset) -> Departures:

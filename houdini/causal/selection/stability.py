@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from houdini.causal.invariance.score import NEGLIGIBLE_SHIFT, ScoreInvarianceTest
 from houdini.causal.regression.score_tests import Evidence, ScoreTest
@@ -13,10 +14,9 @@ from houdini.causal.study import Subset
 from houdini.common.columns import Floats
 
 _MOST_SUSPECTS = 4
+_FEW_CANDIDATES, _ROUGH_LEVEL = 200, 0.05
 _SHRINKAGE = 0.6
-_SHRINKAGE_OF_RATIOS = (
-    0.5  # log odds and log hazards shrink whenever a strong predictor is left out
-)
+_SHRINKAGE_OF_RATIOS = 0.5  # log odds and log hazards shrink if a strong predictor is left out
 
 
 class StableSet(NamedTuple):
@@ -41,7 +41,7 @@ def varying_slopes(
         chosen = given(excluded)
         return {
             index: slope_evidence(screen.regressions, index, chosen).at(NEGLIGIBLE_SHIFT)
-            for index in sorted(candidates - excluded)
+            for index in _suspects(screen.regressions, sorted(candidates - excluded), chosen)
         }
 
     def worst(found: dict[int, Evidence]) -> float:
@@ -55,6 +55,21 @@ def varying_slopes(
         culprit = min(without, key=lambda index: worst(without[index]))
         unstable, found = unstable | {culprit}, without[culprit]
     return unstable
+
+
+def _suspects(regressions: Regressions, candidates: list[int], given: Subset) -> list[int]:
+    """Among many candidates, those that a rough test of all at once does not clear."""
+    if len(candidates) <= _FEW_CANDIDATES:
+        return candidates
+    expansions = regressions.expansions
+    plain = [i for i in candidates if len(expansions[i].line) == 1 and expansions[i].known.all()]
+    cleared = set(plain)
+    for sample, fit in regressions.fits(given, also_known=given) if plain else ():
+        lines = np.vstack([expansions[index].line for index in plain])[:, sample.basis.rows]
+        statistics = sum(np.square(fit.scan(lines * site)) for site in sample.environments)
+        p_values = chdtrc(len(sample.environments), statistics)
+        cleared -= {i for i, p_value in zip(plain, p_values, strict=True) if p_value < _ROUGH_LEVEL}
+    return [index for index in candidates if index not in cleared]
 
 
 def slope_evidence(

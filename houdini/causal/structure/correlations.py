@@ -80,6 +80,7 @@ class FisherZ(IndependenceTest):
         super().__init__(variables)
         values = np.array([np.nan_to_num(column.values) for column in variables])
         self.correlations = _Correlations(variables, values)
+        self.cost = 50 if self.correlations.incomplete.any() else 1
 
     def p_values(self, x: int, y: int, sets: Indices) -> Floats:
         correlations, dof = self._partial(x, y, sets)

@@ -17,6 +17,7 @@ from houdini.causal.structure.records import Edge, Graph, JointDependence, Stren
 from houdini.causal.structure.simpson import find_reversals
 from houdini.causal.structure.skeleton import Knowledge, Skeleton
 from houdini.common.columns import Column
+from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError, listing
 
 TESTS: dict[TestName, type[IndependenceTest]] = {
@@ -48,13 +49,18 @@ class Options:
 
 
 def discover(
-    variables: Sequence[Column], knowledge: Knowledge, options: Options, notes: Sequence[str] = ()
+    variables: Sequence[Column],
+    knowledge: Knowledge,
+    options: Options,
+    notes: Sequence[str] = (),
+    progress: Progress = SILENT,
 ) -> Graph:
     """Learn a graph by PC, and look for higher-order interactions and Simpson's reversals."""
     name, names = options.test or _default_test(variables), [v.name for v in variables]
     notes = [*notes, *_caveats(variables, name)]
     with threadpool_limits(1):
-        skeleton = Skeleton(TESTS[name](variables), knowledge, options.alpha, options.max_depth)
+        test = TESTS[name](variables)
+        skeleton = Skeleton(test, knowledge, options.alpha, options.max_depth, progress)
         orientation = Orientation(skeleton)
         edges = list(_edges(skeleton, orientation, names))
         joints = list(

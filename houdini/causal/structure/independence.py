@@ -17,6 +17,8 @@ class IndependenceTest(ABC):
     assumption: ClassVar[str]
     batch_size: ClassVar[int] = 1
     """How many conditioning sets to pass to `p_values` in one batch."""
+    cost = 200
+    """About how many microseconds one test takes on a slow machine."""
 
     def __init__(self, variables: Sequence[Column]) -> None:
         self.variables = variables

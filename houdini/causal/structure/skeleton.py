@@ -1,5 +1,6 @@
 """Which variables are adjacent: the first stage of PC, in its order-independent form."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, combinations, count, filterfalse, islice
@@ -8,6 +9,11 @@ import numpy as np
 
 from houdini.causal.structure.independence import IndependenceTest
 from houdini.common.columns import Flags, Floats, Indices
+from houdini.common.progress import SILENT, Progress
+from houdini.errors import HoudiniError, counted
+
+_MOST_WORK = 200e6  # at one depth, in the unit of a test's cost
+_WORK_SAMPLED = 1e6  # before the rest is estimated, since most pairs need few of their tests
 
 
 @dataclass(frozen=True)
@@ -21,11 +27,17 @@ class Knowledge:
 class Skeleton:
     """PC's undirected graph, learnt on construction, as the Boolean matrix `adjacent`.
 
-    `max_depth` is the size of the largest conditioning set, or None for no limit.
+    `max_depth` is the size of the largest conditioning set, or None for no limit. Without one, a
+    depth that would take many minutes is refused.
     """
 
     def __init__(
-        self, test: IndependenceTest, knowledge: Knowledge, alpha: float, max_depth: int | None
+        self,
+        test: IndependenceTest,
+        knowledge: Knowledge,
+        alpha: float,
+        max_depth: int | None,
+        progress: Progress = SILENT,
     ) -> None:
         self.test, self.knowledge, self.alpha = test, knowledge, alpha
         self.adjacent = ~(knowledge.forbidden & knowledge.forbidden.T)
@@ -34,6 +46,7 @@ class Skeleton:
         """For each tested pair, its largest p-value and the set that gave it."""
         self.untestable: list[tuple[int, int]] = []
         self.is_cut_short = False
+        self._work = 0
         for self.depth in count():
             # All of one depth's tests see the same neighbours, so their order cannot matter.
             parents = self._last_parents = self._possible_parents()
@@ -42,10 +55,7 @@ class Skeleton:
             if max_depth is not None and self.depth > max_depth:
                 self.is_cut_short = max(map(len, parents)) > self.depth
                 break
-            for x, y in np.argwhere(np.triu(self.adjacent)).tolist():
-                is_required = knowledge.required[x, y] or knowledge.required[y, x]
-                if self._are_separated(x, y, parents) and not is_required:
-                    self.adjacent[x, y] = self.adjacent[y, x] = False
+            self._remove_edges(parents, _MOST_WORK if max_depth is None else math.inf, progress)
 
     def separating_sets(self, x: int, y: int) -> list[list[int]]:
         """All the sets among the remaining neighbours of x and y that make them independent."""
@@ -54,6 +64,27 @@ class Skeleton:
         return [
             given for sets, p_values in batches for given in sets[p_values > self.alpha].tolist()
         ]
+
+    def _remove_edges(self, parents: list[list[int]], most_work: float, progress: Progress) -> None:
+        pairs = np.argwhere(np.triu(self.adjacent)).tolist()
+        sets = [math.comb(max(len(each) - 1, 0), self.depth) for each in parents]
+        sizes = [1 + sets[x] + sets[y] for x, y in pairs]
+        total, done, self._work = sum(sizes), 0, 0
+        progress.start(f"Testing pairs, given {counted(self.depth, 'other')}", total)
+        required = self.knowledge.required | self.knowledge.required.T
+        for (x, y), size in zip(pairs, sizes, strict=True):
+            if self._are_separated(x, y, parents) and not required[x, y]:
+                self.adjacent[x, y] = self.adjacent[y, x] = False
+            progress.advance(size)
+            done += size
+            if self._work > _WORK_SAMPLED and (work := self._work * total / done) > most_work:
+                raise HoudiniError(
+                    f"The columns are so correlated that one still has {max(map(len, parents))} "
+                    f"neighbours. Testing each pair given {counted(self.depth, 'other')} would "
+                    f"take about {work / 60e6:,.0f} minutes, and more may follow. Choose fewer "
+                    f"columns, or give --max-depth {max(self.depth - 1, 0)} (from Python, "
+                    "max_depth). With a larger depth it runs however long that takes."
+                )
 
     def _possible_parents(self) -> list[list[int]]:
         return [
@@ -86,4 +117,5 @@ class Skeleton:
         waiting = candidates()
         while batch := list(islice(waiting, self.test.batch_size)):
             sets = np.fromiter(chain(*batch), np.intp).reshape(len(batch), depth)
+            self._work += len(batch) * self.test.cost
             yield sets, self.test.p_values(x, y, sets)

@@ -45,7 +45,11 @@ def analyse(
         ("analysis", rows is None),
         digest(study, unused, options, limitations),
         lambda: Analysis(
-            study.pooling(unused, "the withheld environments"), options, limitations, study
+            study.pooling(unused, "the withheld environments"),
+            options,
+            limitations,
+            study,
+            progress,
         ),
     )
     progress.advance()

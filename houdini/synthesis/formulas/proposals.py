@@ -45,7 +45,7 @@ from houdini.synthesis.formulas.inputs import (
 )
 from houdini.synthesis.formulas.presentation import presented, printed_form, with_plain_tests
 from houdini.synthesis.formulas.sketches import Sketch, additive_model
-from houdini.synthesis.formulas.structure.best_first import alternatives, best_formulas
+from houdini.synthesis.formulas.structure.best_first import SEARCHES, alternatives, best_formulas
 from houdini.synthesis.formulas.structure.features import Input, features_of
 from houdini.synthesis.formulas.structure.trees import with_tree
 from houdini.synthesis.search.enumeration import ANYTHING
@@ -158,7 +158,8 @@ class _Proposer:
             sets = [names | space.scope.structured for names in space.input_sets]
             sets = sets[: sets.index(max(sets, key=len)) + 1]
         steps = min(_STEPS_A_PROGRAM * space.settings.programs, _MOST_STEPS)
-        self.context.progress.start("Searching for formulas", len(sets) * len(self.sketches))
+        searches = SEARCHES * len(sets) * len(self.sketches)
+        self.context.progress.start("Searching for formulas", searches)
         found: list[list[list[Fit]]] = []
         for number, names in enumerate(sets):
             share = 1 / (1 + 3 * number) / math.sqrt(len(self.sketches))
@@ -260,8 +261,8 @@ class _Proposer:
             self._is_allowed,
             steps * bool(sketch.holes),
             self.deadline,
+            self.context.progress,
         )
-        self.context.progress.advance()
         return list(alternatives(fits, self._is_usable))
 
     def _is_usable(self, found: Fit) -> bool:

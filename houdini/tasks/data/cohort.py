@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from houdini.common.columns import Column, Indices
-from houdini.errors import Doubt, counted, listing
+from houdini.errors import Doubt, HoudiniError, counted, listing
 from houdini.language.types import dimensions
 from houdini.outcomes.protocol import EVENT, OutcomeType
 from houdini.tasks.data.events import doubt_censoring, read_events
@@ -30,7 +30,9 @@ from houdini.tasks.spec.schema import TaskFile
 from houdini.tasks.spec.task import Task
 from houdini.tasks.tables.numbers import valid_decimal_marks
 from houdini.tasks.tables.routes import Route
-from houdini.tasks.tables.table import Table
+from houdini.tasks.tables.table import Table, check_rows
+
+MOST_INPUTS = 30_000
 
 _MAX_CONTROL_LEVELS = 10
 
@@ -105,9 +107,15 @@ def columns_needed(spec: TaskFile) -> list[str]:
 def read_cohort(task: Task, table: Table | None = None) -> Cohort:
     """Read and check the task's rows, from its own table unless `table` is given."""
     spec, data = task.spec, task.spec.data
+    if len(spec.inputs) > MOST_INPUTS:
+        raise HoudiniError(
+            f"{task.path}: there are {len(spec.inputs):,} inputs, and {MOST_INPUTS:,} is the most. "
+            "Keep those that could be causes, chosen without looking at the outcome."
+        )
+    table = task.read_table(columns_needed(spec)) if table is None else table
+    check_rows(table.source, len(table), table.route)
     table = with_missing(
-        task.read_table(columns_needed(spec)) if table is None else table,
-        {**spec.scalars, **dict.fromkeys(spec.outcome_columns, spec.target)},
+        table, {**spec.scalars, **dict.fromkeys(spec.outcome_columns, spec.target)}
     )
     if hidden := task.declared.data.hide:
         table.notes.append(f"Hidden from this analysis: {listing(hidden)}.")

@@ -74,6 +74,8 @@ class Task:
 
         None leaves a value as it is.
         """
+        if all(value is None for settings in sections.values() for value in settings.values()):
+            return self
         document = self.declared.model_dump(exclude_unset=True)
         for name, settings in sections.items():
             changes = {key: value for key, value in settings.items() if value is not None}

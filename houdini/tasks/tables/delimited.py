@@ -12,6 +12,7 @@ from houdini.errors import Doubt, HoudiniError
 from houdini.tasks.tables.numbers import valid_decimal_marks
 from houdini.tasks.tables.routes import Route
 from houdini.tasks.tables.sheets import RawTable, Records, find_header, rows_under
+from houdini.tasks.tables.table import check_rows
 from houdini.tasks.tables.text import read_text
 
 _DELIMITERS = ",;\t|"
@@ -24,6 +25,7 @@ def read_delimited(
 ) -> RawTable:
     """Read delimited text. The expected `columns` help to detect the delimiter and the header."""
     text, notes = read_text(path, encoding, route)
+    check_rows(path, text.count("\n") - 1, route)
     lines = io.StringIO(text, newline="").readlines()
     limit = csv.field_size_limit(_LONGEST_CELL)
     try:

@@ -29,6 +29,9 @@ def resolve_path(written: str, folder: Path) -> Path:
     return folder / Path(written.replace("\\", "/")).expanduser()
 
 
+MOST_ROWS = 10_000_000
+
+
 @dataclass(frozen=True)
 class Table:
     """Columns of cells, with the origin of each row for error messages."""
@@ -161,3 +164,11 @@ def locate(
         indices |= locate(unused_names(header, indices), header, source)
         return dict(sorted(indices.items(), key=lambda item: item[1]))
     return indices
+
+
+def check_rows(source: object, rows: int, route: Route) -> None:
+    """Refuse more rows than there is memory to learn from. A finished run predicts any number."""
+    if rows > MOST_ROWS and route is not Route.NEW_ROWS:
+        raise HoudiniError(
+            f"{source} has about {rows:,} rows, and {MOST_ROWS:,} is the most. Use a sample."
+        )

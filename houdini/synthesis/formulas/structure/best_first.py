@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import cycle, islice
 
+from houdini.common.progress import SILENT, Progress
 from houdini.language.arithmetic import ONE, PRODUCT, SUM, is_call, operands, sum_of
 from houdini.language.operators import is_condition
 from houdini.language.terms import Number, Term, size, substitute, subterms
@@ -23,6 +24,7 @@ from houdini.synthesis.formulas.structure.growing import Dictionary, Edit, Scree
 from houdini.synthesis.formulas.structure.pruning import pruned
 
 MOST_NODES = 64
+SEARCHES = 4  # the steps of progress in one call
 _EDITS_FITTED = 14
 _PATIENCE = 6
 _NODES_A_STEP = 20  # a larger formula takes longer to expand, and counts as more steps
@@ -47,6 +49,7 @@ def best_formulas(
     is_allowed: Callable[[Term], bool],
     steps: int,
     deadline: float = math.inf,
+    progress: Progress = SILENT,
 ) -> list[Fit]:
     """The formulas that a search of about so many steps finds from `starts`, best first.
 
@@ -63,13 +66,17 @@ def best_formulas(
     first, second, third = (_Search(problem, fits[:_EDITS_PRUNED], deadline) for _ in range(3))
     first.run(dictionary(is_additive), _GREEDY, steps // 6, patience=1)
     first.run(whole, _GREEDY, steps // 6, patience=1)
+    progress.advance()
     second.run(dictionary(is_algebraic), _GREEDY, steps // 6, patience=1)
+    progress.advance()
     rival = min((f.score for s in (first, second) for f in s.best(1)), default=math.inf)
     third.run(dictionary(is_piecewise_linear), (0.0,), 2 * steps // 3, 1, rival)
+    progress.advance()
     guessed = filter(None, (fit(term, problem) for term in guesses))
     for other in (second, third, _Search(problem, guessed, deadline)):
         first.add(other.found.values())
     first.run(whole, _PARSIMONY, steps // 2, _PATIENCE)
+    progress.advance()
     return first.best()
 
 
