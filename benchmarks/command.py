@@ -38,14 +38,24 @@ def measured(*arguments: object, checkout: Path | None = None) -> Usage:
     return Usage(children_seconds() - cpu_start, time.perf_counter() - start, megabytes)
 
 
+def outcome_of(*arguments: object) -> tuple[subprocess.CompletedProcess[str], float]:
+    """A command that may fail, and its CPU seconds on one thread."""
+    start = children_seconds()
+    done = _started(["-m", "houdini"], arguments, env=os.environ | ONE_THREAD)
+    return done, children_seconds() - start
+
+
 def children_seconds() -> float:
     """The CPU time of all child processes that have ended."""
     return sum(os.times()[2:4])
 
 
-def _finished(start, arguments, **options) -> subprocess.CompletedProcess[str]:
+def _started(start, arguments, **options) -> subprocess.CompletedProcess[str]:
     line = [sys.executable, *start, *map(str, arguments)]
-    done = subprocess.run(line, capture_output=True, encoding="utf-8", check=False, **options)
-    if done.returncode:
+    return subprocess.run(line, capture_output=True, encoding="utf-8", check=False, **options)
+
+
+def _finished(start, arguments, **options) -> subprocess.CompletedProcess[str]:
+    if (done := _started(start, arguments, **options)).returncode:
         sys.exit(f"houdini {arguments[0]} exited with {done.returncode}: {done.stderr[-300:]}")
     return done

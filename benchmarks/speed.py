@@ -1,16 +1,13 @@
-"""Houdini's speed beside a plain PyTorch loop, and how it grows with the data.
+"""Houdini's speed beside its first release and a plain PyTorch loop, and on larger data.
 
-python benchmarks/speed.py [PART...]
+python benchmarks/speed.py [PART...] [--data DATA_FOLDER]
 
-The parts are steps, search, images, enumeration, icp, rows, inputs, environments, help and workers.
-All but the last run on one thread.
+All parts but `workers` and `tests` run on one thread.
 """
 
 import argparse
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,12 +17,11 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
 
 import houdini
-import plain_loop
+from command import measured
 from houdini.common.seeds import seed_for
 from houdini.language.checker import check
 from houdini.language.primitives import NETWORK_PRIMITIVES
@@ -37,43 +33,13 @@ from houdini.synthesis.training.trainer import train
 from houdini.tasks.builtin.mnist import load_digits
 from houdini.tasks.data.dataset import load_dataset
 from linear_icp import make
+from timing import growth, plain_loop, release
+from timing.tables import Finding, study, written
 
-Finding = tuple[str, bool]
-"""What was measured, and whether it meets its target."""
-
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 IMAGE_UPDATES = 400
 # The plain loop trains networks, so comparisons with it leave formulas out.
 PRIMITIVES = [name for name in NETWORK_PRIMITIVES if name != "spline"]
 NETWORKS = f"[search]\nprimitives = {PRIMITIVES}\n"
-# The peak is read from within, as a child's own count starts from its parent's.
-MEASURED = """
-import atexit, re, sys
-from houdini.cli import main
-status = lambda: open("/proc/self/status").read()
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", status())[1], file=sys.stderr))
-main()
-"""
-
-
-def study(rows: int = 3000, inputs: int = 6, environments: int = 3) -> pd.DataFrame:
-    """y depends on x0, x1 and x2, not linearly, and x3 is its effect."""
-    rng = np.random.default_rng(0)
-    site, x = rng.integers(environments, size=rows), rng.normal(size=(rows, inputs))
-    x[:, :4] += rng.normal(size=(environments, 4))[site]
-    y = x[:, 0] + 2 * np.tanh(x[:, 1]) + 0.5 * x[:, 0] * x[:, 2] + rng.normal(0, 0.5, rows)
-    x[:, 3] += y
-    return pd.DataFrame(x.round(4)).add_prefix("x").assign(site=site, y=y.round(4))
-
-
-def written(table: pd.DataFrame, folder: Path, rest: str = "") -> Path:
-    table.to_csv(folder / "table.csv", index=False)
-    inputs = "".join(f'{name} = "Real"\n' for name in table.columns if name.startswith("x"))
-    data = '[data]\ntable = "table.csv"\nenvironment = "site"\n'
-    (task := folder / "task.toml").write_text(
-        f'{data}[inputs]\n{inputs}[outcome]\ny = "Real"\n{rest}'
-    )
-    return task
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -82,17 +48,9 @@ def timed(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def command(*arguments: object) -> tuple[float, float]:
-    """Its seconds and its peak megabytes, start-up included."""
-    line, start = [sys.executable, "-c", MEASURED, *map(str, arguments)], time.perf_counter()
-    done = subprocess.run(
-        line, env=os.environ | ONE_THREAD, capture_output=True, text=True, check=True
-    )
-    return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024
-
-
 def steps(folder: Path) -> Iterator[Finding]:
-    dataset = load_dataset(houdini.load_task(written(study(), folder)), 0)
+    task = written(study(), folder, "[training]\nlearning_rate = 0.01")  # so batches stay at 64
+    dataset = load_dataset(houdini.load_task(task), 0)
     data, hyperparameters, members = encode(dataset)[1], hyperparameters_for(dataset), 64
     program = check("mlp(columns)", data.scope)
     plain_loop.train(program, data, hyperparameters, 5, 0)  # both import more on first use
@@ -120,7 +78,7 @@ def search(folder: Path) -> Iterator[Finding]:
     for attempt in result.search.candidates:
         program = check(attempt.program, data.scope)
         fits = [
-            plain_loop.train(program, data, hyperparameters, settings.steps, n)
+            plain_loop.train(program, data, hyperparameters, hyperparameters.steps, n)
             for n in range(settings.seeds)
         ]
         errors = (torch.stack(fits).mean(dim=0) - torch.from_numpy(data.targets.values))[rows].abs()
@@ -180,7 +138,7 @@ def images(folder: Path) -> Iterator[Finding]:
             timed(partial(plain_loop.train_reader, reader, pixels, labels, IMAGE_UPDATES))
         )
         fit = partial(plain_loop.train, check(attempt.program, data.scope), data, hyperparameters)
-        fitting += [timed(partial(fit, settings.steps, n)) for n in range(settings.seeds)]
+        fitting += [timed(partial(fit, hyperparameters.steps, n)) for n in range(settings.seeds)]
     plain, shared = sum(reading) + sum(fitting), reading[0] + sum(fitting)
     yield (
         f"{len(reading)} candidates with images: {ours:.1f} s against {plain:.0f} s, "
@@ -202,37 +160,24 @@ def enumeration(folder: Path) -> Iterator[Finding]:
 
 
 def icp(folder: Path) -> Iterator[Finding]:
-    seconds, peak = command("causes", written(make(20, 1000, 0), folder), "--method", "linear")
+    _, seconds, peak = measured("causes", written(make(20, 1000, 0), folder), "--method", "linear")
     yield f"all sets of 20 inputs: {seconds:.1f} s, {peak:.0f} MB", seconds <= 20 and peak <= 500
 
 
-def growth(key: str, largest: int, folder: Path) -> Iterator[Finding]:
-    sizes = {"rows": 10_000, "inputs": 6, "environments": 10}
-    small, large = (
-        command("run", written(study(**sizes | {key: size}), folder), "--out", folder / str(size))
-        for size in (largest // 10, largest)
-    )
-    time_, memory = (b / a for a, b in zip(small, large, strict=True))
-    yield (
-        f"{largest:,} {key} against a tenth: {large[0]:.0f} s and {large[1]:,.0f} MB, "
-        f"{time_:.1f} and {memory:.1f} times",
-        max(time_, memory) <= 12,
-    )
-
-
 def help_(folder: Path) -> Iterator[Finding]:
-    seconds = statistics.median(command("--help")[0] for _ in range(9))
+    seconds = statistics.median(measured("--help").seconds for _ in range(9))
     yield f"--help: {seconds:.2f} s", seconds <= 0.3
 
 
 def workers(folder: Path) -> Iterator[Finding]:
     task, found = written(study(), folder, NETWORKS + "programs = 100\n"), {1: [], 2: []}
     for count in (1, 2) * 3:
-        seconds = command("run", task, "--out", folder / "run", "--overwrite", "--workers", count)[
-            0
-        ]
+        usage = measured("run", task, "--out", folder / "run", "--overwrite", "--workers", count)
         found[count].append(
-            (json.loads((folder / "run/result.json").read_text())["timings"]["search"], seconds)
+            (
+                json.loads((folder / "run/result.json").read_text())["timings"]["search"],
+                usage.seconds,
+            )
         )
     one, two = (np.median(own, axis=0) for own in found.values())
     yield (
@@ -243,14 +188,20 @@ def workers(folder: Path) -> Iterator[Finding]:
 
 
 PARTS = {
+    "table": release.table,
+    "indomethacin": release.indomethacin,
+    "demo": release.demo,
+    "library": release.library,
+    "causes": release.causes,
+    "tests": release.tests,
+    "tenfold": growth.tenfold,
+    "million": growth.million,
+    "graph": growth.graph,
     "steps": steps,
     "search": search,
     "images": images,
     "enumeration": enumeration,
     "icp": icp,
-    "rows": partial(growth, "rows", 1_000_000),
-    "inputs": partial(growth, "inputs", 200),
-    "environments": partial(growth, "environments", 100),
     "help": help_,
     "workers": workers,
 }
@@ -258,14 +209,18 @@ PARTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART")
-    names, all_met = parser.parse_args().parts or list(PARTS), True
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"Of {', '.join(PARTS)}.")
+    parser.add_argument("--data", type=Path, help="The folder of public data.")
+    args, all_met = parser.parse_args(), True
+    names = args.parts or list(PARTS)
     if unknown := set(names) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}")
+    if (on_real_data := {*names} & {"indomethacin", "causes"}) and not args.data:
+        parser.error(f"the part {min(on_real_data)} needs --data")
     torch.set_num_threads(1)
     for name in names:
         with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-            for text, is_met in PARTS[name](Path(folder)):
+            for text, is_met in PARTS[name](Path(folder), *[args.data] * (name in on_real_data)):
                 print(text + ("" if is_met else "  (short of target)"), flush=True)
                 all_met &= is_met
     sys.exit(None if all_met else "short of target")

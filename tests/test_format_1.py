@@ -1,4 +1,4 @@
-"""What the first release stored must open whole in every later one."""
+"""What a release stored must open whole in every later one."""
 
 import shutil
 from pathlib import Path
@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import houdini
+from houdini.runs.vision.harmonisation import Harmonisation
 
 WITH_REPORTS = True
 
@@ -36,3 +37,33 @@ def test_the_library_lends_its_modules_and_takes_the_runs(stored):
     result = houdini.run(reusing, stored / "new", library=library, report=False).result
     assert result.library.used == ["scan_reader", "y"]
     assert result.programs[0].loss.test < result.baseline.loss.test / 2
+
+
+@pytest.fixture
+def added(tmp_path):
+    """The files and keys that later releases added to format 1."""
+    return shutil.copytree(Path(__file__).parent / "format-1-additions", tmp_path / "added")
+
+
+@pytest.mark.parametrize("name", ["count", "competing", "shortcut", "synthesis"])
+def test_a_run_of_each_later_kind_predicts_as_it_did_and_can_be_scored(added, name):
+    run, table = houdini.load_run(added / name), added / f"{name}.csv"
+    options = {"competing": {"times": [1]}, "synthesis": {"harmonise": added / "library/site"}}
+    expected = pd.read_csv(added / f"{name}-predictions.csv", index_col="line")
+    predicted = run.predict(table, **options.get(name, {}))
+    pd.testing.assert_frame_equal(predicted, expected, atol=1e-3, check_dtype=False)
+    assert {"program", "constant"} <= run.score(table).overall.scores.keys()
+    assert houdini.load_task(added / f"{name}.toml").spec.outcome_name == run.result.data.outcome
+
+
+def test_a_validation_and_a_shortcut_are_still_reported(added):
+    pages = (houdini.load_run(added / name).write_report() for name in ("count", "shortcut"))
+    validated, with_shortcut = (page.read_text(encoding="utf-8") for page in pages)
+    assert "houdini validate count.toml" in validated
+    assert "image_shortcut" in with_shortcut
+
+
+def test_the_later_modules_and_records_open(added):
+    assert sorted(houdini.Library(added / "library").modules()) == ["image_reader", "site"]
+    stored = (added / "harmonised/harmonisation.json").read_bytes()
+    assert len(Harmonisation.model_validate_json(stored).winners) == 300

@@ -72,7 +72,12 @@ def shape(node: Node) -> Hashable:
     """The program without its choice of variables. Programs of one shape train as one stack."""
     if only_selects(node) or isinstance(node.term, Selection):
         return node.type
-    return (node.name, node.type, *map(shape, node.children)) if node.primitive else node.term
+    if not node.primitive:
+        return node.term
+    # In a joined row, a computed operand takes the place of the first variable that it reads.
+    computed = (c for c in node.children if node.name == "concat" and c.type != types.VARIABLES)
+    places = tuple(min(operand.reads) for operand in computed)
+    return node.name, node.type, places, *map(shape, node.children)
 
 
 def nodes_with_paths(

@@ -30,7 +30,7 @@ TABLE = np.array([56, 36, 44, 64])
 
 
 class Oracle:
-    batch_size = 1
+    batch_size = cost = 1
 
     def __init__(self, dag):
         self.dag = dag
@@ -335,3 +335,13 @@ def test_missing_codes_repeated_patients_and_the_coding_of_levels():
     assert learn_graph(pd.concat([table.assign(patient_id=range(400))] * 3)).graph["rows"] == 400
     with pytest.raises(HoudiniError, match="Give a DataFrame"):
         learn_graph(table.to_numpy())
+
+
+def test_a_search_that_would_take_hours_is_refused_unless_its_depth_is_given(monkeypatch):
+    monkeypatch.setattr("houdini.causal.structure.skeleton._MOST_WORK", 20_000)
+    monkeypatch.setattr("houdini.causal.structure.skeleton._WORK_SAMPLED", 1000)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(300, 1)) + rng.normal(size=(300, 20))).add_prefix("x")
+    with pytest.raises(HoudiniError, match=r"19 neighbours.* given 2 others.*--max-depth 1 "):
+        learn_graph(table)
+    assert len(learn_graph(table, max_depth=2)) == 20

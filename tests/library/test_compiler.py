@@ -12,6 +12,7 @@ from houdini.language import terms, types
 from houdini.language.checker import check
 from houdini.language.operators import OPERATORS
 from houdini.language.primitives import PRIMITIVES
+from houdini.language.queries import shape
 from houdini.language.syntax.printer import show
 from houdini.library.compiler import Population
 from houdini.library.values import Batch, Items
@@ -164,3 +165,18 @@ def test_a_selection_hides_the_other_variables_member_by_member():
     moved_b = replace(inputs, variables=inputs.variables + torch.tensor([0.0, 0, 1, 1]))
     changed = (population(inputs) != population(moved_b)).flatten(1).any(dim=1)
     assert changed.tolist() == [False, True]
+
+
+def test_programs_of_one_shape_compute_together_what_they_do_alone():
+    within = scope("Real", ["a", "b"], {"scan": ["c", "d"]}, scan="Image[1, 6, 6]")
+    inputs = ["columns", "cnn(scan)", "filter({a, c}, concat(cnn(scan), columns))"]
+    inputs += [f"filter(softmax, {each})" for each in inputs]
+    inputs += ["concat(linear[Real](a), b)", "concat(linear[Real](b), a)"]
+    groups, batch = {}, random_inputs(within, ROWS)
+    for program in (check(f"mlp({each})", within) for each in inputs):
+        groups.setdefault(shape(program), []).append(program)
+    assert list(map(len, groups.values())) == [3, 3, 1, 1]
+    for programs in groups.values():
+        together = Population(programs, [0] * len(programs), layout_of(within))(batch)
+        alone = [Population([program], [0], layout_of(within))(batch) for program in programs]
+        torch.testing.assert_close(together, torch.cat(alone))

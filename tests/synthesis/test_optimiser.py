@@ -49,3 +49,16 @@ def test_the_rate_warms_up_and_then_follows_a_cosine():
     assert [rates[step] for step in (0, 5, 50, 99)] == pytest.approx([1 / 6, 1, 0.5, 0], abs=0.01)
     assert rates[:6] == sorted(rates[:6])
     assert rates[5:] == sorted(rates[5:], reverse=True)
+
+
+def test_muon_steps_along_the_gradients_singular_vectors_alike_and_leaves_the_rest_to_adam():
+    torch.manual_seed(0)
+    layer, gradient = nn.Conv2d(2, 4, 3), torch.randn(4, 18) * torch.tensor([[1], [2], [4], [8]])
+    kernel, bias = (weight.detach().clone() for weight in layer.parameters())
+    loss = (layer.weight.flatten(1) * gradient).sum() + 3 * layer.bias.sum()
+    Optimiser(layer, RATE, 0, muon=True).minimise(loss)
+    left, _, right = torch.linalg.svd(gradient, full_matrices=False)
+    step = left.T @ (kernel - layer.weight).flatten(1).detach() @ right.T / (RATE * 18**0.5 / 4)
+    torch.testing.assert_close(step, step.diag().diag(), atol=1e-3, rtol=0)
+    assert step.diag().tolist() == pytest.approx([1] * 4, abs=0.35)
+    assert (bias - layer.bias).tolist() == pytest.approx([RATE] * 4)

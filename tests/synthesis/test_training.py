@@ -165,3 +165,20 @@ def test_a_decoy_keeps_what_a_group_shares():
     assert set(donors) <= set(rows)
     assert len(pairs) == len({own for own, _ in pairs}) == len({other for _, other in pairs})
     assert sum(own == other for own, other in pairs) < 5
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ("", (158, 256, 0.04)),
+        ("steps = 300", (150, 128, 0.02)),
+        ("batch_size = 32", (630, 32, 0.01)),
+        ("learning_rate = 0.02", (630, 64, 0.02)),
+        ('objective = "v-rex"', (630, 64, 0.01)),
+    ],
+)
+def test_a_tables_steps_are_merged_unless_that_would_override_the_user(
+    tmp_path, settings, expected
+):
+    found = hyperparameters_for(dataset_of(tmp_path, trial(), rest=f"[training]\n{settings}"))
+    assert (found.steps, found.batch_size, found.learning_rate) == expected

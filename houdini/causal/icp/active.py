@@ -31,6 +31,7 @@ def candidates(analysis: Analysis) -> Experiment:
     passing = results.members[results.informative]
     informative = len(passing) and passing[0].any()  # if the empty set passes, nearly all do
     ratios = passing.mean(axis=0) if informative else np.full(len(study.variables), 0.5)
+    ratios[sorted(analysis.search.idle)] = 0.5  # a set passes about as often with them as without
     rules: dict[Policy, Subset] = {
         "empty-set": _without_effect(study, interventions, results.alpha),
         # A cause is in at least half of the passing sets, as adding it keeps a set invariant.

@@ -6,7 +6,7 @@ from houdini.causal.icp.methods import SubsetSearch
 from houdini.causal.records import Certificate
 
 _RIVALS = 4
-_MOST_COMPARED = 4096
+_MOST_COMPARED, _MOST_UNLISTED = 4096, 16
 _FEWEST_ENVIRONMENTS = 3  # with two, every comparison needs both
 
 
@@ -18,9 +18,8 @@ def invariance_certificate(search: SubsetSearch, index: int) -> Certificate:
     results, test, score_test = search.results, search.test, search.score_test
     rows = np.flatnonzero(~results.members[:, index])
     rows = rows[np.argsort(-results.p_values[rows], kind="stable")[:_MOST_COMPARED]]
-    rivals = sorted(
-        map(results.subset, rows.tolist()), key=lambda s: score_test.invariance(s).z_value
-    )
+    sets = [*map(results.subset, rows.tolist()), *results.unlisted_without(index)[:_MOST_UNLISTED]]
+    rivals = sorted(sets, key=lambda subset: score_test.invariance(subset).z_value)
     study, needed = test.study, set()
     if len(np.unique(study.environments)) >= _FEWEST_ENVIRONMENTS:
         smallest = results.subset(results.informative[0]) - {index}

@@ -12,7 +12,7 @@ from houdini.causal.study import Study
 from houdini.common.columns import Column
 from houdini.errors import HoudiniError, counted, listing
 
-MOST_ROWS_TESTED = 200_000
+MOST_ROWS_TESTED = 100_000
 _FEWEST_ROWS = 3
 _SMALL_ENVIRONMENT = 10
 _INFORMATIVE_MISSINGNESS = 0.001
@@ -26,13 +26,13 @@ def without_constants(study: Study, notes: list[str]) -> Study:
 
 
 def thinned(study: Study, seed: int, notes: list[str]) -> Study:
-    """At most so many rows, drawn by group. The largest environments give up theirs first.
+    """At most so many rows, drawn at random. The largest environments give up theirs first.
 
-    More rows could only reveal shifts that are smaller than the least tolerance.
+    That many already measure a shift to about the least tolerance, and more cost gigabytes.
     """
     if len(study) <= MOST_ROWS_TESTED:
         return study
-    turns = np.random.default_rng(seed).permutation(study.groups.max() + 1)[study.groups]
+    turns = np.random.default_rng(seed).permutation(len(study))
     order, sizes = np.lexsort((turns, study.environments)), np.bincount(study.environments)
     positions = np.arange(len(study)) - np.repeat(sizes.cumsum() - sizes, sizes)
     notes.append(

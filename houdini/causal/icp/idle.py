@@ -49,14 +49,14 @@ def with_idle_sets(
     test: ScoreInvarianceTest, results: SubsetResults, idle: Subset
 ) -> SubsetResults | None:
     """The results with p-values that cover the unlisted sets. None if a certificate would fall."""
-    largest, alpha = dict.fromkeys(results.certified, 0.0), results.alpha
+    unlisted, alpha = dict[Subset, float](), results.alpha
     extras = list(filter(None, subsets(idle)))
     for subset in tracked(results.sets, "Testing the sets with idle inputs", test.progress):
-        if not (lacking := largest.keys() - subset):
+        if results.certified <= subset:
             continue
         for extra, rough in zip(extras, test.rough_p_values(subset, extras).tolist(), strict=True):
             p_value = rough if rough < _FAR_FROM_PASSING * alpha else test.p_value(subset | extra)
             if p_value > alpha:
                 return None
-            largest |= {index: max(largest[index], p_value) for index in lacking}
-    return replace(results, unlisted=largest)
+            unlisted[subset | extra] = p_value
+    return replace(results, unlisted=unlisted)

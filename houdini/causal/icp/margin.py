@@ -132,7 +132,7 @@ def _measured(
             note = _IDLE.format(listing(test.study.names(idle))) + _ALL_FAIL * bool(
                 results.unlisted
             )
-            return replace(search, results=results, notes=[*search.notes, note])
+            return replace(search, results=results, notes=[*search.notes, note], idle=idle)
     return _at_least_shift(test, screen, options, followers, frozenset())
 
 

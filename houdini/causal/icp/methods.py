@@ -37,6 +37,8 @@ class SubsetSearch:
     notes: Sequence[str] = ()
     intervals: dict[str, tuple[float, float]] | None = None
     """Confidence intervals of coefficients, where the method gives them."""
+    idle: Subset = frozenset()
+    """The variables that no listed set holds, as they add nothing to the fit."""
 
 
 def search_subsets(test: InvarianceTest, screen: Screen, options: Options) -> SubsetSearch:

@@ -25,8 +25,8 @@ class SubsetResults:
     """If not every set was tested, the variables whose sets all were."""
     untestable: Flags | None = None
     """The sets that pass only for lack of evidence."""
-    unlisted: Mapping[int, float] = field(default_factory=dict)
-    """For some variables, the largest p-value among the unlisted sets without it."""
+    unlisted: Mapping[Subset, float] = field(default_factory=dict)
+    """The p-values of further sets, which all fail and are not counted."""
 
     @staticmethod
     def of(
@@ -67,10 +67,16 @@ class SubsetResults:
         """For each variable, the largest p-value of a set without it; 1 if none is informative."""
         if not len(self.informative):
             return np.ones(self.members.shape[1])
-        columns = enumerate(self.members.T)
-        return np.array(
-            [self.p_values[~has].max(initial=self.unlisted.get(i, 0)) for i, has in columns]
-        )
+        p_values = np.array([self.p_values[~has].max(initial=0) for has in self.members.T])
+        for index in range(len(p_values)):
+            for subset in self.unlisted_without(index)[:1]:
+                p_values[index] = max(p_values[index], self.unlisted[subset])
+        return p_values
+
+    def unlisted_without(self, index: int) -> list[Subset]:
+        """The unlisted sets that lack the variable, the nearest to passing first."""
+        lacking = (subset for subset in self.unlisted if index not in subset)
+        return sorted(lacking, key=self.unlisted.__getitem__, reverse=True)
 
     @property
     def certified(self) -> Subset:

@@ -13,7 +13,7 @@ from houdini.common.choices import (
 )
 from houdini.tasks.data.dataset import Dataset
 
-_LARGEST_MERGED_BATCH, _MOST_MERGED, _FEWEST_MERGED_STEPS = 256, 4, 150
+_MOST_MERGED, _FEWEST_MERGED_STEPS = 4, 150
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Hyperparameters:
     """Whether training ends with the weights of the lowest validation loss, and not the last."""
     successive_halving: bool = True
     """Whether the search drops candidates between rounds, or trains all to the end."""
+    merged: int = 1
+    """How many of the task's steps each of these stands for."""
 
     def under(self, objective: str) -> Self:
         """The same settings for the named objective, with its own penalty if it has one."""
@@ -54,13 +56,13 @@ class Hyperparameters:
 
         On a table, a step's time is mostly overhead, and hardly depends on its rows.
         """
-        most = _LARGEST_MERGED_BATCH // self.batch_size, self.steps // _FEWEST_MERGED_STEPS
-        merged = max(1, min(_MOST_MERGED, *most))
+        merged = max(1, min(_MOST_MERGED, self.steps // _FEWEST_MERGED_STEPS))
         return replace(
             self,
             steps=math.ceil(self.steps / merged),
             batch_size=self.batch_size * merged,
             learning_rate=self.learning_rate * merged,
+            merged=merged,
         )
 
 
@@ -83,8 +85,9 @@ def hyperparameters_for(dataset: Dataset) -> Hyperparameters:
     objective = stated.pop("objective", DEFAULT_OBJECTIVE)
     chosen = replace(_preset(dataset).under(objective), **stated)
     is_table = not spec.structures and all(image.visible for image in spec.images.values())
-    is_tuned = "learning_rate" in stated or spec.training.preset == "paper"
-    may_merge = is_table and not is_tuned and objective in (DEFAULT_OBJECTIVE, "erm")
+    is_tuned = "learning_rate" in stated or chosen.batch_size != Hyperparameters.batch_size
+    is_default = spec.training.preset == "default" and objective in (DEFAULT_OBJECTIVE, "erm")
+    may_merge = is_table and is_default and not is_tuned
     return chosen.with_merged_steps() if may_merge else chosen
 
 

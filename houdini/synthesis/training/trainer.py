@@ -154,7 +154,7 @@ def _trains_images(population: Population) -> bool:
 
 def _sampler(data: TrainingData, hyperparameters: Hyperparameters, for_pixels: bool) -> Sampler:
     size, environments = hyperparameters.batch_size, data.training_rows_by_environment
-    cap = size if hyperparameters.downweights_small_environments else 1
+    cap = size // hyperparameters.merged if hyperparameters.downweights_small_environments else 1
     return Sampler(
         torch.from_numpy(data.split.train),
         _batch_rows(data, (hyperparameters.image_batch_size if for_pixels else None) or size),

@@ -1,6 +1,7 @@
 """Dividing rows into training, validation and test."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Split:
     def items(self) -> list[tuple[str, Indices]]:
         return list(zip(NAMES, (self.train, self.validation, self.test), strict=True))
 
-    @property
+    @cached_property
     def non_test(self) -> Indices:
         """The training and validation rows, which alone may influence a choice."""
         return np.union1d(self.train, self.validation)

@@ -1,0 +1,110 @@
+"""What keeps many inputs or rows cheap must not change the verdict."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import houdini
+import problems
+from helpers import chain
+from houdini.causal.icp import data_checks, idle
+from houdini.causal.icp.subsets import subsets
+from houdini.causal.invariance.score import ScoreInvarianceTest
+from houdini.causal.selection.screening import Screen
+from houdini.synthesis.causes.analysis import study_of
+from houdini.tasks.data.cohort import read_cohort
+
+
+def study(table):
+    return study_of(read_cohort(houdini.init_task(table, "y", "site")))
+
+
+def with_idle_columns(table, count):
+    noise = np.random.default_rng(0).normal(size=(len(table), count))
+    return table.join(pd.DataFrame(noise).add_prefix("idle"))
+
+
+@pytest.mark.slow(8)
+@pytest.mark.parametrize("family", ["linear", "binary", "survival"])
+def test_the_certificates_are_those_of_fitting_every_set(family, tmp_path, monkeypatch):
+    monkeypatch.setitem(
+        problems.FAMILIES, family, replace(problems.FAMILIES[family], inputs=7, rows=300)
+    )
+    certified = skipped = 0
+    for seed in range(3):
+        task = problems.make(family, seed).write(tmp_path)
+        monkeypatch.setattr(idle, "_FEW_VARIABLES", 12)
+        every = houdini.find_causes(task)
+        monkeypatch.setattr(idle, "_FEW_VARIABLES", 0)
+        few = houdini.find_causes(task)
+        assert set(few.certified) <= set(every.certified)
+        certified += len(few.certified) - len(every.certified) / 2
+        skipped += every.sets_tested - few.sets_tested
+    assert certified > 0
+    assert skipped > 100
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_rough_p_values_are_near_the_fitted_ones(is_binary):
+    table = with_idle_columns(chain(3000, shift=0.3), 3)
+    found = study(table.assign(y=table.y > 0) if is_binary else table)
+    test, given = ScoreInvarianceTest(found), found.subset(["unmoved"])
+    extras = list(subsets(found.subset(["idle0", "idle1", "idle2"])))[1:]
+    fitted = np.log([test.p_value(given | extra) for extra in extras])
+    assert fitted.max() < -5
+    assert np.log(test.rough_p_values(given, extras)) == pytest.approx(fitted, rel=0.2)
+
+
+def test_a_cause_that_was_taken_for_idle_stops_a_false_certificate(monkeypatch):
+    """Without the cause, its copy would be in every passing set."""
+    table = with_idle_columns(chain(), 4)
+    table["copy"] = table.moved + 0.01 * table.pop("noise")
+    monkeypatch.setattr(idle, "_FEW_VARIABLES", 0)
+    monkeypatch.setattr(
+        "houdini.causal.icp.margin.idle_variables", lambda test, *_: test.study.subset(["moved"])
+    )
+    found = houdini.find_causes(table, "y", "site")
+    assert (found.certified, found.sets_tested) == ([], 256)
+
+
+def test_an_incomplete_variable_is_never_idle():
+    table = with_idle_columns(chain(), 6)
+    table.loc[:20, "idle0"] = np.nan
+    found = study(table)
+    names = found.names(
+        idle.idle_variables(ScoreInvarianceTest(found), Screen(found), 0.05, frozenset())
+    )
+    assert names == ["noise", "idle1", "idle2", "idle3", "idle4", "idle5"]
+
+
+def test_thinning_keeps_small_environments_and_every_large_group(monkeypatch):
+    monkeypatch.setattr(data_checks, "MOST_ROWS_TESTED", 500)
+    whole, notes = study(chain()), []
+    environments = np.repeat([0, 1, 2], [1000, 400, 100])
+    whole = replace(whole, environments=environments, groups=np.arange(1500) // 100)
+    thinned = data_checks.thinned(whole, 0, notes)
+    assert np.bincount(thinned.environments).tolist() == [200, 200, 100]
+    assert len(np.unique(thinned.groups)) == 15
+    assert "500 of the 1,500 rows" in notes[0]
+
+
+def test_with_more_inputs_than_rows_regressions_replace_the_network():
+    table = with_idle_columns(chain(240, shift=0).drop(columns="effect"), 300)
+    table["varying"] = table.y * np.where(table.site == "a", 1, -1) + table.pop("noise") / 2
+    found = houdini.find_causes(table, "y", "site")
+    assert (found.basis, found.gradients) == ("within_environments", None)
+    assert (found.plausible, found.unstable) == (["moved", "unmoved"], ["varying"])
+
+
+def test_idle_inputs_count_against_a_certificate_and_stay_open_to_experiment(monkeypatch):
+    task = houdini.init_task(with_idle_columns(chain(), 3), "y", "site")
+    task = task.with_settings(causes={"method": "active", "policies": ["ratio"]})
+    every = houdini.find_causes(task)
+    monkeypatch.setattr(idle, "_FEW_VARIABLES", 0)
+    few = houdini.find_causes(task)
+    assert few.sets_tested < every.sets_tested
+    assert "idle0" in few.next_experiment.variables
+    shifts = [found.certificates["moved"].lost_at_shift for found in (few, every)]
+    assert shifts[0] == pytest.approx(shifts[1], rel=0.03)
