@@ -1,3 +1,4 @@
+import gc
 import os
 from collections import Counter
 from pathlib import Path
@@ -11,6 +12,7 @@ from houdini.language.primitives import PRIMITIVES
 # So that the tests repeat on any machine. CUDA_VISIBLE_DEVICES=0 runs them on a GPU.
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 os.environ["OMP_NUM_THREADS"] = "1"  # for the commands that tests start, as `one_thread` explains
+gc.set_threshold(200_000)  # as the command does
 
 
 def pytest_collection_modifyitems(items):

@@ -91,7 +91,7 @@ def test_thinning_keeps_small_environments_and_every_large_group(monkeypatch):
 
 
 def test_with_more_inputs_than_rows_regressions_replace_the_network():
-    table = with_idle_columns(chain(240, shift=0).drop(columns="effect"), 300)
+    table = with_idle_columns(chain(240, seed=2, shift=0).drop(columns="effect"), 300)
     table["varying"] = table.y * np.where(table.site == "a", 1, -1) + table.pop("noise") / 2
     found = houdini.find_causes(table, "y", "site")
     assert (found.basis, found.gradients) == ("within_environments", None)

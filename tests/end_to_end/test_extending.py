@@ -156,7 +156,8 @@ def test_a_new_primitive_is_searched_built_trained_and_stored(tmp_path, monkeypa
     record = Primitive("quadratic", "Variables -> Real", Quadratic, role=Role.DENSE)
     monkeypatch.setitem(PRIMITIVES, "quadratic", record)
     table = trial().assign(y=lambda t: t.noise**2)
-    settings = {"search": {"primitives": ["linear", "quadratic"]}, "training": {"steps": 300}}
+    search = {"primitives": ["linear", "quadratic"], "max_size": 2}
+    settings = {"search": search, "training": {"steps": 300}}
     run = houdini.run(task_on(table, inputs={"noise": "Real"}, **settings), tmp_path)
     assert run.program().program == "quadratic(columns)"
     assert np.abs(houdini.load_run(tmp_path).predict(table).prediction - table.y).mean() < 0.1

@@ -17,7 +17,7 @@ from houdini.outcomes.cox import Cox
 from houdini.outcomes.likelihoods import CumulativeLogit, Hyperbolic, Logistic
 from houdini.synthesis.formulas.algebra import FILLED, call, normalised
 from houdini.synthesis.formulas.fitting.rounding import rounded
-from houdini.synthesis.formulas.fitting.solver import fit
+from houdini.synthesis.formulas.fitting.solver import fit, inverse
 from houdini.synthesis.formulas.fitting.tape import Tape
 from houdini.synthesis.formulas.presentation import presented
 
@@ -155,3 +155,9 @@ def test_constants_keep_as_many_digits_as_the_data_determine(noise, expected):
     short = presented(rounded(term, problem), ())
     assert str(short) == expected
     assert size(short) == 5
+
+
+def test_information_that_rounding_made_singular_is_still_inverted():
+    correlation = 1 + 1e-14  # which cancels the ridge exactly
+    found = inverse(np.array([[1, correlation], [correlation, 1]]))
+    assert found == pytest.approx(np.full((2, 2), 0.25))

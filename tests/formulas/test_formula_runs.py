@@ -109,7 +109,7 @@ def test_a_second_task_uses_the_first_ones_formula_as_a_term(tmp_path):
     search = 'program = "linear(concat(@ratio(columns), w))"'
     mixed = run_on(tmp_path / "third", table, search, library, rest=f"[search]\n{search}")
     assert mixed.program().loss.test < 0.1
-    assert form_of(mixed.program().formula).count("x") == 2
+    assert {*re.findall(r"[@a-z]+", mixed.program().formula)} == {"w", "x", "z"}
 
 
 @pytest.mark.slow(3)

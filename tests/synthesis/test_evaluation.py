@@ -3,7 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.linalg import sqrtm
+from sklearn.tree import DecisionTreeRegressor
 
+from houdini.synthesis.evaluation import trees
 from houdini.synthesis.evaluation.fid import fid, fid_between_environments
 from houdini.synthesis.evaluation.ranking import Estimate, Kind, Score, on_frontier, rank, survivors
 
@@ -94,3 +96,15 @@ def test_the_readable_program_wins_a_tie_and_the_best_of_each_kind_is_kept():
     assert rank(field) == [2, 1, 0, 3, 4]
     assert survivors(field, 3) == [2, 0, 4]
     assert rank([field[0], scored(1.2, Kind.FORMULA)]) == [0, 1]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tree_is_scikit_learns_where_binning_loses_nothing(seed):
+    rng = np.random.default_rng(seed)
+    features = rng.integers([2, 5, 12, 1], size=(300, 4)).astype(float)
+    targets = features[:, 0] * np.sin(features[:, 2]) + rng.normal(size=300)
+    rows, weights = rng.permutation(300)[:200], rng.uniform(0.2, 1, 200)
+    ours = trees.TreeGrower(features, rng).grow(rows, targets[rows], weights)
+    theirs = DecisionTreeRegressor(max_depth=trees.DEPTH, min_samples_leaf=trees.FEWEST_IN_A_LEAF)
+    theirs.fit(features[rows], targets[rows], weights)
+    assert ours.predict(features[rows]) == pytest.approx(theirs.predict(features[rows]))

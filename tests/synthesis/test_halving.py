@@ -80,8 +80,8 @@ def test_the_papers_preset_trains_every_candidate_to_the_end():
 
 def test_programs_that_differ_only_in_their_selections_share_a_job():
     search(table_task(8), executor := Scripted())
-    pair = ("linear(filter({dose}, columns))", "linear(filter({noise}, columns))")
-    assert pair in [job.programs for job in executor.jobs]
+    selections = ("filter({dose}, columns)", "filter({noise}, columns)", "columns")
+    assert tuple(f"linear({each})" for each in selections) == executor.jobs[0].programs[:3]
 
 
 def test_the_causal_tier_leads_and_the_most_accurate_is_kept_beside_it():

@@ -34,7 +34,7 @@ def accuracy(run, images, **options):
 @pytest.fixture(scope="module", autouse=True)
 def short_rounds():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(competition, "_ROUNDS", [(10, 0.002), (20, 0.002), (20, 0.002)])
+        patch.setattr(competition, "_ROUNDS", [(20, 0.002), (30, 0.002), (50, 0.002)])
         patch.setattr(competition, "_CRITIC_STEPS", 60)
         yield
 

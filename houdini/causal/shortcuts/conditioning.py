@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.stats import rankdata
 
 from houdini.causal.shortcuts.records import SiteRelation
 from houdini.causal.study import Study
@@ -19,6 +18,8 @@ def outcome_scores(outcome: OutcomeType) -> Floats:
     column = outcome.as_graph_node("")[0]
     if column.kind in ("Bool", "Category"):
         return indicators(column.values)
+    from scipy.stats import rankdata  # slow to import, and a table does without it
+
     ranks: Floats = rankdata(column.values)[:, None] / len(column.values)
     return ranks
 

@@ -1,8 +1,6 @@
 """Fitting the comparators to a run's training rows, and judging the top program beside them."""
 
 import numpy as np
-from sklearn import config_context
-from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_limits
 
 from houdini.causal.regression.fit import maximise
@@ -23,11 +21,12 @@ from houdini.runs.validation.comparators import (
     with_competing,
 )
 from houdini.runs.validation.records import PROGRAM, Performance
+from houdini.synthesis.evaluation.trees import TreeGrower
 from houdini.tasks.data.dataset import Dataset
 
-_MOST_ROWS, _MOST_ROWS_A_TREE, _MOST_FEATURES_A_SPLIT = 50_000, 3000, 30
+_MOST_ROWS, _MOST_ROWS_A_TREE = 50_000, 3000
 _MOST_TREES, _MOST_TREES_IN_ALL, _PATIENCE = 200, 600, 10
-_DEPTH, _LEARNING_RATE, _FEWEST_IN_A_LEAF = 3, 0.15, 10
+_LEARNING_RATE = 0.15
 _JACKKNIFE_BLOCKS = 20
 
 
@@ -52,7 +51,7 @@ def fit_comparators(dataset: Dataset, model: Model, on_all_rows: bool = False) -
             predictors=predictors, hazards=outcome.take(rows).baseline_hazards(values)
         )
 
-    with threadpool_limits(1), config_context(assume_finite=True, skip_parameter_validation=True):
+    with threadpool_limits(1):
         fits = {CONSTANT: [_linear(response, features[:, :0], rows) for response in responses]}
         if features.shape[1]:
             fits[REGRESSION] = [_linear(response, features, rows) for response in responses]
@@ -110,6 +109,7 @@ def _boosted(
         return constant
     start = (constant.intercept - response.centre) / response.scale
     predictors = [np.full(len(part), start) for part in parts]
+    grower = TreeGrower(inputs[0], rng)
     trees, fits = list[Tree](), [likelihoods[1].at(predictors[1]).log_likelihood]
     while len(trees) < most and (validation is None or len(trees) - np.argmax(fits) < _PATIENCE):
         state = likelihoods[0].at(predictors[0])
@@ -117,30 +117,9 @@ def _boosted(
         # Damping keeps the step finite where an event has almost no weight.
         weights = state.weights[sample] + state.weights.mean() / 10
         steps = _LEARNING_RATE * state.residuals[sample] / weights
-        trees.append(_tree(inputs[0][sample], steps, weights, response.scale))
+        trees.append(grower.grow(sample, response.scale * steps, weights))
         for predictor, values in zip(predictors, inputs, strict=True):
             predictor += trees[-1].predict(values) / response.scale
         fits.append(likelihoods[1].at(predictors[1]).log_likelihood)
     kept = trees if validation is None else trees[: np.argmax(fits)]
     return Predictor(intercept=constant.intercept, trees=kept)
-
-
-def _tree(features: Floats, steps: Floats, weights: Floats, scale: float) -> Tree:
-    fitted = (
-        DecisionTreeRegressor(
-            max_depth=_DEPTH,
-            min_samples_leaf=_FEWEST_IN_A_LEAF,
-            max_features=min(features.shape[1], _MOST_FEATURES_A_SPLIT),
-            random_state=0,
-        )
-        .fit(features, steps, weights)
-        .tree_
-    )
-    return Tree(
-        features=fitted.feature.tolist(),
-        thresholds=fitted.threshold.tolist(),
-        children=list(
-            zip(fitted.children_left.tolist(), fitted.children_right.tolist(), strict=True)
-        ),
-        values=(scale * fitted.value.ravel()).tolist(),
-    )

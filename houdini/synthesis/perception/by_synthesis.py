@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from houdini.common.backbones import SYNTHESIS
@@ -103,5 +102,7 @@ def _inverse_temperature(costs: Floats, priors: Floats, labels: Indices) -> floa
     def loss(log_scale: float) -> float:
         chances = log_softmax(priors - np.exp(log_scale) * costs, axis=1)
         return -float(chances[np.arange(len(labels)), labels].mean())
+
+    from scipy.optimize import minimize_scalar  # slow to import, and seldom needed
 
     return float(np.exp(minimize_scalar(loss, bounds=(-8, 1)).x))

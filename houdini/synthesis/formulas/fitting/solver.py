@@ -44,8 +44,11 @@ def inverse(information: Floats, damping: Floats | float = 0.0) -> Floats:
     scales = np.sqrt(information.diagonal())
     scales = np.where(scales > 0, scales, 1.0)
     units = np.outer(scales, scales)
-    ridge = np.eye(len(scales)) * (_RIDGE + damping)
-    inverted: Floats = np.linalg.inv(finite(information / units) + ridge) / units
+    scaled = finite(information / units) + np.eye(len(scales)) * (_RIDGE + damping)
+    try:
+        inverted: Floats = np.linalg.inv(scaled) / units
+    except np.linalg.LinAlgError:  # rounding has cancelled so small a ridge
+        inverted = np.linalg.pinv(scaled, hermitian=True) / units
     return inverted
 
 
