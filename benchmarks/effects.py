@@ -16,12 +16,12 @@ import statsmodels.formula.api as smf
 from lifelines import AalenJohansenFitter, CoxPHFitter
 
 import houdini
-import outcome_problems
 from houdini.causal.effects.sizes import effects_of
 from houdini.causal.records import Effect
 from houdini.synthesis.causes.analysis import study_of
 from houdini.tasks.data.cohort import read_cohort
 from score import tolerated
+from simulations import outcome_problems
 from studies import Line, run_parts
 
 DRAWS, PROBLEMS = 400, 40

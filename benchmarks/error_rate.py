@@ -7,9 +7,9 @@ import argparse
 import statistics
 import sys
 
-import hard_problems
 import houdini
 from score import tolerated
+from simulations import hard_problems
 
 
 def main() -> None:

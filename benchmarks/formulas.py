@@ -22,7 +22,7 @@ import pandas as pd
 
 from command import houdini
 from houdini import load_run
-from mechanisms import FAMILIES, LAWS, LEVELS, Problem, error_of, make
+from simulations.mechanisms import FAMILIES, LAWS, LEVELS, Problem, error_of, make
 
 MOST_NUMBERS = 12
 TARGET = 0.8  # the share of each family's problems to recover

@@ -15,7 +15,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import root_mean_squared_error
 
 import houdini
-import problems
+from simulations import problems
 
 SHIFT = 5
 MOST_EXCESS = 1.15

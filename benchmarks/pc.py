@@ -16,7 +16,7 @@ from causallearn.search.ConstraintBased.PC import pc
 from threadpoolctl import threadpool_limits
 
 import houdini
-import problems
+from simulations import problems
 
 LEAST_RATIO = 20
 

@@ -20,7 +20,7 @@ import tomlkit
 from scipy.stats import binom, somersd
 
 from command import houdini
-from shortcut_problems import FAMILIES, write
+from simulations.shortcut_problems import FAMILIES, write
 
 OBJECTIVES = ("epsilon-icp", "v-rex", "irm", "group-dro")
 METHODS = {

@@ -8,9 +8,9 @@ from lifelines import CoxPHFitter
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import houdini
-import outcome_problems
 from effects import effects
 from helpers import chain
+from simulations import outcome_problems
 
 
 def design(table):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-import hard_problems
 from houdini.causal.invariance import score
 from houdini.causal.study import Study
 from houdini.common.columns import Column
@@ -14,6 +13,7 @@ from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.data.events import OutcomeColumns
 from houdini.tasks.drafting.frames import task_of_frame
 from score import tolerated
+from simulations import hard_problems
 
 
 def hard_study(family, seed, fill=False, **overrides):

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import houdini
-import problems
 from helpers import chain
 from houdini.causal.icp import data_checks, idle
 from houdini.causal.icp.subsets import subsets
@@ -15,6 +14,7 @@ from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.selection.screening import Screen
 from houdini.synthesis.causes.analysis import study_of
 from houdini.tasks.data.cohort import read_cohort
+from simulations import problems
 
 
 def study(table):

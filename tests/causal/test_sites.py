@@ -14,6 +14,7 @@ from helpers import chain, command, write_task
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.records import Causes
 from houdini.synthesis.causes.analysis import study_of
+from houdini.tasks.builtin.intervened_mnist import draw_table
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.drafting.frames import task_of_frame
 
@@ -228,3 +229,13 @@ def test_a_run_keeps_and_labels_the_causal_model_and_the_stable_predictor(tmp_pa
     assert "effect" in stable.reads
     assert stable.loss.validation < programs[0].loss.validation
     assert f"The best stable predictor is program {stable.rank}" in finished._repr_html_()
+
+
+@pytest.mark.slow(3)
+def test_steps_that_no_spline_follows_at_a_held_value_make_no_cause_unstable():
+    rng, causes = np.random.default_rng(0), ["digit", "occupation", "gender", "age"]
+    table = pd.DataFrame(draw_table(rng.integers(10, size=16_000).astype(np.uint8), rng))
+    found = houdini.find_causes(
+        table.astype({"digit": "category"}), "y1", "experiment", inputs=causes
+    )
+    assert (found.plausible, found.unstable) == (causes, [])

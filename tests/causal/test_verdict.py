@@ -9,9 +9,9 @@ from scipy import stats
 import active_icp
 import houdini
 import linear_icp
-import problems
 from helpers import chain, command, write_task
 from houdini.causal.invariance.residual import residual_p_value
+from simulations import problems
 
 METHODS = ["auto", "linear", "nonlinear"]
 INPUTS = "\n".join(f'{name} = "Real"' for name in ("moved", "unmoved", "effect", "noise"))

@@ -11,8 +11,8 @@ from lifelines import AalenJohansenFitter
 from sklearn import metrics
 
 import houdini
-import outcome_problems
 from helpers import command
+from simulations import outcome_problems
 
 WITH_BOOSTING = True
 QUICK = {"search": {"programs": 3, "keep": 2}, "training": {"steps": 27, "seeds": 1}}

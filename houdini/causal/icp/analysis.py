@@ -67,6 +67,8 @@ class Analysis:
                 trial, options.randomised, options.precede, self.share * options.alpha
             )
             self.search = self._search(replace(options, alpha=self.share * options.alpha), progress)
+        if (limits := self.search.score_test.regressions.limits).with_held_values:
+            self.screen = Screen(self.study, limits)  # or a misfit there would look unstable
         self.results, self.test = self.search.results, self.search.test
         self.notes += [*self.trial.notes, *self.search.notes]
         self._selections: dict[tuple[str, ...], Selection] = {}

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from houdini.causal.invariance.relevance import rough_relevance
-from houdini.causal.regression.basis import Expansion
+from houdini.causal.regression.basis import DEFAULT_LIMITS, BasisLimits, Expansion
 from houdini.causal.regression.sets import Regressions
 from houdini.causal.study import Study, Subset
 
@@ -23,8 +23,8 @@ class Screen:
     would look relevant.
     """
 
-    def __init__(self, study: Study) -> None:
-        self.study, self.regressions = study, Regressions(study, stratified=True)
+    def __init__(self, study: Study, limits: BasisLimits = DEFAULT_LIMITS) -> None:
+        self.study, self.regressions = study, Regressions(study, limits, stratified=True)
         self._relevant: dict[Subset, list[int]] = {}
 
     def relevant_to(self, given: Subset, excluded: Subset = frozenset()) -> list[int]:
