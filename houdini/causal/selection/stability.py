@@ -66,8 +66,8 @@ def _suspects(regressions: Regressions, candidates: list[int], given: Subset) ->
     cleared = set(plain)
     for sample, fit in regressions.fits(given, also_known=given) if plain else ():
         lines = np.vstack([expansions[index].line for index in plain])[:, sample.basis.rows]
-        statistics = sum(np.square(fit.scan(lines * site)) for site in sample.environments)
-        p_values = chdtrc(len(sample.environments), statistics)
+        z_scores = np.array([fit.scan(lines * site) for site in sample.environments])
+        p_values: Floats = chdtrc(len(z_scores), np.square(z_scores).sum(axis=0))
         cleared -= {i for i, p_value in zip(plain, p_values, strict=True) if p_value < _ROUGH_LEVEL}
     return [index for index in candidates if index not in cleared]
 

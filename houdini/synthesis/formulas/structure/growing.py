@@ -253,7 +253,7 @@ class Screening:
             kept[: len(self.tape.free)] = [index not in place.dropped for index in self.tape.free]
             basis = _orthonormal(self.design[kept])
         residuals = _projected_out(self.residuals + removed, basis)
-        lost = residuals @ residuals - self.unexplained @ self.unexplained
+        lost = float(residuals @ residuals - self.unexplained @ self.unexplained)
         directions = (np.vstack([residuals, removed, basis]) * multiplier).astype(np.float32)
         return _Test(place, directions, np.square(multiplier).astype(np.float32), size, lost)
 
