@@ -51,7 +51,8 @@ def test_the_scores_of_a_new_table_match_references(binary):
     first = table.site == 0
     by_site = found.by_environment["0"].scores["program"]["auc"].value
     assert by_site == pytest.approx(metrics.roc_auc_score(table.y[first], risk[first]))
-    briers = {name: each["brier"].value for name, each in found.overall.scores.items()}
+    large = binary.score(outcome_problems.make("bool", 2, rows=12_000).table)  # to tell them apart
+    briers = {name: each["brier"].value for name, each in large.overall.scores.items()}
     assert briers["regression"] < briers["boosting"] < briers["constant"]
 
 
