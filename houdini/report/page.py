@@ -11,6 +11,7 @@ from rich.console import RenderableType
 from houdini.common.files import read_record
 from houdini.common.output.pictures import is_picture
 from houdini.common.output.writer import Writer, copy_of, recognises
+from houdini.common.progress import Progress, tracked
 from houdini.outcomes.registry import OUTCOME_TYPES
 from houdini.report import terminal
 from houdini.report.answer import describe_answer, describe_formulas
@@ -41,7 +42,11 @@ from houdini.runs.validation.records import Validation
 
 
 def write_report(
-    folder: RunFolder, result: Result, validation: Validation | None, writer: Writer
+    folder: RunFolder,
+    result: Result,
+    validation: Validation | None,
+    writer: Writer,
+    progress: Progress,
 ) -> None:
     """Write the report, its plots and its tables, and remove those that only an earlier run had."""
     from houdini.report.figures.plots import performance_plots, plots_of
@@ -49,6 +54,7 @@ def write_report(
     diagnostics = read_record(folder.diagnostics, Diagnostics, REMEDY)
     spec = read_record(folder.model, Model, REMEDY).task
     plots = [*performance_plots(validation or result.performance), *plots_of(result, diagnostics)]
+    drawn = [(plot, plot.draw()) for plot in tracked(plots, "Drawing the plots", progress)]
     command = ["houdini", "validate" if validation else "run", result.task, "--out", "NEW_FOLDER"]
     command += ["--seed", str(result.seed)]
     command += ["--library", result.library.path] if result.library else []
@@ -81,7 +87,7 @@ def write_report(
             diagnostics=diagnostics,
             methods=methods_paragraph(result, spec, validation),
             # matplotlib has escaped all text in them.
-            plots=[(plot, Markup(plot.svg[plot.svg.index("<svg") :])) for plot in plots],
+            plots=[(plot, Markup(svg[svg.index("<svg") :])) for plot, svg in drawn],
             command=shlex.join(command),
             loss_note=outcome_type.loss_note if outcome_type else "",
         )
@@ -89,7 +95,7 @@ def write_report(
     earlier = folder.report_files()
     # The page comes first, since it is what shows the tables to be Houdini's.
     files = {folder.report: (page.encode(), earlier[folder.report])}
-    files |= {folder.plots / f"{plot.name}.svg": (plot.svg.encode(), is_picture) for plot in plots}
+    files |= {folder.plots / f"{plot.name}.svg": (svg.encode(), is_picture) for plot, svg in drawn}
     for name, text in tables.items():
         is_copy, path = copy_of(text), folder.tables / name
         files[path] = text, is_copy if recognises(is_copy, path) else earlier.get(path, is_copy)

@@ -15,10 +15,15 @@ from houdini.report.text import console, plain
 _FIRST_ESTIMATE, _BETWEEN_ESTIMATES = 2.0, 30.0  # seconds
 
 
-class _Lines(Progress):
+class _Notes(Progress):
     def __init__(self, output: Console) -> None:
         self.output = output
 
+    def note(self, text: str) -> None:
+        self.output.print(f"Note: {plain(text)}", style="yellow", soft_wrap=True)
+
+
+class _Lines(_Notes):
     def start(self, stage: str, steps: int) -> None:
         self.output.print(plain(stage), soft_wrap=True)
         self.steps, self.done, self.started = steps, 0, time.monotonic()
@@ -32,11 +37,8 @@ class _Lines(Progress):
             self.output.print(f"  {self.done / self.steps:.0%}, about {left} left", highlight=False)
             self.next_estimate = elapsed + _BETWEEN_ESTIMATES
 
-    def note(self, text: str) -> None:
-        self.output.print(f"Note: {plain(text)}", style="yellow", soft_wrap=True)
 
-
-class _Bars(_Lines):
+class _Bars(_Notes):
     def __init__(self, bars: rich.progress.Progress) -> None:
         super().__init__(bars.console)
         self.bars = bars

@@ -68,6 +68,10 @@ class RunFolder:
         return self.path / "plots"
 
     @property
+    def explanation(self) -> Path:
+        return self.path / "explanation"
+
+    @property
     def split(self) -> Path:
         return self.path / "split.csv"
 

@@ -55,7 +55,8 @@ def find_causes(
     elif any(astuple(columns)) or any(n is not None for n in (outcome, environment, inputs, group)):
         raise HoudiniError("A task names its own columns. Name them only with a DataFrame.")
     task = as_task(source).with_design(design_of(randomised, precede, follow))
-    cohort = read_cohort(task.with_settings(causes={"method": method, "alpha": alpha}))
+    task = task.with_settings(causes={"method": method, "alpha": alpha})
+    cohort = read_cohort(task, progress=progress)
     if not cohort.variables:
         raise HoudiniError(
             f"{cohort.task.path}: there is no variable to test. Add columns, or give the images "

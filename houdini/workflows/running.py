@@ -91,11 +91,13 @@ def run_with(
         finished = Run(folder.path, add_best_modules(folder, result, store) if store else result)
         if report:
             progress.start("Writing the report", 1)
-            finished.write_report(overwrite=overwrite)
+            finished.write_report(overwrite=overwrite, progress=progress)
             progress.advance()
         else:
             folder.drop_report(writer)
         folder.drop_checkpoints()
+    if folder.explanation.is_dir():
+        progress.note(f"{folder.explanation} explains an earlier run. Use `houdini explain` again.")
     return finished
 
 
@@ -154,7 +156,7 @@ def checked_dataset(task: Task, seed: int, progress: Progress) -> Dataset:
     if not task.modules_named:
         enumerate_programs(task)
     progress.start("Reading the data", 1)
-    dataset = load_dataset(task, seed_for(seed, "split"))
+    dataset = load_dataset(task, seed_for(seed, "split"), progress)
     progress.advance()
     for note in dataset.notes:
         progress.note(note)

@@ -125,7 +125,7 @@ class Run:
         from houdini.workflows.vision.explaining import Request, explain
 
         request = Request(image, method, tuple(rows), concepts, modules)
-        folder = Path(out) if out else self.folder / "explanation"
+        folder = Path(out) if out else RunFolder(self.folder).explanation
         run = RunFolder(self.folder), self.result, ranked
         return explain(*run, table, request, folder, seed, device, overwrite, progress)
 
@@ -206,7 +206,7 @@ class Run:
                 "for a formula. End the name in one of them."
             )
 
-    def write_report(self, *, overwrite: bool = False) -> Path:
+    def write_report(self, *, overwrite: bool = False, progress: Progress = SILENT) -> Path:
         """Write `report.html` and the plots afresh, from what the folder holds.
 
         A file of the same name that Houdini did not write is replaced only with `overwrite`.
@@ -218,6 +218,7 @@ class Run:
             self.result,
             self.validation,
             Writer(overwrite=overwrite),
+            progress,
         )
         return folder.report
 

@@ -111,9 +111,7 @@ def _with_best_basis(test: ScoreInvarianceTest, screen: Screen, options: Options
     search = _measured(test, screen, options)
     if not search.least_shift or not test.regressions.with_held_values:
         return search
-    held = ScoreInvarianceTest(test.study, limits=HELD_VALUE_LIMITS)
-    held.progress = test.progress
-    retried = _measured(held, screen, options)
+    retried = _measured(test.with_limits(HELD_VALUE_LIMITS), screen, options)
     is_nearer = _MARGIN_OVER_BOUND * (retried.least_shift or 0.0) < search.least_shift
     return retried if is_nearer else search
 

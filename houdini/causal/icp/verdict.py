@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from houdini.causal.icp import active, data_checks
 from houdini.causal.icp.analysis import Analysis
-from houdini.causal.icp.certificates import invariance_certificate
+from houdini.causal.icp.certificates import invariance_certificates
 from houdini.causal.icp.nearest import explain_rejection, nearest_set
 from houdini.causal.records import Causes, Certificate, Experiment, Gradients, TestedSet
 from houdini.causal.selection.selector import Selection
@@ -34,7 +34,7 @@ def verdict(analysis: Analysis, gradients: Gradients | None, notes: Iterable[str
             p_values=_p_values(analysis),
             certified_by=analysis.certified_by,
             randomised=analysis.trial.arms,
-            certificates={name: _certificate(analysis, name) for name in certified},
+            certificates=_certificates(analysis),
             withheld={
                 study.variables[index].name: reason
                 for index, reason in sorted(analysis.withheld.items())
@@ -85,11 +85,12 @@ def _advice(analysis: Analysis, selection: Selection) -> Experiment:
     return active.advice(found, analysis.options, analysis.study.names(doubted))
 
 
-def _certificate(analysis: Analysis, name: str) -> Certificate:
-    if name in analysis.trial.certified:
-        return analysis.trial.certificate(name)
-    (index,) = analysis.study.subset([name])
-    return invariance_certificate(analysis.search, index)
+def _certificates(analysis: Analysis) -> dict[str, Certificate]:
+    study, trial = analysis.study, analysis.trial
+    invariant = analysis.invariant_causes - study.subset(trial.certified)
+    by_index = invariance_certificates(analysis.search, invariant)
+    by_name = {study.variables[index].name: found for index, found in by_index.items()}
+    return {name: by_name.get(name) or trial.certificate(name) for name in analysis.certified}
 
 
 def _assumptions(analysis: Analysis) -> Iterator[str]:

@@ -69,8 +69,9 @@ def studies_of(regressions: Regressions, index: int, inputs: tuple[Column, ...])
     aspects: list[OutcomeType] = [Category(variable)]
     if not expansion.is_factor:
         aspects = [Real(replace(variable, values=values)) for values in expansion.bounded[:2]]
+    studies = [replace(study, variables=inputs, outcome=aspect) for aspect in aspects]
     rows = np.flatnonzero(variable.known)
-    return [replace(study, variables=inputs, outcome=aspect).take(rows) for aspect in aspects]
+    return studies if len(rows) == len(study) else [each.take(rows) for each in studies]
 
 
 def follows_outcome(

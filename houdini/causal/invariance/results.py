@@ -69,8 +69,8 @@ class SubsetResults:
             return np.ones(self.members.shape[1])
         p_values = np.array([self.p_values[~has].max(initial=0) for has in self.members.T])
         for index in range(len(p_values)):
-            for subset in self.unlisted_without(index)[:1]:
-                p_values[index] = max(p_values[index], self.unlisted[subset])
+            unlisted = (p for subset, p in self.unlisted.items() if index not in subset)
+            p_values[index] = max(p_values[index], max(unlisted, default=0))
         return p_values
 
     def unlisted_without(self, index: int) -> list[Subset]:

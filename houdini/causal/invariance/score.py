@@ -48,6 +48,12 @@ class ScoreInvarianceTest(InvarianceTest):
         other.tolerance = tolerance
         return other
 
+    def with_limits(self, limits: BasisLimits) -> Self:
+        """The same test with another basis. The two share no evidence."""
+        other = type(self)(self.study, self.tolerance, limits)
+        other.progress = self.progress
+        return other
+
     def on(self, study: Study) -> Self:
         return type(self)(study, self.tolerance, self.regressions.limits)
 

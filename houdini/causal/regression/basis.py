@@ -8,6 +8,7 @@ from copy import copy
 from functools import cached_property, reduce
 from itertools import combinations, product
 from typing import Any, Literal, NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
@@ -60,6 +61,7 @@ class Expansion:
     def __init__(
         self, variable: Column, knots: int, environments: Indices, smooth: bool = False
     ) -> None:
+        self._sources = variable, environments  # kept, so that their ids stay theirs
         self.known, self.knots = variable.known, knots
         self.environments = environments[self.known]
         self.values = variable.values[self.known]
@@ -140,6 +142,10 @@ class Expansion:
         return block[: np.count_nonzero(strengths > 1e-9 * strengths[0])]
 
 
+# An analysis regresses on the same columns dozens of times, and each spline costs an SVD.
+_IN_USE = WeakValueDictionary[tuple[int, int, int, bool], Expansion]()
+
+
 def knots_for(units: int) -> int:
     """The number of spline knots for this many independent rows."""
     return int(np.clip(round(1.1 * units**0.25), 4, 10))
@@ -152,10 +158,14 @@ def expansions_of(
     units = len(np.unique(study.groups))
     knots = knots_for(units)
     knots = int(np.clip(units // (5 * _ROWS_PER_FUNCTION), knots, limits.knot_factor * knots))
-    return [
-        Expansion(variable, knots, study.environments, index in smooth)
-        for index, variable in enumerate(study.variables)
-    ]
+
+    def shared(variable: Column, is_smooth: bool) -> Expansion:
+        key = id(variable), id(study.environments), knots, is_smooth
+        if (expansion := _IN_USE.get(key)) is None:
+            expansion = _IN_USE[key] = Expansion(variable, knots, study.environments, is_smooth)
+        return expansion
+
+    return [shared(variable, index in smooth) for index, variable in enumerate(study.variables)]
 
 
 class Basis:

@@ -1,7 +1,8 @@
 """A run's plots, each as an SVG of its own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -27,14 +28,19 @@ class Plot:
     name: str
     """The name of its file, which never contains a user's text."""
     title: str
-    svg: str
+    draw: Callable[[], str]
+    """Returns the SVG."""
 
 
 def performance_plots(performance: Performance | None) -> Iterator[Plot]:
     if performance and performance.calibration:
-        yield Plot("calibration", "calibration", "Calibration", clinical.calibration(performance))
+        yield Plot(
+            "calibration", "calibration", "Calibration", partial(clinical.calibration, performance)
+        )
     if performance and performance.net_benefit:
-        yield Plot("benefit", "net-benefit", "Net benefit", clinical.decision_curves(performance))
+        yield Plot(
+            "benefit", "net-benefit", "Net benefit", partial(clinical.decision_curves, performance)
+        )
 
 
 def plots_of(result: Result, diagnostics: Diagnostics) -> Iterator[Plot]:
@@ -43,27 +49,33 @@ def plots_of(result: Result, diagnostics: Diagnostics) -> Iterator[Plot]:
     by_site.sort(key=lambda e: (not e.is_randomised, e.variable not in causes.certified))
     for number, each in enumerate(by_site[:_MOST_FORESTS], start=1):
         title = f"The effect of {each.variable} by environment"
-        yield Plot("forest", f"forest-{number}", title, clinical.forest(each))
+        yield Plot("forest", f"forest-{number}", title, partial(clinical.forest, each))
     if result.baseline.fid.environments is not None:
-        yield Plot("fid", "loss-fid", "Loss against FID", _loss_against_fid(result))
+        yield Plot("fid", "loss-fid", "Loss against FID", partial(_loss_against_fid, result))
     if any(program.complexity for program in result.programs):
-        yield Plot("frontier", "loss-size", "Loss against size", _loss_against_size(result))
+        yield Plot(
+            "frontier", "loss-size", "Loss against size", partial(_loss_against_size, result)
+        )
     if result.causes.gradients:
-        yield Plot("gradients", "gradients", "Gradient norms", _gradients(result.causes))
-    yield Plot("residuals", "residuals", "Residuals by environment", _residuals(diagnostics))
+        yield Plot("gradients", "gradients", "Gradient norms", partial(_gradients, result.causes))
+    yield Plot(
+        "residuals", "residuals", "Residuals by environment", partial(_residuals, diagnostics)
+    )
     values = [v for e in diagnostics.effects for series in e.predictions.values() for v in series]
     for number, effect in enumerate(diagnostics.effects, start=1):
-        svg = _effect(effect, diagnostics.effect_unit, (min(values), max(values)))
-        yield Plot("effects", f"effect-{number}", f"The fitted effect of {effect.variable}", svg)
+        draw = partial(_effect, effect, diagnostics.effect_unit, (min(values), max(values)))
+        yield Plot("effects", f"effect-{number}", f"The fitted effect of {effect.variable}", draw)
     for number, pair in enumerate(diagnostics.interactions, start=1):
-        svg = _effect(pair.effect, result.data.predictor or "", legend=pair.by)
+        draw = partial(_effect, pair.effect, result.data.predictor or "", legend=pair.by)
         title = f"The effect of {pair.effect.variable} by {pair.by}"
-        yield Plot("interactions", f"interaction-{number}", title, svg)
+        yield Plot("interactions", f"interaction-{number}", title, draw)
     if curve := result.programs[0].curve:
-        svg = curve_panels({"": curve}, result.data.loss.capitalize())
-        yield Plot("training", "training", "The top program's training", svg)
+        draw = partial(curve_panels, {"": curve}, result.data.loss.capitalize())
+        yield Plot("training", "training", "The top program's training", draw)
     if diagnostics.survival:
-        yield Plot("survival", "survival", "Survival by predicted risk", _survival(diagnostics))
+        yield Plot(
+            "survival", "survival", "Survival by predicted risk", partial(_survival, diagnostics)
+        )
 
 
 def _loss_against_fid(result: Result) -> str:

@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 
 from houdini.common.columns import Column, Indices
+from houdini.common.progress import SILENT, Progress, tracked
 from houdini.errors import Doubt, HoudiniError, counted, listing
 from houdini.language.types import dimensions
 from houdini.outcomes.protocol import EVENT, OutcomeType
@@ -104,7 +105,7 @@ def columns_needed(spec: TaskFile) -> list[str]:
     return list(dict.fromkeys([*spec.inputs, *spec.scalars, *filter(None, roles)]))
 
 
-def read_cohort(task: Task, table: Table | None = None) -> Cohort:
+def read_cohort(task: Task, table: Table | None = None, progress: Progress = SILENT) -> Cohort:
     """Read and check the task's rows, from its own table unless `table` is given."""
     spec, data = task.spec, task.spec.data
     if len(spec.inputs) > MOST_INPUTS:
@@ -128,9 +129,8 @@ def read_cohort(task: Task, table: Table | None = None) -> Cohort:
         name: _read_components(structure, name, spec.inputs[name])
         for name, structure in structures.items()
     }
-    variables = {
-        name: read_column(table, name, declared) for name, declared in spec.scalars.items()
-    }
+    scalars = tracked(spec.scalars.items(), "Reading the columns", progress)
+    variables = {name: read_column(table, name, declared) for name, declared in scalars}
     for column in variables.values():
         _check_missing(table, column)
     outcome = spec.outcome_type.observed(_read_outcome(table, task, structures), spec.target)

@@ -6,6 +6,7 @@ import numpy as np
 
 from houdini.common.columns import Indices
 from houdini.common.encoding import Encoding
+from houdini.common.progress import SILENT, Progress
 from houdini.errors import counted, listing
 from houdini.tasks.data.cohort import Cohort, read_cohort
 from houdini.tasks.data.environments import Environments, environments_of
@@ -51,8 +52,8 @@ class Dataset:
         return indices[self.images[name].present[indices]]
 
 
-def load_dataset(task: Task, seed: int) -> Dataset:
-    return split_and_encode(read_cohort(task), seed)
+def load_dataset(task: Task, seed: int, progress: Progress = SILENT) -> Dataset:
+    return split_and_encode(read_cohort(task, progress=progress), seed)
 
 
 def split_and_encode(cohort: Cohort, seed: int) -> Dataset:

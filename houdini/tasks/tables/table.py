@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -147,19 +148,20 @@ def locate(
     columns: Collection[str], header: Sequence[str], source: str, whole: bool = False
 ) -> dict[str, int]:
     """The header index of each of `columns`, and with `whole` of every other named column."""
-    exact = [label.strip() for label in header]
-    normalised = [normalise_name(label) for label in header]
+    exact, normalised = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
+    for index, label in enumerate(header):
+        exact[label.strip()].append(index)
+        normalised[normalise_name(label)].append(index)
     indices = {}
     for name in columns:
-        labels, key = (exact, name) if name in exact else (normalised, normalise_name(name))
-        if key not in labels:
+        if not (found := exact.get(name) or normalised.get(normalise_name(name))):
             hint = suggestion(name, filter(None, exact))
             raise HoudiniError(f"{source}: there is no column '{name}'. {hint}")
-        if labels.count(key) > 1:
+        if len(found) > 1:
             raise HoudiniError(
                 f"{source}: several columns are called '{name}'. Rename all but one."
             )
-        indices[name] = labels.index(key)
+        indices[name] = found[0]
     if whole:
         indices |= locate(unused_names(header, indices), header, source)
         return dict(sorted(indices.items(), key=lambda item: item[1]))

@@ -105,7 +105,7 @@ def validate(
     validation = Validation(**{**dict(performance), "notes": notes}, folds=records)
     with folder.in_use():
         writer.write(folder.validation, as_json(validation), record_of(Validation))
-        whole.write_report(overwrite=overwrite)
+        whole.write_report(overwrite=overwrite, progress=progress)
     return whole
 
 
