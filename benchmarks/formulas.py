@@ -8,7 +8,6 @@ far wider than it was trained on. Algebraic form does not matter. `--operon` nee
 """
 
 import argparse
-import os
 import re
 import statistics
 import sys
@@ -20,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from command import houdini
+from command import children_seconds, houdini
 from houdini import load_run
 from simulations.mechanisms import FAMILIES, LAWS, LEVELS, Problem, error_of, make
 
@@ -49,9 +48,9 @@ class Attempt(NamedTuple):
 def ask_houdini(problem: Problem) -> Attempt:
     """The top program of a default run. The time is that of the whole command."""
     with tempfile.TemporaryDirectory() as name:
-        run, start = Path(name) / "run", os.times()
+        run, start = Path(name) / "run", children_seconds()
         houdini("run", problem.write(Path(name)), "--out", run)
-        seconds = sum(os.times()[2:4]) - sum(start[2:4])
+        seconds = children_seconds() - start
         table = (finished := load_run(run)).predict(Path(name) / "wider.csv")
     if problem.outcome == "Bool":
         no, yes = table.filter(like="probability_").clip(lower=1e-12).to_numpy().T
@@ -61,18 +60,24 @@ def ask_houdini(problem: Problem) -> Attempt:
     return Attempt(finished.program().formula, error_of(problem, predicted), seconds)
 
 
+def fit_operon(inputs: np.ndarray, outcome: pd.Series):
+    """Operon's fitted model, and the CPU seconds that it took."""
+    from pyoperon.sklearn import SymbolicRegressor
+
+    start, y = time.process_time(), outcome.to_numpy(np.float32)
+    model = SymbolicRegressor(**OPERON, uncertainty=[0.1 * y.std()]).fit(inputs, y)
+    return model, time.process_time() - start
+
+
 def ask_operon(problem: Problem) -> Attempt:
     """Operon gets all the rows, and the inputs without the outcome's effect."""
-    from pyoperon.sklearn import SymbolicRegressor
 
     def matrix(table: pd.DataFrame) -> np.ndarray:
         numbers = table[problem.wider.columns].drop(columns=["region", problem.effect])
         return np.column_stack([numbers, *(table.region == level for level in LEVELS)])
 
-    start, y = time.process_time(), problem.table.y.to_numpy(np.float32)
-    model = SymbolicRegressor(**OPERON, uncertainty=[0.1 * y.std()]).fit(matrix(problem.table), y)
-    error = error_of(problem, model.predict(matrix(problem.wider)))
-    return Attempt(None, error, time.process_time() - start)
+    model, seconds = fit_operon(matrix(problem.table), problem.table.y)
+    return Attempt(None, error_of(problem, model.predict(matrix(problem.wider))), seconds)
 
 
 def is_recovered(problem: Problem, attempt: Attempt) -> bool:

@@ -7,7 +7,6 @@ python benchmarks/shortcuts.py MNIST_FOLDER x-ray --x-rays CHEST_XRAY_FOLDER
 
 import argparse
 import json
-import os
 import statistics
 import sys
 import tempfile
@@ -19,7 +18,7 @@ import pandas as pd
 import tomlkit
 from scipy.stats import binom, somersd
 
-from command import houdini
+from command import children_seconds, houdini
 from simulations.shortcut_problems import FAMILIES, write
 
 OBJECTIVES = ("epsilon-icp", "v-rex", "irm", "group-dro")
@@ -52,14 +51,13 @@ def trial(family, method, seed, args):
         task = write(family, seed, args.mnist, folder, args.x_rays)
         document = tomlkit.parse(task.read_text())
         document["training"] = {**document.get("training", {}), **METHODS[method]}
-        if (
-            family.labelled and method != "default"
-        ):  # or the verdict would choose, not the objective
+        # With a search, the verdict would choose the program, and not the objective.
+        if family.labelled and method != "default":
             document["search"] = {"program": "mlp(cnn(image))"}
         task.write_text(tomlkit.dumps(document))
-        start = sum(os.times()[2:4])
+        start = children_seconds()
         houdini("run", task, "--out", folder / "run", "--device", args.device)
-        seconds = sum(os.times()[2:4]) - start
+        seconds = children_seconds() - start
         houdini("predict", folder / "run", folder / "new.csv", "-o", folder / "out.csv")
         checks = json.loads((folder / "run/result.json").read_text())["images"]
         found = quality(family, pd.read_csv(folder / "out.csv"), pd.read_csv(folder / "new.csv"))

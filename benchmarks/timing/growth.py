@@ -7,18 +7,14 @@ import numpy as np
 import pandas as pd
 
 from command import Usage, measured, outcome_of
+from simulations.outcome_problems import DECLARATIONS
 from timing.tables import Finding, study, written
 
 MOST_GROWTH = 12
 SIZES = {"rows": 4000, "inputs": 6, "environments": 5}
 OUTCOMES = {
-    "Real": "Real",
-    "Bool": "Bool",
-    "Ordinal": {"type": "Ordinal", "levels": [0, 1, 2, 3]},
-    "Category": "Category",
-    "Count": "Count",
-    "Survival": {"type": "Survival", "time": "y", "event": "event"},
-}
+    kind: DECLARATIONS[kind] for kind in ("real", "bool", "ordinal", "category", "survival")
+} | {"count": "Count"}
 
 
 def observed_as(kind: str, table: pd.DataFrame) -> pd.DataFrame:
@@ -26,12 +22,12 @@ def observed_as(kind: str, table: pd.DataFrame) -> pd.DataFrame:
     rng, y = np.random.default_rng(1), table.y - table.y.mean()
     quarter = pd.qcut(y, 4, labels=False)
     columns = {
-        "Real": {},
-        "Bool": {"y": y > 0},
-        "Ordinal": {"y": quarter},
-        "Category": {"y": quarter.map(dict(enumerate("abcd")))},
-        "Count": {"y": rng.poisson(np.exp(y.clip(-6, 6) / 2))},
-        "Survival": {"y": rng.exponential(np.exp(-y / 2)), "event": rng.random(len(y)) < 0.7},
+        "real": {},
+        "bool": {"y": y > 0},
+        "ordinal": {"y": quarter},
+        "category": {"y": quarter.map(dict(enumerate("abcd")))},
+        "count": {"y": rng.poisson(np.exp(y.clip(-6, 6) / 2))},
+        "survival": {"y": rng.exponential(np.exp(-y / 2)), "event": rng.random(len(y)) < 0.7},
     }
     return table.assign(**columns[kind])
 

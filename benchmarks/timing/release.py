@@ -4,15 +4,12 @@ import io
 import subprocess
 import sys
 import tarfile
-import time
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
-
 from command import children_seconds, houdini, measured
-from formulas import OPERON
+from formulas import fit_operon
 from timing.tables import Finding, study, written
 
 FIRST_RELEASE = "bdf140e"
@@ -57,13 +54,7 @@ def table(folder: Path) -> Iterator[Finding]:
     if not find_spec("pyoperon"):
         yield "Operon was not timed: install pyoperon", False
         return
-    from pyoperon.sklearn import SymbolicRegressor
-
-    start, y = time.process_time(), rows.y.to_numpy(np.float32)
-    SymbolicRegressor(**OPERON, uncertainty=[0.1 * y.std()]).fit(
-        rows.filter(like="x").to_numpy(), y
-    )
-    operon = time.process_time() - start
+    _, operon = fit_operon(rows.filter(like="x").to_numpy(), rows.y)
     yield (
         f"Operon takes {operon:.1f} s, and the run {now / operon:.1f} times that",
         now <= 3 * operon,

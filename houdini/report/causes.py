@@ -20,6 +20,7 @@ from houdini.report.clinical.effects import contrast, effects_caveat, estimate, 
 from houdini.report.text import add_row, assumed, figure, new_table, p_value, paragraph
 
 _SETS_SHOWN = 5
+_MOST_WITHOUT_EVIDENCE = 50
 _PLUS_ADDED_INPUTS = (
     "and on the inputs that improve its fit and are unlikely to be effects of the outcome"
 )
@@ -34,9 +35,11 @@ _BASES = {
 
 def describe_causes(causes: Causes) -> Iterator[RenderableType]:
     """All that `houdini causes` prints."""
-    yield from describe_evidence(causes)
+    named = [name for name in causes.p_values if causes.standing(name) != "no_evidence"]
+    most = len(named) + len(causes.effects) + _MOST_WITHOUT_EVIDENCE
+    yield from describe_evidence(causes, most)
     yield from describe_verdict(causes)
-    yield from describe_gradients(causes)
+    yield from describe_gradients(causes, most)
     yield from describe_tests(causes)
 
 
@@ -80,15 +83,18 @@ def describe_lists(causes: Causes) -> Iterator[RenderableType]:
         )
 
 
-def describe_gradients(causes: Causes) -> Iterator[RenderableType]:
+def describe_gradients(causes: Causes, most: int | None = None) -> Iterator[RenderableType]:
+    """The gradient norms, largest first. `most` limits the rows."""
     if not causes.gradients:
         return
     numbers = ("Gradient norm", "Rank", "Above ε")
     table = new_table("Variable", *numbers, right=numbers, name="gradients")
-    for name, gradient in causes.gradients.items():
+    for name, gradient in list(causes.gradients.items())[:most]:
         norm = f"{gradient.norm:.3f} ± {gradient.spread:.3f}"
         rank = f"{gradient.rank:.1f} ± {gradient.rank_spread:.1f}"
         add_row(table, name, norm, rank, "yes" * (gradient.norm > (causes.epsilon or 0)))
+    if hidden := len(causes.gradients) - table.row_count:
+        add_row(table, "…", f"and {hidden} more", style="dim")
     yield table
     yield paragraph(
         f"ε = {figure(causes.epsilon)}: {causes.epsilon_rule}. Norms are ± their spread over "

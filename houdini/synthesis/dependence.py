@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from houdini.common.columns import Column, Floats
 from houdini.library.compiler import Population
@@ -15,6 +16,7 @@ from houdini.synthesis.training.data import TrainingData
 _MOST_LEVELS, _MOST_CURVES = 20, 4
 _POINTS, _PAIR_POINTS = 21, 9
 _ITEMS, _PAIR_ITEMS, _IMAGES = 400, 100, 20
+_MOST_CELLS = 2**20
 _MOST_PAIRED, _MOST_INTERACTIONS = 5, 3
 _LEAST_INTERACTION = 0.05  # as a share of the largest spread that a pair causes
 
@@ -28,7 +30,7 @@ class PartialDependence:
     def effect(self, column: Column) -> Effect:
         """The dependence of the prediction on one variable, in the outcome's units."""
         values, outcome = self._values(column, _POINTS, _MOST_LEVELS), self.data.targets.encoding
-        means = [self._outputs({column.name: value}, _ITEMS).mean(axis=0) for value in values]
+        means = [outputs.mean(axis=0) for outputs in self._outputs({column.name: values}, _ITEMS)]
         series = self.data.outcome.to_units(outcome, np.array(means).T)
         names = outcome.levels[-len(series) :] or (outcome.name,)
         return self._record(column.name, values, dict(zip(names, series.tolist(), strict=True)))
@@ -50,10 +52,9 @@ class PartialDependence:
                 self._values(along, _PAIR_POINTS, _MOST_LEVELS),
                 self._values(by, 3, _MOST_CURVES),
             )
-            outputs = (
-                [self._outputs({along.name: x, by.name: z}, _PAIR_ITEMS) for x in xs] for z in zs
-            )
-            grid = np.array([[self._link(o).mean() for o in row] for row in outputs])
+            settings = {along.name: np.tile(xs, len(zs)), by.name: zs.repeat(len(xs))}
+            means = [self._link(outputs).mean() for outputs in self._outputs(settings, _PAIR_ITEMS)]
+            grid = np.reshape(means, (len(zs), len(xs)))
             rest = grid - grid.mean(axis=0) - grid.mean(axis=1, keepdims=True)
             levels = data.layout.encodings[by.name].levels
             names = [levels[int(z)] if levels else f"{z:.4g}" for z in zs]
@@ -71,24 +72,29 @@ class PartialDependence:
         low, high = np.quantile(column.values[column.known], [0.02, 0.98])
         return np.linspace(low, high, points)
 
-    @torch.no_grad()
-    def _outputs(self, values: Mapping[str, float], items: int) -> Floats:
-        """`[cases, width]`: the mean over seeds, with these variables set."""
+    def _outputs(self, settings: Mapping[str, Floats], items: int) -> Iterator[Floats]:
+        """For each setting of these variables, `[cases, width]`: the mean over seeds."""
         data, layout = self.data, self.data.layout
-        batch = data.inputs.take(
-            data.subsample(data.split.non_test, _IMAGES if layout.image_banks else items)
-        )
+        rows = data.subsample(data.split.non_test, _IMAGES if layout.image_banks else items)
+        # On a table, a call's time is mostly overhead, so many settings share one.
+        room = _MOST_CELLS // (len(rows) * sum(layout.widths.values()))
+        at_once = 1 if data.scope.structured or layout.image_banks else max(1, room)
+        for start in range(0, min(map(len, settings.values())), at_once):
+            some = {name: values[start : start + at_once] for name, values in settings.items()}
+            yield from self._together(some, rows)
+
+    @torch.no_grad()
+    def _together(self, settings: Mapping[str, Floats], rows: Tensor) -> list[Floats]:
+        data, layout, count = self.data, self.data.layout, min(map(len, settings.values()))
+        batch = data.inputs.take(rows.repeat(count))
         assert batch.raw is not None
-        for name, value in values.items():
+        for name, values in settings.items():
             encoding = layout.encodings[name]
-            column = Column(name, encoding.kind, np.array([value]), encoding.levels)
-            batch.variables[..., layout.slices[name]] = torch.from_numpy(
-                encoding.encode(column)
-            ).float()
-            batch.raw[..., list(layout.widths).index(name)] = value
+            column = Column(name, encoding.kind, values.repeat(len(rows)), encoding.levels)
+            batch.variables[..., layout.slices[name]] = torch.from_numpy(encoding.encode(column))
+            batch.raw[..., list(layout.widths).index(name)] = torch.from_numpy(column.values)
         outputs = data.defined(flat_outputs(self.population(batch), batch))
-        means: Floats = outputs.double().mean(dim=0).numpy()
-        return means
+        return np.split(outputs.double().mean(dim=0).numpy(), count)
 
     def _record(self, name: str, values: Floats, predictions: dict[str, list[float]]) -> Effect:
         levels = self.data.layout.encodings[name].levels

@@ -1,5 +1,6 @@
 """What keeps many inputs or rows cheap must not change the verdict."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,8 @@ from houdini.causal.icp import data_checks, idle
 from houdini.causal.icp.subsets import subsets
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.selection.screening import Screen
+from houdini.report.causes import describe_causes
+from houdini.report.text import console
 from houdini.synthesis.causes.analysis import study_of
 from houdini.tasks.data.cohort import read_cohort
 from simulations import problems
@@ -28,11 +31,11 @@ def with_idle_columns(table, count):
 
 @pytest.mark.slow(8)
 @pytest.mark.parametrize("family", ["linear", "binary", "survival"])
-def test_the_certificates_are_those_of_fitting_every_set(family, tmp_path, monkeypatch):
+def test_leaving_out_idle_inputs_adds_no_certificate_and_loses_few(family, tmp_path, monkeypatch):
     monkeypatch.setitem(
         problems.FAMILIES, family, replace(problems.FAMILIES[family], inputs=7, rows=300)
     )
-    certified = skipped = 0
+    kept = certified = skipped = 0
     for seed in range(3):
         task = problems.make(family, seed).write(tmp_path)
         monkeypatch.setattr(idle, "_FEW_VARIABLES", 12)
@@ -40,9 +43,9 @@ def test_the_certificates_are_those_of_fitting_every_set(family, tmp_path, monke
         monkeypatch.setattr(idle, "_FEW_VARIABLES", 0)
         few = houdini.find_causes(task)
         assert set(few.certified) <= set(every.certified)
-        certified += len(few.certified) - len(every.certified) / 2
+        kept, certified = kept + len(few.certified), certified + len(every.certified)
         skipped += every.sets_tested - few.sets_tested
-    assert certified > 0
+    assert kept >= max(1, certified - 1)
     assert skipped > 100
 
 
@@ -96,6 +99,10 @@ def test_with_more_inputs_than_rows_regressions_replace_the_network():
     found = houdini.find_causes(table, "y", "site")
     assert (found.basis, found.gradients) == ("within_environments", None)
     assert (found.plausible, found.unstable) == (["moved", "unmoved"], ["varying"])
+    with (output := console()).capture() as printed:
+        output.print(*describe_causes(found), sep="\n")
+    assert printed.get().count("no evidence") < 60
+    assert re.search(r"varying +unstable[^…]*… +and 2\d\d more", printed.get())
 
 
 def test_idle_inputs_count_against_a_certificate_and_stay_open_to_experiment(monkeypatch):

@@ -67,12 +67,12 @@ def test_a_categorical_input_is_one_variable():
 @pytest.mark.slow(20)
 def test_more_causes_than_screening_keeps_are_still_found():
     rng = np.random.default_rng(0)
-    site = np.arange(6000) % 20
-    x = rng.normal(size=(6000, 30)) + rng.normal(size=(20, 30))[site]
+    site = np.arange(2400) % 20
+    x = rng.normal(size=(2400, 30)) + rng.normal(size=(20, 30))[site]
     table = (
         pd.DataFrame(x)
         .add_prefix("x")
-        .assign(site=site, y=x[:, :14].sum(axis=1) + rng.normal(size=6000))
+        .assign(site=site, y=x[:, :14].sum(axis=1) + rng.normal(size=2400))
     )
     assert causes(table).certified == [f"x{place}" for place in range(14)]
 

@@ -2,8 +2,11 @@ from itertools import count
 
 from rich.console import Console
 
-from houdini.common.progress import tracked
+import blobs
+import houdini
+from houdini.common.progress import Progress, tracked
 from houdini.report.progress import _Lines
+from houdini.tasks.data.dataset import load_dataset
 
 
 def printed(monkeypatch, seconds_an_item):
@@ -18,3 +21,23 @@ def printed(monkeypatch, seconds_an_item):
 def test_slow_work_gets_a_stage_and_an_estimate_and_quick_work_neither(monkeypatch):
     assert printed(monkeypatch, 1) == ["Working", "  30%, about 0:00:07 left"]
     assert printed(monkeypatch, 0.01) == []
+
+
+class Stages(Progress):
+    def __init__(self):
+        self.steps = {}
+
+    def start(self, stage, steps):
+        self.stage, self.steps[stage] = stage, [steps, 0]
+
+    def advance(self, steps=1):
+        self.steps[self.stage][1] += steps
+
+
+def test_reading_counts_columns_and_images(monkeypatch):
+    monkeypatch.setattr("houdini.common.progress._NOTICEABLE_SECONDS", -1)
+    images, upright = blobs.bars(40)
+    frame = blobs.frame(images, dose=range(40), age=range(40), y=upright)
+    inputs = {"image": blobs.IMAGE, "dose": "Real", "age": "Real"}
+    load_dataset(houdini.make_task(frame, inputs, {"y": "Bool"}), 0, stages := Stages())
+    assert stages.steps == {"Reading the columns": [2, 2], "Reading the images": [40, 40]}

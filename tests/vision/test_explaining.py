@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import blobs
 import houdini
 import shapes
-from helpers import trial, write_task
+from helpers import Notes, trial, write_task
 from houdini.cli.commands import app
 from houdini.synthesis.training.resumable import Fitter
 from houdini.vision.explaining.hybrids import activations, fit_modules
@@ -62,6 +62,9 @@ def test_a_formula_on_a_visible_variable_and_a_column_can_be_explained(tmp_path)
         run.explain()
     with pytest.raises(houdini.HoudiniError, match="explaining needs 100 images, and finds 99"):
         run.explain(frame[:99])
+    task, told = shapes.task(frame, {"dose": "Real"}, {"y": "Real"}), Notes()
+    houdini.run(task, tmp_path, overwrite=True, progress=told)
+    assert "explains an earlier run" in told.notes[-1]
 
 
 @pytest.mark.parametrize(

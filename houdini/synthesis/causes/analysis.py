@@ -70,6 +70,7 @@ def check_interventions(cohort: Cohort) -> None:
 def conclude(analysis: Analysis, cohort: Cohort, seed: int, progress: Progress) -> Causes:
     """The verdict. A network is trained for gradient norms only if the tests are uninformative."""
     if not analysis.needs_gradients:
+        progress.start("Choosing the plausible causes, and estimating effects", 1)
         return verdict_on(cohort, analysis, None)
     try:
         gradients = _gradients(cohort, seed, progress)

@@ -82,7 +82,7 @@ class Cohort:
         )
         return self.outcome.take(indices[self.outcome.column.known[indices]])
 
-    def read_images(self) -> dict[str, Images]:
+    def read_images(self, progress: Progress = SILENT) -> dict[str, Images]:
         """Read each image input. A list's or a graph's images are concatenated over the rows."""
         return {
             name: read_images(
@@ -91,6 +91,7 @@ class Cohort:
                 dimensions(declared.item),
                 declared.path,
                 declared.bits,
+                progress,
             )
             for name, declared in self.task.spec.inputs.items()
             if declared.item.name == "Image"

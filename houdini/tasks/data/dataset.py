@@ -53,10 +53,10 @@ class Dataset:
 
 
 def load_dataset(task: Task, seed: int, progress: Progress = SILENT) -> Dataset:
-    return split_and_encode(read_cohort(task, progress=progress), seed)
+    return split_and_encode(read_cohort(task, progress=progress), seed, progress)
 
 
-def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
+def split_and_encode(cohort: Cohort, seed: int, progress: Progress = SILENT) -> Dataset:
     split = split_rows(cohort, seed)
     notes = []
     encodings = {}
@@ -78,7 +78,7 @@ def split_and_encode(cohort: Cohort, seed: int) -> Dataset:
     train_values = set(cohort.outcome_in(split.train).values.tolist())
     if absent := [level for index, level in enumerate(outcome.levels) if index not in train_values]:
         notes.append(f"No training row has the outcome {listing(absent)}.")
-    images = cohort.read_images()
+    images = cohort.read_images(progress)
     for name, column_of_images in images.items():
         structure = cohort.structures.get(name)
         train_indices = structure.item_indices(split.train) if structure else split.train

@@ -14,6 +14,7 @@ import numpy as np
 from houdini.common.columns import Flags
 from houdini.common.cores import usable_cores
 from houdini.common.pixels import Bytes, ImageStack
+from houdini.common.progress import SILENT, Progress, tracked
 from houdini.errors import HoudiniError, counted
 from houdini.tasks.inputs.decoding import (
     FEWEST_BITS,
@@ -33,6 +34,7 @@ from houdini.tasks.tables.table import Table
 MOST_BYTES_IN_MEMORY = 2**27
 _SLOW_FILE_BYTES = 2**16  # a smaller file is decoded about as fast as its cached copy is read
 _MAX_THREADS = 8  # each holds one image at its full size
+_STAGE = "Reading the images"
 _IN_STACK = re.compile(r"(.*\.npy)#(\d+)", re.IGNORECASE)
 _DARK_BITS = 12  # of 16, which leaves 16 shades of 256
 _LOSS_NOTES = {
@@ -83,6 +85,7 @@ def read_images(
     shape: tuple[int, ...],
     pattern: str | None = None,
     bits: int | None = None,
+    progress: Progress = SILENT,
 ) -> Images:
     """Decode the column `name` to `shape`. `pattern` is a path with {} for the cell.
 
@@ -93,7 +96,7 @@ def read_images(
     sources = [decoder.source(row, pattern or "{}") for row in np.flatnonzero(present).tolist()]
     is_large = len(present) * math.prod(shape) > MOST_BYTES_IN_MEMORY
     read = _streamed if is_large and all(source.path for source in sources) else _in_memory
-    pixels = read(decoder, sources, len(present))
+    pixels = read(decoder, sources, len(present), progress)
     for rows, kind, advice in _doubts(dict(sorted(decoder.findings.items()))):
         # The items of a list or a graph share a line.
         lines = list({table.where([row]): row for row in rows}.values())
@@ -104,15 +107,20 @@ def read_images(
     return Images(pixels, present)
 
 
-def _streamed(decoder: "_ColumnDecoder", sources: list[_Source], count: int) -> ImageStack:
+def _streamed(
+    decoder: "_ColumnDecoder", sources: list[_Source], count: int, progress: Progress
+) -> ImageStack:
     files: list[Path | None] = [None] * count
     with _threads() as pool:
-        for source, file in zip(sources, pool.map(decoder.cached, sources), strict=True):
-            files[source.row] = file
+        cached = pool.map(decoder.cached, sources)
+        for source in tracked(sources, _STAGE, progress):
+            files[source.row] = next(cached)
     return CachedImages(files, decoder.shape)
 
 
-def _in_memory(decoder: "_ColumnDecoder", sources: list[_Source], count: int) -> ImageStack:
+def _in_memory(
+    decoder: "_ColumnDecoder", sources: list[_Source], count: int, progress: Progress
+) -> ImageStack:
     pixels = np.zeros((count, *decoder.shape), dtype=np.uint8)
 
     def fill(source: _Source) -> None:
@@ -120,7 +128,7 @@ def _in_memory(decoder: "_ColumnDecoder", sources: list[_Source], count: int) ->
 
     with _threads() as pool:  # for small files, threads would only wait on each other
         slow = pool.map(fill, [source for source in sources if source.is_slow])
-        for source in sources:
+        for source in tracked(sources, _STAGE, progress):
             if source.is_slow:
                 next(slow)  # in row order, so that the first bad row is the one reported
             else:
