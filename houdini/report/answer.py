@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.padding import Padding
 
+from houdini.errors import listing
 from houdini.report.images.shortcuts import describe_shortcuts
 from houdini.report.text import add_row, figure, new_table, paragraph
 from houdini.runs.result import ProgramKind, RankedProgram, Reading, Result, Role
@@ -54,6 +55,11 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
         notes.append(f"Where a value is missing, it reads {', '.join(filled)}.")
     if not best.reads:
         notes.append("The data give no clear evidence for anything but a constant.")
+    if unread := [name for name in result.causes.certified if name not in best.reads]:
+        notes.append(
+            f"Certified as a cause, but left out: {listing(unread)}. A program is chosen to "
+            "predict, so take effects from the verdict."
+        )
     yield from (_indented(note, "dim") for note in notes)
 
     relying = {rank for check in result.images for rank in check.relying if rank > 1}

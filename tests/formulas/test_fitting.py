@@ -11,7 +11,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from formula_problems import constants_of, problem_of, table_of, with_free_constants
 from houdini.language.syntax.parser import parse
-from houdini.language.terms import size
+from houdini.language.terms import called_names, size
 from houdini.outcomes.censoring import FollowUp
 from houdini.outcomes.cox import Cox
 from houdini.outcomes.likelihoods import CumulativeLogit, Hyperbolic, Logistic
@@ -20,6 +20,7 @@ from houdini.synthesis.formulas.fitting.rounding import rounded
 from houdini.synthesis.formulas.fitting.solver import fit, inverse
 from houdini.synthesis.formulas.fitting.tape import Tape
 from houdini.synthesis.formulas.presentation import presented
+from houdini.synthesis.formulas.structure.trees import with_tree
 
 pytestmark = pytest.mark.usefixtures("quiet_arithmetic")
 
@@ -161,3 +162,13 @@ def test_information_that_rounding_made_singular_is_still_inverted():
     correlation = 1 + 1e-14  # which cancels the ridge exactly
     found = inverse(np.array([[1, correlation], [correlation, 1]]))
     assert found == pytest.approx(np.full((2, 2), 0.25))
+
+
+def test_any_function_of_steps_becomes_a_tree_with_the_same_values():
+    table = table_of(rows()[0])
+    folded = "0.1 * abs(6 * (x > 2.5) - 2 * (x > 1.5)) + 3"
+    steps = f"1.6 * (x > 2.5) + (if z > 2 then 4 * (x > 1.5) else {folded})"
+    term = with_free_constants(parse(f"0.3 * x + {steps}"))
+    tree = with_tree(term, table)
+    assert "abs" not in called_names(tree)
+    np.testing.assert_allclose(table.values(tree), table.values(term))

@@ -281,3 +281,9 @@ def test_a_regression_is_written_without_an_input_that_never_varies(tmp_path):
     formula = run_on(tmp_path, table, 'program = "linear(columns)"').program().formula
     assert "(arm = c)" in formula
     assert "z" not in formula
+
+
+def test_a_certified_cause_that_the_formula_lacks_is_pointed_out(tmp_path):
+    table = with_outcome(lambda t: 2 * t.x + (t.arm == "b"))
+    run = run_on(tmp_path, table, 'program = "2 * x"\n[causes]\nrandomised = ["arm", "x"]')
+    assert "Certified as a cause, but left out: arm." in " ".join(printed(run).split())

@@ -3,7 +3,8 @@
 import numpy as np
 
 from houdini.common.columns import Flags, Floats
-from houdini.language.arithmetic import COMPARISONS, PRODUCT, SUM, is_call, operands, sum_of
+from houdini.language.arithmetic import COMPARISONS, SUM, is_call, operands, sum_of
+from houdini.language.operators import OPERATORS
 from houdini.language.terms import Call, Number, Term, subterms
 from houdini.synthesis.formulas.algebra import call, free
 from houdini.synthesis.formulas.fitting.tape import Table, Tape
@@ -28,9 +29,9 @@ def with_tree(filling: Term, table: Table) -> Term:
 
 
 def _has_only_steps(term: Term) -> bool:
-    if is_call(term, SUM, PRODUCT, "if", "and"):
-        return all(map(_has_only_steps, term.args))
-    return isinstance(term, Number) or is_call(term, "in", *COMPARISONS)
+    if isinstance(term, Number) or is_call(term, "in", *COMPARISONS):
+        return True
+    return is_call(term, *OPERATORS) and all(map(_has_only_steps, term.args))
 
 
 def _tree(tests: list[tuple[Call, Flags]], values: Floats, rows: Flags) -> Term:
