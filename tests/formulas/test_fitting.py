@@ -1,6 +1,7 @@
 """Derivatives, normal forms and fitted constants, against independent references."""
 
 import random
+import re
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from houdini.synthesis.formulas.fitting.rounding import rounded
 from houdini.synthesis.formulas.fitting.solver import fit, inverse
 from houdini.synthesis.formulas.fitting.tape import Tape
 from houdini.synthesis.formulas.presentation import presented
+from houdini.synthesis.formulas.structure.pruning import pruned
 from houdini.synthesis.formulas.structure.trees import with_tree
 
 pytestmark = pytest.mark.usefixtures("quiet_arithmetic")
@@ -156,6 +158,27 @@ def test_constants_keep_as_many_digits_as_the_data_determine(noise, expected):
     short = presented(rounded(term, problem), ())
     assert str(short) == expected
     assert size(short) == 5
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "80.1 + -80.1 * exp(-0.05 * x / (x + 2.1 * z))",
+        "200.1 * log(50.1 + x / (x + 2.1 * z)) + -783.1",
+        "80.1 * sin(0.05 * x / (x + 2.1 * z))",
+        "320.1 * logistic(0.05 * x / (x + 2.1 * z)) + -160.1",
+        "0.04 * (50.1 + x / (x + 2.1 * z))^2 + -100.4",
+    ],
+)
+def test_a_curve_that_hardly_bends_is_pruned(start):
+    frame, rng = rows()
+    y = 4 * frame.x / (frame.x + 2 * frame.z) + rng.normal(0, 0.01, len(frame))
+    problem = problem_of(frame, Hyperbolic(y.to_numpy()))
+    curved = fit(call(FILLED, with_free_constants(parse(start))), problem)
+    *_, shortest = pruned(curved, problem)
+    written = presented(shortest.term, ())
+    assert re.sub(r"\d[\d.]*", "#", str(written)) == "# * x / (x + # * z)"
+    np.testing.assert_allclose(constants_of(shortest.term), [4, 2], rtol=0.02)
 
 
 def test_information_that_rounding_made_singular_is_still_inverted():

@@ -1,8 +1,10 @@
 """Shortening a formula: dropping what the data do not need, and making exponents simple."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations
+
+import numpy as np
 
 from houdini.language.arithmetic import (
     ONE,
@@ -16,14 +18,15 @@ from houdini.language.arithmetic import (
 )
 from houdini.language.operators import is_condition
 from houdini.language.terms import Call, Number, Term, replace_at, substitute
-from houdini.synthesis.formulas.algebra import FILLED, ZERO, call, form, normalised
-from houdini.synthesis.formulas.fitting.problem import EXPONENT_COSTS, Fit, Problem
+from houdini.synthesis.formulas.algebra import FILLED, ZERO, call, form, free, normalised
+from houdini.synthesis.formulas.fitting.problem import CURVES, EXPONENT_COSTS, Fit, Problem
 from houdini.synthesis.formulas.fitting.solver import covariance_of, fit, with_constant_fixed
-from houdini.synthesis.formulas.fitting.tape import Tape
+from houdini.synthesis.formulas.fitting.tape import Path, Tape
 
 _OPTIMISM = 0.5  # Wald's statistic overstates the loss where a formula is far from linear
 _MOST_FAILURES = 4
 _MOST_LOST = 100  # nats, before refitting
+_STRAIGHT = 0.9995  # the correlation of a curve with its argument
 
 
 def pruned(start: Fit, problem: Problem) -> Iterator[Fit]:
@@ -43,6 +46,7 @@ def pruned(start: Fit, problem: Problem) -> Iterator[Fit]:
 def _shorter(current: Fit, problem: Problem) -> Iterator[Term]:
     """Shorter formulas, the most promising first."""
     tape = Tape(current.term, problem.table)
+    yield from _least_harmful(current, _straightened(tape), problem)
     if (covariance := covariance_of(tape, problem)) is None:
         return
     options = []
@@ -55,13 +59,18 @@ def _shorter(current: Fit, problem: Problem) -> Iterator[Term]:
                 options.append((loss - saved, position, value))
     for _, position, value in sorted(options):
         yield with_constant_fixed(tape, covariance, position, value, problem)
-    merged = {
-        term: problem.loss(term) - current.loss
-        for step in filter(tape.is_in_hole, tape.steps)
-        for part in _merged(step.term, problem)
-        for term in [normalised(replace_at(current.term, step.path, part))]
-    }
-    yield from sorted((t for t in merged if merged[t] < _MOST_LOST), key=merged.__getitem__)
+    steps = filter(tape.is_in_hole, tape.steps)
+    merged = ((step.path, part) for step in steps for part in _merged(step.term, problem))
+    yield from _least_harmful(current, merged, problem)
+
+
+def _least_harmful(
+    current: Fit, replacements: Iterable[tuple[Path, Term]], problem: Problem
+) -> list[Term]:
+    """The formula with each replacement that loses little, the least first."""
+    terms = (normalised(replace_at(current.term, path, part)) for path, part in replacements)
+    lost = {term: problem.loss(term) - current.loss for term in terms}
+    return sorted((term for term in lost if lost[term] < _MOST_LOST), key=lost.__getitem__)
 
 
 def _merged(term: Term, problem: Problem) -> Iterator[Term]:
@@ -99,6 +108,21 @@ def _merged(term: Term, problem: Problem) -> Iterator[Term]:
             sides = [substitute(one, {test: ONE}), substitute(other, {rival: ONE})]
             others = (s for s in term.args if s is not one and s is not other)
             yield sum_of([*others, call("if", test, *sides)])
+
+
+def _straightened(tape: Tape) -> Iterator[tuple[Path, Term]]:
+    """A line for each curve that hardly bends, such as `exp(0.01 * u)`.
+
+    No Wald test finds it, as the curve's inner and outer coefficients make up for each other.
+    """
+    for step, curve in zip(tape.steps, tape.values, strict=True):
+        if step.name in (*CURVES, POWER) and tape.is_in_hole(step) and np.ndim(curve):
+            inner = np.broadcast_to(tape.values[step.arguments[0]], curve.shape)
+            (variance, covariance), (_, curve_variance) = np.cov(inner, curve)
+            if covariance**2 > _STRAIGHT**2 * variance * curve_variance:
+                slope = covariance / variance
+                line = call(PRODUCT, free(slope), tape.term(step.arguments[0]))
+                yield step.path, call(SUM, line, free(np.mean(curve - slope * inner)))
 
 
 def _subject(test: Term) -> Term:
