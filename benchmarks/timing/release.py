@@ -4,9 +4,11 @@ import io
 import subprocess
 import sys
 import tarfile
+import tempfile
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 
 from command import children_seconds, houdini, measured
 from formulas import fit_operon
@@ -14,6 +16,7 @@ from timing.tables import Finding, study, written
 
 FIRST_RELEASE = "bdf140e"
 ROOT = Path(__file__).parents[2]
+_REPEATS = 3
 
 
 def _first_release(folder: Path) -> Path:
@@ -23,19 +26,23 @@ def _first_release(folder: Path) -> Path:
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(checkout, filter="tar")
         install = ["pip", "install", "--target", checkout, "charset-normalizer"]
-        for line in (install, ["compileall", checkout]):
+        # Neither side should pay for compiling, even where Python is told to keep no bytecode.
+        for line in (install, ["compileall", checkout, ROOT / "houdini"]):
             subprocess.run([sys.executable, "-m", *line], check=True, capture_output=True)
     return checkout
 
 
 def _both(folder: Path, *arguments: object) -> tuple[float, float]:
-    """The CPU seconds of a command now, and in the first release."""
+    """The median CPU seconds of a command now and in the first release, which take turns."""
 
-    def seconds(checkout: Path, name: str) -> float:
-        out = ("--out", folder / name) * (arguments[0] != "causes")
-        return measured(*arguments, *out, checkout=checkout).cpu_seconds
+    def seconds(checkout: Path) -> float:
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            out = ("--out", Path(scratch) / "run") * (arguments[0] != "causes")
+            return measured(*arguments, *out, checkout=checkout).cpu_seconds
 
-    return seconds(ROOT, "now"), seconds(_first_release(folder), "then")
+    first = _first_release(folder)
+    now, then = zip(*((seconds(ROOT), seconds(first)) for _ in range(_REPEATS)), strict=True)
+    return median(now), median(then)
 
 
 def _faster(what: str, now: float, then: float, target: float) -> Finding:
