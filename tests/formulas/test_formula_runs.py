@@ -12,6 +12,7 @@ import houdini
 from helpers import write_task
 from houdini.report.answer import describe_answer, typeset
 from houdini.report.text import console
+from houdini.tasks.builtin.intervened_mnist import draw_table
 
 SETTINGS = "[training]\nsteps = 150\nseeds = 1\n[search]\nprograms = 15\n"
 INPUTS = 'x = "Real"\nz = "Real"\nw = "Real"\narm = "Category"'
@@ -287,3 +288,16 @@ def test_a_certified_cause_that_the_formula_lacks_is_pointed_out(tmp_path):
     table = with_outcome(lambda t: 2 * t.x + (t.arm == "b"))
     run = run_on(tmp_path, table, 'program = "2 * x"\n[causes]\nrandomised = ["arm", "x"]')
     assert "Certified as a cause, but left out: arm." in " ".join(printed(run).split())
+
+
+@pytest.mark.slow(6)
+def test_a_table_of_steps_is_not_imitated_by_curves_that_gain_faster_at_first(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(draw_table(rng.integers(10, size=3000), rng))
+    table = table[["digit", "occupation", "gender", "age"]].assign(y=table.y1)
+    declared = 'digit = "Real"\noccupation = "Bool"\ngender = "Bool"\nage = "Real"'
+    top = run_on(
+        tmp_path, table, inputs=declared, rest="[training]\nsteps = 20\nseeds = 1"
+    ).program()
+    assert top.loss.test < 0.005
+    assert not re.search(r"sin|cos|exp|log|abs|\^|/", top.formula)

@@ -34,7 +34,6 @@ _EDITS_PRUNED = 4
 _QUICK_ITERATIONS = 8
 _SLACK = 8.0  # nats by which an edit may be expected to worsen its formula
 _SAME_LOSS = 0.05
-_HOPE = 3  # the gain that may be still to come, as a multiple of that of the last two steps
 # The search goes back to short formulas in turn, by charging for length these shares of what the
 # best formula gains for each nat of its own.
 _GREEDY = (0.25,)
@@ -128,7 +127,7 @@ class _Search:
     ) -> None:
         """Expand formulas for so many steps, or until `patience` in a row give no better one.
 
-        It also gives up if its recent gains will not bring it down to the `rival` score.
+        It also gives up if, at its recent pace, the steps that are left cannot reach the `rival`.
         """
         scores, idle, spent = [found.score for found in self.best(1)], 0, 0.0
         for parsimony in cycle(parsimonies):
@@ -139,7 +138,8 @@ class _Search:
             (best,) = self.best(1)
             idle = 0 if best.score < scores[-1] - 1 else idle + 1
             scores.append(best.score)
-            is_hopeless = best.score - _HOPE * (scores[-3:][0] - best.score) > rival
+            pace = (scores[-3:][0] - best.score) / max(len(scores[-3:]) - 1, 1)
+            is_hopeless = best.score - pace * (steps - spent) > rival
             if idle >= patience or is_hopeless or time.monotonic() > self.deadline:
                 return
 
