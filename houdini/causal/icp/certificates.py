@@ -11,7 +11,7 @@ from houdini.causal.study import Subset
 from houdini.common.progress import tracked
 
 _RIVALS = 4
-_MOST_COMPARED, _MOST_UNLISTED = 4096, 16
+_MOST_COMPARED, _MOST_FITTED, _MOST_UNLISTED = 4096, 32, 16
 _FEWEST_ENVIRONMENTS = 3  # with two, every comparison needs both
 
 
@@ -35,7 +35,9 @@ def _rivals(search: SubsetSearch, index: int) -> list[Subset]:
     """The sets without the variable, the nearest to passing first."""
     results = search.results
     rows = np.flatnonzero(~results.members[:, index])
-    rows = rows[np.argsort(-results.p_values[rows], kind="stable")[:_MOST_COMPARED]]
+    # Only the default method has fitted its sets with the score test already.
+    most = _MOST_COMPARED if search.test is search.score_test else _MOST_FITTED
+    rows = rows[np.argsort(-results.p_values[rows], kind="stable")[:most]]
     sets = [*map(results.subset, rows.tolist()), *results.unlisted_without(index)[:_MOST_UNLISTED]]
     return sorted(sets, key=lambda subset: search.score_test.invariance(subset).z_value)
 
