@@ -12,10 +12,14 @@ from helpers import chain
 from houdini.causal.icp import data_checks, idle
 from houdini.causal.icp.subsets import subsets
 from houdini.causal.invariance.score import ScoreInvarianceTest
+from houdini.causal.records import Gradients
 from houdini.causal.selection.screening import Screen
+from houdini.causal.selection.stability import varying_slopes
 from houdini.report.causes import describe_causes
 from houdini.report.text import console
-from houdini.synthesis.causes.analysis import study_of
+from houdini.synthesis.causes.analysis import analyse, study_of
+from houdini.synthesis.causes.guidance import CausalGuidance
+from houdini.tasks.builtin.intervened_mnist import draw_table
 from houdini.tasks.data.cohort import read_cohort
 from simulations import problems
 
@@ -115,3 +119,32 @@ def test_idle_inputs_count_against_a_certificate_and_stay_open_to_experiment(mon
     assert "idle0" in few.next_experiment.variables
     shifts = [found.certificates["moved"].lost_at_shift for found in (few, every)]
     assert shifts[0] == pytest.approx(shifts[1], rel=0.03)
+
+
+@pytest.mark.slow(12)
+@pytest.mark.parametrize(("outcome", "more"), [("y1", ()), ("y2", ("shift_x", "shift_y"))])
+def test_causes_that_the_fit_cannot_follow_are_still_what_the_top_program_reads(outcome, more):
+    """With many rows and no noise, a misfit rejects the true set, and a noisier subset passes."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(draw_table(rng.integers(10, size=30_000), rng))
+    inputs = table.loc[:, "experiment":"income"].astype({"digit": "category"})
+    task = houdini.init_task(inputs.assign(y=table[outcome]), "y", "experiment")
+    no_gradients = Gradients(variables={}, epsilon=0, rule="")
+    guidance = CausalGuidance(analyse(read_cohort(task)), no_gradients, frozenset())
+    assert guidance.plausible == {"digit", "occupation", "gender", "age", *more}
+    assert guidance.eligibility(guidance.plausible).tier == 0
+    if outcome == "y1":  # whose steps a finer basis can follow
+        assert guidance.analysis.passes(guidance.plausible)
+
+
+def test_a_cause_whose_slope_depends_on_another_is_not_unstable_among_many():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(3000, 10))).add_prefix("x")
+    site = rng.integers(3, size=len(table))
+    table["x1"] += site
+    y = table.sum(axis=1) + table.x0 * table.x1 + rng.normal(size=len(table))
+    for outcome, expected in ((y, []), (y + table.x2 * site, ["x2"])):
+        found = study(table.assign(y=outcome, site=site.astype(str)))
+        everything = found.all_variables
+        unstable = varying_slopes(Screen(found), everything, everything.difference, 0.05)
+        assert found.names(unstable) == expected

@@ -15,6 +15,7 @@ from houdini.causal.invariance.results import CLEARLY, SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.randomisation import Trial
 from houdini.causal.records import Gradients, Ground, Status
+from houdini.causal.regression.basis import HELD_VALUE_LIMITS
 from houdini.causal.selection.screening import Screen
 from houdini.causal.selection.selector import Selection, Selector
 from houdini.causal.study import Study, Subset
@@ -67,8 +68,9 @@ class Analysis:
                 trial, options.randomised, options.precede, self.share * options.alpha
             )
             self.search = self._search(replace(options, alpha=self.share * options.alpha), progress)
-        if (limits := self.search.score_test.regressions.limits).with_held_values:
-            self.screen = Screen(self.study, limits)  # or a misfit there would look unstable
+        self.selection_test = self._selection_test()
+        if (limits := self.selection_test.regressions.limits).with_held_values:
+            self.screen = Screen(self.study, limits)
         self.results, self.test = self.search.results, self.search.test
         self.notes += [*self.trial.notes, *self.search.notes]
         self._selections: dict[tuple[str, ...], Selection] = {}
@@ -84,8 +86,17 @@ class Analysis:
         search: SubsetSearch = imported(self.method.search)(test, self.screen, options)
         return search
 
+    def _selection_test(self) -> ScoreInvarianceTest:
+        """Where experiments fix values, a misfit at those would make true causes look unstable."""
+        test, has_shift = self.search.score_test, bool(self.search.least_shift)
+        may_misfit = has_shift and test.regressions.with_held_values
+        if may_misfit and test.regressions.limits != HELD_VALUE_LIMITS:
+            return test.with_limits(HELD_VALUE_LIMITS)
+        return test
+
     def release_memory(self) -> None:
         self.search.score_test.release_memory()
+        self.selection_test.release_memory()
         self.screen.regressions.release_memory()
 
     @cached_property
@@ -125,7 +136,7 @@ class Analysis:
     def selector(self) -> Selector:
         study, search = self.study, self.search
         return Selector(
-            search.score_test,
+            self.selection_test,
             self.results,
             self.screen,
             search.least_shift,
@@ -146,8 +157,17 @@ class Analysis:
         sensitive = tuple(gradients.above_epsilon if gradients and self.needs_gradients else ())
         if sensitive not in self._selections:
             with threadpool_limits(1):
-                self._selections[sensitive] = self.selector.select(self.study.subset(sensitive))
+                found = self.selector.select(self.study.subset(sensitive))
+                self._refit_if_rejected({found.plausible, found.stable})
+            self._selections[sensitive] = found
         return self._selections[sensitive]
+
+    def _refit_if_rejected(self, sets: Iterable[Subset]) -> None:
+        """The search refits only small sets, and a coarse fit may reject a larger true one."""
+        if self.test is self.search.score_test and len(self.results.informative):
+            for subset in sets:
+                if self.rejects(self.study.names(subset)):
+                    self.search.score_test.refit(subset)
 
     def plausible(self, gradients: Gradients | None) -> list[str]:
         found = {*self.study.names(self.selection(gradients).plausible), *self.certified}

@@ -222,6 +222,15 @@ class Basis:
             chosen += tier
         return chosen
 
+    def omitted_products(self, index: int, terms: list[BasisTerm], information: int) -> Floats:
+        """A variable's products with the others that `terms` lacks, if the rows could bear them."""
+        present = sorted({member for _, members in terms for member in members})
+        wanted: list[BasisTerm] = [("product", p) for p in combinations(present, 2) if index in p]
+        omitted = [term for term in wanted if term not in terms]
+        width = max(self._width(terms), self.limits.with_pairs) + self._width(omitted)
+        blocks = map(self.block, omitted if width <= information / _ROWS_PER_FUNCTION else ())
+        return np.vstack([np.empty((0, len(self.rows))), *blocks])
+
     def added_terms(self, subset: Subset, added: Subset) -> dict[BasisTerm, int]:
         """The curves and pairwise products that these variables bring to a set, with widths."""
         pairs = [pair for pair in combinations(sorted(subset | added), 2) if added & {*pair}]

@@ -86,7 +86,8 @@ class Regression:
         """
         self.likelihood, self.groups = likelihood, groups
         self.units = int(np.count_nonzero(np.bincount(groups)))
-        terms = basis.terms(subset, min(self.units, 2 * likelihood.information))
+        self.information = min(self.units, 2 * likelihood.information)
+        self.terms = terms = basis.terms(subset, self.information)
         blocks: dict[BasisTerm | None, Floats] = {
             None: np.ones((1, len(groups))) if intercepts is None else intercepts,
             **{term: basis.block(term) for term in terms},

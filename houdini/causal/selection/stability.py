@@ -40,8 +40,8 @@ def varying_slopes(
     def evidence(excluded: Subset) -> dict[int, Evidence]:
         chosen = given(excluded)
         return {
-            index: slope_evidence(screen.regressions, index, chosen).at(NEGLIGIBLE_SHIFT)
-            for index in _suspects(screen.regressions, sorted(candidates - excluded), chosen)
+            i: slope_evidence(screen.regressions, i, chosen, interacts=True).at(NEGLIGIBLE_SHIFT)
+            for i in _suspects(screen.regressions, sorted(candidates - excluded), chosen)
         }
 
     def worst(found: dict[int, Evidence]) -> float:
@@ -73,17 +73,22 @@ def _suspects(regressions: Regressions, candidates: list[int], given: Subset) ->
 
 
 def slope_evidence(
-    regressions: Regressions, index: int, given: Subset, pattern: Floats | None = None
+    regressions: Regressions,
+    index: int,
+    given: Subset,
+    pattern: Floats | None = None,
+    interacts: bool = False,
 ) -> Evidence:
     """The evidence that a variable needs its own slope in each environment, given a set.
 
     With a `pattern`, `[environments]`, only slopes that differ in proportion to it are tested.
+    If it `interacts`, its slope may depend on the set's other members, however large the set.
     """
-    return Evidence.among(_slope_tests(regressions, index, given, pattern))
+    return Evidence.among(_slope_tests(regressions, index, given, pattern, interacts))
 
 
 def _slope_tests(
-    regressions: Regressions, index: int, given: Subset, pattern: Floats | None
+    regressions: Regressions, index: int, given: Subset, pattern: Floats | None, interacts: bool
 ) -> Iterator[ScoreTest]:
     # Imputed values would flatten the slopes where they are many.
     for sample, fit in regressions.fits(given, also_known=given | {index}):
@@ -94,10 +99,14 @@ def _slope_tests(
         # A factor gets one slope, along the contrast that best matches the prediction.
         values = line[0] if len(line) == 1 else (line @ fit.state.predictor) @ line
         slopes = sample.slopes(values)
-        scores = fit.scores(
-            slopes if pattern is None else np.array([slopes[0], pattern @ slopes[1:]])
+        slopes = slopes if pattern is None else np.array([slopes[0], pattern @ slopes[1:]])
+        products = (
+            sample.basis.omitted_products(index, fit.terms, fit.information)
+            if interacts
+            else line[:0]
         )
-        yield scores.after(1).test(fit.noise_deviation(scores.part(slice(1))))
+        scores, fitted = fit.scores(np.vstack([products, slopes])), len(products) + 1
+        yield scores.after(fitted).test(fit.noise_deviation(scores.part(slice(fitted))))
 
 
 def stable_set(

@@ -110,11 +110,12 @@ class CausalGuidance:
             return Eligibility(_Tier.READS_LATER_VALUES)
         if not analysis.has_environments:
             return Eligibility()
-        # Where every set is rejected, rejection tells no two programs apart.
-        can_pass = bool(len(analysis.results.informative))
-        if tested & self.shortcuts or (can_pass and analysis.rejects(tested, clearly=True)):
+        # Where every set is rejected, rejection tells no two programs apart. The plausible causes
+        # were chosen with it in view: they may fail by a misfit that a noisier subset hides.
+        is_judged = bool(len(analysis.results.informative)) and tested != self.plausible
+        if tested & self.shortcuts or (is_judged and analysis.rejects(tested, clearly=True)):
             return Eligibility(_Tier.REJECTED)
-        is_borderline = can_pass and analysis.rejects(tested) and not tested <= self.stable
+        is_borderline = is_judged and analysis.rejects(tested) and not tested <= self.stable
         if is_borderline or tested & self.suspect:
             return Eligibility(_Tier.SUSPECT)
         roles = frozenset[Role](["causes", "stable"] if tested <= self.plausible else ["stable"])
