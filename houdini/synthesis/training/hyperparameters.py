@@ -87,7 +87,9 @@ def hyperparameters_for(dataset: Dataset) -> Hyperparameters:
     is_table = not spec.structures and all(image.visible for image in spec.images.values())
     is_tuned = "learning_rate" in stated or chosen.batch_size != Hyperparameters.batch_size
     is_default = spec.training.preset == "default" and objective in (DEFAULT_OBJECTIVE, "erm")
-    may_merge = is_table and is_default and not is_tuned
+    # Rows that the steps cannot even visit once can support a finer fit, which needs every step.
+    is_small = len(dataset.split.train) <= Hyperparameters.steps * Hyperparameters.batch_size
+    may_merge = is_table and is_small and is_default and not is_tuned
     return chosen.with_merged_steps() if may_merge else chosen
 
 

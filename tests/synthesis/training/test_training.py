@@ -1,9 +1,11 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
+import houdini
 from helpers import dataset_of, layout_of, random_rows, scope, training_data_of, trial
 from houdini.common.columns import Column
 from houdini.common.encoding import Encoding
@@ -17,6 +19,7 @@ from houdini.synthesis.training.data import TrainingData, encode
 from houdini.synthesis.training.hyperparameters import Hyperparameters, hyperparameters_for
 from houdini.synthesis.training.objectives import gradient_penalty
 from houdini.synthesis.training.trainer import train
+from houdini.tasks.data.dataset import load_dataset
 from houdini.tasks.data.environments import Environments
 from houdini.tasks.data.splits import Split
 
@@ -182,3 +185,11 @@ def test_a_tables_steps_are_merged_unless_that_would_override_the_user(
 ):
     found = hyperparameters_for(dataset_of(tmp_path, trial(), rest=f"[training]\n{settings}"))
     assert (found.steps, found.batch_size, found.learning_rate) == expected
+
+
+def test_a_large_table_keeps_every_step(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(70_000, 2)), columns=["x", "y"])
+    dataset = load_dataset(houdini.init_task(table, "y"), 0)
+    assert len(dataset.split.train) > 630 * 64
+    assert hyperparameters_for(dataset).steps == 630
