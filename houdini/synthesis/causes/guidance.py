@@ -110,9 +110,8 @@ class CausalGuidance:
             return Eligibility(_Tier.READS_LATER_VALUES)
         if not analysis.has_environments:
             return Eligibility()
-        # Where every set is rejected, rejection tells no two programs apart. The plausible causes
-        # were chosen with it in view: they may fail by a misfit that a noisier subset hides.
-        is_judged = bool(len(analysis.results.informative)) and tested != self.plausible
+        # Where every set is rejected, rejection tells no two programs apart.
+        is_judged = bool(len(analysis.results.informative)) and not self._fails_by_misfit(tested)
         if tested & self.shortcuts or (is_judged and analysis.rejects(tested, clearly=True)):
             return Eligibility(_Tier.REJECTED)
         is_borderline = is_judged and analysis.rejects(tested) and not tested <= self.stable
@@ -120,6 +119,18 @@ class CausalGuidance:
             return Eligibility(_Tier.SUSPECT)
         roles = frozenset[Role](["causes", "stable"] if tested <= self.plausible else ["stable"])
         return Eligibility(_Tier.PREFERRED if self.prefer in roles else _Tier.STABLE, roles)
+
+    def _fails_by_misfit(self, tested: frozenset[str]) -> bool:
+        """Whether these are the plausible causes, and a part of them passes.
+
+        Adding causes to an invariant set keeps it so. The part's noise may only hide a misfit.
+        """
+        if tested != self.plausible:
+            return False
+        results, inside = self.analysis.results, self.analysis.study.subset(tested)
+        return any(
+            results.subset(row) < inside for row in results.informative[:_MOST_SETS_COMPARED]
+        )
 
     def disagreement(self, final: Analysis) -> list[str]:
         """A note for the user, if the verdict on all rows differs from the one that guided."""
