@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from houdini.synthesis.training.objectives import Objective, Sampler, Update
     from houdini.tasks.drafting.frames import make_task
     from houdini.tasks.spec.task import Task, load_task
+    from houdini.vision.harmonising.harmonise import harmonise
     from houdini.workflows.active_icp import Campaign, active_icp
     from houdini.workflows.causes import find_causes, linear_icp, nonlinear_icp
     from houdini.workflows.drafting import init_task
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from houdini.workflows.runs import Run, load_run
     from houdini.workflows.sequences import demo_sequence, run_sequence
     from houdini.workflows.validation.folds import validate
-    from houdini.workflows.vision.harmonising import harmonise
 
 __all__ = [
     "Campaign",
@@ -94,7 +94,7 @@ _NAMES_BY_MODULE = {
     "workflows.libraries": ("Library",),
     "workflows.sequences": ("demo_sequence", "run_sequence"),
     "workflows.validation.folds": ("validate",),
-    "workflows.vision.harmonising": ("harmonise",),
+    "vision.harmonising.harmonise": ("harmonise",),
     "tasks.drafting.frames": ("make_task",),
     "tasks.spec.task": ("Task", "load_task"),
     "language.syntax.parser": ("parse",),

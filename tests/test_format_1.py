@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import houdini
-from houdini.runs.vision.harmonisation import Harmonisation
+from houdini.vision.harmonising.records import Harmonisation
 
 WITH_REPORTS = True
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from houdini.causal.records import Certificate
-from houdini.causal.regression.basis import ADDITIVE_LIMITS
-from houdini.causal.regression.score_tests import Evidence, ScoreTest
-from houdini.causal.regression.sets import Regressions
+from houdini.causal.regressions import Regressions
 from houdini.causal.study import Study
+from houdini.regression.basis import ADDITIVE_LIMITS
+from houdini.regression.score_tests import Evidence, ScoreTest
 
 _LARGEST_ENVIRONMENTS = 12
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from pydantic import Field, model_validator
 
 from houdini.common.files import Record
-from houdini.outcomes.likelihoods import Measure
+from houdini.regression.likelihoods import Measure
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,15 +2,13 @@
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
 from houdini.common.columns import Column, Flags, Indices
 from houdini.outcomes.protocol import OutcomeType
-
-Subset: TypeAlias = frozenset[int]
-"""A set of variables, as indices into `Study.variables`."""
+from houdini.regression.basis import Subset
 
 
 @dataclass(frozen=True)

@@ -65,9 +65,9 @@ def graph(
     """Learn a causal graph from an observational table, by PC."""
     from houdini.causal.structure import discovery
     from houdini.common.output.writer import Writer
-    from houdini.report import graph_files
-    from houdini.report.graphs import describe_graph
     from houdini.report.progress import showing_progress
+    from houdini.report.structure import files as graph_files
+    from houdini.report.structure.description import describe_graph
     from houdini.report.text import console
     from houdini.tasks.tables.formats import ReadOptions
     from houdini.tasks.tables.routes import Route

@@ -31,9 +31,9 @@ def harmonise(
     overwrite: OverwriteFile = False,
 ) -> None:
     """Learn to undo a new site's changes to images."""
-    from houdini.report.images.harmonisation import describe_harmonisation
     from houdini.report.progress import showing_progress
     from houdini.report.text import console, paragraph
+    from houdini.vision.harmonising.page import describe_harmonisation
 
     with showing_progress() as progress:
         record = houdini.harmonise(
@@ -79,9 +79,9 @@ def explain(
     overwrite: OverwriteFile = False,
 ) -> None:
     """Show what in an image causes a run's prediction."""
-    from houdini.report.images.explanation import describe_explanation
     from houdini.report.progress import showing_progress
     from houdini.report.text import console, paragraph
+    from houdini.vision.explaining.page import describe_explanation
 
     finished, out = houdini.load_run(run), out or run / "explanation"
     with showing_progress() as progress:

@@ -14,9 +14,9 @@ from houdini.common.columns import Column, Floats, Indices
 from houdini.common.encoding import Encoding
 from houdini.language.arithmetic import CONSTANT, SCORES, is_call
 from houdini.language.terms import Call, Hole, Levels, Number, Term
-from houdini.outcomes.likelihoods import CumulativeLogit, Logistic, Response
 from houdini.outcomes.performance import Metrics, Pairs, auc, log_odds_slope
 from houdini.outcomes.protocol import OutcomeType, Predictions, Targets
+from houdini.regression.likelihoods import CumulativeLogit, Logistic, Response
 
 LEAST_PROBABILITY = 1e-7
 _MOST_ORDINAL_CUTS = 3

@@ -9,7 +9,6 @@ from scipy.special import kl_div
 from houdini.common.columns import Floats, Indices
 from houdini.common.encoding import Encoding
 from houdini.errors import counted
-from houdini.outcomes.likelihoods import NegativeBinomial, Poisson, Response
 from houdini.outcomes.performance import Metrics, Pairs, calibration_slope
 from houdini.outcomes.protocol import (
     InvalidValue,
@@ -18,6 +17,7 @@ from houdini.outcomes.protocol import (
     Predictions,
     Targets,
 )
+from houdini.regression.likelihoods import NegativeBinomial, Poisson, Response
 
 
 class Count(OutcomeType):

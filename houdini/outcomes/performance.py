@@ -7,7 +7,7 @@ from scipy.special import logit
 
 from houdini.common.columns import Floats
 from houdini.outcomes.censoring import FollowUp, concordance
-from houdini.outcomes.likelihoods import Likelihood, Logistic
+from houdini.regression.likelihoods import Likelihood, Logistic
 
 Metrics: TypeAlias = dict[str, float | None]
 

@@ -16,8 +16,8 @@ from houdini.language import types
 from houdini.language.terms import Term
 from houdini.language.types import Constructed, Type
 from houdini.outcomes.censoring import Hazard, SurvivalCurve
-from houdini.outcomes.likelihoods import Gaussian, Response
 from houdini.outcomes.performance import Metrics, Pairs, calibration_slope
+from houdini.regression.likelihoods import Gaussian, Response
 
 Predictions: TypeAlias = NDArray[np.floating[Any]]
 """`[cases, width]`: one program's outputs. A case is a row, or an item of a list or a graph."""

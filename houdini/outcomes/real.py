@@ -4,8 +4,8 @@ import numpy as np
 
 from houdini.common.columns import Floats, Indices
 from houdini.common.encoding import Encoding
-from houdini.outcomes.likelihoods import Hyperbolic, Response
 from houdini.outcomes.protocol import OutcomeType, Predictions, Targets
+from houdini.regression.likelihoods import Hyperbolic, Response
 
 _FAR_FROM_ZERO = 5  # standard deviations
 

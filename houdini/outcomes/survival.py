@@ -21,8 +21,6 @@ from houdini.outcomes.censoring import (
     relative_hazards,
 )
 from houdini.outcomes.classes import Ordinal
-from houdini.outcomes.cox import Cox
-from houdini.outcomes.likelihoods import Response
 from houdini.outcomes.performance import Metrics, Pairs, calibration_slope
 from houdini.outcomes.protocol import (
     EVENT,
@@ -33,6 +31,8 @@ from houdini.outcomes.protocol import (
     Predictions,
     Targets,
 )
+from houdini.regression.cox import Cox
+from houdini.regression.likelihoods import Response
 
 _CURVE_POINTS, _CURVE_ROWS = 120, 200
 

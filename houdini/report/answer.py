@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 
 from houdini.errors import listing
-from houdini.report.images.shortcuts import describe_shortcuts
+from houdini.report.shortcuts import describe_shortcuts
 from houdini.report.text import add_row, figure, new_table, paragraph
 from houdini.runs.result import ProgramKind, RankedProgram, Reading, Result, Role
 

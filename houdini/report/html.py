@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -15,12 +15,14 @@ from houdini.report.text import NamedTable, figure, plain
 
 
 @cache
-def templates() -> Environment:
+def templates(package: str = "houdini.report") -> Environment:
+    """The templates of a package, which may build on the report's."""
+
     def as_text(value: object) -> object:
         return value if isinstance(value, Markup) else plain(str(value))
 
     environment = Environment(
-        loader=PackageLoader("houdini.report"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("houdini.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=as_text,

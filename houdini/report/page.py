@@ -30,10 +30,10 @@ from houdini.report.clinical.performance import (
     describe_stability,
     folds_table,
 )
-from houdini.report.graphs import describe_neighbourhood
 from houdini.report.html import blocks_of, templates
-from houdini.report.images.shortcuts import describe_shortcut_tests
+from houdini.report.shortcuts import describe_shortcut_tests
 from houdini.report.spreadsheet import rows_as_csv
+from houdini.report.structure.description import describe_neighbourhood
 from houdini.runs.diagnostics import Diagnostics
 from houdini.runs.folder import REMEDY, RunFolder, sha256
 from houdini.runs.model import Model

@@ -16,9 +16,9 @@ from houdini.report.clinical.performance import (
     describe_stability,
     folds_table,
 )
-from houdini.report.graphs import describe_neighbourhood
-from houdini.report.images.shortcuts import describe_shortcut_tests
 from houdini.report.library import describe_library_use
+from houdini.report.shortcuts import describe_shortcut_tests
+from houdini.report.structure.description import describe_neighbourhood
 from houdini.report.text import add_row, figure, new_table, paragraph
 from houdini.runs.result import RankedProgram, Result, Scores, SearchSummary
 from houdini.runs.validation.records import Validation

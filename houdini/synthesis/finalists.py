@@ -8,7 +8,7 @@ import torch
 
 from houdini.language.registry import Registry
 from houdini.synthesis.evaluation.ranking import Kind, rank
-from houdini.synthesis.formulas.writing import written_out
+from houdini.synthesis.formula_search.writing import written_out
 from houdini.synthesis.scheduling.candidates import Candidate, Finalist, SearchResult
 from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.transfer.adapters import AdaptedModule

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from houdini.formulas.algebra import FILLED, call, free
+from houdini.formulas.fitting.problem import Problem
+from houdini.formulas.fitting.rounding import rounded
+from houdini.formulas.fitting.solver import fit
+from houdini.formulas.presentation import presented
 from houdini.language.arithmetic import COMPARISONS, POWER, is_call
 from houdini.language.checker import check
 from houdini.language.registry import Node, Registry
 from houdini.language.syntax.printer import show
 from houdini.language.terms import Call, Hole, Number, Term
 from houdini.synthesis.context import RunContext
-from houdini.synthesis.formulas.algebra import FILLED, call, free
-from houdini.synthesis.formulas.fitting.problem import Problem
-from houdini.synthesis.formulas.fitting.rounding import rounded
-from houdini.synthesis.formulas.fitting.solver import fit
-from houdini.synthesis.formulas.inputs import Tables
-from houdini.synthesis.formulas.presentation import presented
+from houdini.synthesis.formula_search.inputs import Tables
 from houdini.synthesis.scheduling.candidates import Candidate, Finalist
 from houdini.synthesis.scheduling.jobs import Job, JobContext, run_job
 from houdini.synthesis.training.data import TrainingData

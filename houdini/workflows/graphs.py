@@ -16,7 +16,7 @@ from houdini.causal.structure.knowledge import knowledge_of
 from houdini.causal.structure.records import Graph, TestName
 from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError, listing, suggestion
-from houdini.report.graph_files import as_networkx
+from houdini.report.structure.files import as_networkx
 from houdini.tasks.data.observations import Observations, observations_of
 from houdini.tasks.data.sources import Source, open_source
 from houdini.tasks.inputs.columns import is_missing, level_key, with_missing

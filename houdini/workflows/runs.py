@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     from houdini.causal.effects.records import WhatIf
     from houdini.runs.exports.torch_module import Predictor
-    from houdini.runs.vision.explanation import Explanation
+    from houdini.vision.explaining.records import Explanation
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class Run:
         and `out` is the folder `explanation` in the run's.
         """
         ranked = self.program(rank)
-        from houdini.workflows.vision.explaining import Request, explain
+        from houdini.vision.explaining.explain import Request, explain
 
         request = Request(image, method, tuple(rows), concepts, modules)
         folder = Path(out) if out else RunFolder(self.folder).explanation

@@ -20,9 +20,9 @@ from houdini.common.encoding import Encoding
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Primitive, Role
 from houdini.library.modules.layers import Dense, head
-from houdini.outcomes.likelihoods import Response
 from houdini.outcomes.protocol import OutcomeType, Targets
 from houdini.outcomes.registry import OUTCOME_TYPES
+from houdini.regression.likelihoods import Response
 from houdini.runs.encoder import new_image_encoder
 from houdini.synthesis.perception import pretraining
 from houdini.synthesis.perception.protocol import EncoderSource, FittedEncoder

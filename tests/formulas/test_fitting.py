@@ -11,18 +11,18 @@ from scipy.special import expit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from formula_problems import constants_of, problem_of, table_of, with_free_constants
+from houdini.formulas.algebra import FILLED, call, normalised
+from houdini.formulas.fitting.rounding import rounded
+from houdini.formulas.fitting.solver import fit, inverse
+from houdini.formulas.fitting.tape import Tape
+from houdini.formulas.presentation import presented
+from houdini.formulas.structure.pruning import pruned
+from houdini.formulas.structure.trees import with_tree
 from houdini.language.syntax.parser import parse
 from houdini.language.terms import called_names, size
 from houdini.outcomes.censoring import FollowUp
-from houdini.outcomes.cox import Cox
-from houdini.outcomes.likelihoods import CumulativeLogit, Hyperbolic, Logistic
-from houdini.synthesis.formulas.algebra import FILLED, call, normalised
-from houdini.synthesis.formulas.fitting.rounding import rounded
-from houdini.synthesis.formulas.fitting.solver import fit, inverse
-from houdini.synthesis.formulas.fitting.tape import Tape
-from houdini.synthesis.formulas.presentation import presented
-from houdini.synthesis.formulas.structure.pruning import pruned
-from houdini.synthesis.formulas.structure.trees import with_tree
+from houdini.regression.cox import Cox
+from houdini.regression.likelihoods import CumulativeLogit, Hyperbolic, Logistic
 
 pytestmark = pytest.mark.usefixtures("quiet_arithmetic")
 

@@ -7,9 +7,9 @@ from lifelines import AalenJohansenFitter, KaplanMeierFitter
 from statsmodels.duration.hazard_regression import PHReg
 
 from houdini.outcomes.censoring import FollowUp, Hazard, chances, concordance
-from houdini.outcomes.cox import Cox
-from houdini.outcomes.likelihoods import NegativeBinomial, Poisson
 from houdini.outcomes.losses import cox_partial_likelihood
+from houdini.regression.cox import Cox
+from houdini.regression.likelihoods import NegativeBinomial, Poisson
 
 
 def follow_up(distinct, is_delayed, rows=400):

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from houdini.formulas.algebra import free
+from houdini.formulas.fitting.problem import Problem
+from houdini.formulas.fitting.tape import Table
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.terms import Call, Number, subterms
-from houdini.synthesis.formulas.algebra import free
-from houdini.synthesis.formulas.fitting.problem import Problem
-from houdini.synthesis.formulas.fitting.tape import Table
 
 
 def table_of(frame):

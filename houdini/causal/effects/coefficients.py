@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from houdini.causal.regression.fit import maximise
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Floats, Indices
-from houdini.outcomes.likelihoods import Response
+from houdini.regression.likelihoods import Response
+from houdini.regression.solver import maximise
 
 LEVEL = 0.95
 _RIDGE, _CONVERGED = 1e-5, 1e-8

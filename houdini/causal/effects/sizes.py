@@ -11,7 +11,7 @@ from houdini.causal.effects.coefficients import Coefficient, Term, coefficients,
 from houdini.causal.records import Effect, Heterogeneity, SiteEffect
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Floats
-from houdini.outcomes.likelihoods import Measure, Response
+from houdini.regression.likelihoods import Measure, Response
 
 _MOST_ENVIRONMENTS = 30
 _FEWEST_IN_AN_ENVIRONMENT = 10

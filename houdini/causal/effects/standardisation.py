@@ -7,12 +7,12 @@ from typing import TypeAlias
 import numpy as np
 from scipy.special import expit, stdtrit
 
-from houdini.causal.regression.basis import Basis, expansions_of
-from houdini.causal.regression.fit import maximise
 from houdini.causal.study import Study
 from houdini.common.columns import Flags, Floats, Indices
-from houdini.outcomes.likelihoods import Logistic, Response
 from houdini.outcomes.protocol import Forecast
+from houdini.regression.basis import Basis, expansions_of
+from houdini.regression.likelihoods import Logistic, Response
+from houdini.regression.solver import maximise
 
 Setting: TypeAlias = Mapping[int, float]
 """A value for each of some variables, by their indices."""

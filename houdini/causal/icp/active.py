@@ -9,7 +9,8 @@ from houdini.causal.icp.analysis import Analysis
 from houdini.causal.icp.options import Options, Policy
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.records import Experiment
-from houdini.causal.study import Study, Subset
+from houdini.causal.study import Study
+from houdini.regression.basis import Subset
 
 _TRAIT = re.compile(
     r"(age|\w*age(?=_?y)|sex|gender|(fe)?male|race|ethnicity|ancestry|height|birth_?year)"

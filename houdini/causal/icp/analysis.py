@@ -15,14 +15,14 @@ from houdini.causal.invariance.results import CLEARLY, SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.randomisation import Trial
 from houdini.causal.records import Gradients, Ground, Status
-from houdini.causal.regression.basis import HELD_VALUE_LIMITS
 from houdini.causal.selection.screening import Screen
 from houdini.causal.selection.selector import Selection, Selector
-from houdini.causal.study import Study, Subset
+from houdini.causal.study import Study
 from houdini.common.choices import METHODS, imported
 from houdini.common.progress import SILENT, Progress
 from houdini.common.seeds import seed_for
 from houdini.errors import listing
+from houdini.regression.basis import HELD_VALUE_LIMITS, Subset
 
 _CLEAR_PASS = 2  # as a multiple of α
 _SHOWS_POWER = 0.001

@@ -7,8 +7,8 @@ import numpy as np
 
 from houdini.causal.icp.methods import SubsetSearch
 from houdini.causal.records import Certificate
-from houdini.causal.study import Subset
 from houdini.common.progress import tracked
+from houdini.regression.basis import Subset
 
 _RIVALS = 4
 _MOST_COMPARED, _MOST_FITTED, _MOST_UNLISTED = 4096, 32, 16

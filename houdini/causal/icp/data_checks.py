@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from houdini.causal.invariance.relevance import relevance
-from houdini.causal.regression.basis import collinear
-from houdini.causal.regression.sets import Regressions
+from houdini.causal.regressions import Regressions
 from houdini.causal.study import Study
 from houdini.common.columns import Column
 from houdini.errors import HoudiniError, counted, listing
+from houdini.regression.basis import collinear
 
 MOST_ROWS_TESTED = 100_000
 _FEWEST_ROWS = 3

@@ -10,8 +10,8 @@ from houdini.causal.icp.subsets import MOST_FOR_ALL_SETS, subsets
 from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.selection.screening import Screen
-from houdini.causal.study import Subset
 from houdini.common.progress import tracked
+from houdini.regression.basis import Subset
 
 _FEW_VARIABLES, _FEW_ROWS = 8, 5000  # within both, fitting every set is as quick
 _NEARER = 0.5  # in z-values

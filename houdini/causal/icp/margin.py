@@ -15,11 +15,10 @@ from houdini.causal.icp.subsets import refit_borderline, search_sets
 from houdini.causal.icp.untestable import cut_into_environments, losing_rows, mark_untestable_sets
 from houdini.causal.invariance.relevance import follows_outcome
 from houdini.causal.invariance.score import NEGLIGIBLE_SHIFT, ScoreInvarianceTest
-from houdini.causal.regression.basis import HELD_VALUE_LIMITS
 from houdini.causal.selection.colliders import meets_another_cause
 from houdini.causal.selection.screening import Screen
-from houdini.causal.study import Subset
 from houdini.errors import listing
+from houdini.regression.basis import HELD_VALUE_LIMITS, Subset
 
 LARGEST_SHIFT = 0.3
 """If every set's shift is surely larger, in deviations of the noise, none counts as invariant."""

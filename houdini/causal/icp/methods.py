@@ -13,7 +13,7 @@ from houdini.causal.invariance.protocol import InvarianceTest
 from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.selection.screening import Screen
-from houdini.causal.study import Subset
+from houdini.regression.basis import Subset
 
 
 @dataclass(frozen=True)

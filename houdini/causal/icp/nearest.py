@@ -6,7 +6,7 @@ from houdini.causal.invariance.protocol import InvarianceTest
 from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.records import EnvironmentShift, NearestSet
-from houdini.causal.study import Subset
+from houdini.regression.basis import Subset
 
 _FAR_FROM_PASSING = 1e-4
 _MOST_COMPARED = 4096

@@ -7,7 +7,7 @@ from houdini.causal.invariance.protocol import InvarianceTest
 from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.selection.screening import Screen
-from houdini.causal.study import Subset
+from houdini.regression.basis import Subset
 
 MOST_FOR_ALL_SETS = 12
 POOL = (8, 11)  # the least and the most inputs that screening keeps

@@ -9,9 +9,10 @@ import numpy as np
 
 from houdini.causal.invariance.results import CLEARLY, SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
-from houdini.causal.study import Study, Subset
+from houdini.causal.study import Study
 from houdini.common.columns import Column
 from houdini.errors import counted, listing
+from houdini.regression.basis import Subset
 
 _FEWEST_VALUES_TO_CUT = 3
 

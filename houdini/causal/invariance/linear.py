@@ -14,8 +14,9 @@ from scipy.special import fdtr, ndtri, stdtr
 
 from houdini.causal.invariance.protocol import Departures, InvarianceTest, residual_departures
 from houdini.causal.invariance.results import SubsetResults
-from houdini.causal.study import Study, Subset
+from houdini.causal.study import Study
 from houdini.common.columns import Floats, Indices
+from houdini.regression.basis import Subset
 
 MOST_FOR_ALL_SETS = 20
 _BATCH = 2**12

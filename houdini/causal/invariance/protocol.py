@@ -6,9 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from houdini.causal.study import Study, Subset
+from houdini.causal.study import Study
 from houdini.common.columns import Floats, Indices
 from houdini.common.progress import SILENT, Progress, tracked
+from houdini.regression.basis import Subset
 
 
 class Departures(NamedTuple):

@@ -6,14 +6,14 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from houdini.causal.invariance.score import ScoreInvarianceTest
-from houdini.causal.regression.basis import BasisTerm
-from houdini.causal.regression.score_tests import Evidence
-from houdini.causal.regression.sets import Regressions
-from houdini.causal.study import Study, Subset
+from houdini.causal.regressions import Regressions
+from houdini.causal.study import Study
 from houdini.common.columns import Column
 from houdini.outcomes.classes import Category
 from houdini.outcomes.protocol import OutcomeType
 from houdini.outcomes.real import Real
+from houdini.regression.basis import BasisTerm, Subset
+from houdini.regression.score_tests import Evidence
 
 _FOLLOWER_LEVEL = 0.01
 

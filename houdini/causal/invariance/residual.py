@@ -12,9 +12,9 @@ from houdini.causal.invariance.protocol import (
     InvarianceTest,
     residual_departures,
 )
-from houdini.causal.regression.basis import Basis, expansions_of
-from houdini.causal.study import Study, Subset
+from houdini.causal.study import Study
 from houdini.common.columns import Floats, Indices
+from houdini.regression.basis import Basis, Subset, expansions_of
 
 _DIGITS = 7  # past these, the residuals of an exact fit are rounding error
 

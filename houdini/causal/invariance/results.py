@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from houdini.causal.study import Subset
 from houdini.common.columns import Flags, Floats, Indices
+from houdini.regression.basis import Subset
 
 CLEARLY = 10
 """A set is clearly rejected if its p-value is under α divided by this."""

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import chdtrc
 
 from houdini.causal.invariance.protocol import Departures, InvarianceTest
-from houdini.causal.regression.basis import DEFAULT_LIMITS, FINE_LIMITS, BasisLimits
-from houdini.causal.regression.fit import RESOLUTION, Regression
-from houdini.causal.regression.score_tests import Evidence, ScoreTest
-from houdini.causal.regression.sets import Regressions, Sample
-from houdini.causal.study import Study, Subset
+from houdini.causal.regressions import Regressions, Sample
+from houdini.causal.study import Study
 from houdini.common.columns import Floats
+from houdini.regression.basis import DEFAULT_LIMITS, FINE_LIMITS, BasisLimits, Subset
+from houdini.regression.fit import RESOLUTION, Regression
+from houdini.regression.score_tests import Evidence, ScoreTest
 
 NEGLIGIBLE_SHIFT = 0.05
 """A difference between environments, in standard deviations, that is too small to matter."""

@@ -4,9 +4,9 @@ Two independent causes become dependent once their common effect is given.
 """
 
 from houdini.causal.invariance.relevance import relevance, studies_of
-from houdini.causal.regression.sets import Regressions
+from houdini.causal.regressions import Regressions
 from houdini.causal.selection.screening import Screen
-from houdini.causal.study import Subset
+from houdini.regression.basis import Subset
 
 _INDEPENDENT, _DEPENDENT = 0.1, 0.001
 _MOST_PARTNERS = 8

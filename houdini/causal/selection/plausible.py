@@ -14,11 +14,11 @@ from houdini.causal.invariance.relevance import (
 )
 from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.invariance.score import NEGLIGIBLE_SHIFT, ScoreInvarianceTest
-from houdini.causal.regression.sets import Regressions
+from houdini.causal.regressions import Regressions
 from houdini.causal.selection.colliders import colliders, meets_another_cause
 from houdini.causal.selection.screening import Screen
 from houdini.causal.selection.stability import stable_set
-from houdini.causal.study import Subset
+from houdini.regression.basis import Subset
 
 _RELEVANCE_LEVEL = 0.01  # divided by the number of candidates
 _SHIFT_LEVEL = 0.01

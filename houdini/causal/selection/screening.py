@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from houdini.causal.invariance.relevance import rough_relevance
-from houdini.causal.regression.basis import DEFAULT_LIMITS, BasisLimits, Expansion
-from houdini.causal.regression.sets import Regressions
-from houdini.causal.study import Study, Subset
+from houdini.causal.regressions import Regressions
+from houdini.causal.study import Study
+from houdini.regression.basis import DEFAULT_LIMITS, BasisLimits, Expansion, Subset
 
 _RELEVANCE_LEVEL = 0.05  # divided by the number of variables
 _MOST_PREDICTORS = 40

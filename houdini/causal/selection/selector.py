@@ -11,7 +11,7 @@ from houdini.causal.records import PlausibleBasis
 from houdini.causal.selection import plausible
 from houdini.causal.selection.screening import Screen
 from houdini.causal.selection.stability import stable_set, varying_slopes
-from houdini.causal.study import Subset
+from houdini.regression.basis import Subset
 
 _MARGIN = 1.5  # less than a certificate's, since a best estimate needs no guarantee
 _MOST_COMPARED = 256

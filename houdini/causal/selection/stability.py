@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import chdtrc
 
 from houdini.causal.invariance.score import NEGLIGIBLE_SHIFT, ScoreInvarianceTest
-from houdini.causal.regression.score_tests import Evidence, ScoreTest
-from houdini.causal.regression.sets import Regressions
+from houdini.causal.regressions import Regressions
 from houdini.causal.selection.screening import Screen
-from houdini.causal.study import Subset
 from houdini.common.columns import Floats
+from houdini.regression.basis import Subset
+from houdini.regression.score_tests import Evidence, ScoreTest
 
 _MOST_SUSPECTS = 4
 _FEW_CANDIDATES, _ROUGH_LEVEL = 200, 0.05

@@ -8,9 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from houdini.causal.invariance.score import NEGLIGIBLE_SHIFT, ScoreInvarianceTest
-from houdini.causal.regression.basis import DEFAULT_LIMITS, BasisLimits
-from houdini.causal.regression.score_tests import Evidence
-from houdini.causal.regression.sets import Regressions
+from houdini.causal.regressions import Regressions
 from houdini.causal.selection.screening import Screen
 from houdini.causal.selection.stability import slope_evidence
 from houdini.causal.shortcuts.conditioning import (
@@ -24,6 +22,8 @@ from houdini.causal.shortcuts.conditioning import (
 from houdini.causal.shortcuts.directions import Direction, Ridge
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Floats
+from houdini.regression.basis import DEFAULT_LIMITS, BasisLimits
+from houdini.regression.score_tests import Evidence
 
 _TOLERANCE = NEGLIGIBLE_SHIFT / 2
 _NEGLIGIBLE_CORRELATION = 0.1

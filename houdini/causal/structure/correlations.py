@@ -7,10 +7,10 @@ from typing import final
 import numpy as np
 from scipy.special import betainc, chdtrc, ndtr, ndtri
 
-from houdini.causal.regression.basis import Expansion, knots_for
 from houdini.causal.structure.independence import UNKNOWN, IndependenceTest
 from houdini.causal.structure.records import Strength
 from houdini.common.columns import Column, Floats, Indices
+from houdini.regression.basis import Expansion, knots_for
 
 _DETERMINED = 1e-10  # a set determines a variable if it leaves this share of its variance
 

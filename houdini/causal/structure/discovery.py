@@ -7,7 +7,6 @@ from itertools import combinations
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from houdini.causal.regression.basis import collinear
 from houdini.causal.structure import counts
 from houdini.causal.structure.correlations import FisherZ, Mixed
 from houdini.causal.structure.higher_order import find_interactions
@@ -19,6 +18,7 @@ from houdini.causal.structure.skeleton import Knowledge, Skeleton
 from houdini.common.columns import Column
 from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError, listing
+from houdini.regression.basis import collinear
 
 TESTS: dict[TestName, type[IndependenceTest]] = {
     "fisher-z": FisherZ,

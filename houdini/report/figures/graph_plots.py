@@ -11,7 +11,7 @@ from matplotlib.text import Text
 from houdini.causal.structure.records import Edge, Graph, Strength
 from houdini.report.figures.canvas import COLOURS, GREY, Canvas, canvas, label
 from houdini.report.figures.fonts import fallback_fonts
-from houdini.report.graphs import edge_text
+from houdini.report.structure.description import edge_text
 
 _WIDEST = 11  # points
 

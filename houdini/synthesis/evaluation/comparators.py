@@ -3,10 +3,10 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from houdini.causal.regression.fit import maximise
 from houdini.common.columns import Floats, Indices
-from houdini.outcomes.likelihoods import Response
 from houdini.outcomes.protocol import Forecast
+from houdini.regression.likelihoods import Response
+from houdini.regression.solver import maximise
 from houdini.runs.model import Model
 from houdini.runs.validation.assessment import Assessment
 from houdini.runs.validation.comparators import (

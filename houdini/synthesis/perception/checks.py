@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from houdini.causal.invariance.results import CLEARLY
-from houdini.causal.regression.basis import LINEAR_LIMITS
 from houdini.causal.shortcuts.directions import Direction
 from houdini.causal.shortcuts.readings import Readings
 from houdini.causal.shortcuts.records import ImageCheck
 from houdini.common.columns import Indices
+from houdini.regression.basis import LINEAR_LIMITS
 from houdini.synthesis.causes.analysis import study_of
 from houdini.synthesis.evaluation.ranking import rank
 from houdini.synthesis.perception.pretraining import Perception

@@ -18,10 +18,10 @@ from houdini.common.progress import SILENT, Progress
 from houdini.common.seeds import seed_for
 from houdini.library.devices import seeded
 from houdini.library.generative.autoencoders import ConceptCoder, shrunk
-from houdini.runs.vision.explanation import Concept, Concepts, ExplainedRow, HeatMap
 from houdini.synthesis.training.objectives import ModelObjective, Sampler, Update
 from houdini.synthesis.training.resumable import Fitter
 from houdini.vision.explaining.image_model import change
+from houdini.vision.explaining.records import Concept, Concepts, ExplainedRow, HeatMap
 from houdini.vision.explaining.splicing import Pass, Splice
 from houdini.vision.pictures import heat_map, picture
 

@@ -15,10 +15,10 @@ from houdini.common.pixels import ImageStack, in_batches
 from houdini.common.seeds import seed_for
 from houdini.library.devices import seeded
 from houdini.library.generative.autoencoders import Generator
-from houdini.runs.vision.explanation import Generated, GeneratorModule, Hybrid, Hybrids
 from houdini.synthesis.training.generators import fit_generators
 from houdini.synthesis.training.resumable import Fitter
 from houdini.vision.explaining.image_model import ImageModel, change
+from houdini.vision.explaining.records import Generated, GeneratorModule, Hybrid, Hybrids
 from houdini.vision.pictures import heat_map, picture
 
 _LATENTS, _CHANNELS = 24, 256

@@ -14,9 +14,9 @@ from houdini.library.trained import backbones_in
 from houdini.outcomes.losses import class_probabilities
 from houdini.runs.predict import encode_table
 from houdini.runs.program import StoredProgram
-from houdini.runs.vision.explanation import Agreement
 from houdini.tasks.inputs.structures import read_structure
 from houdini.tasks.tables.table import Table
+from houdini.vision.explaining.records import Agreement
 
 _LARGEST_BATCH = 256
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from houdini.common.pixels import ImageStack, in_batches
 from houdini.library.devices import seeded
 from houdini.library.generative.experts import Harmoniser
-from houdini.runs.vision.harmonisation import Example, ExpertSummary
 from houdini.vision.harmonising.objectives import distance
+from houdini.vision.harmonising.records import Example, ExpertSummary
 from houdini.vision.pictures import picture
 
 EXAMPLES = 8

@@ -185,7 +185,7 @@ def _judged(
 
 
 def _record(fold: Run, whole: Run, held_out: list[str], path: Path) -> Fold:
-    from houdini.synthesis.formulas.presentation import printed_form
+    from houdini.formulas.presentation import printed_form
 
     def form(program: RankedProgram) -> str:
         return printed_form(parse(program.program))

@@ -1,7 +1,6 @@
 """Judging a finished run on rows that it has not seen."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,19 +11,18 @@ from houdini.common.progress import Progress
 from houdini.errors import HoudiniError, listing
 from houdini.outcomes.protocol import Forecast
 from houdini.runs.folder import REMEDY
-from houdini.runs.model import Model
 from houdini.runs.predict import features, program_outputs
 from houdini.runs.program import StoredProgram
 from houdini.runs.validation.assessment import Assessment
 from houdini.runs.validation.comparators import Comparators, with_competing
+from houdini.runs.validation.observed import cohort_of
 from houdini.runs.validation.records import PROGRAM, Performance
-from houdini.tasks.data.cohort import Cohort, read_cohort
-from houdini.tasks.data.sources import Source, open_for_run, paths_of
-from houdini.tasks.spec.declaration import COLLECTIONS, Declaration
-from houdini.tasks.spec.schema import DataSection, TaskFile
-from houdini.tasks.spec.task import Task
-from houdini.tasks.tables.formats import FILE_COLUMN, ReadOptions
-from houdini.tasks.tables.table import Table, normalise_name
+from houdini.tasks.data.cohort import Cohort
+from houdini.tasks.data.sources import Source
+from houdini.tasks.spec.declaration import COLLECTIONS
+from houdini.tasks.spec.schema import TaskFile
+from houdini.tasks.tables.formats import ReadOptions
+from houdini.tasks.tables.table import Table
 
 _JACKKNIFE_BLOCKS = 50
 
@@ -109,29 +107,3 @@ def performance_of(
         performance = assessment.performance(cohort.environment)
     progress.advance()
     return performance
-
-
-def cohort_of(stored: StoredProgram, source: Source, reading: ReadOptions) -> Cohort:
-    """The outcome, with the environments and groups if the table has them, and no inputs yet."""
-    model, spec = stored.model, stored.model.task
-    needed = [*spec.outcome_columns, *stored.inputs_read]
-    offered = {
-        *map(normalise_name, [*needed, *open_for_run(source, needed, reading, model.data).unused])
-    }
-    offered |= {normalise_name(FILE_COLUMN)} if len(paths_of(source)) > 1 else set()
-    environment, group, *columns = (
-        name if name and normalise_name(name) in offered else None
-        for name in (spec.data.environment, spec.data.group, *model.plain_columns)
-    )
-    names = dict.fromkeys(filter(None, [*needed, environment, group, *columns]))
-    data = DataSection(table="", environment=environment, group=group)
-    reduced = TaskFile.model_construct(data=data, inputs={}, outcome=_with_levels(model))
-    return read_cohort(Task(Path(), reduced), open_for_run(source, names, reading, model.data))
-
-
-def _with_levels(model: Model) -> dict[str, Declaration]:
-    """The outcome's declaration, with its classes in the order of the run's predictions."""
-    target = model.task.target
-    if model.outcome.levels and not target.cuts:
-        target = target.model_copy(update={"levels": model.outcome.levels})
-    return {model.task.outcome_name: target}

@@ -1,1 +1,0 @@
-"""Flexible regressions on basis functions, and score tests."""

@@ -1,0 +1,1 @@
+"""Formulas: their algebra, the fitting of their constants and the search for their form."""

@@ -1,0 +1,156 @@
+"""One regression to find a formula for, and the description length that scores a formula."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from houdini.common.columns import Floats
+from houdini.formulas.algebra import FILLED, among, form
+from houdini.formulas.fitting.tape import Table, Tape
+from houdini.language.arithmetic import POWER, PRODUCT, SUM, is_call, is_negative, operands
+from houdini.language.operators import OPERATORS, is_condition
+from houdini.language.terms import Call, Levels, Number, Quoted, Term, subterms
+from houdini.regression.likelihoods import Likelihood, LikelihoodState
+
+CURVES = ("log", "exp", "sin", "cos", "logistic")
+_PRIOR_SPREAD = 5
+_OPPOSITES = {">": "<=", "<=": ">"}
+
+# What each part of a formula adds to its description length, in nats.
+_OPERAND_COST, _FUNCTION_COST, _NESTING_COST, _FREE_POWER_COST = 0.7, 3.5, 3.0, 2.0
+_FACTOR_COST, _BRACKET_COST, _REPEAT_COST = 1.5, 3.0, 1.5
+_TIE_BREAK = 0.01  # so that a flag is tested for being true, and a number for being high
+_COSTS = {"missing": 0.0, "and": 2.0, "if": 1.0, "sin": 5.0, "cos": 5.0}
+_COSTS |= {">": 2.5, "<=": 2.5 + _TIE_BREAK}
+EXPONENT_COSTS = {-1: 2.0, 2: 2.6, 0.5: 3.0, -2: 3.0, -0.5: 3.2, 3: 3.6}
+EXPONENT_COSTS |= dict.fromkeys((-3, 4, -4, 1.5, -1.5), 4.0)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One regression: its rows, its likelihood, and what formulas may read."""
+
+    table: Table
+    likelihood: Likelihood
+    inputs: int
+    """How many there are to choose among."""
+    levels: Mapping[Term, tuple[str, ...]] = field(default_factory=dict)
+    """The levels of each variable whose sets of levels may be changed."""
+
+    @cached_property
+    def constant_cost(self) -> float:
+        return max(2.0, math.log(max(self.likelihood.information, 1)) / 2)
+
+    @cached_property
+    def input_cost(self) -> float:
+        return math.log(max(self.inputs, 1)) / 2
+
+    def length(self, term: Term) -> float:
+        """The nats that it takes to write the term down."""
+        if isinstance(term, Number):
+            return self.constant_cost * term.is_free
+        if isinstance(term, Levels):
+            return 0.0
+        if not isinstance(term, Call) or not term.args or not self._is_operator(term):
+            return _OPERAND_COST + self.input_cost
+        return self._own_cost(term) + sum(map(self.length, term.args))
+
+    def _own_cost(self, term: Call) -> float:
+        last = term.args[-1]
+        if term.name == FILLED:
+            # A first input pays in full for having been chosen among many, so noise gets none.
+            # A law seldom names a number twice, and a patch for a wrong form always does.
+            named = [part for part in subterms(last) if self._is_number(part)]
+            repeats = len(named) - len(set(named))
+            return self.input_cost * (not isinstance(last, Number)) + _REPEAT_COST * repeats
+        if term.name == PRODUCT:
+            factors = [factor for factor in term.args if not isinstance(factor, Number)]
+            return _FACTOR_COST * max(len(factors) - 1, 0) + sum(map(_bracket_cost, factors))
+        if term.name == POWER and isinstance(last, Number):
+            cost = _FREE_POWER_COST if last.is_free else EXPONENT_COSTS.get(last.value, 4.0)
+            # Dividing by a difference puts a pole near the data, which is seldom really there.
+            is_difference = len(set(map(is_negative, operands(term.args[0], SUM)))) > 1
+            return cost + _BRACKET_COST * (last.value < 0 and is_difference)
+        if term.name == SUM:
+            return 0.0
+        if isinstance(last, Levels):
+            levels = self.levels.get(term.args[0], last.names)
+            tie_break = _TIE_BREAK * (levels[0] in last.names)
+            return len(last.names) * math.log(max(len(levels) - 1, 1)) + tie_break
+        if self.table.registry[term.name] is not OPERATORS.get(term.name):
+            return 0.0  # a user's own function is likely to be the right one
+        inner = (part for argument in term.args for part in subterms(argument))
+        nested = sum(is_call(part, *CURVES) for part in inner) if term.name in CURVES else 0
+        return _COSTS.get(term.name, _FUNCTION_COST) + _NESTING_COST * nested
+
+    def _is_number(self, term: Term) -> bool:
+        is_variable = isinstance(term, Quoted) or (isinstance(term, Call) and not term.args)
+        return is_variable and term not in self.levels
+
+    def _is_operator(self, term: Call) -> bool:
+        return term.name == FILLED or not self.table.registry[term.name].is_network
+
+    def opposite(self, test: Term) -> Term | None:
+        """The condition that holds where a comparison or a set of levels does not."""
+        if is_call(test, *_OPPOSITES):
+            return replace(test, name=_OPPOSITES[test.name])
+        if is_call(test, "in") and isinstance(levels := test.args[1], Levels):
+            others = [n for n in self.levels.get(test.args[0], ()) if n not in levels.names]
+            return among(test.args[0], *others) if others else None
+        return None
+
+    def state(self, predictor: Floats) -> LikelihoodState | None:
+        """The likelihood at a formula's values, or None if they are not all finite."""
+        if not np.isfinite(predictor.sum()):
+            return None
+        state = self.likelihood.at(predictor)
+        if self.likelihood.is_logarithmic:
+            # A vague prior on the predictor's size keeps it finite where classes are separated.
+            centred = predictor - predictor.mean() * (not self.likelihood.needs_intercept)
+            precision = 1 / (len(predictor) * _PRIOR_SPREAD**2)
+            state = replace(
+                state,
+                log_likelihood=state.log_likelihood - precision * float(centred @ centred) / 2,
+                residuals=state.residuals - precision * centred,
+                weights=state.weights + precision,
+            )
+        return state if math.isfinite(state.log_likelihood) else None
+
+    def loss(self, term: Term) -> float:
+        state = self.state(self.table.values(term))
+        return -state.log_likelihood if state else math.inf
+
+    def design(self, tape: Tape) -> Floats:
+        """The tape's Jacobian, with a last row for any intercept that the likelihood absorbs."""
+        jacobian = tape.jacobian()
+        if self.likelihood.needs_intercept:
+            return jacobian
+        return np.vstack([jacobian, np.ones(self.table.rows)])
+
+
+def _bracket_cost(factor: Term) -> float:
+    """A sum inside a product is hard to read, and can imitate much, unless it only shifts."""
+    summands = [s for s in operands(factor, SUM) if not isinstance(s, Number)]
+    tests = sum(is_condition(part) for s in summands for part in operands(s, PRODUCT))
+    return _BRACKET_COST * (len(summands) - 1 + 2 * tests) if is_call(factor, SUM) else 0.0
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A formula with fitted constants. `loss` is its negative log-likelihood."""
+
+    term: Term
+    loss: float
+    length: float
+
+    @property
+    def score(self) -> float:
+        """The description length of the formula and the outcomes together. Lower is better."""
+        return self.loss + self.length
+
+    @cached_property
+    def form(self) -> str:
+        return form(self.term)

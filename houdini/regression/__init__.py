@@ -1,0 +1,1 @@
+"""Likelihoods, their solver, flexible bases, score tests and resampling, on plain arrays."""

@@ -1,0 +1,110 @@
+"""A flexible regression on a set of variables, and the scores of the terms that it omits."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from houdini.common.columns import Floats, Indices
+from houdini.regression.basis import Basis, BasisTerm, Subset
+from houdini.regression.likelihoods import Gaussian, Likelihood
+from houdini.regression.score_tests import LEAST_RESIDUAL_SHARE, Scores, ScoreTest
+from houdini.regression.solver import maximise
+
+Coefficients: TypeAlias = Mapping[BasisTerm | None, Floats]
+"""The coefficients of each term. None stands for the intercept."""
+
+_EXTRA_ROWS_NEEDED = 3
+RESOLUTION = 0.005  # of a Real outcome's deviation: without noise, fitting error is this large
+
+
+class Regression:
+    """A fit of one response on the basis functions of a set of variables."""
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        basis: Basis,
+        subset: Subset,
+        groups: Indices,
+        start: Coefficients,
+        intercepts: Floats | None = None,
+    ) -> None:
+        """`start` comes from a similar set, and saves Newton's method some steps.
+
+        `intercepts` are indicators of strata, to be fitted in place of a single intercept.
+        """
+        self.likelihood, self.groups = likelihood, groups
+        self.units = int(np.count_nonzero(np.bincount(groups)))
+        self.information = min(self.units, 2 * likelihood.information)
+        self.terms = terms = basis.terms(subset, self.information)
+        blocks: dict[BasisTerm | None, Floats] = {
+            None: np.ones((1, len(groups))) if intercepts is None else intercepts,
+            **{term: basis.block(term) for term in terms},
+        }
+        self.design = np.concatenate(list(blocks.values()))
+        self.coefficients: Coefficients = {}
+        self.has_enough_data = (
+            likelihood.information > 0 and self.units > len(self.design) + _EXTRA_ROWS_NEEDED
+        )
+        if self.has_enough_data and isinstance(likelihood, Gaussian):
+            gram = basis.gram(terms) if intercepts is None else None
+            _, self.state, self.curvature = maximise(likelihood, self.design, gram=gram)
+        elif self.has_enough_data:
+            first = [start.get(term, np.zeros(len(block))) for term, block in blocks.items()]
+            fitted, self.state, self.curvature = maximise(
+                likelihood, self.design, np.concatenate(first)
+            )
+            ends = np.cumsum([len(block) for block in blocks.values()])
+            self.coefficients = dict(zip(blocks, np.split(fitted, ends[:-1]), strict=True))
+
+    def scan(self, block: Floats) -> Floats:
+        """A rough z-score for adding each function alone: quick, but only good for screening."""
+        if not self.has_enough_data:
+            return np.zeros(len(block))
+        overlap = self.likelihood.rough_curvature(self.design, block, self.state)
+        sizes = np.square(block) @ self.state.weights
+        unexplained = sizes - (overlap * np.linalg.solve(self.curvature, overlap)).sum(axis=0)
+        unexplained = np.where(unexplained > LEAST_RESIDUAL_SHARE * sizes, unexplained, np.inf)
+        z_scores: Floats = (
+            block @ self.state.residuals / np.sqrt(unexplained * (self.dispersion + 1e-6))
+        )
+        return z_scores
+
+    @property
+    def dispersion(self) -> float:
+        if not isinstance(self.likelihood, Gaussian):
+            # A fit to few events overstates their information.
+            return 1 + len(self.design) / self.likelihood.information
+        return -2 * self.state.log_likelihood / (len(self.groups) - len(self.design))
+
+    def test(self, block: Floats) -> ScoreTest:
+        """Whether the block's functions would improve the fit."""
+        if not self.has_enough_data or not len(block):
+            return ScoreTest.without_evidence(len(block))
+        return self.scores(block).test()
+
+    def scores(self, block: Floats) -> Scores:
+        """The generalised covariances of the outcome's and the block's residuals, given the set."""
+        likelihood, state = self.likelihood, self.state
+        overlap = likelihood.rough_curvature(self.design, block, state)
+        unexplained = block - np.linalg.solve(self.curvature, overlap).T @ self.design
+        scores = likelihood.scores(unexplained, state)
+        if self.units < len(self.groups):
+            scores = np.array([np.bincount(self.groups, row) for row in scores])
+        return Scores(
+            total=scores.sum(axis=1),
+            information=likelihood.curvature(unexplained, unexplained, state),
+            empirical=self.units / (self.units - len(self.design)) * (scores @ scores.T),
+            sizes=np.sqrt(np.square(block) @ state.weights).clip(min=1e-12),
+            dispersion=self.dispersion,
+            resolution=RESOLUTION * isinstance(likelihood, Gaussian),
+        )
+
+    def noise_deviation(self, added: Scores) -> float:
+        """The noise's standard deviation, on the predictor's scale, once `added` is fitted too."""
+        if not isinstance(self.likelihood, Gaussian):
+            return self.likelihood.noise_deviation
+        squares = max(-2 * self.state.log_likelihood - added.gain(), 0)
+        dof = len(self.groups) - len(self.design) - len(added.total) + 1
+        return float(np.sqrt(squares / max(dof, 1) + 1e-12))

@@ -1,1 +1,0 @@
-"""What a run's networks see in images."""

@@ -1,0 +1,1 @@
+"""A causal graph, for the terminal and as files."""

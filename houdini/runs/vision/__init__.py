@@ -1,1 +1,0 @@
-"""What `harmonise` and `explain` store. A picture is a PNG file in base 64."""

@@ -1,1 +1,0 @@
-"""Filling holes with formulas: local search over terms, with their constants fitted in NumPy."""

@@ -1,1 +1,0 @@
-"""The public jobs on images."""
