@@ -4,18 +4,18 @@ BIN := $(VENV)/bin
 RUNNABLE := $(VENV)/.runnable
 INSTALLED := $(VENV)/.installed
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test quick lint install
+.PHONY: demo test verify lint install
 
 demo: $(RUNNABLE)
 	$(BIN)/houdini demo
 
 test: $(INSTALLED)
-	$(PYTEST)
+	$(PYTEST) -m "not verify"
 
-quick: $(INSTALLED)
-	$(PYTEST) -m "not slow"
+verify: $(INSTALLED)
+	$(PYTEST) -m verify
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

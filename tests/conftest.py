@@ -1,11 +1,11 @@
 import gc
 import os
-from collections import Counter
 from pathlib import Path
 
 import pytest
 from threadpoolctl import threadpool_limits
 
+import houdini
 from houdini.common.choices import OBJECTIVES, STRATEGIES
 from houdini.language.primitives import PRIMITIVES
 
@@ -15,15 +15,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # for the commands that tests start, as `on
 gc.set_threshold(200_000)  # as the command does
 
 
-def pytest_collection_modifyitems(items):
-    """Start the files with the most slow tests first, so that no worker is left to end alone."""
-    seconds = Counter()
-    for item in items:
-        seconds[item.path] += sum(mark.args[0] for mark in item.iter_markers("slow"))
-    items.sort(key=lambda item: -seconds[item.path])
-
-
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="module")
 def one_thread():
     """The tests' matrices are small, and threads that wait on a busy machine slow them down."""
     with threadpool_limits(1):
@@ -60,6 +52,15 @@ def boosting_where_wanted(request):
         if not getattr(request.module, "WITH_BOOSTING", False):
             patch.setattr("houdini.synthesis.evaluation.comparators._MOST_TREES", 2)
         yield
+
+
+@pytest.fixture(scope="session")
+def trial_run(tmp_path_factory):
+    """A finished run on `trial()`, beside its task and table. Copy it before changing it."""
+    from helpers import trial, write_task
+
+    folder = tmp_path_factory.mktemp("trial")
+    return houdini.run(write_task(folder, trial()), folder, report=False)
 
 
 @pytest.fixture(autouse=True)

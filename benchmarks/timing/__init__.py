@@ -1,1 +1,1 @@
-"""The parts of `speed.py`."""
+"""Time and memory."""

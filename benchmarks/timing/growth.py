@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from command import Usage, measured, outcome_of
+from driver import Usage, measured, outcome_of
 from simulations.outcome_problems import DECLARATIONS
 from timing.tables import Finding, study, written
 

@@ -1,9 +1,9 @@
 """The verdict on causes, as `result.json` and `houdini causes --json` give it."""
 
 from html import escape
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from houdini.common.files import Record
 from houdini.regression.likelihoods import Measure
@@ -182,13 +182,6 @@ class Causes(Record):
     """The threshold for the norms in `gradients`, chosen as `epsilon_rule` says."""
     epsilon_rule: str | None = None
     gradients: dict[str, Gradient] | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _stored_without_grounds(cls, given: Any) -> Any:
-        if isinstance(given, dict) and "certified_by" not in given:
-            return given | {"certified_by": dict.fromkeys(given.get("certified", ()), "invariance")}
-        return given
 
     def standing(self, name: str) -> Standing:
         """The strongest thing that the verdict says of a variable."""

@@ -9,14 +9,14 @@ import numpy as np
 from houdini.causal.study import Study
 from houdini.common.columns import Floats, Indices
 from houdini.regression.basis import DEFAULT_LIMITS, Basis, BasisLimits, Subset, expansions_of
-from houdini.regression.fit import Coefficients, Regression
+from houdini.regression.fit import Regression, TermCoefficients
 from houdini.regression.likelihoods import Likelihood
 
 _LARGEST_Z_SCORE = 2.5  # a fit is least reliable in its tails, so they get no more leverage
 
 
 @dataclass(frozen=True)
-class Sample:
+class RegressionRows:
     """One regression of the outcome, on the rows that have certain variables."""
 
     likelihood: Likelihood
@@ -48,7 +48,7 @@ class Regressions:
         self.expansions = expansions_of(study, limits)
         self._responses = study.outcome.regressions()
         self._incomplete = frozenset(i for i, e in enumerate(self.expansions) if not e.known.all())
-        self._coefficients: dict[Subset, list[Coefficients]] = {}
+        self._coefficients: dict[Subset, list[TermCoefficients]] = {}
         self.release_memory()
 
     @property
@@ -58,7 +58,7 @@ class Regressions:
 
     def fits(
         self, subset: Subset, also_known: Subset = frozenset()
-    ) -> list[tuple[Sample, Regression]]:
+    ) -> list[tuple[RegressionRows, Regression]]:
         """Each regression on the set, without the rows that lack one of `also_known`."""
         incomplete = (also_known if self.stratified else subset | also_known) & self._incomplete
         return list(zip(self._samples(incomplete), self._fits(subset, incomplete), strict=True))
@@ -78,7 +78,7 @@ class Regressions:
         # An earlier fit of the set, or of a similar one, saves Newton steps.
         smaller = (subset - {index} for index in sorted(subset, reverse=True))
         similar = map(self._coefficients.get, (subset, *smaller))
-        starts: list[Coefficients] = next(filter(None, similar), [{}] * len(self._responses))
+        starts: list[TermCoefficients] = next(filter(None, similar), [{}] * len(self._responses))
         fits = [
             Regression(s.likelihood, s.basis, subset, s.groups, start, self._intercepts(s))
             for s, start in zip(self._samples(incomplete), starts, strict=True)
@@ -86,15 +86,17 @@ class Regressions:
         self._coefficients[subset] = [fit.coefficients for fit in fits]
         return fits
 
-    def _intercepts(self, sample: Sample) -> Floats | None:
+    def _intercepts(self, sample: RegressionRows) -> Floats | None:
         return sample.environments[np.unique(self.study.environments)] if self.stratified else None
 
-    def _draw_samples(self, incomplete: Subset) -> list[Sample]:
+    def _draw_samples(self, incomplete: Subset) -> list[RegressionRows]:
         study, complete, samples = self.study, self.study.complete(incomplete), []
         codes = np.arange(len(study.environment_names))[:, None]
         for response in self._responses:
             rows = response.rows(np.flatnonzero(complete))
             indicators = (study.environments[rows] == codes).astype(float)
             basis = Basis(self.expansions, rows, self.limits)
-            samples.append(Sample(response.likelihood(rows), basis, study.groups[rows], indicators))
+            samples.append(
+                RegressionRows(response.likelihood(rows), basis, study.groups[rows], indicators)
+            )
         return samples

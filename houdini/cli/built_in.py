@@ -7,11 +7,11 @@ import typer
 
 import houdini
 from houdini.cli.options import (
-    Device,
-    LibraryFolder,
-    Overwrite,
-    OverwriteFile,
-    Seed,
+    DeviceOption,
+    LibraryOption,
+    OverwriteFileOption,
+    OverwriteOption,
+    SeedOption,
     free_folder,
 )
 from houdini.cli.results import print_run, print_sequence
@@ -21,8 +21,8 @@ def demo(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run folder; a new one by default.")
     ] = None,
-    seed: Seed = 0,
-    overwrite: Overwrite = False,
+    seed: SeedOption = 0,
+    overwrite: OverwriteOption = False,
     outcome: Annotated[Literal["y0", "y1", "y2"], typer.Option(help="Of Intervened MNIST.")] = "y0",
     sequence: Annotated[
         str | None,
@@ -38,7 +38,7 @@ def demo(
     fashion: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Fashion-MNIST, as four IDX files.")
     ] = None,
-    library: LibraryFolder = None,
+    library: LibraryOption = None,
 ) -> None:
     """Run the main job on built-in data, offline."""
     from houdini.report.progress import showing_progress
@@ -93,8 +93,8 @@ def reproduce(
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="5,000 digits, and short runs.")] = False,
     seeds: Annotated[int | None, typer.Option(min=1, help="4, or 1 with --quick.")] = None,
-    device: Device = "auto",
-    overwrite: OverwriteFile = False,
+    device: DeviceOption = "auto",
+    overwrite: OverwriteFileOption = False,
 ) -> None:
     """Run the experiments of the ε-ICP paper on Intervened MNIST."""
     from houdini.paper import reproduction

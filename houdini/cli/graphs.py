@@ -6,7 +6,13 @@ from typing import Annotated, Literal
 import typer
 
 import houdini
-from houdini.cli.options import Decimal, Encoding, Missing, OverwriteFile, Sheet
+from houdini.cli.options import (
+    DecimalOption,
+    EncodingOption,
+    MissingOption,
+    OverwriteFileOption,
+    SheetOption,
+)
 
 _PICTURES = (".svg", ".png", ".pdf")
 _SUFFIXES = (".json", ".dot", ".graphml", *_PICTURES)
@@ -47,10 +53,10 @@ def graph(
         int | None, typer.Option(help="The most variables to condition on; any by default.")
     ] = None,
     order: Annotated[int, typer.Option(help="The most variables in an interaction.")] = 3,
-    sheet: Sheet = None,
-    missing: Missing = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
+    sheet: SheetOption = None,
+    missing: MissingOption = None,
+    decimal: DecimalOption = None,
+    encoding: EncodingOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the graph as JSON.")] = False,
     output: Annotated[
         list[Path] | None,
@@ -60,7 +66,7 @@ def graph(
         Path | None,
         typer.Option(metavar="PICTURE", help="Plot how the edges' intervals narrow with the rows."),
     ] = None,
-    overwrite: OverwriteFile = False,
+    overwrite: OverwriteFileOption = False,
 ) -> None:
     """Learn a causal graph from an observational table, by PC."""
     from houdini.causal.structure import discovery
@@ -80,7 +86,7 @@ def graph(
         if path and path.suffix.casefold() not in suffixes:
             raise houdini.HoudiniError(f"{path}: end its name in one of {', '.join(suffixes)}.")
     query = GraphQuery(
-        discovery.Options(test, alpha, max_depth, order),
+        discovery.GraphOptions(test, alpha, max_depth, order),
         [name for names in column or () for name in _names(names)],
         [name for names in exclude or () for name in _names(names)],
         list(map(_names, tier or ())),
@@ -109,7 +115,7 @@ def graph(
         _note_undrawn(drawn, progress)
     writer.write_all(
         {
-            path: (contents, graph_files.recogniser(path.suffix.casefold(), contents))
+            path: (contents, graph_files.recogniser(path.suffix.casefold()))
             for path, contents in files.items()
         }
     )

@@ -8,47 +8,24 @@ import typer
 
 import houdini
 from houdini.cli.options import (
-    Competing,
-    Decimal,
-    Encoding,
-    Entry,
-    Environment,
-    Event,
-    Exposure,
-    Follow,
-    Group,
-    Missing,
-    OverwriteFile,
-    Precede,
-    Randomised,
-    Seed,
-    Sheet,
-    TaskFile,
+    OverwriteFileOption,
+    SeedOption,
+    TaskArgument,
 )
+from houdini.cli.table_options import TableOptions, with_table_options
 
 
+@with_table_options
 def init(
     tables: Annotated[
         list[Path], typer.Argument(metavar="TABLE...", help="A table, or one for each environment.")
     ],
     outcome: Annotated[str, typer.Option(metavar="COL", help="The column to explain.")],
-    environment: Environment = None,
-    event: Event = None,
-    entry: Entry = None,
-    competing: Competing = None,
-    exposure: Exposure = None,
-    group: Group = None,
-    randomised: Randomised = None,
-    precede: Precede = None,
-    follow: Follow = None,
-    sheet: Sheet = None,
-    missing: Missing = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
+    table: TableOptions,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="TASK", help="The task file to write.")
     ] = Path("task.toml"),
-    overwrite: OverwriteFile = False,
+    overwrite: OverwriteFileOption = False,
 ) -> None:
     """Write a task file for a table, with inferred types."""
     from houdini.errors import counted
@@ -58,20 +35,7 @@ def init(
     with showing_progress() as progress:
         task = houdini.init_task(
             tables,
-            outcome,
-            environment,
-            event=event,
-            entry=entry,
-            competing=competing,
-            exposure=exposure,
-            group=group,
-            randomised=randomised or (),
-            precede=precede or (),
-            follow=follow or (),
-            sheet=sheet,
-            missing=missing or (),
-            decimal=decimal,
-            encoding=encoding,
+            **table.given,
             out=output,
             overwrite=overwrite,
             progress=progress,
@@ -82,7 +46,7 @@ def init(
     )
 
 
-def check(task: TaskFile, seed: Seed = 0) -> None:
+def check(task: TaskArgument, seed: SeedOption = 0) -> None:
     """Validate a task and its data. Trains nothing."""
     from houdini.report.progress import showing_progress
     from houdini.report.terminal import describe_dataset
@@ -97,7 +61,7 @@ def check(task: TaskFile, seed: Seed = 0) -> None:
 
 
 def enumerate_(
-    task: TaskFile, limit: Annotated[int, typer.Option(min=0, help="How many to print.")] = 20
+    task: TaskArgument, limit: Annotated[int, typer.Option(min=0, help="How many to print.")] = 20
 ) -> None:
     """Print well-typed programs, smallest first. Trains nothing."""
     for program in islice(houdini.enumerate_programs(task), limit):

@@ -9,17 +9,17 @@ import typer
 
 import houdini
 from houdini.cli.options import (
-    Decimal,
-    Details,
-    Encoding,
-    Harmonise,
-    Horizon,
-    OverwriteFile,
-    Rank,
-    RunFolder,
-    Sheet,
-    Tables,
-    Threshold,
+    DecimalOption,
+    DetailsOption,
+    EncodingOption,
+    HarmoniseOption,
+    HorizonOption,
+    OverwriteFileOption,
+    RankOption,
+    RunArgument,
+    SheetOption,
+    TablesArgument,
+    ThresholdOption,
 )
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _EXPORT_USES = {
 }
 
 
-def show(run: RunFolder, details: Details = False) -> None:
+def show(run: RunArgument, details: DetailsOption = False) -> None:
     """Print the result of a finished run."""
     from houdini.report.progress import showing_progress
 
@@ -45,21 +45,21 @@ def show(run: RunFolder, details: Details = False) -> None:
 
 
 def score(
-    run: RunFolder,
-    tables: Tables,
-    rank: Rank = 1,
-    time: Horizon = None,
-    threshold: Threshold = None,
-    harmonise: Harmonise = None,
+    run: RunArgument,
+    tables: TablesArgument,
+    rank: RankOption = 1,
+    time: HorizonOption = None,
+    threshold: ThresholdOption = None,
+    harmonise: HarmoniseOption = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="SVG", help="Write the calibration plot here.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print all figures as JSON.")] = False,
-    details: Details = False,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    overwrite: OverwriteFile = False,
+    details: DetailsOption = False,
+    sheet: SheetOption = None,
+    decimal: DecimalOption = None,
+    encoding: EncodingOption = None,
+    overwrite: OverwriteFileOption = False,
 ) -> None:
     """Judge a run on other rows, by environment and beside simple models."""
     from houdini.report.clinical.performance import describe_performance
@@ -104,24 +104,24 @@ def _write_calibration(performance: "Performance", path: Path, run: Path, overwr
 
 
 def predict(
-    run: RunFolder,
-    tables: Tables,
+    run: RunArgument,
+    tables: TablesArgument,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="CSV", help="Standard output by default."),
     ] = None,
-    rank: Rank = 1,
+    rank: RankOption = 1,
     time: Annotated[
         list[float] | None,
         typer.Option(
             help="Also give survival and incidence at this time. May be given several times."
         ),
     ] = None,
-    harmonise: Harmonise = None,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    overwrite: OverwriteFile = False,
+    harmonise: HarmoniseOption = None,
+    sheet: SheetOption = None,
+    decimal: DecimalOption = None,
+    encoding: EncodingOption = None,
+    overwrite: OverwriteFileOption = False,
 ) -> None:
     """Apply a run's top program to a table."""
     from houdini.report.progress import showing_progress
@@ -148,8 +148,8 @@ def predict(
 
 
 def whatif(
-    run: RunFolder,
-    tables: Tables,
+    run: RunArgument,
+    tables: TablesArgument,
     chosen: Annotated[
         list[str], typer.Option("--set", metavar="NAME=VALUE", help="May be given several times.")
     ],
@@ -168,10 +168,10 @@ def whatif(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")] = False,
     seed: Annotated[int, typer.Option(help="Fixes the resamples.")] = 0,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    overwrite: OverwriteFile = False,
+    sheet: SheetOption = None,
+    decimal: DecimalOption = None,
+    encoding: EncodingOption = None,
+    overwrite: OverwriteFileOption = False,
 ) -> None:
     """Estimate the effect of setting a variable, with an interval."""
     from dataclasses import asdict
@@ -208,13 +208,13 @@ def whatif(
 
 
 def export(
-    run: RunFolder,
+    run: RunArgument,
     output: Annotated[
         Path,
         typer.Option("--output", "-o", metavar="FILE", help="model.py, formula.tex or model.pt2."),
     ],
-    rank: Rank = 1,
-    overwrite: OverwriteFile = False,
+    rank: RankOption = 1,
+    overwrite: OverwriteFileOption = False,
 ) -> None:
     """Write a formula as Python or LaTeX, or any program for torch."""
     from houdini.report.text import console, paragraph
@@ -229,16 +229,15 @@ def print_run(finished: "houdini.Run", details: bool = False) -> None:
 
     report, result = finished.folder / "report.html", finished.result
     more = f"For the details: houdini show {shlex.quote(str(finished.folder))} --details"
-    console().print(
-        describe_result(result, finished.validation, console().width)
-        if details
-        else describe_summary(result, finished.validation),
-        paragraph(
-            f"The run is in {finished.folder}." + f" Its report is {report}." * report.exists()
-        ),
-        *[paragraph(more, "dim")] * (not details),
-        sep="\n",
-    )
+    place = f"The run is in {finished.folder}."
+    if report.exists():
+        place += f" Its report is {report}."
+    if details:
+        parts = [describe_result(result, finished.validation, console().width), paragraph(place)]
+    else:
+        summary = describe_summary(result, finished.validation)
+        parts = [summary, paragraph(place), paragraph(more, "dim")]
+    console().print(*parts, sep="\n")
 
 
 def print_sequence(runs: "list[houdini.Run]") -> None:
@@ -263,11 +262,9 @@ def _settings(pairs: list[str]) -> dict[str, str]:
 
 def _row_writer(run: Path, tables: list[Path], output: Path | None, overwrite: bool) -> "Writer":
     """The writer of a command that applies a run to tables. It has checked `output`."""
-    from houdini.common.files import read_record
     from houdini.common.output.writer import Writer, is_disposable
     from houdini.report.spreadsheet import is_row_output
     from houdini.runs import folder
-    from houdini.runs.model import Model
 
     stored = folder.RunFolder(run)
     writer = Writer([*tables, *stored.files()], overwrite)
@@ -276,7 +273,7 @@ def _row_writer(run: Path, tables: list[Path], output: Path | None, overwrite: b
     writer.check_place(output)
     # The files that the cells name are inputs too, and are not known until they are read.
     if output.is_file() and output.resolve().suffix.casefold() != ".csv":
-        inputs = read_record(stored.model, Model, folder.REMEDY).task.inputs.values()
+        inputs = stored.read_model().task.inputs.values()
         names_files = any(i.item.name == "Image" or i.kind == "Graph" for i in inputs)
         if names_files and not is_disposable(output, is_row_output):
             raise houdini.HoudiniError(

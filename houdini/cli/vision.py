@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import houdini
-from houdini.cli.options import Device, OverwriteFile, Rank, RunFolder
+from houdini.cli.options import DeviceOption, OverwriteFileOption, RankOption, RunArgument
 
 _Seed = Annotated[int, typer.Option(help="Fixes all training.")]
 
@@ -27,8 +27,8 @@ def harmonise(
     ] = None,
     experts: Annotated[int, typer.Option(help="The most experts to keep.")] = 8,
     seed: _Seed = 0,
-    device: Device = "auto",
-    overwrite: OverwriteFile = False,
+    device: DeviceOption = "auto",
+    overwrite: OverwriteFileOption = False,
 ) -> None:
     """Learn to undo a new site's changes to images."""
     from houdini.report.progress import showing_progress
@@ -54,7 +54,7 @@ def harmonise(
 
 
 def explain(
-    run: RunFolder,
+    run: RunArgument,
     tables: Annotated[
         list[Path] | None, typer.Argument(metavar="[TABLE]...", help="The task's own by default.")
     ] = None,
@@ -67,7 +67,7 @@ def explain(
     image: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which input, if there are several.")
     ] = None,
-    rank: Rank = 1,
+    rank: RankOption = 1,
     concepts: Annotated[int, typer.Option(help="How many concepts to look for.")] = 12,
     modules: Annotated[int, typer.Option(help="How many parts to divide the images into.")] = 3,
     out: Annotated[
@@ -75,8 +75,8 @@ def explain(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
     seed: _Seed = 0,
-    device: Device = "auto",
-    overwrite: OverwriteFile = False,
+    device: DeviceOption = "auto",
+    overwrite: OverwriteFileOption = False,
 ) -> None:
     """Show what in an image causes a run's prediction."""
     from houdini.report.progress import showing_progress

@@ -10,7 +10,7 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -117,8 +117,13 @@ def record_of(kind: type[Record]) -> Callable[[Path], bool]:
     return holds_one
 
 
-def read_record(path: Path, kind: type[_Stored], remedy: str) -> _Stored:
-    """Read a record whose `format` field defaults to the version that it understands."""
+def read_record(
+    path: Path, kind: type[_Stored], remedy: str, migrate: Callable[[Any], None] | None = None
+) -> _Stored:
+    """Read a record whose `format` field defaults to the version that it understands.
+
+    `migrate` brings the JSON of an earlier release up to date, in place.
+    """
     known = kind.model_fields["format"].default
     try:
         document = json.loads(path.read_bytes())
@@ -127,6 +132,9 @@ def read_record(path: Path, kind: type[_Stored], remedy: str) -> _Stored:
                 f"{path}: format {document['format']!r} is not one that this version of Houdini "
                 f"reads ({known}). Upgrade Houdini."
             )
+        if migrate:
+            with suppress(KeyError, TypeError, AttributeError):  # validation names the damage
+                migrate(document)
         return kind.model_validate(document)
     except OSError as error:
         raise HoudiniError(f"{path}: cannot be read ({error.strerror}). {remedy}") from None

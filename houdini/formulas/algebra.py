@@ -144,7 +144,7 @@ def _as_step(summand: Term) -> list[Term]:
 
 
 def _with_coefficient(coefficient: Number, factors: Iterable[Term]) -> Term:
-    return product_of([*[coefficient] * (coefficient != ONE), *factors])
+    return product_of(factors if coefficient == ONE else [coefficient, *factors])
 
 
 def _order(factor: Term) -> tuple[bool, bool, str]:
@@ -174,7 +174,8 @@ def multiplied(parts: Iterable[Term]) -> Term:
         if is_call(base, SUM) and _has_free_scale(base):
             scale, base = _monic(base, keeps_sign=not _is_whole(exponent))
             coefficient = free(coefficient.value * np.float64(scale) ** exponent.value)
-        factors += [power_of(base, exponent)] * (exponent != ZERO)
+        if exponent != ZERO:
+            factors.append(power_of(base, exponent))
     if tests := sorted(dict.fromkeys(tests), key=form):
         factors.append(Call("and", tuple(tests)) if len(tests) > 1 else tests[0])
     if coefficient == ZERO:
@@ -282,4 +283,6 @@ def _exponential(argument: Term) -> Term:
             factors.append(_raised(others[0].args[0], coefficient))
         else:
             rest.append(summand)
-    return multiplied([*factors, *[call("exp", sum_of(rest))] * bool(rest)])
+    if rest:
+        factors.append(call("exp", sum_of(rest)))
+    return multiplied(factors)

@@ -7,7 +7,7 @@ import numpy as np
 
 from houdini.formulas.algebra import FILLED, among, call, free
 from houdini.formulas.fitting.rounding import significant
-from houdini.formulas.fitting.tape import Path, Table
+from houdini.formulas.fitting.tape import Atoms, Path
 from houdini.formulas.structure.features import Feature, Input
 from houdini.language import types
 from houdini.language.arithmetic import CONSTANT, ONE, PRODUCT, SUM, is_call, product_of, sum_of
@@ -83,7 +83,7 @@ class Sketch:
         return True
 
     def starts(
-        self, inputs: Sequence[Input], features: Sequence[Feature], table: Table, seed: int
+        self, inputs: Sequence[Input], features: Sequence[Feature], table: Atoms, seed: int
     ) -> Iterator[Term]:
         """The sketch with its open parts filled: plainly at first, and then at random."""
         term, rng = self.term, np.random.default_rng(seed)
@@ -108,7 +108,7 @@ class Sketch:
                 start = replace_at(start, path, free(drawn if attempt else 1))
             yield start
 
-    def with_networks(self, fitted: Term, table: Table) -> Term:
+    def with_networks(self, fitted: Term, table: Atoms) -> Term:
         """Put the networks back, each shifted and scaled to the size of what stood in for it."""
         for path, (network, _) in self.networks.items():
             stand_in = fitted
@@ -141,7 +141,7 @@ def regressors(inputs: Iterable[Input]) -> Iterator[Term]:
 
 
 def additive_model(
-    inputs: Sequence[Input], reads: frozenset[str], table: Table, knots: int = 0
+    inputs: Sequence[Input], reads: frozenset[str], table: Atoms, knots: int = 0
 ) -> Term:
     """A regression on the inputs that read only these variables, with knots in each number."""
     chosen = [given for given in inputs if given.reads <= reads]

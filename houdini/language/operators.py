@@ -25,12 +25,7 @@ _NUMERIC_ITEMS = Requirement(
 
 
 def _operator(
-    name: str,
-    signature: str,
-    value: Callable[..., Any],
-    slope: Callable[[Any, Any, Any], Any] | None = None,
-    rules: tuple[Rule, ...] = (),
-    **options: Any,
+    name: str, signature: str, operation: Operation, rules: tuple[Rule, ...] = (), **options: Any
 ) -> Primitive:
     return Primitive(
         name,
@@ -38,17 +33,45 @@ def _operator(
         f"{_MODULES}:Operator",
         rules=(symmetry.folded_constants, *rules),
         role=Role.OPERATOR,
-        operation=Operation(value, slope),
+        operation=operation,
         **options,
     )
 
 
-def _chain(name: str, signature: str, join: Callable[[Any, Any], Any]) -> Primitive:
+def _curve(name: str, slope: Callable[[Any, Any, Any], Any], **options: Any) -> Primitive:
+    """A smooth function that torch, NumPy and SymPy all know by this name."""
+    operation = Operation(lambda xp, x: getattr(xp, name)(x), slope, f"np.{name}({{}})", name, True)
+    return _operator(name, _FUNCTION, operation, **options)
+
+
+def _comparison(name: str, sympy: str, **options: Any) -> Primitive:
+    compare = getattr(operator, sympy.lower())
+    operation = Operation(lambda _, a, b: compare(a, b), None, name, sympy)
+    return _operator(name, _COMPARISON, operation, **options)
+
+
+def _chain(
+    name: str,
+    signature: str,
+    join: Callable[[Any, Any], Any],
+    numpy: str,
+    sympy: str | Callable[..., Any],
+    **options: Any,
+) -> Primitive:
     """An associative and commutative operator."""
+    operation = Operation(lambda _, *xs: reduce(join, xs), None, numpy, sympy)
     rules = (symmetry.ordered_operands,)
-    return _operator(
-        name, signature, lambda _, *xs: reduce(join, xs), None, rules, is_variadic=True
-    )
+    return _operator(name, signature, operation, rules, is_variadic=True, **options)
+
+
+def _sympy_hinge(sympy: Any, x: Any, evaluate: bool) -> Any:
+    # Evaluating a Max compares its arguments symbolically, which is slow and settles nothing.
+    return sympy.Max(0, x, evaluate=evaluate and x.is_number)
+
+
+def _sympy_logistic(sympy: Any, x: Any, evaluate: bool) -> Any:
+    odds = sympy.exp(sympy.Mul(-1, x, evaluate=evaluate), evaluate=evaluate)
+    return sympy.Pow(sympy.Add(1, odds, evaluate=evaluate), -1, evaluate=evaluate)
 
 
 def _special(name: str, signature: str, module: str, **options: Any) -> Primitive:
@@ -96,32 +119,62 @@ def _ordinal_error(node: Node, scope: Scope) -> str | None:
 
 _OPERATORS = (
     _special(CONSTANT, "Number", "LearntConstant", cost=0.2),
-    _chain(SUM, _ARITHMETIC, operator.add),
-    _chain(PRODUCT, _ARITHMETIC, operator.mul),
-    _operator(POWER, _ARITHMETIC, lambda _, base, exponent: base**exponent),
-    _operator("log", _FUNCTION, lambda xp, x: xp.log(x), lambda _, x, y: 1 / x),
-    _operator("exp", _FUNCTION, lambda xp, x: xp.exp(x), lambda _, x, y: y),
-    _operator("sqrt", _FUNCTION, lambda xp, x: xp.sqrt(x), lambda _, x, y: 0.5 / y),
-    _operator("abs", _FUNCTION, lambda _, x: abs(x), lambda xp, x, y: xp.sign(x)),
-    _operator("sin", _FUNCTION, lambda xp, x: xp.sin(x), lambda xp, x, y: xp.cos(x)),
-    _operator("cos", _FUNCTION, lambda xp, x: xp.cos(x), lambda xp, x, y: -xp.sin(x)),
-    _operator("hinge", _FUNCTION, lambda xp, x: xp.clip(x, 0, None), lambda _, x, y: x > 0),
+    _chain(SUM, _ARITHMETIC, operator.add, "+", "Add"),
+    _chain(PRODUCT, _ARITHMETIC, operator.mul, "*", "Mul"),
+    _operator(POWER, _ARITHMETIC, Operation(lambda _, base, by: base**by, None, "**", "Pow")),
+    _curve("log", lambda _, x, y: 1 / x),
+    _curve("exp", lambda _, x, y: y),
     _operator(
-        "logistic", _FUNCTION, lambda xp, x: 1 / (1 + xp.exp(-x)), lambda _, x, y: y * (1 - y)
+        "sqrt",
+        _FUNCTION,
+        Operation(lambda xp, x: xp.sqrt(x), lambda _, x, y: 0.5 / y, "np.sqrt({})", "sqrt"),
     ),
-    _operator(">", _COMPARISON, lambda _, a, b: a > b),
-    _operator(">=", _COMPARISON, lambda _, a, b: a >= b, searched=False),
-    _operator("<", _COMPARISON, lambda _, a, b: a < b, searched=False),
-    _operator("<=", _COMPARISON, lambda _, a, b: a <= b, searched=False),
+    _operator(
+        "abs",
+        _FUNCTION,
+        Operation(lambda _, x: abs(x), lambda xp, x, y: xp.sign(x), "np.abs({})", "Abs"),
+    ),
+    _curve("sin", lambda xp, x, y: xp.cos(x), nats=5.0),
+    _curve("cos", lambda xp, x, y: -xp.sin(x), nats=5.0),
+    _operator(
+        "hinge",
+        _FUNCTION,
+        Operation(
+            value=lambda xp, x: xp.clip(x, 0, None),
+            slope=lambda _, x, y: x > 0,
+            numpy="np.maximum({}, 0.0)",
+            sympy=_sympy_hinge,
+        ),
+    ),
+    _operator(
+        "logistic",
+        _FUNCTION,
+        Operation(
+            value=lambda xp, x: 1 / (1 + xp.exp(-x)),
+            slope=lambda _, x, y: y * (1 - y),
+            numpy="logistic({})",
+            sympy=_sympy_logistic,
+            is_curve=True,
+        ),
+    ),
+    _comparison(">", "Gt", nats=2.5),
+    _comparison(">=", "Ge", searched=False),
+    _comparison("<", "Lt", searched=False),
+    _comparison("<=", "Le", nats=2.51, searched=False),  # so that a tie goes to >
     _special("in", "Level -> Levels -> Condition", "Membership", usage_error=_membership_error),
-    _special("missing", "Level -> Condition", "Missing", usage_error=_missing_error),
-    _chain("and", _LOGIC, operator.and_),
-    _chain("or", _LOGIC, operator.or_),
-    _operator("not", "Condition -> Condition", lambda _, test: ~test),
+    _special("missing", "Level -> Condition", "Missing", usage_error=_missing_error, nats=0.0),
+    _chain("and", _LOGIC, operator.and_, "&", lambda sp, *xs, evaluate: sp.And(*xs), nats=2.0),
+    _chain("or", _LOGIC, operator.or_, "|", lambda sp, *xs, evaluate: sp.Or(*xs)),
+    _operator(
+        "not",
+        "Condition -> Condition",
+        Operation(lambda _, test: ~test, None, "~", lambda sp, test, evaluate: sp.Not(test)),
+    ),
     _operator(
         "if",
         "Condition -> b -> b -> b",
-        lambda xp, test, then, otherwise: xp.where(test, then, otherwise),
+        Operation(lambda xp, *branches: xp.where(*branches), None, "np.where({})"),
+        nats=1.0,
         requires=(Requirement("b", types.is_output, "a number, a class or a tensor"),),
     ),
     _special("sum", "c[a] -> Number", "total", requires=(_LIST_OR_GRAPH, _NUMERIC_ITEMS)),
@@ -147,6 +200,10 @@ _OPERATORS = (
     ),
 )
 OPERATORS = {primitive.name: primitive for primitive in _OPERATORS}
+OPERATIONS = {
+    name: primitive.operation for name, primitive in OPERATORS.items() if primitive.operation
+}
+"""Those of the operators that need only their arguments' values."""
 
 CONVERSION = Primitive("", "a -> b", f"{_MODULES}:conversion", cost=0.0, role=Role.CONVERSION)
 """Reads a level, a condition or a network's output as a number, or a number as the outcome."""

@@ -206,7 +206,7 @@ _BUILT_IN = (
     Primitive(
         "fold",
         "((b, a) -> b) -> Initial[b] -> c[a] -> b",
-        "houdini.library.modules.combinators:Fold",
+        "houdini.library.modules.combinators:FoldItems",
         (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
         (symmetry.fused_sum,),
         cost=0.3,

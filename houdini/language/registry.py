@@ -150,11 +150,18 @@ FORMULA_ROLES = (Role.OPERATOR, Role.LEARNT_FUNCTION)
 
 @dataclass(frozen=True)
 class Operation:
-    """What an operator computes. Both functions first take an array library: NumPy or torch."""
+    """What an operator computes, and how the exports write it."""
 
     value: Callable[..., Any]
+    """It first takes an array library: NumPy or torch."""
     slope: Callable[[Any, Any, Any], Any] | None = None
-    """For a function of one number, its derivative, given that number and its value there."""
+    """For a function of one number, its derivative, given the library, the number and the value."""
+    numpy: str | None = None
+    """A call, with {} for its arguments, or else the symbol that stands between them."""
+    sympy: str | Callable[..., Any] | None = None
+    """SymPy's name for it, or a function of SymPy, the arguments and `evaluate`."""
+    is_curve: bool = False
+    """Whether it is smooth and bends, so that it can imitate many other functions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,6 +184,8 @@ class Primitive:
     """Rewrites a use with all its arguments into any plainer term that it abbreviates."""
     cost: float = 1.0
     """What a use adds to a program's cost, which orders programs where size is too coarse."""
+    nats: float = 3.5
+    """What a use adds to a formula's description length."""
     searched: bool = True
     """Whether it fills holes even if the task does not list it."""
     fewest_rows: int = 0

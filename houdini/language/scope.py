@@ -17,7 +17,7 @@ NUMERAL = r"[-+]?([0-9]{1,99}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?"
 
 
 @dataclass(frozen=True)
-class Source:
+class Provider:
     """An input or a group of columns that a program can name: its type and its variables."""
 
     type: Type
@@ -72,15 +72,15 @@ class Scope:
     def names(self) -> tuple[str, ...]:
         return (*self.inputs, *self.columns, *([COLUMNS] if self.columns else []))
 
-    def lookup(self, term: Call | Quoted) -> Source | None:
+    def lookup(self, term: Call | Quoted) -> Provider | None:
         name = term.name
         if name == COLUMNS and isinstance(term, Call):
-            return Source(VARIABLES, self.columns) if self.columns else None
+            return Provider(VARIABLES, self.columns) if self.columns else None
         if name in self.visible:
-            return Source(Constructed("Visible", (self.inputs[name],)), tuple(self.visible[name]))
+            return Provider(Constructed("Visible", (self.inputs[name],)), tuple(self.visible[name]))
         if name in self.inputs:
-            return Source(self.inputs[name], (name,))
-        return Source(VARIABLES, (name,)) if name in self.columns else None
+            return Provider(self.inputs[name], (name,))
+        return Provider(VARIABLES, (name,)) if name in self.columns else None
 
     def scalar(self, term: Term) -> Scalar | None:
         """The column or visible variable that the term names, if it names one."""

@@ -1,6 +1,5 @@
 """Estimates from censored times: hazards, survival curves and concordance."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from houdini.common.columns import Floats, Indices
 from houdini.common.files import Record
+from houdini.common.thinning import thinned
 
 _MOST_EVENT_TIMES, _MOST_INTERVALS = 1000, 100
 _ROWS_AT_ONCE = 10_000
@@ -90,7 +90,7 @@ class Hazard(Record):
         moments, failures, at_risk = follow_up.risk_sets(hazards)
         failed, moment = hazards[has_failed], np.searchsorted(moments, follow_up.times[has_failed])
         jumps = failures / at_risk
-        for _ in range(_NEWTON_STEPS):  # which rise to the root, from Breslow's jumps
+        for _ in range(_NEWTON_STEPS):  # Newton's steps, which start from Breslow's jumps
             exponents = (failed * jumps[moment]).clip(1e-100, _NEWTON_STEPS)
             terms = -failed / np.expm1(-exponents)
             slopes = np.bincount(moment, terms**2 * np.exp(-exponents), len(moments))
@@ -98,7 +98,7 @@ class Hazard(Record):
                 jumps + (np.bincount(moment, terms, len(moments)) - at_risk).clip(min=0) / slopes
             )
         steps = StepFunction(moments, np.r_[0, np.cumsum(jumps)])
-        kept = _thinned(moments, _MOST_EVENT_TIMES)
+        kept = _up_to_last(moments, _MOST_EVENT_TIMES)
         return Hazard(
             centre=centre,
             moments=kept.tolist(),
@@ -125,9 +125,9 @@ def chances(
         halves = zip(np.array_split(risks, 2), *pieces, strict=True)
         alive, incidence = np.hstack([chances(hazards, *half) for half in halves])
         return alive, incidence
-    # Competing events take their turns, so time is cut into short intervals.
+    # Each event lowers the number at risk of the other, so both are summed over short intervals.
     moments = np.unique(np.concatenate([h.moments for h in hazards]) if hazards[1:] else [])
-    inner = _thinned(moments[(moments > start.min()) & (moments < end.max())], _MOST_INTERVALS)
+    inner = _up_to_last(moments[(moments > start.min()) & (moments < end.max())], _MOST_INTERVALS)
     edges = np.clip(np.r_[-np.inf, inner, np.inf][:, None], start, end)
     failing = [
         -np.expm1(-relative_hazards(risk, h.centre) * np.diff(h.steps.at(edges), axis=0))
@@ -138,9 +138,9 @@ def chances(
     return surviving[-1], (surviving[:-1] * failing[0] / total.clip(min=1)).sum(axis=0)
 
 
-def _thinned(moments: Floats, most: int) -> Floats:
+def _up_to_last(moments: Floats, most: int) -> Floats:
     """At most that many, evenly by rank and with the last."""
-    return moments[:: -max(1, math.ceil(len(moments) / most))][::-1]
+    return thinned(moments[::-1], most)[::-1]
 
 
 class SurvivalCurve(Record):

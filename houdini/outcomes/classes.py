@@ -51,18 +51,6 @@ class Category(OutcomeType):
         residuals: Floats = (posterior[:, self.first_predicted :] - predictions).astype(float)
         return residuals
 
-    def metrics(
-        self, targets: Targets, predictions: Predictions, cases: Indices
-    ) -> dict[str, float | None]:
-        is_known = np.count_nonzero(targets.values, axis=1) == 1
-        known = cases[is_known[cases]]
-        classes = targets.values[known].argmax(axis=-1)
-        is_correct = _probabilities(predictions[known]).argmax(axis=-1) == classes
-        weights = np.ones(len(known))
-        if not is_known.all():  # censoring thins out the later classes
-            weights = targets.constant[classes] / np.bincount(classes)[classes]
-        return {"accuracy": float(is_correct @ weights / weights.sum()) if weights.any() else None}
-
     def formula_regressions(self, targets: Targets) -> list[Response]:
         """Each class against the reference, on the rows of those two (Begg and Gray, 1984)."""
         y, (reference, others) = self.values, _reference_and_others(targets)
@@ -141,13 +129,19 @@ class Category(OutcomeType):
     def pairs(self, judged: Floats, time: float | None) -> Pairs:
         return Pairs.unweighted(judged, self._one_hot()[:, self.first_predicted :])
 
+    def main_measure(self, values: Floats) -> Metrics:
+        return {"accuracy": 1 - self._error_rate(values)}
+
+    def _error_rate(self, values: Floats) -> float:
+        return float((_probabilities(values).argmax(axis=1) != self.values).mean())
+
     def performance(self, judged: Floats, time: float | None) -> Metrics:
         """With several classes, the AUC is the mean over them, and the Brier score the sum."""
         pairs, observed = self.pairs(judged, time), self._one_hot()[:, self.first_predicted :]
         areas = [area for area in map(auc, judged.T, observed.T) if area is not None]
         return {
             "auc": float(np.mean(areas)) if areas else None,
-            "error_rate": float((_probabilities(judged).argmax(axis=1) != self.values).mean()),
+            "error_rate": self._error_rate(judged),
             "brier": float(np.square(observed - judged).sum(axis=1).mean()),
             "calibration_slope": log_odds_slope(pairs),
         }

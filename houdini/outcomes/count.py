@@ -19,6 +19,8 @@ from houdini.outcomes.protocol import (
 )
 from houdini.regression.likelihoods import NegativeBinomial, Poisson, Response
 
+_LARGEST_OUTPUT = 30  # so that no rate overflows
+
 
 class Count(OutcomeType):
     """A count. Programs predict the log of its rate, and train on the Poisson deviance."""
@@ -61,12 +63,9 @@ class Count(OutcomeType):
 
     def residuals(self, targets: Targets, predictions: Predictions) -> Floats:
         """Pearson's residuals."""
-        means = self._means(targets, predictions)
+        rates = self.forecast(targets.encoding, predictions.astype(float))
+        means = self.exposures * rates[:, 0]
         return ((self.values - means) / np.sqrt(means))[:, None]
-
-    def metrics(self, targets: Targets, predictions: Predictions, cases: Indices) -> Metrics:
-        errors = (self.values - self._means(targets, predictions))[cases]
-        return {"rmse": float(np.sqrt(np.square(errors).mean()))}
 
     def formula_regressions(self, targets: Targets) -> list[Response]:
         return [Response(NegativeBinomial, (self.values, self.exposures))]
@@ -88,6 +87,10 @@ class Count(OutcomeType):
         return "Pearson residual", f"Predicted rate of {encoding.name}"
 
     @classmethod
+    def forecast(cls, encoding: Encoding, predictions: Floats) -> Floats:
+        return super().forecast(encoding, predictions.clip(-_LARGEST_OUTPUT, _LARGEST_OUTPUT))
+
+    @classmethod
     def inverse_link(cls, predictors: Floats) -> Floats:
         return np.exp(predictors)
 
@@ -105,20 +108,18 @@ class Count(OutcomeType):
     def pairs(self, judged: Floats, time: float | None) -> Pairs:
         return Pairs(judged[:, 0], self.values / self.exposures, self.exposures)
 
+    def main_measure(self, values: Floats) -> Metrics:
+        return super().main_measure(values * self.exposures[:, None])
+
     def performance(self, judged: Floats, time: float | None) -> Metrics:
         rates = judged[:, 0].clip(min=1e-300)
         likelihood = Poisson(self.values, self.exposures)
         return {
             "deviance": 2 * float(kl_div(self.values, rates * self.exposures).mean()),
-            "rmse": float(np.sqrt(np.square(self.values - rates * self.exposures).mean())),
+            **self.main_measure(judged),
             "calibration_slope": calibration_slope(likelihood, np.log(rates)),
             "observed_over_expected": self.pairs(judged, time).observed_over_expected,
         }
 
     def _log_rate(self, rows: Indices) -> float:
         return float(np.log(max(self.values[rows].sum(), 0.5) / self.exposures[rows].sum()))
-
-    def _means(self, targets: Targets, predictions: Predictions) -> Floats:
-        outputs = predictions[:, 0].astype(float).clip(-30, 30)
-        means: Floats = self.exposures * self.to_units(targets.encoding, outputs)
-        return means

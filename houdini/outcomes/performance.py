@@ -65,8 +65,9 @@ def calibration_slope(likelihood: Likelihood, predictor: Floats) -> float | None
         state = likelihood.at(beta @ design)
         gradient = design @ state.residuals
         step = np.linalg.lstsq(likelihood.curvature(design, design, state), gradient)[0]
-        # A step of more than 2 in the predictor is not to be trusted, unless the fit is linear.
-        beta += step / max(1, likelihood.is_logarithmic * (step @ design).std() / 2)
+        # On a log scale, a step of more than 2 in the predictor may overshoot.
+        damping = max(1, (step @ design).std() / 2) if likelihood.is_logarithmic else 1
+        beta += step / damping
         if gradient @ step < 1e-8:
             return float(beta[0]) if abs(beta[0]) < _STEEPEST else None
     return None

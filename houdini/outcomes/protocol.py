@@ -83,11 +83,17 @@ class Forecast(NamedTuple):
     """The baselines of the log hazards, where times can be predicted."""
 
 
+def or_constant(outputs: Predictions, constant: Floats) -> NDArray[Any]:
+    """The one rule for scoring an undefined prediction: the constant predictor's stands in."""
+    is_defined = np.isfinite(outputs).all(axis=-1, keepdims=True)
+    return np.where(is_defined, outputs, constant.astype(outputs.dtype))
+
+
 @dataclass(frozen=True)
 class OutcomeType(ABC):
     """Each subclass is one type of outcome, and an instance holds the observed columns.
 
-    A subclass sets `loss` and `loss_name`, and implements the four abstract methods. The other
+    A subclass sets `loss` and `loss_name`, and implements the three abstract methods. The other
     members have defaults that suit one column of numbers.
     """
 
@@ -172,12 +178,6 @@ class OutcomeType(ABC):
     @abstractmethod
     def residuals(self, targets: Targets, predictions: Predictions) -> Floats:
         """`[cases, width]`, from predictions for all cases."""
-
-    @abstractmethod
-    def metrics(
-        self, targets: Targets, predictions: Predictions, cases: Indices
-    ) -> dict[str, float | None]:
-        """The metrics to report beside the loss on these cases, the main one first."""
 
     # Formulas
 
@@ -298,11 +298,15 @@ class OutcomeType(ABC):
         """What a calibration plot compares."""
         return Pairs.unweighted(judged, self.values)
 
+    def main_measure(self, values: Floats) -> Metrics:
+        """The one measure of a `Forecast`'s values that is given for every program and split."""
+        return {"rmse": float(np.sqrt(np.square(self.values - values[:, 0]).mean()))}
+
     def performance(self, judged: Floats, time: float | None) -> Metrics:
         """The measures of accuracy and of calibration, the main one first."""
         errors = self.values - judged[:, 0]
         return {
-            "rmse": float(np.sqrt(np.square(errors).mean())),
+            **self.main_measure(judged),
             "mean_absolute_error": float(np.abs(errors).mean()),
             "calibration_slope": calibration_slope(Gaussian(self.values), judged[:, 0]),
             "observed_less_expected": float(errors.mean()),

@@ -30,12 +30,6 @@ class Real(OutcomeType):
         errors: Floats = (targets.values[:, None] - predictions).astype(float)
         return targets.loss_scale * errors
 
-    def metrics(
-        self, targets: Targets, predictions: Predictions, cases: Indices
-    ) -> dict[str, float | None]:
-        residuals = self.residuals(targets, predictions)[cases]
-        return {"rmse": float(np.sqrt(np.square(residuals).mean()))}
-
     def formula_regressions(self, targets: Targets) -> list[Response]:
         return [Response(Hyperbolic, (self.values,))]
 

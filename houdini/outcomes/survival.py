@@ -8,6 +8,7 @@ import numpy as np
 
 from houdini.common.columns import Column, Floats, Indices
 from houdini.common.encoding import Encoding
+from houdini.common.thinning import thinned
 from houdini.errors import HoudiniError, counted
 from houdini.language import types
 from houdini.outcomes.censoring import (
@@ -93,8 +94,10 @@ class Censored(OutcomeType):
         return int(self.events.sum())
 
     def summary(self) -> str:
-        competing = f" and {int(self.follow_up(2).events.sum()):,} competing" * self.has_competing
-        return f"{super().summary()}, {counted(self.information, 'event')}{competing}"
+        summary = f"{super().summary()}, {counted(self.information, 'event')}"
+        if self.has_competing:
+            summary += f" and {int(self.follow_up(2).events.sum()):,} competing"
+        return summary
 
     @classmethod
     def inverse_link(cls, predictors: Floats) -> Floats:
@@ -115,7 +118,7 @@ class Censored(OutcomeType):
         thirds = np.array_split(rows[np.argsort(risks[rows, 0], kind="stable")], 3)
         for label, third in zip(("Low", "Middle", "High"), thirds, strict=True):
             times = np.linspace(0, self.values[third].max(), _CURVE_POINTS)
-            shown = risks[third[:: 1 + len(third) // _CURVE_ROWS]]
+            shown = risks[thinned(third, _CURVE_ROWS)]
             ends = np.repeat(times, len(shown))
             predicted = None
             if hazards:
@@ -160,14 +163,17 @@ class Censored(OutcomeType):
     def indicators(self, time: float | None) -> Floats | None:
         return (self.events * (self.values <= (time or 0)))[:, None]
 
+    def main_measure(self, values: Floats) -> Metrics:
+        return {"concordance": concordance(values[:, 0], self.follow_up())}
+
     def performance(self, judged: Floats, time: float | None) -> Metrics:
-        return {"concordance": concordance(judged[:, 0], self.follow_up())}
+        return Censored.main_measure(self, judged)
 
     def pairs(self, judged: Floats, time: float | None) -> Pairs:
         return Pairs.unweighted(np.zeros(0), np.zeros(0))
 
     def _by_cause(self) -> list[FollowUp]:
-        return [self.follow_up(cause) for cause in (1, 2)[: 1 + self.has_competing]]
+        return [self.follow_up(cause) for cause in ((1, 2) if self.has_competing else (1,))]
 
 
 class Survival(Censored):
@@ -196,10 +202,6 @@ class Survival(Censored):
         hazards = relative_hazards(risks, risks[train].mean())
         return martingale_residuals(self.follow_up(), hazards, train)[:, None]
 
-    def metrics(self, targets: Targets, predictions: Predictions, cases: Indices) -> Metrics:
-        risks = predictions[cases, 0].astype(float)
-        return {"concordance": concordance(risks, self.follow_up().take(cases))}
-
     @classmethod
     def predictor_name(cls, name: str, encoding: Encoding) -> str:
         return f"log hazard({name})"
@@ -224,7 +226,7 @@ class Survival(Censored):
         # At a tied time, events come before censoring.
         ends = np.where(has_ended, np.nextafter(durations, -np.inf), durations)
         uncensored = kaplan_meier(FollowUp.from_the_start(ends, 1.0 * ~has_ended))
-        # If nobody was followed that long, nothing stands for the censored.
+        # If nobody was followed to the horizon, the chance of the event by then is unknown.
         is_known = (has_ended | (durations >= time)) & (durations.max() >= time)
         shares = uncensored.at(np.nextafter(np.minimum(durations, time), -np.inf))
         return Pairs(judged[:, 1], self.events * (durations <= time), is_known / shares.clip(1e-12))
@@ -263,8 +265,18 @@ class CensoredOrdinal(Censored, Ordinal):
 
     @classmethod
     def forecast(cls, encoding: Encoding, predictions: Floats) -> Floats:
-        """A risk that only ranks the rows: the expected class, negated."""
-        return -predictions @ np.arange(predictions.shape[1])[:, None]
+        """A risk that only ranks the rows (the expected class, negated), and then each chance."""
+        return np.column_stack([-predictions @ np.arange(predictions.shape[1]), predictions])
+
+    def main_measure(self, values: Floats) -> Metrics:
+        """The accuracy where the class is known, weighted since censoring thins the later ones."""
+        rows = np.arange(len(values))
+        likelihoods, shares = censored_classes(self.values, self.events, self.cuts, rows)
+        known = rows[np.count_nonzero(likelihoods, axis=1) == 1]
+        classes = likelihoods[known].argmax(axis=1)
+        weights = shares[classes] / np.bincount(classes)[classes]
+        is_correct = values[known, 1:].argmax(axis=1) == classes
+        return {"accuracy": float(is_correct @ weights / weights.sum()) if weights.any() else None}
 
 
 def _horizon(times: Floats, time: float | None) -> float:

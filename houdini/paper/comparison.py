@@ -8,7 +8,7 @@ import pandas as pd
 from houdini.causal.records import Causes
 from houdini.common.files import Record
 from houdini.paper.tables import ResultTable
-from houdini.paper.trials import VARIABLES, Trial
+from houdini.paper.trials import VARIABLES, PaperRun
 from houdini.paper.workspace import Workspace
 from houdini.tasks.builtin.intervened_mnist import CAUSES, OUTCOMES
 from houdini.workflows.active_icp import active_icp
@@ -32,7 +32,7 @@ def compare_methods(workspace: Workspace) -> ResultTable:
     """Run each ICP method on each outcome, and tabulate what it certifies."""
     rows = []
     for outcome, (method, label) in product(OUTCOMES, _METHODS.items()):
-        trial = Trial(workspace.size, workspace.seeds[0], outcome, from_images=False)
+        trial = PaperRun(workspace.size, workspace.seeds[0], outcome, from_images=False)
         workspace.progress.start(f"{label} on {outcome}", 1)
         compute = partial(_verdict, workspace, trial, method)
         causes = workspace.checkpoints.record(
@@ -46,7 +46,7 @@ def compare_methods(workspace: Workspace) -> ResultTable:
     return ResultTable("Other kinds of ICP, on the first seed's labels", headers, rows)
 
 
-def _verdict(workspace: Workspace, trial: Trial, method: str) -> _Verdict:
+def _verdict(workspace: Workspace, trial: PaperRun, method: str) -> _Verdict:
     if method != "active":
         return _Verdict(causes=find_causes(workspace.task(trial), method=method, seed=trial.seed))
     table = pd.read_csv(workspace.table(trial), dtype={"digit": "category"})

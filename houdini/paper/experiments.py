@@ -13,13 +13,13 @@ from houdini.common.backbones import DEFAULT_BACKBONE
 from houdini.paper import published
 from houdini.paper.published import EPSILON_ICP, EQUATION_12, METHODS, Published
 from houdini.paper.tables import SCORES, ResultTable, over_seeds, scores_over_seeds
-from houdini.paper.trials import FULL, VARIABLES, Trial
+from houdini.paper.trials import FULL, VARIABLES, PaperRun
 from houdini.paper.workspace import Workspace
 from houdini.report.figures import charts
 from houdini.runs.result import Result
 from houdini.tasks.builtin.intervened_mnist import CAUSES, OUTCOMES
 
-Trials: TypeAlias = Mapping[Any, Sequence[Trial]]
+Trials: TypeAlias = Mapping[Any, Sequence[PaperRun]]
 Results: TypeAlias = Mapping[Any, Sequence[Result]]
 """For each condition, a result for each seed."""
 
@@ -42,7 +42,7 @@ def _main_trials(
 ) -> Trials:
     return {
         (outcome, method, preset): [
-            Trial.of_table_2(workspace.size, seed, outcome, method, preset)
+            PaperRun.of_table_2(workspace.size, seed, outcome, method, preset)
             for seed in workspace.seeds
         ]
         for outcome, preset, method in product(outcomes, _PRESETS, methods)
@@ -109,7 +109,7 @@ def _ablation_trials(
     }
     return {
         label: [
-            Trial(workspace.size, seed, from_images=False, program=EQUATION_12, **change)
+            PaperRun(workspace.size, seed, from_images=False, program=EQUATION_12, **change)
             for seed in workspace.seeds
         ]
         for label, change in changes.items()
@@ -175,7 +175,7 @@ def _runner_up_trials(workspace: Workspace) -> Trials:
     return {
         "": _y0_trials(workspace)["y0", EPSILON_ICP, "default"],
         **{
-            p: [Trial(workspace.size, s, preset="paper", program=p) for s in workspace.seeds]
+            p: [PaperRun(workspace.size, s, preset="paper", program=p) for s in workspace.seeds]
             for p in programs
         },
     }
@@ -201,7 +201,9 @@ def _backbone_trials(workspace: Workspace) -> Trials:
     size = workspace.backbone_size
     seeds = workspace.seeds if size == FULL else workspace.seeds[:1]
     return {
-        name: [Trial(size, seed, share=0.0, program="linear({})", backbone=name) for seed in seeds]
+        name: [
+            PaperRun(size, seed, share=0.0, program="linear({})", backbone=name) for seed in seeds
+        ]
         for name in (DEFAULT_BACKBONE, *published.BACKBONES)
     }
 

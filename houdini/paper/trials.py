@@ -36,7 +36,7 @@ QUICK_FOR_DEEP_NETWORKS = Size("quick-cpu", 1000, image_steps=20, image_batch_si
 
 
 @dataclass(frozen=True, order=True)
-class Trial:
+class PaperRun:
     """One run's settings. Sorting puts together trials that share data and invariance tests."""
 
     size: Size
@@ -51,10 +51,10 @@ class Trial:
     backbone: str = ""
 
     @staticmethod
-    def of_table_2(size: Size, seed: int, outcome: str, method: str, preset: str) -> "Trial":
+    def of_table_2(size: Size, seed: int, outcome: str, method: str, preset: str) -> "PaperRun":
         share = {EPSILON_ICP: 1.0, GROUND_TRUTH: 1.0, BASELINE: 0.0}[method]
         program = EQUATION_12 if preset == "paper" else ""
-        return Trial(size, seed, outcome, (), share, method != GROUND_TRUTH, preset, program)
+        return PaperRun(size, seed, outcome, (), share, method != GROUND_TRUTH, preset, program)
 
     @property
     def data(self) -> str:
@@ -71,7 +71,7 @@ class Trial:
             *re.findall(r"\w+", self.program),
             self.backbone,
             *(f"no_{name}" for name in self.hide),
-            f"share{100 * self.share:.0f}" * (self.share < 1),
+            f"share{100 * self.share:.0f}" if self.share < 1 else "",
         ]
         return "-".join(filter(None, parts))
 

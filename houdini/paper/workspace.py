@@ -12,7 +12,7 @@ from houdini.common.output.writer import Writer
 from houdini.common.progress import Progress
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
-from houdini.paper.trials import Size, Trial
+from houdini.paper.trials import PaperRun, Size
 from houdini.runs.checkpoints import Checkpoints, digest
 from houdini.runs.folder import RunFolder
 from houdini.runs.result import Result
@@ -40,7 +40,7 @@ class Workspace:
     device: str
     progress: Progress
     writer: Writer = field(default_factory=Writer)
-    _results: dict[Trial, Result] = field(default_factory=dict)
+    _results: dict[PaperRun, Result] = field(default_factory=dict)
 
     def claim(self) -> None:
         """Record which digits the folder is for, or raise an error if its runs used others."""
@@ -52,7 +52,7 @@ class Workspace:
                 f"{self.folder} holds runs on other digits. Give the same --mnist, or a new --out."
             )
 
-    def run_all(self, trials: Iterable[Trial]) -> None:
+    def run_all(self, trials: Iterable[PaperRun]) -> None:
         """Run the trials that have no result yet."""
         pending = [trial for trial in sorted(set(trials)) if not self._folder(trial).is_finished]
         for number, trial in enumerate(pending, start=1):
@@ -63,12 +63,12 @@ class Workspace:
             run_with(task, out, trial.seed, self._options, overwrite=True, report=False)
             self.progress.advance()
 
-    def result(self, trial: Trial) -> Result:
+    def result(self, trial: PaperRun) -> Result:
         if trial not in self._results:
             self._results[trial] = load_run(self._folder(trial).path).result
         return self._results[trial]
 
-    def task(self, trial: Trial) -> Path:
+    def task(self, trial: PaperRun) -> Path:
         """Write the trial's task file, and return its path."""
         digits, table = self._digits_for(trial.size), self.table(trial)
         training_rows = int(np.count_nonzero(digits.parts == 0))
@@ -77,7 +77,7 @@ class Workspace:
         self.writer.write_generated({path: text.encode()})
         return path
 
-    def table(self, trial: Trial) -> Path:
+    def table(self, trial: PaperRun) -> Path:
         """The path of the trial's data, which is generated on first use."""
         folder = self.folder / "data" / trial.data
         if not (folder / "task.toml").exists():  # which is written last
@@ -95,7 +95,7 @@ class Workspace:
     def _options(self) -> RunOptions:
         return RunOptions(device=self.device, shared=self.checkpoints)
 
-    def _folder(self, trial: Trial) -> RunFolder:
+    def _folder(self, trial: PaperRun) -> RunFolder:
         return RunFolder(self.folder / "runs" / trial.name)
 
     def _digits_for(self, size: Size) -> LabelledImages:

@@ -8,14 +8,15 @@ import numpy as np
 from houdini.common.columns import Floats, Indices
 from houdini.regression.basis import Basis, BasisTerm, Subset
 from houdini.regression.likelihoods import Gaussian, Likelihood
-from houdini.regression.score_tests import LEAST_RESIDUAL_SHARE, Scores, ScoreTest
+from houdini.regression.score_tests import LEAST_RESIDUAL_SHARE, BlockScores, ScoreTest
 from houdini.regression.solver import maximise
 
-Coefficients: TypeAlias = Mapping[BasisTerm | None, Floats]
+TermCoefficients: TypeAlias = Mapping[BasisTerm | None, Floats]
 """The coefficients of each term. None stands for the intercept."""
 
 _EXTRA_ROWS_NEEDED = 3
-RESOLUTION = 0.005  # of a Real outcome's deviation: without noise, fitting error is this large
+# Where a Real outcome has no noise, the fit still errs by this share of its deviation.
+RESOLUTION = 0.005
 
 
 class Regression:
@@ -27,7 +28,7 @@ class Regression:
         basis: Basis,
         subset: Subset,
         groups: Indices,
-        start: Coefficients,
+        start: TermCoefficients,
         intercepts: Floats | None = None,
     ) -> None:
         """`start` comes from a similar set, and saves Newton's method some steps.
@@ -43,7 +44,7 @@ class Regression:
             **{term: basis.block(term) for term in terms},
         }
         self.design = np.concatenate(list(blocks.values()))
-        self.coefficients: Coefficients = {}
+        self.coefficients: TermCoefficients = {}
         self.has_enough_data = (
             likelihood.information > 0 and self.units > len(self.design) + _EXTRA_ROWS_NEEDED
         )
@@ -84,7 +85,7 @@ class Regression:
             return ScoreTest.without_evidence(len(block))
         return self.scores(block).test()
 
-    def scores(self, block: Floats) -> Scores:
+    def scores(self, block: Floats) -> BlockScores:
         """The generalised covariances of the outcome's and the block's residuals, given the set."""
         likelihood, state = self.likelihood, self.state
         overlap = likelihood.rough_curvature(self.design, block, state)
@@ -92,16 +93,16 @@ class Regression:
         scores = likelihood.scores(unexplained, state)
         if self.units < len(self.groups):
             scores = np.array([np.bincount(self.groups, row) for row in scores])
-        return Scores(
+        return BlockScores(
             total=scores.sum(axis=1),
             information=likelihood.curvature(unexplained, unexplained, state),
             empirical=self.units / (self.units - len(self.design)) * (scores @ scores.T),
             sizes=np.sqrt(np.square(block) @ state.weights).clip(min=1e-12),
             dispersion=self.dispersion,
-            resolution=RESOLUTION * isinstance(likelihood, Gaussian),
+            resolution=RESOLUTION if isinstance(likelihood, Gaussian) else 0.0,
         )
 
-    def noise_deviation(self, added: Scores) -> float:
+    def noise_deviation(self, added: BlockScores) -> float:
         """The noise's standard deviation, on the predictor's scale, once `added` is fitted too."""
         if not isinstance(self.likelihood, Gaussian):
             return self.likelihood.noise_deviation

@@ -118,7 +118,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Scores:
+class BlockScores:
     """The log-likelihood's gradient for some omitted functions, and estimates of its variance."""
 
     total: Floats
@@ -131,7 +131,7 @@ class Scores:
     resolution: float
     """The size of a coefficient that may be mere fitting error."""
 
-    def part(self, functions: slice) -> "Scores":
+    def part(self, functions: slice) -> "BlockScores":
         return replace(
             self,
             total=self.total[functions],
@@ -140,7 +140,7 @@ class Scores:
             sizes=self.sizes[functions],
         )
 
-    def after(self, count: int) -> "Scores":
+    def after(self, count: int) -> "BlockScores":
         """The scores of the later functions, as if the first `count` had been fitted."""
         first = self.part(slice(count))._testable()
         weights = self.information[count:, :count] @ first @ first.T

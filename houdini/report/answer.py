@@ -9,10 +9,10 @@ from rich.padding import Padding
 from houdini.errors import listing
 from houdini.report.shortcuts import describe_shortcuts
 from houdini.report.text import add_row, figure, new_table, paragraph
-from houdini.runs.result import ProgramKind, RankedProgram, Reading, Result, Role
+from houdini.runs.result import ProgramKind, ProgramRole, RankedProgram, Reading, Result
 
-ROLES: dict[Role, str] = {"causes": "causal model", "stable": "best stable predictor"}
-_PURPOSES: dict[Role, str] = {
+ROLES: dict[ProgramRole, str] = {"causes": "causal model", "stable": "best stable predictor"}
+_PURPOSES: dict[ProgramRole, str] = {
     "causes": "reads only plausible causes. Use it to reason about changing them, and at a site "
     "unlike these.",
     "stable": "reads whatever predicts alike in all environments, which may include "
@@ -69,10 +69,10 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
         name: first[kind] for kind, name in _OTHERS.items() if first.get(kind, best) is not best
     }
     losses = [f"{figure(p.loss.validation)} for {name}" for name, p in others.items()]
-    losses.append(f"{figure(result.baseline.loss.validation)} for a constant")
+    constant = f"{figure(result.baseline.loss.validation)} for a constant"
+    against = f"{', '.join(losses)} and {constant}" if losses else constant
     yield paragraph(
-        f"Its validation loss ({data.loss}) is {figure(best.loss.validation)}, against "
-        f"{', '.join(losses[:-1])}{' and ' * bool(others)}{losses[-1]}."
+        f"Its validation loss ({data.loss}) is {figure(best.loss.validation)}, against {against}."
     )
     formula = first.get("formula") if best.kind != "formula" else None
     if formula and not formula.reads:

@@ -54,6 +54,7 @@ def describe_evidence(causes: Causes, most: int | None = None) -> Iterator[Rende
     header = f"{measure(effects[0]).capitalize()} (95% interval)" if effects else ""
     headers = ["Variable", "Standing", *([header, "For"] if effects else []), "Causal p"]
     table = new_table(*headers, right=("Causal p", header), name="evidence")
+    no_size = ["", ""] if effects else []
     for position, name in enumerate(names):
         if most and table.row_count >= most:
             add_row(table, "…", f"and {len(names) - position} more", style="dim")
@@ -61,7 +62,7 @@ def describe_evidence(causes: Causes, most: int | None = None) -> Iterator[Rende
         is_tested = name in causes.p_values and (causes.sets_tested or name in causes.randomised)
         standing, evidence = _standing(causes, name), p_value(causes.p_values.get(name, 1))
         sizes = [[estimate(e), contrast(e)] for e in effects if e.variable == name][:most]
-        for size in sizes or [["", ""] * bool(effects)]:
+        for size in sizes or [no_size]:
             cells = name, standing, *size, evidence if is_tested else "–"
             add_row(table, *cells, style="bold" if name in causes.certified else "")
             standing = evidence = ""
@@ -92,7 +93,7 @@ def describe_gradients(causes: Causes, most: int | None = None) -> Iterator[Rend
     for name, gradient in list(causes.gradients.items())[:most]:
         norm = f"{gradient.norm:.3f} ± {gradient.spread:.3f}"
         rank = f"{gradient.rank:.1f} ± {gradient.rank_spread:.1f}"
-        add_row(table, name, norm, rank, "yes" * (gradient.norm > (causes.epsilon or 0)))
+        add_row(table, name, norm, rank, "yes" if gradient.norm > (causes.epsilon or 0) else "")
     if hidden := len(causes.gradients) - table.row_count:
         add_row(table, "…", f"and {hidden} more", style="dim")
     yield table
@@ -156,8 +157,11 @@ def _standing(causes: Causes, name: str) -> str:
         words += f" by {causes.certified_by[name]}"
     if standing == "no_evidence" and name in (causes.stable_predictors or ()):
         words = "predicts, no evidence of more"
-    words += ", certificate withheld" * (name in causes.withheld)
-    return words + ", unstable" * (standing != "unstable" and name in causes.unstable)
+    if name in causes.withheld:
+        words += ", certificate withheld"
+    if standing != "unstable" and name in causes.unstable:
+        words += ", unstable"
+    return words
 
 
 def _verdict(causes: Causes) -> Iterator[RenderableType]:

@@ -104,7 +104,7 @@ def _architecture(architecture: Architecture) -> str:
 
 def _port(port: Port) -> str:
     is_several = port.type == "Variables"
-    encodings = (f"{e.name} " * is_several + _encoding(e) for e in port.encodings)
+    encodings = (f"{e.name} {_encoding(e)}" if is_several else _encoding(e) for e in port.encodings)
     meaning = "" if is_several else f", meaning {port.meaning or 'anything'}"
     return f"{port.type}{meaning}" + (f": {listing(encodings, 6)}" if port.encodings else "")
 

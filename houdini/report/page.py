@@ -36,7 +36,6 @@ from houdini.report.spreadsheet import rows_as_csv
 from houdini.report.structure.description import describe_neighbourhood
 from houdini.runs.diagnostics import Diagnostics
 from houdini.runs.folder import REMEDY, RunFolder, sha256
-from houdini.runs.model import Model
 from houdini.runs.result import Result
 from houdini.runs.validation.records import Validation
 
@@ -52,7 +51,7 @@ def write_report(
     from houdini.report.figures.plots import performance_plots, plots_of
 
     diagnostics = read_record(folder.diagnostics, Diagnostics, REMEDY)
-    spec = read_record(folder.model, Model, REMEDY).task
+    spec = folder.read_model().task
     plots = [*performance_plots(validation or result.performance), *plots_of(result, diagnostics)]
     drawn = [(plot, plot.draw()) for plot in tracked(plots, "Drawing the plots", progress)]
     command = ["houdini", "validate" if validation else "run", result.task, "--out", "NEW_FOLDER"]
@@ -123,8 +122,9 @@ def _with_files(blocks: Iterable[dict[str, Any]]) -> dict[str, bytes]:
     """Each table as a CSV, by its file's name. Its block gets that name and the file's hash."""
     files, seen = {}, Counter[str]()
     for block in (block for block in blocks if "rows" in block):
-        seen[name := block["name"]] += 1
-        file = f"{name}{f'-{seen[name]}' * (seen[name] > 1)}.csv"
+        name = block["name"]
+        seen[name] += 1
+        file = f"{name}.csv" if seen[name] == 1 else f"{name}-{seen[name]}.csv"
         header = [str(column.header) for column in block["columns"]]
         files[file] = rows_as_csv([header, *(cells for _, cells in block["rows"])])
         block |= {"file": file, "hash": sha256(files[file])}

@@ -48,8 +48,9 @@ def describe_shortcut_tests(result: Result) -> Iterator[RenderableType]:
         table = new_table(*headers, right=headers[-1:], name="encoders")
         for image, attempt in attempts:
             p = "–" if attempt.p_value is None else p_value(attempt.p_value)
-            cells = _method(attempt) + " ◀" * attempt.chosen, "yes" if attempt.predicts else "no", p
-            add_row(table, image, *cells, style="bold" * attempt.chosen)
+            mark, style = (" ◀", "bold") if attempt.chosen else ("", "")
+            cells = _method(attempt) + mark, "yes" if attempt.predicts else "no", p
+            add_row(table, image, *cells, style=style)
         yield table
         yield paragraph("◀ the encoder in use. The tests are on validation rows.", "dim")
 
@@ -89,7 +90,8 @@ def _outcome(check: ImageCheck, result: Result) -> Iterator[RenderableType]:
             "a shortcut, or the sites record the outcome differently.",
             "bold yellow",
         )
-        yield from [paragraph(unsought, "dim")] * bool(check.reason)
+        if check.reason:
+            yield paragraph(unsought, "dim")
 
 
 def _cost(check: ImageCheck, result: Result) -> str:
@@ -104,7 +106,7 @@ def _method(attempt: Attempt) -> str:
     name = _NAMES.get(attempt.objective, attempt.objective)
     if attempt.objective in ("epsilon-icp", "erm"):
         return "Erasure" if attempt.erased else "Plain training"
-    return name + " with erasure" * attempt.erased
+    return f"{name} with erasure" if attempt.erased else name
 
 
 def _at_site(site: SiteRelation) -> str:

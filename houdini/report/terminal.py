@@ -75,7 +75,8 @@ def _validation(
     if validation:
         yield from by_environment(validation, everything)
         yield from describe_stability(result, validation)
-        yield from [folds_table(validation)] * everything
+        if everything:
+            yield folds_table(validation)
 
 
 def _warnings(result: Result) -> Iterator[RenderableType]:
@@ -96,7 +97,9 @@ def describe_interruption(interruption: KeyboardInterrupt) -> RenderableType:
     for rank, (program, steps, loss) in enumerate(interruption.ranking[:_SHOWN_SO_FAR], start=1):
         add_row(table, str(rank), program, str(steps), figure(loss))
     advice = f"Interrupted. To resume, run the same command with --out {interruption.folder}."
-    return Group(*[table] * bool(interruption.ranking), paragraph(advice, "bold"))
+    if not interruption.ranking:
+        return paragraph(advice, "bold")
+    return Group(table, paragraph(advice, "bold"))
 
 
 def describe_dataset(dataset: Dataset) -> Group:
@@ -106,7 +109,7 @@ def describe_dataset(dataset: Dataset) -> Group:
     for name, declared in spec.inputs.items():
         if name in cohort.structures:
             lengths = cohort.structures[name].lengths
-            sizes = f"{lengths.min()} to {lengths.max()} items" * (declared.kind != "Tensor")
+            sizes = "" if declared.kind == "Tensor" else f"{lengths.min()} to {lengths.max()} items"
             add_row(table, name, "input", declared.type, str((lengths == 0).sum()), sizes)
         elif name in dataset.images:
             add_row(
@@ -120,12 +123,10 @@ def describe_dataset(dataset: Dataset) -> Group:
     missing = str(outcome.missing.sum())
     add_row(table, outcome.name, "outcome", kind, missing, cohort.outcome.summary())
     rows, unused = {name: len(rows) for name, rows in dataset.split.items()}, cohort.table.unused
-    return Group(
-        table,
-        paragraph(_rows_line(rows, dataset.environments.names)),
-        *[paragraph(f"Columns that the task does not use: {listing(unused, 40)}.")] * bool(unused),
-        paragraph(f"{cohort.task.path} is ready to run.", "green"),
-    )
+    lines = [paragraph(_rows_line(rows, dataset.environments.names))]
+    if unused:
+        lines.append(paragraph(f"Columns that the task does not use: {listing(unused, 40)}."))
+    return Group(table, *lines, paragraph(f"{cohort.task.path} is ready to run.", "green"))
 
 
 def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
@@ -135,11 +136,15 @@ def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
     metric = next(iter(result.baseline.metrics))
     numbers = ("Size", "Validation loss", "Test loss", f"Test {metric}", "FID")
     tested = any(program.invariant is not None for program in result.programs)
-    unclear = tested and any(program.invariant is None for program in result.programs)
-    headers = ["Rank", "Program", *numbers, *["Invariant"] * tested]
+    headers, legend = ["Rank", "Program", *numbers], ""
+    if tested:
+        headers.append("Invariant")
+        if any(program.invariant is None for program in result.programs):
+            legend += "Invariance is unclear if the test is borderline or has no power. "
+        legend += "Programs whose inputs agree with the verdict come first. "
     rows = [
         [
-            f"{p.rank}{' ◀' * (p.rank == 1)}{' *' * p.frontier}",
+            f"{p.rank}{' ◀' if p.rank == 1 else ''}{' *' if p.frontier else ''}",
             _learnt(p) + "".join(f" [{ROLES[role]}]" for role in p.roles if len(p.roles) == 1),
             str(p.complexity or p.size),
             *_figures(p, metric),
@@ -164,11 +169,8 @@ def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
     yield paragraph(
         "◀ the top program. * on the frontier of loss, FID and size, which counts terms and "
         f"weights. The loss is the {data.loss}. Test rows come from the training environments. "
-        "FID is the largest "
-        "between one environment's residuals and the rest's. "
-        + "Invariance is unclear if the test is borderline or has no power. " * unclear
-        + "Programs whose inputs agree with the verdict come first. " * tested
-        + "Losses within noise of each other are ordered by FID, and then by readability.",
+        f"FID is the largest between one environment's residuals and the rest's. {legend}"
+        "Losses within noise of each other are ordered by FID, and then by readability.",
         "dim",
     )
 
@@ -212,9 +214,11 @@ def _rows_line(rows: dict[str, int], environments: Sequence[str]) -> str:
 
 def _search_line(search: SearchSummary) -> str:
     untrained = sum(candidate.fate == "untrained" for candidate in search.candidates)
-    untrained_note = f" {counted(untrained, 'program')} with a CNN needed no training."
-    return (
+    line = (
         f"The search stopped because {_STOPS[search.stopped]}: {search.enumerated:,} enumerated, "
         f"{search.pruned:,} equivalent programs pruned, {search.trained:,} trained, "
         f"{search.failed:,} failed."
-    ) + untrained_note * (untrained > 0 and search.stopped != "time_limit")
+    )
+    if untrained and search.stopped != "time_limit":
+        line += f" {counted(untrained, 'program')} with a CNN needed no training."
+    return line

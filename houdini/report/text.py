@@ -49,7 +49,7 @@ def with_interval(value: float, interval: tuple[float, float] | None) -> str:
         return figure(value)
     if not 1e-5 < width < 1e6 or size > 1e7:
         return "{:.3g} ({:.3g} to {:.3g})".format(value, *interval)
-    decimals = max(2 * (size < 10), 1 - math.floor(math.log10(width)), 0)
+    decimals = max(2 if size < 10 else 0, 1 - math.floor(math.log10(width)), 0)
     value, low, high = (round(number, decimals) + 0.0 for number in (value, *interval))
     return f"{value:.{decimals}f} ({low:.{decimals}f} to {high:.{decimals}f})"
 

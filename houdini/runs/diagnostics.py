@@ -7,12 +7,12 @@ from houdini.outcomes.censoring import SurvivalCurve
 from houdini.runs.result import FORMAT
 
 
-class Tree(Record):
+class SyntaxTree(Record):
     """A node of a program's syntax tree, with its type."""
 
     label: str
     type: str
-    children: list["Tree"]
+    children: list["SyntaxTree"]
 
 
 class Residuals(Record):
@@ -25,7 +25,7 @@ class Residuals(Record):
     """At 5, 25, 50, 75 and 95%."""
 
 
-class Effect(Record):
+class Dependence(Record):
     """The top program's mean prediction, with one variable set to each value in every row."""
 
     variable: str
@@ -35,10 +35,10 @@ class Effect(Record):
     """For each class, or under the outcome's name."""
 
 
-class Interaction(Record):
+class JointDependence(Record):
     """One variable's effect on the linear predictor, at several values of another."""
 
-    effect: Effect
+    effect: Dependence
     """Its `predictions` are keyed by those values."""
     by: str
 
@@ -51,7 +51,7 @@ class Seen(Record):
     label: str
 
 
-class Sample(Record):
+class Thumbnail(Record):
     """A thumbnail of a validation image. `place` is the location of its row in the table."""
 
     image: str
@@ -65,8 +65,8 @@ class Extremes(Record):
     """The validation images that score highest and lowest on a discovered variable."""
 
     variable: str
-    highest: list[Sample]
-    lowest: list[Sample]
+    highest: list[Thumbnail]
+    lowest: list[Thumbnail]
 
 
 class Summary(Record):
@@ -100,14 +100,14 @@ class Diagnostics(Record):
     """The data behind the report's figures. `trees` has one entry for each rank."""
 
     format: int = FORMAT
-    trees: list[Tree]
+    trees: list[SyntaxTree]
     residuals: list[Residuals]
     residual_unit: str
-    effects: list[Effect]
+    effects: list[Dependence]
     effect_unit: str
-    interactions: list[Interaction] = Field(default_factory=list)
+    interactions: list[JointDependence] = Field(default_factory=list)
     survival: list[SurvivalCurve]
-    samples: list[Sample]
+    samples: list[Thumbnail]
     extremes: list[Extremes] = Field(default_factory=list)
     provenance: Provenance
     left_out: dict[str, int] = Field(default_factory=dict)

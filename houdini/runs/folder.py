@@ -14,6 +14,7 @@ from houdini.common.output.pictures import is_picture
 from houdini.common.output.writer import OVERWRITE, Recogniser, Writer, recognises
 from houdini.errors import HoudiniError
 from houdini.runs.diagnostics import Diagnostics
+from houdini.runs.migrations import migrate_model, migrate_result
 from houdini.runs.model import Model
 from houdini.runs.result import Result
 from houdini.runs.validation.comparators import Comparators
@@ -110,6 +111,12 @@ class RunFolder:
         """Whether it holds a complete run, and no other has been started since."""
         return recognises(record_of(Result), self.result) and not self.start.exists()
 
+    def read_result(self) -> Result:
+        return read_record(self.result, Result, REMEDY, migrate_result)
+
+    def read_model(self) -> Model:
+        return read_record(self.model, Model, REMEDY, lambda old: migrate_model(old, self.path))
+
     def files(self) -> list[Path]:
         """The run's files, as the inputs of a command that uses it."""
         return [*self._data_files(), *self.report_files()]
@@ -189,17 +196,9 @@ class RunFolder:
 
     def _weights_recogniser(self) -> Recogniser:
         hashes: set[str] = set()
-        implied: list[Path] = []
         with suppress(HoudiniError):
-            model = read_record(self.model, Model, REMEDY)
-            if not (hashes := set(model.weights.values())):  # an older run, which stored none
-                implied += [self.fingerprints, *map(self.module_weights, range(len(model.modules)))]
-                implied += map(self.encoder_weights, range(len(model.task.images)))
-                programs = read_record(self.result, Result, REMEDY).programs
-                implied += [self.program_weights(program.rank) for program in programs]
-        return lambda path: (
-            path in implied or (bool(hashes) and sha256(path.read_bytes()) in hashes)
-        )
+            hashes = set(self.read_model().weights.values())
+        return lambda path: sha256(path.read_bytes()) in hashes
 
     def name_of(self, path: Path) -> str:
         """A file's path within the folder, as `model.json` has it."""

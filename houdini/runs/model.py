@@ -41,6 +41,8 @@ class Model(Record):
     encodings: dict[str, Encoding]
     item_encodings: dict[str, tuple[Encoding, ...]] = Field(default_factory=dict)
     outcome: Encoding
+    constant: list[float] = Field(default_factory=list)
+    """The constant predictor's outputs."""
     decimal: str | None = None
     """The training table's decimal mark, if it showed one."""
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
@@ -54,7 +56,7 @@ class Model(Record):
     registered: dict[str, str] = Field(default_factory=dict)
     """The users' own primitives that kept programs call, with their signatures."""
     weights: dict[str, str] = Field(default_factory=dict)
-    """The SHA-256 of each safetensors file, by its path in the run folder. Older runs have none."""
+    """The SHA-256 of each safetensors file, by its path in the run folder. """
     discovered: tuple[str, ...] = ()
     """The visible variables of `task` that the run found, and no label defined."""
 

@@ -5,6 +5,7 @@ import numpy as np
 from houdini.common.columns import Indices
 from houdini.common.encoding import Encoding
 from houdini.common.pixels import ImageStack, in_batches
+from houdini.common.thinning import thinned
 from houdini.language import types
 from houdini.language.syntax.printer import show_type
 from houdini.library.store.entries import Port
@@ -56,7 +57,7 @@ def brightness_histogram(dataset: Dataset, name: str) -> tuple[float, ...]:
 
 
 def histogram_of(stack: ImageStack, indices: Indices) -> tuple[float, ...]:
-    batches = in_batches(stack, indices[:: 1 + len(indices) // _IMAGES_SAMPLED])
+    batches = in_batches(stack, thinned(indices, _IMAGES_SAMPLED))
     binned = ((pixels // (256 // _BINS)).ravel() for pixels in batches)
     counts = np.sum([np.bincount(bins, minlength=_BINS) for bins in binned], axis=0)
     return tuple((counts / counts.sum()).round(4).tolist())

@@ -17,7 +17,7 @@ from houdini.library.forward import predict
 from houdini.library.image_bank import TransformedImages
 from houdini.library.values import Layout, Rows
 from houdini.outcomes.censoring import chances
-from houdini.outcomes.protocol import Forecast
+from houdini.outcomes.protocol import Forecast, or_constant
 from houdini.runs.encoder import encode_rows, with_features
 from houdini.runs.folder import REMEDY
 from houdini.runs.model import Model
@@ -38,34 +38,42 @@ def apply_program(
     reading: ReadOptions,
     times: Sequence[float],
     progress: Progress,
+    fills_undefined: bool = False,
 ) -> pd.DataFrame:
-    """Predict for each row of `source`, with survival at `times` for a Survival outcome."""
+    """Predict for each row of `source`, with survival at `times` for a Survival outcome.
+
+    An undefined prediction is empty, or for callers that will score it, the constant predictor's.
+    """
     model = stored.model
     _check_times(times, model, stored.ranked.rank)
     needs_competing = bool(len(times) and model.task.target.competing)
-    names = dict.fromkeys([*stored.inputs_read, *(model.plain_columns * needs_competing)])
+    names = dict.fromkeys(stored.inputs_read)
+    if needs_competing:
+        names |= dict.fromkeys(model.plain_columns)
     table = open_for_run(source, names, reading, model.data)
     outputs, labels, rows = program_outputs(stored, table)
-    finite, outputs = np.isfinite(outputs).all(axis=1), np.nan_to_num(outputs, posinf=0, neginf=0)
+    is_shown = np.isfinite(outputs).all(axis=1) | fills_undefined
+    outputs = or_constant(outputs, stored.constant)
     columns: dict[str, object] = {
         **labels,
         **model.task.outcome_type.decode(model.outcome, outputs),
     }
     if len(times):
-        forecast = Forecast(outputs, [model.hazards[stored.ranked.rank - 1]])
+        forecast = Forecast(outputs, stored.hazards)
         if needs_competing:
             comparators = read_record(stored.folder.comparators, Comparators, REMEDY)
             forecast = with_competing(
                 forecast, comparators.forecasts(model, features(model, table))
             )
         found = {f"{t:.12g}": chances(forecast.hazards, forecast.values, -np.inf, t) for t in times}
-        for position, measure in enumerate(("survival", "incidence")[: 1 + needs_competing]):
+        measures = ["survival", "incidence"] if needs_competing else ["survival"]
+        for position, measure in enumerate(measures):
             columns |= {f"{measure}_{time}": pair[position] for time, pair in found.items()}
     for note in (notes := list(dict.fromkeys(table.notes))):
         progress.note(note)
     frame = pd.DataFrame(columns, index=index_of(source, table)[rows])
-    if not finite.all():
-        frame = frame.apply(lambda column: column.where(finite | (column.name in labels)))
+    if not is_shown.all():
+        frame = frame.apply(lambda column: column.where(is_shown | (column.name in labels)))
     frame.attrs["notes"] = notes
     return frame
 
@@ -97,7 +105,8 @@ def program_outputs(
         undefined = np.unique(rows[~finite.numpy()]).tolist()
         table.notes.append(
             f"The formula is undefined or too large in {counted(len(undefined), 'row')}, as a "
-            f"logarithm is for zero, so the prediction is empty: {table.where(undefined)}."
+            f"logarithm is for zero, so the prediction is empty, and is scored as the constant "
+            f"predictor's: {table.where(undefined)}."
         )
     elif not finite.all():
         row = int(rows[finite.int().argmin()])

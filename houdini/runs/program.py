@@ -7,10 +7,11 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 from safetensors import SafetensorError
 from safetensors.torch import load
 
-from houdini.common.files import read_record
+from houdini.common.columns import Floats
 from houdini.errors import HoudiniError, listing
 from houdini.language.checker import check
 from houdini.language.primitives import PRIMITIVES
@@ -23,9 +24,9 @@ from houdini.library.store.folder import Store
 from houdini.library.trained import TrainedModule, require_registered
 from houdini.library.values import Layout
 from houdini.library.weights import Weights
+from houdini.outcomes.censoring import Hazard
 from houdini.runs.encoder import layout_of, new_image_encoder
-from houdini.runs.folder import REMEDY, RunFolder, sha256
-from houdini.runs.model import Model
+from houdini.runs.folder import RunFolder, sha256
 from houdini.runs.result import RankedProgram
 
 
@@ -41,8 +42,18 @@ class StoredProgram:
         self.folder, self.ranked = folder, ranked
         self.text = ranked.formula or ranked.program
         """What predicts: its formula if it has one, which needs no weights."""
-        self.model = read_record(folder.model, Model, REMEDY)
+        self.model = folder.read_model()
         self.harmoniser = None if harmonise is None else self._harmoniser(Path(harmonise))
+
+    @property
+    def hazards(self) -> list[Hazard]:
+        """Its baseline hazard, if the outcome has one."""
+        return self.model.hazards[self.ranked.rank - 1 : self.ranked.rank]
+
+    @property
+    def constant(self) -> Floats:
+        """The outputs that ignore the inputs. A log hazard has no fixed zero, so it is the mean."""
+        return np.array([hazard.centre for hazard in self.hazards] or self.model.constant)
 
     def _harmoniser(self, path: Path) -> TrainedModule:
         if not path.is_dir():
@@ -121,7 +132,7 @@ class StoredProgram:
         """One of the run's safetensors files, checked against its hash."""
         with _loading(path):
             contents, hashes = path.read_bytes(), self.model.weights
-            if hashes and hashes.get(self.folder.name_of(path)) != sha256(contents):
+            if hashes.get(self.folder.name_of(path)) != sha256(contents):
                 raise SafetensorError(
                     f"the file does not match its hash in {self.folder.model.name}, so it was "
                     "swapped, changed or cut short"

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
-Status: TypeAlias = Literal["kept", "halved", "failed", "untrained"]
+Fate: TypeAlias = Literal["kept", "halved", "failed", "untrained"]
 ProgramKind: TypeAlias = Literal["formula", "regression", "mixed", "network"]
-Role: TypeAlias = Literal["causes", "stable"]
+ProgramRole: TypeAlias = Literal["causes", "stable"]
 Stop: TypeAlias = Literal["budget", "exhausted", "time_limit"]
 
 
@@ -69,7 +69,7 @@ class _Identity(Record):
     reads: list[str]
     invariant: bool | None
     """Whether its variables pass the test. None if that is borderline, or the test has no power."""
-    roles: list[Role] = Field(default_factory=list)
+    roles: list[ProgramRole] = Field(default_factory=list)
     """Whether it is the best program of the plausible causes, and the best stable predictor."""
     frontier: bool
     steps: int
@@ -88,7 +88,7 @@ class CandidateRecord(Record):
     """A program that the search proposed, and how far its training got."""
 
     program: str
-    fate: Status
+    fate: Fate
     steps: int
     validation_loss: float | None
     kind: ProgramKind | None = None

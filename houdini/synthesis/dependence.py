@@ -10,7 +10,7 @@ from torch import Tensor
 from houdini.common.columns import Column, Floats
 from houdini.library.compiler import Population
 from houdini.library.forward import flat_outputs
-from houdini.runs.diagnostics import Effect, Interaction
+from houdini.runs.diagnostics import Dependence, JointDependence
 from houdini.synthesis.training.data import TrainingData
 
 _MOST_LEVELS, _MOST_CURVES = 20, 4
@@ -27,7 +27,7 @@ class PartialDependence:
     def __init__(self, population: Population, data: TrainingData) -> None:
         self.population, self.data = population.eval(), data
 
-    def effect(self, column: Column) -> Effect:
+    def effect(self, column: Column) -> Dependence:
         """The dependence of the prediction on one variable, in the outcome's units."""
         values, outcome = self._values(column, _POINTS, _MOST_LEVELS), self.data.targets.encoding
         means = [outputs.mean(axis=0) for outputs in self._outputs({column.name: values}, _ITEMS)]
@@ -35,7 +35,7 @@ class PartialDependence:
         names = outcome.levels[-len(series) :] or (outcome.name,)
         return self._record(column.name, values, dict(zip(names, series.tolist(), strict=True)))
 
-    def interactions(self, columns: Sequence[Column]) -> list[Interaction]:
+    def interactions(self, columns: Sequence[Column]) -> list[JointDependence]:
         """The pairs whose effects on a single linear predictor are furthest from adding up."""
         if self._link(self.data.constant[:1].double().numpy()).shape[1] > 1:
             return []
@@ -44,7 +44,7 @@ class PartialDependence:
         found.sort(key=lambda entry: -entry[0])
         return [pair for size, _, pair in found[:_MOST_INTERACTIONS] if size > least > 0]
 
-    def _pairs(self, columns: Sequence[Column]) -> Iterator[tuple[float, float, Interaction]]:
+    def _pairs(self, columns: Sequence[Column]) -> Iterator[tuple[float, float, JointDependence]]:
         data = self.data
         for pair in combinations(columns, 2):
             along, by = sorted(pair, key=lambda column: -(len(column.levels) or np.inf))
@@ -59,7 +59,7 @@ class PartialDependence:
             levels = data.layout.encodings[by.name].levels
             names = [levels[int(z)] if levels else f"{z:.4g}" for z in zs]
             effect = self._record(along.name, xs, dict(zip(names, grid.tolist(), strict=True)))
-            yield rest.std(), grid.std(), Interaction(effect=effect, by=by.name)
+            yield rest.std(), grid.std(), JointDependence(effect=effect, by=by.name)
 
     def _link(self, outputs: Floats) -> Floats:
         return self.data.outcome.link(self.data.targets, outputs)[0]
@@ -96,9 +96,9 @@ class PartialDependence:
         outputs = data.defined(flat_outputs(self.population(batch), batch))
         return np.split(outputs.double().mean(dim=0).numpy(), count)
 
-    def _record(self, name: str, values: Floats, predictions: dict[str, list[float]]) -> Effect:
+    def _record(self, name: str, values: Floats, predictions: dict[str, list[float]]) -> Dependence:
         levels = self.data.layout.encodings[name].levels
-        return Effect(
+        return Dependence(
             variable=name,
             numbers=[] if levels else values.tolist(),
             levels=[levels[int(index)] for index in values] if levels else [],

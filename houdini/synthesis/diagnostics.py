@@ -16,7 +16,7 @@ from houdini.runs.diagnostics import (
     Residuals,
     Stratum,
     Summary,
-    Tree,
+    SyntaxTree,
 )
 from houdini.runs.model import Model
 from houdini.synthesis.dependence import PartialDependence
@@ -96,10 +96,12 @@ def _summary(column: Column) -> Summary:
     return Summary(known=len(values), mean=values.mean(), deviation=values.std(ddof=1))
 
 
-def _tree(node: Node) -> Tree:
+def _tree(node: Node) -> SyntaxTree:
     node = node.written
     children = list(map(_tree, node.children))
-    return Tree(label=node.name or show(node.term), type=show_type(node.type), children=children)
+    return SyntaxTree(
+        label=node.name or show(node.term), type=show_type(node.type), children=children
+    )
 
 
 def _residuals(data: TrainingData, predictions: Tensor, rows: Indices) -> Iterator[Residuals]:

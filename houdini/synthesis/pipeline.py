@@ -30,7 +30,7 @@ from houdini.synthesis.context import RunContext
 from houdini.synthesis.diagnostics import compute_diagnostics
 from houdini.synthesis.evaluation.comparators import fit_comparators, performance_on_test_rows
 from houdini.synthesis.finalists import rank_finalists
-from houdini.synthesis.formula_search.proposals import Formula, propose_formulas
+from houdini.synthesis.formula_search.proposals import ProposedFormula, propose_formulas
 from houdini.synthesis.perception.checks import checked_for_shortcuts
 from houdini.synthesis.perception.pretraining import pretrain_encoders
 from houdini.synthesis.perception.protocol import FittedEncoder
@@ -183,7 +183,10 @@ def _search_space(
 
 
 def _search(
-    space: SearchSpace, formulas: Sequence[Formula], halving: SuccessiveHalving, folder: RunFolder
+    space: SearchSpace,
+    formulas: Sequence[ProposedFormula],
+    halving: SuccessiveHalving,
+    folder: RunFolder,
 ) -> SearchResult:
     seed = seed_for(halving.context.seed, "strategy")
     is_filled = formulas and space.sketch != ANYTHING

@@ -15,7 +15,7 @@ from houdini.language.registry import Node, Registry
 from houdini.language.syntax.printer import show
 from houdini.language.terms import Call, Hole, Number, Term
 from houdini.synthesis.context import RunContext
-from houdini.synthesis.formula_search.inputs import Tables
+from houdini.synthesis.formula_search.inputs import SharedAtoms
 from houdini.synthesis.scheduling.candidates import Candidate, Finalist
 from houdini.synthesis.scheduling.jobs import Job, JobContext, run_job
 from houdini.synthesis.training.data import TrainingData
@@ -57,7 +57,7 @@ def _with_new_constants(formula: Node, data: TrainingData, registry: Registry) -
     if (found := outcome.formula_parts(data.targets, term)) is None or data.known is not None:
         return None
     targets, parts = found
-    tables, terms, intercepts = Tables(data, registry, data.split.train), [], []
+    tables, terms, intercepts = SharedAtoms(data, registry, data.split.train), [], []
     for part, response in zip(parts, outcome.formula_regressions(targets), strict=True):
         rows = response.rows(data.split.train)
         problem = Problem(tables.on(rows), response.likelihood(rows), len(data.scope.variables))

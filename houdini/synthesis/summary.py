@@ -16,13 +16,13 @@ from houdini.runs.model import Model
 from houdini.runs.result import (
     CandidateRecord,
     DataSummary,
+    Fate,
     LibrarySummary,
     ProgramKind,
     RankedProgram,
     Reading,
     Result,
     SearchSummary,
-    Status,
     Stop,
 )
 from houdini.synthesis.causes.verdict import Verdict
@@ -158,7 +158,7 @@ def _search_summary(search: SearchResult) -> SearchSummary:
     )
 
 
-def _status(candidate: Candidate, finalists: Sequence[Candidate]) -> Status:
+def _status(candidate: Candidate, finalists: Sequence[Candidate]) -> Fate:
     if candidate.failure:
         return "failed"
     if candidate in finalists:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -25,20 +25,33 @@ from houdini.tasks.tables.routes import Route
 class DraftQuery:
     """What a user says of a table that has no task: its columns' roles, and how to read it."""
 
-    outcome: str | None
+    outcome: str | None = None
     environment: str | None = None
-    columns: OutcomeColumns = field(default_factory=OutcomeColumns)
+    event: str | None = None
+    entry: str | None = None
+    competing: Sequence[object] | None = None
+    exposure: str | None = None
     group: str | None = None
+    randomised: Sequence[str] = ()
+    precede: Sequence[str] = ()
+    follow: Sequence[str] = ()
     sheet: str | None = None
-    missing: Sequence[object] | None = None
+    missing: Sequence[object] = ()
     decimal: str | None = None
     encoding: str | None = None
-    design: Design = field(default_factory=dict)
+
+    @property
+    def columns(self) -> OutcomeColumns:
+        return OutcomeColumns.of(self.event, self.entry, self.competing, self.exposure)
+
+    @property
+    def design(self) -> Design:
+        return design_of(self.randomised, self.precede, self.follow)
 
     @property
     def is_for_a_table(self) -> bool:
         """Whether it says anything that a task file says for itself."""
-        return replace(self, design={}) != DraftQuery(None)
+        return replace(self, randomised=(), precede=(), follow=()) != DraftQuery()
 
     def answer(self, source: Source, route: Route) -> Draft:
         """Read the table, and infer the rest. The draft's notes word their remedies for `route`."""
@@ -98,11 +111,8 @@ def init_task(
             "A task file cannot name a DataFrame. Save the table, and give its path."
         )
     route = Route.TASK_FILE if out is not None else Route.FILE if paths else Route.MADE_TASK
-    columns = OutcomeColumns.of(event, entry, competing, exposure)
-    design = design_of(randomised, precede, follow)
-    query = DraftQuery(
-        outcome, environment, columns, group, sheet, missing, decimal, encoding, design
-    )
+    roles = outcome, environment, event, entry, competing, exposure, group
+    query = DraftQuery(*roles, randomised, precede, follow, sheet, missing, decimal, encoding)
     draft = query.answer(table, route)
     for note in draft.all_notes():
         progress.note(note)

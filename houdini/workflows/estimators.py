@@ -26,6 +26,7 @@ from houdini.synthesis.scheduling.options import RunOptions
 from houdini.tasks.drafting.frames import make_task
 from houdini.tasks.inputs.type_inference import infer_type, inferred
 from houdini.tasks.spec.task import Task
+from houdini.tasks.tables.formats import ReadOptions
 from houdini.tasks.tables.routes import Route
 from houdini.tasks.tables.typed import as_pandas, table_of_frame
 from houdini.workflows.causes import find_causes
@@ -184,19 +185,22 @@ class _Predictor(_Estimator):
 
     def _predictions(self, X: Any) -> NDArray[np.float64]:
         """`[rows, 1]` for a number, and `[rows, classes]` for probabilities."""
+        from houdini.runs.predict import apply_program
+        from houdini.runs.program import StoredProgram
+
         check_is_fitted(self)
         frame = self._frame(self._with_roles(X), reset=False)
         try:
             with TemporaryDirectory() as folder:
                 run = self._unpacked(RunFolder(Path(folder)), Writer())
-                predictions = run.predict(frame, progress=_Warnings())
+                stored = StoredProgram(RunFolder(run.folder), run.program())
+                predictions = apply_program(
+                    stored, frame, ReadOptions(), (), _Warnings(), fills_undefined=True
+                )
         except HoudiniError as error:
             raise _BadInput(str(error)) from None
-        outputs = predictions.iloc[:, -len(self._constant) :].to_numpy(float, copy=True)
-        if (undefined := np.isnan(outputs).any(axis=1)).any():
-            _Warnings().note("An empty prediction is replaced with the constant predictor's.")
-            outputs[undefined] = self._constant
-        return outputs
+        width = len(stored.model.outcome.levels) or 1
+        return predictions.iloc[:, -width:].to_numpy(float)
 
 
 class HoudiniRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
@@ -212,7 +216,6 @@ class HoudiniRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         return self._predictions(X)[:, 0]
 
     def _outcome(self, y: NDArray[Any]) -> tuple[NDArray[Any], dict[str, object]]:
-        self._constant = np.median(y.astype(float), keepdims=True)
         return y.astype(float), {"type": "Real"}
 
 
@@ -236,7 +239,6 @@ class HoudiniClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         check_classification_targets(y)
         self.classes_: NDArray[Any]
         self.classes_, codes = np.unique(y, return_inverse=True)
-        self._constant = np.bincount(codes) / len(codes)
         if (count := len(self.classes_)) < 2:
             raise _BadInput("y has only one class. Give rows of at least two.")
         return codes, {"type": "Bool" if count == 2 else "Category", "levels": list(range(count))}

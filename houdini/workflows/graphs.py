@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import networkx as nx
 import numpy as np
 
-from houdini.causal.structure.discovery import TESTS, Options, discover
+from houdini.causal.structure.discovery import TESTS, GraphOptions, discover
 from houdini.causal.structure.interaction import Posterior
 from houdini.causal.structure.knowledge import knowledge_of
 from houdini.causal.structure.records import Graph, TestName
@@ -33,7 +33,7 @@ _MOST_MEMBERS = 6
 class GraphQuery:
     """The arguments of `learn_graph`."""
 
-    options: Options
+    options: GraphOptions
     columns: Sequence[str] | None
     exclude: Sequence[str]
     tiers: Sequence[Sequence[str]]
@@ -123,7 +123,7 @@ def learn_graph(
     An undirected edge runs both ways, and has `directed=False`. Each edge has its `strength`, with
     `low` and `high`. The graph's own attributes hold the assumptions and the notes.
     """
-    options = Options(test, alpha, max_depth, order)
+    options = GraphOptions(test, alpha, max_depth, order)
     query = GraphQuery(
         options,
         columns,

@@ -16,7 +16,6 @@ from houdini.library.store.folder import Store
 from houdini.runs.checkpoints import RunKey
 from houdini.runs.diagnostics import Diagnostics
 from houdini.runs.folder import REMEDY, RunFolder
-from houdini.runs.model import Model
 from houdini.runs.provenance import data_hash
 from houdini.synthesis.scheduling.executors import EXECUTORS
 from houdini.synthesis.scheduling.options import RunOptions
@@ -166,7 +165,8 @@ def checked_dataset(task: Task, seed: int, progress: Progress) -> Dataset:
 def changes_since(finished: Run, task: Task, seed: int) -> str:
     """What differs between a finished run and this one, in words. Empty if nothing does."""
     folder = RunFolder(finished.folder)
-    spec = read_record(folder.model, Model, REMEDY).declared
+    spec = folder.read_model().declared
     data = read_record(folder.diagnostics, Diagnostics, REMEDY).provenance.data_hash
     now = RunKey.of(task.spec, data_hash(checked_dataset(task, seed, SILENT)), seed, ())
-    return now.changes_since(RunKey.of(spec, data, finished.result.seed, ()))
+    then = RunKey.of(spec, data, finished.result.seed, ())
+    return now.changes_since(then.model_copy(update={"version": finished.result.version}))

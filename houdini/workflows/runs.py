@@ -15,9 +15,8 @@ from houdini.common.output.writer import Writer
 from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError
 from houdini.runs.exports.formats import FORMULA_FORMATS
-from houdini.runs.exports.formula import Formula
+from houdini.runs.exports.formula import StoredFormula
 from houdini.runs.folder import REMEDY, RunFolder
-from houdini.runs.model import Model
 from houdini.runs.result import RankedProgram, Result
 from houdini.runs.validation.records import Performance, Validation
 from houdini.tasks.data.sources import Source
@@ -156,7 +155,7 @@ class Run:
         """
         from houdini.workflows.whatif import estimate
 
-        model = read_record(RunFolder(self.folder).model, Model, REMEDY)
+        model = RunFolder(self.folder).read_model()
         reading, arms = ReadOptions(sheet, decimal, encoding), (set, versus or {})
         return estimate(self.result, model, table, reading, arms, adjust, time, seed, progress)
 
@@ -240,10 +239,10 @@ class Run:
             )
         return self.result.programs[rank - 1]
 
-    def _formula(self, rank: int) -> Formula:
-        return Formula.load(RunFolder(self.folder), self.program(rank), self.result.programs)
+    def _formula(self, rank: int) -> StoredFormula:
+        return StoredFormula.load(RunFolder(self.folder), self.program(rank), self.result.programs)
 
 
 def load_run(folder: str | PathLike[str]) -> Run:
     """Open a run folder."""
-    return Run(Path(folder), read_record(RunFolder(Path(folder)).result, Result, REMEDY))
+    return Run(Path(folder), RunFolder(Path(folder)).read_result())

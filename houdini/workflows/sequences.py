@@ -64,7 +64,7 @@ def run_sequence(
         if is_repeat:
             writer.write(marker, as_json(_Repeat(runs_replaced=index)), is_marker)
         if is_repeat and library is None:
-            # A repeat must not build on its earlier self, whose modules stay until it has new ones.
+            # The replaced runs' modules are hidden from the search, and kept until new ones exist.
             hidden, outdated = store.added_by(remaining), store.added_by(remaining[:1])
             store = replace(store, hidden=hidden, outdated=outdated)
         progress.start(f"Task {index + 1} of {len(loaded)}: {task.spec.outcome_name}", 1)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from houdini.causal.effects.coefficients import LEVEL
 from houdini.causal.effects.records import Contrast, WhatIf
@@ -21,10 +20,11 @@ from houdini.causal.effects.standardisation import (
 )
 from houdini.causal.study import Study
 from houdini.common.columns import Indices
+from houdini.common.cores import one_thread
 from houdini.common.progress import Progress
-from houdini.common.ragged import item_indices
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, counted, listing, suggestion
+from houdini.regression.resampling import Resampler
 from houdini.runs.model import Model
 from houdini.runs.result import Result
 from houdini.synthesis.causes.analysis import study_of
@@ -89,17 +89,17 @@ def estimate(
     if values[0] == values[1]:
         raise HoudiniError("Both sides set the same values. Change one of them.")
 
-    with threadpool_limits(1):
+    with one_thread():
         kept, unmatched = _overlap(study, values)
         study, rows = study.take(kept), rows[kept]
         _check_size(study, cohort.table)
-        # A censored outcome's forecasts are slow, and only a number has a counterfactual.
-        compared = [*values, *[{}] * study.outcome.is_continuous]
+        # Only a number has a counterfactual, which needs each row's forecast with nothing set.
+        compared = [*values, {}] if study.outcome.is_continuous else values
         expected = Standardisation(study, compared, time).estimator()
         with_set, with_versus, *as_observed = expected(np.arange(len(study)))
         progress.start("Resampling", _RESAMPLES)
         draws = []
-        for sample in _resamples(study, seed_for(seed, "whatif")):
+        for sample in Resampler(study.groups, seed_for(seed, "whatif")).bootstrap(_RESAMPLES):
             first, second, *_ = expected(sample)
             draws.append((first - second).mean(axis=0))
             progress.advance()
@@ -228,13 +228,6 @@ def _value(name: str, given: object, cohort: Cohort, study: Study) -> float:
             "so its effect cannot be estimated. Give the whole study."
         )
     return float(value)
-
-
-def _resamples(study: Study, seed: int) -> Iterator[Indices]:
-    _, group_of_row, sizes = np.unique(study.groups, return_inverse=True, return_counts=True)
-    by_group, rng = np.argsort(group_of_row, kind="stable"), np.random.default_rng(seed)
-    for _ in range(_RESAMPLES):
-        yield by_group[item_indices(sizes, rng.integers(len(sizes), size=len(sizes)))]
 
 
 def _causal_warnings(result: Result, spec: TaskFile, names: list[str]) -> Iterator[str]:

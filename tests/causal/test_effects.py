@@ -8,7 +8,7 @@ from lifelines import CoxPHFitter
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import houdini
-from effects import effects
+from causes.effects import effects
 from helpers import chain
 from simulations import outcome_problems
 

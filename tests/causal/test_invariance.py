@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
+from causes.score import tolerated
 from houdini.causal.invariance import score
 from houdini.causal.study import Study
 from houdini.common.columns import Column
@@ -12,7 +13,6 @@ from houdini.synthesis.causes.analysis import study_of
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.data.events import OutcomeColumns
 from houdini.tasks.drafting.frames import task_of_frame
-from score import tolerated
 from simulations import hard_problems
 
 
@@ -33,8 +33,8 @@ def rejections(family, seeds, **options):
     )
 
 
-@pytest.mark.slow(20)
 @pytest.mark.parametrize("family", hard_problems.FAMILIES)
+@pytest.mark.verify
 def test_the_true_causes_are_rejected_at_most_at_the_level(family):
     assert rejections(family, 100) <= tolerated(100)
 

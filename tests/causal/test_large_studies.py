@@ -33,8 +33,8 @@ def with_idle_columns(table, count):
     return table.join(pd.DataFrame(noise).add_prefix("idle"))
 
 
-@pytest.mark.slow(8)
 @pytest.mark.parametrize("family", ["linear", "binary", "survival"])
+@pytest.mark.verify
 def test_leaving_out_idle_inputs_adds_no_certificate_and_loses_few(family, tmp_path, monkeypatch):
     monkeypatch.setitem(
         problems.FAMILIES, family, replace(problems.FAMILIES[family], inputs=7, rows=300)
@@ -91,7 +91,7 @@ def test_thinning_keeps_small_environments_and_every_large_group(monkeypatch):
     whole, notes = study(chain()), []
     environments = np.repeat([0, 1, 2], [1000, 400, 100])
     whole = replace(whole, environments=environments, groups=np.arange(1500) // 100)
-    thinned = data_checks.thinned(whole, 0, notes)
+    thinned = data_checks.balanced_sample(whole, 0, notes)
     assert np.bincount(thinned.environments).tolist() == [200, 200, 100]
     assert len(np.unique(thinned.groups)) == 15
     assert "500 of the 1,500 rows" in notes[0]
@@ -121,8 +121,8 @@ def test_idle_inputs_count_against_a_certificate_and_stay_open_to_experiment(mon
     assert shifts[0] == pytest.approx(shifts[1], rel=0.03)
 
 
-@pytest.mark.slow(12)
 @pytest.mark.parametrize(("outcome", "more"), [("y1", ()), ("y2", ("shift_x", "shift_y"))])
+@pytest.mark.verify
 def test_causes_that_the_fit_cannot_follow_are_still_what_the_top_program_reads(outcome, more):
     """With many rows and no noise, a misfit rejects the true set, and a noisier subset passes."""
     rng = np.random.default_rng(0)

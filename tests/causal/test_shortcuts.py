@@ -53,6 +53,7 @@ def test_the_mark_is_found_and_erasing_it_leaves_the_cause(kind, seed):
 
 
 @pytest.mark.parametrize(("kind", "moves_cause"), [("Bool", 0), ("Bool", 0.7), ("Real", 0.7)])
+@pytest.mark.verify
 def test_without_a_shortcut_one_is_found_no_more_often_than_alpha_allows(kind, moves_cause):
     runs = 12
     agreement = (0.5, 0.5) if kind == "Bool" else (0, 0)

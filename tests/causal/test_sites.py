@@ -9,10 +9,11 @@ import statsmodels.api as sm
 from scipy import optimize, stats
 
 import houdini
-import sites
+from causes import sites
 from helpers import chain, command, write_task
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.records import Causes
+from houdini.runs.migrations import migrate_result
 from houdini.synthesis.causes.analysis import study_of
 from houdini.tasks.builtin.intervened_mnist import draw_table
 from houdini.tasks.data.cohort import read_cohort
@@ -199,10 +200,10 @@ def test_advice_skips_what_was_done_and_what_cannot_be():
 
 def test_a_verdict_that_was_stored_without_grounds_was_certified_by_invariance():
     stored = causes(chain()).model_dump(exclude={"certified_by"})
+    migrate_result({"causes": stored})
     assert Causes.model_validate(stored).certified_by == {"moved": "invariance"}
 
 
-@pytest.mark.slow(6)
 def test_the_design_is_given_by_flags_and_explained(tmp_path):
     table = trial(0.6).assign(later=lambda t: t.y + np.sin(t.index))
     task = write_task(tmp_path, table, inputs='arm = "Bool"\nage = "Real"\nlater = "Real"')
@@ -216,7 +217,6 @@ def test_the_design_is_given_by_flags_and_explained(tmp_path):
     assert (found["certified_by"], found["likely_effects"]) == ({"arm": "randomisation"}, ["later"])
 
 
-@pytest.mark.slow(8)
 def test_a_run_keeps_and_labels_the_causal_model_and_the_stable_predictor(tmp_path):
     table = chain().assign(effect=lambda t: t.y + 0.5 * t.noise).drop(columns="noise")
     inputs = 'moved = "Real"\nunmoved = "Real"\neffect = "Real"'
@@ -231,7 +231,6 @@ def test_a_run_keeps_and_labels_the_causal_model_and_the_stable_predictor(tmp_pa
     assert f"The best stable predictor is program {stable.rank}" in finished._repr_html_()
 
 
-@pytest.mark.slow(3)
 def test_steps_that_no_spline_follows_at_a_held_value_make_no_cause_unstable():
     rng, causes = np.random.default_rng(0), ["digit", "occupation", "gender", "age"]
     table = pd.DataFrame(draw_table(rng.integers(10, size=16_000).astype(np.uint8), rng))

@@ -14,6 +14,7 @@ from scipy.special import expit, logsumexp
 from statsmodels.multivariate.cancorr import CanCorr
 
 import houdini
+from causes.pc import reference, skeleton
 from helpers import command, trial, write_task
 from houdini import HoudiniError, Interaction, learn_graph
 from houdini.causal.structure.discovery import TESTS
@@ -24,7 +25,6 @@ from houdini.causal.structure.skeleton import Skeleton
 from houdini.common.columns import Column
 from houdini.report.terminal import describe_result
 from houdini.report.text import console
-from pc import reference, skeleton
 
 TABLE = np.array([56, 36, 44, 64])
 
@@ -53,7 +53,6 @@ def by_oracle(dag, **known):
     return found.adjacent, Orientation(found).arrows
 
 
-@pytest.mark.slow(5)
 def test_with_an_oracle_pc_returns_the_true_equivalence_class():
     directed = undirected = 0
     for seed in range(200):
@@ -162,9 +161,9 @@ def test_three_variables_have_the_stated_s_and_rows_can_arrive_in_batches():
     assert found.rows == len(frame)
 
 
-@pytest.mark.slow(4)
 @pytest.mark.parametrize(("strata", "rows"), [(1, 200), (4, 200), (40, 240)])
 @pytest.mark.parametrize("test", ["i2", "exact", "mixed"])
+@pytest.mark.verify
 def test_under_independence_a_test_keeps_its_level(test, strata, rows):
     rng, rejected = np.random.default_rng(0), 0
     for _ in range(400):
@@ -287,7 +286,6 @@ def test_the_kidney_stones_reversal_is_flagged():
     assert found["overall"] > 0 > max(found["in_strata"])
 
 
-@pytest.mark.slow(3)
 def test_the_command_writes_every_format_from_an_untidy_table(tmp_path):
     odd, table = '<b>"$x$"\\', linear_table(1).iloc[:, :5]
     table = table.rename(columns={"x0": odd}).round(5)

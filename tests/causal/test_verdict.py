@@ -6,10 +6,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-import active_icp
 import houdini
-import linear_icp
-from helpers import chain, command, write_task
+from causes import active_icp, linear_icp
+from helpers import chain, command, process, write_task
 from houdini.causal.invariance.residual import residual_p_value
 from simulations import problems
 
@@ -31,14 +30,16 @@ def test_a_moved_cause_is_certified_and_an_unmoved_one_is_plausible(method):
     assert (found.sets_tested, found.passing_sets[0].variables) == (16, ["moved"])
 
 
-@pytest.mark.slow(31)
 @pytest.mark.parametrize("family", ["nonlinear", "curved-binary", "curved-survival", "wide"])
+@pytest.mark.verify
 def test_other_mechanisms_outcomes_and_widths(family, tmp_path):
-    exact = certified = 0
+    exact = certified = false = 0
     for problem in (problems.make(family, seed) for seed in range(1000, 1006)):
         found = houdini.find_causes(problem.write(tmp_path))
         exact += set(found.plausible) == problem.parents
         certified += set() < set(found.certified) <= problem.parents
+        false += not set(found.certified) <= problem.parents
+    assert false == 0
     assert exact >= 4
     assert certified >= 3
     assert any("Screening" in text for text in found.assumptions) == (family == "wide")
@@ -64,7 +65,7 @@ def test_a_categorical_input_is_one_variable():
     assert 2.5 < low < 3 < high < 3.5
 
 
-@pytest.mark.slow(20)
+@pytest.mark.verify
 def test_more_causes_than_screening_keeps_are_still_found():
     rng = np.random.default_rng(0)
     site = np.arange(2400) % 20
@@ -124,7 +125,6 @@ def test_a_variable_declared_to_precede_the_outcome_is_plausible_though_moved(tm
         assert houdini.find_causes(task).plausible == plausible
 
 
-@pytest.mark.slow(3)
 @pytest.mark.parametrize("method", METHODS)
 class TestAwkwardData:
     def test_a_constant_column(self, method):
@@ -208,7 +208,7 @@ def test_the_residual_test_matches_scipys_wilcoxon_and_levene(shift, stretch):
     assert residual_p_value(residuals, codes) == pytest.approx(2 * min(location, scale))
 
 
-@pytest.mark.slow(14)
+@pytest.mark.verify
 def test_active_icp_needs_fewer_experiments_than_chance():
     needed = {
         name: sum(
@@ -232,7 +232,6 @@ def test_each_policy_rules_out_what_it_should(tmp_path):
     assert advice.variables == ["unmoved"]
 
 
-@pytest.mark.slow(3)
 def test_the_top_program_reads_the_causes_and_the_most_accurate_is_marked(tmp_path):
     rest = "[search]\nprograms = 12\nkeep = 4\n[training]\nsteps = 180"
     result = houdini.run(
@@ -245,10 +244,9 @@ def test_the_top_program_reads_the_causes_and_the_most_accurate_is_marked(tmp_pa
     assert result.causes.p_values == houdini.find_causes(tmp_path / "task.toml").p_values
 
 
-@pytest.mark.slow(6)
 def test_the_command_explains_itself_and_needs_no_torch(tmp_path):
     task = write_task(tmp_path, chain(), inputs=INPUTS)
-    done = command("causes", task, "--json", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    done = process("causes", task, "--json", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     assert json.loads(done.stdout)["certified"] == ["moved"]
     assert "torch" not in done.stderr
     text = " ".join(command("causes", task, "--method", "linear", "--alpha", 0.01).stdout.split())
@@ -262,7 +260,6 @@ def test_a_published_method_refuses_an_outcome_that_it_cannot_take():
         houdini.linear_icp(chain().assign(y=lambda t: t.y > 0), "y", "site")
 
 
-@pytest.mark.slow(3)
 def test_the_light_tunnel(public_data):
     table = pd.read_csv(public_data / "light_tunnel/light_tunnel.csv")
     inputs = ["red", "green", "blue", "current", "vis_1", "ir_2", "vis_2", "ir_3"]
@@ -286,8 +283,8 @@ def test_screening_keeps_a_cause_that_is_fixed_within_environments():
     assert "effect" not in found.certified
 
 
-@pytest.mark.slow(16)
 @pytest.mark.parametrize("mechanism", ["interacting categories", "a fast wave"])
+@pytest.mark.verify
 def test_a_mechanism_beyond_the_usual_fit_gets_a_finer_one(mechanism):
     false = 0
     for seed in range(10):
@@ -315,7 +312,6 @@ JUNK = {
 }
 
 
-@pytest.mark.slow(2)
 @pytest.mark.parametrize("kind", JUNK)
 def test_a_column_that_blinds_the_test_is_named_and_never_certified(kind):
     table = chain(900).assign(junk=JUNK[kind])
@@ -338,7 +334,6 @@ def test_a_frame_is_never_mistyped_silently():
     assert houdini.find_causes(table.set_axis(range(6), axis=1), 5, 0).certified == ["1"]
 
 
-@pytest.mark.slow(2)
 def test_causes_whose_shifts_cancel_are_plausible_and_an_effect_is_not():
     rng, site = np.random.default_rng(0), np.arange(3000) % 3
     moved, up, down = rng.normal(size=(3, 3000)) + np.array([site == 1, site == 2, site == 2])
@@ -350,7 +345,6 @@ def test_causes_whose_shifts_cancel_are_plausible_and_an_effect_is_not():
     assert found.plausible == ["moved", "up", "down"]
 
 
-@pytest.mark.slow(2)
 def test_a_weak_cause_is_plausible_and_an_effect_as_weak_is_not():
     rng, site = np.random.default_rng(0), np.arange(3000) % 3
     moved, weak, noise = rng.normal(size=(3, 3000))

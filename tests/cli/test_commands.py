@@ -6,7 +6,7 @@ import pytest
 from rich.console import Console
 
 import houdini
-from helpers import INPUTS, command, network_rank, trial, write_task
+from helpers import INPUTS, command, network_rank, process, trial, write_task
 from houdini.report.terminal import describe_result
 from houdini.report.text import plain, spreadsheet_safe
 
@@ -22,7 +22,6 @@ def ran(tmp_path_factory):
     return folder, command("run", task, "--out", folder / "run", "--details")
 
 
-@pytest.mark.slow(7)
 def test_run_prints_results_to_stdout_and_plain_progress_to_stderr(ran):
     folder, done = ran
     assert done.returncode == 0, done.stderr
@@ -39,7 +38,6 @@ def test_run_prints_results_to_stdout_and_plain_progress_to_stderr(ran):
     assert "\x1b" not in done.stdout + done.stderr
 
 
-@pytest.mark.slow(1)
 def test_another_process_gives_the_same_result(ran):
     folder, _ = ran
     again = houdini.run(folder / "task.toml", folder / "again").result
@@ -47,7 +45,6 @@ def test_another_process_gives_the_same_result(ran):
     assert again.model_dump(exclude={"timings"}) == stored.model_dump(exclude={"timings"})
 
 
-@pytest.mark.slow(1)
 def test_show_prints_what_run_printed(ran):
     folder, done = ran
     assert command("show", folder / "run", "--details").stdout == done.stdout
@@ -55,7 +52,6 @@ def test_show_prints_what_run_printed(ran):
     assert (summary[0], len(summary) < 40) == (done.stdout.splitlines()[0], True)
 
 
-@pytest.mark.slow(8)
 def test_predict_takes_columns_in_any_order_and_tells_of_unseen_levels(ran):
     folder, _ = ran
     table = pd.read_csv(folder / "data.csv").head(5).drop(columns="y").iloc[:, ::-1]
@@ -69,7 +65,6 @@ def test_predict_takes_columns_in_any_order_and_tells_of_unseen_levels(ran):
     assert pd.read_csv(io.StringIO(piped)).equals(written)
 
 
-@pytest.mark.slow(3)
 def test_bad_input_exits_with_2_and_no_traceback(tmp_path):
     task = write_task(tmp_path, trial().drop(columns="dose"))
     for arguments in (
@@ -83,19 +78,17 @@ def test_bad_input_exits_with_2_and_no_traceback(tmp_path):
         assert "Traceback" not in done.stderr
 
 
-@pytest.mark.slow(4)
 def test_commands_that_train_nothing_do_not_import_torch(ran):
     folder, _ = ran
     task = folder / "task.toml"
     for arguments in (["--help"], ["check", task], ["enumerate", task], ["show", folder / "run"]):
-        done = command(*arguments, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+        done = process(*arguments, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
         assert done.returncode == 0
         assert "typer" in imported
         assert "torch" not in imported
 
 
-@pytest.mark.slow(1)
 def test_enumerate_prints_one_program_a_line(ran):
     done = command("enumerate", ran[0] / "task.toml", "--limit", 2)
     assert done.stdout == "linear(columns)\nmlp(columns)\n"
@@ -111,7 +104,6 @@ def test_every_public_name_exists():
     assert [getattr(houdini, name).__name__ for name in houdini.__all__] == houdini.__all__
 
 
-@pytest.mark.slow(1)
 def test_a_narrow_terminal_keeps_programs_whole(ran):
     run, narrow = houdini.load_run(ran[0] / "run"), Console(width=80, record=True)
     narrow.print(describe_result(run.result, None, 80))

@@ -18,7 +18,6 @@ import houdini
 from helpers import trial, write_task
 from houdini import HoudiniError
 from houdini.cli.commands import app
-from houdini.common.output import pictures
 from houdini.paper import trials
 from houdini.tasks.builtin import intervened_mnist, lifelong, mnist
 from houdini.tasks.spec.task import as_task
@@ -81,7 +80,7 @@ def tiny_demos(monkeypatch):
     for module in ("workflows.running", "paper.reproduction", "tasks.builtin.lifelong"):
         monkeypatch.setattr(f"houdini.{module}.load_digits", lambda _: digits)
     monkeypatch.setattr(intervened_mnist.write_task, "__defaults__", ("y0", 1, False))
-    monkeypatch.setitem(lifelong.SEQUENCES, "two", [lifelong.Step("classify")] * 2)
+    monkeypatch.setitem(lifelong.SEQUENCES, "two", [lifelong.Stage("classify")] * 2)
     monkeypatch.setattr(trials, "QUICK", trials.Size("tiny", 150, 2, steps=3, programs=1))
     brief = {"search": {"programs": 1}, "training": {"steps": 2, "image_steps": 2, "seeds": 1}}
     for module in ("running", "sequences"):
@@ -90,7 +89,6 @@ def tiny_demos(monkeypatch):
         )
 
 
-@pytest.mark.slow(20)
 def test_each_command_that_writes_leaves_the_users_files_unchanged(here, tiny_demos, no_plots):
     for name in ("effect-mine.svg", "effect-9.svg", "survival.svg"):
         drawn(f"plots/{name}")
@@ -141,7 +139,6 @@ def test_each_command_that_writes_leaves_the_users_files_unchanged(here, tiny_de
     assert snapshot() == before
 
 
-@pytest.mark.slow(4)
 def test_an_output_replaces_no_other_file_unless_asked(here):
     table = trial(20).to_csv(index=False)
     put("ragged.csv", table + "north,1,a,1,0,2,an,unquoted,comma\n")
@@ -170,7 +167,6 @@ def test_an_output_replaces_no_other_file_unless_asked(here):
     assert {p.name for p in before if p.read_bytes() != before[p]} == {"scored.csv", "mine.dot"}
 
 
-@pytest.mark.slow(2)
 def test_no_input_is_replaced_even_when_asked(here):
     shutil.copy("data.csv", put("split/split.csv"))
     put("split/task.toml", Path("task.toml").read_text().replace("data.csv", "split.csv"))
@@ -197,18 +193,12 @@ def test_no_input_is_replaced_even_when_asked(here):
     assert snapshot() == before
 
 
-@pytest.mark.slow(3)
-def test_a_graph_replaces_its_earlier_files_even_if_they_are_unmarked(here, monkeypatch):
-    with monkeypatch.context() as released:
-        for suffix in (".png", ".pdf"):
-            released.setitem(pictures.METADATA, suffix, None)
-        cli(f"graph data.csv {GRAPHS}")
+def test_a_graph_replaces_its_earlier_files(here):
     cli(f"graph data.csv {GRAPHS}")
     cli(f"graph data.csv --exclude arm {GRAPHS}")
     assert "arm" not in json.loads(Path("g.json").read_text())["nodes"]
 
 
-@pytest.mark.slow(2)
 def test_a_replaced_run_keeps_its_modes_and_none_of_its_old_files(here):
     shutil.copytree(STORED / "first", "old")
     houdini.load_run("old").write_report()
@@ -273,7 +263,6 @@ def sequence(**options):
     return [run.result.model_dump(exclude={"timings"}) for run in runs]
 
 
-@pytest.mark.slow(2)
 @pytest.mark.parametrize("stage", ["Task", "Round", "Writing the report"])
 def test_an_interrupted_sequence_resumes(here, no_plots, stage):
     whole = sequence()
@@ -288,7 +277,6 @@ def test_an_interrupted_sequence_resumes(here, no_plots, stage):
     assert heard.tasks == ["Task 2 of 2: y"]
 
 
-@pytest.mark.slow(3)
 def test_a_repeat_keeps_the_old_modules_until_it_has_new_ones(here, no_plots):
     fresh = sequence(seed=1)
     modules = {name: entry.hash for name, entry in houdini.Library("seq/library").modules().items()}
@@ -306,7 +294,6 @@ def test_a_repeat_keeps_the_old_modules_until_it_has_new_ones(here, no_plots):
     assert sorted(path.name for path in Path("seq").iterdir()) == ["1-y", "2-y", "library"]
 
 
-@pytest.mark.slow(2)
 def test_an_interrupted_demo_sequence_resumes(here, tiny_demos, no_plots):
     with pytest.raises(KeyboardInterrupt):
         houdini.demo_sequence("two", "seq", progress=Stop(2, "Round"))

@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 
 
-@pytest.mark.slow(19)
+@pytest.mark.verify
 def test_the_top_program_survives_a_new_site(capsys):
     runpy.run_path(EXAMPLES / "new_site.py")
     printed = capsys.readouterr().out
@@ -33,7 +33,6 @@ def test_the_clinic_table_is_what_its_script_draws():
     pd.testing.assert_frame_equal(simulate(), pd.read_csv(EXAMPLES / "clinic/patients.csv"))
 
 
-@pytest.mark.slow(1)
 def test_the_readme_shows_what_the_command_prints():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     shown = re.search(r"\$ houdini causes (\S+)\n(.*?)…", readme, re.DOTALL)

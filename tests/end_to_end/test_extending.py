@@ -52,8 +52,8 @@ class LogNormal(OutcomeType):
     def residuals(self, targets, predictions):
         return (targets.values[:, None] - predictions).astype(float)
 
-    def metrics(self, targets, predictions, cases):
-        return {"factor": math.exp(np.abs(self.residuals(targets, predictions)[cases]).mean())}
+    def main_measure(self, values):
+        return {"factor": math.exp(np.abs(np.log(self.values / values[:, 0])).mean())}
 
     def regressions(self):
         return [Response.standardised(np.log(self.values))]
@@ -63,7 +63,6 @@ class LogNormal(OutcomeType):
         return math.e ** (encoding.mean + outputs)
 
 
-@pytest.mark.slow(3)
 def test_a_new_outcome_type_is_trained_tested_predicted_and_exported(tmp_path, monkeypatch):
     table = trial().assign(y=lambda t: np.exp(t.y / 4))
     with pytest.raises(houdini.HoudiniError, match="expected a type, found 'LogNormal'"):
@@ -94,7 +93,6 @@ class WorstEnvironment(houdini.Objective):
         yield houdini.Update(losses.amax(dim=0), losses.mean(dim=0))
 
 
-@pytest.mark.slow(1)
 def test_a_new_objective_decides_what_is_learnt(tmp_path):
     """y is x at the large site and −x at the small one. Only a flat line serves both alike."""
     rng = np.random.default_rng(0)
@@ -128,7 +126,6 @@ class RandomSearch(houdini.Strategy):
         self.told.append(scored)
 
 
-@pytest.mark.slow(2)
 def test_a_new_strategy_chooses_the_programs_and_hears_their_scores(tmp_path):
     houdini.register_strategy("random", RandomSearch)
     result = houdini.run(task_on(trial(), search={"strategy": "random"}), tmp_path).result
@@ -151,7 +148,6 @@ class Quadratic(torch.nn.Module):
         return self.finish(self.layer(torch.cat([x, x.square()], dim=-1)))
 
 
-@pytest.mark.slow(3)
 def test_a_new_primitive_is_searched_built_trained_and_stored(tmp_path, monkeypatch):
     record = Primitive("quadratic", "Variables -> Real", Quadratic, role=Role.DENSE)
     monkeypatch.setitem(PRIMITIVES, "quadratic", record)
@@ -202,11 +198,10 @@ class Backwards(SerialExecutor):
             yield len(jobs) - 1 - index, result
 
 
-@pytest.mark.slow(2)
-def test_another_executor_changes_no_result(tmp_path, monkeypatch):
-    usual = houdini.run(task_on(trial()), tmp_path / "usual").result
+def test_another_executor_changes_no_result(trial_run, tmp_path, monkeypatch):
+    usual = trial_run.result
     monkeypatch.setitem(EXECUTORS, "serial", Backwards)
-    reversed_ = houdini.run(task_on(trial()), tmp_path / "reversed").result
+    reversed_ = houdini.run(trial_run.folder / "task.toml", tmp_path).result
     assert Backwards.most_jobs > 1
     assert (reversed_.programs, reversed_.search) == (usual.programs, usual.search)
 
@@ -224,7 +219,6 @@ class RandomFeatures(EncoderSource):
         return FittedEncoder(encoder, self.features(encoder, image))
 
 
-@pytest.mark.slow(1)
 def test_a_new_encoder_source_feeds_the_search_and_the_stored_run(tmp_path, monkeypatch):
     sources = {"random": RandomFeatures, **pretraining.ENCODER_SOURCES}
     monkeypatch.setattr(pretraining, "ENCODER_SOURCES", sources)

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 import houdini
-from helpers import command
+from helpers import process
 
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.slow(114)
+@pytest.mark.verify
 def test_the_demo_runs_from_a_wheel_and_meets_its_targets(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     unwanted = shutil.ignore_patterns(".*", "*.egg-info", "build", "houdini-demo*")
@@ -29,7 +29,7 @@ def test_the_demo_runs_from_a_wheel_and_meets_its_targets(tmp_path):
     elsewhere = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}}
     where = [sys.executable, "-c", "import houdini; print(houdini.__file__)"]
     assert str(site) in subprocess.check_output(where, text=True, **elsewhere)
-    done = command("demo", **elsewhere)
+    done = process("demo", **elsewhere)
     assert done.returncode == 0, done.stderr
     assert "occupation is drawn at random" in " ".join(done.stderr.split())
     answer = "y0 = if occupation = student then digit else 0.45 × digit"
@@ -44,4 +44,4 @@ def test_the_demo_runs_from_a_wheel_and_meets_its_targets(tmp_path):
         "digit",
         "occupation",
     }
-    assert command("check", "houdini-demo/task.toml", **elsewhere).returncode == 0
+    assert process("check", "houdini-demo/task.toml", **elsewhere).returncode == 0

@@ -58,7 +58,6 @@ def interrupt():
     raise KeyboardInterrupt
 
 
-@pytest.mark.slow(5)
 def test_an_interrupted_run_resumes_without_doing_a_job_twice(task, alone, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt) as stop:
         houdini.run(task, tmp_path, progress=During("Round 3", interrupt))
@@ -80,7 +79,7 @@ def test_an_interrupted_run_resumes_without_doing_a_job_twice(task, alone, tmp_p
         houdini.run(task, tmp_path)
 
 
-@pytest.mark.slow(9)
+@pytest.mark.verify
 def test_ctrl_c_prints_the_ranking_and_sigkill_loses_nothing(task, alone, tmp_path):
     line = [sys.executable, "-m", "houdini", "run", task, "--out", tmp_path]
     for stage, sent in (("Round 2", signal.SIGINT), ("Round 3", signal.SIGKILL)):
@@ -97,7 +96,6 @@ def test_ctrl_c_prints_the_ranking_and_sigkill_loses_nothing(task, alone, tmp_pa
     assert essence(houdini.run(task, tmp_path)) == alone
 
 
-@pytest.mark.slow(3)
 def test_a_full_disk_gives_a_clear_error_and_spoils_nothing(task, alone, tmp_path, monkeypatch):
     def no_space(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -110,7 +108,6 @@ def test_a_full_disk_gives_a_clear_error_and_spoils_nothing(task, alone, tmp_pat
     assert essence(houdini.run(task, tmp_path)) == alone
 
 
-@pytest.mark.slow(1)
 def test_a_second_run_is_kept_out_of_a_folder_in_use(task, alone, tmp_path):
     refused = []
 
@@ -126,7 +123,6 @@ def test_a_second_run_is_kept_out_of_a_folder_in_use(task, alone, tmp_path):
     assert len(refused) == 2
 
 
-@pytest.mark.slow(1)
 @pytest.mark.parametrize("fault", [NotImplementedError(), OSError(errno.ENOLCK, "No locks")])
 def test_a_file_system_without_locks_stops_no_run(task, tmp_path, monkeypatch, fault):
     monkeypatch.setattr(FileLock, "acquire", Mock(side_effect=fault))
@@ -134,7 +130,6 @@ def test_a_file_system_without_locks_stops_no_run(task, tmp_path, monkeypatch, f
     assert houdini.run(brief, tmp_path, report=False) == houdini.load_run(tmp_path)
 
 
-@pytest.mark.slow(1)
 def test_a_folder_of_the_users_own_is_not_taken_for_checkpoints(task, tmp_path):
     (tmp_path / "unfinished").mkdir()
     (tmp_path / "unfinished/thesis.txt").write_text("mine")
@@ -142,7 +137,7 @@ def test_a_folder_of_the_users_own_is_not_taken_for_checkpoints(task, tmp_path):
     assert [path.name for path in (tmp_path / "unfinished").iterdir()] == ["thesis.txt"]
 
 
-@pytest.mark.slow(9)
+@pytest.mark.verify
 def test_local_workers_rank_as_one_process_does_though_one_is_killed(task, alone, tmp_path):
     children = get_context().active_children
     before = set(children())
@@ -154,7 +149,7 @@ def test_local_workers_rank_as_one_process_does_though_one_is_killed(task, alone
     assert set(children()) <= before
 
 
-@pytest.mark.slow(8)
+@pytest.mark.verify
 def test_a_cluster_ranks_as_one_process_does_though_a_worker_is_killed(task, alone, tmp_path):
     local = {
         "host": "127.0.0.1",
@@ -173,7 +168,7 @@ def test_a_cluster_ranks_as_one_process_does_though_a_worker_is_killed(task, alo
     assert essence(run) == alone
 
 
-@pytest.mark.slow(7)
+@pytest.mark.verify
 def test_a_primitive_that_kills_its_worker_fails_alone(task, tmp_path, monkeypatch):
     parent = os.getpid()
 

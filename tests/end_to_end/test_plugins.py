@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import houdini
-from helpers import command, trial, write_task
+from helpers import process, trial, write_task
 
 PLUGIN = """
 import os, pathlib, houdini, torch
@@ -47,13 +47,13 @@ seeds = 1
 """
 
 
-@pytest.mark.slow(17)
+@pytest.mark.verify
 def test_a_plugin_runs_on_workers_and_only_its_primitives_are_needed_to_predict(tmp_path):
     (tmp_path / "mine.py").write_text(PLUGIN, encoding="utf-8")
     task = write_task(tmp_path, table := trial(), rest=SETTINGS)
     with pytest.raises(houdini.HoudiniError, match=r"there is no strategy 'listed'.*--plugin"):
         houdini.load_task(task)
-    done = command("--plugin", "mine.py", "run", task, "--out", "run", "--workers", 2, cwd=tmp_path)
+    done = process("--plugin", "mine.py", "run", task, "--out", "run", "--workers", 2, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert len(list(tmp_path.glob("trained-in-*"))) > 1
 
@@ -68,7 +68,7 @@ def test_a_plugin_runs_on_workers_and_only_its_primitives_are_needed_to_predict(
     assert np.allclose(run.predict(table, rank=ranks["fifth"]).prediction, table.dose / 5)
 
 
-@pytest.mark.slow(6)
+@pytest.mark.verify
 def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs/extending.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)

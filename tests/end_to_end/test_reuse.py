@@ -38,7 +38,6 @@ def fixed(program, steps=1):
     return {"search": {"program": program}, "training": {"steps": steps}}
 
 
-@pytest.mark.slow(16)
 def test_counting_builds_on_recognising_and_holds_for_longer_lists(counted, library):
     best, summary = counted[1].program(), counted[1].result.library
     assert "map(@is_first, images)" in best.program
@@ -50,7 +49,6 @@ def test_counting_builds_on_recognising_and_holds_for_longer_lists(counted, libr
     }
 
 
-@pytest.mark.slow(1)
 def test_a_counter_teaches_a_new_cnn_which_then_recognises(library, tmp_path):
     """On images of another kind, and with no label but the counts."""
     search, training = {"programs": 1}, {"image_steps": 120}
@@ -67,7 +65,6 @@ def test_a_counter_teaches_a_new_cnn_which_then_recognises(library, tmp_path):
     )
 
 
-@pytest.mark.slow(1)
 def test_a_tuned_copy_leaves_the_original_and_earlier_runs_as_they_were(counted, library, tmp_path):
     stored = {path: path.read_bytes() for path in library.folder.glob("*/*")}
     frame = shapes.lists(seed=2)
@@ -86,7 +83,6 @@ def test_a_tuned_copy_leaves_the_original_and_earlier_runs_as_they_were(counted,
     assert again.result.library.added == []
 
 
-@pytest.mark.slow(1)
 def test_a_declared_meaning_decides(library, tmp_path):
     other = shapes.counting(meaning="cells", **fixed("@count(map(@is_first, images))"))
     with pytest.raises(houdini.HoudiniError, match=r"@is_first cannot be used: it reads 'image'"):
@@ -116,7 +112,6 @@ def constant(bias):
     return network
 
 
-@pytest.mark.slow(1)
 def test_the_right_module_is_found_among_many_of_its_type(library, tmp_path):
     houdini.register_primitive(
         "plain", f"{shapes.IMAGE} -> Bool", lambda: constant(0), search=False
@@ -144,7 +139,6 @@ def tabular(tmp_path_factory):
     return run, folder / "library"
 
 
-@pytest.mark.slow(1)
 def test_a_module_on_columns_predicts_the_same_under_another_encoding(tabular, tmp_path):
     earlier, library = tabular[0], shutil.copytree(tabular[1], tmp_path / "library")
     table = trial(300, seed=1).query("dose > 52 and arm != 'a'")
@@ -167,7 +161,6 @@ def test_a_module_on_columns_predicts_the_same_under_another_encoding(tabular, t
     assert np.allclose(outputs.detach(), earlier.predict(table), atol=1e-4)
 
 
-@pytest.mark.slow(1)
 def test_modules_on_columns_displace_no_fresh_program(tabular, tmp_path):
     parts = {"search": {"programs": 10}, "training": {"seeds": 1, "steps": 9}}
     task = shapes.task(trial(300, seed=1), COLUMNS, {"y": "Real"}, **parts)
@@ -237,7 +230,6 @@ def labelled(seed, visible, program="linear(cnn(image))", **training):
     return shapes.task(frame, inputs, {"y": "Real"}, search={"program": program}, training=training)
 
 
-@pytest.mark.slow(2)
 def test_a_cnn_for_visible_variables_is_reused_or_taught_more(tmp_path):
     library = tmp_path / "library"
     both = {"mean": "Real", "corner": "Category"}
@@ -259,7 +251,6 @@ def test_a_cnn_for_visible_variables_is_reused_or_taught_more(tmp_path):
     assert third.result.data.readings["is_first"].value == 1
 
 
-@pytest.mark.slow(2)
 def test_an_unlabelled_image_beside_columns_is_read_by_a_module(library, tmp_path):
     frame = shapes.singles(seed=4).assign(dose=np.random.default_rng(0).normal(size=200))
     frame["y"] = 3 * frame.is_first + frame.dose
@@ -287,7 +278,6 @@ def trained_then_frozen(folder, first, second, program):
     )
 
 
-@pytest.mark.slow(1)
 def test_a_survival_module_gives_its_risks_under_any_outcome_name(tmp_path):
     table = trial().assign(died=1, days=lambda t: np.exp(-t.y / 3))
     tasks = (
@@ -303,7 +293,6 @@ def test_a_survival_module_gives_its_risks_under_any_outcome_name(tmp_path):
     assert np.corrcoef(first.predict(table).risk, again.predict(table).risk)[0, 1] > 0.99
 
 
-@pytest.mark.slow(2)
 @pytest.mark.parametrize(
     ("kind", "program", "call"),
     [
@@ -336,7 +325,6 @@ def test_another_outcome_on_the_same_table_is_warned_of(tmp_path):
     assert "are the same rows of the same table" in warning
 
 
-@pytest.mark.slow(1)
 def test_two_cnns_of_one_spelling_stay_apart(tmp_path):
     frame = shapes.lists().assign(others=shapes.lists(seed=7).images, dose=range(150))
     inputs = {"images": f"List[{shapes.IMAGE}]", "others": f"List[{shapes.IMAGE}]", "dose": "Real"}
@@ -351,7 +339,6 @@ def test_two_cnns_of_one_spelling_stay_apart(tmp_path):
         houdini.run(miswired, tmp_path / "miswired", library=tmp_path / "library")
 
 
-@pytest.mark.slow(2)
 def test_a_repeated_sequence_does_not_build_on_its_earlier_self(tmp_path):
     name = "a very long outcome " * 4
     frame = shapes.lists().rename(columns={"count": name})

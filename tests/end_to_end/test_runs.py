@@ -25,11 +25,10 @@ def run_on(folder, table, seed=0, **parts):
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    return run_on(tmp_path_factory.mktemp("trial"), trial())
+def finished(trial_run):
+    return trial_run
 
 
-@pytest.mark.slow(1)
 def test_a_run_finds_the_mechanism(finished):
     result = finished.result
     assert result.programs[0].loss.test < 0.5 < 1.5 < result.baseline.loss.test
@@ -54,13 +53,11 @@ def test_stored_programs_give_the_reported_loss(finished, rank):
     assert errors[rows_in(loaded, "test")].mean() == pytest.approx(reported, rel=1e-4)
 
 
-@pytest.mark.slow(2)
 def test_the_same_seed_gives_the_same_result(finished, tmp_path):
     assert without_timings(run_on(tmp_path / "same", trial())) == without_timings(finished)
     assert run_on(tmp_path / "other", trial(), seed=1).result.programs != finished.result.programs
 
 
-@pytest.mark.slow(1)
 def test_test_rows_influence_no_choice(finished, tmp_path):
     table, test = trial(), rows_in(finished, "test")
     table.loc[test, ["dose", "y"]] = np.random.default_rng(0).normal(0, 1e3, (test.sum(), 2))
@@ -73,7 +70,6 @@ def test_test_rows_influence_no_choice(finished, tmp_path):
         assert (spoiled.folder / "weights" / path.name).read_bytes() == path.read_bytes()
 
 
-@pytest.mark.slow(1)
 def test_units_change_nothing(finished, tmp_path):
     table = trial().assign(dose=lambda t: t.dose * 1024, y=lambda t: t.y / 4096)
     rescaled, original = run_on(tmp_path, table).result, finished.result
@@ -85,7 +81,6 @@ def test_units_change_nothing(finished, tmp_path):
         )
 
 
-@pytest.mark.slow(1)
 def test_a_fixed_program_trains_as_it_does_in_a_search(finished, tmp_path):
     best = finished.result.programs[0]
     fixed = QUICK.replace("[search]", f'[search]\nprogram = "{best.program}"')
@@ -94,7 +89,6 @@ def test_a_fixed_program_trains_as_it_does_in_a_search(finished, tmp_path):
     assert result.programs[0].loss.test == pytest.approx(best.loss.test, rel=1e-3)
 
 
-@pytest.mark.slow(4)
 @pytest.mark.parametrize("kind", ["Bool", "Category", "Ordinal"])
 def test_class_outcomes(tmp_path, kind):
     table = trial()
@@ -107,7 +101,6 @@ def test_class_outcomes(tmp_path, kind):
     assert np.allclose(predicted[[f"probability_{label}" for label in labels]].sum(axis=1), 1)
 
 
-@pytest.mark.slow(2)
 def test_a_censored_outcome_with_controls_and_missing_values(tmp_path):
     table, rng = trial(800), np.random.default_rng(1)
     log_hazard = (table.y - table.y.mean()) / 3
@@ -120,7 +113,6 @@ def test_a_censored_outcome_with_controls_and_missing_values(tmp_path):
     assert len(run.result.data.environments) == 6
 
 
-@pytest.mark.slow(3)
 @pytest.mark.parametrize("visible", ['{ level = "Real" }', "{}"])
 def test_images_are_read_with_labels_or_end_to_end(tmp_path, visible):
     table, rng = trial(300), np.random.default_rng(0)
@@ -146,7 +138,6 @@ def test_a_time_limit_stops_the_search_and_says_so(tmp_path):
     assert {attempt.fate for attempt in search.candidates} == {"kept", "untrained"}
 
 
-@pytest.mark.slow(1)
 def test_a_program_that_fails_is_counted_and_the_search_goes_on(tmp_path, monkeypatch):
     def out_of_memory(context):
         raise RuntimeError("not enough memory")
@@ -159,7 +150,6 @@ def test_a_program_that_fails_is_counted_and_the_search_goes_on(tmp_path, monkey
     assert any(program.program.startswith("mlp") for program in result.programs)
 
 
-@pytest.mark.slow(1)
 def test_a_finished_run_is_replaced_only_when_asked(finished, tmp_path):
     shutil.copytree(finished.folder, tmp_path / "run")
     task = write_task(tmp_path, trial(), rest=QUICK.replace("keep = 3", "keep = 1"))

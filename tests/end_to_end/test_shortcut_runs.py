@@ -73,6 +73,7 @@ def test_the_library_gets_the_clean_encoder_and_a_later_run_prefers_it(cleaned, 
     assert accuracy(later) > 0.75
 
 
+@pytest.mark.verify
 def test_a_lone_image_gives_a_module_to_the_outcome_that_a_later_run_does_not_spoil(tmp_path):
     library = houdini.Library(tmp_path / "library")
     run(tmp_path / "first", library=library, search={"keep": 5})
@@ -85,6 +86,7 @@ def test_a_lone_image_gives_a_module_to_the_outcome_that_a_later_run_does_not_sp
     assert accuracy(run(tmp_path / "b", later, library=library)) > 0.75
 
 
+@pytest.mark.verify
 def test_with_three_classes_the_cause_is_not_erased_as_one_more_shortcut(tmp_path):
     coin = np.random.default_rng(0).integers(2, size=len(TRAINING_SITES))
     finished = run(
@@ -93,6 +95,7 @@ def test_with_three_classes_the_cause_is_not_erased_as_one_more_shortcut(tmp_pat
     assert np.mean((finished.predict(NEW_SITE).probability_2 > 0.5) == NEW_SITE.y) > 0.75
 
 
+@pytest.mark.verify
 def test_many_small_sites_can_reveal_a_shortcut(tmp_path):
     assert (
         run(tmp_path, shapes.marked([0.6, 1.0] * 20, rows=35, flipped=0.2))
@@ -114,6 +117,7 @@ def test_a_harmless_mark_is_no_shortcut(tmp_path):
     assert accuracy(finished) > 0.75
 
 
+@pytest.mark.verify
 def test_where_sites_only_record_the_outcome_differently_the_image_is_kept(tmp_path):
     finished = run(tmp_path, shapes.marked([0.5, 0.5], flipped=[0.02, 0.3]))
     (check,) = finished.result.images
@@ -123,6 +127,7 @@ def test_where_sites_only_record_the_outcome_differently_the_image_is_kept(tmp_p
 
 
 @pytest.mark.parametrize("outcome", ["Real", {"type": "Survival", "time": "y", "event": "event"}])
+@pytest.mark.verify
 def test_numbers_and_times_lose_their_shortcut_too(tmp_path, outcome):
     noise = np.random.default_rng(0).normal(0, 0.3, len(TRAINING_SITES))
     frame = TRAINING_SITES.assign(y=np.exp(TRAINING_SITES.y + noise), event=1 * (noise < 0.4))

@@ -33,7 +33,6 @@ BATCH = {
 }
 
 
-@pytest.mark.slow(1)
 def test_parsing_and_checking_need_no_torch():
     code = (
         f"import houdini, sys; term = houdini.parse('2*age+pool(xs)'); "

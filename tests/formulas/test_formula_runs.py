@@ -44,7 +44,6 @@ def printed(run):
     return capture.get()
 
 
-@pytest.mark.slow(5)
 def test_the_top_program_is_the_mechanism_whatever_the_units(tmp_path):
     table = with_outcome(lambda t: 3 * t.x * np.exp(-0.7 * t.z) * np.where(t.arm == "b", 2, 1))
     run = run_on(tmp_path / "one", table)
@@ -56,7 +55,6 @@ def test_the_top_program_is_the_mechanism_whatever_the_units(tmp_path):
     assert form_of(rescaled.program().formula) == form_of(run.program().formula)
 
 
-@pytest.mark.slow(5)
 def test_what_is_printed_predicts_the_same_when_it_is_given_back(tmp_path):
     table = with_outcome(lambda t: t.x / t.z + (t.arm == "c"))
     table.loc[:40, "x"] = np.nan
@@ -71,14 +69,13 @@ def test_what_is_printed_predicts_the_same_when_it_is_given_back(tmp_path):
     assert f"it reads x as {run.program().imputed['x']}" in printed(run)
 
 
-@pytest.mark.slow(2)
 def test_on_noise_the_top_program_is_a_constant(tmp_path):
     run = run_on(tmp_path, with_outcome(lambda t: 5 + 0 * t.x, noise=1))
     assert float(run.program().formula) == pytest.approx(5, abs=0.2)
     assert run.predict(inputs(3)[0]).prediction.tolist() == pytest.approx([5] * 3, abs=0.2)
 
 
-@pytest.mark.slow(8)
+@pytest.mark.verify
 def test_without_a_short_formula_a_network_wins_and_the_cost_is_stated(tmp_path):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(2500, 6))
@@ -90,7 +87,7 @@ def test_without_a_short_formula_a_network_wins_and_the_cost_is_stated(tmp_path)
     assert re.search(r"The best short formula loses \d+% of", printed(run))
 
 
-@pytest.mark.slow(5)
+@pytest.mark.verify
 def test_a_second_task_uses_the_first_ones_formula_as_a_term(tmp_path):
     def ratio(t):
         return 4 * t.x / (t.x + 2 * t.z)
@@ -113,8 +110,8 @@ def test_a_second_task_uses_the_first_ones_formula_as_a_term(tmp_path):
     assert {*re.findall(r"[@a-z]+", mixed.program().formula)} == {"w", "x", "z"}
 
 
-@pytest.mark.slow(3)
 @pytest.mark.parametrize("kind", ["Category", "Ordinal"])
+@pytest.mark.verify
 def test_classes_get_their_log_odds(tmp_path, kind):
     table, rng = inputs(2500)
     if kind == "Ordinal":
@@ -132,7 +129,6 @@ def test_classes_get_their_log_odds(tmp_path, kind):
     assert all(p.formula for p in run.result.programs if p.kind == "regression")
 
 
-@pytest.mark.slow(4)
 def test_the_sum_of_the_items_above_a_threshold_is_found(tmp_path):
     rng = np.random.default_rng(0)
     lists = [rng.uniform(0, 8, rng.integers(1, 7)).round(2) for _ in range(400)]
@@ -143,7 +139,6 @@ def test_the_sum_of_the_items_above_a_threshold_is_found(tmp_path):
     assert run.program().formula == "sum(filter(item > 3, xs))"
 
 
-@pytest.mark.slow(3)
 @pytest.mark.parametrize(
     ("search", "form"),
     [
@@ -158,14 +153,12 @@ def test_a_sketch_is_fitted_in_the_datas_units(tmp_path, search, form):
     assert run.program().loss.test < 0.03
 
 
-@pytest.mark.slow(2)
 def test_a_sketchs_condition_is_found(tmp_path):
     table = with_outcome(lambda t: np.where(t.w > 2.2, 2 * t.x, -t.z))
     run = run_on(tmp_path, table, 'sketch = "if ? then const * x else ?"')
     assert form_of(run.program().formula) == "if w > # then # * x else -z"
 
 
-@pytest.mark.slow(3)
 def test_a_formula_is_fitted_around_a_network(tmp_path):
     table = with_outcome(lambda t: 300 * t.x / t.z + 200 * np.sin(2 * t.w), noise=5)
     run = run_on(tmp_path, table, rest='[search]\nsketch = "? + mlp(w)"\nprograms = 3')
@@ -174,7 +167,6 @@ def test_a_formula_is_fitted_around_a_network(tmp_path):
     assert run.program().loss.test < 10
 
 
-@pytest.mark.slow(2)
 def test_only_the_listed_operators_are_used(tmp_path):
     table = with_outcome(lambda t: np.sin(2 * t.x) + t.z)
     run = run_on(tmp_path / "some", table, 'primitives = ["linear", "+", "*", "log"]')
@@ -209,7 +201,6 @@ def test_test_rows_change_no_formula(tmp_path):
     assert found[0][0].program == "x * z"
 
 
-@pytest.mark.slow(8)
 def test_a_learnt_curve_is_proposed_where_no_short_formula_has_its_shape(tmp_path):
     heights = np.random.default_rng(0).normal(size=14)
     table = with_outcome(lambda t: 2 * t.x * t.z + np.interp(t.w, np.linspace(1, 3, 14), heights))
@@ -218,7 +209,6 @@ def test_a_learnt_curve_is_proposed_where_no_short_formula_has_its_shape(tmp_pat
     assert re.fullmatch(r"[\d.]+ \* x \* z.* mlp\(w\).*", mixed)
 
 
-@pytest.mark.slow(2)
 def test_only_a_pair_that_interacts_is_plotted(tmp_path):
     run = run_on(tmp_path, with_outcome(lambda t: t.x), 'program = "x * (arm = b) + z^2 + w"')
     stored = json.loads((run.folder / "diagnostics.json").read_text(encoding="utf-8"))
@@ -230,7 +220,6 @@ def test_only_a_pair_that_interacts_is_plotted(tmp_path):
     )
 
 
-@pytest.mark.slow(3)
 @pytest.mark.parametrize(
     ("kind", "sketch", "form"),
     [
@@ -247,7 +236,6 @@ def test_a_sketch_for_classes_is_fitted_in_the_datas_units(tmp_path, kind, sketc
     assert run.program().loss.test < 0.9 * run.result.baseline.loss.test
 
 
-@pytest.mark.slow(3)
 def test_a_regression_on_a_modules_classes_has_no_formula(tmp_path):
     table = inputs()[0].assign(y=lambda t: np.digitize(t.x, [1.7, 2.3]))
     parts = {"library": tmp_path / "library", "outcome": 'y = "Category"'}
@@ -290,7 +278,7 @@ def test_a_certified_cause_that_the_formula_lacks_is_pointed_out(tmp_path):
     assert "Certified as a cause, but left out: arm." in " ".join(printed(run).split())
 
 
-@pytest.mark.slow(6)
+@pytest.mark.verify
 def test_a_table_of_steps_is_not_imitated_by_curves_that_gain_faster_at_first(tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(draw_table(rng.integers(10, size=3000), rng))

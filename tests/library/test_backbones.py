@@ -29,7 +29,6 @@ def test_each_backbone_trains_on_one_tiny_image(name):
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
 
 
-@pytest.mark.slow(1)
 @pytest.mark.parametrize(
     ("name", "shape", "size"),
     [
@@ -55,7 +54,7 @@ def test_dropconnect_has_the_moments_of_dropping_half_the_weights():
     assert layer.eval()(x).item() == pytest.approx(exact.mean().item(), abs=0.01)
 
 
-@pytest.mark.slow(7)
+@pytest.mark.verify
 def test_a_pretrained_backbone_has_the_published_weights_and_its_run_needs_no_hub(
     tmp_path, monkeypatch
 ):

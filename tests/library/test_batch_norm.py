@@ -33,7 +33,6 @@ def test_one_image_with_several_pixels_trains_as_it_does_in_torch():
     assert layer.running_var.equal(plain.running_var)
 
 
-@pytest.mark.slow(2)
 @pytest.mark.parametrize("program", ["cnn(image)", "own(image)"])
 def test_an_environment_may_have_one_training_row(tmp_path, program):
     def own():

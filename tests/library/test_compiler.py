@@ -55,7 +55,6 @@ def compiled(program, within, seeds=(0,)):
     return Population([check(program, within)] * len(seeds), seeds, layout_of(within))
 
 
-@pytest.mark.slow(9)
 @pytest.mark.parametrize("within", SCOPES, ids=range(len(SCOPES)))
 def test_programs_give_their_shape_and_pass_gradients_to_every_part(within):
     torch.manual_seed(0)
@@ -80,7 +79,6 @@ def test_programs_give_their_shape_and_pass_gradients_to_every_part(within):
                 assert (reached > 0).all(), show(node.term)
 
 
-@pytest.mark.slow(1)
 def test_the_sample_covers_every_primitive():
     used = {name for s in SCOPES for node in sample(s) for name in names_in(node)}
     assert PRIMITIVES.keys() - OPERATORS.keys() <= used

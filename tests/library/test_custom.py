@@ -9,7 +9,7 @@ from torch import nn
 
 import houdini
 import shapes
-from helpers import command, write_task
+from helpers import process, write_task
 from houdini.language.primitives import PRIMITIVES
 
 
@@ -18,7 +18,7 @@ def fixed(program, steps=1):
 
 
 class Largest(nn.Module):
-    most_rate = 0.03
+    max_lr = 0.03
 
     def __init__(self):
         super().__init__()
@@ -28,7 +28,6 @@ class Largest(nn.Module):
         return self.scale(values[..., 0].masked_fill(weights == 0, -9).amax(1, keepdim=True))
 
 
-@pytest.mark.slow(2)
 def test_a_users_primitive_joins_the_search_and_is_needed_to_predict(tmp_path):
     houdini.register_primitive("largest", "List[Real] -> Real", Largest)
     rng = np.random.default_rng(0)
@@ -62,7 +61,6 @@ def test_a_primitive_is_checked_as_it_is_registered(name, signature, words):
         houdini.register_primitive(name, signature, lambda: nn.Linear(2, 1))
 
 
-@pytest.mark.slow(4)
 def test_a_users_network_is_added_from_the_command_line_and_keeps_its_units(tmp_path):
     plugin, network = tmp_path / "networks.py", nn.Linear(2, 1)
     plugin.write_text(
@@ -79,7 +77,7 @@ def test_a_users_network_is_added_from_the_command_line_and_keeps_its_units(tmp_
         "--primitive",
         "own",
     ]
-    assert command("--plugin", plugin, *add, "--reads", "xs").stdout == "Added score.\n"
+    assert process("--plugin", plugin, *add, "--reads", "xs").stdout == "Added score.\n"
     xs = np.random.default_rng(0).normal([500, -3], [40, 0.1], (40, 2))
     table = pd.DataFrame({"xs": [str(row.tolist()) for row in xs], "y": xs[:, 0]})
     task = write_task(

@@ -77,7 +77,7 @@ def test_a_function_is_checked_as_it_is_registered(name, signature, given, words
         houdini.register_primitive(name, signature, given)
 
 
-@pytest.mark.slow(4)
+@pytest.mark.verify
 def test_a_default_search_trains_a_function_with_weights_on_the_right_columns(tmp_path):
     houdini.register_primitive("index", "Real -> Real -> Real", PowerIndex)
     houdini.register_primitive("unused", "Real -> Real -> Real", PowerIndex, search=False)
@@ -96,7 +96,6 @@ def test_a_default_search_trains_a_function_with_weights_on_the_right_columns(tm
         houdini.Library(tmp_path / "library").add_network("index", PowerIndex(), "index")
 
 
-@pytest.mark.slow(1)
 def test_a_function_with_weights_has_its_holes_filled(tmp_path):
     houdini.register_primitive("index", "Real -> Real -> Real", PowerIndex)
     search = {"sketch": "index(?, height)", "programs": 4}

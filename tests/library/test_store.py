@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import houdini
-from helpers import command, trial, write_task
+from helpers import command, process, trial, write_task
 from houdini.library.store.folder import Store, slugify
 
 LINEAR = (
@@ -134,7 +134,6 @@ def test_names_are_checked_and_other_folders_left_alone(ran, library):
     assert [slugify(text) for text in ("Größe (cm)", "生存")] == ["grosse_cm", "module"]
 
 
-@pytest.mark.slow(8)
 def test_the_commands(ran, library):
     def printed(*arguments):
         done = command("library", arguments[0], library.folder, *arguments[1:])
@@ -160,6 +159,6 @@ def test_other_things_are_not_taken_for_a_library(ran, library, tmp_path):
 
 def test_a_broken_plugin_is_bad_input(library, tmp_path):
     (tmp_path / "networks.py").write_text("\nimport absent_package\n", encoding="utf-8")
-    done = command("--plugin", tmp_path / "networks.py", "library", "list", library.folder)
+    done = process("--plugin", tmp_path / "networks.py", "library", "list", library.folder)
     assert done.returncode == 2
     assert "networks.py: line 2: ModuleNotFoundError" in done.stderr

@@ -44,7 +44,6 @@ def test_writers_come_from_label_tables_beside_the_idx_files(tmp_path, few_digit
         load_digits(tmp_path)
 
 
-@pytest.mark.slow(3)
 def test_qmnist_is_read_through_torchvision(tmp_path, few_digits, monkeypatch):
     pixels, labels, series = few_digits
     (raw := tmp_path / "QMNIST/raw").mkdir(parents=True)
@@ -82,7 +81,6 @@ def test_a_value_that_an_experiment_holds_needs_no_smooth_curve():
     assert "got a term of its own: dose" in found.notes[0]
 
 
-@pytest.mark.slow(6)
 def test_a_spline_takes_a_step_that_an_mlp_rounds_off(tmp_path):
     x = np.random.default_rng(0).integers(14, 58, 9000)
     table = pd.DataFrame({"x": x, "y": np.array([4, 8, 5, 9])[np.digitize(x, [15, 30, 45])]})
@@ -101,7 +99,7 @@ class Stages(Progress):
         self.runs += [stage] * stage.startswith("Run ")
 
 
-@pytest.mark.slow(20)
+@pytest.mark.verify
 def test_every_part_is_reproduced_and_an_interrupted_one_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(trials, "QUICK", TINY)
     monkeypatch.setattr(trials, "QUICK_FOR_DEEP_NETWORKS", TINY)
@@ -123,13 +121,11 @@ def test_every_part_is_reproduced_and_an_interrupted_one_resumes(tmp_path, monke
     assert again == [result_tables[0], result_tables[-1]]
 
 
-@pytest.mark.slow(6)
 def test_an_unknown_part_gets_a_hint(tmp_path):
     refused = command("reproduce", "tabel2", "--out", tmp_path)
     assert (refused.returncode, "Did you mean 'table2'?" in refused.stderr) == (2, True)
 
 
-@pytest.mark.slow(3)
 def test_the_simulated_cohort_fits_the_studys_task_file(tmp_path):
     simulation = runpy.run_path(EXAMPLES / "swiss_crc/simulate.py")
     patients = simulation["draw_patients"](20_000, np.random.default_rng(0))
@@ -141,7 +137,6 @@ def test_the_simulated_cohort_fits_the_studys_task_file(tmp_path):
     assert "up to 65, 65 to 75, over 75" in checked.stdout
 
 
-@pytest.mark.slow(4)
 @pytest.mark.parametrize(
     ("example", "rows"), [("colon/censored", 929), ("colon/classes", 929), ("chest_xray/task", 243)]
 )

@@ -9,7 +9,7 @@ from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
 
-from houdini.causal.structure.discovery import Options
+from houdini.causal.structure.discovery import GraphOptions
 from houdini.report.figures.fonts import font_note
 from houdini.report.figures.graph_plots import interval_growth, picture
 from houdini.tasks.tables.formats import ReadOptions
@@ -59,10 +59,9 @@ def test_names_that_no_font_has_are_noted_until_one_is_installed(install_font):
     assert font_note(Path("g.png"), names) is None
 
 
-@pytest.mark.slow(3)
 def test_pictures_fall_back_to_an_installed_font(install_font, caplog):
     x, noise = np.random.default_rng(0).normal(size=(2, 60))
-    query = GraphQuery(Options(), None, (), (), (), (), 0, None, None, (), ReadOptions())
+    query = GraphQuery(GraphOptions(), None, (), (), (), (), 0, None, None, (), ReadOptions())
     graph, _ = query.answer(pd.DataFrame({NAME: x, "y": x + noise}))
     growth = [30, 60], [2 * graph.edges]
 

@@ -61,7 +61,6 @@ def browser():
         yield playwright.chromium.launch(executable_path=found)
 
 
-@pytest.mark.slow(6)
 @pytest.mark.parametrize("width", [1280, 375])
 def test_the_page_works_offline_and_shows_text_as_typed(run, browser, tmp_path, width):
     alone = Path(shutil.copy(run.folder / "report.html", tmp_path)).as_uri()
@@ -125,7 +124,6 @@ def test_results_show_in_a_notebook(run):
     assert run.result.causes.to_frame().p_value.to_dict() == run.result.causes.p_values
 
 
-@pytest.mark.slow(29)
 def test_the_tutorial_runs_as_written(tmp_path):
     text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
     shutil.copy(ROOT / "examples/clinic/patients.csv", tmp_path)

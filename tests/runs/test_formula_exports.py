@@ -19,12 +19,10 @@ from scipy.special import expit, softmax
 import houdini
 import shapes
 from houdini.language.arithmetic import CONSTANT
-from houdini.language.operators import OPERATORS
+from houdini.language.operators import OPERATIONS, OPERATORS
 from houdini.outcomes.registry import OUTCOME_TYPES
 from houdini.runs.exports import standalone
 from houdini.runs.exports.formula import OUTCOME_KINDS
-from houdini.runs.exports.numpy_code import NumpyTranslator
-from houdini.runs.exports.symbolic import SympyTranslator
 from houdini.runs.exports.translator import SPECIAL_OPERATORS
 from houdini.tasks.tables.numbers import NUMERIC_MISSING
 from mixed_cohort import (
@@ -95,17 +93,18 @@ def evaluated(expression, row):
     return float(expression.xreplace(sums).xreplace(known))
 
 
-@pytest.mark.parametrize("target", [NumpyTranslator, SympyTranslator])
-def test_every_operator_has_a_translation(target):
+def test_every_operator_has_a_translation():
     # A `const` is a weight, so no formula has one.
-    assert OPERATORS.keys() - {CONSTANT} == {*target.operators, *SPECIAL_OPERATORS}
+    assert OPERATORS.keys() - {CONSTANT} == {*OPERATIONS, *SPECIAL_OPERATORS}
+    assert all(operation.numpy for operation in OPERATIONS.values())
+    assert [name for name, operation in OPERATIONS.items() if not operation.sympy] == ["if"]
 
 
 def test_every_type_of_outcome_can_be_exported():
     assert set(OUTCOME_TYPES) == set(OUTCOME_KINDS) == set(OUTCOMES)
 
 
-@pytest.mark.slow(5)
+@pytest.mark.verify
 def test_random_formulas_give_the_same_numbers_everywhere(runs, tmp_path):
     rng, table, compared = random.Random(0), with_gaps(cohort()), 0
     for _ in range(50):
@@ -359,7 +358,6 @@ def test_only_an_earlier_export_is_replaced(runs, tmp_path, name):
     assert path.read_text(encoding="utf-8") == ours
 
 
-@pytest.mark.slow(3)
 def test_the_command_needs_no_torch_and_the_file_no_houdini(runs, tmp_path):
     arguments = ["export", str(runs["Real"].folder), "-o", "model.py"]
     script = f"""

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from houdini.formulas.algebra import free
 from houdini.formulas.fitting.problem import Problem
-from houdini.formulas.fitting.tape import Table
+from houdini.formulas.fitting.tape import Atoms
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.terms import Call, Number, subterms
 
 
 def table_of(frame):
-    return Table(len(frame), PRIMITIVES, lambda term, _: frame[term.name].to_numpy())
+    return Atoms(len(frame), PRIMITIVES, lambda term, _: frame[term.name].to_numpy())
 
 
 def problem_of(frame, likelihood):

@@ -1,13 +1,18 @@
 """Small tasks, scopes and inputs that several test files share."""
 
+import io
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from unittest import mock
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 import torch
 
+from houdini import Run
+from houdini.cli import main
 from houdini.common.progress import Progress
 from houdini.language import types
 from houdini.language.scope import Scope
@@ -21,6 +26,7 @@ from houdini.tasks.data.dataset import load_dataset
 from houdini.tasks.inputs.graphs import adjacency
 from houdini.tasks.spec.task import load_task
 
+_WRITE_REPORT = Run.write_report  # before a fixture replaces it
 PICTURES = 200
 QUICK = "[search]\nprograms = 6\nkeep = 3\n[training]\nsteps = 90\nseeds = 2\n"
 INPUTS = 'dose = "Real"\narm = "Category"\nsmoker = "Bool"\nnoise = "Real"'
@@ -68,7 +74,25 @@ def training_data_of(folder, table, **parts):
     return encode(dataset_of(folder, table, **parts))[1]
 
 
-def command(*arguments, **options):
+def command(*arguments, cwd="."):
+    """Run the command in this process, and return what `subprocess.run` would."""
+    line, status = ["houdini", *map(str, arguments)], 0
+    with (
+        chdir(cwd),
+        mock.patch.object(Run, "write_report", _WRITE_REPORT),
+        mock.patch.object(sys, "argv", line),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as errors,
+    ):
+        try:
+            main()
+        except SystemExit as stop:
+            status = stop.code
+    return subprocess.CompletedProcess(line, status, out.getvalue(), errors.getvalue())
+
+
+def process(*arguments, **options):
+    """Run the command in a new process, where imports, signals or the installation matter."""
     line = [sys.executable, "-m", "houdini", *map(str, arguments)]
     return subprocess.run(line, capture_output=True, encoding="utf-8", check=False, **options)
 

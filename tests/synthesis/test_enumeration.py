@@ -1,6 +1,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from itertools import combinations, islice
 
 import pytest
@@ -42,8 +43,8 @@ def texts(space, limit=None):
     return [show(node.term) for node in islice(Enumerator(space), limit)]
 
 
-@pytest.mark.slow(4)
 @pytest.mark.parametrize("within", [TABLE, IMAGES, NUMBERS, GRAPH])
+@pytest.mark.verify
 def test_programs_are_distinct_smallest_first_and_round_trip(within):
     space = Grammar(within, 40, selections=SETS if within is TABLE else ())
     nodes = list(islice(Enumerator(space), 1000))
@@ -53,16 +54,20 @@ def test_programs_are_distinct_smallest_first_and_round_trip(within):
     assert all(check(show(node.term), within) == node for node in nodes)
 
 
-@pytest.mark.slow(53)
+large = partial(pytest.param, marks=pytest.mark.verify)
+
+
 @pytest.mark.parametrize(
     ("within", "most", "names"),
     [
-        (TABLE, 7, ROWS[1:]),
-        (scope(columns=["a"]), 9, ["mlp", "branch", "hard", "soft"]),
-        (IMAGES, 5, NETWORK_PRIMITIVES),
-        (IMAGES, 7, ["mlp", "cnn", "map", "fold", "add", "zeros", "compose"]),
-        (GRAPH, 5, NETWORK_PRIMITIVES),
-        (scope("List[Real]", xs="List[Real]"), 7, ["linear", "mlp", "filter", "hard", "soft"]),
+        (TABLE, 5, ROWS[1:]),
+        (GRAPH, 4, NETWORK_PRIMITIVES),
+        large(IMAGES, 5, NETWORK_PRIMITIVES),
+        large(GRAPH, 5, NETWORK_PRIMITIVES),
+        large(TABLE, 7, ROWS[1:]),
+        large(scope(columns=["a"]), 9, ["mlp", "branch", "hard", "soft"]),
+        large(IMAGES, 7, ["mlp", "cnn", "map", "fold", "add", "zeros", "compose"]),
+        large(scope("List[Real]", xs="List[Real]"), 7, ["linear", "mlp", "filter", "hard", "soft"]),
     ],
 )
 def test_brute_force_finds_no_other_program_and_none_is_spelled_twice(within, most, names):
@@ -79,7 +84,6 @@ def test_brute_force_finds_no_other_program_and_none_is_spelled_twice(within, mo
     assert everything <= {meaning(node) for node in Enumerator(replace(space, max_size=most + 2))}
 
 
-@pytest.mark.slow(15)
 @pytest.mark.parametrize(
     "rule", sorted({rule.name for name in NETWORK_PRIMITIVES for rule in PRIMITIVES[name].rules})
 )

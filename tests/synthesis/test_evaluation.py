@@ -5,7 +5,7 @@ import pytest
 from scipy.linalg import sqrtm
 from sklearn.tree import DecisionTreeRegressor
 
-from houdini.synthesis.evaluation import trees
+from houdini.synthesis.evaluation import comparators
 from houdini.synthesis.evaluation.fid import fid, fid_between_environments
 from houdini.synthesis.evaluation.ranking import Estimate, Kind, Score, on_frontier, rank, survivors
 
@@ -104,7 +104,7 @@ def test_a_tree_is_scikit_learns_where_binning_loses_nothing(seed):
     features = rng.integers([2, 5, 12, 1], size=(300, 4)).astype(float)
     targets = features[:, 0] * np.sin(features[:, 2]) + rng.normal(size=300)
     rows, weights = rng.permutation(300)[:200], rng.uniform(0.2, 1, 200)
-    ours = trees.TreeGrower(features, rng).grow(rows, targets[rows], weights)
-    theirs = DecisionTreeRegressor(max_depth=trees.DEPTH, min_samples_leaf=trees.FEWEST_IN_A_LEAF)
+    ours = comparators._tree(features[rows], targets[rows], weights, seed=0)
+    theirs = DecisionTreeRegressor(max_depth=3, min_samples_leaf=10)
     theirs.fit(features[rows], targets[rows], weights)
     assert ours.predict(features[rows]) == pytest.approx(theirs.predict(features[rows]))

@@ -39,8 +39,8 @@ class Calls:
         return self.call
 
 
-@pytest.mark.slow(9)
 @pytest.mark.filterwarnings("ignore:A worker was restarted")
+@pytest.mark.verify
 def test_a_worker_that_loky_replaces_gets_the_data_and_is_prepared(context, monkeypatch):
     monkeypatch.setenv("LOKY_MAX_MEMORY_LEAK_SIZE", "2e8")
 
@@ -78,7 +78,7 @@ def test_growth_alone_replaces_no_worker(monkeypatch):
         assert executor.pools[0].submit(limit).result() > psutil.virtual_memory().total
 
 
-@pytest.mark.slow(8)
+@pytest.mark.verify
 def test_on_a_cluster_a_job_that_kills_its_worker_fails_alone(context, tmp_path, monkeypatch):
     monkeypatch.setattr("houdini.synthesis.scheduling.executors._ATTEMPTS", 1)
     fatal = replace(JOB, round=1, weights=[Calls(os._exit, 1)], cost=2)

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import bellman_ford
 import houdini
 from helpers import command, trial, write_task
 from houdini.tasks.builtin import intervened_mnist, lifelong, mnist
-from houdini.tasks.builtin.lifelong import Step
+from houdini.tasks.builtin.lifelong import Stage
 from houdini.tasks.builtin.mnist import load_digits, load_fashion
 from houdini.tasks.data.splits import NAMES
 
@@ -47,7 +47,8 @@ def drawn(step, idx, folder):
 
 
 @pytest.mark.parametrize(
-    ("step", "truth"), [(Step("count", label=3), lambda xs: (xs == 3).sum()), (Step("sum"), np.sum)]
+    ("step", "truth"),
+    [(Stage("count", label=3), lambda xs: (xs == 3).sum()), (Stage("sum"), np.sum)],
 )
 def test_lists_are_short_in_training_and_long_in_the_test(idx, tmp_path, step, truth):
     table, labels = drawn(step, idx, tmp_path)
@@ -59,7 +60,7 @@ def test_lists_are_short_in_training_and_long_in_the_test(idx, tmp_path, step, t
 
 
 def test_distances_agree_with_bellman_ford(idx, tmp_path):
-    table, labels = drawn(Step("path", rows=20), idx, tmp_path)
+    table, labels = drawn(Stage("path", rows=20), idx, tmp_path)
     for row in table.itertuples():
         grid = nx.node_link_graph(json.loads(row.grid), edges="edges")
         assert len(grid) in ((25,) if row.split == "test" else (9, 16))
@@ -95,7 +96,7 @@ def test_y1_adds_the_papers_table_of_age_and_gender():
         assert set(added[(y1.gender == gender) & (y1.age == age)]) == {expected}
 
 
-@pytest.mark.slow(8)
+@pytest.mark.verify
 def test_a_sequence_runs_with_one_command_and_checks_every_task_first(tmp_path):
     rest = "[search]\nprograms = 3\n[training]\nsteps = 60\nseeds = 1"
     tasks = [write_task(tmp_path / str(seed), trial(seed=seed), rest=rest) for seed in range(2)]

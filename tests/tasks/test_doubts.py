@@ -42,7 +42,6 @@ def test_a_likely_code_for_missing_is_told_from_an_ordinary_value(values, codes)
     assert [float(doubt.split()[2]) for doubt in doubts_on(values)] == codes
 
 
-@pytest.mark.slow(12)
 def test_every_command_and_the_report_tell_of_a_code_for_missing(tmp_path):
     task = write_task(tmp_path, with_code(), rest="[search]\nprograms = 1\n[training]\nsteps = 9")
     table, said = tmp_path / "data.csv", {}
@@ -69,7 +68,6 @@ def test_every_command_and_the_report_tell_of_a_code_for_missing(tmp_path):
     assert "'dose' is 9999 in 1 row" in " ".join(run.predict(new).attrs["notes"])
 
 
-@pytest.mark.slow(3)
 def test_each_routes_remedy_can_be_followed(tmp_path):
     table = with_code()
     (doubt,) = dataset_of(tmp_path, table).cohort.doubts

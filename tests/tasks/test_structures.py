@@ -168,7 +168,6 @@ def summing(frame, **parts):
     return shapes.task(frame, {"xs": "List[Real]"}, {"y": "Real"}, **parts)
 
 
-@pytest.mark.slow(2)
 def test_a_sum_carries_over_to_longer_lists_and_test_rows_have_no_say(tmp_path):
     frame = readings()
     run = houdini.run(summing(frame), tmp_path / "run")
@@ -183,7 +182,7 @@ def test_a_sum_carries_over_to_longer_lists_and_test_rows_have_no_say(tmp_path):
     assert again.result.search == run.result.search
 
 
-@pytest.mark.slow(5)
+@pytest.mark.verify
 def test_evolution_breeds_new_programs_within_the_budget_and_the_sketch(tmp_path):
     search = {"strategy": "evolution", "programs": 9, "sketch": "fold(?, zeros, ?)"}
     runs = [
@@ -211,7 +210,6 @@ def test_a_list_stands_beside_columns(tmp_path):
     assert any("cannot be tested: xs" in note for note in run.result.causes.notes)
 
 
-@pytest.mark.slow(3)
 def test_a_graph_outcome_on_any_graphs_with_some_nodes_unlabelled(tmp_path):
     rng, graphs = np.random.default_rng(0), []
     for seed in range(120):
@@ -235,7 +233,6 @@ def test_a_graph_outcome_on_any_graphs_with_some_nodes_unlabelled(tmp_path):
     assert "120 items without 'nearby' count in no loss." in run.result.data.notes
 
 
-@pytest.mark.slow(2)
 def test_a_list_of_classes_as_the_outcome(tmp_path):
     frame = readings()
     frame["y"] = [["low" if x < 20 else "high" for x in xs] for xs in frame["xs"]]

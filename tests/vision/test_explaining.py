@@ -30,7 +30,7 @@ def patched(tmp_path_factory):
     return houdini.run(task, folder / "run")
 
 
-@pytest.mark.slow(6)
+@pytest.mark.verify
 def test_the_patch_ranks_first_with_its_heat_on_it_and_is_unstable(patched):
     done = CliRunner().invoke(app, ["explain", str(patched.folder), "--row", "7", "--row", "3"])
     assert "causes of the prediction, and not of the outcome" in done.stdout, done.exception

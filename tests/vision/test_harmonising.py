@@ -47,6 +47,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.verify
 def test_each_change_gets_its_own_expert(folder):
     record = json.loads((folder / "page/harmonisation.json").read_text(encoding="utf-8"))
     winners = np.array(list(record["winners"].values())).reshape(-1, 2)
@@ -65,6 +66,7 @@ def test_predict_restores_a_reader_and_leaves_clean_images_readable(folder):
         accuracy(run, NEW, harmonise=folder / "library/y")
 
 
+@pytest.mark.verify
 def test_the_search_puts_it_before_a_stored_reader(folder, tmp_path):
     task = recognising(NEW[:60], NEW_UPRIGHT[:60], training={"image_steps": 2})
     run = houdini.run(task, tmp_path, library=folder / "library")

@@ -19,6 +19,7 @@ def task(visible, frame=FRAME, outcome="Bool"):
 
 
 @pytest.mark.parametrize("visible", [{"upright": "Bool"}, {}])
+@pytest.mark.verify
 def test_it_reads_classes_and_declines_what_none_explains(tmp_path, visible):
     run = houdini.run(task(visible), tmp_path / "run", library=tmp_path / "library")
     predicted = run.predict(blobs.frame([*NEW, *NOISE]))

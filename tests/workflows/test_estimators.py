@@ -14,7 +14,6 @@ from helpers import trial
 from houdini import HoudiniClassifier, HoudiniRegressor, InvariantSelector
 
 
-@pytest.mark.slow(42)
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -25,13 +24,13 @@ from houdini import HoudiniClassifier, HoudiniRegressor, InvariantSelector
     ids=lambda estimator: type(estimator).__name__,
 )
 @pytest.mark.filterwarnings("ignore:No features were selected")
+@pytest.mark.verify
 def test_estimators_pass_scikit_learns_checks(estimator):
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert len(results) > 40
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
 
-@pytest.mark.slow(3)
 def test_estimators_take_frames_and_environments_in_a_pipeline(tmp_path):
     table = trial()
     X = table.drop(columns="y").assign(effect=table.y + table.noise).drop(columns="noise")
@@ -54,7 +53,6 @@ def test_estimators_take_frames_and_environments_in_a_pipeline(tmp_path):
     assert classifier.score(X, labels) > 0.85
 
 
-@pytest.mark.slow(2)
 def test_estimators_keep_text_and_numbers_and_tell_what_they_leave_out():
     table = trial().assign(dose=lambda t: np.where(t.dose > 60, 20, 10))
     X, y = table[["site", "dose", "arm"]], table.dose + 4 * (table.arm == "b") + table.noise
@@ -65,7 +63,6 @@ def test_estimators_keep_text_and_numbers_and_tell_what_they_leave_out():
     assert found == pytest.approx([15, 19], abs=0.4)
 
 
-@pytest.mark.slow(1)
 def test_a_row_outside_a_formulas_domain_gets_the_commonest_class():
     x = np.random.default_rng(0).uniform(1, 3, (200, 1))
     model = HoudiniClassifier(sketch="const * log(x0) + const").fit(x, x[:, 0] > 1.4)

@@ -10,17 +10,16 @@ import torch
 from statsmodels.duration.hazard_regression import PHReg
 
 import houdini
-from helpers import command, trial, write_task
+from causes.simulated_effects import simulate, small_run
+from helpers import command, trial
 from houdini import HoudiniError
-from simulated_effects import simulate, small_run
 
 QUICK = {"steps": 30, "seeds": 2, "image_steps": 3}
 
 
 @pytest.fixture(scope="module")
-def numbers(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("numbers")
-    return houdini.run(write_task(folder, trial()), folder)
+def numbers(trial_run):
+    return trial_run
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +45,6 @@ def training_rows(run):
     return pd.read_csv(run.folder / "split.csv").split == "train"
 
 
-@pytest.mark.slow(2)
 def test_survival_at_a_time_matches_a_reference(survival):
     table, run = survival
     found, train = run.predict(table, times=[0, 0.8]), training_rows(run)
@@ -102,8 +100,8 @@ def test_whatif_resamples_whole_groups(tmp_path):
     assert often.high - often.low == pytest.approx(once.high - once.low, rel=0.15)
 
 
-@pytest.mark.slow(4)
 @pytest.mark.parametrize("kind", ["binary", "classes", "survival"])
+@pytest.mark.verify
 def test_whatif_covers_the_truth_for_other_outcomes(tmp_path, kind):
     table, truth = simulate(kind, np.random.default_rng(1), 1200)
     time = 1.0 if kind == "survival" else None
@@ -115,7 +113,7 @@ def test_whatif_covers_the_truth_for_other_outcomes(tmp_path, kind):
     assert "counterfactual" not in found.rows
 
 
-@pytest.mark.slow(6)
+@pytest.mark.verify
 def test_on_the_colon_trial_one_arm_helps_and_the_other_is_inconclusive(tmp_path, public_data):
     table = public_data / "colon/colon_dfs.csv"
     task = houdini.init_task(table, "dfs_days").with_settings(search={"programs": 1})
@@ -139,7 +137,7 @@ print(json.dumps(found))
 """
 
 
-@pytest.mark.slow(18)
+@pytest.mark.verify
 def test_the_exported_file_predicts_alike_without_houdini(tmp_path):
     rng, table = np.random.default_rng(0), trial(40)
     pixels, items = rng.integers(256, size=(40, 1, 8, 8), dtype=np.uint8), rng.normal(size=(40, 4))

@@ -84,7 +84,6 @@ def test_whatif_keeps_to_the_rows_that_have_a_counterpart(tmp_path):
     assert any(w.startswith("50% of the rows have no counterpart") for w in found.warnings)
 
 
-@pytest.mark.slow(12)
 def test_nothing_of_a_held_out_site_reaches_its_fold(tmp_path):
     problem = outcome_problems.make("grouped", 0, rows=480, sites=2)
     table = problem.table
@@ -111,7 +110,6 @@ def test_nothing_of_a_held_out_site_reaches_its_fold(tmp_path):
     assert fold.overall == runs[0].validation.by_environment["0"]
 
 
-@pytest.mark.slow(25)
 def test_validate_groups_sites_resumes_and_reports(tmp_path):
     outcome_problems.make("survival", 0, rows=600, sites=5).table.to_csv(tmp_path / "data.csv")
     task, out = tmp_path / "task.toml", tmp_path / "out"
@@ -133,7 +131,6 @@ def test_validate_groups_sites_resumes_and_reports(tmp_path):
     assert set(by_site.Environment) == set(range(5))
 
 
-@pytest.mark.slow(5)
 def test_sites_may_spell_classes_differently_and_record_an_input_alone(tmp_path):
     problem = outcome_problems.make("category", 0, rows=600, sites=2)
     table, is_first = problem.table, problem.table.site == 0
@@ -146,7 +143,6 @@ def test_sites_may_spell_classes_differently_and_record_an_input_alone(tmp_path)
     assert found.overall.scores["regression"]["auc"].value == pytest.approx(np.mean(areas))
 
 
-@pytest.mark.slow(5)
 def test_a_site_may_lack_the_competing_event_and_a_long_follow_up(tmp_path):
     problem = outcome_problems.make("competing", 0, rows=400, sites=2)
     table, is_first = problem.table, problem.table.site == 0
@@ -196,7 +192,6 @@ def test_a_count_predicts_a_rate_and_exports_it(tmp_path):
     assert contrast.with_set / contrast.with_versus == pytest.approx(np.exp(-0.4), abs=0.2)
 
 
-@pytest.mark.slow(8)
 def test_competing_events_give_a_cumulative_incidence(tmp_path):
     problem = outcome_problems.make("competing", 0, rows=1000)
     run, table = run_of(problem, tmp_path), problem.table

@@ -18,7 +18,7 @@ _LARGEST_ERROR = 10  # on standardised scales. Past it, only the ridge keeps the
 _CONTROL = re.compile(r"(\d+\W?_?)?(placebo|control|none|no|never|sham|standard|usual.?care|obs)")
 
 
-class Term(NamedTuple):
+class Regressor(NamedTuple):
     """A number, or one level of a factor against its reference, as a column of the design."""
 
     variable: str
@@ -46,26 +46,26 @@ class Coefficient(NamedTuple):
         return float(2 * stdtr(self.dof, -abs(self.value) / max(self.error, 1e-300)))
 
 
-def terms_of(variable: Column) -> list[Term]:
+def terms_of(variable: Column) -> list[Regressor]:
     """The variable must have no missing values."""
     name, values = variable.name, variable.values
     if not variable.levels:
         unit = float(values.std()) or 1.0
-        return [Term(name, None, None, (values - values.mean()) / unit, unit)]
+        return [Regressor(name, None, None, (values - values.mean()) / unit, unit)]
     codes, counts = np.unique(values.astype(np.intp), return_counts=True)
     levels = [variable.levels[code] for code in codes]
     controls = [level for level in levels if _CONTROL.fullmatch(level.casefold())]
     has_order = variable.kind != "Category" or len(levels) == 2
     reference = next(iter(controls), levels[0 if has_order else counts.argmax()])
     return [
-        Term(name, level, reference, 1.0 * (values == code))
+        Regressor(name, level, reference, 1.0 * (values == code))
         for code, level in zip(codes, levels, strict=True)
         if level != reference
     ]
 
 
 def coefficients(
-    study: Study, response: Response, terms: Sequence[Term], rows: Indices
+    study: Study, response: Response, terms: Sequence[Regressor], rows: Indices
 ) -> list[Coefficient | None]:
     """Each term's coefficient on these rows, or None where the rows cannot determine it.
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import chdtrc
 
-from houdini.causal.effects.coefficients import Coefficient, Term, coefficients, terms_of
+from houdini.causal.effects.coefficients import Coefficient, Regressor, coefficients, terms_of
 from houdini.causal.records import Effect, Heterogeneity, SiteEffect
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Floats
@@ -108,8 +108,10 @@ class _Model:
 
     def _by_environment(self) -> dict[int, Sequence[Coefficient | None]]:
         study = self.study
+        if not self.strata:
+            return {}
         sizes = np.bincount(study.environments)
-        largest = np.argsort(-sizes, kind="stable")[: _MOST_ENVIRONMENTS * bool(self.strata)]
+        largest = np.argsort(-sizes, kind="stable")[:_MOST_ENVIRONMENTS]
         least = max(_FEWEST_IN_AN_ENVIRONMENT, 2 * len(self.terms))
         return {
             code: coefficients(
@@ -127,7 +129,7 @@ class _Model:
             rows=int((self.study.environments == code).sum()),
         )
 
-    def _is_curved(self, term: Term) -> bool:
+    def _is_curved(self, term: Regressor) -> bool:
         bends = [term._replace(values=np.abs(term.values - knot)) for knot in (-0.7, 0.7)]
         terms = [*bends, *self.terms, *self.intercepts]
         if len(np.unique(term.values)) <= len(bends) + 1:
@@ -142,7 +144,7 @@ class _Model:
         low, high = map(self._reported, found.interval)
         return low, high
 
-    def _e_values(self, found: Coefficient, term: Term) -> tuple[float, float]:
+    def _e_values(self, found: Coefficient, term: Regressor) -> tuple[float, float]:
         low, high = found.interval
         nearer = 0.0 if low <= 0 <= high else min(abs(low), abs(high))
         outcome, sizes = self.study.outcome, np.array([abs(found.value), nearer]) * term.unit

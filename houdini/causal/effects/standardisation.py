@@ -21,7 +21,7 @@ Setting: TypeAlias = Mapping[int, float]
 _INFORMATION_DIVISOR = 3
 _CONVERGED = 1e-6
 _FEW_CASES = 5
-_RARELY = 50  # a level is out of a row's reach if its chance is this many times under its share
+_RARELY = 50  # a row has no counterpart at a level that is this many times rarer for it
 _WEAK_RIDGE = 1e-3
 
 

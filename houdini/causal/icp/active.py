@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping
 import numpy as np
 
 from houdini.causal.icp.analysis import Analysis
-from houdini.causal.icp.options import Options, Policy
+from houdini.causal.icp.options import IcpOptions, Policy
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.records import Experiment
 from houdini.causal.study import Study
@@ -54,7 +54,7 @@ def candidates(analysis: Analysis) -> Experiment:
     )
 
 
-def advice(experiment: Experiment, options: Options, doubted: Container[str]) -> Experiment:
+def advice(experiment: Experiment, options: IcpOptions, doubted: Container[str]) -> Experiment:
     """The candidates that are new, the `doubted` last, with traits listed apart."""
     done = {*options.interventions.values(), *options.randomised}
     new = [name for name in experiment.variables if name not in done]

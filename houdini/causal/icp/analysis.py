@@ -5,20 +5,20 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from houdini.causal.icp import data_checks
 from houdini.causal.icp.methods import SubsetSearch
-from houdini.causal.icp.options import Options
+from houdini.causal.icp.options import IcpOptions
 from houdini.causal.invariance.protocol import InvarianceTest
 from houdini.causal.invariance.results import CLEARLY, SubsetResults
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.randomisation import Trial
 from houdini.causal.records import Gradients, Ground, Status
 from houdini.causal.selection.screening import Screen
-from houdini.causal.selection.selector import Selection, Selector
+from houdini.causal.selection.selector import CauseSelection, Selector
 from houdini.causal.study import Study
 from houdini.common.choices import METHODS, imported
+from houdini.common.cores import one_thread
 from houdini.common.progress import SILENT, Progress
 from houdini.common.seeds import seed_for
 from houdini.errors import listing
@@ -39,7 +39,7 @@ class Analysis:
     def __init__(
         self,
         study: Study,
-        options: Options,
+        options: IcpOptions,
         notes: Iterable[str] = (),
         trial: Study | None = None,
         progress: Progress = SILENT,
@@ -54,7 +54,7 @@ class Analysis:
         if self.method.is_classical:
             study = data_checks.complete_independent_rows(study, options.method, self.notes)
         else:
-            study = data_checks.thinned(study, seed_for(options.seed, "rows"), self.notes)
+            study = data_checks.balanced_sample(study, seed_for(options.seed, "rows"), self.notes)
         self.study = data_checks.without_constants(study, self.notes)
         self.has_environments = bool(np.ptp(self.study.environments) > 0)
         if not self.has_environments and any(study.environment_names):
@@ -63,7 +63,7 @@ class Analysis:
         self.share = 1 / max(1, self.has_environments + bool(options.randomised))
         """The share of α that invariance gets, and that randomisation gets."""
         self.screen = Screen(self.study)
-        with threadpool_limits(1):  # the matrices are too small to share among threads
+        with one_thread():  # the matrices are too small to share among threads
             self.trial = Trial(
                 trial, options.randomised, options.precede, self.share * options.alpha
             )
@@ -73,10 +73,10 @@ class Analysis:
             self.screen = Screen(self.study, limits)
         self.results, self.test = self.search.results, self.search.test
         self.notes += [*self.trial.notes, *self.search.notes]
-        self._selections: dict[tuple[str, ...], Selection] = {}
+        self._selections: dict[tuple[str, ...], CauseSelection] = {}
         self.release_memory()
 
-    def _search(self, options: Options, progress: Progress) -> SubsetSearch:
+    def _search(self, options: IcpOptions, progress: Progress) -> SubsetSearch:
         study = self.study
         test: InvarianceTest = imported(self.method.test)(study)
         test.progress = progress
@@ -152,11 +152,11 @@ class Analysis:
         """Whether the outcome is alike in all environments, so that no set points to a cause."""
         return self.selector.basis == "gradient"
 
-    def selection(self, gradients: Gradients | None) -> Selection:
+    def selection(self, gradients: Gradients | None) -> CauseSelection:
         """The lists that have no error rate. `gradients` is used only if `needs_gradients`."""
         sensitive = tuple(gradients.above_epsilon if gradients and self.needs_gradients else ())
         if sensitive not in self._selections:
-            with threadpool_limits(1):
+            with one_thread():
                 found = self.selector.select(self.study.subset(sensitive))
                 self._refit_if_rejected({found.plausible, found.stable})
             self._selections[sensitive] = found

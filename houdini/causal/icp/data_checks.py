@@ -25,7 +25,7 @@ def without_constants(study: Study, notes: list[str]) -> Study:
     return replace(study, variables=tuple(v for v in study.variables if v.varies))
 
 
-def thinned(study: Study, seed: int, notes: list[str]) -> Study:
+def balanced_sample(study: Study, seed: int, notes: list[str]) -> Study:
     """At most so many rows, drawn at random. The largest environments give up theirs first.
 
     That many already measure a shift to about the least tolerance, and more cost gigabytes.

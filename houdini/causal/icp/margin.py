@@ -10,7 +10,7 @@ import numpy as np
 
 from houdini.causal.icp.idle import idle_variables, with_idle_sets
 from houdini.causal.icp.methods import SubsetSearch
-from houdini.causal.icp.options import Options
+from houdini.causal.icp.options import IcpOptions
 from houdini.causal.icp.subsets import refit_borderline, search_sets
 from houdini.causal.icp.untestable import cut_into_environments, losing_rows, mark_untestable_sets
 from houdini.causal.invariance.relevance import follows_outcome
@@ -54,7 +54,9 @@ _ALL_FAIL = " None of those passes without a certified variable."
 _BESIDE_A_FOLLOWER = "Every set that passes also holds {}, which may be an effect of the outcome."
 
 
-def search_with_margin(test: ScoreInvarianceTest, screen: Screen, options: Options) -> SubsetSearch:
+def search_with_margin(
+    test: ScoreInvarianceTest, screen: Screen, options: IcpOptions
+) -> SubsetSearch:
     """Test the sets at the user's tolerance or a measured one, and never certify a follower."""
     first = search = _with_best_basis(test, screen, options)
     study, earlier = test.study, test.study.subset(options.earlier)
@@ -105,7 +107,9 @@ def _followers(search: SubsetSearch, screen: Screen, earlier: Subset) -> Subset:
     )
 
 
-def _with_best_basis(test: ScoreInvarianceTest, screen: Screen, options: Options) -> SubsetSearch:
+def _with_best_basis(
+    test: ScoreInvarianceTest, screen: Screen, options: IcpOptions
+) -> SubsetSearch:
     """An experiment that fixes a value needs the fit to be right at that very point."""
     search = _measured(test, screen, options)
     if not search.least_shift or not test.regressions.with_held_values:
@@ -116,7 +120,7 @@ def _with_best_basis(test: ScoreInvarianceTest, screen: Screen, options: Options
 
 
 def _measured(
-    test: ScoreInvarianceTest, screen: Screen, options: Options, followers: Subset = frozenset()
+    test: ScoreInvarianceTest, screen: Screen, options: IcpOptions, followers: Subset = frozenset()
 ) -> SubsetSearch:
     """The sets without the followers. Those with idle variables are listed only if they matter."""
     fixed = options.tolerance
@@ -136,7 +140,7 @@ def _measured(
 def _at_least_shift(
     strictest: ScoreInvarianceTest,
     screen: Screen,
-    options: Options,
+    options: IcpOptions,
     followers: Subset,
     idle: Subset,
 ) -> SubsetSearch:

@@ -6,7 +6,7 @@ A search takes the method's test, a `Screen` of the same study, and the options.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from houdini.causal.icp.options import Options
+from houdini.causal.icp.options import IcpOptions
 from houdini.causal.icp.subsets import POOL, search_sets
 from houdini.causal.invariance import linear
 from houdini.causal.invariance.protocol import InvarianceTest
@@ -41,14 +41,14 @@ class SubsetSearch:
     """The variables that no listed set holds, as they add nothing to the fit."""
 
 
-def search_subsets(test: InvarianceTest, screen: Screen, options: Options) -> SubsetSearch:
+def search_subsets(test: InvarianceTest, screen: Screen, options: IcpOptions) -> SubsetSearch:
     """Test the sets one at a time. This suits any test."""
     score_test = ScoreInvarianceTest(test.study)
     results = search_sets(test, score_test, screen, options.alpha)
     return SubsetSearch(results, test, score_test)
 
 
-def search_linear(test: InvarianceTest, screen: Screen, options: Options) -> SubsetSearch:
+def search_linear(test: InvarianceTest, screen: Screen, options: IcpOptions) -> SubsetSearch:
     """For the linear test: all sets in batches, with the coefficients' intervals."""
     study = test.study
     is_small = len(study.variables) <= linear.MOST_FOR_ALL_SETS

@@ -9,7 +9,7 @@ POLICIES: tuple[Policy, ...] = get_args(Policy)
 
 
 @dataclass(frozen=True)
-class Options:
+class IcpOptions:
     """The method, its error rate, and what the study's design says about its variables."""
 
     method: str = "auto"

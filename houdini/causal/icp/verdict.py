@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from houdini.causal.icp import active, data_checks
 from houdini.causal.icp.analysis import Analysis
 from houdini.causal.icp.certificates import invariance_certificates
 from houdini.causal.icp.nearest import explain_rejection, nearest_set
 from houdini.causal.records import Causes, Certificate, Experiment, Gradients, TestedSet
-from houdini.causal.selection.selector import Selection
+from houdini.causal.selection.selector import CauseSelection
+from houdini.common.cores import one_thread
 
 MOST_SETS_LISTED = 100
 
@@ -23,7 +23,7 @@ def verdict(analysis: Analysis, gradients: Gradients | None, notes: Iterable[str
     effects = {*study.names(selection.effects), *options.follow}
     advise = analysis.status == "undetermined" or analysis.method.always_advises
     shift = search.least_shift
-    with threadpool_limits(1):
+    with one_thread():
         return Causes(
             status=analysis.status,
             certified=certified,
@@ -79,7 +79,7 @@ def _p_values(analysis: Analysis) -> dict[str, float]:
     }
 
 
-def _advice(analysis: Analysis, selection: Selection) -> Experiment:
+def _advice(analysis: Analysis, selection: CauseSelection) -> Experiment:
     doubted = (selection.effects | selection.unstable) - selection.plausible
     found = active.candidates(analysis)
     return active.advice(found, analysis.options, analysis.study.names(doubted))

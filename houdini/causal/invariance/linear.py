@@ -24,7 +24,7 @@ _COLLINEAR = 1e-12
 _EXACT_FIT = 1e-12
 
 
-class _Batch(NamedTuple):
+class _SetFits(NamedTuple):
     """Regressions on several sets. A combination of columns is a vector of their coefficients."""
 
     pending: Floats
@@ -101,28 +101,28 @@ class LinearIcp:
             batch = self._sweep(batch)
         return batch.pending[:, 0]
 
-    def _empty_set(self) -> _Batch:
+    def _empty_set(self) -> _SetFits:
         width, none = len(self.gram), np.zeros(1, dtype=np.intp)
-        return _Batch(np.eye(width)[None], np.zeros((1, width)), none, none + len(self.study) - 1)
+        return _SetFits(np.eye(width)[None], np.zeros((1, width)), none, none + len(self.study) - 1)
 
-    def _batches(self, batch: _Batch, depth: int) -> Iterator[_Batch]:
+    def _batches(self, batch: _SetFits, depth: int) -> Iterator[_SetFits]:
         if depth == len(self.pool):
             yield batch
             return
         width = self.widths[depth]
-        without = _Batch(batch.pending[:, width:], batch.inverse, batch.codes, batch.dof)
+        without = _SetFits(batch.pending[:, width:], batch.inverse, batch.codes, batch.dof)
         for _ in range(width):
             batch = self._sweep(batch)
         halves = [
             without,
-            _Batch(batch.pending, batch.inverse, batch.codes | 1 << depth, batch.dof),
+            _SetFits(batch.pending, batch.inverse, batch.codes | 1 << depth, batch.dof),
         ]
         if len(batch.codes) < _BATCH:
-            halves = [_Batch(*(np.concatenate(pair) for pair in zip(*halves, strict=True)))]
+            halves = [_SetFits(*(np.concatenate(pair) for pair in zip(*halves, strict=True)))]
         for half in halves:
             yield from self._batches(half, depth + 1)
 
-    def _sweep(self, batch: _Batch) -> _Batch:
+    def _sweep(self, batch: _SetFits) -> _SetFits:
         """Add the next column to every set. One that a set already spans changes nothing."""
         pivot, rest = batch.pending[:, 0], batch.pending[:, 1:]
         image = pivot @ self.gram
@@ -130,7 +130,7 @@ class LinearIcp:
         adds = size > _COLLINEAR * len(self.study)
         unit = pivot / np.where(adds, size, np.inf)[:, None]
         rest = rest - np.vecdot(rest, image[:, None])[..., None] * unit[:, None]
-        return _Batch(rest, batch.inverse + pivot * unit, batch.codes, batch.dof - adds)
+        return _SetFits(rest, batch.inverse + pivot * unit, batch.codes, batch.dof - adds)
 
     def p_values(self, residuals: Floats) -> Floats:
         """The p-value of each set, from the coefficients of its residual: `[sets, columns]`."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from houdini.causal.invariance.protocol import Departures, InvarianceTest
-from houdini.causal.regressions import Regressions, Sample
+from houdini.causal.regressions import RegressionRows, Regressions
 from houdini.causal.study import Study
 from houdini.common.columns import Floats
 from houdini.regression.basis import DEFAULT_LIMITS, FINE_LIMITS, BasisLimits, Subset
@@ -166,19 +166,19 @@ def _bits(subset: Subset) -> int:
     return sum(1 << index for index in subset)
 
 
-def _evidence(fits: Iterable[tuple[Sample, Regression]]) -> Evidence:
+def _evidence(fits: Iterable[tuple[RegressionRows, Regression]]) -> Evidence:
     tests = (test for sample, fit in fits for test in _tests(sample, fit))
     return Evidence.among(tests, _SHARES_OF_MEANS_AND_SLOPES)
 
 
-def _test_of_means(sample: Sample, fit: Regression) -> ScoreTest:
+def _test_of_means(sample: RegressionRows, fit: Regression) -> ScoreTest:
     if not fit.has_enough_data:
         return ScoreTest.without_evidence(len(sample.environments))
     means = fit.scores(sample.environments)
     return means.test(fit.noise_deviation(means))
 
 
-def _tests(sample: Sample, fit: Regression) -> tuple[ScoreTest, ScoreTest]:
+def _tests(sample: RegressionRows, fit: Regression) -> tuple[ScoreTest, ScoreTest]:
     """The tests of the environments' intercepts, and of their slopes on the fit's prediction."""
     count = len(sample.environments)
     if not fit.has_enough_data:

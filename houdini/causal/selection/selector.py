@@ -18,7 +18,7 @@ _MOST_COMPARED = 256
 
 
 @dataclass(frozen=True)
-class Selection:
+class CauseSelection:
     """What the evidence suggests of the variables, with no error rate."""
 
     plausible: Subset
@@ -31,7 +31,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Selector:
-    """Makes a `Selection` from the results of a search over sets."""
+    """Makes a `CauseSelection` from the results of a search over sets."""
 
     test: ScoreInvarianceTest
     results: SubsetResults
@@ -61,12 +61,12 @@ class Selector:
         is_exact = self._shift <= NEGLIGIBLE_SHIFT and self._start
         return "smallest_passing_set" if is_exact else "within_environments"
 
-    def select(self, sensitive: Subset) -> Selection:
+    def select(self, sensitive: Subset) -> CauseSelection:
         """`sensitive` are the variables with large gradient norms, if the basis needs them."""
         test, screen, alpha = self.test, self.screen, self.results.alpha
         if np.ptp(test.study.environments) == 0:
             causes = sensitive | self.certified
-            return Selection(causes, causes.union(screen.predictors(causes)))
+            return CauseSelection(causes, causes.union(screen.predictors(causes)))
         causes, varying = self._causes(sensitive)
 
         def predictors(excluded: Subset) -> Subset:
@@ -81,7 +81,7 @@ class Selector:
         effects = plausible.likely_effects(screen, stable, causes | self.earlier)
         if has_invariant_set:  # only a descendant of the outcome can break the set of its causes
             effects |= breaking - self.earlier
-        return Selection(causes, stable, varying | breaking | moved, effects | self.followers)
+        return CauseSelection(causes, stable, varying | breaking | moved, effects | self.followers)
 
     def _causes(self, sensitive: Subset) -> tuple[Subset, Subset]:
         """The plausible causes, and the candidates for them whose slopes vary."""

@@ -19,7 +19,7 @@ from houdini.common.columns import Column, Flags, Floats
 _COMPONENTS = (3, 8, 24)
 _RIDGES = np.logspace(-5, 0, 6)  # as shares of the largest variance
 _MOST_REFITS = 12
-# As R². A network's features explain about 0.8 of any cut through a number that they hold.
+# As R². Features that hold a number explain about 0.8 of any yes or no made by thresholding it.
 _LEAST_SEPARATION = 0.9
 
 

@@ -18,7 +18,7 @@ _MOST_SHORTCUTS = 4
 _LEAST_LIKENESS, _LEAST_STRENGTH = 0.5, 0.6
 
 
-class Shortcut(NamedTuple):
+class UnstableDirection(NamedTuple):
     """A direction whose slope differs between environments, by a test on validation rows."""
 
     direction: Direction
@@ -27,13 +27,13 @@ class Shortcut(NamedTuple):
 
 def find_shortcuts(
     train: Readings, validation: Readings, learnt: Floats, used: Sequence[Direction], alpha: float
-) -> list[Shortcut]:
+) -> list[UnstableDirection]:
     """The shortcuts, until one fails its test. So the chance of any false one is at most `alpha`.
 
     `learnt` is the network's last layer, and `used` are the directions that its prediction follows.
     Each shortcut is erased from the features before the next is sought.
     """
-    found: list[Shortcut] = []
+    found: list[UnstableDirection] = []
     eraser = identity = np.eye(len(learnt))
     while len(found) < _MOST_SHORTCUTS:
         rest = train.erased(eraser)
@@ -43,10 +43,12 @@ def find_shortcuts(
         p_value = (
             validation.erased(eraser).instability(direction, used, rest.pattern(direction)).p_value
         )
-        # The traces of an earlier shortcut differ a little too, and are none of their own.
+        # What is left of an erased shortcut still differs a little, and must not count as another.
         if p_value > (alpha / CLEARLY if found else alpha):
             break
-        found.append(Shortcut(replace(direction, weights=eraser @ direction.weights), p_value))
+        found.append(
+            UnstableDirection(replace(direction, weights=eraser @ direction.weights), p_value)
+        )
         filters = np.array([shortcut.direction.weights for shortcut in found]).T
         eraser = identity - filters @ leakage(train.features, train.features @ filters, train.study)
     return found

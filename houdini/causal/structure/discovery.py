@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from houdini.causal.structure import counts
 from houdini.causal.structure.correlations import FisherZ, Mixed
@@ -16,6 +15,7 @@ from houdini.causal.structure.records import Edge, Graph, JointDependence, Stren
 from houdini.causal.structure.simpson import find_reversals
 from houdini.causal.structure.skeleton import Knowledge, Skeleton
 from houdini.common.columns import Column
+from houdini.common.cores import one_thread
 from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError, listing
 from houdini.regression.basis import collinear
@@ -36,7 +36,7 @@ _GROWTH_POINTS, _FEWEST_ROWS_SHOWN = 12, 20
 
 
 @dataclass(frozen=True)
-class Options:
+class GraphOptions:
     """The settings of PC. `order` is the most variables in an interaction.
 
     Without a `test`, one is chosen from the columns' types. `max_depth` limits conditioning sets.
@@ -51,14 +51,14 @@ class Options:
 def discover(
     variables: Sequence[Column],
     knowledge: Knowledge,
-    options: Options,
+    options: GraphOptions,
     notes: Sequence[str] = (),
     progress: Progress = SILENT,
 ) -> Graph:
     """Learn a graph by PC, and look for higher-order interactions and Simpson's reversals."""
     name, names = options.test or _default_test(variables), [v.name for v in variables]
     notes = [*notes, *_caveats(variables, name)]
-    with threadpool_limits(1):
+    with one_thread():
         test = TESTS[name](variables)
         skeleton = Skeleton(test, knowledge, options.alpha, options.max_depth, progress)
         orientation = Orientation(skeleton)
@@ -81,9 +81,8 @@ def discover(
         ).tolist(),
     }
     for remark, pairs in remarks.items():
-        notes += [f"{remark}: {listing(f'{names[x]} – {names[y]}' for x, y in pairs)}."] * bool(
-            pairs
-        )
+        if pairs:
+            notes.append(f"{remark}: {listing(f'{names[x]} – {names[y]}' for x, y in pairs)}.")
     if skeleton.is_cut_short:
         notes.append(
             f"Sets of over {options.max_depth} were not tested, so an edge may be indirect."

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from houdini.common.files import head
-from houdini.common.output.writer import Recogniser
 
 METADATA: dict[str, dict[str, str | None]] = {
     ".svg": {"Date": None, "Creator": None},
@@ -27,18 +26,3 @@ def is_picture(path: Path) -> bool:
     if start.startswith(b"<?xml"):
         return b"<dc:date>" not in start and bool(_SVG.match(path.read_bytes()))
     return start[:4] in _MARKS and _MARKS[start[:4]] in path.read_bytes()
-
-
-def picture_like(contents: bytes) -> Recogniser:
-    """Like `is_picture`, and also knows an unmarked PNG or PDF that shows just what `contents` do.
-
-    The first release marked neither.
-    """
-    return lambda path: is_picture(path) or _drawing(path.read_bytes()) == _drawing(contents)
-
-
-def _drawing(picture: bytes) -> bytes:
-    """A picture without its metadata, which matplotlib puts first in a PNG and last in a PDF."""
-    if picture.startswith(b"%PDF"):
-        return picture.partition(b"/Creator (")[0]
-    return picture.partition(b"IDAT")[2] if picture.startswith(b"\x89PNG") else picture

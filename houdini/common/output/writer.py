@@ -51,8 +51,9 @@ class Writer:
             if not (parent := next(filter(Path.exists, path.absolute().parents))).is_dir():
                 raise HoudiniError(f"{parent} is a file, and not a folder. Choose another place.")
             if source := self._input_at(path):
+                alias = "" if source == path else f" ({source})"
                 raise HoudiniError(
-                    f"{path} is an input of this command{f' ({source})' * (source != path)}, and "
+                    f"{path} is an input of this command{alias}, and "
                     "an input is never replaced. Write to another place."
                 )
 

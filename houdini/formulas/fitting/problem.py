@@ -9,22 +9,20 @@ import numpy as np
 
 from houdini.common.columns import Floats
 from houdini.formulas.algebra import FILLED, among, form
-from houdini.formulas.fitting.tape import Table, Tape
+from houdini.formulas.fitting.tape import Atoms, Tape
 from houdini.language.arithmetic import POWER, PRODUCT, SUM, is_call, is_negative, operands
-from houdini.language.operators import OPERATORS, is_condition
+from houdini.language.operators import OPERATIONS, OPERATORS, is_condition
 from houdini.language.terms import Call, Levels, Number, Quoted, Term, subterms
 from houdini.regression.likelihoods import Likelihood, LikelihoodState
 
-CURVES = ("log", "exp", "sin", "cos", "logistic")
+CURVES = tuple(name for name, operation in OPERATIONS.items() if operation.is_curve)
 _PRIOR_SPREAD = 5
 _OPPOSITES = {">": "<=", "<=": ">"}
 
 # What each part of a formula adds to its description length, in nats.
-_OPERAND_COST, _FUNCTION_COST, _NESTING_COST, _FREE_POWER_COST = 0.7, 3.5, 3.0, 2.0
+_OPERAND_COST, _NESTING_COST, _FREE_POWER_COST = 0.7, 3.0, 2.0
 _FACTOR_COST, _BRACKET_COST, _REPEAT_COST = 1.5, 3.0, 1.5
-_TIE_BREAK = 0.01  # so that a flag is tested for being true, and a number for being high
-_COSTS = {"missing": 0.0, "and": 2.0, "if": 1.0, "sin": 5.0, "cos": 5.0}
-_COSTS |= {">": 2.5, "<=": 2.5 + _TIE_BREAK}
+_TIE_BREAK = 0.01  # so that a flag is tested for being true
 EXPONENT_COSTS = {-1: 2.0, 2: 2.6, 0.5: 3.0, -2: 3.0, -0.5: 3.2, 3: 3.6}
 EXPONENT_COSTS |= dict.fromkeys((-3, 4, -4, 1.5, -1.5), 4.0)
 
@@ -33,7 +31,7 @@ EXPONENT_COSTS |= dict.fromkeys((-3, 4, -4, 1.5, -1.5), 4.0)
 class Problem:
     """One regression: its rows, its likelihood, and what formulas may read."""
 
-    table: Table
+    table: Atoms
     likelihood: Likelihood
     inputs: int
     """How many there are to choose among."""
@@ -62,7 +60,7 @@ class Problem:
         last = term.args[-1]
         if term.name == FILLED:
             # A first input pays in full for having been chosen among many, so noise gets none.
-            # A law seldom names a number twice, and a patch for a wrong form always does.
+            # A second use of a variable costs extra, since it often corrects a wrong form.
             named = [part for part in subterms(last) if self._is_number(part)]
             repeats = len(named) - len(set(named))
             return self.input_cost * (not isinstance(last, Number)) + _REPEAT_COST * repeats
@@ -80,11 +78,12 @@ class Problem:
             levels = self.levels.get(term.args[0], last.names)
             tie_break = _TIE_BREAK * (levels[0] in last.names)
             return len(last.names) * math.log(max(len(levels) - 1, 1)) + tie_break
-        if self.table.registry[term.name] is not OPERATORS.get(term.name):
+        operator = self.table.registry[term.name]
+        if operator is not OPERATORS.get(term.name):
             return 0.0  # a user's own function is likely to be the right one
         inner = (part for argument in term.args for part in subterms(argument))
         nested = sum(is_call(part, *CURVES) for part in inner) if term.name in CURVES else 0
-        return _COSTS.get(term.name, _FUNCTION_COST) + _NESTING_COST * nested
+        return operator.nats + _NESTING_COST * nested
 
     def _is_number(self, term: Term) -> bool:
         is_variable = isinstance(term, Quoted) or (isinstance(term, Call) and not term.args)

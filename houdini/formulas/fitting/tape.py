@@ -27,8 +27,8 @@ _STEP = 1e-6
 
 
 @dataclass(frozen=True)
-class Table:
-    """The rows that formulas are evaluated on."""
+class Atoms:
+    """The values of formulas' leaves on some rows."""
 
     rows: int
     registry: Registry
@@ -70,7 +70,7 @@ class Tape:
     `free` indexes the constants that have a derivative, which those in conditions do not.
     """
 
-    def __init__(self, term: Term, table: Table) -> None:
+    def __init__(self, term: Term, table: Atoms) -> None:
         self.table = table
         self.steps: list[Step] = []
         self.values: list[Values] = []
@@ -138,7 +138,7 @@ class Tape:
         """The steps of some free constants in which the output is jointly linear."""
         step = self.steps[index]
         if not step.is_fitted or step.operation is None:
-            return [index % len(self.steps)] * step.is_fitted
+            return [index % len(self.steps)] if step.is_fitted else []
         if step.name not in (SUM, PRODUCT, FILLED, "if"):
             return []
         parts = [self.linear_constants(argument) for argument in step.arguments]
@@ -160,7 +160,8 @@ class Tape:
         step = Step(term, path, type_)
         if isinstance(term, Number):
             step.is_fitted, value = term.is_free and is_smooth, np.float64(term.value)
-            self.free += [len(self.steps)] * step.is_fitted
+            if step.is_fitted:
+                self.free.append(len(self.steps))
         elif type_ is types.NUMBER and is_condition(term):
             step.operation = _INDICATOR
             step.arguments = (self._record(term, path, types.CONDITION, False),)

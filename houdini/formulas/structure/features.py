@@ -12,7 +12,7 @@ import numpy as np
 
 from houdini.common.columns import Floats
 from houdini.formulas.algebra import among, call, free
-from houdini.formulas.fitting.tape import Table
+from houdini.formulas.fitting.tape import Atoms
 from houdini.language import types
 from houdini.language.arithmetic import POWER, PRODUCT, SUM
 from houdini.language.operators import OPERATORS
@@ -95,7 +95,7 @@ class Input:
     """Whether it enters products and curves, and not only as it is."""
 
 
-def features_of(inputs: Sequence[Input], table: Table) -> Iterator[Feature]:
+def features_of(inputs: Sequence[Input], table: Atoms) -> Iterator[Feature]:
     """A constant, the inputs, their products and curves, and conditions on them."""
     yield Feature(Number(1), np.ones(table.rows))
     numbers = []
@@ -179,7 +179,7 @@ def _functions_of_two(x: Feature, z: Feature) -> Iterator[Feature]:
         yield from (squares**exponent for exponent in (0.5, -0.5, -1))
 
 
-def _users_functions(numbers: Sequence[Feature], table: Table) -> Iterator[Feature]:
+def _users_functions(numbers: Sequence[Feature], table: Atoms) -> Iterator[Feature]:
     for name, primitive in table.registry.items():
         is_users = primitive.role is Role.OPERATOR and primitive is not OPERATORS.get(name)
         if is_users and primitive.operation and primitive.searched:

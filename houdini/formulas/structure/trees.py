@@ -4,7 +4,7 @@ import numpy as np
 
 from houdini.common.columns import Flags, Floats
 from houdini.formulas.algebra import call, free
-from houdini.formulas.fitting.tape import Table, Tape
+from houdini.formulas.fitting.tape import Atoms, Tape
 from houdini.language.arithmetic import COMPARISONS, SUM, is_call, operands, sum_of
 from houdini.language.operators import OPERATORS
 from houdini.language.terms import Call, Number, Term, subterms
@@ -12,7 +12,7 @@ from houdini.language.terms import Call, Number, Term, subterms
 _FEWEST_TESTS = 4
 
 
-def with_tree(filling: Term, table: Table) -> Term:
+def with_tree(filling: Term, table: Atoms) -> Term:
     """The sum with its steps as one tree, if that needs no more constants than they do."""
     summands = operands(filling, SUM)
     steps = sum_of(filter(_has_only_steps, summands))

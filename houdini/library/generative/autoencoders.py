@@ -107,7 +107,7 @@ class ConceptCoder(Autoencoder):
         """`maps` are some examples, `[images, channels, height, width]`."""
         width, layer = maps.shape[1], partial(nn.Conv2d, kernel_size=3, padding=1)
         super().__init__(layer, width, 2 * concepts, (concepts, concepts))
-        # At a fixed scale a code cannot shrink to seem sparse, and no concept dies.
+        # A fixed scale stops codes from shrinking to escape the sparsity penalty, or falling to 0.
         self.standardise = nn.BatchNorm2d(concepts, affine=False)
         # What all images share, such as the effect of the borders, needs no concept.
         self.register_buffer("typical", maps.median(dim=0).values)

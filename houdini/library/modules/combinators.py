@@ -119,7 +119,7 @@ class Add(nn.Module):
         return pair[..., : self.width] + term
 
 
-class Fold(nn.Module):
+class FoldItems(nn.Module):
     """`fold(step, initial)`: reduces `Items` to `[members, rows, ..., width]`.
 
     Each item's update is scaled by its weight, so padding changes nothing.

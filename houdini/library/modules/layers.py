@@ -81,8 +81,7 @@ class ModuleStack(nn.Module):
                 copies.append(build())
         self.item_shape = types.dimensions(types.item_of(context.argument)) or (1,)
         self.image_bank = context.layout.image_banks.get(context.argument)
-        # A user's network may state its learning-rate cap as `most_rate` or as `max_lr`.
-        self.max_lr = getattr(copies[0], "most_rate", getattr(copies[0], "max_lr", max_lr))
+        self.max_lr = getattr(copies[0], "max_lr", max_lr)  # a user's network may set its own
         self.copies = tuple(copies[:1])  # in a tuple, so that its own weights are not registered
         self.members = len(copies)
         parameters, buffers = stack_module_state(copies)

@@ -12,7 +12,7 @@ from houdini.library.modules.context import BuildContext
 from houdini.library.modules.layers import Coefficients, Dense, ModuleStack, PiecewiseLinear, head
 from houdini.library.values import Items, broadcast_members
 
-# A network that starts out nearly constant has no random slopes to unlearn.
+# Small last weights keep the first random slopes from lasting through a short training.
 _LAST_LAYER_GAIN = 0.1
 _MASK_OFFSET = 1e30
 

@@ -72,7 +72,7 @@ class Hard(nn.Module):
 
     def forward(self, subject: Tensor) -> Tensor:
         probability: Tensor = self.probability(subject)
-        # In training the threshold is random, or a side that starts out unused would stay so.
+        # In training the threshold is random, so that both sides get some rows and gradients.
         threshold = torch.rand_like(probability[:1]) if self.training else 0.5
         return (probability > threshold).float() + (probability - probability.detach())
 

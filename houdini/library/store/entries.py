@@ -72,7 +72,9 @@ class Architecture(Record):
 
     @property
     def signature(self) -> str:
-        given = ["Variables"] * self.takes_variables + [self.inputs[n] for n in self.arguments]
+        given = [self.inputs[name] for name in self.arguments]
+        if self.takes_variables:
+            given.insert(0, "Variables")
         return " -> ".join([*given, self.result])
 
 

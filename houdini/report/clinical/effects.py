@@ -85,4 +85,5 @@ def describe_site_effects(effects: Sequence[Effect]) -> Iterator[RenderableType]
         for site in effect.by_environment:
             figures = with_interval(site.estimate, site.interval), f"{site.rows:,}"
             add_row(table, effect.variable, contrast(effect), site.environment, *figures)
-    yield from [table] * bool(table.rows)
+    if table.rows:
+        yield table

@@ -40,9 +40,10 @@ def _images(result: Result) -> Iterator[str]:
 def _data(result: Result, spec: TaskFile) -> Iterator[str]:
     data, target = result.data, spec.target
     rows = counted(sum(data.rows.values()), "row")
-    sites = f" from {counted(len(data.environments), 'environment')} ({spec.data.environment})"
+    if spec.data.environment:
+        rows += f" from {counted(len(data.environments), 'environment')} ({spec.data.environment})"
     yield (
-        f"We analysed {rows}{sites * bool(spec.data.environment)} "
+        f"We analysed {rows} "
         f"with Houdini {result.version} and seed {result.seed}. The outcome was {data.outcome}."
     )
     if target.entry:
@@ -60,7 +61,7 @@ def _causes(causes: Causes, spec: TaskFile) -> Iterator[str]:
         yield f"What followed the outcome was excluded: {listing(spec.causes.follow, 40)}."
     if causes.sets_tested:
         test = _TESTS.get(causes.method, "score tests of the environments' intercepts and slopes")
-        screened = " after screening" * (causes.screened is not None)
+        screened = "" if causes.screened is None else " after screening"
         yield (
             f"Invariant causal prediction tested {counted(causes.sets_tested, 'set')} of inputs"
             f"{screened}, by {test}."
@@ -72,8 +73,9 @@ def _causes(causes: Causes, spec: TaskFile) -> Iterator[str]:
             f"deviations, a bound that was {source}."
         )
     if causes.randomised:
-        adjusted = f", adjusted for {listing(spec.causes.precede, 40)}" * bool(spec.causes.precede)
-        within = " within environments" * bool(spec.data.environment)
+        earlier = listing(spec.causes.precede, 40)
+        adjusted = f", adjusted for {earlier}" if earlier else ""
+        within = " within environments" if spec.data.environment else ""
         yield f"The randomised {listing(causes.randomised, 40)} had score tests{within}{adjusted}."
     if causes.sets_tested or causes.randomised:
         yield f"The familywise error rate for certifying a cause was {causes.alpha:g}."
@@ -85,8 +87,9 @@ def _effects(causes: Causes, spec: TaskFile) -> Iterator[str]:
     model = _REGRESSIONS[causes.effects[0].measure]
     if spec.target.kind == "Ordinal" and not spec.target.event:
         model = f"proportional-odds {model}"
-    sites = ", and a term for each environment" * any(e.by_environment for e in causes.effects)
-    yield f"Effects were estimated on complete rows by {model}{sites}."
+    if any(effect.by_environment for effect in causes.effects):
+        model += ", and a term for each environment"
+    yield f"Effects were estimated on complete rows by {model}."
     if any(not effect.is_randomised for effect in causes.effects):
         yield (
             "Variables that were not randomised were adjusted for the other plausible causes, and "

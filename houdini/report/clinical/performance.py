@@ -41,10 +41,10 @@ def describe_headline(result: Result, validation: Validation | None) -> Iterator
         yield from describe_overall(validation)
     elif result.performance:
         has_sites = len(result.data.environments) > 1
-        yield paragraph(
-            f"On {counted(result.performance.overall.rows, 'test row')}"
-            f"{' from the same environments as it was trained in' * has_sites}:"
-        )
+        rows = counted(result.performance.overall.rows, "test row")
+        if has_sites:
+            rows += " from the same environments as it was trained in"
+        yield paragraph(f"On {rows}:")
         yield from describe_overall(result.performance)
         command = "validate" if has_sites else "score"
         yield paragraph(
@@ -73,7 +73,8 @@ def describe_overall(performance: Performance) -> Iterator[RenderableType]:
         )
     if len(names) > 2:
         notes.append("Regression and boosting may read effects of the outcome too.")
-    yield from [paragraph(" ".join(notes), "dim")] * bool(notes)
+    if notes:
+        yield paragraph(" ".join(notes), "dim")
 
 
 def by_environment(performance: Performance, everything: bool) -> Iterator[Table]:
@@ -82,10 +83,11 @@ def by_environment(performance: Performance, everything: bool) -> Iterator[Table
         return
     scores, has_events = performance.overall.scores, performance.overall.events is not None
     names, keys = [name for name in PREDICTORS if name in scores], list(scores[PROGRAM])
-    headers = ["Rows", *["Events"] * has_events, *(PREDICTORS[name] for name in names)]
+    headers = ["Rows", "Events"] if has_events else ["Rows"]
+    headers += [PREDICTORS[name] for name in names]
     table = new_table("Environment", "Measure", *headers, right=headers, name="performance-by-site")
     for environment, sample in performance.by_environment.items():
-        counts = [f"{sample.rows:,}", *[f"{sample.events or 0:,}"] * has_events]
+        counts = [f"{count:,}" for count in (sample.rows, sample.events) if count is not None]
         for key in keys if everything else keys[:1]:
             cells = (_cell(sample.scores[name][key]) for name in names)
             add_row(table, environment, metric_name(key), *counts, *cells)
@@ -108,7 +110,8 @@ def describe_stability(result: Result, validation: Validation) -> Iterator[Rende
     named = [*causes.plausible, *(name for each in lists for names in each for name in names)]
     for name in dict.fromkeys(named):
         add_row(table, name, *(str(sum(name in names for names in each)) for each in lists))
-    yield from [table] * bool(named)
+    if named:
+        yield table
     same = sum(fold.has_same_form for fold in folds)
     yield paragraph(
         f"The top program has the same form, constants aside, in {same} of {len(folds)}."

@@ -12,7 +12,7 @@ from houdini.causal.records import Causes
 from houdini.report.figures import clinical
 from houdini.report.figures.canvas import COLOURS, GREY, canvas, height_for, label
 from houdini.report.figures.charts import curve_panels
-from houdini.runs.diagnostics import Diagnostics, Effect
+from houdini.runs.diagnostics import Dependence, Diagnostics
 from houdini.runs.result import ProgramKind, Result
 from houdini.runs.validation.records import Performance
 
@@ -82,8 +82,10 @@ def _loss_against_fid(result: Result) -> str:
     with canvas() as drawing:
         (axes,) = drawing.panels
         kinds = {"top program": COLOURS[1], "on the frontier": COLOURS[0], "others": GREY}
+        top, *rest = result.programs
+        members = [[top], [p for p in rest if p.frontier], [p for p in rest if not p.frontier]]
         for index, (kind, colour) in reversed(list(enumerate(kinds.items()))):
-            programs = [p for p in result.programs if (p.rank > 1) * (2 - p.frontier) == index]
+            programs = members[index]
             points = [(p.fid.environments or 0.0, p.loss.validation or 0.0) for p in programs]
             if points:
                 axes.plot(*zip(*points, strict=True), "o", color=colour, label=kind)
@@ -160,7 +162,7 @@ def _residuals(diagnostics: Diagnostics) -> str:
         return drawing.svg()
 
 
-def _effect(effect: Effect, unit: str, span: Sequence[float] = (), legend: str = "") -> str:
+def _effect(effect: Dependence, unit: str, span: Sequence[float] = (), legend: str = "") -> str:
     """Plot one effect. All share a `span`, or a small effect would look as large as any."""
     with canvas(width=3.4, height=2.4) as drawing:
         (axes,) = drawing.panels
@@ -172,10 +174,8 @@ def _effect(effect: Effect, unit: str, span: Sequence[float] = (), legend: str =
         ]
         if effect.levels:
             names = [label(level, 16) for level in effect.levels]
-            is_crowded = sum(map(len, names)) > 30
-            axes.set_xticks(
-                positions, names, rotation=40 * is_crowded, ha="right" if is_crowded else "center"
-            )
+            rotation, alignment = (40, "right") if sum(map(len, names)) > 30 else (0, "center")
+            axes.set_xticks(positions, names, rotation=rotation, ha=alignment)
             axes.set_xlim(-0.5, len(names) - 0.5)
         axes.set(xlabel=label(effect.variable), ylabel=label(unit))
         if legend or unit == "Probability":

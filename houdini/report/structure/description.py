@@ -80,8 +80,9 @@ def _edges_and_notes(graph: Graph) -> Iterator[RenderableType]:
 
 def _reversal(reversal: Reversal, alpha: float) -> str:
     inside = listing(f"{value:+.2f}" for value in reversal.in_strata)
+    doubt = ", which may be chance" if reversal.p_value > alpha else ""
     return (
         f"Simpson's reversal: {' and '.join(reversal.variables)} correlate by "
         f"{reversal.overall:+.2f} in all, and by {inside} within the strata of {reversal.within} "
-        f"(p = {p_value(reversal.p_value)}{', which may be chance' * (reversal.p_value > alpha)})."
+        f"(p = {p_value(reversal.p_value)}{doubt})."
     )

@@ -10,7 +10,7 @@ import networkx as nx
 
 from houdini.causal.structure.records import Graph
 from houdini.common.files import head, record_of
-from houdini.common.output.pictures import picture_like
+from houdini.common.output.pictures import is_picture
 from houdini.common.output.writer import Recogniser
 from houdini.report.text import plain
 
@@ -69,10 +69,10 @@ def as_file(graph: Graph, suffix: str) -> bytes:
     return picture(graph, suffix)
 
 
-def recogniser(suffix: str, contents: bytes) -> Recogniser:
-    """Recognises the earlier files of this format, which `contents` would replace."""
+def recogniser(suffix: str) -> Recogniser:
+    """Recognises the earlier files of this format."""
     texts = {".json": record_of(Graph), ".dot": _is_dot, ".graphml": _is_graphml}
-    return texts.get(suffix) or picture_like(contents)
+    return texts.get(suffix, is_picture)
 
 
 def _is_dot(path: Path) -> bool:

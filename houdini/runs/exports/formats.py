@@ -5,7 +5,7 @@ from pathlib import Path
 
 from houdini.common.choices import Implementation, imported
 from houdini.common.files import head
-from houdini.runs.exports.formula import Formula
+from houdini.runs.exports.formula import StoredFormula
 
 _MARK = "Written by houdini export, which may replace this file unless you delete this line."
 
@@ -16,9 +16,9 @@ class TextFormat:
 
     comment: str
     render: Implementation
-    """From a `Formula` to the file's text. It is named, since SymPy is slow to import."""
+    """From a `StoredFormula` to the file's text. It is named, since SymPy is slow to import."""
 
-    def contents(self, formula: Formula) -> bytes:
+    def contents(self, formula: StoredFormula) -> bytes:
         return f"{self.comment} {_MARK}\n{imported(self.render)(formula)}".encode()
 
     def is_export(self, path: Path) -> bool:

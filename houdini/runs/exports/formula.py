@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from houdini.common.encoding import Encoding
-from houdini.common.files import read_record
 from houdini.errors import HoudiniError
 from houdini.language.checker import check
 from houdini.language.registry import Node
 from houdini.language.scope import NUMERAL
-from houdini.runs.folder import REMEDY, RunFolder
+from houdini.runs.folder import RunFolder
 from houdini.runs.model import Model
 from houdini.runs.result import RankedProgram
 from houdini.tasks.spec.declaration import COLLECTIONS, Declaration
@@ -54,7 +53,7 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Formula:
+class StoredFormula:
     """One ranked program's formula, as text and type-checked."""
 
     text: str
@@ -73,7 +72,7 @@ class Formula:
                     f"(from Python, rank={other.rank}), or export this one as a .pt2 file."
                 )
             raise HoudiniError(f"{location} holds a network, so it has no formula. {remedy}")
-        model = read_record(folder.model, Model, REMEDY)
+        model = folder.read_model()
         if (kind := model.task.target.kind) not in OUTCOME_KINDS:
             raise HoudiniError(
                 f"{location}: a formula for a {kind} outcome cannot be written out. Export it as "

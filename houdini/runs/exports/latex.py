@@ -8,7 +8,7 @@ import sympy
 from sympy.printing.latex import greek_letters_set, translate
 
 from houdini.language.arithmetic import POWER
-from houdini.runs.exports.formula import Formula, Variable
+from houdini.runs.exports.formula import StoredFormula, Variable
 from houdini.runs.exports.symbolic import Expression, SympyTranslator
 
 _LINE = 60  # characters that show
@@ -40,7 +40,7 @@ _DOCUMENT = r"""\documentclass{article}
 """
 
 
-def latex(formula: Formula) -> str:
+def latex(formula: StoredFormula) -> str:
     """The equations, for math mode with amsmath."""
     lines = _lines(formula)
     if len(lines) == 1:
@@ -48,7 +48,7 @@ def latex(formula: Formula) -> str:
     return f"\\begin{{aligned}}\n{_aligned(lines)}\n\\end{{aligned}}"
 
 
-def latex_document(formula: Formula) -> str:
+def latex_document(formula: StoredFormula) -> str:
     equations = _aligned(_lines(formula))
     foreign = sorted({character for character in equations if not character.isascii()})
     return _DOCUMENT % ("".join(map(_fallback, foreign)), equations)
@@ -59,7 +59,7 @@ class _LatexTranslator(SympyTranslator):
 
     evaluate = False
 
-    def __init__(self, formula: Formula) -> None:
+    def __init__(self, formula: StoredFormula) -> None:
         super().__init__(formula)
         self.definitions: dict[str, Expression] = {}
         self._negations: dict[Expression, Expression] = {}
@@ -76,7 +76,8 @@ class _LatexTranslator(SympyTranslator):
         return super().apply(name, first, *rest)
 
     def number(self, variable: Variable) -> Expression:
-        return _verbatim(_text(variable.name) + "_i" * variable.is_collection)
+        name = _text(variable.name)
+        return _verbatim(f"{name}_i" if variable.is_collection else name)
 
     def indicator(self, condition: Expression) -> Expression:
         return _verbatim(rf"\mathbf{{1}}\left[{_printed(condition)}\right]")
@@ -104,7 +105,7 @@ class _LatexTranslator(SympyTranslator):
         return super().ordinal(_verbatim(_SCORE), thresholds)
 
 
-def _lines(formula: Formula) -> list[tuple[str, str]]:
+def _lines(formula: StoredFormula) -> list[tuple[str, str]]:
     """Each line's text before and after the point of alignment."""
     return [
         (left, f"= {part}") if index == 0 else ("", rf"\quad {part}")
@@ -113,7 +114,7 @@ def _lines(formula: Formula) -> list[tuple[str, str]]:
     ]
 
 
-def _equations(formula: Formula) -> Iterator[tuple[str, Expression]]:
+def _equations(formula: StoredFormula) -> Iterator[tuple[str, Expression]]:
     translator = _LatexTranslator(formula)
     value, outcome = translator.expression(), _text(formula.model.task.outcome_name)
     classes, logit = list(map(_text, formula.classes)), r"\operatorname{logit}"

@@ -9,13 +9,12 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from houdini.language.arithmetic import COMPARISONS, POWER, PRODUCT, SUM
-from houdini.language.operators import OPERATORS
-from houdini.runs.exports.formula import Formula, Variable
+from houdini.language.arithmetic import POWER
+from houdini.language.operators import OPERATIONS
+from houdini.runs.exports.formula import StoredFormula, Variable
 from houdini.runs.exports.python_syntax import (
     Binds,
     Code,
@@ -68,31 +67,32 @@ def _power(base: Code, exponent: Code) -> Code:
     return Code(f"{base.operand(Binds.ATOM)} ** {times}", Binds.POWER)
 
 
-def _infix(symbol: str, binds: Binds, least: Binds, first: Code, *rest: Code) -> Code:
+def _infix(symbol: str, first: Code, *rest: Code) -> Code:
+    binds, least = Binds.COMPARISON, Binds.SUM
+    if symbol in ("&", "|"):
+        binds, least = Binds.AND if symbol == "&" else Binds.OR, Binds.UNARY
     return chain([first.operand(least), *(f"{symbol} {x.operand(least)}" for x in rest)], binds)
 
 
-_OPERATORS: Mapping[str, Callable[..., Code]] = {
-    SUM: _sum,
-    PRODUCT: _product,
-    POWER: _power,
-    **{name: partial(call, f"np.{name}") for name in ("log", "exp", "sqrt", "abs", "sin", "cos")},
-    "hinge": lambda x: call("np.maximum", x, "0.0"),
-    "logistic": partial(call, "logistic"),
-    **{name: partial(_infix, name, Binds.COMPARISON, Binds.SUM) for name in COMPARISONS},
-    "and": partial(_infix, "&", Binds.AND, Binds.UNARY),
-    "or": partial(_infix, "|", Binds.OR, Binds.UNARY),
-    "not": lambda test: Code(f"~{test.operand(Binds.ATOM)}", Binds.UNARY),
-    "if": partial(call, "np.where"),
-}
+_ARITHMETIC: Mapping[str, Callable[..., Code]] = {"+": _sum, "*": _product, "**": _power}
+
+
+def _written(numpy: str, *arguments: Code) -> Code:
+    """The code for an operation's NumPy form."""
+    if numpy in _ARITHMETIC:
+        return _ARITHMETIC[numpy](*arguments)
+    if "({}" in numpy:
+        function, _, fixed = numpy.removesuffix(")").partition("({}")
+        return call(function, *arguments, *fixed.split(", ")[1:])
+    if len(arguments) == 1:
+        return Code(f"{numpy}{arguments[0].operand(Binds.ATOM)}", Binds.UNARY)
+    return _infix(numpy, *arguments)
 
 
 class NumpyTranslator(Translator[Code]):
     """Its code calls `standalone.py`, and reads local variables that the caller must assign."""
 
-    operators = _OPERATORS
-
-    def __init__(self, formula: Formula, reserved: Iterable[str]) -> None:
+    def __init__(self, formula: StoredFormula, reserved: Iterable[str]) -> None:
         super().__init__(formula)
         self._taken = {*reserved, *keyword.kwlist, "sum"}
         self.values: dict[str, str] = {}
@@ -117,11 +117,11 @@ class NumpyTranslator(Translator[Code]):
         return known[variable.name]
 
     def apply(self, name: str, *arguments: Code) -> Code:
+        operation = OPERATIONS[name]
+        assert operation.numpy
         if any(argument.value is None for argument in arguments):
-            return super().apply(name, *arguments)
+            return _written(operation.numpy, *arguments)
         # Python's own arithmetic would raise on 1 / 0, and give a complex (-1) ** 0.5.
-        operation = OPERATORS[name].operation
-        assert operation
         with np.errstate(all="ignore"):
             folded = constant(operation.value(np, *(a.value for a in arguments))[()])
         is_division = name == POWER and arguments[1].value == -1 and arguments[0].value != 0

@@ -9,7 +9,7 @@ from textwrap import fill, indent
 import numpy as np
 
 from houdini.errors import HoudiniError
-from houdini.runs.exports.formula import Formula, Variable
+from houdini.runs.exports.formula import StoredFormula, Variable
 from houdini.runs.exports.numpy_code import NumpyTranslator
 from houdini.runs.exports.python_syntax import INDENT, Binds, Code, call, list_of, string
 from houdini.tasks.inputs.columns import is_yes_no, level_key
@@ -19,14 +19,14 @@ _WIDTH = 96
 _EMPTY_TO_PANDAS = frozenset({"NA", "N/A", "n/a", "None", "NULL", "null", "NaN", "nan"})
 
 
-def python_file(formula: Formula) -> str:
+def python_file(formula: StoredFormula) -> str:
     helpers = _Helpers()
     predict = _predict(formula, NumpyTranslator(formula, [*helpers.names, "frame"]))
     imports, definitions = helpers.needed_by(predict)
     return "\n\n\n".join([f"{_docstring(formula)}\n\n{imports}", predict, *definitions]) + "\n"
 
 
-def _predict(formula: Formula, translator: NumpyTranslator) -> str:
+def _predict(formula: StoredFormula, translator: NumpyTranslator) -> str:
     value = translator.translate(formula.node)
     steps, table = _prediction(formula, value, translator)
     readings = [line for v in formula.variables for line in _readings(v, formula, translator)]
@@ -42,7 +42,7 @@ def _predict(formula: Formula, translator: NumpyTranslator) -> str:
 
 
 def _prediction(
-    formula: Formula, value: Code, translator: NumpyTranslator
+    formula: StoredFormula, value: Code, translator: NumpyTranslator
 ) -> tuple[list[str], Code]:
     """The statements that compute the formula, and the table that they lead to."""
     outcome_type, text = formula.model.task.outcome_type, value.operand(Binds.COMPARISON)
@@ -62,7 +62,9 @@ def _prediction(
     return steps, call("class_table", "frame", classes, f"[1 - {chance}, {chance}]")
 
 
-def _readings(variable: Variable, formula: Formula, translator: NumpyTranslator) -> Iterator[str]:
+def _readings(
+    variable: Variable, formula: StoredFormula, translator: NumpyTranslator
+) -> Iterator[str]:
     """The statements that assign a variable's locals."""
     name, declared, decimal = variable.name, variable.declared, formula.model.decimal
     if declared.kind == "Graph" or declared.item.name not in SCALARS:
@@ -104,14 +106,16 @@ def _reader(variable: Variable, decimal: str | None) -> tuple[str, list[str]]:
     if variable.encoding.kind == "Ordinal":
         pairs = (f"{string(a)}: {string(b)}" for a, b in variable.encoding.stand_ins.items())
         options.append(f"nearest={{{', '.join(pairs)}}}")
-    return "read_levels", options + ["yes_no=True"] * yes_no
+    if yes_no:
+        options.append("yes_no=True")
+    return "read_levels", options
 
 
 def _literal(value: float | str) -> str:
     return string(value) if isinstance(value, str) else repr(value)
 
 
-def _docstring(formula: Formula) -> str:
+def _docstring(formula: StoredFormula) -> str:
     outcome = string(formula.model.task.outcome_name)
     meanings = {
         "Real": f"The formula gives {outcome}:",
@@ -137,10 +141,12 @@ def _docstring(formula: Formula) -> str:
     return '"""' + re.sub('"{3,}', lambda quotes: '\\"' * len(quotes[0]), text) + '\n"""'
 
 
-def _describe(variable: Variable, formula: Formula) -> str:
+def _describe(variable: Variable, formula: StoredFormula) -> str:
     kind = "numbers" if variable.is_real or variable.declared.cuts else "levels"
+    if variable.is_collection:
+        kind = f"lists of {kind}"
     sentences = [
-        f"{string(variable.name)}: {'lists of ' * variable.is_collection}{kind}.",
+        f"{string(variable.name)}: {kind}.",
         f"A missing {'item' if variable.is_collection else 'value'} counts as "
         f"{_literal(variable.fill)}.",
     ]

@@ -4,25 +4,22 @@ Names reach SymPy only through `Symbol`, never as text for it to parse. SymPy ha
 test of one is a symbol that is 0 or 1, as a dummy variable is in a regression.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import sympy
 
 from houdini.errors import HoudiniError
 from houdini.language.arithmetic import POWER, PRODUCT, SUM
-from houdini.runs.exports.formula import Formula, Variable
+from houdini.language.operators import OPERATIONS
+from houdini.runs.exports.formula import StoredFormula, Variable
 from houdini.runs.exports.translator import Translator
 
 Expression: TypeAlias = Any
 """A SymPy expression, or for classes a dict of them. SymPy has no type annotations."""
 
 _LARGEST_INTEGER = 10**9
-
-
-def _logistic(x: Expression, evaluate: bool) -> Expression:
-    odds = sympy.exp(sympy.Mul(-1, x, evaluate=evaluate), evaluate=evaluate)
-    return sympy.Pow(sympy.Add(1, odds, evaluate=evaluate), -1, evaluate=evaluate)
 
 
 def _is_per_item(test: Expression) -> bool:
@@ -49,38 +46,13 @@ def _choice(test: Expression, then: Expression, otherwise: Expression, evaluate:
     return sympy.Piecewise((then, test), *rest, evaluate=evaluate)
 
 
-_OPERATORS: Mapping[str, Callable[..., Expression]] = {
-    SUM: sympy.Add,
-    PRODUCT: sympy.Mul,
-    POWER: sympy.Pow,
-    "log": sympy.log,
-    "exp": sympy.exp,
-    "sqrt": sympy.sqrt,
-    "abs": sympy.Abs,
-    "sin": sympy.sin,
-    "cos": sympy.cos,
-    # Evaluating a Max compares its arguments symbolically, which is slow and settles nothing.
-    "hinge": lambda x, evaluate: sympy.Max(0, x, evaluate=evaluate and x.is_number),
-    "logistic": _logistic,
-    ">": sympy.Gt,
-    ">=": sympy.Ge,
-    "<": sympy.Lt,
-    "<=": sympy.Le,
-    "and": lambda *tests, evaluate: sympy.And(*tests),
-    "or": lambda *tests, evaluate: sympy.Or(*tests),
-    "not": lambda test, evaluate: sympy.Not(test),
-    "if": _choice,
-}
-
-
 class SympyTranslator(Translator[Expression]):
     """Gives an expression or, for classes, a dict of log odds."""
 
-    operators = _OPERATORS
     evaluate = True
     """Whether SymPy may collect terms and put them in its own order."""
 
-    def __init__(self, formula: Formula) -> None:
+    def __init__(self, formula: StoredFormula) -> None:
         super().__init__(formula)
         self._names: dict[tuple[str, ...], str] = {}
         self._taken = set(formula.model.scope.variables)
@@ -94,7 +66,13 @@ class SympyTranslator(Translator[Expression]):
             ) from None
 
     def apply(self, name: str, *arguments: Expression) -> Expression:
-        return self.operators[name](*arguments, evaluate=self.evaluate)
+        if name == "if":
+            test, then, otherwise = arguments
+            return _choice(test, then, otherwise, self.evaluate)
+        form = OPERATIONS[name].sympy
+        assert form
+        function = getattr(sympy, form) if isinstance(form, str) else partial(form, sympy)
+        return function(*arguments, evaluate=self.evaluate)
 
     def literal(self, value: float) -> Expression:
         is_integer = value == int(value) and abs(value) < _LARGEST_INTEGER

@@ -36,7 +36,9 @@ class Predictor(RawModule):
         """A small input of the right shapes and dtypes, for tracing."""
         inputs = {}
         for name, declared in self.declared.items():
-            leading_axes = [_EXAMPLE_ROWS, *[_EXAMPLE_ITEMS] * (declared.kind in COLLECTIONS)]
+            leading_axes = [_EXAMPLE_ROWS]
+            if declared.kind in COLLECTIONS:
+                leading_axes.append(_EXAMPLE_ITEMS)
             shape = () if declared.item.name in SCALARS else types.dimensions(declared.item)
             dtype = torch.uint8 if declared.item.name == "Image" else torch.float64
             inputs[name] = torch.zeros(*leading_axes, *shape, dtype=dtype)

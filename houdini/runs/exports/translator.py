@@ -7,10 +7,11 @@ from typing import Any, Generic, TypeVar
 from houdini.errors import HoudiniError
 from houdini.language import types
 from houdini.language.arithmetic import SCORES
+from houdini.language.operators import OPERATIONS
 from houdini.language.registry import Node, Role
 from houdini.language.syntax.printer import show
 from houdini.language.terms import Levels, Number
-from houdini.runs.exports.formula import Formula, Variable
+from houdini.runs.exports.formula import StoredFormula, Variable
 
 T = TypeVar("T")
 
@@ -19,13 +20,10 @@ class Translator(ABC, Generic[T]):
     """Translates a formula into values of type `T`. A subclass is one target language.
 
     It resolves conversions, levels and filters as `library/modules/formulas.py` does, so that a
-    target needs only a table of `operators` and the abstract methods.
+    target needs only the abstract methods.
     """
 
-    operators: Mapping[str, Callable[..., T]]
-    """For each operator that needs only its arguments' values, its translation from theirs."""
-
-    def __init__(self, formula: Formula) -> None:
+    def __init__(self, formula: StoredFormula) -> None:
         self.formula = formula
         self._item: Variable | None = None
 
@@ -62,8 +60,9 @@ class Translator(ABC, Generic[T]):
     def ordinal(self, score: T, thresholds: Sequence[T]) -> T:
         """Classes, under proportional odds. The thresholds may be in any order."""
 
+    @abstractmethod
     def apply(self, name: str, *arguments: T) -> T:
-        return self.operators[name](*arguments)
+        """The translation of one of `OPERATIONS`, from those of its arguments."""
 
     def translate(self, node: Node) -> T:
         if isinstance(node.term, Number):
@@ -74,7 +73,7 @@ class Translator(ABC, Generic[T]):
             return self._conversion(node)
         if node.primitive.name in SPECIAL_OPERATORS:
             return SPECIAL_OPERATORS[node.primitive.name](self, node)  # type: ignore[no-any-return]
-        if node.primitive.name not in self.operators:
+        if node.primitive.name not in OPERATIONS:
             raise HoudiniError(f"{show(node.term)} cannot be written out. Export a .pt2 file.")
         return self.apply(node.primitive.name, *map(self.translate, node.children))
 

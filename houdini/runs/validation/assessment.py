@@ -10,8 +10,9 @@ from scipy.special import stdtrit
 from houdini.common.columns import Column, Floats, Indices
 from houdini.outcomes.performance import Metrics, Pairs
 from houdini.outcomes.protocol import OutcomeType
+from houdini.regression.resampling import Resampler
 from houdini.runs.validation.comparators import CONSTANT
-from houdini.runs.validation.records import PROGRAM, Curve, Metric, Performance, Sample
+from houdini.runs.validation.records import PROGRAM, Curve, Metric, Performance, ScoredRows
 
 _FEWEST_GROUPS = 10
 _BINS, _CASES_A_BIN = 10, 15
@@ -66,13 +67,13 @@ class Assessment:
         share = np.clip(pairs.mean(pairs.observed) or 0, 0.001, 0.99)
         return self.chosen_threshold or float(f"{share:.2g}")
 
-    def _sample(self, rows: Indices) -> Sample:
-        groups, group_of_row = np.unique(self.groups[rows], return_inverse=True)
-        count = min(self.blocks, len(groups)) * (len(groups) >= _FEWEST_GROUPS)
-        block = np.random.default_rng(0).permutation(len(groups))[group_of_row] % max(count, 1)
-        whole, *parts = map(self._metrics, [rows, *(rows[block != b] for b in range(count))])
+    def _sample(self, rows: Indices) -> ScoredRows:
+        resampler = Resampler(self.groups[rows])
+        whole, parts = self._metrics(rows), []
+        if resampler.n_groups >= _FEWEST_GROUPS:
+            parts = [self._metrics(rows[part]) for part in resampler.jackknife(self.blocks)]
         cases = self.outcome.take(rows).cases()
-        return Sample(
+        return ScoredRows(
             rows=len(rows),
             events=None if cases is None else int(cases.sum()),
             scores={

@@ -33,7 +33,7 @@ class Tree(Record):
         return np.array(self.values)[nodes]
 
 
-class Predictor(Record):
+class LinearPredictor(Record):
     """One linear predictor, in the outcome's units, of the encoded plain columns."""
 
     intercept: float
@@ -49,7 +49,7 @@ class Predictor(Record):
 class Comparator(Record):
     """A predictor for each of the outcome's regressions, with any baseline hazards."""
 
-    predictors: list[Predictor]
+    predictors: list[LinearPredictor]
     hazards: list[Hazard]
 
 

@@ -17,7 +17,7 @@ class Metric(Record):
     interval: tuple[float, float] | None
 
 
-class Sample(Record):
+class ScoredRows(Record):
     """Some rows, and for each predictor its metrics on them."""
 
     rows: int
@@ -35,8 +35,8 @@ class Curve(Record):
 class Performance(Record):
     """A program's accuracy, calibration and net benefit, beside those of the comparators."""
 
-    overall: Sample
-    by_environment: dict[str, Sample] = Field(default_factory=dict)
+    overall: ScoredRows
+    by_environment: dict[str, ScoredRows] = Field(default_factory=dict)
     time: float | None = None
     """For survival, how long after a row's entry its risk is judged."""
     threshold: float | None = None

@@ -6,15 +6,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from houdini.causal.effects.sizes import Adjustment, effects_of
 from houdini.causal.icp.analysis import Analysis
-from houdini.causal.icp.options import Options
+from houdini.causal.icp.options import IcpOptions
 from houdini.causal.icp.verdict import verdict
 from houdini.causal.records import Causes, Gradients
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Indices
+from houdini.common.cores import one_thread
 from houdini.common.progress import SILENT, Progress
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, listing, suggestion
@@ -38,7 +38,7 @@ def analyse(
     check_interventions(cohort)
     unused = withheld(len(study.environment_names), spec.data, seed_for(seed, "split"))
     settings = spec.causes.model_dump(exclude={"epsilon"}, exclude_none=True)
-    options = Options(**settings, shortcuts=cohort.shortcuts, seed=seed)
+    options = IcpOptions(**settings, shortcuts=cohort.shortcuts, seed=seed)
     progress.start("Testing invariance" + ("" if rows is None else ", without the test rows"), 1)
     study, limitations = study if rows is None else study.take(rows), _limitations(cohort)
     analysis = (checkpoints or Checkpoints()).latest(
@@ -87,7 +87,7 @@ def verdict_on(
     causes, spec = verdict(analysis, gradients, notes), cohort.task.spec
     adjustment = Adjustment(causes.plausible, spec.causes.randomised, spec.causes.precede)
     adjusted_for = {name: adjustment.of([name]) for name in (*causes.plausible, *causes.randomised)}
-    with threadpool_limits(1):
+    with one_thread():
         effects = effects_of(
             study_of(cohort), adjusted_for, causes.randomised, spec.data.environment
         )

@@ -66,7 +66,7 @@ def _measure(data: TrainingData, context: RunContext) -> Gradients:
 
     non_test = torch.from_numpy(data.split.non_test)
     rows = non_test[torch.randperm(len(non_test), generator=generator)[:_ROWS]]
-    fitted = _Probe(probe, decoyed.inputs.variables[:, rows])
+    fitted = _GradientProbe(probe, decoyed.inputs.variables[:, rows])
     squares = np.stack([_squared_change(fitted, name, decoyed) for name in decoyed.layout.widths])
     norms = np.sqrt(squares.mean(axis=2))  # [variables, seeds]
     names = list(data.layout.widths)
@@ -155,7 +155,7 @@ def _unused_name(name: str, taken: Collection[str]) -> str:
     return _unused_name(name + "'", taken) if name in taken else name
 
 
-class _Probe:
+class _GradientProbe:
     """A trained MLP on some rows. Changing a variable redoes only its part of the first layer."""
 
     def __init__(self, population: Population, variables: Tensor) -> None:
@@ -171,7 +171,7 @@ class _Probe:
         return predictions
 
 
-def _squared_change(probe: _Probe, name: str, data: TrainingData) -> Floats:
+def _squared_change(probe: _GradientProbe, name: str, data: TrainingData) -> Floats:
     """`[seeds, rows]`: the squared change in prediction per standard deviation of the variable."""
     columns = data.layout.slices[name]
     predicted = partial(probe.predict, columns)

@@ -7,7 +7,7 @@ from enum import IntEnum
 from houdini.causal.icp.analysis import Analysis
 from houdini.causal.records import Gradients
 from houdini.errors import listing
-from houdini.runs.result import Role
+from houdini.runs.result import ProgramRole
 from houdini.synthesis.evaluation.ranking import Eligibility
 from houdini.synthesis.search.enumeration import REPEAT_COUNTS
 from houdini.tasks.data.dataset import Dataset
@@ -57,11 +57,11 @@ class CausalGuidance:
         analysis: Analysis,
         gradients: Gradients,
         structured: frozenset[str],
-        prefer: Role | None = None,
+        prefer: ProgramRole | None = None,
         features: Collection[str] = (),
     ) -> None:
         self.analysis, self.gradients = analysis, gradients
-        self.prefer: Role = prefer or ("causes" if analysis.invariant_causes else "stable")
+        self.prefer: ProgramRole = prefer or ("causes" if analysis.invariant_causes else "stable")
         self.untestable = structured.union(gradients.variables).difference(analysis.names)
         self.later = frozenset(analysis.options.follow)
         selection, names = analysis.selection(gradients), analysis.study.names
@@ -110,14 +110,16 @@ class CausalGuidance:
             return Eligibility(_Tier.READS_LATER_VALUES)
         if not analysis.has_environments:
             return Eligibility()
-        # Where every set is rejected, rejection tells no two programs apart.
+        # If every set is rejected, a program is not ranked lower because its own set is.
         is_judged = bool(len(analysis.results.informative)) and not self._fails_by_misfit(tested)
         if tested & self.shortcuts or (is_judged and analysis.rejects(tested, clearly=True)):
             return Eligibility(_Tier.REJECTED)
         is_borderline = is_judged and analysis.rejects(tested) and not tested <= self.stable
         if is_borderline or tested & self.suspect:
             return Eligibility(_Tier.SUSPECT)
-        roles = frozenset[Role](["causes", "stable"] if tested <= self.plausible else ["stable"])
+        roles = frozenset[ProgramRole](
+            ["causes", "stable"] if tested <= self.plausible else ["stable"]
+        )
         return Eligibility(_Tier.PREFERRED if self.prefer in roles else _Tier.STABLE, roles)
 
     def _fails_by_misfit(self, tested: frozenset[str]) -> bool:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from houdini.causal.records import Gradients
-from houdini.causal.structure.discovery import Options, discover
+from houdini.causal.structure.discovery import GraphOptions, discover
 from houdini.causal.structure.knowledge import knowledge_of
 from houdini.causal.structure.records import Graph
+from houdini.common.thinning import thinned
 from houdini.tasks.data.cohort import Cohort
 
 _MOST_VARIABLES, _MOST_ROWS, _FEWEST_ROWS = 20, 20_000, 10
@@ -16,7 +17,7 @@ def neighbourhood_of(cohort: Cohort, gradients: Gradients) -> Graph | None:
     """A discovered causal graph, with only the edges that touch the outcome."""
     spec, notes = cohort.task.spec, []
     rows = np.sort(np.unique(cohort.groups, return_index=True)[1])
-    rows = rows[:: 1 + (len(rows) - 1) // _MOST_ROWS]
+    rows = thinned(rows, _MOST_ROWS, cohort.outcome.cases())
     if not cohort.variables or len(rows) < _FEWEST_ROWS:
         return None
     if len(rows) < len(cohort):
@@ -38,7 +39,7 @@ def neighbourhood_of(cohort: Cohort, gradients: Gradients) -> Graph | None:
     design = {key: set(listed) & set(names) for key, listed in spec.causes.design.items()}
     tiers = [design["precede"] | design["randomised"], {outcome.name}, design["follow"]]
     knowledge = knowledge_of(names, [sorted(tier) for tier in tiers])
-    graph = discover(variables, knowledge, Options(None, spec.causes.alpha, _MAX_DEPTH), notes)
+    graph = discover(variables, knowledge, GraphOptions(None, spec.causes.alpha, _MAX_DEPTH), notes)
     edges = [edge for edge in graph.edges if outcome.name in (edge.source, edge.target)]
     interactions = [term for term in graph.interactions if outcome.name in term.variables]
     reversals = [reversal for reversal in graph.reversals if outcome.name in reversal.variables]

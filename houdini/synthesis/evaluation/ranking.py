@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple, get_args
 import numpy as np
 from pydantic import Field
 
-from houdini.runs.result import Role
+from houdini.runs.result import ProgramRole
 
 # The best program is the best of many, so by luck alone it leads by more than one standard error.
 _NOISE_IN_STANDARD_ERRORS = 2
@@ -32,7 +32,7 @@ class Eligibility(NamedTuple):
     """What a program's inputs allow: its tier, where 0 ranks first, and the roles it may fill."""
 
     tier: int = 0
-    roles: frozenset[Role] = frozenset()
+    roles: frozenset[ProgramRole] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,13 @@ class Score:
     size: int
     tier: int = 0
     """How well its inputs agree with the causal verdict, where 0 is best."""
-    # Checkpoints store it under its earlier name.
-    n_parameters: Annotated[int, Field(validation_alias="learnt", serialization_alias="learnt")] = 0
+    n_parameters: int = 0
     """How many weights it trains."""
     # These follow from the candidate, so checkpoints leave them out.
     kind: Annotated[Kind, Field(exclude=True)] = Kind.NETWORK
     description_length: Annotated[float, Field(exclude=True)] = 0.0
     """For a formula that the search found, the nats that describe it and the training outcomes."""
-    roles: Annotated[frozenset[Role], Field(exclude=True)] = frozenset()
+    roles: Annotated[frozenset[ProgramRole], Field(exclude=True)] = frozenset()
 
     @property
     def complexity(self) -> int:
@@ -101,10 +100,10 @@ def rank(scores: Sequence[Score]) -> list[int]:
     return order
 
 
-def best_for_roles(scores: Sequence[Score]) -> dict[Role, int]:
+def best_for_roles(scores: Sequence[Score]) -> dict[ProgramRole, int]:
     """For each role, the index of the best score that may fill it, whatever its tier."""
     best = {}
-    for role in get_args(Role):
+    for role in get_args(ProgramRole):
         if eligible := [index for index, score in enumerate(scores) if role in score.roles]:
             best[role] = eligible[rank([replace(scores[index], tier=0) for index in eligible])[0]]
     return best

@@ -1,6 +1,5 @@
 """From predictions to the scores that rank a program and describe it."""
 
-import numpy as np
 from torch import Tensor
 
 from houdini.common.columns import Indices
@@ -8,6 +7,7 @@ from houdini.language import terms
 from houdini.language.queries import has_formula, is_regression, is_trained
 from houdini.language.registry import Node
 from houdini.language.scope import Scope
+from houdini.regression.resampling import Resampler
 from houdini.runs.result import BySplit, Fid, Scores
 from houdini.synthesis.evaluation.fid import FEWEST_FID_ROWS, fid, fid_between_environments
 from houdini.synthesis.evaluation.ranking import Estimate, Kind, Score
@@ -24,14 +24,12 @@ class Evaluator:
 
     def __init__(self, data: TrainingData, seed: int) -> None:
         self.data = data
-        rows, rng = data.split.validation, np.random.default_rng(seed)
+        rows = data.split.validation
         needs_training_rows = data.outcome.residuals_need_training_rows
         self.rows_needed = data.split.non_test if needs_training_rows else rows
         self.constant_loss = float(_losses(data, data.constant[None], rows))
-        groups, group_of_row = np.unique(data.groups[rows], return_inverse=True)
-        draws = rng.integers(len(groups), size=(_RESAMPLES, len(groups)))
-        counts = (np.bincount(draw, minlength=len(groups)) for draw in draws)
-        self.samples = [rows, *(np.repeat(rows, times[group_of_row]) for times in counts)]
+        resamples = Resampler(data.groups[rows], seed).bootstrap(_RESAMPLES)
+        self.samples = [rows, *(rows[resample] for resample in resamples)]
 
     def score(self, program: Node, members: Tensor, n_parameters: int) -> Score:
         """Score the mean of `members`, the predictions of its seeds, `[seeds, cases, width]`."""
@@ -39,10 +37,9 @@ class Evaluator:
         residuals, codes = data.residuals(mean), data.environments.usable
         losses = [float(_losses(data, mean[None], rows)) for rows in self.samples]
         fids = [fid_between_environments(residuals[r], codes[r]) or 0.0 for r in self.samples]
+        tolerance = _TOLERANCE * self.constant_loss if data.scope.structured else 0.0
         return Score(
-            Estimate(
-                losses[0], losses[1:], _TOLERANCE * self.constant_loss * bool(data.scope.structured)
-            ),
+            Estimate(losses[0], losses[1:], tolerance),
             Estimate(fids[0], fids[1:]),
             terms.size(program.term),
             n_parameters=n_parameters,
@@ -59,13 +56,10 @@ def kind_of(program: Node, scope: Scope) -> Kind:
 
 def reported_scores(data: TrainingData, members: Tensor) -> Scores:
     """The losses, FIDs and metrics on each split, from `[seeds, cases, width]` predictions."""
-    outcome, split, mean = data.outcome, data.split, members.mean(dim=0)
+    split, mean = data.split, members.mean(dim=0)
     parts = {name: rows for name, rows in split.items() if len(rows)}
     residuals = data.residuals(mean)
-    metrics = {
-        name: outcome.metrics(data.targets, mean.numpy(), data.cases(rows).numpy())
-        for name, rows in parts.items()
-    }
+    metrics = {name: data.main_measure(mean, rows) for name, rows in parts.items()}
     by_member = {name: _losses(data, members, rows) for name, rows in parts.items()}
 
     def from_training(rows: Indices) -> float | None:

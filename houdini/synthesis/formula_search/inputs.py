@@ -10,7 +10,7 @@ import torch
 from houdini.common.columns import Floats, Indices
 from houdini.formulas.algebra import among, call
 from houdini.formulas.fitting.rounding import significant
-from houdini.formulas.fitting.tape import Table
+from houdini.formulas.fitting.tape import Atoms
 from houdini.formulas.structure.features import Feature, Input
 from houdini.language import types
 from houdini.language.checker import check
@@ -31,16 +31,16 @@ _MOST_LEVELS = 40
 _ITEM_THRESHOLDS = 100
 
 
-class Tables:
+class SharedAtoms:
     """Tables on subsets of some rows, which share the values of their atoms."""
 
     def __init__(self, data: TrainingData, registry: Registry, rows: Indices) -> None:
         self.data, self.registry, self.rows = data, registry, np.sort(rows)
         self._values = cache(self._compute)
 
-    def on(self, rows: Indices) -> Table:
+    def on(self, rows: Indices) -> Atoms:
         positions = self.rows.searchsorted(rows)
-        return Table(len(rows), self.registry, lambda *atom: self._values(*atom)[positions])
+        return Atoms(len(rows), self.registry, lambda *atom: self._values(*atom)[positions])
 
     def _compute(self, term: Term, type_: Type) -> Floats:
         data = self.data
@@ -79,7 +79,8 @@ def computed_inputs(data: TrainingData, registry: Registry, modules: Iterable[No
         if source.primitive is None and (encoding := data.layout.encodings.get(min(source.reads))):
             tests = (among(Call(ITEM), level) for level in encoding.levels[:_MOST_LEVELS])
             terms += [call("count", call("filter", test, source.term)) for test in tests]
-        terms += [call("count", source.term)] * (source.primitive is None)
+        if source.primitive is None:
+            terms.append(call("count", source.term))
         nodes = (node for term in terms for node in builder.typed(term, types.NUMBER))
         inputs += [Input(node.term, node.reads) for node in nodes]
     return inputs

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from houdini.common.choices import STRATEGIES
 from houdini.common.columns import Indices
+from houdini.common.cores import one_thread
 from houdini.common.files import Record
 from houdini.common.seeds import seed_for
+from houdini.common.thinning import thinned
 from houdini.formulas.algebra import FILLED, call, free, in_holes, normalised
 from houdini.formulas.fitting.problem import Fit, Problem
 from houdini.formulas.fitting.rounding import rounded
@@ -43,7 +44,7 @@ from houdini.regression.likelihoods import Response
 from houdini.runs.checkpoints import digest
 from houdini.synthesis.context import RunContext
 from houdini.synthesis.formula_search.inputs import (
-    Tables,
+    SharedAtoms,
     computed_inputs,
     filtered_totals,
     variable_inputs,
@@ -52,7 +53,7 @@ from houdini.synthesis.search.enumeration import ANYTHING
 from houdini.synthesis.search.space import SearchSpace
 from houdini.synthesis.training.data import TrainingData
 
-_SEARCH_ROWS, _FITTING_ROWS = 6000, 40_000
+_SEARCH_ROWS, _FITTING_ROWS = 8000, 50_000
 _MOST_VARIABLES = 40
 _MOST_REGRESSIONS = 20
 _STEPS_A_PROGRAM, _MOST_STEPS = 1.2, 240
@@ -60,7 +61,7 @@ _BUDGET_A_FORMULA = 3
 _CURVED_INPUTS, _CURVE_CONSTANTS = 5, 8
 
 
-class Formula(Record):
+class ProposedFormula(Record):
     """A program with fitted constants, and the nats that describe it and the training outcomes."""
 
     program: str
@@ -68,7 +69,7 @@ class Formula(Record):
 
 
 class _Formulas(Record):
-    formulas: list[Formula]
+    formulas: list[ProposedFormula]
 
 
 def propose_formulas(
@@ -77,7 +78,7 @@ def propose_formulas(
     by_importance: Sequence[str],
     context: RunContext,
     deadline: float = math.inf,
-) -> list[Formula]:
+) -> list[ProposedFormula]:
     """Fill the sketch with formulas on its first sets of inputs, up to the largest."""
     if (found := _sketches_of(space, data)) is None:
         return []
@@ -87,7 +88,7 @@ def propose_formulas(
         proposer = _Proposer(
             replace(data, targets=targets), space, sketches, by_importance, context, deadline
         )
-        with threadpool_limits(1), np.errstate(all="ignore"):
+        with one_thread(), np.errstate(all="ignore"):
             return _Formulas(formulas=proposer.formulas())
 
     return context.checkpoints.record(digest("formulas"), _Formulas, compute).formulas
@@ -114,11 +115,6 @@ def _sketches_of(space: SearchSpace, data: TrainingData) -> tuple[Targets, list[
     return (found[0], list(filter(None, sketches))) if all(sketches) else None
 
 
-def _evenly(rows: Indices, most: int) -> Indices:
-    count = min(most, len(rows))
-    return rows[np.arange(count) * len(rows) // count]
-
-
 @dataclass(frozen=True)
 class _Regression:
     """One response, on the rows that are searched and on those that fit the final constants."""
@@ -142,15 +138,16 @@ class _Proposer:
         self.data, self.space, self.sketches = data, space, sketches
         self.has_holes = any(sketch.holes for sketch in sketches)
         self.context, self.deadline = context, deadline
-        self.train = _evenly(data.split.train, _FITTING_ROWS)
-        rows = np.r_[self.train, _evenly(data.split.validation, _FITTING_ROWS)]
-        self.tables = Tables(data, space.registry, rows)
+        self.events = data.outcome.cases()
+        self.train = thinned(data.split.train, _FITTING_ROWS, self.events)
+        rows = np.r_[self.train, thinned(data.split.validation, _FITTING_ROWS)]
+        self.tables = SharedAtoms(data, space.registry, rows)
         self.non_test = self.tables.on(rows)
         self.names = list(dict.fromkeys([*by_importance, *data.scope.variables]))
         modules = [prefix.node for prefix in space.library.prefixes]
         self.computed = computed_inputs(data, space.registry, modules)
 
-    def formulas(self) -> list[Formula]:
+    def formulas(self) -> list[ProposedFormula]:
         space, sets = self.space, [frozenset(self.names)]
         if not self._inputs(sets[0]):
             return []
@@ -173,7 +170,7 @@ class _Proposer:
                 ]
             )
         most = space.settings.programs // _BUDGET_A_FORMULA if self.has_holes else 1
-        formulas, seen = list[Formula](), set[str]()
+        formulas, seen = list[ProposedFormula](), set[str]()
         for sketches, fits in self._choices(found, sets[0]):
             if (finished := self._finished(sketches, fits)) and seen.isdisjoint(finished[1]):
                 formulas.append(finished[0])
@@ -215,7 +212,7 @@ class _Proposer:
                 sketch, rows, problem(response, rows), problem(response, response.rows(self.train))
             )
             for sketch, response in zip(self.sketches, responses, strict=True)
-            for rows in [response.rows(_evenly(self.train, _SEARCH_ROWS))]
+            for rows in [response.rows(thinned(self.train, _SEARCH_ROWS, self.events))]
         ]
 
     def _inputs(self, names: frozenset[str]) -> list[Input]:
@@ -259,7 +256,7 @@ class _Proposer:
             list(starts),
             list(filter(self._is_allowed, earlier)),
             self._is_allowed,
-            steps * bool(sketch.holes),
+            steps if sketch.holes else 0,
             self.deadline,
             self.context.progress,
         )
@@ -282,9 +279,9 @@ class _Proposer:
         numbers = [g for g in inputs if g.is_number and g.is_combined and not g.levels]
         columns = [g for g in numbers if g.reads <= {*self.data.scope.columns}]
         assert is_call(best.term, FILLED)
-        for column in [g for g in columns if g not in self.computed][
-            : _CURVED_INPUTS * bool(dense)
-        ]:
+        if not dense:
+            return
+        for column in [g for g in columns if g not in self.computed][:_CURVED_INPUTS]:
             others = {given.term for given in inputs if given.reads != column.reads}
             rest = [s for s in operands(best.term.args[0], SUM) if others & {*subterms(s)}]
             network = call(dense[-1].name, column.term), column.reads
@@ -292,7 +289,7 @@ class _Proposer:
             sketch = Sketch(term, networks={(1,): network})
             (start,) = sketch.starts([column], [], problem.table, 0)
             if rest and (found := fit(start, problem)):
-                # A network spends no description on where its knots are.
+                # The network is charged a fixed number of constants, whatever its knots.
                 length = problem.length(term.args[0]) + _CURVE_CONSTANTS * problem.constant_cost
                 options.append(([sketch], [replace(found, length=length)]))
         better = [option for option in options if option[1][0].score < best.score]
@@ -300,7 +297,7 @@ class _Proposer:
 
     def _finished(
         self, sketches: Sequence[Sketch], fits: Sequence[Fit]
-    ) -> tuple[Formula, set[str]] | None:
+    ) -> tuple[ProposedFormula, set[str]] | None:
         """Refit and round the constants, and join the regressions' formulas into one program.
 
         It comes with what tells a near copy: its form, and a hash of its values.
@@ -319,5 +316,5 @@ class _Proposer:
             terms.append(presented(sketch.with_networks(term, problem.table), self.operators))
             length += refitted.loss + found.length
         program = self.data.outcome.formula(self.data.targets, terms, intercepts)
-        formula = Formula(program=show(program), description_length=length)
+        formula = ProposedFormula(program=show(program), description_length=length)
         return formula, {printed_form(program), digest(*values)}

@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from houdini.common.columns import Floats
+from houdini.common.thinning import thinned
 from houdini.formulas.algebra import FILLED, call
 from houdini.formulas.fitting.rounding import significant
 from houdini.formulas.presentation import presented
@@ -29,7 +30,7 @@ from houdini.language.terms import (
     substitute,
 )
 from houdini.library.modules.formulas import LearntConstant
-from houdini.synthesis.formula_search.inputs import Tables, variable_inputs
+from houdini.synthesis.formula_search.inputs import SharedAtoms, variable_inputs
 from houdini.synthesis.scheduling.candidates import Candidate
 from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.transfer.adapters import AdaptedModule
@@ -73,8 +74,8 @@ def _regression(
     direct = program.reads.difference(*(node.reads for node in computed))
     if len(direct) > _MOST_TERMS:
         return None
-    rows = data.split.train[:: 1 + len(data.split.train) // _MOST_ROWS]
-    table = Tables(data, registry, rows).on(rows)
+    rows = thinned(data.split.train, _MOST_ROWS)
+    table = SharedAtoms(data, registry, rows).on(rows)
     names = [name for name in data.scope.variables if name in direct]
     terms = [
         *(node.term for node in computed),

@@ -7,6 +7,7 @@ from scipy.special import log_softmax
 from houdini.common.backbones import SYNTHESIS
 from houdini.common.columns import Column, Floats, Indices
 from houdini.common.encoding import Encoding
+from houdini.common.thinning import thinned
 from houdini.errors import listing
 from houdini.language import types
 from houdini.library.devices import on_device
@@ -59,7 +60,7 @@ class BySynthesis(EncoderSource):
         )
         context.progress.start(f"Reading {image} by synthesis", 1)
         with on_device(encoder, data.device):
-            validation = validation[:: 1 + len(validation) // _MOST_CALIBRATION_IMAGES]
+            validation = thinned(validation, _MOST_CALIBRATION_IMAGES)
             found = encoder.embed(stack, validation).double().numpy()
             costs.limit.fill_(_limit(found.min(axis=1)))
             priors = np.log(encoding.shares)

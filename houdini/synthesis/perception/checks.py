@@ -47,7 +47,7 @@ def checked_for_shortcuts(
         program = finalist.candidate.program
         reads.append({n for n in doubted if program.reads & {*model.scope.visible.get(n, [n])}})
         predictions = finalist.predictions.mean(dim=0)[rows].double().numpy()
-        # A curve would test what could be made of the prediction, and not the prediction itself.
+        # Only a line is fitted, since a curve could repair the prediction that is being tested.
         readings = Readings(study, data.outcome.link(data.targets, predictions)[0], LINEAR_LIMITS)
         failed.append({n for n in reads[-1] if _fails(checks[n], readings, dataset, rows)})
         if not failed[-1]:

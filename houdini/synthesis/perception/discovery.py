@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from houdini.causal.shortcuts.conditioning import site_relations
 from houdini.causal.shortcuts.directions import Direction, FeatureSpace
@@ -15,7 +14,9 @@ from houdini.causal.shortcuts.records import Attempt, Finding, ImageCheck, Short
 from houdini.causal.shortcuts.search import find_shortcuts
 from houdini.common.choices import DEFAULT_OBJECTIVE, ROBUST_PENALTIES
 from houdini.common.columns import Column, Floats, Indices
+from houdini.common.cores import one_thread
 from houdini.common.encoding import Encoding
+from houdini.common.thinning import thinned
 from houdini.library.devices import on_device
 from houdini.library.modules.image_encoder import ImageEncoder
 from houdini.synthesis.causes.analysis import study_of
@@ -59,7 +60,7 @@ class _Option:
         features = plain = main_directions(learnt, train, embedding.has_other_inputs)
         if shortcuts:
             features = erased_directions(shortcuts, learnt, train, validation)
-        # If what was erased is the cause itself, faint traces of it are all that is left.
+        # Features that hardly predict after erasure suggest that the cause itself was erased.
         is_substantial = validation.explained(features) >= _LEAST_KEPT * validation.explained(plain)
         attempt = Attempt(
             objective=embedding.objective,
@@ -88,13 +89,13 @@ class WithoutShortcuts(EncoderSource):
         first = self._embed(network, spec.training.objective or DEFAULT_OBJECTIVE)
         metrics = network.metrics(data.split.validation)
         alpha = spec.causes.alpha / 2  # for a shortcut, and as much for the whole prediction
-        with threadpool_limits(1):
+        with one_thread():
             plain = _Option.of(first)
             found = find_shortcuts(
                 first.train, first.validation, first.learnt, plain.features, alpha
             )
         shortcuts = [oriented(shortcut.direction, first.train) for shortcut in found]
-        # With traces of an earlier shortcut in it, the cause itself can seem to be one more.
+        # The cause can be mistaken for a further shortcut while it holds traces of an earlier one.
         while len(shortcuts) > 1 and not _Option.of(first, shortcuts).attempt.predicts:
             found, shortcuts = found[:-1], shortcuts[:-1]
         options = [replace(plain, shortcuts=shortcuts)]
@@ -152,7 +153,7 @@ class WithoutShortcuts(EncoderSource):
 
         def readings(rows: Indices) -> Readings:
             rows = dataset.images_in(image, rows[dataset.environments.usable[rows] >= 0])
-            rows = rows[:: -(-len(rows) // _MOST_ROWS)]
+            rows = thinned(rows, _MOST_ROWS, dataset.cohort.outcome.cases())
             with on_device(encoder, network.data.device):
                 features = encoder.embed(dataset.images[image].pixels, rows)
             if not features.isfinite().all():

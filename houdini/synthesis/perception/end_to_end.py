@@ -92,9 +92,7 @@ class OutcomeNetwork:
         return encoder
 
     def metrics(self, rows: Indices) -> dict[str, float | None]:
-        data = self.data
-        predictions = data.predict(self.population, rows)[0].numpy()
-        return data.outcome.metrics(data.targets, predictions, rows)
+        return self.data.main_measure(self.data.predict(self.population, rows)[0], rows)
 
     def _train(self, stage: str, settings: Hyperparameters, seed: int, share: float) -> Weights:
         context, population = self.context, self.population

@@ -6,7 +6,8 @@ import numpy as np
 
 from houdini.common.columns import Indices
 from houdini.common.pixels import thumbnail
-from houdini.runs.diagnostics import Extremes, Sample, Seen
+from houdini.common.thinning import thinned
+from houdini.runs.diagnostics import Extremes, Seen, Thumbnail
 from houdini.runs.model import Model
 from houdini.synthesis.training.data import TrainingData
 from houdini.tasks.data.dataset import Dataset
@@ -14,7 +15,7 @@ from houdini.tasks.data.dataset import Dataset
 _SAMPLES = 8
 
 
-def samples(dataset: Dataset, model: Model, data: TrainingData) -> Iterator[Sample]:
+def samples(dataset: Dataset, model: Model, data: TrainingData) -> Iterator[Thumbnail]:
     """Some images of each input, with what its encoder reads from them."""
 
     def reading(name: str, row: int) -> Seen:
@@ -28,7 +29,7 @@ def samples(dataset: Dataset, model: Model, data: TrainingData) -> Iterator[Samp
 
     for name in (name for name in dataset.images if not model.is_discovered(name)):
         indices = dataset.images_in(name, dataset.split.validation)
-        for index in indices[:: max(1, len(indices) // _SAMPLES)][:_SAMPLES].tolist():
+        for index in thinned(indices, _SAMPLES).tolist():
             seen = [reading(variable, index) for variable in model.task.inputs[name].visible]
             yield _sample(dataset, name, index, seen)
 
@@ -36,7 +37,7 @@ def samples(dataset: Dataset, model: Model, data: TrainingData) -> Iterator[Samp
 def extremes(dataset: Dataset, model: Model, data: TrainingData) -> Iterator[Extremes]:
     """For each discovered variable, the images with its highest and its lowest values."""
 
-    def of(image: str, rows: Indices) -> list[Sample]:
+    def of(image: str, rows: Indices) -> list[Thumbnail]:
         return [_sample(dataset, image, row) for row in rows[:_SAMPLES].tolist()]
 
     for image in filter(model.is_discovered, model.task.images):
@@ -47,8 +48,8 @@ def extremes(dataset: Dataset, model: Model, data: TrainingData) -> Iterator[Ext
             yield Extremes(variable=name, highest=of(image, rising[::-1]), lowest=of(image, rising))
 
 
-def _sample(dataset: Dataset, name: str, index: int, seen: Sequence[Seen] = ()) -> Sample:
+def _sample(dataset: Dataset, name: str, index: int, seen: Sequence[Seen] = ()) -> Thumbnail:
     structure = dataset.cohort.structures.get(name)
     table = structure.items if structure else dataset.cohort.table
     png = thumbnail(dataset.images[name].pixels[np.array([index])][0])
-    return Sample(image=name, place=table.where([index]), png=png, seen=list(seen))
+    return Thumbnail(image=name, place=table.where([index]), png=png, seen=list(seen))

@@ -11,6 +11,7 @@ from torch.nn import functional
 from houdini.common.backbones import DEFAULT_BACKBONE
 from houdini.common.pixels import images_per_batch
 from houdini.common.progress import Progress
+from houdini.common.thinning import thinned
 from houdini.library.modules.backbones import FRESH_RATE
 from houdini.library.modules.image_encoder import ImageEncoder
 from houdini.library.weights import Weights, with_prefix, without_prefix
@@ -49,7 +50,7 @@ class LabelObjective(ModelObjective[ImageEncoder]):
             rows[self.labels[:, rows].isfinite().any(dim=0)] for rows in (train, validation)
         )
         validation = validation if len(validation) else train
-        self.validation = validation[:: math.ceil(len(validation) / _MOST_VALIDATION_IMAGES)]
+        self.validation = torch.from_numpy(thinned(validation.numpy(), _MOST_VALIDATION_IMAGES))
         self.sampler = Sampler(train, model.task.training.images_at_once)
         self.steps = image_updates(model.task, len(train) / self.sampler.batch_size)
 

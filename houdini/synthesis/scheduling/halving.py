@@ -162,7 +162,8 @@ class SuccessiveHalving:
         groups = self._by_shape(indices)
         due = [(group, job) for group in groups if (job := self._job(group, round_)).steps]
         stage = f"Round {round_ + 1} of {self.rounds}: {counted(len(indices), 'program')}"
-        stage += " with a CNN to train" * self._is_slow(indices[-1])
+        if self._is_slow(indices[-1]):
+            stage += " with a CNN to train"
         progress.start(stage, sum(job.steps for _, job in due))
         pending = []
         for group, job in due:

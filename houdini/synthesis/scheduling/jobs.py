@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
-from pydantic import ConfigDict, Field
 
 from houdini.common.files import Record
 from houdini.common.progress import SILENT, Progress
@@ -70,13 +69,8 @@ class Job:
 class ProgramResult(Record):
     """One program's result in a job. No score and no failure means it had nothing to train."""
 
-    # Checkpoints store the score under its earlier name.
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
-
     steps: int = 0
-    score: Score | None = Field(
-        default=None, validation_alias="standing", serialization_alias="standing"
-    )
+    score: Score | None = None
     failure: str | None = None
     curve: tuple[CurvePoint, ...] = ()
 
@@ -137,7 +131,7 @@ def _train_and_score(context: JobContext, job: Job, progress: Progress) -> JobRe
     if job.weights:
         population.load_state_dict(stack_members(job.weights))
     members = [slice(n * seeds, (n + 1) * seeds) for n in range(len(programs))]
-    steps, results = job.steps * bool(n_parameters), []
+    steps, results = job.steps if n_parameters else 0, []
     with threads_for(population):
         batch_seed = seed_for(context.seed, "batches", job.round)
         trained = train(population, data, context.hyperparameters, job.steps, batch_seed, progress)

@@ -85,7 +85,8 @@ class Enumerator:
         used = (p for p in used if p.result not in types.FORMULA_TYPES)
         stated = [*_stated_types(grammar.sketch), *(types.item_of(p.result) for p in used)]
         calls = (part for part in terms.subterms(grammar.sketch) if isinstance(part, Call))
-        stated += [types.NUMBER] * any(c.args and gives_number(c, scope, registry) for c in calls)
+        if any(call.args and gives_number(call, scope, registry) for call in calls):
+            stated.append(types.NUMBER)
         self._intermediates = intermediate_types(grammar.scope, registry, stated)
         self._productions = cache(self._find_productions)
         self._stream = cache(self._open_stream)

@@ -36,7 +36,9 @@ def by_priority(
     heap = []
     for index, node in enumerate(programs):
         pattern = combinators_in(node.term, registry)
-        cost = _cost(node) - _PATTERN_BONUS * (pattern in library_patterns)
+        cost = _cost(node)
+        if pattern in library_patterns:
+            cost -= _PATTERN_BONUS
         heap.append((cost, index, 0, pattern, node))
     heapq.heapify(heap)
     tried = Counter[frozenset[str]]()

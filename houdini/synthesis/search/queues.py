@@ -225,7 +225,7 @@ class Queues:
 
     def _beside_formulas(self, searches: list[_Search]) -> list[_Search]:
         """Fewer near copies: two learnt parts on the first set and on all inputs, else one."""
-        # Two turns for the first set give even a small budget a regression and a network.
+        # The first set proposes twice, so that a small budget tries a regression and a network.
         first, *others, (unrestricted, _) = [searches[0], *searches]
         if self.space.settings.programs > _LARGE_BUDGET:
             return [first, *searches]

@@ -72,7 +72,7 @@ class SearchSpace:
 
         Beside lists, graphs and pixels, whose programs are many and varied, formulas are extra.
         """
-        left = self.settings.programs - count * (not self.scope.structured)
+        left = self.settings.programs if self.scope.structured else self.settings.programs - count
         settings = self.settings.model_copy(update={"programs": left})
         return replace(self, settings=settings, has_formulas=count > 0)
 

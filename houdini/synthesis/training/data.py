@@ -11,13 +11,15 @@ from torch import Tensor
 from houdini.common.choices import imported
 from houdini.common.columns import Flags, Floats, Indices
 from houdini.common.ragged import item_indices
+from houdini.common.thinning import thinned
 from houdini.language.scope import Scope
 from houdini.library.compiler import Population
 from houdini.library.devices import CPU, on_device
 from houdini.library.forward import flat_outputs, predict
 from houdini.library.store.entries import Port
 from houdini.library.values import Batch, Layout, Rows
-from houdini.outcomes.protocol import OutcomeType, Targets
+from houdini.outcomes.performance import Metrics
+from houdini.outcomes.protocol import OutcomeType, Targets, or_constant
 from houdini.runs.encoder import encode_rows
 from houdini.runs.model import Model
 from houdini.tasks.data.dataset import Dataset
@@ -89,7 +91,13 @@ class TrainingData:
 
     def defined(self, predictions: Tensor) -> Tensor:
         """The predictions, with the constant's where a formula has no finite value."""
-        return predictions.where(predictions.isfinite().all(-1, keepdim=True), self.constant[0])
+        return torch.from_numpy(or_constant(predictions.numpy(), self.targets.constant))
+
+    def main_measure(self, predictions: Tensor, rows: Indices) -> Metrics:
+        """The outcome's main measure of fit on these rows, from `[cases, width]` for all cases."""
+        cases = self.cases(rows).numpy()
+        values = self.outcome.forecast(self.targets.encoding, predictions.double().numpy()[cases])
+        return self.outcome.take(cases).main_measure(values)
 
     def residuals(self, predictions: Tensor) -> Floats:
         """`[rows, width]`, from `[cases, width]`. A list or graph gets the mean over its items."""
@@ -130,7 +138,8 @@ class TrainingData:
 
     def subsample(self, rows: Indices, items: int) -> Tensor:
         """Evenly spaced rows that hold no more than about that many items."""
-        return torch.from_numpy(rows[:: 1 + int((len(rows) * self.mean_items_per_row - 1) / items)])
+        events = self.outcome.cases() if self.known is None else None
+        return torch.from_numpy(thinned(rows, items / self.mean_items_per_row, events))
 
     def _targets_for(self, predictions: Tensor, rows: Tensor | Indices) -> Tensor:
         """The rows' targets, on the predictions' device, which is the CPU when scoring."""
@@ -183,6 +192,7 @@ def encode(
         encodings=dataset.encodings,
         item_encodings=dataset.item_encodings,
         outcome=targets.encoding,
+        constant=targets.constant.tolist(),
         decimal=spec.data.decimal or (cohort.table.mark if cohort.task.frame is None else None),
         ranges=dataset.ranges,
         ports=dict(ports or {}),

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from houdini.common.columns import Indices
 from houdini.common.pixels import ImageStack, in_batches
+from houdini.common.thinning import thinned
 from houdini.library.generative.autoencoders import Generator
 from houdini.synthesis.training.objectives import ModelObjective, Sampler, Update
 from houdini.synthesis.training.resumable import Fitter
@@ -53,7 +54,7 @@ def fit_generators(
     """
     first = generators[0]
     most = _MOST_VALUES // (len(groups) * first.shape[0] * math.prod(first.size))
-    groups = [rows[:: -(-len(rows) // most)] for rows in groups]
+    groups = [thinned(rows, most) for rows in groups]
     batches = in_batches(stack, np.concatenate(groups))
     flat = torch.cat([first.flat(torch.from_numpy(pixels) / 255) for pixels in batches])
     for generator in generators:

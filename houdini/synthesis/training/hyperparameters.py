@@ -87,7 +87,7 @@ def hyperparameters_for(dataset: Dataset) -> Hyperparameters:
     is_table = not spec.structures and all(image.visible for image in spec.images.values())
     is_tuned = "learning_rate" in stated or chosen.batch_size != Hyperparameters.batch_size
     is_default = spec.training.preset == "default" and objective in (DEFAULT_OBJECTIVE, "erm")
-    # Rows that the steps cannot even visit once can support a finer fit, which needs every step.
+    # A table too large for one pass supports a finer fit, so none of its steps are merged.
     is_small = len(dataset.split.train) <= Hyperparameters.steps * Hyperparameters.batch_size
     may_merge = is_table and is_small and is_default and not is_tuned
     return chosen.with_merged_steps() if may_merge else chosen
@@ -106,7 +106,7 @@ def _preset(dataset: Dataset) -> Hyperparameters:
             penalty=penalty,
         )
     if len(spec.inputs) == len(spec.structures):
-        # Weights on items must grow large, and there are many items to a row.
+        # Lists and graphs get less decay: their weights must grow large, and items add data.
         items = max(int(s.lengths[train].sum()) for s in dataset.cohort.structures.values())
         return Hyperparameters(learning_rate=0.03, weight_decay=1 / items**0.5)
     # Few rows call for a stronger prior, and a class or an event says less than a number.

@@ -49,7 +49,8 @@ class AdaptedModule:
     @cached_property
     def primitives(self) -> dict[str, Primitive]:
         plain = self.module.primitives(self.name)
-        if self.match.entry.origin.shortcuts == "removed":  # tuned, it would learn one again
+        # Tuning would let it learn the shortcut again.
+        if self.match.entry.origin.shortcuts == "removed":
             plain |= {n: replace(p, searched=False) for n, p in plain.items() if n.endswith(TUNED)}
         if not self.module.architecture.takes_variables:
             return plain
@@ -180,7 +181,7 @@ def _conversion(source: Encoding, target: Encoding) -> Floats:
 
     Those points are affinely independent, so the fit is exact.
     """
-    missing = [np.nan] * source.flags_gaps
+    missing = [np.nan] if source.flags_gaps else []
     if source.kind == "Real":
         in_source = in_target = Column(
             "", "Real", np.array([source.mean, source.mean + source.scale, *missing])

@@ -108,7 +108,7 @@ class _Extractor:
                 continue
             encoder, inputs = self.stored.image_encoder(image), {"x": model.ports[image]}
             if check := next((c for c in self.checks if c.image == image and c.features), None):
-                # Its shortcuts stay behind, or a later task would come to rely on them.
+                # The module leaves out the shortcuts, or a later task would come to rely on them.
                 last, kept = encoder.backbone.last, [model.encodings[n] for n in check.features]
                 layer = torch.cat([last.weight, last.bias[:, None]], dim=1).detach()[: len(kept)]
                 encoder.yield_variables(kept, layer)

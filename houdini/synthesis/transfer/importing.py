@@ -111,7 +111,10 @@ def _port(type_: types.Type, meaning: str | None, levels: Sequence[str] | None) 
     assert isinstance(item, types.Constructed)
     size, encodings = math.prod(types.dimensions(item)), list[Encoding]()
     if levels is not None:
-        size = 2 if item == types.BOOL else size * types.is_a(item, "Category", "Ordinal")
+        if item == types.BOOL:
+            size = 2
+        elif not types.is_a(item, "Category", "Ordinal"):
+            size = 0
         if len(set(levels)) != len(levels) or len(levels) != size:
             raise HoudiniError(
                 f"A {show_type(item)} has {counted(size, 'level')}. List each once, or none at all."

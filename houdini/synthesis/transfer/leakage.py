@@ -81,7 +81,7 @@ class Fingerprints:
     def of_table(self, names: Collection[str]) -> RowHashes:
         """Hashes of each row's index together with the whole table's values in these inputs."""
         hashes = self._values(names)
-        rows = self.rows[: len(self.rows) * bool(hashes.any())]
+        rows = self.rows if hashes.any() else self.rows[:0]
         return rows, _mixed(rows.astype(np.int64) ^ _hash(hashes.tobytes()))
 
     @cached_property
@@ -100,7 +100,8 @@ class Fingerprints:
         """Hashes of each row's values in these inputs. Empty unless nearly all rows differ."""
         hashes = self._values(names)
         train = hashes[self.dataset.split.train]
-        rows = self.rows[: len(self.rows) * (len(np.unique(train)) >= _LEAST_DISTINCT * len(train))]
+        identifies_rows = len(np.unique(train)) >= _LEAST_DISTINCT * len(train)
+        rows = self.rows if identifies_rows else self.rows[:0]
         return rows, hashes[rows]
 
     def _values(self, names: Collection[str]) -> Hashes:

@@ -17,8 +17,9 @@ from houdini.tasks.builtin.contents import as_csv, as_npy
 from houdini.tasks.builtin.mnist import GARMENTS, LabelledImages, load_digits, load_fashion
 from houdini.tasks.data.splits import NAMES
 
-Kind: TypeAlias = Literal["recognise", "classify", "cost", "count", "sum", "path"]
+Question: TypeAlias = Literal["recognise", "classify", "cost", "count", "sum", "path"]
 DIGIT, GARMENT = "digit", "garment"
+_ONE_SEED = "\n[training]\nseeds = 1  # passing messages is slow\n"
 
 _IMAGE = "Image[1, 28, 28]"
 _MEANINGS = {DIGIT: "handwritten digit", GARMENT: "garment"}
@@ -30,10 +31,10 @@ _COUNTED_SHARE = 0.4  # so that counts vary: among ten even classes most would b
 
 
 @dataclass(frozen=True)
-class Step:
+class Stage:
     """One task of a lifelong-learning sequence: its kind, and the image domain that it uses."""
 
-    kind: Kind
+    kind: Question
     domain: str = DIGIT
     label: int = 0
     """The class to recognise or count."""
@@ -55,53 +56,53 @@ class Step:
 _BAG, _SNEAKER = GARMENTS.index("bag"), GARMENTS.index("sneaker")
 SEQUENCES = {
     "counting": (
-        Step("recognise", label=3),
-        Step("recognise", label=7),
-        Step("count", label=3),
-        Step("count", label=7),
+        Stage("recognise", label=3),
+        Stage("recognise", label=7),
+        Stage("count", label=3),
+        Stage("count", label=7),
     ),
     "counting-backwards": (
-        Step("recognise", label=3),
-        Step("count", label=3),
-        Step("count", label=7, rows=1200),
-        Step("recognise", label=7),
+        Stage("recognise", label=3),
+        Stage("count", label=3),
+        Stage("count", label=7, rows=1200),
+        Stage("recognise", label=7),
     ),
     "counting-across": (
-        Step("recognise", label=3),
-        Step("count", label=3),
-        Step("count", GARMENT, _BAG, rows=1200),
-        Step("recognise", GARMENT, _BAG),
+        Stage("recognise", label=3),
+        Stage("count", label=3),
+        Stage("count", GARMENT, _BAG, rows=1200),
+        Stage("recognise", GARMENT, _BAG),
     ),
-    "summing": (Step("classify"), Step("sum")),
-    "shortest-path": (Step("cost"), Step("path", rows=1000)),
+    "summing": (Stage("classify"), Stage("sum")),
+    "shortest-path": (Stage("cost"), Stage("path", rows=1000)),
     "shortest-path-across": (
-        Step("cost"),
-        Step("path", rows=1000),
-        Step("cost", GARMENT),
-        Step("path", GARMENT, rows=120),
+        Stage("cost"),
+        Stage("path", rows=1000),
+        Stage("cost", GARMENT),
+        Stage("path", GARMENT, rows=120),
     ),
     "long": (
-        Step("recognise", label=3),
-        Step("count", label=3),
-        Step("recognise", GARMENT, _BAG),
-        Step("count", GARMENT, _BAG),
-        Step("classify"),
-        Step("count", label=7),
-        Step("count", GARMENT, _SNEAKER, rows=600),
-        Step("recognise", GARMENT, _SNEAKER),
-        Step("sum"),
+        Stage("recognise", label=3),
+        Stage("count", label=3),
+        Stage("recognise", GARMENT, _BAG),
+        Stage("count", GARMENT, _BAG),
+        Stage("classify"),
+        Stage("count", label=7),
+        Stage("count", GARMENT, _SNEAKER, rows=600),
+        Stage("recognise", GARMENT, _SNEAKER),
+        Stage("sum"),
     ),
 }
 
 
-def sequence_named(name: str) -> Sequence[Step]:
+def sequence_named(name: str) -> Sequence[Stage]:
     if name not in SEQUENCES:
         raise HoudiniError(f"There is no built-in sequence '{name}'. {suggestion(name, SEQUENCES)}")
     return SEQUENCES[name]
 
 
 def load_domains(
-    steps: Sequence[Step], mnist: str | PathLike[str] | None, fashion: str | PathLike[str] | None
+    steps: Sequence[Stage], mnist: str | PathLike[str] | None, fashion: str | PathLike[str] | None
 ) -> dict[str, LabelledImages]:
     """Load the digits, and the garments if a step uses them, keyed by domain."""
     domains = {DIGIT: load_digits(mnist)}
@@ -111,7 +112,7 @@ def load_domains(
 
 
 def write_tasks(
-    steps: Sequence[Step],
+    steps: Sequence[Stage],
     folder: Path,
     domains: Mapping[str, LabelledImages],
     seed: int,
@@ -125,14 +126,13 @@ def write_tasks(
         column, input_type, outcome, rows = sampler.task()
         paths.append(folder / f"{number}-{step.outcome}.toml")
         table = paths[-1].with_suffix(".csv")
-        header = ["split", column, *[step.outcome] * (step.kind != "path")]
+        header = ["split", column] if step.kind == "path" else ["split", column, step.outcome]
         files[table] = as_csv([header, *rows])
         files[paths[-1]] = (
             f'format = 1\n\n[data]\ntable = "{table.name}"\nsplit = "split"\n\n[inputs]\n'
             f'{column} = {{ type = "{input_type}", meaning = "{_MEANINGS[step.domain]}" }}\n\n'
             f'[outcome]\n{step.outcome} = "{outcome}"\n'
-            + "\n[training]\nseeds = 1  # passing messages is slow\n"
-            * (step.kind == "path")
+            + (_ONE_SEED if step.kind == "path" else "")
         ).encode()
     Writer(overwrite=overwrite).write_generated(files)
     return paths
@@ -148,7 +148,7 @@ def distances(grid: "nx.Graph[int]", costs: Sequence[int]) -> dict[int, float]:
 
 @dataclass(frozen=True)
 class _TaskSampler:
-    step: Step
+    step: Stage
     domain: LabelledImages
     rng: np.random.Generator
 

@@ -14,7 +14,7 @@ def idle_settings(spec: TaskFile, environments: int) -> Iterator[str]:
     """A note for each reason that makes some stated settings under `[training]` idle."""
     stated = spec.training.model_dump(exclude_defaults=True)
     for keys, reason in _reasons(spec, environments):
-        on = " on the CNN" * (keys == _FOR_EPSILON_ICP and bool(spec.images))
+        on = " on the CNN" if keys == _FOR_EPSILON_ICP and spec.images else ""
         if idle := [key for key in keys if stated.pop(key, None) is not None]:
             yield f"Under [training], {listing(idle)} can have no effect{on}, since {reason}."
 

@@ -135,9 +135,8 @@ def _read_times(table: Table, name: str) -> Floats:
 def _timestamp(cell: str) -> float:
     """A date in seconds, or NaN. Only year-month-day is read, as other orders are ambiguous."""
     try:
-        moment = datetime.fromisoformat(
-            cell.replace("/", "-") + "-01" * (len(cell) == len("2024-03"))
-        )
+        day = "-01" if len(cell) == len("2024-03") else ""
+        moment = datetime.fromisoformat(cell.replace("/", "-") + day)
     except ValueError:
         return np.nan
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

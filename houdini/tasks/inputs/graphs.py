@@ -16,18 +16,18 @@ from houdini.tasks.tables.text import read_text
 if TYPE_CHECKING:
     import networkx as nx
 
-Graph: TypeAlias = "nx.Graph[Any]"
+InputGraph: TypeAlias = "nx.Graph[Any]"
 
 
 class _NodeError(ValueError):
     """A well-formed file whose nodes are inconsistent. The message includes the remedy."""
 
 
-def read_graphs(table: Table, name: str) -> list[tuple[Graph, Path | None] | None]:
+def read_graphs(table: Table, name: str) -> list[tuple[InputGraph, Path | None] | None]:
     """Each row's graph with the folder of its file, or None for an empty cell."""
     import networkx as nx
 
-    graphs: list[tuple[Graph, Path | None] | None] = []
+    graphs: list[tuple[InputGraph, Path | None] | None] = []
     for row, cell in enumerate(table.cells[name]):
         given = table.value(name, row)
         if isinstance(given, nx.Graph):
@@ -57,7 +57,7 @@ def read_graphs(table: Table, name: str) -> list[tuple[Graph, Path | None] | Non
 
 
 def node_values(
-    graphs: Sequence[Graph | None], attribute: str, table: Table, name: str
+    graphs: Sequence[InputGraph | None], attribute: str, table: Table, name: str
 ) -> list[list[object] | None]:
     """For each graph, the attribute of each node, or None for a node that lacks it."""
     keys = {key for graph in graphs for _, attributes in _nodes(graph) for key in attributes}
@@ -77,14 +77,14 @@ def node_values(
     ]
 
 
-def adjacency(graph: Graph) -> list[list[int]]:
+def adjacency(graph: InputGraph) -> list[list[int]]:
     """For each node, the indices of its neighbours, or in a directed graph its predecessors."""
     indices = {node: index for index, node in enumerate(graph)}
     neighbours = graph.pred if graph.is_directed() else graph.adj  # type: ignore[attr-defined]
     return [sorted(indices[other] for other in neighbours[node]) for node in graph]
 
 
-def approximate_diameter(graph: Graph) -> int:
+def approximate_diameter(graph: InputGraph) -> int:
     """Estimate the diameter as the eccentricity of the node farthest from the first node."""
     import networkx as nx
 
@@ -94,16 +94,16 @@ def approximate_diameter(graph: Graph) -> int:
     return int(steps)
 
 
-def _nodes(graph: Graph | None) -> list[tuple[Any, dict[Any, Any]]]:
+def _nodes(graph: InputGraph | None) -> list[tuple[Any, dict[Any, Any]]]:
     return [] if graph is None else list(graph.nodes(data=True))
 
 
-def _load(path: Path) -> Graph:
+def _load(path: Path) -> InputGraph:
     import networkx as nx
 
     match path.suffix.casefold():
         case ".graphml" | ".xml":
-            graph: Graph = nx.read_graphml(path)
+            graph: InputGraph = nx.read_graphml(path)
             if not all(attributes for _, attributes in _nodes(graph)):  # else none can be unlisted
                 _refuse_unlisted(
                     graph, {node.get("id") for node in parse(path).iterfind(".//{*}node")}
@@ -119,18 +119,18 @@ def _load(path: Path) -> Graph:
     raise ValueError("its name does not end in .graphml, .gml or .json")
 
 
-def _of_gml(text: str) -> Graph:
+def _of_gml(text: str) -> InputGraph:
     """Nodes are named by their labels if those tell them apart, and otherwise by their ids."""
     import networkx as nx
 
-    graph: Graph = nx.parse_gml(text, label="id")
+    graph: InputGraph = nx.parse_gml(text, label="id")
     labels = {attributes.get("label") for _, attributes in _nodes(graph)} - {None}
     if len(labels) < len(graph):
         return graph
     return nx.relabel_nodes(graph, {node: data.pop("label") for node, data in _nodes(graph)})
 
 
-def _of_json(text: str) -> Graph:
+def _of_json(text: str) -> InputGraph:
     import networkx as nx
 
     document = json.loads(text)
@@ -140,12 +140,12 @@ def _of_json(text: str) -> Graph:
     listed = nx.node_link_graph(document | {edges: []}, edges=edges)
     if len(listed) < len(document["nodes"]):
         raise _NodeError("several nodes have the same id. Give each node its own.")
-    graph: Graph = nx.node_link_graph(document, edges=edges)
+    graph: InputGraph = nx.node_link_graph(document, edges=edges)
     _refuse_unlisted(graph, listed)
     return graph
 
 
-def _refuse_unlisted(graph: Graph, listed: Container[object]) -> None:
+def _refuse_unlisted(graph: InputGraph, listed: Container[object]) -> None:
     """networkx adds an empty node for each end of an edge that the file does not list."""
     if unlisted := [repr(node) for node in graph if node not in listed]:
         raise _NodeError(

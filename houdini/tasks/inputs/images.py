@@ -142,7 +142,7 @@ def _doubts(findings: Mapping[int, Findings]) -> Iterator[tuple[list[int], str, 
         if rows := [row for row, found in findings.items() if loss in found.loss]:
             yield rows, kind, advice
     if rows := [row for row, found in findings.items() if 0 < found.bits_used <= _DARK_BITS]:
-        # The advice must suit the brightest image too, or that would be refused.
+        # Advise enough bits for the brightest image, or following the advice would fail on it.
         bits = max(FEWEST_BITS, *(found.bits_used for found in findings.values()))
         if bits <= _DARK_BITS:
             remedy = f"Train with bits = {bits} or more in the task, or scale them to 16 bits."

@@ -137,7 +137,7 @@ def _missing_codes(values: Floats) -> list[float]:
     steps, distances = np.diff(distinct), np.zeros(len(distinct))
     distances[:first] = np.maximum.accumulate(steps[:first][::-1])[::-1]
     distances[last + 1 :] = np.maximum.accumulate(steps[last:])
-    # A value that recurs is suspect nearer to the others than one that may be a lone outlier.
+    # A repeated value needs a smaller gap to be suspect, since a lone one may be an outlier.
     limits = np.where(
         counts > 1, max(np.ptp(others) / 5, 2 * np.diff(others).max()), np.ptp(others)
     )

@@ -14,7 +14,7 @@ from houdini.common.columns import Column, Indices
 from houdini.common.ragged import item_indices
 from houdini.errors import counted
 from houdini.language.types import dimensions
-from houdini.tasks.inputs.graphs import Graph, adjacency, node_values, read_graphs
+from houdini.tasks.inputs.graphs import InputGraph, adjacency, node_values, read_graphs
 from houdini.tasks.inputs.lists import flattened, read_lists
 from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.tables.cells import Cells
@@ -31,7 +31,7 @@ class Structure:
     items: Table
     """A row for each item, and a column for each of its components."""
     lengths: Indices
-    graphs: Sequence[Graph | None] | None = None
+    graphs: Sequence[InputGraph | None] | None = None
 
     def item_indices(self, rows: Indices) -> Indices:
         """The indices in `items` of these rows' items."""

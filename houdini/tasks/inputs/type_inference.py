@@ -82,7 +82,7 @@ def infer_type(cells: Cells) -> Guess:
         distinct = _distinct_numbers(cells)
         if len(distinct) == 2:
             return Guess({"type": "Bool"})
-        return Guess({"type": "Real"}, _CODES_REMARK * are_codes(cells))
+        return Guess({"type": "Real"}, _CODES_REMARK if are_codes(cells) else "")
     counts = Counter(cells.text)
     if cells.storage == "category":
         known = [cell for cell in counts if not is_missing(cell)]
@@ -118,7 +118,7 @@ def _type_of_text(distinct: Collection[str]) -> Guess:
     if len(group_levels(known)) == 2 or is_yes_no(known):
         return Guess({"type": "Bool"})
     if valid_decimal_marks(bare):
-        return Guess({"type": "Real"}, _CODES_REMARK * are_codes(Cells(measured)))
+        return Guess({"type": "Real"}, _CODES_REMARK if are_codes(Cells(measured)) else "")
     # One cell such as <0.5 should get an error, and not turn a measurement into levels.
     if sum(bool(valid_decimal_marks([cell])) for cell in bare) > max(MOST_CODES, len(bare) / 2):
         return Guess({"type": "Real"})

@@ -1,7 +1,6 @@
 """How a task file declares one variable."""
 
 from itertools import pairwise
-from operator import not_
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, StrictFloat, field_validator, model_validator
@@ -61,16 +60,15 @@ class Declaration(Section):
     bits: Annotated[int, Field(ge=9, le=16, strict=True)] | None = None
     """How many of a 16-bit image's bits are in use."""
     visible: dict[str, "Declared"] = Field(default_factory=dict)
-    reader: Literal["synthesis"] | None = Field(default=None, exclude_if=not_)
+    reader: Literal["synthesis"] | None = None
     """What reads an image, in place of the backbone."""
     time: str | None = None
     event: str | None = None
-    # Left out of stored settings unless they are given, so that their hash stays that of format 1.
-    entry: str | None = Field(default=None, exclude_if=not_)
+    entry: str | None = None
     """The column of the time from which a row is at risk."""
-    competing: tuple[_Text, ...] = Field(default=(), exclude_if=not_)
+    competing: tuple[_Text, ...] = ()
     """The event column's values for other events, which rule out the one of interest."""
-    exposure: str | None = Field(default=None, exclude_if=not_)
+    exposure: str | None = None
     """The column that a Count is in proportion to, such as the time observed."""
     attribute: str | None = None
     """The node attribute that holds a Graph's values."""

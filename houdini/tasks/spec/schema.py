@@ -26,8 +26,7 @@ class DataSection(Section):
     group: str | None = None
     split: str | tuple[float, ...] = (0.6, 0.2, 0.2)
     decimal: Literal[".", ","] | None = None
-    # Left out of stored settings unless it is given, so that their hash stays that of format 1.
-    encoding: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    encoding: str | None = None
     hide: tuple[str, ...] = ()
     environment_share: Annotated[float, Field(ge=0, le=1, strict=True)] = 1.0
 

@@ -1,7 +1,6 @@
 """The optional sections of a task file, and their defaults."""
 
 from collections.abc import Mapping, Sequence
-from operator import not_
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -10,13 +9,13 @@ from houdini.common.backbones import TIMM, known_backbone
 from houdini.common.choices import METHODS, one_of
 from houdini.errors import suggestion
 
-Count = Annotated[int, Field(ge=1, strict=True)]
+PositiveInteger = Annotated[int, Field(ge=1, strict=True)]
 Positive = Annotated[float, Field(gt=0, strict=True)]
 NonNegative = Annotated[float, Field(ge=0, strict=True)]
 Design: TypeAlias = Mapping[str, Sequence[str]]
 """Lists of variables, under the keys `randomised`, `precede` and `follow`."""
-_Steps = Annotated[Count, Field(le=10**8)]
-_BatchSize = Annotated[Count, Field(ge=2, le=2**16)]
+_Steps = Annotated[PositiveInteger, Field(le=10**8)]
+_BatchSize = Annotated[PositiveInteger, Field(ge=2, le=2**16)]
 
 
 class Section(BaseModel):
@@ -40,13 +39,12 @@ class SearchSettings(Section):
     program: str | None = None
     primitives: tuple[str, ...] | None = None
     strategy: str = "enumeration"
-    programs: Annotated[Count, Field(le=100_000)] = 30
-    image_programs: Count = 4
-    max_size: Annotated[Count, Field(le=40)] = 12
-    keep: Count = 6
+    programs: Annotated[PositiveInteger, Field(le=100_000)] = 30
+    image_programs: PositiveInteger = 4
+    max_size: Annotated[PositiveInteger, Field(le=40)] = 12
+    keep: PositiveInteger = 6
     time_limit: Positive | None = None
-    # Left out of stored settings unless it is given, so that their hash stays that of format 1.
-    prefer: Literal["causes", "stable"] | None = Field(default=None, exclude_if=not_)
+    prefer: Literal["causes", "stable"] | None = None
 
     @model_validator(mode="after")
     def _one_starting_point(self) -> Self:
@@ -64,13 +62,12 @@ class TrainingSettings(Section):
     """The `[training]` section. A setting left at None takes its value from the preset."""
 
     preset: Literal["default", "paper"] = "default"
-    # Left out of stored settings unless they are given, so that their hash stays that of format 1.
-    objective: str | None = Field(default=None, exclude_if=lambda name: name is None)
-    refit: Annotated[bool, Field(strict=True)] = Field(default=False, exclude_if=not_)
-    shortcuts: Literal["remove", "ignore"] | None = Field(default=None, exclude_if=not_)
-    freeze_backbone: Annotated[bool, Field(strict=True)] = Field(default=False, exclude_if=not_)
+    objective: str | None = None
+    refit: Annotated[bool, Field(strict=True)] = False
+    shortcuts: Literal["remove", "ignore"] | None = None
+    freeze_backbone: Annotated[bool, Field(strict=True)] = False
     steps: _Steps = 630
-    seeds: Annotated[Count, Field(le=256)] = 3
+    seeds: Annotated[PositiveInteger, Field(le=256)] = 3
     batch_size: _BatchSize = 64
     image_steps: _Steps = 1500
     image_batch_size: _BatchSize | None = None
@@ -103,9 +100,8 @@ class CauseSettings(Section):
     alpha: Annotated[Positive, Field(lt=1)] = 0.05
     tolerance: NonNegative | None = None
     precede: tuple[str, ...] = ()
-    # Left out of stored settings unless they are given, so that their hash stays that of format 1.
-    follow: tuple[str, ...] = Field(default=(), exclude_if=not_)
-    randomised: tuple[str, ...] = Field(default=(), exclude_if=not_)
+    follow: tuple[str, ...] = ()
+    randomised: tuple[str, ...] = ()
     policies: tuple[Literal["empty-set", "ratio", "markov"], ...] | None = None
     interventions: dict[str, str] = Field(default_factory=dict)
     epsilon: NonNegative | None = None

@@ -84,7 +84,7 @@ class Table:
                 f"{line} of {self._file_name(row)}" for line, row in zip(shown, rows, strict=False)
             ]
         numbers = listing([*shown, *[""] * (len(rows) - len(shown))], _LINES_SHOWN)
-        return f"{self.line_name}{'s' * (len(rows) > 1)} {numbers}"
+        return f"{self.line_name}s {numbers}" if len(rows) > 1 else f"{self.line_name} {numbers}"
 
     def take(self, rows: Sequence[int]) -> Table:
         columns = {name: cells.take(rows) for name, cells in self.columns.items()}

@@ -36,7 +36,7 @@ from houdini.vision.explaining.splicing import find_splice
 from houdini.vision.folder import OutputFolder
 
 _FEWEST_IMAGES, _MOST_IMAGES = 100, 12_000
-_HELD_OUT, _MOST_HELD_OUT = 4, 2000  # one image in so many
+_HELD_OUT, _MOST_HELD_OUT = 4, 2000  # a quarter of the images are held out
 _ROWS_SHOWN, _MOST_ROWS_SHOWN = 4, 50
 
 
@@ -90,7 +90,8 @@ def explain(
     lack = f"No CNN reads '{image}' directly, so there is no layer to find concepts in."
     if splice is None and request.method == "concepts":
         raise HoudiniError(f"{run.path}: {lack} Use the method hybrids, which needs none.")
-    table.notes.extend([lack] * (splice is None and request.method is None))
+    if splice is None and request.method is None:
+        table.notes.append(lack)
     chosen = _chosen(table, model.rows, request.rows)
     shuffled = np.random.default_rng(seed_for(seed, "rows")).permutation(model.rows)[:_MOST_IMAGES]
     held_out, train = np.split(shuffled, [min(_MOST_HELD_OUT, len(shuffled) // _HELD_OUT)])

@@ -42,12 +42,15 @@ def _concepts(found: Concepts | None) -> Iterator[RenderableType]:
         return
     yield paragraph(f"Concepts in the layer {found.layer}, each switched off in turn:")
     is_tested = any(concept.p_value is not None for concept in found.ranked)
-    headers = ["Effect", "Signed effect", *["Alike at all sites, p"] * is_tested]
+    headers = ["Effect", "Signed effect"]
+    if is_tested:
+        headers.append("Alike at all sites, p")
     table = new_table("Concept", *headers, right=headers)
     for concept in found.ranked:
         p = "–" if concept.p_value is None else p_value(concept.p_value)
         cells = [figure(concept.effect), figure(concept.signed_effect), p][: len(headers)]
-        add_row(table, f"{concept.number}{' (unstable)' * concept.is_unstable}", *cells)
+        name = f"{concept.number} (unstable)" if concept.is_unstable else str(concept.number)
+        add_row(table, name, *cells)
     yield table
     if any(concept.is_unstable for concept in found.ranked):
         yield paragraph(
@@ -80,5 +83,7 @@ def _agreement(condition: str, agreement: Agreement) -> RenderableType:
         if agreement.measure == "R²"
         else f"their class in {value:.1%} of images"
     )
-    warning = " That is too little to trust these effects." * is_poor
-    return paragraph(f"{condition}, predictions keep {kept}.{warning}", "bold yellow" * is_poor)
+    text = f"{condition}, predictions keep {kept}."
+    if is_poor:
+        return paragraph(f"{text} That is too little to trust these effects.", "bold yellow")
+    return paragraph(text)

@@ -22,7 +22,7 @@ from houdini.vision.harmonising.groups import (
 )
 from houdini.vision.harmonising.objectives import MatchReference, TellApart
 
-# Each one's steps and learning rate. The first is short, so that twins merge before they diverge.
+# Each round's steps and learning rate. The first is short, so that like experts merge early.
 _ROUNDS = ((20, 0.002), (120, 0.003), (200, 0.003))
 _BATCH = 32
 _CRITIC_STEPS, _CRITIC_RATE = 150, 0.003

@@ -21,7 +21,7 @@ from houdini.vision.harmonising.records import Harmonisation
 FEWEST_IMAGES, MOST_EXPERTS = 100, 16
 _SIDES = range(4, 513)
 _MOST_IMAGES, _MOST_BYTES = 2400, 2**27  # of each set, for training
-_HELD_OUT = 10  # one new image in so many
+_HELD_OUT = 10  # a tenth of the new images are held out
 
 
 def harmonise(

@@ -13,7 +13,7 @@ from houdini.synthesis.training.objectives import ModelObjective, Sampler, Updat
 _PATCH, _PATCHES, _PROJECTIONS = 5, 24, 16
 _COARSE_SIDE, _COARSE_WEIGHT = 9, 3.0
 _WARP_PENALTY = 0.05  # on turning and stretching, which can also make one kind of content another
-_CRITIC_NOISE = 0.1  # or it would judge by traces that no expert can avoid
+_CRITIC_NOISE = 0.1  # or the critic would spot artefacts that all experts leave
 
 
 def distance(images: Tensor, reference: Tensor) -> Tensor:

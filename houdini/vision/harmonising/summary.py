@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from houdini.common.pixels import ImageStack, in_batches
+from houdini.common.thinning import thinned
 from houdini.library.devices import seeded
 from houdini.library.generative.experts import Harmoniser
 from houdini.vision.harmonising.objectives import distance
@@ -38,7 +39,7 @@ def summarise_experts(
 ) -> Iterator[ExpertSummary]:
     for index in winners.unique().tolist():
         rows = (winners == index).nonzero()[:, 0].numpy()
-        shown = rows[:: max(1, len(rows) // EXAMPLES)][:EXAMPLES]
+        shown = thinned(rows, EXAMPLES)
         before = torch.from_numpy(stack[shown]) / 255
         yield ExpertSummary(
             number=index + 1 if index < len(harmoniser.experts) else None,

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from houdini.common.columns import Floats, Indices
+from houdini.common.cores import one_thread
 from houdini.common.files import read_record
 from houdini.common.progress import Progress
 from houdini.errors import HoudiniError, listing
-from houdini.outcomes.protocol import Forecast
+from houdini.outcomes.protocol import Forecast, or_constant
 from houdini.runs.folder import REMEDY
 from houdini.runs.predict import features, program_outputs
 from houdini.runs.program import StoredProgram
@@ -43,7 +43,8 @@ def score(
     forecasts = forecasts_of(stored, cohort.table)
     judged = {name: cohort.outcome.judged(forecast, time) for name, forecast in forecasts.items()}
     notes = [*dict.fromkeys(cohort.table.notes)]
-    if model.hazards and (time or 0) > (last := model.hazards[stored.ranked.rank - 1].follow_up):
+    if stored.hazards and (time or 0) > stored.hazards[0].follow_up:
+        last = stored.hazards[0].follow_up
         notes.append(f"The training rows were followed only to {last:g}, so risks are too low.")
     return performance_of(cohort, judged, time, threshold, progress).model_copy(
         update={"notes": notes}
@@ -78,16 +79,13 @@ def forecasts_of(stored: StoredProgram, table: Table) -> dict[str, Forecast]:
         )
     else:
         table.notes.append("This run has no comparators. To get them, run its task again.")
-    values = model.task.outcome_type.forecast(model.outcome, program_outputs(stored, table)[0])
-    is_defined = np.isfinite(values.sum(axis=1, keepdims=True))
-    if not is_defined.any():
+    outputs = program_outputs(stored, table)[0]
+    if not np.isfinite(outputs).all(axis=1).any():
         raise HoudiniError(
             f"{table.source}: the formula is undefined in every row. Check the units."
         )
-    if not is_defined.all():
-        values = np.where(is_defined, values, values[is_defined[:, 0]].mean(axis=0))
-        table.notes.append("Rows without a prediction are scored with the mean of the others'.")
-    own = Forecast(values, model.hazards[stored.ranked.rank - 1 :][:1])
+    outputs = or_constant(outputs, stored.constant)
+    own = Forecast(model.task.outcome_type.forecast(model.outcome, outputs), stored.hazards)
     return {PROGRAM: with_competing(own, others) if own.hazards else own, **others}
 
 
@@ -103,7 +101,7 @@ def performance_of(
     assessment = Assessment(
         cohort.outcome, judged, cohort.groups, time, _JACKKNIFE_BLOCKS, threshold, folds
     )
-    with threadpool_limits(1):
+    with one_thread():
         performance = assessment.performance(cohort.environment)
     progress.advance()
     return performance

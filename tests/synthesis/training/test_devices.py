@@ -16,7 +16,6 @@ def task(tmp_path_factory):
     return write_task(tmp_path_factory.mktemp("task"), trial(), rest=SEARCH)
 
 
-@pytest.mark.slow(3)
 def test_training_keeps_every_tensor_on_its_device(tmp_path, monkeypatch):
     rng, table = np.random.default_rng(0), trial(60)
     graphs = [nx.path_graph(n) for n in rng.integers(2, 5, 60)]

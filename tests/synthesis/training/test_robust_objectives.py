@@ -30,6 +30,7 @@ def unequal_sites(folder, objective):
 
 
 @pytest.mark.parametrize("objective", ["erm", *ROBUST_PENALTIES])
+@pytest.mark.verify
 def test_they_rely_less_on_a_mark_than_erm_does(tmp_path, objective):
     dataset = unequal_sites(tmp_path, objective)
     data = encode(dataset)[1]

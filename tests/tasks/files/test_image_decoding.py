@@ -275,7 +275,6 @@ def test_pixels_and_notes_are_the_same_from_the_cache(tmp_path, monkeypatch, lim
         monkeypatch.setattr(images, "open_image", None)
 
 
-@pytest.mark.slow(3)
 @pytest.mark.parametrize("in_list", [False, True])
 def test_notes_reach_a_run_and_its_predictions(tmp_path, in_list):
     cells = [deep(np.roll(GREY, row), 12 if row == 3 else 16) for row in range(40)]

@@ -99,7 +99,6 @@ def test_one_file_for_each_environment_each_saved_in_its_own_way(tmp_path):
         read_cohort(task)
 
 
-@pytest.mark.slow(2)
 def test_init_infers_types_and_says_what_it_set_aside(tmp_path):
     rng, table = np.random.default_rng(0), trial(120)
     Image.new("L", (400, 200)).save(tmp_path / "scan.png")
@@ -269,7 +268,6 @@ def test_new_rows_are_read_with_the_runs_decimal_mark_and_sheet(tmp_path):
         assert found.contrasts[0].effect == pytest.approx(2, abs=1)
 
 
-@pytest.mark.slow(5)
 def test_a_command_that_fails_or_slips_loses_no_file(tmp_path):
     task = write_task(tmp_path, trial(60))
     houdini.run(task, tmp_path)

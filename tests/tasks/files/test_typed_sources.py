@@ -224,7 +224,6 @@ def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
     assert len(read_cohort(houdini.init_task(path, "y", sheet="Old"))) == 20
 
 
-@pytest.mark.slow(4)
 @pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas], ids=["polars", "arrow"])
 def test_polars_and_arrow_go_wherever_a_dataframe_does(tmp_path, convert):
     frame = chain(300).drop(columns="effect")

@@ -1,0 +1,1 @@
+"""The verdict, effect sizes and causal graphs."""

@@ -1,0 +1,1 @@
+"""Shortcuts in images, and the reuse of their readers."""

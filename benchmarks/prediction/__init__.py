@@ -1,0 +1,1 @@
+"""The top program: its formula, and its error on other rows."""

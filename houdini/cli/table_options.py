@@ -1,0 +1,109 @@
+"""The options that describe a table in place of a task file, which four commands share."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import houdini
+from houdini.cli.options import DecimalOption, EncodingOption, MissingOption, SheetOption
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".sav", ".dta")
+
+
+def _column(meaning: str) -> Any:
+    return typer.Option(metavar="COL", help=meaning)
+
+
+def _columns(meaning: str) -> Any:
+    return _column(f"{meaning} May be given several times.")
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """Each field is an option of the command, and an argument of `houdini.init_task`."""
+
+    outcome: Annotated[str | None, _column("A table's column to explain.")]
+    environment: Annotated[str | None, _column("A table's column of sites or experiments.")]
+    event: Annotated[str | None, _column("If the outcome is a time: 0 where it is censored.")]
+    entry: Annotated[str | None, _column("With --event: when a row comes to be at risk.")]
+    competing: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="The event's value for another event. May be repeated."),
+    ]
+    exposure: Annotated[str | None, _column("If the outcome is a count: the time observed.")]
+    group: Annotated[str | None, _column("A table's column of patients, if they repeat.")]
+    randomised: Annotated[list[str] | None, _columns("It was assigned at random.")]
+    precede: Annotated[list[str] | None, _columns("It came before the outcome.")]
+    follow: Annotated[list[str] | None, _columns("It came after the outcome.")]
+    sheet: SheetOption
+    missing: MissingOption
+    decimal: DecimalOption
+    encoding: EncodingOption
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the command's `table` parameter as one option for each field.
+
+    A command that declares one of them itself, to require it, is given it both ways.
+    """
+    own = inspect.signature(command).parameters
+    shown = []
+    for parameter in own.values():
+        if parameter.name != "table":
+            shown.append(parameter)
+            continue
+        for field in fields(TableOptions):
+            if field.name not in own:
+                shown.append(
+                    parameter.replace(name=field.name, annotation=field.type, default=None)
+                )
+
+    @wraps(command)
+    def with_record(**given: Any) -> None:
+        table = TableOptions(**{field.name: given[field.name] for field in fields(TableOptions)})
+        command(table=table, **{name: value for name, value in given.items() if name in own})
+
+    with_record.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    with_record.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+    return with_record
+
+
+@contextmanager
+def task_of(
+    sources: list[Path], table: TableOptions, out: Path | None = None, overwrite: bool = False
+) -> Iterator["houdini.Task"]:
+    """Load a task file, or draft a task for tables and write it to `out` if the block succeeds."""
+    from houdini.common.output.writer import Writer, copy_of
+    from houdini.tasks.tables.routes import Route
+    from houdini.workflows.drafting import DraftQuery, task_of_draft
+
+    query, suffix = DraftQuery(**table.given), sources[0].suffix.casefold()
+    if suffix == ".toml" and query.is_for_a_table:
+        raise houdini.HoudiniError(
+            f"{sources[0]} names its own columns, and says how its table is read. Leave out the "
+            "options for a table, such as --outcome."
+        )
+    if query.outcome is None:
+        if len(sources) > 1 or suffix in _TABLE_SUFFIXES or query.is_for_a_table:
+            raise houdini.HoudiniError(
+                "A table needs --outcome COL. Add it, or give one task file and no columns."
+            )
+        yield houdini.load_task(sources[0]).with_design(query.design)
+        return
+    draft = query.answer(sources, Route.FILE)
+    text, writer = draft.as_toml(sources, None), Writer(sources, overwrite)
+    if out:
+        writer.check(out, copy_of(text.encode()))
+    yield task_of_draft(draft, text, out or sources[0], Route.FILE)
+    if out:
+        writer.write_generated({out: text.encode()})
