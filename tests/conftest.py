@@ -1,6 +1,7 @@
 import gc
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from threadpoolctl import threadpool_limits
@@ -13,6 +14,7 @@ from houdini.language.primitives import PRIMITIVES
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 os.environ["OMP_NUM_THREADS"] = "1"  # for the commands that tests start, as `one_thread` explains
 gc.set_threshold(200_000)  # as the command does
+MOST_TREES = "houdini.synthesis.evaluation.comparators._MOST_TREES"
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -50,7 +52,7 @@ def boosting_where_wanted(request):
     """Most tests' runs need no good comparator. A module can set WITH_BOOSTING."""
     with pytest.MonkeyPatch.context() as patch:
         if not getattr(request.module, "WITH_BOOSTING", False):
-            patch.setattr("houdini.synthesis.evaluation.comparators._MOST_TREES", 2)
+            patch.setattr(MOST_TREES, 2)
         yield
 
 
@@ -60,7 +62,8 @@ def trial_run(tmp_path_factory):
     from helpers import trial, write_task
 
     folder = tmp_path_factory.mktemp("trial")
-    return houdini.run(write_task(folder, trial()), folder, report=False)
+    with mock.patch(MOST_TREES, 2):
+        return houdini.run(write_task(folder, trial()), folder, report=False)
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from houdini.causal.study import Study
 from houdini.common.columns import Floats, Indices
-from houdini.regression.basis import DEFAULT_LIMITS, Basis, BasisLimits, Subset, expansions_of
+from houdini.regression.basis import DEFAULT_LIMITS, Basis, BasisLimits, Subset
 from houdini.regression.fit import Regression, TermCoefficients
 from houdini.regression.likelihoods import Likelihood
 
@@ -45,7 +45,7 @@ class Regressions:
         self, study: Study, limits: BasisLimits = DEFAULT_LIMITS, stratified: bool = False
     ) -> None:
         self.study, self.limits, self.stratified = study, limits, stratified
-        self.expansions = expansions_of(study, limits)
+        self.expansions = study.expansions(limits)
         self._responses = study.outcome.regressions()
         self._incomplete = frozenset(i for i, e in enumerate(self.expansions) if not e.known.all())
         self._coefficients: dict[Subset, list[TermCoefficients]] = {}

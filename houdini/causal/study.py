@@ -8,7 +8,7 @@ import numpy as np
 
 from houdini.common.columns import Column, Flags, Indices
 from houdini.outcomes.protocol import OutcomeType
-from houdini.regression.basis import Subset
+from houdini.regression.basis import DEFAULT_LIMITS, BasisLimits, Expansion, Subset, expansions_of
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,12 @@ class Study:
     def all_variables(self) -> Subset:
         """The set of all variables."""
         return frozenset(range(len(self.variables)))
+
+    def expansions(
+        self, limits: BasisLimits = DEFAULT_LIMITS, smooth: Subset = frozenset()
+    ) -> list[Expansion]:
+        units = len(np.unique(self.groups))
+        return expansions_of(self.variables, self.environments, units, limits, smooth)
 
     def names(self, subset: Subset) -> list[str]:
         return [self.variables[index].name for index in sorted(subset)]

@@ -8,6 +8,7 @@ import typer
 from houdini.cli import built_in, graphs, preparing, results, running, vision
 from houdini.cli import library as library_commands
 from houdini.cli.plugins import load_plugin
+from houdini.cli.records import with_records_expanded
 
 app = typer.Typer(
     help="Synthesise typed neural programs, and find what causes an outcome.",
@@ -37,7 +38,7 @@ for _command in (
     graphs.graph,
     built_in.reproduce,
 ):
-    app.command(_command.__name__.rstrip("_"))(_command)
+    app.command(_command.__name__.rstrip("_"))(with_records_expanded(_command))
 
 
 def _print_version(asked: bool) -> None:
@@ -59,8 +60,7 @@ def _options(
     plugin: Annotated[
         list[Path] | None,
         typer.Option(
-            metavar="FILE",
-            help="Run this Python file first, to register your extensions.",
+            metavar="FILE", help="Run this Python file first, to register your extensions."
         ),
     ] = None,
 ) -> None:

@@ -6,13 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import houdini
-from houdini.cli.options import (
-    DecimalOption,
-    EncodingOption,
-    MissingOption,
-    OverwriteFileOption,
-    SheetOption,
-)
+from houdini.cli.options import MissingOption, OverwriteFileOption, Reading
 
 _PICTURES = (".svg", ".png", ".pdf")
 _SUFFIXES = (".json", ".dot", ".graphml", *_PICTURES)
@@ -21,6 +15,7 @@ _MOST_EDGES_PLOTTED = 12
 
 def graph(
     table: Annotated[Path, typer.Argument(metavar="TABLE", help="Observational rows.")],
+    reading: Reading,
     test: Annotated[
         Literal["fisher-z", "g2", "exact", "mixed", "i2"] | None,
         typer.Option(help="By default it follows from the columns' types."),
@@ -53,10 +48,7 @@ def graph(
         int | None, typer.Option(help="The most variables to condition on; any by default.")
     ] = None,
     order: Annotated[int, typer.Option(help="The most variables in an interaction.")] = 3,
-    sheet: SheetOption = None,
     missing: MissingOption = None,
-    decimal: DecimalOption = None,
-    encoding: EncodingOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the graph as JSON.")] = False,
     output: Annotated[
         list[Path] | None,
@@ -96,7 +88,7 @@ def graph(
         time,
         group,
         missing or (),
-        ReadOptions(sheet, decimal, encoding, Route.GRAPH),
+        ReadOptions(**vars(reading), route=Route.GRAPH),
     )
     with showing_progress() as progress:
         learnt, observed = query.answer(table, progress)

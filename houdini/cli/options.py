@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Literal
@@ -26,14 +27,6 @@ LibraryOption = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Build on this library's modules, and add the top program's."),
 ]
-HideOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="Leave this variable out. May be given several times."),
-]
-ShareOption = Annotated[
-    float | None,
-    typer.Option(min=0, max=1, help="Use only this share of the environments; 0 uses none."),
-]
 DetailsOption = Annotated[
     bool, typer.Option("--details", help="Print everything, and not a summary.")
 ]
@@ -44,10 +37,6 @@ HorizonOption = Annotated[
 ThresholdOption = Annotated[
     float | None,
     typer.Option(help="The risk at which to give the net benefit; the mean risk by default."),
-]
-WorkersOption = Annotated[int, typer.Option(min=1, help="How many processes train programs.")]
-ClusterOption = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask scheduler's workers.")
 ]
 RefitOption = Annotated[
     bool, typer.Option("--refit", help="Once it is scored, fit the top program to all rows.")
@@ -60,17 +49,8 @@ SourcesArgument = Annotated[
         help="A task file; or with --outcome a table, or one for each environment.",
     ),
 ]
-SheetOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Which of a workbook's to read.")
-]
 MissingOption = Annotated[
     list[str] | None, typer.Option(metavar="VALUE", help="Another code for a missing value.")
-]
-DecimalOption = Annotated[
-    Literal[".", ","] | None, typer.Option(help="The decimal mark, if the table leaves it open.")
-]
-EncodingOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="That of a text file which is not Unicode.")
 ]
 TablesArgument = Annotated[
     list[Path], typer.Argument(metavar="TABLE...", help="One table, or several.")
@@ -82,16 +62,58 @@ HarmoniseOption = Annotated[
 RankOption = Annotated[int, typer.Option(help="Which of the ranked programs.")]
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How to read a table."""
+
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which of a workbook's to read.")
+    ] = None
+    decimal: Annotated[
+        Literal[".", ","] | None,
+        typer.Option(help="The decimal mark, if the table leaves it open."),
+    ] = None
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="That of a text file which is not Unicode.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How to carry out a run."""
+
+    seed: SeedOption = 0
+    overwrite: OverwriteOption = False
+    device: DeviceOption = "auto"
+    workers: Annotated[int, typer.Option(min=1, help="How many processes train programs.")] = 1
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask scheduler's workers.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Omissions:
+    """What to leave out of a task."""
+
+    hide: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Leave this variable out. May be given several times."),
+    ] = None
+    environment_share: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Use only this share of the environments; 0 uses none."),
+    ] = None
+
+    def applied_to(self, task: "houdini.Task", refit: bool = False) -> "houdini.Task":
+        if refit:
+            task = task.with_settings(training={"refit": True})
+        hidden = [*task.declared.data.hide, *(self.hide or ())]
+        return task.with_settings(
+            data={"hide": hidden, "environment_share": self.environment_share}
+        )
+
+
 def free_folder(name: str, overwrite: bool) -> Path:
     """The first of `name`, `name-2`, … that does not exist, or with `overwrite`, `name` itself."""
     folders = (Path(name + (f"-{n}" if n > 1 else "")) for n in count(1))
     return next(folder for folder in folders if overwrite or not folder.exists())
-
-
-def with_options(
-    task: "houdini.Task", hide: list[str] | None, share: float | None, refit: bool = False
-) -> "houdini.Task":
-    """The task with `--hide`, `--environment-share` and `--refit` applied."""
-    hidden = [*task.declared.data.hide, *(hide or ())]
-    task = task.with_settings(training={"refit": True}) if refit else task
-    return task.with_settings(data={"hide": hidden, "environment_share": share})

@@ -7,15 +7,10 @@ from typing import Annotated
 import typer
 
 import houdini
-from houdini.cli.options import (
-    OverwriteFileOption,
-    SeedOption,
-    TaskArgument,
-)
-from houdini.cli.table_options import TableOptions, with_table_options
+from houdini.cli.options import OverwriteFileOption, SeedOption, TaskArgument
+from houdini.cli.table_options import TableOptions
 
 
-@with_table_options
 def init(
     tables: Annotated[
         list[Path], typer.Argument(metavar="TABLE...", help="A table, or one for each environment.")
@@ -34,11 +29,7 @@ def init(
 
     with showing_progress() as progress:
         task = houdini.init_task(
-            tables,
-            **table.given,
-            out=output,
-            overwrite=overwrite,
-            progress=progress,
+            tables, **table.given, out=output, overwrite=overwrite, progress=progress
         )
     inputs = counted(len(task.spec.inputs), "input")
     console().print(

@@ -9,15 +9,13 @@ import typer
 
 import houdini
 from houdini.cli.options import (
-    DecimalOption,
     DetailsOption,
-    EncodingOption,
     HarmoniseOption,
     HorizonOption,
     OverwriteFileOption,
     RankOption,
+    Reading,
     RunArgument,
-    SheetOption,
     TablesArgument,
     ThresholdOption,
 )
@@ -47,6 +45,7 @@ def show(run: RunArgument, details: DetailsOption = False) -> None:
 def score(
     run: RunArgument,
     tables: TablesArgument,
+    reading: Reading,
     rank: RankOption = 1,
     time: HorizonOption = None,
     threshold: ThresholdOption = None,
@@ -56,9 +55,6 @@ def score(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print all figures as JSON.")] = False,
     details: DetailsOption = False,
-    sheet: SheetOption = None,
-    decimal: DecimalOption = None,
-    encoding: EncodingOption = None,
     overwrite: OverwriteFileOption = False,
 ) -> None:
     """Judge a run on other rows, by environment and beside simple models."""
@@ -76,9 +72,7 @@ def score(
             time=time,
             threshold=threshold,
             harmonise=harmonise,
-            sheet=sheet,
-            decimal=decimal,
-            encoding=encoding,
+            **vars(reading),
             progress=progress,
         )
         for note in performance.notes:
@@ -106,6 +100,7 @@ def _write_calibration(performance: "Performance", path: Path, run: Path, overwr
 def predict(
     run: RunArgument,
     tables: TablesArgument,
+    reading: Reading,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="CSV", help="Standard output by default."),
@@ -118,9 +113,6 @@ def predict(
         ),
     ] = None,
     harmonise: HarmoniseOption = None,
-    sheet: SheetOption = None,
-    decimal: DecimalOption = None,
-    encoding: EncodingOption = None,
     overwrite: OverwriteFileOption = False,
 ) -> None:
     """Apply a run's top program to a table."""
@@ -135,9 +127,7 @@ def predict(
             rank=rank,
             times=time or (),
             harmonise=harmonise,
-            sheet=sheet,
-            decimal=decimal,
-            encoding=encoding,
+            **vars(reading),
             progress=progress,
         )
     text = as_csv(rows)
@@ -150,6 +140,7 @@ def predict(
 def whatif(
     run: RunArgument,
     tables: TablesArgument,
+    reading: Reading,
     chosen: Annotated[
         list[str], typer.Option("--set", metavar="NAME=VALUE", help="May be given several times.")
     ],
@@ -168,9 +159,6 @@ def whatif(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")] = False,
     seed: Annotated[int, typer.Option(help="Fixes the resamples.")] = 0,
-    sheet: SheetOption = None,
-    decimal: DecimalOption = None,
-    encoding: EncodingOption = None,
     overwrite: OverwriteFileOption = False,
 ) -> None:
     """Estimate the effect of setting a variable, with an interval."""
@@ -190,9 +178,7 @@ def whatif(
             _settings(versus or []),
             adjust=adjust,
             time=time,
-            sheet=sheet,
-            decimal=decimal,
-            encoding=encoding,
+            **vars(reading),
             seed=seed,
             progress=progress,
         )

@@ -8,78 +8,58 @@ import typer
 
 import houdini
 from houdini.cli.options import (
-    ClusterOption,
     DetailsOption,
-    DeviceOption,
-    HideOption,
+    Execution,
     HorizonOption,
     LibraryOption,
+    Omissions,
     OutOption,
     OverwriteOption,
     RefitOption,
     SeedOption,
-    ShareOption,
     SourcesArgument,
     ThresholdOption,
-    WorkersOption,
     free_folder,
-    with_options,
 )
 from houdini.cli.results import print_run, print_sequence
-from houdini.cli.table_options import TableOptions, task_of, with_table_options
+from houdini.cli.table_options import TableOptions, task_of
 from houdini.common.choices import METHODS
 
 
-@with_table_options
 def run(
     sources: SourcesArgument,
     table: TableOptions,
+    omissions: Omissions,
+    execution: Execution,
     out: OutOption = None,
-    seed: SeedOption = 0,
-    overwrite: OverwriteOption = False,
     library: LibraryOption = None,
-    hide: HideOption = None,
-    environment_share: ShareOption = None,
-    device: DeviceOption = "auto",
-    workers: WorkersOption = 1,
-    cluster: ClusterOption = None,
     refit: RefitOption = False,
     details: DetailsOption = False,
 ) -> None:
     """Synthesise, train and rank programs for a task or a table, and write a report."""
     from houdini.report.progress import showing_progress
 
-    out = out or free_folder("houdini-run", overwrite)
+    out = out or free_folder("houdini-run", execution.overwrite)
     with (
         showing_progress() as progress,
-        task_of(sources, table, out / "task.toml", overwrite) as task,
+        task_of(sources, table, out / "task.toml", execution.overwrite) as task,
     ):
         finished = houdini.run(
-            with_options(task, hide, environment_share, refit),
+            omissions.applied_to(task, refit),
             out,
-            seed=seed,
-            overwrite=overwrite,
             progress=progress,
             library=library,
-            device=device,
-            workers=workers,
-            cluster=cluster,
+            **vars(execution),
         )
     print_run(finished, details)
 
 
-@with_table_options
 def validate(
     sources: SourcesArgument,
     table: TableOptions,
+    omissions: Omissions,
+    execution: Execution,
     out: OutOption = None,
-    seed: SeedOption = 0,
-    overwrite: OverwriteOption = False,
-    hide: HideOption = None,
-    environment_share: ShareOption = None,
-    device: DeviceOption = "auto",
-    workers: WorkersOption = 1,
-    cluster: ClusterOption = None,
     refit: RefitOption = False,
     folds: Annotated[
         int, typer.Option(min=2, help="More environments than this are left out in groups.")
@@ -92,23 +72,19 @@ def validate(
     """Repeat a whole run without each environment in turn, and score it there."""
     from houdini.report.progress import showing_progress
 
-    out = out or free_folder("houdini-validation", overwrite)
+    out = out or free_folder("houdini-validation", execution.overwrite)
     with (
         showing_progress() as progress,
-        task_of(sources, table, out / "task.toml", overwrite) as task,
+        task_of(sources, table, out / "task.toml", execution.overwrite) as task,
     ):
         finished = houdini.validate(
-            with_options(task, hide, environment_share, refit),
+            omissions.applied_to(task, refit),
             out,
-            seed=seed,
-            overwrite=overwrite,
             progress=progress,
             folds=folds,
             time=time,
             threshold=threshold,
-            device=device,
-            workers=workers,
-            cluster=cluster,
+            **vars(execution),
         )
     if as_json and (validation := finished.validation):
         print(validation.model_dump_json(indent=2))
@@ -135,10 +111,10 @@ def sequence(
     print_sequence(runs)
 
 
-@with_table_options
 def causes(
     sources: SourcesArgument,
     table: TableOptions,
+    omissions: Omissions,
     method: Annotated[
         str | None,
         typer.Option(
@@ -150,8 +126,6 @@ def causes(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON.")] = False,
     seed: SeedOption = 0,
-    hide: HideOption = None,
-    environment_share: ShareOption = None,
 ) -> None:
     """Say which inputs cause the outcome, at a known error rate."""
     from houdini.report.causes import describe_causes
@@ -159,7 +133,7 @@ def causes(
     from houdini.report.text import console
 
     with showing_progress() as progress, task_of(sources, table) as full_task:
-        task = with_options(full_task, hide, environment_share)
+        task = omissions.applied_to(full_task)
         verdict = houdini.find_causes(
             task, method=method, alpha=alpha, seed=seed, progress=progress
         )

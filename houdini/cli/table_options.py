@@ -1,17 +1,15 @@
 """The options that describe a table in place of a task file, which four commands share."""
 
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
-from functools import wraps
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import houdini
-from houdini.cli.options import DecimalOption, EncodingOption, MissingOption, SheetOption
+from houdini.cli.options import MissingOption, Reading
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".sav", ".dta")
 
@@ -25,57 +23,32 @@ def _columns(meaning: str) -> Any:
 
 
 @dataclass(frozen=True)
-class TableOptions:
-    """Each field is an option of the command, and an argument of `houdini.init_task`."""
-
-    outcome: Annotated[str | None, _column("A table's column to explain.")]
-    environment: Annotated[str | None, _column("A table's column of sites or experiments.")]
-    event: Annotated[str | None, _column("If the outcome is a time: 0 where it is censored.")]
-    entry: Annotated[str | None, _column("With --event: when a row comes to be at risk.")]
+class _Roles:
+    outcome: Annotated[str | None, _column("A table's column to explain.")] = None
+    environment: Annotated[str | None, _column("A table's column of sites or experiments.")] = None
+    event: Annotated[str | None, _column("If the outcome is a time: 0 where it is censored.")] = (
+        None
+    )
+    entry: Annotated[str | None, _column("With --event: when a row comes to be at risk.")] = None
     competing: Annotated[
         list[str] | None,
         typer.Option(metavar="VALUE", help="The event's value for another event. May be repeated."),
-    ]
-    exposure: Annotated[str | None, _column("If the outcome is a count: the time observed.")]
-    group: Annotated[str | None, _column("A table's column of patients, if they repeat.")]
-    randomised: Annotated[list[str] | None, _columns("It was assigned at random.")]
-    precede: Annotated[list[str] | None, _columns("It came before the outcome.")]
-    follow: Annotated[list[str] | None, _columns("It came after the outcome.")]
-    sheet: SheetOption
-    missing: MissingOption
-    decimal: DecimalOption
-    encoding: EncodingOption
+    ] = None
+    exposure: Annotated[str | None, _column("If the outcome is a count: the time observed.")] = None
+    group: Annotated[str | None, _column("A table's column of patients, if they repeat.")] = None
+    randomised: Annotated[list[str] | None, _columns("It was assigned at random.")] = None
+    precede: Annotated[list[str] | None, _columns("It came before the outcome.")] = None
+    follow: Annotated[list[str] | None, _columns("It came after the outcome.")] = None
+    missing: MissingOption = None
+
+
+@dataclass(frozen=True)
+class TableOptions(Reading, _Roles):
+    """Each field is an option of the command, and an argument of `houdini.init_task`."""
 
     @property
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
-
-
-def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the command's `table` parameter as one option for each field.
-
-    A command that declares one of them itself, to require it, is given it both ways.
-    """
-    own = inspect.signature(command).parameters
-    shown = []
-    for parameter in own.values():
-        if parameter.name != "table":
-            shown.append(parameter)
-            continue
-        for field in fields(TableOptions):
-            if field.name not in own:
-                shown.append(
-                    parameter.replace(name=field.name, annotation=field.type, default=None)
-                )
-
-    @wraps(command)
-    def with_record(**given: Any) -> None:
-        table = TableOptions(**{field.name: given[field.name] for field in fields(TableOptions)})
-        command(table=table, **{name: value for name, value in given.items() if name in own})
-
-    with_record.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
-    with_record.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
-    return with_record
 
 
 @contextmanager

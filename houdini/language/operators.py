@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -38,10 +39,12 @@ def _operator(
     )
 
 
-def _curve(name: str, slope: Callable[[Any, Any, Any], Any], **options: Any) -> Primitive:
-    """A smooth function that torch, NumPy and SymPy all know by this name."""
-    operation = Operation(lambda xp, x: getattr(xp, name)(x), slope, f"np.{name}({{}})", name, True)
-    return _operator(name, _FUNCTION, operation, **options)
+def _function(
+    name: str, slope: Callable[[Any, Any, Any], Any], nats: float = Primitive.nats, **unusual: Any
+) -> Primitive:
+    """A function of one number. By default it is a curve that all libraries know by this name."""
+    usual = Operation(lambda xp, x: getattr(xp, name)(x), slope, f"np.{name}({{}})", name, True)
+    return _operator(name, _FUNCTION, replace(usual, **unusual), nats=nats)
 
 
 def _comparison(name: str, sympy: str, **options: Any) -> Primitive:
@@ -122,40 +125,26 @@ _OPERATORS = (
     _chain(SUM, _ARITHMETIC, operator.add, "+", "Add"),
     _chain(PRODUCT, _ARITHMETIC, operator.mul, "*", "Mul"),
     _operator(POWER, _ARITHMETIC, Operation(lambda _, base, by: base**by, None, "**", "Pow")),
-    _curve("log", lambda _, x, y: 1 / x),
-    _curve("exp", lambda _, x, y: y),
-    _operator(
-        "sqrt",
-        _FUNCTION,
-        Operation(lambda xp, x: xp.sqrt(x), lambda _, x, y: 0.5 / y, "np.sqrt({})", "sqrt"),
-    ),
-    _operator(
-        "abs",
-        _FUNCTION,
-        Operation(lambda _, x: abs(x), lambda xp, x, y: xp.sign(x), "np.abs({})", "Abs"),
-    ),
-    _curve("sin", lambda xp, x, y: xp.cos(x), nats=5.0),
-    _curve("cos", lambda xp, x, y: -xp.sin(x), nats=5.0),
-    _operator(
+    _function("log", lambda _, x, y: 1 / x),
+    _function("exp", lambda _, x, y: y),
+    _function("sqrt", lambda _, x, y: 0.5 / y, is_curve=False),
+    _function("abs", lambda xp, x, y: xp.sign(x), sympy="Abs", is_curve=False),
+    _function("sin", lambda xp, x, y: xp.cos(x), nats=5.0),
+    _function("cos", lambda xp, x, y: -xp.sin(x), nats=5.0),
+    _function(
         "hinge",
-        _FUNCTION,
-        Operation(
-            value=lambda xp, x: xp.clip(x, 0, None),
-            slope=lambda _, x, y: x > 0,
-            numpy="np.maximum({}, 0.0)",
-            sympy=_sympy_hinge,
-        ),
+        lambda _, x, y: x > 0,
+        value=lambda xp, x: xp.clip(x, 0, None),
+        numpy="np.maximum({}, 0.0)",
+        sympy=_sympy_hinge,
+        is_curve=False,
     ),
-    _operator(
+    _function(
         "logistic",
-        _FUNCTION,
-        Operation(
-            value=lambda xp, x: 1 / (1 + xp.exp(-x)),
-            slope=lambda _, x, y: y * (1 - y),
-            numpy="logistic({})",
-            sympy=_sympy_logistic,
-            is_curve=True,
-        ),
+        lambda _, x, y: y * (1 - y),
+        value=lambda xp, x: 1 / (1 + xp.exp(-x)),
+        numpy="logistic({})",
+        sympy=_sympy_logistic,
     ),
     _comparison(">", "Gt", nats=2.5),
     _comparison(">=", "Ge", searched=False),

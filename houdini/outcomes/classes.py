@@ -103,10 +103,6 @@ class Category(OutcomeType):
         return self.column
 
     @classmethod
-    def forecast(cls, encoding: Encoding, predictions: Floats) -> Floats:
-        return predictions
-
-    @classmethod
     def inverse_link(cls, predictors: Floats) -> Floats:
         chances = expit(predictors)
         return chances if cls.first_predicted else chances / chances.sum(axis=1, keepdims=True)
@@ -181,13 +177,9 @@ class Bool(Category):
     def predictor_name(cls, name: str, encoding: Encoding) -> str:
         return f"log odds({name} = {encoding.levels[-1]})"
 
-    def formula_parts(self, targets: Targets, term: Term) -> tuple[Targets, list[Term]] | None:
-        return targets, [term]
-
-    def formula(
-        self, targets: Targets, predictors: Sequence[Term], intercepts: Sequence[float]
-    ) -> Term:
-        return predictors[0]
+    # Its formula is one number, as for outcomes that have no classes.
+    formula_parts = OutcomeType.formula_parts
+    formula = OutcomeType.formula
 
 
 class Ordinal(Category):
@@ -215,11 +207,8 @@ class Ordinal(Category):
 
     def effect_regressions(self) -> dict[str | None, Response]:
         """The odds of a higher class, under proportional odds."""
-        return {
-            None: Response(
-                CumulativeLogit, (self._one_hot()[:, np.unique(self.values).astype(int)],)
-            )
-        }
+        present = np.unique(self.values).astype(int)
+        return {None: Response(CumulativeLogit, (self._one_hot()[:, present],))}
 
     def regressions(self) -> list[Response]:
         """Logistic regressions at a few cuts of the scale, as under proportional odds."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from copy import copy
 from functools import cached_property, reduce
 from itertools import combinations, product
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -153,32 +153,24 @@ def knots_for(units: int) -> int:
     return int(np.clip(round(1.1 * units**0.25), 4, 10))
 
 
-class Variables(Protocol):
-    """Variables, with each row's environment and group."""
-
-    @property
-    def variables(self) -> tuple[Column, ...]: ...
-    @property
-    def environments(self) -> Indices: ...
-    @property
-    def groups(self) -> Indices: ...
-
-
 def expansions_of(
-    study: Variables, limits: BasisLimits = DEFAULT_LIMITS, smooth: Subset = frozenset()
+    variables: Sequence[Column],
+    environments: Indices,
+    units: int,
+    limits: BasisLimits,
+    smooth: Subset,
 ) -> list[Expansion]:
     """Each variable's expansion. A `smooth` variable is not a factor, however few its values."""
-    units = len(np.unique(study.groups))
     knots = knots_for(units)
     knots = int(np.clip(units // (5 * _ROWS_PER_FUNCTION), knots, limits.knot_factor * knots))
 
     def shared(variable: Column, is_smooth: bool) -> Expansion:
-        key = id(variable), id(study.environments), knots, is_smooth
+        key = id(variable), id(environments), knots, is_smooth
         if (expansion := _IN_USE.get(key)) is None:
-            expansion = _IN_USE[key] = Expansion(variable, knots, study.environments, is_smooth)
+            expansion = _IN_USE[key] = Expansion(variable, knots, environments, is_smooth)
         return expansion
 
-    return [shared(variable, index in smooth) for index, variable in enumerate(study.variables)]
+    return [shared(variable, index in smooth) for index, variable in enumerate(variables)]
 
 
 class Basis:

@@ -31,54 +31,37 @@ _CHECKPOINT = r"[0-9a-f]{32}\.(safetensors|json)"
 
 
 @dataclass(frozen=True)
+class _Child:
+    """An attribute of a run folder that is the path of something in it."""
+
+    name: str
+
+    def __get__(self, folder: "RunFolder", owner: object) -> Path:
+        return folder.path / self.name
+
+
+@dataclass(frozen=True)
 class RunFolder:
     """The paths of a run's files under `path`, and the operations that lock and replace them."""
 
     path: Path
 
-    @property
-    def result(self) -> Path:
-        return self.path / "result.json"
-
-    @property
-    def model(self) -> Path:
-        return self.path / "model.json"
-
-    @property
-    def diagnostics(self) -> Path:
-        return self.path / "diagnostics.json"
-
-    @property
-    def comparators(self) -> Path:
-        return self.path / "comparators.json"
-
-    @property
-    def validation(self) -> Path:
-        return self.path / "validation.json"
-
-    @property
-    def tables(self) -> Path:
-        return self.path / "report-tables"
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"
-
-    @property
-    def plots(self) -> Path:
-        return self.path / "plots"
-
-    @property
-    def explanation(self) -> Path:
-        return self.path / "explanation"
-
-    @property
-    def split(self) -> Path:
-        return self.path / "split.csv"
-
-    @property
-    def weights(self) -> Path:
-        return self.path / "weights"
+    result = _Child("result.json")
+    model = _Child("model.json")
+    diagnostics = _Child("diagnostics.json")
+    comparators = _Child("comparators.json")
+    validation = _Child("validation.json")
+    tables = _Child("report-tables")
+    report = _Child("report.html")
+    plots = _Child("plots")
+    explanation = _Child("explanation")
+    split = _Child("split.csv")
+    weights = _Child("weights")
+    fingerprints = _Child("fingerprints.safetensors")
+    checkpoints = _Child("unfinished")
+    lock = _Child(LOCK)
+    start = _Child("unfinished/start.json")
+    """The file with the run's key. It exists while a run is under way or interrupted."""
 
     def program_weights(self, rank: int) -> Path:
         return self.weights / f"program-{rank}.safetensors"
@@ -88,23 +71,6 @@ class RunFolder:
 
     def module_weights(self, index: int) -> Path:
         return self.weights / f"module-{index + 1}.safetensors"
-
-    @property
-    def fingerprints(self) -> Path:
-        return self.path / "fingerprints.safetensors"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "unfinished"
-
-    @property
-    def start(self) -> Path:
-        """The file with the run's key. It exists while a run is under way or interrupted."""
-        return self.checkpoints / "start.json"
-
-    @property
-    def lock(self) -> Path:
-        return self.path / LOCK
 
     @property
     def is_finished(self) -> bool:

@@ -122,9 +122,8 @@ class StoredProgram:
 
     def image_encoder(self, image: str) -> ImageEncoder:
         encoder = new_image_encoder(self.model, image, self.model.backbone_of(image))
-        with _loading(
-            path := self.folder.encoder_weights(list(self.model.task.images).index(image))
-        ):
+        path = self.folder.encoder_weights(list(self.model.task.images).index(image))
+        with _loading(path):
             encoder.load_state_dict(self.read_weights(path))
         return encoder
 

@@ -25,10 +25,8 @@ def rank_finalists(
 
     def finalist(candidate: Candidate) -> Finalist:
         assert candidate.score
-        score, predictions = (
-            candidate.score,
-            data.predict(candidate.population(data.layout), every_row),
-        )
+        score = candidate.score
+        predictions = data.predict(candidate.population(data.layout), every_row)
         formula = written_out(candidate, predictions, data, registry, modules)
         if formula and formula.term != candidate.program.term:
             predictions = data.predict(Candidate(formula, 1).population(data.layout), every_row)

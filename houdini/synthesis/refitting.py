@@ -27,10 +27,8 @@ def refitted(
 ) -> Finalist | None:
     """The finalist with new constants or weights, or None if it cannot be fitted to all rows."""
     rows = np.arange(len(data.inputs))
-    data, candidate = (
-        replace(data, split=Split(rows, data.split.validation, rows[:0])),
-        best.candidate,
-    )
+    data = replace(data, split=Split(rows, data.split.validation, rows[:0]))
+    candidate = best.candidate
     if best.formula:
         if (formula := _with_new_constants(best.formula, data, registry)) is None:
             return None

@@ -61,7 +61,6 @@ large = partial(pytest.param, marks=pytest.mark.verify)
     ("within", "most", "names"),
     [
         (TABLE, 5, ROWS[1:]),
-        (GRAPH, 4, NETWORK_PRIMITIVES),
         large(IMAGES, 5, NETWORK_PRIMITIVES),
         large(GRAPH, 5, NETWORK_PRIMITIVES),
         large(TABLE, 7, ROWS[1:]),

@@ -10,7 +10,7 @@ from scipy.special import expit, stdtrit
 from houdini.causal.study import Study
 from houdini.common.columns import Flags, Floats, Indices
 from houdini.outcomes.protocol import Forecast
-from houdini.regression.basis import Basis, expansions_of
+from houdini.regression.basis import Basis
 from houdini.regression.likelihoods import Logistic, Response
 from houdini.regression.solver import maximise
 
@@ -47,7 +47,7 @@ class Standardisation:
         unseen = (
             i for s in self.settings for i, v in s.items() if v not in study.variables[i].values
         )
-        expansions = expansions_of(extended, smooth=frozenset(unseen))
+        expansions = extended.expansions(smooth=frozenset(unseen))
         responses = study.outcome.forecast_regressions()
         all_rows, units = np.arange(count), len(np.unique(study.groups))
         information = min(
@@ -103,7 +103,7 @@ def has_counterpart(study: Study, setting: Setting) -> Flags:
     if (arm := _arm(study, setting)) is None or len(arm) == len(study):
         return np.ones(len(study), dtype=bool)
     basis, likelihood = (
-        Basis(expansions_of(study), rows),
+        Basis(study.expansions(), rows),
         Logistic(np.isin(rows, arm).astype(float)),
     )
     terms = basis.terms(others, likelihood.information // _INFORMATION_DIVISOR)

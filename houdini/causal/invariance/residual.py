@@ -7,14 +7,10 @@ each environment against the rest) and spread (Levene's test) in all environment
 import numpy as np
 from scipy.special import ndtr
 
-from houdini.causal.invariance.protocol import (
-    Departures,
-    InvarianceTest,
-    residual_departures,
-)
+from houdini.causal.invariance.protocol import Departures, InvarianceTest, residual_departures
 from houdini.causal.study import Study
 from houdini.common.columns import Floats, Indices
-from houdini.regression.basis import Basis, Subset, expansions_of
+from houdini.regression.basis import Basis, Subset
 
 _DIGITS = 7  # past these, the residuals of an exact fit are rounding error
 
@@ -27,7 +23,7 @@ class ResidualTest(InvarianceTest):
 
     def __init__(self, study: Study) -> None:
         super().__init__(study)
-        self.basis = Basis(expansions_of(study), np.arange(len(study)))
+        self.basis = Basis(study.expansions(), np.arange(len(study)))
         self.y = (study.outcome.values - study.outcome.values.mean()) / study.outcome.values.std()
         self.codes = np.unique(study.environments, return_inverse=True)[1]
 

@@ -168,19 +168,11 @@ class Tape:
             value = self._computed(step, self.values)
         elif isinstance(term, Call) and term.args and (operation := self._operation(term)):
             is_logic = term.name in ("and", "or", "not")
-            step.operation, step.arguments = (
-                operation,
-                tuple(
-                    self._record(
-                        argument,
-                        (*path, position),
-                        types.CONDITION if is_test else types.NUMBER,
-                        is_smooth and not is_test,
-                    )
-                    for position, argument in enumerate(term.args)
-                    for is_test in [is_logic or (term.name, position) == ("if", 0)]
-                ),
-            )
+            step.operation = operation
+            for position, argument in enumerate(term.args):
+                is_test = is_logic or (term.name, position) == ("if", 0)
+                kind, inner = types.CONDITION if is_test else types.NUMBER, (*path, position)
+                step.arguments += (self._record(argument, inner, kind, is_smooth and not is_test),)
             step.is_fitted = any(self.steps[index].is_fitted for index in step.arguments)
             value = self._computed(step, self.values)
         else:

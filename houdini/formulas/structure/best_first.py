@@ -12,11 +12,7 @@ from houdini.formulas.fitting.problem import Fit, Problem
 from houdini.formulas.fitting.solver import fit
 from houdini.formulas.fitting.tape import Tape
 from houdini.formulas.structure.features import Feature
-from houdini.formulas.structure.grammars import (
-    is_additive,
-    is_algebraic,
-    is_piecewise_linear,
-)
+from houdini.formulas.structure.grammars import is_additive, is_algebraic, is_piecewise_linear
 from houdini.formulas.structure.growing import Dictionary, Edit, Screening
 from houdini.formulas.structure.pruning import pruned
 from houdini.language.arithmetic import ONE, PRODUCT, SUM, is_call, operands, sum_of

@@ -68,9 +68,8 @@ def _power(base: Code, exponent: Code) -> Code:
 
 
 def _infix(symbol: str, first: Code, *rest: Code) -> Code:
-    binds, least = Binds.COMPARISON, Binds.SUM
-    if symbol in ("&", "|"):
-        binds, least = Binds.AND if symbol == "&" else Binds.OR, Binds.UNARY
+    binds = {"&": Binds.AND, "|": Binds.OR}.get(symbol, Binds.COMPARISON)
+    least = Binds.SUM if binds is Binds.COMPARISON else Binds.UNARY
     return chain([first.operand(least), *(f"{symbol} {x.operand(least)}" for x in rest)], binds)
 
 

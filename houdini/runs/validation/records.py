@@ -5,7 +5,6 @@ from pydantic import Field
 from houdini.causal.records import Status
 from houdini.common.files import Record
 
-FORMAT = 1
 PROGRAM = "program"
 """The name of the run's own program, among the comparators'."""
 
@@ -66,5 +65,5 @@ class Fold(Record):
 class Validation(Performance):
     """The contents of `validation.json`. Each row is predicted by the fold that left it out."""
 
-    format: int = FORMAT
+    format: int = 1
     folds: list[Fold]

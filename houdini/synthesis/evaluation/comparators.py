@@ -86,10 +86,8 @@ def performance_on_test_rows(
 
 def _linear(response: Response, features: Floats, rows: Indices) -> LinearPredictor:
     rows = response.rows(rows)
-    design, likelihood = (
-        np.vstack([np.ones(len(rows)), features[rows].T]),
-        response.likelihood(rows),
-    )
+    design = np.vstack([np.ones(len(rows)), features[rows].T])
+    likelihood = response.likelihood(rows)
     beta = np.zeros(len(design))
     if likelihood.information or likelihood.needs_intercept:
         beta = response.scale * maximise(likelihood, design, converged=1e-4)[0]

@@ -20,8 +20,7 @@ from houdini.tasks.data.discoveries import reason_not_to_discover
 
 
 def checked_for_shortcuts(
-    finalists: Sequence[Finalist],
-    perception: Perception,
+    finalists: Sequence[Finalist], perception: Perception
 ) -> tuple[list[Finalist], list[ImageCheck]]:
     """The finalists in their last order, and what is known of each unlabelled image's shortcuts.
 

@@ -60,8 +60,7 @@ def _concepts(found: Concepts | None) -> Iterator[RenderableType]:
         )
     yield _agreement("With the concepts in place of the layer", found.agreement)
     yield paragraph(
-        "A signed effect is what the concept adds to the prediction, or to the last class.",
-        "dim",
+        "A signed effect is what the concept adds to the prediction, or to the last class.", "dim"
     )
 
 

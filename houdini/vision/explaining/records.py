@@ -4,8 +4,6 @@ from pydantic import Field
 
 from houdini.common.files import Record
 
-FORMAT = 1
-
 
 class Agreement(Record):
     """How well a stand-in keeps the predictions, on images that it did not train on."""
@@ -94,7 +92,7 @@ class Hybrids(Record):
 class Explanation(Record):
     """What in one input of images moves one program's prediction."""
 
-    format: int = FORMAT
+    format: int = 1
     program: str
     image: str
     images: int

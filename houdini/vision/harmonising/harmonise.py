@@ -73,10 +73,8 @@ def harmonise(
 
     known, changed = map(torch.from_numpy, drawn)
     held_out, changed = changed.tensor_split([len(changed) // _HELD_OUT])
-    folder, on = (
-        OutputFolder(Path(out), Harmonisation, Writer(overwrite=overwrite)),
-        resolve_device(device),
-    )
+    folder = OutputFolder(Path(out), Harmonisation, Writer(overwrite=overwrite))
+    on = resolve_device(device)
     store.open_for_writing()
     with folder.working() as checkpoints:
         fitter = Fitter(seed, on, progress, checkpoints, (*drawn, size, experts))

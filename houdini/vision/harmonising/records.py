@@ -2,8 +2,6 @@
 
 from houdini.common.files import Record
 
-FORMAT = 1
-
 
 class Example(Record):
     """One new image, before and after its expert."""
@@ -26,7 +24,7 @@ class ExpertSummary(Record):
 class Harmonisation(Record):
     """What the experts learnt. `module` is their name in the library."""
 
-    format: int = FORMAT
+    format: int = 1
     library: str
     module: str
     type: str

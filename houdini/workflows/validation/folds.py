@@ -168,16 +168,12 @@ def _judged(
     from houdini.runs.program import StoredProgram
     from houdini.workflows.validation.scoring import forecasts_of
 
-    stored, outcome = (
-        StoredProgram(RunFolder(fold.folder), fold.program()),
-        cohort.outcome.take(rows),
-    )
+    stored = StoredProgram(RunFolder(fold.folder), fold.program())
+    outcome = cohort.outcome.take(rows)
     table = replace(cohort.table.take(rows.tolist()), notes=[])
     forecasts = forecasts_of(stored, table)
-    if outcome.column.kind in (
-        "Category",
-        "Ordinal",
-    ):  # a class that only these rows have gets no chance
+    if outcome.column.kind in ("Category", "Ordinal"):
+        # A class that only these rows have gets no chance.
         known, classes = stored.model.outcome.levels, outcome.column.levels
         places = np.array([[level_key(a) == level_key(b) for b in classes] for a in known])
         forecasts = {n: f._replace(values=f.values @ places) for n, f in forecasts.items()}
