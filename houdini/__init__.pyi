@@ -35,6 +35,7 @@ from .workflows.running import demo as demo
 from .workflows.running import run as run
 from .workflows.runs import Run as Run
 from .workflows.runs import load_run as load_run
+from .workflows.scrubbing import scrub as scrub
 from .workflows.sequences import demo_sequence as demo_sequence
 from .workflows.sequences import run_sequence as run_sequence
 from .workflows.validation.folds import validate as validate

@@ -35,6 +35,7 @@ def public_data():
 def temporary_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOUDINI_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("HOUDINI_KEY", str(tmp_path_factory.mktemp("settings") / "key"))
         yield
 
 

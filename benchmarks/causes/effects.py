@@ -32,7 +32,7 @@ def effects(task: houdini.Task) -> list[Effect]:
     """Each input's effect, adjusted for all others."""
     names = set(task.spec.inputs)
     adjusted_for = {name: names - {name} for name in names}
-    return effects_of(study_of(read_cohort(task)), adjusted_for, (), task.spec.data.environment)
+    return effects_of(study_of(read_cohort(task)), adjusted_for, (), task.spec.data.environment)[0]
 
 
 def coverage(_: Path) -> Iterator[Line]:

@@ -67,12 +67,20 @@ class Certificate(Record):
     """Environments of which leaving out any one would undo the certificate."""
 
 
-class SiteEffect(Record):
+class Size(Record):
+    """An effect and its 95% interval: for one unit, and for the step that the text shows."""
+
+    estimate: float | None
+    """None, like `interval`, where a ratio for one unit is beyond what a float can hold."""
+    interval: tuple[float, float] | None
+    step_estimate: float
+    step_interval: tuple[float, float]
+
+
+class SiteEffect(Size):
     """An effect, estimated in one environment alone."""
 
     environment: str
-    estimate: float
-    interval: tuple[float, float]
     rows: int
 
 
@@ -83,15 +91,15 @@ class Heterogeneity(Record):
     i_squared: float
 
 
-class Effect(Record):
+class Effect(Size):
     """The outcome's change for one unit of a number, or for a `level` against the `reference`."""
 
     variable: str
     level: str | None
     measure: Measure
-    estimate: float
-    interval: tuple[float, float]
-    """At 95%. It takes the choice of variables as given."""
+    of: str | None = None
+    """What a ratio is the odds or the hazard of, such as `death = died`."""
+    step: float = 1.0
     reference: str | None = None
     classes: str | None = None
     """For an outcome of several unordered classes, the two that are compared."""
@@ -166,6 +174,10 @@ class Causes(Record):
     """The smallest tolerance at which a set passes."""
     effects: list[Effect] = Field(default_factory=list)
     """Those of the certified, the plausible and the randomised variables."""
+    outcome_level: str | None = None
+    """The level whose odds or hazard the ratios are of. For ordered classes, it is the highest."""
+    unestimated: list[str] = Field(default_factory=list)
+    """A sentence on each effect that the rows cannot determine."""
     sets_tested: int = 0
     sets_passed: int = 0
     passing_sets: list[TestedSet] = Field(default_factory=list)

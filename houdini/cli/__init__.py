@@ -15,9 +15,10 @@ def main() -> None:
     # Torch and pandas make a million objects that live on, and scanning them takes seconds.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a legacy code page has no ε
-            stream.reconfigure(errors="backslashreplace")
+    # Results are data, which a Windows code page would corrupt. Messages are only read.
+    for stream, encoding in ((sys.stdout, "utf-8"), (sys.stderr, None)):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         app(prog_name="houdini")
     except HoudiniError as error:

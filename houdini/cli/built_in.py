@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 import typer
 
 import houdini
+from houdini.cli.default_folders import demo_folder
 from houdini.cli.options import (
     DeviceOption,
     LibraryOption,
     OverwriteFileOption,
     OverwriteOption,
     SeedOption,
-    free_folder,
 )
 from houdini.cli.results import print_run, print_sequence
 
@@ -45,7 +45,7 @@ def demo(
     from houdini.report.text import console
     from houdini.tasks.builtin.intervened_mnist import OUTCOMES
 
-    out = out or free_folder("houdini-demo", overwrite)
+    out = out or demo_folder(None if sequence else outcome, overwrite)
     if sequence is not None:
         with showing_progress() as progress:
             runs = houdini.demo_sequence(

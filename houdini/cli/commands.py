@@ -33,6 +33,7 @@ for _command in (
     results.predict,
     results.whatif,
     results.export,
+    library_commands.scrub,
     vision.explain,
     vision.harmonise,
     graphs.graph,

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import houdini
-from houdini.cli.options import MissingOption, OverwriteFileOption, Reading
+from houdini.cli.options import AsIsOption, MissingOption, OverwriteFileOption, Reading
 
 _PICTURES = (".svg", ".png", ".pdf")
 _SUFFIXES = (".json", ".dot", ".graphml", *_PICTURES)
@@ -49,6 +49,7 @@ def graph(
     ] = None,
     order: Annotated[int, typer.Option(help="The most variables in an interaction.")] = 3,
     missing: MissingOption = None,
+    as_is: AsIsOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the graph as JSON.")] = False,
     output: Annotated[
         list[Path] | None,
@@ -62,7 +63,7 @@ def graph(
 ) -> None:
     """Learn a causal graph from an observational table, by PC."""
     from houdini.causal.structure import discovery
-    from houdini.common.output.writer import Writer
+    from houdini.common.output.writer import Ledger, Writer
     from houdini.report.progress import showing_progress
     from houdini.report.structure import files as graph_files
     from houdini.report.structure.description import describe_graph
@@ -89,6 +90,7 @@ def graph(
         group,
         missing or (),
         ReadOptions(**vars(reading), route=Route.GRAPH),
+        as_is or (),
     )
     with showing_progress() as progress:
         learnt, observed = query.answer(table, progress)
@@ -105,12 +107,7 @@ def graph(
         elif growth:
             progress.note(f"No pair has an edge, so {growth} was not written.")
         _note_undrawn(drawn, progress)
-    writer.write_all(
-        {
-            path: (contents, graph_files.recogniser(path.suffix.casefold()))
-            for path, contents in files.items()
-        }
-    )
+    writer.write(files, Ledger("graph"))
     if as_json:
         print(graph_files.as_json(learnt), end="")
     else:

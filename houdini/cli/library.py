@@ -101,3 +101,15 @@ def rename(
 def remove(folder: Folder, name: Name) -> None:
     """Delete a module. Runs that used it have their own copies."""
     houdini.Library(folder).remove(_without_at_sign(name))
+
+
+def scrub(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Libraries, runs, or folders of them.")
+    ],
+) -> None:
+    """Remove what version 0.1.0 stored of single patients."""
+    from houdini.report.text import plain
+
+    changed = [path for folder in folders for path in houdini.scrub(folder)]
+    print(plain("\n".join(f"Scrubbed {path}." for path in changed) or "Nothing needed scrubbing."))

@@ -1,7 +1,6 @@
 """Arguments and options that several commands share."""
 
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -51,6 +50,9 @@ SourcesArgument = Annotated[
 ]
 MissingOption = Annotated[
     list[str] | None, typer.Option(metavar="VALUE", help="Another code for a missing value.")
+]
+AsIsOption = Annotated[
+    list[str] | None, typer.Option(metavar="COL", help="Its odd-looking numbers are real.")
 ]
 TablesArgument = Annotated[
     list[Path], typer.Argument(metavar="TABLE...", help="One table, or several.")
@@ -111,9 +113,3 @@ class Omissions:
         return task.with_settings(
             data={"hide": hidden, "environment_share": self.environment_share}
         )
-
-
-def free_folder(name: str, overwrite: bool) -> Path:
-    """The first of `name`, `name-2`, … that does not exist, or with `overwrite`, `name` itself."""
-    folders = (Path(name + (f"-{n}" if n > 1 else "")) for n in count(1))
-    return next(folder for folder in folders if overwrite or not folder.exists())

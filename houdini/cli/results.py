@@ -2,8 +2,9 @@
 
 import json
 import shlex
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -19,10 +20,6 @@ from houdini.cli.options import (
     TablesArgument,
     ThresholdOption,
 )
-
-if TYPE_CHECKING:
-    from houdini.common.output.writer import Writer
-    from houdini.runs.validation.records import Performance
 
 _EXPORT_USES = {
     ".py": "Import it, and call predict(frame).",
@@ -65,6 +62,7 @@ def score(
     finished = houdini.load_run(run)
     if plot and plot.suffix != ".svg":
         raise houdini.HoudiniError(f"{plot}: the plot is an SVG file. End its name in .svg.")
+    save = _saver("score", run, tables, plot, overwrite)
     with showing_progress() as progress:
         performance = finished.score(
             tables,
@@ -78,23 +76,15 @@ def score(
         for note in performance.notes:
             progress.note(note)
     if plot:
-        _write_calibration(performance, plot, run, overwrite)
+        from houdini.report.figures.clinical import calibration
+
+        if not performance.calibration:
+            raise houdini.HoudiniError("This outcome has no calibration plot. Leave out --plot.")
+        save(calibration(performance))
     if as_json:
         print(performance.model_dump_json(indent=2))
     else:
         console().print(*describe_performance(performance, details), sep="\n")
-
-
-def _write_calibration(performance: "Performance", path: Path, run: Path, overwrite: bool) -> None:
-    from houdini.common.output.pictures import is_picture
-    from houdini.common.output.writer import Writer
-    from houdini.report.figures.clinical import calibration
-    from houdini.runs import folder
-
-    if not performance.calibration:
-        raise houdini.HoudiniError("This outcome has no calibration plot. Leave out --plot.")
-    writer = Writer(folder.RunFolder(run).files(), overwrite)
-    writer.write(path, calibration(performance).encode(), is_picture)
 
 
 def predict(
@@ -117,10 +107,10 @@ def predict(
 ) -> None:
     """Apply a run's top program to a table."""
     from houdini.report.progress import showing_progress
-    from houdini.report.spreadsheet import as_csv, is_row_output
+    from houdini.report.spreadsheet import as_csv
 
     finished = houdini.load_run(run)
-    writer = _row_writer(run, tables, output, overwrite)
+    save = _saver("predict", run, tables, output, overwrite)
     with showing_progress() as progress:
         rows = finished.predict(
             tables,
@@ -132,7 +122,7 @@ def predict(
         )
     text = as_csv(rows)
     if output:
-        writer.write(output, text.encode(), is_row_output)
+        save(text)
     else:
         print(text, end="")
 
@@ -165,12 +155,12 @@ def whatif(
     from dataclasses import asdict
 
     from houdini.report.progress import showing_progress
-    from houdini.report.spreadsheet import as_csv, is_row_output
+    from houdini.report.spreadsheet import as_csv
     from houdini.report.text import console
     from houdini.report.whatif import describe_whatif
 
     finished = houdini.load_run(run)
-    writer = _row_writer(run, tables, output, overwrite)
+    save = _saver("whatif", run, tables, output, overwrite)
     with showing_progress() as progress:
         effect = finished.whatif(
             tables,
@@ -185,7 +175,7 @@ def whatif(
         for note in effect.notes:
             progress.note(note)
     if output:
-        writer.write(output, as_csv(effect.rows).encode(), is_row_output)
+        save(as_csv(effect.rows))
     if as_json:
         answer = {key: value for key, value in asdict(effect).items() if key != "rows"}
         print(json.dumps(answer | {"effects": [e.model_dump() for e in effect.effects]}, indent=2))
@@ -246,25 +236,26 @@ def _settings(pairs: list[str]) -> dict[str, str]:
     return settings
 
 
-def _row_writer(run: Path, tables: list[Path], output: Path | None, overwrite: bool) -> "Writer":
-    """The writer of a command that applies a run to tables. It has checked `output`."""
-    from houdini.common.output.writer import Writer, is_disposable
-    from houdini.report.spreadsheet import is_row_output
-    from houdini.runs import folder
+def _saver(
+    command: str, run: Path, tables: list[Path], output: Path | None, overwrite: bool
+) -> Callable[[str], None]:
+    """Check the `output` of a command that applies a run to tables, and return what writes it."""
+    from houdini.common.output.writer import Ledger, Writer, is_own
+    from houdini.runs.folder import RunFolder
 
-    stored = folder.RunFolder(run)
-    writer = Writer([*tables, *stored.files()], overwrite)
     if output is None:
-        return writer
+        return lambda text: None
+    folder, ledger = RunFolder(run), Ledger(command)
+    writer = Writer([*tables, *folder.files()], overwrite)
     writer.check_place(output)
     # The files that the cells name are inputs too, and are not known until they are read.
-    if output.is_file() and output.resolve().suffix.casefold() != ".csv":
-        inputs = stored.read_model().task.inputs.values()
+    if output.is_file() and output.resolve().suffix.casefold() not in (".csv", ".svg"):
+        inputs = folder.read_model().task.inputs.values()
         names_files = any(i.item.name == "Image" or i.kind == "Graph" for i in inputs)
-        if names_files and not is_disposable(output, is_row_output):
+        if names_files and not is_own(output, ledger):
             raise houdini.HoudiniError(
                 f"{output} may be an image or a graph that the table names, and an input is never "
                 "replaced. Write to a .csv file."
             )
-    writer.check(output, is_row_output)
-    return writer
+    writer.check(output, ledger)
+    return lambda text: writer.write({output: text.encode()}, ledger)

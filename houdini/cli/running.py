@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import houdini
+from houdini.cli.default_folders import default_folder
 from houdini.cli.options import (
     DetailsOption,
     Execution,
@@ -19,7 +20,6 @@ from houdini.cli.options import (
     SeedOption,
     SourcesArgument,
     ThresholdOption,
-    free_folder,
 )
 from houdini.cli.results import print_run, print_sequence
 from houdini.cli.table_options import TableOptions, task_of
@@ -39,11 +39,9 @@ def run(
     """Synthesise, train and rank programs for a task or a table, and write a report."""
     from houdini.report.progress import showing_progress
 
-    out = out or free_folder("houdini-run", execution.overwrite)
-    with (
-        showing_progress() as progress,
-        task_of(sources, table, out / "task.toml", execution.overwrite) as task,
-    ):
+    with showing_progress() as progress:
+        task = task_of(sources, table)
+        out = out or default_folder("houdini-run", task, execution.overwrite)
         finished = houdini.run(
             omissions.applied_to(task, refit),
             out,
@@ -72,11 +70,9 @@ def validate(
     """Repeat a whole run without each environment in turn, and score it there."""
     from houdini.report.progress import showing_progress
 
-    out = out or free_folder("houdini-validation", execution.overwrite)
-    with (
-        showing_progress() as progress,
-        task_of(sources, table, out / "task.toml", execution.overwrite) as task,
-    ):
+    with showing_progress() as progress:
+        task = task_of(sources, table)
+        out = out or default_folder("houdini-validation", task, execution.overwrite)
         finished = houdini.validate(
             omissions.applied_to(task, refit),
             out,
@@ -132,8 +128,8 @@ def causes(
     from houdini.report.progress import showing_progress
     from houdini.report.text import console
 
-    with showing_progress() as progress, task_of(sources, table) as full_task:
-        task = omissions.applied_to(full_task)
+    with showing_progress() as progress:
+        task = omissions.applied_to(task_of(sources, table))
         verdict = houdini.find_causes(
             task, method=method, alpha=alpha, seed=seed, progress=progress
         )

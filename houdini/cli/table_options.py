@@ -1,17 +1,26 @@
 """The options that describe a table in place of a task file, which four commands share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import houdini
-from houdini.cli.options import MissingOption, Reading
+from houdini.cli.options import AsIsOption, MissingOption, Reading
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".sav", ".dta")
+_TABLE_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".parquet",
+    ".sav",
+    ".dta",
+    ".xpt",
+    ".sas7bdat",
+)
 
 
 def _column(meaning: str) -> Any:
@@ -39,7 +48,12 @@ class _Roles:
     randomised: Annotated[list[str] | None, _columns("It was assigned at random.")] = None
     precede: Annotated[list[str] | None, _columns("It came before the outcome.")] = None
     follow: Annotated[list[str] | None, _columns("It came after the outcome.")] = None
+    positive: Annotated[
+        str | None,
+        typer.Option(metavar="LEVEL", help="The outcome's level that counts as the event."),
+    ] = None
     missing: MissingOption = None
+    as_is: AsIsOption = None
 
 
 @dataclass(frozen=True)
@@ -51,12 +65,8 @@ class TableOptions(Reading, _Roles):
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
-@contextmanager
-def task_of(
-    sources: list[Path], table: TableOptions, out: Path | None = None, overwrite: bool = False
-) -> Iterator["houdini.Task"]:
-    """Load a task file, or draft a task for tables and write it to `out` if the block succeeds."""
-    from houdini.common.output.writer import Writer, copy_of
+def task_of(sources: list[Path], table: TableOptions) -> "houdini.Task":
+    """Load a task file, or draft a task for tables."""
     from houdini.tasks.tables.routes import Route
     from houdini.workflows.drafting import DraftQuery, task_of_draft
 
@@ -71,12 +81,7 @@ def task_of(
             raise houdini.HoudiniError(
                 "A table needs --outcome COL. Add it, or give one task file and no columns."
             )
-        yield houdini.load_task(sources[0]).with_design(query.design)
-        return
+        return houdini.load_task(sources[0]).with_design(query.design)
     draft = query.answer(sources, Route.FILE)
-    text, writer = draft.as_toml(sources, None), Writer(sources, overwrite)
-    if out:
-        writer.check(out, copy_of(text.encode()))
-    yield task_of_draft(draft, text, out or sources[0], Route.FILE)
-    if out:
-        writer.write_generated({out: text.encode()})
+    text = draft.as_toml(sources, None)
+    return replace(task_of_draft(draft, text, sources[0], Route.FILE), draft=text)

@@ -1,7 +1,6 @@
 """How a variable becomes numbers. Every statistic comes from training rows."""
 
 import math
-import re
 from operator import not_
 from typing import Self
 
@@ -10,9 +9,10 @@ from pydantic import Field
 
 from houdini.common.columns import Column, Floats, Indices
 from houdini.common.files import Record
+from houdini.common.privacy import FEWEST_SHOWN, patients_by_level
+from houdini.common.scales import positions
 
 _SURVIVING_DIGITS = 5
-_NUMBER = r"-?\d+(\.\d+)?"
 
 
 class Encoding(Record):
@@ -35,12 +35,20 @@ class Encoding(Record):
     """For each level of an Ordinal that training never saw, the nearest that it did."""
 
     @classmethod
-    def fit(cls, column: Column, train: Indices, may_flag: bool = True) -> Self:
-        missing = column.missing[train]
+    def fit(
+        cls, column: Column, train: Indices, may_flag: bool = True, groups: Indices | None = None
+    ) -> Self:
+        """Modules and exports hold an encoding, so it keeps nothing of a single patient."""
+        missing, patients = column.missing[train], train if groups is None else groups[train]
         values, flags = column.values[train][~missing], may_flag and bool(missing.any())
+        if column.levels:
+            is_shared = patients_by_level(column.take(train), patients) > 1
+            values = values[is_shared[values.astype(np.intp)]]
         if column.kind == "Real" or not len(values):
             mean = float(values.mean()) if len(values) else 0.0
             scale = float(values.std()) if len(values) and np.ptp(values) > 0 else 1.0
+            if len(np.unique(patients[~missing])) < FEWEST_SHOWN:
+                mean, scale = float(f"{mean:.1g}"), float(f"{scale:.1g}")
             return cls(name=column.name, kind=column.kind, mean=mean, scale=scale, flags_gaps=flags)
         seen, counts = np.unique(values.astype(int), return_counts=True)
         return cls(
@@ -60,14 +68,17 @@ class Encoding(Record):
         """The level itself or, if it is an Ordinal's and new, the nearest that training saw."""
         if level in self.levels or self.kind != "Ordinal":
             return level
-        if self.levels and all(re.fullmatch(_NUMBER, each) for each in (level, *self.levels)):
-            return min(self.levels, key=lambda seen: abs(float(seen) - float(level)))
-        return self.stand_ins.get(level, level)
+        if level in self.stand_ins:
+            return self.stand_ins[level]
+        place = positions([level, *self.levels])
+        if not (place and self.levels):
+            return level
+        return min(self.levels, key=lambda seen: abs(place[seen] - place[level]))
 
     @classmethod
-    def fit_items(cls, column: Column, train: Indices) -> Self:
+    def fit_items(cls, column: Column, train: Indices, groups: Indices | None = None) -> Self:
         """Fit to the items of a list or a graph, which are encoded like a network's outputs."""
-        fitted = cls.fit(column, train, may_flag=False)
+        fitted = cls.fit(column, train, may_flag=False, groups=groups)
         if column.kind == "Real":
             return fitted
         levels = column.levels if column.kind == "Bool" else fitted.levels or column.levels

@@ -3,6 +3,7 @@
 These functions replace whatever is there. `output/writer.py` decides what may be replaced.
 """
 
+import hashlib
 import json
 import os
 import secrets
@@ -62,7 +63,7 @@ def write_bytes(
         try:
             with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 if like:
-                    _copy_access(like, partial)
+                    copy_access(like, partial)
                 file.write(contents)
                 file.flush()
                 if sync:  # or a power cut could keep the name and lose the contents
@@ -72,7 +73,7 @@ def write_bytes(
             partial.unlink(missing_ok=True)
 
 
-def _copy_access(source: os.stat_result, path: Path) -> None:
+def copy_access(source: os.stat_result, path: Path) -> None:
     mode = stat.S_IMODE(source.st_mode)
     if path.stat().st_gid != source.st_gid:
         try:
@@ -106,15 +107,17 @@ def write_record(path: Path, record: Record) -> None:
     write_bytes(path, as_json(record))
 
 
-def record_of(kind: type[Record]) -> Callable[[Path], bool]:
-    """A recogniser of the files that hold a record of this kind, by their keys."""
-    required = {name for name, field in kind.model_fields.items() if field.is_required()}
+def sha256(contents: bytes) -> str:
+    return hashlib.sha256(contents).hexdigest()
 
-    def holds_one(path: Path) -> bool:
-        keys = set(json.loads(path.read_bytes())) if head(path).startswith(b"{") else set()
-        return {"format", *required} <= keys <= kind.model_fields.keys()
 
-    return holds_one
+def hash_of(path: Path) -> str | None:
+    """A file's SHA-256, or None if there is no such file to read."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
 
 
 def read_record(

@@ -72,6 +72,10 @@ class Scope:
     def names(self) -> tuple[str, ...]:
         return (*self.inputs, *self.columns, *([COLUMNS] if self.columns else []))
 
+    @cached_property
+    def _column_set(self) -> frozenset[str]:
+        return frozenset(self.columns)
+
     def lookup(self, term: Call | Quoted) -> Provider | None:
         name = term.name
         if name == COLUMNS and isinstance(term, Call):
@@ -80,13 +84,13 @@ class Scope:
             return Provider(Constructed("Visible", (self.inputs[name],)), tuple(self.visible[name]))
         if name in self.inputs:
             return Provider(self.inputs[name], (name,))
-        return Provider(VARIABLES, (name,)) if name in self.columns else None
+        return Provider(VARIABLES, (name,)) if name in self._column_set else None
 
     def scalar(self, term: Term) -> Scalar | None:
         """The column or visible variable that the term names, if it names one."""
         if not isinstance(term, Call | Quoted) or (isinstance(term, Call) and term.args):
             return None
-        return self.scalars.get(term.name) or (Scalar() if term.name in self.columns else None)
+        return self.scalars.get(term.name) or (Scalar() if term.name in self._column_set else None)
 
     def references(self, taken: Container[str]) -> list[Term]:
         """One term for each input, quoted if its name is `taken`, and one for all the columns."""

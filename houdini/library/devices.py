@@ -14,13 +14,26 @@ CPU = torch.device("cpu")
 def resolve_device(name: str) -> torch.device:
     """The device for `auto`, `cpu`, `cuda` or `cuda:N`, checked to be available."""
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        is_usable = torch.cuda.is_available() and _runs_kernels(torch.device("cuda"))
+        return torch.device("cuda" if is_usable else "cpu")
     if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", name):
         raise HoudiniError(f"There is no device '{name}'. Give auto, cpu, cuda, or cuda:N.")
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise HoudiniError(f"torch finds no device '{name}' on this machine. Give auto or cpu.")
+    if device.type == "cuda" and not _runs_kernels(device):
+        raise HoudiniError(
+            f"This build of torch has no kernels for '{name}'. Install one that has, or give cpu."
+        )
     return device
+
+
+def _runs_kernels(device: torch.device) -> bool:
+    """A wheel reports a GPU as available even if it was not compiled for it."""
+    try:
+        return bool(torch.ones(1, device=device).add(1).item())
+    except RuntimeError:
+        return False
 
 
 @contextmanager

@@ -28,7 +28,6 @@ from houdini.library.weights import Weights, with_prefix, without_prefix
 # The first part of a weight's name says what it belongs to.
 OWN_WEIGHTS, PART, CONVERSION = "own/", "part/", "conversion/"
 RESULT, UNITS = "result", "units"
-ROWS = "rows"  # the hashes of its training rows
 _SINGLE_NETWORK_PREFIX = f"{OWN_WEIGHTS}body.function.0."
 _EXPERTS = Primitive(
     EXPERTS, "Count -> a -> a", "houdini.library.modules.networks:competing_experts"

@@ -122,6 +122,14 @@ class Category(OutcomeType):
             found[f"{levels[int(case)]} against {levels[int(reference)]}"] = response
         return found
 
+    @property
+    def positive_level(self) -> str | None:
+        return self.column.levels[1] if len(self.column.levels) == 2 else None
+
+    @property
+    def ratios_are_of(self) -> str | None:
+        return self.positive_level and f"{self.column.name} = {self.positive_level}"
+
     def pairs(self, judged: Floats, time: float | None) -> Pairs:
         return Pairs.unweighted(judged, self._one_hot()[:, self.first_predicted :])
 
@@ -209,6 +217,14 @@ class Ordinal(Category):
         """The odds of a higher class, under proportional odds."""
         present = np.unique(self.values).astype(int)
         return {None: Response(CumulativeLogit, (self._one_hot()[:, present],))}
+
+    @property
+    def positive_level(self) -> str | None:
+        return self.column.levels[-1]
+
+    @property
+    def ratios_are_of(self) -> str | None:
+        return f"{self.column.name} nearer to {self.positive_level}"
 
     def regressions(self) -> list[Response]:
         """Logistic regressions at a few cuts of the scale, as under proportional odds."""

@@ -266,6 +266,16 @@ class OutcomeType(ABC):
         """The regressions whose coefficients are the effects, by class if there are several."""
         return {None: self.regressions()[0]}
 
+    @property
+    def positive_level(self) -> str | None:
+        """The level whose odds or hazard the effects are ratios of."""
+        return None
+
+    @property
+    def ratios_are_of(self) -> str | None:
+        """That level, in words that also name its column."""
+        return None
+
     def expected(self, forecast: Forecast, time: float | None) -> Floats:
         """`[rows, measures]`: what a what-if compares."""
         return forecast.values

@@ -8,6 +8,7 @@ import numpy as np
 
 from houdini.common.columns import Column, Floats, Indices
 from houdini.common.encoding import Encoding
+from houdini.common.privacy import FEWEST_SHOWN
 from houdini.common.thinning import thinned
 from houdini.errors import HoudiniError, counted
 from houdini.language import types
@@ -117,7 +118,11 @@ class Censored(OutcomeType):
         (risks, hazards), curves = forecast, []
         thirds = np.array_split(rows[np.argsort(risks[rows, 0], kind="stable")], 3)
         for label, third in zip(("Low", "Middle", "High"), thirds, strict=True):
-            times = np.linspace(0, self.values[third].max(), _CURVE_POINTS)
+            if len(third) < 2 * FEWEST_SHOWN:
+                continue
+            # The curve ends before it would show the last few patients one by one.
+            end = float(f"{np.sort(self.values[third])[-FEWEST_SHOWN]:.2g}")
+            times = np.linspace(0, end, _CURVE_POINTS)
             shown = risks[thinned(third, _CURVE_ROWS)]
             ends = np.repeat(times, len(shown))
             predicted = None
@@ -149,6 +154,14 @@ class Censored(OutcomeType):
 
     def effect_regressions(self) -> dict[str | None, Response]:
         return {None: self.regressions()[0]}
+
+    @property
+    def positive_level(self) -> str | None:
+        return next(reversed(self.others[0].levels), None)
+
+    @property
+    def ratios_are_of(self) -> str | None:
+        return f"{self.others[0].name} = {self.positive_level}"
 
     def expected(self, forecast: Forecast, time: float | None) -> Floats:
         found = chances(forecast.hazards, forecast.values, -np.inf, time or 0.0)

@@ -7,9 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from houdini.common.files import head
-from houdini.common.output.pictures import is_picture
-from houdini.common.output.writer import Writer
+from houdini.common.output.writer import Ledger, Writer
 from houdini.common.progress import Progress
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.devices import resolve_device
@@ -71,8 +69,6 @@ def _run_part(workspace: Workspace, name: str) -> ResultTable:
 
 def _save(result_table: ResultTable, base_path: Path, writer: Writer) -> None:
     table = pd.DataFrame(list(result_table.rows), columns=list(result_table.headers))
-    contents = as_csv(table.set_index(result_table.headers[0])).encode()
-    header = contents.splitlines(keepends=True)[0]
-    writer.write(base_path.with_suffix(".csv"), contents, lambda old: head(old).startswith(header))
-    if result_table.svg:
-        writer.write(base_path.with_suffix(".svg"), result_table.svg.encode(), is_picture)
+    texts = {".csv": as_csv(table.set_index(result_table.headers[0])), ".svg": result_table.svg}
+    files = {base_path.with_suffix(end): text.encode() for end, text in texts.items() if text}
+    writer.write(files, Ledger("reproduce"))

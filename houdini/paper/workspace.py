@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from houdini.common.files import Record, record_of
+from houdini.common.files import Record, read_record
 from houdini.common.output.writer import Writer
 from houdini.common.progress import Progress
 from houdini.common.seeds import seed_for
@@ -46,7 +46,9 @@ class Workspace:
         """Record which digits the folder is for, or raise an error if its runs used others."""
         digits = self.digits
         origin = _Origin(digits=digest(digits.pixels, digits.labels, digits.by_student))
-        self.writer.check(self.folder / "checkpoints/origin.json", record_of(_Origin))
+        path = self.folder / "checkpoints/origin.json"
+        if path.exists():
+            read_record(path, _Origin, "Choose another --out.")  # it may be the user's own
         if self.checkpoints.record("origin", _Origin, lambda: origin) != origin:
             raise HoudiniError(
                 f"{self.folder} holds runs on other digits. Give the same --mnist, or a new --out."

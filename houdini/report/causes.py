@@ -16,7 +16,7 @@ from houdini.causal.records import (
     Standing,
 )
 from houdini.errors import counted, listing
-from houdini.report.clinical.effects import contrast, effects_caveat, estimate, measure
+from houdini.report.clinical.effects import contrast, effects_caveat, estimate, heading
 from houdini.report.text import add_row, assumed, figure, new_table, p_value, paragraph
 
 _SETS_SHOWN = 5
@@ -51,7 +51,7 @@ def describe_evidence(causes: Causes, most: int | None = None) -> Iterator[Rende
     by_evidence = sorted(causes.p_values, key=causes.p_values.__getitem__)
     names = list(dict.fromkeys([*(causes.gradients or ()), *by_evidence]))
     names.sort(key=lambda name: order.index(causes.standing(name)))
-    header = f"{measure(effects[0]).capitalize()} (95% interval)" if effects else ""
+    header = f"{heading(effects[0])} (95% interval)" if effects else ""
     headers = ["Variable", "Standing", *([header, "For"] if effects else []), "Causal p"]
     table = new_table(*headers, right=("Causal p", header), name="evidence")
     no_size = ["", ""] if effects else []
@@ -67,6 +67,7 @@ def describe_evidence(causes: Causes, most: int | None = None) -> Iterator[Rende
             add_row(table, *cells, style="bold" if name in causes.certified else "")
             standing = evidence = ""
     yield table
+    yield from (paragraph(note, "yellow") for note in causes.unestimated)
     yield from effects_caveat(effects)
     yield ""
 

@@ -1,16 +1,16 @@
-"""A run's report: one self-contained HTML page, with the same text as the terminal's."""
+"""A run's report, which may be sent on, and the private page with what the report leaves out."""
 
 import shlex
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
 from rich.console import RenderableType
 
 from houdini.common.files import read_record
-from houdini.common.output.pictures import is_picture
-from houdini.common.output.writer import Writer, copy_of, recognises
+from houdini.common.privacy import FEWEST_SHOWN
 from houdini.common.progress import Progress, tracked
 from houdini.outcomes.registry import OUTCOME_TYPES
 from houdini.report import terminal
@@ -30,27 +30,68 @@ from houdini.report.clinical.performance import (
     describe_stability,
     folds_table,
 )
+from houdini.report.disclosure import Disclosure
 from houdini.report.html import blocks_of, templates
 from houdini.report.shortcuts import describe_shortcut_tests
 from houdini.report.spreadsheet import rows_as_csv
 from houdini.report.structure.description import describe_neighbourhood
 from houdini.runs.diagnostics import Diagnostics
-from houdini.runs.folder import REMEDY, RunFolder, sha256
+from houdini.runs.folder import REMEDY, RunFolder
 from houdini.runs.result import Result
 from houdini.runs.validation.records import Validation
 
 
-def write_report(
+def report_files(
+    folder: RunFolder, result: Result, validation: Validation | None, progress: Progress
+) -> dict[Path, bytes]:
+    """The report with its plots and tables, and the private page."""
+    diagnostics = read_record(folder.diagnostics, Diagnostics, REMEDY)
+    disclosure = Disclosure.of(result, diagnostics)
+    shown = disclosure.result(result)
+    notes = [*result.data.notes, *result.causes.notes, *result.causes.unestimated]
+    notes += [
+        f"Not certified: {name}. {why}"
+        for name, why in result.causes.withheld.items()
+        if why != shown.causes.withheld[name]
+    ]
+    notes = [
+        n for n in dict.fromkeys(notes) if n not in (*shown.causes.notes, *shown.causes.unestimated)
+    ]
+    private = (
+        templates()
+        .get_template("private.html")
+        .render(
+            result=result,
+            validation=validation,
+            diagnostics=diagnostics,
+            notes=notes,
+            cohort=blocks_of(cohort_table(diagnostics.cohort, fewest=0)),
+            by_site=blocks_of(by_environment(validation, everything=True) if validation else ()),
+        )
+    )
+    withheld = {
+        "notes": len(notes),
+        "doubts": sum(note in result.causes.notes for note in notes),
+        "columns": [n for n in result.causes.p_values if any(f"'{n}'" in note for note in notes)],
+        "has_images": bool(diagnostics.samples or diagnostics.extremes),
+        "fewest": FEWEST_SHOWN,
+    }
+    records = shown, disclosure.validation(validation), disclosure.diagnostics(diagnostics)
+    return _shareable_files(folder, *records, withheld, progress) | {
+        folder.private_page: private.encode()
+    }
+
+
+def _shareable_files(
     folder: RunFolder,
     result: Result,
     validation: Validation | None,
-    writer: Writer,
+    diagnostics: Diagnostics,
+    withheld: dict[str, object],
     progress: Progress,
-) -> None:
-    """Write the report, its plots and its tables, and remove those that only an earlier run had."""
+) -> dict[Path, bytes]:
     from houdini.report.figures.plots import performance_plots, plots_of
 
-    diagnostics = read_record(folder.diagnostics, Diagnostics, REMEDY)
     spec = folder.read_model().task
     plots = [*performance_plots(validation or result.performance), *plots_of(result, diagnostics)]
     drawn = [(plot, plot.draw()) for plot in tracked(plots, "Drawing the plots", progress)]
@@ -67,7 +108,7 @@ def write_report(
         else (),
         "shortcuts": describe_shortcut_tests(result),
         "flow": [flow_table(result, diagnostics)],
-        "cohort": cohort_table(diagnostics),
+        "cohort": cohort_table(diagnostics.cohort),
         "tests": describe_tests(causes),
         "gradients": describe_gradients(causes),
         "formulas": describe_formulas(result),
@@ -84,6 +125,7 @@ def write_report(
             result=result,
             validation=validation,
             diagnostics=diagnostics,
+            withheld=withheld,
             methods=methods_paragraph(result, spec, validation),
             # matplotlib has escaped all text in them.
             plots=[(plot, Markup(svg[svg.index("<svg") :])) for plot, svg in drawn],
@@ -91,16 +133,9 @@ def write_report(
             loss_note=outcome_type.loss_note if outcome_type else "",
         )
     )
-    earlier = folder.report_files()
-    # The page comes first, since it is what shows the tables to be Houdini's.
-    files = {folder.report: (page.encode(), earlier[folder.report])}
-    files |= {folder.plots / f"{plot.name}.svg": (svg.encode(), is_picture) for plot, svg in drawn}
-    for name, text in tables.items():
-        is_copy, path = copy_of(text), folder.tables / name
-        files[path] = text, is_copy if recognises(is_copy, path) else earlier.get(path, is_copy)
-    writer.write_all(files)
-    for path in earlier.keys() - files.keys():
-        writer.remove(path, earlier[path])
+    files = {folder.plots / f"{plot.name}.svg": svg.encode() for plot, svg in drawn}
+    files |= {folder.tables / name: text for name, text in tables.items()}
+    return files | {folder.report: page.encode()}
 
 
 def notebook_html(result: Result, validation: Validation | None) -> str:
@@ -119,7 +154,7 @@ def _summary(result: Result, validation: Validation | None) -> dict[str, Iterabl
 
 
 def _with_files(blocks: Iterable[dict[str, Any]]) -> dict[str, bytes]:
-    """Each table as a CSV, by its file's name. Its block gets that name and the file's hash."""
+    """Each table as a CSV, by its file's name. Its block gets that name."""
     files, seen = {}, Counter[str]()
     for block in (block for block in blocks if "rows" in block):
         name = block["name"]
@@ -127,5 +162,5 @@ def _with_files(blocks: Iterable[dict[str, Any]]) -> dict[str, bytes]:
         file = f"{name}.csv" if seen[name] == 1 else f"{name}-{seen[name]}.csv"
         header = [str(column.header) for column in block["columns"]]
         files[file] = rows_as_csv([header, *(cells for _, cells in block["rows"])])
-        block |= {"file": file, "hash": sha256(files[file])}
+        block["file"] = file
     return files

@@ -4,20 +4,10 @@ import csv
 import io
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
 import pandas as pd
 
-from houdini.common.files import head
 from houdini.report.text import spreadsheet_safe
-
-# The header of `predict` or `whatif`, with a tab between its names.
-_HEADER = re.compile(
-    r"(file\t)?line\t("
-    r"((item|node)\t)?(unexplained_[^\t]*\t)*"
-    r"(prediction(\tprobability_[^\t]*)*|risk(\t(survival|incidence)_[-+.e\d]+)*)"
-    r"|([^\t]+, set\t)+[^\t]+, versus(\t[^\t]+, versus)*(\tcounterfactual)?)"
-)
 
 _ESTIMATE = re.compile(r"-?[\d.,e+-]+ \([\d.,e+-]+( to [\d.,e+-]+)?\)")
 
@@ -44,24 +34,3 @@ def rows_as_csv(rows: Iterable[Iterable[str]]) -> bytes:
 
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(safe, row) for row in rows)
     return text.getvalue().encode("utf-8-sig")
-
-
-def is_row_output(path: Path) -> bool:
-    """Whether `predict` or `whatif` wrote this table, and nobody has added a column or a note."""
-    if not head(path).startswith((b"line,", b"file,line,")):
-        return False
-    with path.open(encoding="utf-8", newline="") as file:
-        rows = csv.reader(file, strict=True)
-        try:
-            header = next(rows)
-            line = header.index("line")
-            return bool(_HEADER.fullmatch("\t".join(header))) and all(
-                len(row) == len(header) and row[line].isdecimal() and _is_number(row[-1])
-                for row in rows
-            )
-        except csv.Error:
-            return False
-
-
-def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"-?(inf|[\d.]+(e[-+]\d+)?)|", cell))

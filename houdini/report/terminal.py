@@ -20,7 +20,7 @@ from houdini.report.library import describe_library_use
 from houdini.report.shortcuts import describe_shortcut_tests
 from houdini.report.structure.description import describe_neighbourhood
 from houdini.report.text import add_row, figure, new_table, paragraph
-from houdini.runs.result import RankedProgram, Result, Scores, SearchSummary
+from houdini.runs.result import UNDEFINED, RankedProgram, Result, Scores, SearchSummary
 from houdini.runs.validation.records import Validation
 from houdini.tasks.data.dataset import Dataset
 
@@ -83,6 +83,14 @@ def _warnings(result: Result) -> Iterator[RenderableType]:
     """What must not wait for the details."""
     if result.library:
         yield from describe_library_use(result.library)
+    # A formula that is undefined somewhere is an ordinary end for a candidate.
+    failures = [c.failure for c in result.search.candidates if c.failure not in (None, UNDEFINED)]
+    if failures:
+        yield paragraph(
+            f"{counted(len(failures), 'program')} could not be trained, so a better one may have "
+            f"been missed. The first failure: {failures[0]}",
+            "bold yellow",
+        )
     if result.search.stopped == "time_limit":
         yield paragraph(_search_line(result.search), "yellow")
     if notes := len(result.causes.notes) + len(result.causes.withheld):

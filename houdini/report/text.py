@@ -50,8 +50,14 @@ def with_interval(value: float, interval: tuple[float, float] | None) -> str:
     if not 1e-5 < width < 1e6 or size > 1e7:
         return "{:.3g} ({:.3g} to {:.3g})".format(value, *interval)
     decimals = max(2 if size < 10 else 0, 1 - math.floor(math.log10(width)), 0)
-    value, low, high = (round(number, decimals) + 0.0 for number in (value, *interval))
-    return f"{value:.{decimals}f} ({low:.{decimals}f} to {high:.{decimals}f})"
+
+    def shown(number: float) -> str:
+        places = decimals
+        if interval[0] > 0 and number > 0:  # it may be a ratio, whose small end matters as much
+            places = max(decimals, 1 - math.floor(math.log10(number)))
+        return f"{round(number, places) + 0.0:.{places}f}" if places < 8 else f"{number:.2g}"
+
+    return f"{shown(value)} ({shown(interval[0])} to {shown(interval[1])})"
 
 
 def p_value(value: float) -> str:

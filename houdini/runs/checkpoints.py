@@ -14,6 +14,7 @@ import numpy as np
 from safetensors import SafetensorError
 
 from houdini.common.files import Record, read_record, write_bytes, write_record
+from houdini.common.output.staging import final_place
 from houdini.common.output.writer import OVERWRITE
 from houdini.common.progress import Progress
 from houdini.errors import HoudiniError
@@ -125,7 +126,7 @@ def start_or_resume(
     if folder.start.exists() and folder.start.stat().st_size:
         try:
             _refuse_changes(folder, key)
-            progress.note(f"Resuming the interrupted run in {folder.path}.")
+            progress.note(f"Resuming the interrupted run in {final_place(folder.path)}.")
             return Checkpoints(folder.checkpoints)
         except HoudiniError:
             if not overwrite:

@@ -76,6 +76,9 @@ class Summary(Record):
     mean: float | None = None
     deviation: float | None = None
     counts: dict[str, int] = Field(default_factory=dict)
+    patients: int | None = None
+    """Where rows share a group: how many groups have a value, and how many have each level."""
+    patients_by_level: dict[str, int] | None = None
 
 
 class Stratum(Record):
@@ -113,3 +116,7 @@ class Diagnostics(Record):
     left_out: dict[str, int] = Field(default_factory=dict)
     """How many of the table's rows were left out for lack of each column."""
     cohort: list[Stratum] = Field(default_factory=list)
+    patients: dict[str, int] = Field(default_factory=dict)
+    """The number of groups in each environment."""
+    rare_levels: dict[str, list[str]] = Field(default_factory=dict)
+    """For each variable, the levels that too few patients have for a report to name them."""

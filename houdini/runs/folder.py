@@ -1,24 +1,20 @@
 """A run folder: where its files lie, and how they are written and read."""
 
-import hashlib
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from houdini.common.files import PARTIAL, head, read_record, record_of, write_bytes, writing
-from houdini.common.output.locks import LOCK, locked
-from houdini.common.output.pictures import is_picture
-from houdini.common.output.writer import OVERWRITE, Recogniser, Writer, recognises
+from houdini.common.files import PARTIAL, read_record, writing
+from houdini.common.output.folders import OutputFolder
+from houdini.common.output.staging import commit, discard, settle, stage_of
+from houdini.common.output.writer import OVERWRITE, Writer
 from houdini.errors import HoudiniError
-from houdini.runs.diagnostics import Diagnostics
-from houdini.runs.migrations import migrate_model, migrate_result
+from houdini.runs.migrations import files_of_old_run, migrate_model, migrate_result
 from houdini.runs.model import Model
 from houdini.runs.result import Result
-from houdini.runs.validation.comparators import Comparators
-from houdini.runs.validation.records import Validation
 
 REMEDY = "Give the folder of a finished run, restore the file, or run the task again."
 _PLOT = (
@@ -41,10 +37,8 @@ class _Child:
 
 
 @dataclass(frozen=True)
-class RunFolder:
+class RunFolder(OutputFolder):
     """The paths of a run's files under `path`, and the operations that lock and replace them."""
-
-    path: Path
 
     result = _Child("result.json")
     model = _Child("model.json")
@@ -53,13 +47,15 @@ class RunFolder:
     validation = _Child("validation.json")
     tables = _Child("report-tables")
     report = _Child("report.html")
+    private_page = _Child("private.html")
+    task = _Child("task.toml")
+    folds = _Child("folds")
     plots = _Child("plots")
     explanation = _Child("explanation")
     split = _Child("split.csv")
     weights = _Child("weights")
     fingerprints = _Child("fingerprints.safetensors")
     checkpoints = _Child("unfinished")
-    lock = _Child(LOCK)
     start = _Child("unfinished/start.json")
     """The file with the run's key. It exists while a run is under way or interrupted."""
 
@@ -73,72 +69,74 @@ class RunFolder:
         return self.weights / f"module-{index + 1}.safetensors"
 
     @property
+    def staged(self) -> "RunFolder":
+        """Where the folder's next run is put together."""
+        return RunFolder(stage_of(self.path, "run"))
+
+    @property
+    def has_result(self) -> bool:
+        return self.result in self.written() and self.result.exists()
+
+    @property
     def is_finished(self) -> bool:
         """Whether it holds a complete run, and no other has been started since."""
-        return recognises(record_of(Result), self.result) and not self.start.exists()
+        return self.has_result and not self.start.exists()
 
     def read_result(self) -> Result:
+        settle(self.path)
         return read_record(self.result, Result, REMEDY, migrate_result)
 
     def read_model(self) -> Model:
+        settle(self.path)
         return read_record(self.model, Model, REMEDY, lambda old: migrate_model(old, self.path))
+
+    def written(self) -> dict[Path, str]:
+        return super().written() or files_of_old_run(self.path)
+
+    def contents(self) -> dict[Path, str]:
+        """As `written`, with all that was made from the run: its folds and its explanation."""
+        contents = self.written() | OutputFolder(self.explanation).written()
+        for fold in self.each_fold():
+            contents |= fold.contents()
+        return contents
+
+    def each_fold(self) -> list["RunFolder"]:
+        return [RunFolder(path) for path in _named(self.folds, r"\d+")]
 
     def files(self) -> list[Path]:
         """The run's files, as the inputs of a command that uses it."""
-        return [*self._data_files(), *self.report_files()]
+        return list(self.written())
 
-    def report_files(self) -> dict[Path, Recogniser]:
-        """The report, and the plots and tables that are there. It holds the tables' hashes."""
-        tables = list(_named(self.tables, _TABLE))
-        page = self.report.read_bytes() if tables and recognises(is_report, self.report) else b""
-        return (
-            {self.report: is_report}
-            | dict.fromkeys(_named(self.plots, _PLOT), is_picture)
-            | dict.fromkeys(tables, lambda path: sha256(path.read_bytes()).encode() in page)
-        )
+    def report_files(self) -> list[Path]:
+        """The report's pages, and the plots and tables that are there."""
+        drawn = [*_named(self.plots, _PLOT), *_named(self.tables, _TABLE)]
+        return [self.report, self.private_page, *drawn]
 
-    def claim(self, writer: Writer) -> None:
+    def claim(self, writer: Writer, also: Iterable[Path] = ()) -> None:
         """Make sure, before any work, that the folder can be written and that nothing is lost."""
         with writing(self.path):
-            files = self._data_files() | self.report_files() | {self.start: _is_start}
-            for path in (self.program_weights(1), self.plots / "residuals.svg", *files):
+            files = [self.result, self.model, self.diagnostics, self.comparators, self.validation]
+            files += [self.split, self.fingerprints, *_named(self.weights, _WEIGHTS)]
+            files += [*self.report_files(), *also]
+            for path in (self.program_weights(1), self.plots / "residuals.svg", self.start, *files):
                 writer.check_place(path)
             if self.is_finished and not writer.overwrite:
                 raise HoudiniError(
                     f"{self.result} exists already, from a finished run. Choose another folder, or "
                     f"to replace that run {OVERWRITE}."
                 )
-            for path, is_own in files.items():
-                writer.check(path, is_own)
+            written = self.written()
+            for path in files:
+                writer.check(path, [written.get(path)])
             self.path.mkdir(parents=True, exist_ok=True)
             TemporaryFile(dir=self.path).close()
-        with self.in_use():
-            pass
 
-    def in_use(self) -> AbstractContextManager[bool]:
-        """Lock the folder, so that one run's result cannot end up beside another's weights."""
-        busy = "another run is writing here. Let it end, or choose another folder."
-        return locked(self.path, 0, busy)
-
-    def save(self, files: Mapping[Path, bytes], writer: Writer) -> None:
-        """Put a run's files in the place of any earlier run's. The report is left as it is."""
-        earlier, like = self._data_files(), None
-        for path in files.keys() & earlier.keys():
-            writer.check(path, earlier[path])
-        with writing(self.path):
-            if self.result.is_file():  # it goes first and comes last, as it marks a complete run
-                like = self.result.stat()
-                self.result.resolve().unlink()
-        for path in earlier.keys() - files.keys():
-            writer.remove(path, earlier[path])
-        # The model comes first, since it is what shows the weights to be Houdini's.
-        for path in sorted(files.keys() - {self.result}, key=lambda path: path != self.model):
-            write_bytes(path, files[path])
-        write_bytes(self.result, files[self.result], like=like)
-
-    def drop_report(self, writer: Writer) -> None:
-        for path, is_own in self.report_files().items():
-            writer.remove(path, is_own)
+    def replace_with(self, staged: "RunFolder", writer: Writer) -> None:
+        """Put a staged run in the place of any earlier one, and of all that was made from that."""
+        self.drop_checkpoints()
+        commit(staged.path, self.contents(), writer)
+        for job in ("run", "validation"):  # an interrupted one would now be out of date
+            discard(stage_of(self.path, job))
 
     def drop_checkpoints(self) -> None:
         """Delete the checkpoints, and leave any file that a run did not write."""
@@ -148,45 +146,6 @@ class RunFolder:
         with suppress(OSError):
             self.checkpoints.rmdir()
 
-    def _data_files(self) -> dict[Path, Recogniser]:
-        """All but the report: the files that every run has, and the weights that are there."""
-        weights = [self.fingerprints, *_named(self.weights, _WEIGHTS)]
-        return {
-            self.result: record_of(Result),
-            self.model: record_of(Model),
-            self.diagnostics: record_of(Diagnostics),
-            self.comparators: record_of(Comparators),
-            self.validation: record_of(Validation),
-            self.split: _is_split,
-        } | dict.fromkeys(weights, self._weights_recogniser())
-
-    def _weights_recogniser(self) -> Recogniser:
-        hashes: set[str] = set()
-        with suppress(HoudiniError):
-            hashes = set(self.read_model().weights.values())
-        return lambda path: sha256(path.read_bytes()) in hashes
-
-    def name_of(self, path: Path) -> str:
-        """A file's path within the folder, as `model.json` has it."""
-        return path.relative_to(self.path).as_posix()
-
-
-def sha256(contents: bytes) -> str:
-    return hashlib.sha256(contents).hexdigest()
-
 
 def _named(folder: Path, pattern: str) -> Iterator[Path]:
     return (path for path in sorted(folder.glob("*")) if re.fullmatch(pattern, path.name))
-
-
-def _is_split(path: Path) -> bool:
-    pattern = rb"line,split(,table)?\n(\d+,(train|validation|test)(,\d+)?\n)*"
-    return head(path).startswith(b"line,split") and bool(re.fullmatch(pattern, path.read_bytes()))
-
-
-def is_report(path: Path) -> bool:
-    return b"? A Houdini report</title>" in head(path)
-
-
-def _is_start(path: Path) -> bool:
-    return bool(re.match(rb'\{\s*"format": \d+,\s*"task": "[0-9a-f]{32}"', head(path)))

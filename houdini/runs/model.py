@@ -12,7 +12,7 @@ from houdini.language.scope import Scalar, Scope
 from houdini.library.store.entries import Architecture, Port
 from houdini.outcomes.censoring import Hazard
 from houdini.runs.result import FORMAT
-from houdini.tasks.spec.schema import DataSection, TaskFile
+from houdini.tasks.spec.schema import TaskFile
 from houdini.tasks.spec.task import scope_of
 
 
@@ -47,6 +47,12 @@ class Model(Record):
     """The training table's decimal mark, if it showed one."""
     ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
     """The lowest and highest training value of each column of numbers."""
+    units: dict[str, str] = Field(default_factory=dict)
+    """The unit in the cells of each column of numbers, which is empty if they had none."""
+    labels: dict[str, dict[str, float]] = Field(default_factory=dict)
+    """The code behind each label, for the columns that the training file labelled."""
+    event_levels: tuple[str, ...] = ()
+    """The event column's values for a censored time and for an event."""
     hazards: list[Hazard] = Field(default_factory=list)
     """For a Survival outcome, one for each rank."""
     ports: dict[str, Port] = Field(default_factory=dict)
@@ -72,11 +78,6 @@ class Model(Record):
     def is_discovered(self, image: str) -> bool:
         """Whether the input's visible variables were discovered."""
         return not {*self.discovered}.isdisjoint(self.task.inputs[image].visible)
-
-    @property
-    def data(self) -> DataSection:
-        """How the training table was read."""
-        return self.task.data.model_copy(update={"decimal": self.decimal})
 
     @property
     def plain_columns(self) -> list[str]:

@@ -21,9 +21,10 @@ from houdini.outcomes.protocol import Forecast, or_constant
 from houdini.runs.encoder import encode_rows, with_features
 from houdini.runs.folder import REMEDY
 from houdini.runs.model import Model
+from houdini.runs.new_rows import open_for_run
 from houdini.runs.program import StoredProgram
 from houdini.runs.validation.comparators import Comparators, encoded, with_competing
-from houdini.tasks.data.sources import Source, index_of, open_for_run
+from houdini.tasks.data.sources import Source, index_of
 from houdini.tasks.inputs.columns import read_column, read_levels, with_missing
 from houdini.tasks.inputs.images import Images, read_images
 from houdini.tasks.inputs.structures import Structure, note_missing, read_structure
@@ -50,7 +51,7 @@ def apply_program(
     names = dict.fromkeys(stored.inputs_read)
     if needs_competing:
         names |= dict.fromkeys(model.plain_columns)
-    table = open_for_run(source, names, reading, model.data)
+    table = open_for_run(source, names, reading, model)
     outputs, labels, rows = program_outputs(stored, table)
     is_shown = np.isfinite(outputs).all(axis=1) | fills_undefined
     outputs = or_constant(outputs, stored.constant)
@@ -114,7 +115,15 @@ def program_outputs(
         variable = list(layout.widths)[int(layout.variable_indices[largest.argmax()])]
         problem = "the value is too far outside the training range to predict from. Correct it."
         raise table.error(variable if largest.any() else names[0], row, problem)
-    return predictions.double().numpy(), labels, rows
+    outputs = predictions.double().numpy()
+    for name, structure in structures.items():
+        if absent := np.flatnonzero(structure.absent).tolist():
+            outputs[structure.absent[rows]] = np.nan
+            table.notes.append(
+                f"'{name}' is missing in {counted(len(absent), 'row')}, so the prediction is "
+                f"empty: {table.where(absent)}."
+            )
+    return outputs, labels, rows
 
 
 def _check_times(times: Sequence[float], model: Model, rank: int) -> None:
@@ -200,7 +209,7 @@ def _read(
     for code in np.unique(column.values[column.known]) if encoding.kind == "Ordinal" else ():
         if (nearest := encoding.stand_in(level := column.levels[int(code)])) != level:
             table.notes.append(
-                f"No training row had '{name}' at {level}, so it counts as {nearest}."
+                f"Too few training rows had '{name}' at {level}, so it counts as {nearest}."
             )
     if unknown:
         cells = listing(dict.fromkeys(table.cells[name][row] for row in unknown), 5)

@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load
 
 from houdini.common.columns import Floats
+from houdini.common.files import sha256
 from houdini.errors import HoudiniError, listing
 from houdini.language.checker import check
 from houdini.language.primitives import PRIMITIVES
@@ -26,7 +27,7 @@ from houdini.library.values import Layout
 from houdini.library.weights import Weights
 from houdini.outcomes.censoring import Hazard
 from houdini.runs.encoder import layout_of, new_image_encoder
-from houdini.runs.folder import RunFolder, sha256
+from houdini.runs.folder import RunFolder
 from houdini.runs.result import RankedProgram
 
 

@@ -36,7 +36,7 @@ class RawModule(nn.Module):
         names = reads or [*scope.columns, *scope.inputs][:1]
         self.declared = {name: model.task.inputs[name] for name in names}
         self.outcome, self.width = model.outcome, layout.width(types.VARIABLES)
-        self.variables = scope.variables
+        self.variables, self.result_type = scope.variables, scope.outcome
         self.starts: dict[str, int] = {}
         parts: list[nn.Module] = []
         described = {}
@@ -90,7 +90,16 @@ class RawModule(nn.Module):
                 neighbours = (
                     inputs[f"{name}.neighbours"][None] if declared.kind == "Graph" else None
                 )
-                structured[name] = Items((values * mask[..., None])[None], mask[None], neighbours)
+                values = values * mask[..., None]
+                if not types.is_list_or_graph(self.result_type):
+                    # A trace takes each length that it computes to be above 1. Blanks make it so.
+                    values, mask = (
+                        nn.functional.pad(values, (0, 0, 0, 2)),
+                        nn.functional.pad(mask, (0, 2)),
+                    )
+                    if neighbours is not None:
+                        neighbours = nn.functional.pad(neighbours, (0, 0, 0, 2), value=-1)
+                structured[name] = Items(values[None], mask[None], neighbours)
             else:
                 structured[name] = values[None]
         return Batch(variables[None], structured, torch.stack(list(raw.values()), dim=-1)[None])

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
+UNDEFINED = "its formula is undefined or too large for some rows, as a logarithm is for zero"
+"""The `failure` of such a candidate."""
 Fate: TypeAlias = Literal["kept", "halved", "failed", "untrained"]
 ProgramKind: TypeAlias = Literal["formula", "regression", "mixed", "network"]
 ProgramRole: TypeAlias = Literal["causes", "stable"]

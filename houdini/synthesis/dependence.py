@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from houdini.common.columns import Column, Floats
+from houdini.common.privacy import FEWEST_SHOWN
 from houdini.library.compiler import Population
 from houdini.library.forward import flat_outputs
 from houdini.runs.diagnostics import Dependence, JointDependence
@@ -69,7 +70,9 @@ class PartialDependence:
         encoding = self.data.layout.encodings[column.name]
         if encoding.levels:
             return np.sort(np.argsort(encoding.shares)[-levels:]).astype(float)
-        low, high = np.quantile(column.values[column.known], [0.02, 0.98])
+        # The ends are no single patient's extremes.
+        tail = np.clip(FEWEST_SHOWN / column.known.sum(), 0.02, 0.25)
+        low, high = np.quantile(column.values[column.known], [tail, 1 - tail])
         return np.linspace(low, high, points)
 
     def _outputs(self, settings: Mapping[str, Floats], items: int) -> Iterator[Floats]:

@@ -1,12 +1,14 @@
 """Building the contents of `diagnostics.json`: the top program's residuals, effects, samples."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from houdini.causal.records import Causes
 from houdini.common.columns import Column, Indices
+from houdini.common.privacy import FEWEST_SHOWN, patients_by_level
 from houdini.language.registry import Node
 from houdini.language.syntax.printer import show, show_type
 from houdini.outcomes.protocol import Forecast
@@ -51,6 +53,11 @@ def compute_diagnostics(
     # With competing events, the top program's hazard alone does not give the chance of none.
     hazards = [] if model.task.target.competing else model.hazards[:1]
     forecast = Forecast(data.outcome.forecast(model.outcome, outputs), hazards)
+    groups, codes, names = (
+        dataset.cohort.groups,
+        dataset.environments.codes,
+        dataset.environments.names,
+    )
     return Diagnostics(
         trees=[_tree(finalist.candidate.program) for finalist in finalists],
         residuals=list(_residuals(data, predictions, held_out)),
@@ -64,6 +71,14 @@ def compute_diagnostics(
         provenance=provenance,
         left_out=dataset.cohort.left_out,
         cohort=list(_strata(dataset.cohort)),
+        patients=_patients(
+            Column("", "Category", np.where(codes < 0, np.nan, codes), names), groups
+        ),
+        rare_levels={
+            name: rare
+            for name, column in dataset.cohort.variables.items()
+            if (rare := _rare(column, groups))
+        },
     )
 
 
@@ -77,23 +92,40 @@ def _strata(cohort: Cohort) -> Iterator[Stratum]:
     for name, rows in parts.items():
         outcome = cohort.outcome_in(rows)
         columns = [outcome.column, *(column.take(rows) for column in cohort.variables.values())]
-        cases = outcome.cases()
+        cases, groups = outcome.cases(), cohort.groups[rows]
         yield Stratum(
             environment=name,
             rows=len(rows),
             events=None if cases is None else int(cases.sum()),
-            variables={column.name: _summary(column) for column in columns[:_MOST_SUMMARISED]},
+            variables={
+                column.name: _summary(column, groups) for column in columns[:_MOST_SUMMARISED]
+            },
         )
 
 
-def _summary(column: Column) -> Summary:
+def _summary(column: Column, groups: Indices) -> Summary:
     values = column.values[column.known]
+    fields: dict[str, Any] = {"known": len(values)}
     if column.levels:
-        counts = np.bincount(values.astype(np.intp), minlength=len(column.levels)).tolist()
-        return Summary(known=len(values), counts=dict(zip(column.levels, counts, strict=True)))
-    if len(values) < 2:
-        return Summary(known=len(values), mean=values[0] if len(values) else None)
-    return Summary(known=len(values), mean=values.mean(), deviation=values.std(ddof=1))
+        fields["counts"] = _patients(column, np.arange(len(column.values)))
+    elif len(values):
+        fields |= {
+            "mean": values.mean(),
+            "deviation": values.std(ddof=1) if values[1:].size else None,
+        }
+    if len(np.unique(groups)) < len(groups) == len(column.values):
+        fields["patients"] = len(np.unique(groups[column.known]))
+        fields["patients_by_level"] = _patients(column, groups)
+    return Summary(**fields)
+
+
+def _patients(column: Column, groups: Indices) -> dict[str, int]:
+    counts = patients_by_level(column, groups).tolist() if column.levels else []
+    return dict(zip(column.levels, counts, strict=True))
+
+
+def _rare(column: Column, groups: Indices) -> list[str]:
+    return [level for level, count in _patients(column, groups).items() if 0 < count < FEWEST_SHOWN]
 
 
 def _tree(node: Node) -> SyntaxTree:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from houdini.common.choices import STRATEGIES, imported
-from houdini.common.output.writer import Writer
+from houdini.common.output.staging import final_place
 from houdini.common.progress import Interrupted, Progress, Stopwatch
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
@@ -21,7 +21,7 @@ from houdini.runs.diagnostics import Provenance
 from houdini.runs.folder import RunFolder
 from houdini.runs.ports import ports_of
 from houdini.runs.provenance import provenance_of
-from houdini.runs.result import Result
+from houdini.runs.result import UNDEFINED, Result
 from houdini.synthesis.causes.analysis import analyse, check_interventions
 from houdini.synthesis.causes.gradient_norms import measure_gradients
 from houdini.synthesis.causes.guidance import CausalGuidance, repeat_counts
@@ -39,7 +39,6 @@ from houdini.synthesis.saving import baseline_hazards, completed_model, save_run
 from houdini.synthesis.scheduling.candidates import SearchResult
 from houdini.synthesis.scheduling.executors import Executor
 from houdini.synthesis.scheduling.halving import SuccessiveHalving
-from houdini.synthesis.scheduling.jobs import UNDEFINED
 from houdini.synthesis.scheduling.options import RunOptions
 from houdini.synthesis.search.enumeration import ANYTHING
 from houdini.synthesis.search.space import LibraryComponents, SearchSpace
@@ -62,9 +61,9 @@ def synthesise(
     seed: int,
     options: RunOptions,
     executor: Executor,
-    writer: Writer,
+    overwrite: bool,
 ) -> Result:
-    """Search for programs on a data set, rank them, find causes, and save all in `folder`."""
+    """Search for programs on a data set, rank them, find causes, and stage all in `folder`."""
     task, ports, clock = dataset.cohort.task, ports_of(dataset), Stopwatch()
     deadline = time.monotonic() + (task.spec.search.time_limit or math.inf)
     matches = match_library(store, task, ports, options.progress)
@@ -76,7 +75,7 @@ def synthesise(
     check_interventions(dataset.cohort)
     adapted = adapt_modules(matches, model, task)
     provenance = provenance_of(dataset, str(data.device))
-    context = _start(dataset, folder, matches, provenance, seed, options, writer.overwrite)
+    context = _start(dataset, folder, matches, provenance, seed, options, overwrite)
 
     with clock("images"):
         perception = pretrain_encoders(dataset, model, data, matches, context)
@@ -130,7 +129,7 @@ def synthesise(
             model = model.model_copy(update={"hazards": hazards, "ranges": whole.ranges})
             fingerprints = Fingerprints(whole, model.ports)
     records = result, model, comparators, diagnostics
-    save_run(folder, *records, dataset, finalists, encoders, selection, fingerprints, writer)
+    save_run(folder.staged, *records, dataset, finalists, encoders, selection, fingerprints)
     return result
 
 
@@ -199,7 +198,7 @@ def _search(
         search = halving.run(strategy, typed)
     except KeyboardInterrupt:
         ranking = [(c.text, c.steps, score.loss.value) for c, score in halving.ranked()]
-        raise Interrupted(folder.path, ranking) from None
+        raise Interrupted(final_place(folder.path), ranking) from None
     if not search.finalists:
         folder.drop_checkpoints()
         failure = search.candidates[0].failure

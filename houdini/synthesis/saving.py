@@ -6,14 +6,16 @@ import numpy as np
 import torch
 
 from houdini.common.columns import Indices
-from houdini.common.files import as_json
+from houdini.common.files import as_json, sha256
+from houdini.common.output.staging import open_stage
 from houdini.common.output.writer import Writer
 from houdini.language.primitives import PRIMITIVES, users_primitives
 from houdini.language.terms import modules_in
+from houdini.library.store.row_hashes import SEEN
 from houdini.library.weights import Weights, as_bytes
 from houdini.outcomes.censoring import Hazard
 from houdini.runs.diagnostics import Diagnostics
-from houdini.runs.folder import RunFolder, sha256
+from houdini.runs.folder import RunFolder
 from houdini.runs.model import Model, StoredModule
 from houdini.runs.result import Result
 from houdini.runs.validation.comparators import Comparators
@@ -68,7 +70,6 @@ def save_run(
     encoders: Mapping[str, FittedEncoder],
     selection: LibrarySelection,
     fingerprints: Fingerprints,
-    writer: Writer,
 ) -> None:
     """Store all that predicting needs, with copies of the library's modules."""
     files = {folder.fingerprints: _training_hashes(fingerprints, model, finalists, selection)}
@@ -88,7 +89,8 @@ def save_run(
         folder.diagnostics: as_json(diagnostics),
         folder.result: as_json(result),
     }
-    folder.save(contents, writer)
+    open_stage(folder.path)
+    folder.update(contents, Writer())
 
 
 def _stored(adapted: AdaptedModule) -> StoredModule:
@@ -109,7 +111,7 @@ def _training_hashes(
         if origin := model.readers.get(image):
             hashes.append(selection.adapted[origin.module].match.training_hashes)
         by_key[f"image/{image}"] = np.concatenate(hashes)
-    return {name: torch.from_numpy(hashes) for name, hashes in by_key.items()}
+    return {f"{SEEN}/{name}": torch.from_numpy(hashes) for name, hashes in by_key.items()}
 
 
 def _split_as_csv(dataset: Dataset) -> str:

@@ -8,6 +8,7 @@ from typing import get_args
 import numpy as np
 
 from houdini.causal.icp.analysis import Analysis
+from houdini.common.output.staging import final_place
 from houdini.errors import counted
 from houdini.language.queries import has_formula
 from houdini.language.registry import Node
@@ -124,7 +125,7 @@ def library_summary(
         if best.reads & set(model.scope.visible[image])
     }
     return LibrarySummary(
-        path=str(matches.path),
+        path=str(final_place(matches.path)),
         offered=dict(selection.scores),
         passed_over=dict(matches.passed_over),
         used=sorted(encoders | modules_in(best.term)),

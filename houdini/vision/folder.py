@@ -5,18 +5,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from houdini.common.files import Record, as_json, record_of, writing
+from houdini.common.files import Record, as_json, writing
+from houdini.common.output.folders import OutputFolder
 from houdini.common.output.writer import Writer
 from houdini.errors import HoudiniError
 from houdini.runs.checkpoints import Checkpoints
-from houdini.runs.folder import RunFolder, is_report
+from houdini.runs.folder import RunFolder
 
 
 @dataclass(frozen=True)
-class OutputFolder:
+class PageFolder(OutputFolder):
     """Its files are named after the `kind` of record."""
 
-    path: Path
     kind: type[Record]
     writer: Writer
 
@@ -30,8 +30,9 @@ class OutputFolder:
         folder = RunFolder(self.path)
         if folder.result.exists() or folder.start.exists():
             raise HoudiniError(f"{self.path} is a run's folder. Choose a folder for this alone.")
-        self.writer.check(self.page, is_report)
-        self.writer.check(self.page.with_suffix(".json"), record_of(self.kind))
+        written = self.written()
+        for path in (self.page, self.page.with_suffix(".json")):
+            self.writer.check(path, [written.get(path)])
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
         with folder.in_use():
@@ -39,7 +40,5 @@ class OutputFolder:
             folder.drop_checkpoints()
 
     def save(self, record: Record, page: str) -> None:
-        stored = as_json(record), record_of(self.kind)
-        self.writer.write_all(
-            {self.page: (page.encode(), is_report), self.page.with_suffix(".json"): stored}
-        )
+        files = {self.page: page.encode(), self.page.with_suffix(".json"): as_json(record)}
+        self.update(files, self.writer)

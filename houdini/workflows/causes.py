@@ -32,6 +32,7 @@ def find_causes(
     entry: str | None = None,
     competing: Sequence[object] | None = None,
     exposure: str | None = None,
+    positive: object = None,
     group: str | None = None,
     randomised: Sequence[str] | None = None,
     precede: Sequence[str] | None = None,
@@ -46,10 +47,11 @@ def find_causes(
     A DataFrame needs `outcome`, and `environment` unless an input was `randomised`. Its `inputs`
     are by default all other columns, typed by their dtypes. With `event`, the outcome is a censored
     time, which may have an `entry` column and `competing` values of the event. With `exposure`, it
-    is a count. `precede` and `follow` name inputs that come before and after the outcome. They and
+    is a count. `positive` is the level of the outcome, or of `event`, that counts as the event.
+    `precede` and `follow` name inputs that come before and after the outcome. They and
     `randomised` add to a task's own lists, and `method` and `alpha` override its settings.
     """
-    columns = OutcomeColumns.of(event, entry, competing, exposure)
+    columns = OutcomeColumns.of(event, entry, competing, exposure, positive)
     if not isinstance(source, Task | str | PathLike):
         source = task_of_frame(source, outcome, environment, inputs, columns, group)
     elif any(astuple(columns)) or any(n is not None for n in (outcome, environment, inputs, group)):

@@ -39,10 +39,14 @@ class DraftQuery:
     missing: Sequence[object] = ()
     decimal: str | None = None
     encoding: str | None = None
+    positive: object = None
+    as_is: Sequence[str] = ()
 
     @property
     def columns(self) -> OutcomeColumns:
-        return OutcomeColumns.of(self.event, self.entry, self.competing, self.exposure)
+        return OutcomeColumns.of(
+            self.event, self.entry, self.competing, self.exposure, self.positive
+        )
 
     @property
     def design(self) -> Design:
@@ -72,6 +76,8 @@ class DraftQuery:
             table, outcome, environment, self.columns, group, list(map(str, codes or ()))
         )
         draft.data |= {k: v for k, v in asdict(options).items() if v and k != "route"}
+        if self.as_is:
+            draft.data["as_is"] = [self.as_is] if isinstance(self.as_is, str) else list(self.as_is)
         # What was set aside, as a copy of the outcome is, needs no warning that it follows.
         later = [name for name in self.design.get("follow", ()) if name not in draft.set_aside]
         draft.design = {k: names for k, names in {**self.design, "follow": later}.items() if names}
@@ -95,6 +101,8 @@ def init_task(
     missing: Sequence[object] = (),
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
+    positive: object = None,
+    as_is: Sequence[str] = (),
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
     progress: Progress = SILENT,
@@ -103,7 +111,8 @@ def init_task(
 
     Identifiers, dates, free text and copies of the outcome are set aside, each with a note.
     `randomised`, `precede` and `follow` are those of `[causes]`. `missing` lists further codes for
-    a missing value. With `out`, the task is also written there as a commented task file.
+    a missing value, and `as_is` the columns whose odd numbers are real. `positive` is the outcome's
+    level that counts as the event. With `out`, the task is also written there, with comments.
     """
     paths, frame = paths_of(table), frame_of(table)
     if frame is not None and out is not None:
@@ -112,7 +121,9 @@ def init_task(
         )
     route = Route.TASK_FILE if out is not None else Route.FILE if paths else Route.MADE_TASK
     roles = outcome, environment, event, entry, competing, exposure, group
-    query = DraftQuery(*roles, randomised, precede, follow, sheet, missing, decimal, encoding)
+    query = DraftQuery(
+        *roles, randomised, precede, follow, sheet, missing, decimal, encoding, positive, as_is
+    )
     draft = query.answer(table, route)
     for note in draft.all_notes():
         progress.note(note)

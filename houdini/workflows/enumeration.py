@@ -9,11 +9,13 @@ from houdini.synthesis.search.proposals import all_programs
 from houdini.synthesis.search.space import SearchSpace
 from houdini.tasks.spec.task import Task, as_task
 
+_MOST_SINGLED_OUT = 100  # the sets' memory grows with this times the number of variables
+
 
 def enumerate_programs(task: Task | str | PathLike[str]) -> Iterator[str]:
     """The task's well-typed programs, smallest first. Its table is not opened.
 
-    The input sets that it tries are each variable alone, and all variables but one.
+    The input sets that it tries are each of the first 100 variables alone, and all but that one.
     """
     task = as_task(task)
     if task.modules_named:
@@ -22,7 +24,7 @@ def enumerate_programs(task: Task | str | PathLike[str]) -> Iterator[str]:
             "Run the task with --library, or take the modules out of the sketch."
         )
     scope = task.scope
-    alone = [frozenset([name]) for name in scope.variables]
+    alone = [frozenset([name]) for name in scope.variables[:_MOST_SINGLED_OUT]]
     selections = [*alone, *(frozenset(scope.variables) - one for one in alone)]
     input_sets = [names for names in selections if names]
     space = SearchSpace(task.spec.search, task.path, scope, task.sketch(scope), input_sets)

@@ -18,6 +18,8 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state, col
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from houdini.common.output.folders import MANIFEST
+from houdini.common.output.staging import discard, open_stage
 from houdini.common.output.writer import Writer
 from houdini.common.progress import OUT_OF_RANGE, Progress
 from houdini.errors import HoudiniError, suggestion
@@ -160,9 +162,8 @@ class _Predictor(_Estimator):
                 self.result_ = run_with(
                     task, folder, self._seed(), RunOptions(_Warnings()), report=False
                 ).result
-                RunFolder(Path(folder)).lock.unlink(missing_ok=True)
                 # As bytes, so that the estimator can be cloned, pickled and sent like any other.
-                files = (path for path in Path(folder).rglob("*") if path.is_file())
+                files = (path for path in RunFolder(Path(folder)).files() if path.name != MANIFEST)
                 self._files = {p.relative_to(folder).as_posix(): p.read_bytes() for p in files}
         except HoudiniError as error:
             raise _BadInput(str(error)) from None
@@ -175,12 +176,14 @@ class _Predictor(_Estimator):
         folder, writer = RunFolder(Path(out)), Writer(overwrite=overwrite)
         folder.claim(writer)
         with folder.in_use():
-            finished = self._unpacked(folder, writer)
-            finished.write_report(overwrite=overwrite)
-        return finished
+            discard(folder.staged.path)
+            open_stage(folder.staged.path)
+            self._unpacked(folder.staged).write_report()
+            folder.replace_with(folder.staged, writer)
+        return load_run(folder.path)
 
-    def _unpacked(self, folder: RunFolder, writer: Writer) -> Run:
-        folder.save({folder.path / name: file for name, file in self._files.items()}, writer)
+    def _unpacked(self, folder: RunFolder) -> Run:
+        folder.update({folder.path / name: file for name, file in self._files.items()}, Writer())
         return load_run(folder.path)
 
     def _predictions(self, X: Any) -> NDArray[np.float64]:
@@ -192,7 +195,7 @@ class _Predictor(_Estimator):
         frame = self._frame(self._with_roles(X), reset=False)
         try:
             with TemporaryDirectory() as folder:
-                run = self._unpacked(RunFolder(Path(folder)), Writer())
+                run = self._unpacked(RunFolder(Path(folder)))
                 stored = StoredProgram(RunFolder(run.folder), run.program())
                 predictions = apply_program(
                     stored, frame, ReadOptions(), (), _Warnings(), fills_undefined=True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import networkx as nx
@@ -44,6 +44,7 @@ class GraphQuery:
     group: str | None
     missing: Sequence[object]
     reading: ReadOptions
+    as_is: Sequence[str] = ()
 
     def answer(self, source: Source, progress: Progress = SILENT) -> tuple[Graph, Observations]:
         """Read the table, and return its graph with the observations that it was learnt from."""
@@ -88,6 +89,7 @@ class GraphQuery:
         roles = [*_listed(self.exclude), *filter(None, (self.time, self.group))]
         chosen = _listed(self.columns or ())
         table = open_source(source, [*chosen, *roles], self.reading, not chosen)
+        table = replace(table, as_is=_listed(self.as_is))
         missing_codes = Declaration(type="Real", missing=tuple(_listed(self.missing)))
         table = with_missing(
             table, {name: missing_codes for name in table.cells if name not in roles}
@@ -115,6 +117,7 @@ def learn_graph(
     order: int = 3,
     sheet: str | None = None,
     missing: Sequence[object] = (),
+    as_is: Sequence[str] = (),
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
 ) -> nx.DiGraph[str]:
@@ -136,6 +139,7 @@ def learn_graph(
         group,
         missing,
         ReadOptions(sheet, decimal, encoding, Route.GRAPH),
+        as_is,
     )
     return as_networkx(query.answer(table)[0])
 

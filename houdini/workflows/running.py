@@ -7,8 +7,9 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from houdini.common.files import read_record
-from houdini.common.output.writer import Writer
+from houdini.common.files import hash_of, read_record, sha256
+from houdini.common.output.staging import discard, final_place
+from houdini.common.output.writer import OVERWRITE, Writer
 from houdini.common.progress import SILENT, Progress
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, suggestion
@@ -64,9 +65,9 @@ def run_with(
     report: bool = True,
 ) -> Run:
     """Like `run`, with the progress, device and workers given as `RunOptions`."""
-    seed, progress = operator.index(seed), options.progress
-    dataset = checked_dataset(task := as_task(task), seed, progress)
-    folder, writer = RunFolder(Path(out)), Writer(files_of(task), overwrite)
+    folder, seed, progress = RunFolder(Path(out)), operator.index(seed), options.progress
+    task = housed(as_task(task), folder)
+    dataset, writer = checked_dataset(task, seed, progress), Writer(files_of(task), overwrite)
     if store and (
         RunFolder(store.path).result.exists() or store.path.resolve() == folder.path.resolve()
     ):
@@ -74,48 +75,86 @@ def run_with(
             f"{store.path} is a run's folder. Give the library a folder of its own. To take a "
             "run's modules, use `houdini library add`."
         )
-    folder.claim(writer)
+    claim(folder, task, writer)
     if store and store.path.exists() and not os.access(store.path, os.W_OK):
         progress.note(f"{store.path} is read-only, so nothing can be added to it.")
     elif store:
         store.open_for_writing()
     with folder.in_use():
-        store = store and _without_own_modules(store, folder)
+        return run_into(folder, dataset, seed, options, writer, store, report)
+
+
+def run_into(
+    folder: RunFolder,
+    dataset: Dataset,
+    seed: int,
+    options: RunOptions,
+    writer: Writer,
+    store: Store | None = None,
+    report: bool = False,
+) -> Run:
+    """Make a run, and only then put it in the folder, which the caller has claimed and locked."""
+    task, staged, progress = dataset.cohort.task, folder.staged, options.progress
+    # A staged run may have added to the library already, so it must not be searched for again.
+    result = staged.read_result() if staged.has_result else None
+    if (
+        result is None
+        or (result.library and result.library.path) != (store and str(final_place(store.path)))
+        or changes_since(Run(staged.path, result), task, seed)
+    ):
+        discard(staged.path)
         # Workers start at once, and load torch while this process prepares the search.
         with closing(EXECUTORS[options.executor](options)) as executor:
             from houdini.synthesis.pipeline import synthesise
-            from houdini.synthesis.transfer.extraction import add_best_modules
 
-            result = synthesise(dataset, folder, store, seed, options, executor, writer)
-        finished = Run(folder.path, add_best_modules(folder, result, store) if store else result)
-        if report:
-            progress.start("Writing the report", 1)
-            finished.write_report(overwrite=overwrite, progress=progress)
-            progress.advance()
-        else:
-            folder.drop_report(writer)
-        folder.drop_checkpoints()
+            result = synthesise(dataset, folder, store, seed, options, executor, writer.overwrite)
+    if store:
+        from houdini.synthesis.transfer.extraction import add_best_modules
+
+        result = add_best_modules(staged, result, store)
+    if task.draft:
+        staged.update({staged.task: task.draft.encode()}, Writer())
+    if report:
+        progress.start("Writing the report", 1)
+        Run(staged.path, result).write_report(progress=progress)
+        progress.advance()
+    folder.replace_with(staged, writer)
     if folder.explanation.is_dir():
         progress.note(f"{folder.explanation} explains an earlier run. Use `houdini explain` again.")
-    return finished
+    return Run(folder.path, result)
+
+
+def housed(task: Task, folder: RunFolder) -> Task:
+    """A drafted task with the path that its file will have, and any other as it is."""
+    return replace(task, path=folder.task) if task.draft else task
+
+
+def claim(folder: RunFolder, task: Task, writer: Writer) -> None:
+    """Make sure that the task's run can be written to the folder."""
+    is_new = task.draft and hash_of(folder.task) != sha256(task.draft.encode())
+    folder.claim(writer, [folder.task] if is_new else [])
+
+
+def kept_run(folder: RunFolder, task: Task, seed: int, overwrite: bool) -> Run | None:
+    """The run that an interrupted job finished in the folder, if it is still what it would give."""
+    if not folder.is_finished:
+        return None
+    finished = load_run(folder.path)
+    changed = changes_since(finished, task, seed)
+    if changed and not overwrite:
+        raise HoudiniError(
+            f"{final_place(folder.path)} holds a finished run, and the {changed} changed since. "
+            f"Choose another folder, or to start afresh {OVERWRITE}."
+        )
+    return None if changed else finished
 
 
 def files_of(task: Task) -> list[Path]:
     """The task file and its tables."""
     if task.frame is not None:
         return []
-    return [task.path, *(resolve_path(table, task.path.parent) for table in task.spec.data.tables)]
-
-
-def _without_own_modules(store: Store, folder: RunFolder) -> Store:
-    """Hide what an interrupted run had already added, so that it finds the library as it was."""
-    try:
-        is_saved = folder.result.stat().st_mtime_ns > folder.start.stat().st_mtime_ns
-        summary = load_run(folder.path).result.library if is_saved else None
-    except (OSError, HoudiniError):
-        return store
-    own = store.added_by([folder.path]).intersection(summary.added if summary else ())
-    return replace(store, hidden=store.hidden | own, outdated=store.outdated | own)
+    tables = [resolve_path(table, task.path.parent) for table in task.spec.data.tables]
+    return tables if task.draft else [task.path, *tables]
 
 
 def demo(

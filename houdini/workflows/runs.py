@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from houdini.common.choices import imported
 from houdini.common.files import read_record
-from houdini.common.output.writer import Writer
+from houdini.common.output.writer import Ledger, Writer
 from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError
 from houdini.runs.exports.formats import FORMULA_FORMATS
@@ -188,17 +189,18 @@ class Run:
         """Write a program as a file that needs no Houdini. The suffix chooses its format.
 
         A formula can be a `.py` file with `predict(frame)`, or a `.tex` document. It or a network
-        can be a `.pt2` file for `torch.export.load`, which holds `to_module(rank)`. An earlier
+        can be a `.pt2` file for `torch.export.load`, which holds `to_module(rank)`. An unedited
         export is replaced, and any other file only with `overwrite`.
         """
         path, writer = Path(path), Writer(RunFolder(self.folder).files(), overwrite)
-        if text := FORMULA_FORMATS.get(path.suffix):
-            writer.write(path, text.contents(self._formula(rank)), text.is_export)
+        ledger = Ledger("export")
+        if render := FORMULA_FORMATS.get(path.suffix):
+            writer.write({path: imported(render)(self._formula(rank)).encode()}, ledger)
         elif path.suffix == ".pt2":
-            from houdini.runs.exports.torch_module import exported, is_export
+            from houdini.runs.exports.torch_module import exported
 
-            writer.check(path, is_export)
-            writer.write(path, exported(self.to_module(rank)), is_export)
+            writer.check(path, ledger)
+            writer.write({path: exported(self.to_module(rank))}, ledger)
         else:
             raise HoudiniError(
                 f"{path}: expected the suffix .pt2 for torch, or {' or '.join(FORMULA_FORMATS)} "
@@ -208,17 +210,13 @@ class Run:
     def write_report(self, *, overwrite: bool = False, progress: Progress = SILENT) -> Path:
         """Write `report.html` and the plots afresh, from what the folder holds.
 
-        A file of the same name that Houdini did not write is replaced only with `overwrite`.
+        A file of the same name that is not as Houdini wrote it is replaced only with `overwrite`.
         """
-        from houdini.report import page
+        from houdini.report.page import report_files
 
-        page.write_report(
-            folder := RunFolder(self.folder),
-            self.result,
-            self.validation,
-            Writer(overwrite=overwrite),
-            progress,
-        )
+        folder = RunFolder(self.folder)
+        files = report_files(folder, self.result, self.validation, progress)
+        folder.update(files, Writer(overwrite=overwrite), folder.report_files())
         return folder.report
 
     def to_frame(self) -> pd.DataFrame:

@@ -26,10 +26,11 @@ from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, counted, listing, suggestion
 from houdini.regression.resampling import Resampler
 from houdini.runs.model import Model
+from houdini.runs.new_rows import open_for_run, outcome_as_trained
 from houdini.runs.result import Result
 from houdini.synthesis.causes.analysis import study_of
 from houdini.tasks.data.cohort import Cohort, columns_needed, read_cohort
-from houdini.tasks.data.sources import Source, index_of, open_for_run
+from houdini.tasks.data.sources import Source, index_of
 from houdini.tasks.inputs.columns import read_column, read_levels
 from houdini.tasks.spec.declaration import COLLECTIONS
 from houdini.tasks.spec.schema import DataSection, TaskFile
@@ -70,11 +71,11 @@ def estimate(
     cohort = _cohort(model, [*chosen, *held], site, source, reading)
     whole = study_of(cohort)
     adjusted_for = {name: {*chosen, *held} - {name} for name in chosen}
-    effects = effects_of(whole, adjusted_for, spec.causes.randomised, site)
+    effects, unestimated = effects_of(whole, adjusted_for, spec.causes.randomised, site)
     if site and all(varies_within(column, whole) for column in whole.variables[: len(chosen)]):
         whole, held = replace(whole, variables=(*whole.variables, whole.environment)), [*held, site]
     rows = np.flatnonzero(whole.complete(whole.all_variables))
-    study, notes = whole.take(rows), list(cohort.table.notes)
+    study, notes = whole.take(rows), [*cohort.table.notes, *unestimated]
     if incomplete := np.setdiff1d(np.arange(len(whole)), rows).tolist():
         notes.append(
             f"Left out {counted(len(incomplete), 'row')} with missing values "
@@ -186,11 +187,11 @@ def _cohort(
     spec = model.declared
     data = DataSection(table="", group=spec.data.group, environment=site)
     reduced_spec = TaskFile(
-        data=data, inputs={n: spec.scalars[n] for n in names}, outcome=spec.outcome
+        data=data, inputs={n: spec.scalars[n] for n in names}, outcome=outcome_as_trained(model)
     )
     return read_cohort(
         Task(Path(), reduced_spec),
-        open_for_run(source, columns_needed(reduced_spec), reading, model.data),
+        open_for_run(source, columns_needed(reduced_spec), reading, model),
     )
 
 
@@ -200,6 +201,8 @@ def _check_size(study: Study, table: Table) -> None:
         needed = f"{_FEWEST_GROUPS} independent rows"
     elif study.outcome.information < _LEAST_INFORMATION:
         needed = counted(_LEAST_INFORMATION, study.outcome.information_unit)
+    elif not study.outcome.column.varies:
+        needed = "two different outcomes"
     if needed:
         raise HoudiniError(
             f"{table.source}: an interval needs at least {needed} without missing values. "

@@ -323,7 +323,8 @@ def test_missing_codes_repeated_patients_and_the_coding_of_levels():
     a, b = rng.normal(size=400), rng.choice(["Drug", "Placebo"], 400)
     table = pd.DataFrame({"a": a, "b": b, "c": a + (b == "Placebo") + rng.normal(size=400)})
     coded = table.assign(a=table.a.mask(table.index < 40, -999))
-    assert "missing=[-999]" in learn_graph(coded).graph["notes"][0]
+    with pytest.raises(HoudiniError, match=r"missing=\[-999\]"):
+        learn_graph(coded)
     found = learn_graph(coded, missing=[-999], forbidden=["a->b", ("b", "a")])
     assert set(found.edges) == {("a", "c"), ("b", "c")}
     assert (found.graph["levels"], found["b"]["c"]["strength"] > 0) == (

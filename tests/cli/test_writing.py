@@ -291,7 +291,7 @@ def test_a_repeat_keeps_the_old_modules_until_it_has_new_ones(here, no_plots):
     assert sequence(seed=1, overwrite=True, progress=(heard := Stop())) == fresh
     assert heard.tasks == ["Task 2 of 2: y"]
     assert {n: e.hash for n, e in houdini.Library("seq/library").modules().items()} == modules
-    assert sorted(path.name for path in Path("seq").iterdir()) == ["1-y", "2-y", "library"]
+    assert sorted(path.name for path in Path("seq").glob("[!.]*")) == ["1-y", "2-y", "library"]
 
 
 def test_an_interrupted_demo_sequence_resumes(here, tiny_demos, no_plots):

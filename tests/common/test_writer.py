@@ -9,34 +9,31 @@ import pytest
 
 from houdini import HoudiniError
 from houdini.common.output.locks import locked
-from houdini.common.output.writer import Writer
+from houdini.common.output.writer import Ledger, Writer
 
-
-def is_own(path):
-    return path.read_text().startswith("houdini")
+LEDGER = Ledger("test")
 
 
 @pytest.mark.parametrize(
-    ("earlier", "overwrite", "is_replaced", "is_removed"),
+    ("earlier", "overwrite", "is_replaced"),
     [
-        (b"houdini", False, True, True),
-        (b"", False, True, True),
-        (b"mine", False, False, False),
-        (b"\xff\xfe", False, False, False),
-        (b"mine", True, True, False),
+        (b"houdini", False, True),
+        (b"", False, True),
+        (b"houdini, edited", False, False),
+        (b"another command's", False, False),
+        (b"mine", True, True),
     ],
 )
-def test_what_is_replaced_and_removed(tmp_path, earlier, overwrite, is_replaced, is_removed):
+def test_what_is_replaced(tmp_path, earlier, overwrite, is_replaced):
     path, writer = tmp_path / "out", Writer(overwrite=overwrite)
-    path.write_bytes(earlier)
-    writer.remove(path, is_own)
-    assert path.exists() != is_removed
+    Writer().write({path: b"houdini"}, LEDGER)
+    Writer(overwrite=True).write({path: b"another command's"}, Ledger("other"))
     path.write_bytes(earlier)
     if is_replaced:
-        writer.write(path, b"new", is_own)
+        writer.write({path: b"new"}, LEDGER)
     else:
         with pytest.raises(HoudiniError, match=r"out exists already.*--overwrite.*overwrite=True"):
-            writer.write(path, b"new", is_own)
+            writer.write({path: b"new"}, LEDGER)
     assert path.read_bytes() == (b"new" if is_replaced else earlier)
     assert list(tmp_path.iterdir()) == [path]
 
@@ -49,8 +46,7 @@ def test_an_input_is_never_replaced_under_any_name(tmp_path, name):
     (tmp_path / "here").symlink_to(tmp_path)
     writer = Writer([source], overwrite=True)
     with pytest.raises(HoudiniError, match="is an input of this command"):
-        writer.write(tmp_path / name, b"new", is_own)
-    writer.remove(tmp_path / name, is_own)
+        writer.write({tmp_path / name: b"new"}, LEDGER)
     assert (tmp_path / name).read_text() == "houdini"
 
 
@@ -64,9 +60,9 @@ def test_one_refusal_stops_all_of_several_files(tmp_path):
 def test_a_link_stays_a_link_and_a_private_file_private(tmp_path):
     link, target = tmp_path / "link", tmp_path / "target"
     link.symlink_to(target)
-    Writer().write(link, b"houdini 1", is_own)
+    Writer().write({link: b"houdini 1"}, LEDGER)
     target.chmod(0o600)
-    Writer().write(link, b"houdini 2", is_own)
+    Writer().write({link: b"houdini 2"}, LEDGER)
     assert (link.is_symlink(), target.read_bytes()) == (True, b"houdini 2")
     assert stat.S_IMODE(target.stat().st_mode) == 0o600
 
@@ -74,7 +70,7 @@ def test_a_link_stays_a_link_and_a_private_file_private(tmp_path):
 def test_a_pipe_is_written_to(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with ThreadPoolExecutor(1) as pool:
-        writing = pool.submit(Writer().write, pipe, b"rows", is_own)
+        writing = pool.submit(Writer().write, {pipe: b"rows"}, LEDGER)
         assert pipe.read_bytes() == b"rows"
         writing.result()
     assert pipe.is_fifo()

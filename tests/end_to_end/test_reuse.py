@@ -95,9 +95,9 @@ def test_a_declared_meaning_decides(library, tmp_path):
     )
 
 
-def test_held_out_images_that_trained_a_module_are_counted(library, tmp_path):
+def test_held_out_images_that_trained_a_module_are_counted(counted, library, tmp_path):
     frame, seen = shapes.lists(), shapes.singles()
-    split = pd.read_csv(library.module("is_first").origin.run + "/split.csv").split
+    split = pd.read_csv(counted[0].folder / "split.csv").split
     for row, image in zip((0, 60, 110, 111), seen.image[split == "train"], strict=False):
         frame.images[row][0] = image
     frame.images[112][0] = seen.image[split == "test"].iloc[0]

@@ -53,7 +53,8 @@ def test_the_summary_and_the_report_show_it(cleaned):
     assert "A shortcut was found in 'image'" in summary(cleaned)
     assert "with the shortcut, and" in summary(cleaned)
     page = cleaned.write_report().read_text(encoding="utf-8")
-    assert page.count("data:image/png") == 2 * 2 * 8
+    private = (cleaned.folder / "private.html").read_text(encoding="utf-8")
+    assert [text.count("data:image/png") for text in (page, private)] == [0, 2 * 2 * 8]
     assert "Agreement" in page
 
 

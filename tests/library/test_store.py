@@ -7,7 +7,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
+from safetensors.numpy import save
 
 import houdini
 from helpers import command, process, trial, write_task
@@ -54,7 +56,7 @@ def test_an_entry_says_what_it_reads_and_where_it_came_from(ran, library):
     assert list(entry["inputs"]) == ["dose", "arm"]
     assert entry["inputs"]["arm"]["encodings"][0]["levels"] == ["a", "b", "c"]
     assert entry["output"]["encodings"][0]["mean"] == pytest.approx(trial().y.mean(), rel=0.05)
-    assert entry["origin"]["run"] == str(ran / "run")
+    assert entry["origin"]["run"] == "run"
     assert library.module("y").signature == "Variables -> Real"
 
 
@@ -110,7 +112,7 @@ def test_a_killed_write_harms_nothing_and_is_cleared(library):
 
 def test_writers_at_once_overwrite_nothing_and_store_nothing_twice(library):
     entry, _ = Store(library.folder).read("y")
-    contents = [bytes([number % 8]) for number in range(16)]
+    contents = [save({"own/w": np.array([number % 8])}) for number in range(16)]
     with ThreadPoolExecutor(16) as pool:
         names = list(pool.map(lambda own: Store(library.folder).add("y", entry, own), contents))
     assert set(names) == {f"y_{number}" for number in range(2, 10)}

@@ -21,10 +21,8 @@ import shapes
 from houdini.language.arithmetic import CONSTANT
 from houdini.language.operators import OPERATIONS, OPERATORS
 from houdini.outcomes.registry import OUTCOME_TYPES
-from houdini.runs.exports import standalone
 from houdini.runs.exports.formula import OUTCOME_KINDS
 from houdini.runs.exports.translator import SPECIAL_OPERATORS
-from houdini.tasks.tables.numbers import NUMERIC_MISSING
 from mixed_cohort import (
     INPUTS,
     OUTCOMES,
@@ -66,7 +64,22 @@ def exported(run, folder):
     return runpy.run_path(str(folder / "model.py"))["predict"]
 
 
+def clean(table):
+    """With lists in place of their text, and nothing that only `Run.predict` can read."""
+    if "arm" not in table:
+        return table
+    lists = {name: table[name].fillna("[]").map(as_list) for name in ("xs", "tags", "flags")}
+    return table.assign(
+        **lists, arm=table.arm.mask(table.arm == "d"), grade=table.grade.mask(table.grade == 3)
+    )
+
+
+def as_list(cell):
+    return json.loads(cell.replace('"t"', "null")) if isinstance(cell, str) else cell
+
+
 def assert_predicts_alike(run, table, folder):
+    table = clean(table)
     found = exported(run, folder)(table)
     pd.testing.assert_frame_equal(found, run.predict(table), rtol=1e-7, atol=1e-9)
     return found
@@ -144,7 +157,7 @@ def test_random_formulas_give_the_same_numbers_everywhere(runs, tmp_path):
 def test_the_file_predicts_as_the_run_does(runs, tmp_path, kind, text):
     run, table = with_formula(runs[kind], text), with_gaps(cohort())
     found = assert_predicts_alike(run, table, tmp_path)
-    assert list(exported(run, tmp_path)(table[:0])) == list(found)
+    assert list(exported(run, tmp_path)(clean(table)[:0])) == list(found)
 
 
 def test_a_formula_may_have_thousands_of_terms(runs, tmp_path):
@@ -206,21 +219,13 @@ def test_the_file_reads_what_pandas_makes_of_the_training_table(tmp_path):
         "padded": ("Category", ["01", "02", "10", ""], "padded + (padded = 02)"),
         "halves": ("Ordinal", ["0.50", "1.0", "1.50"], "halves"),
         "shouted": ("Bool", ["TRUE", "FALSE", ""], "shouted"),
-        "answer": ("Bool", ["Yes", "n", "No", "y", "1"], "answer"),
+        "answer": ("Bool", ["Yes", "No", ""], "answer"),
         "coded": ("Bool", ["1", "2"], "coded + (if coded then 3 else 0)"),
-        "word": ("Category", ["Left", " left", "right.", "?"], "missing(word) + (word = Left)"),
-        "share": ("Real", ["8.9%", "12 %", "unknown", "-0.5%"], "share"),
-        "price": ("Real", ["$1,200.50", "$3.25", "-"], "price / 100"),
-        "spaced": ("List[Real]", ["1 2", "3", "", "[4. 5.]", "[np.float64(6.5)]"], "sum(spaced)"),
-        "single": ("List[Real]", ["1", "2", ""], "sum(single)"),
-        "words": (
-            "List[Category]",
-            ["a; b c", "['a' 'b c']", "[]"],
-            "count(filter(item=a, words))",
-        ),
+        "word": ("Category", ["Left", "right", ""], "missing(word) + (word = Left)"),
+        "share": ("Real", ["8.9", "12", "NA", "-0.5"], "share"),
     }
     table = pd.DataFrame({name: np.resize(parts[1], ROWS) for name, parts in cells.items()})
-    table = table.rename(columns={"share": " Share"}).assign(y=cohort().y)
+    table = table.assign(y=cohort().y)
     inputs = "\n".join(f'{name} = "{parts[0]}"' for name, parts in cells.items())
     text = " + ".join(f"{k + 1}.1 * ({parts[2]})" for k, parts in enumerate(cells.values()))
     run = run_of(tmp_path, table, inputs, 'y = "Real"', text)
@@ -241,18 +246,12 @@ def test_the_file_reads_lists_and_other_dtypes(runs, tmp_path):
     assert_predicts_alike(with_formula(runs["Real"], text), table, tmp_path)
 
 
-def test_the_file_knows_every_word_for_a_missing_number():
-    assert all(map(standalone.EMPTY.fullmatch, NUMERIC_MISSING))
-
-
 def test_the_file_names_a_bad_column(runs, tmp_path):
     predict = exported(runs["Real"], tmp_path)
     with pytest.raises(ValueError, match="needs one column 'x', and has none"):
         predict(cohort().drop(columns="x"))
-    with pytest.raises(ValueError, match="'x' should hold numbers, and has 'high'"):
-        predict(pd.DataFrame({"x": ["1", "high"]}))
-    with pytest.raises(ValueError, match="mixes the units"):
-        predict(pd.DataFrame({"x": ["1 mg", "2 kg"]}))
+    with pytest.raises(ValueError, match="'x' needs plain numbers or NaN, and has 'high'"):
+        predict(pd.DataFrame({"x": [1, "high"]}))
 
 
 def test_a_visible_variable_is_a_column(tmp_path):
@@ -288,7 +287,7 @@ def test_names_stay_text_in_python_and_sympy(oddly_named, tmp_path):
     assert_predicts_alike(run, table, tmp_path)
     tree = ast.parse((tmp_path / "model.py").read_bytes())
     imported = {node.names[0].name for node in ast.walk(tree) if isinstance(node, ast.Import)}
-    assert imported == {"numpy", "pandas", "re", "unicodedata"}
+    assert imported == {"numpy", "pandas"}
     expression = run.to_sympy()[NAMES[6]]
     coefficients = [expression.coeff(sympy.Symbol(name)) for name in NAMES]
     assert coefficients == list(range(2, len(NAMES) + 2))

@@ -14,7 +14,7 @@ from houdini.tasks.data.cohort import read_cohort
 
 WITH_REPORTS = True
 SURVIVAL = 'y = {{ type = "Survival", event = "{}"{} }}'
-WORDS = "'y' is -999 in 3 rows"
+WORDS = "'y' is 99 in 1 row"
 
 
 def with_code(rows=200):
@@ -27,23 +27,34 @@ def doubts_on(values, name="x"):
 
 
 @pytest.mark.parametrize(
+    ("values", "code"),
+    [
+        ([*range(50, 90), 999], 999),
+        ([*range(50, 90), 998, 999], 998),
+        ([*range(18, 81), 99, 99], 99),
+        ([*range(18, 81), -1, -1], -1),
+    ],
+)
+def test_a_likely_code_for_missing_is_refused(values, code):
+    assert f"it is {code} in" in refusal(doubts_on, values)
+
+
+@pytest.mark.parametrize(
     ("values", "codes"),
     [
-        ([*range(50, 90), 999], [999]),
-        ([*range(50, 90), 998, 999], [998, 999]),
-        ([*range(18, 81), 99, 99, -1, -1], [-1, 99]),
         ([1, 2, 3, 4, 5] * 9 + [99.9], [99.9]),
         ([*range(100)] * 2, []),
         ([*range(-9, 30)] * 2, []),
         ([*range(18, 81), 99], []),
     ],
 )
-def test_a_likely_code_for_missing_is_told_from_an_ordinary_value(values, codes):
+def test_a_possible_code_for_missing_is_told_from_an_ordinary_value(values, codes):
     assert [float(doubt.split()[2]) for doubt in doubts_on(values)] == codes
 
 
-def test_every_command_and_the_report_tell_of_a_code_for_missing(tmp_path):
-    task = write_task(tmp_path, with_code(), rest="[search]\nprograms = 1\n[training]\nsteps = 9")
+def test_every_command_and_the_private_page_tell_of_a_possible_code(tmp_path):
+    frame = trial(200).assign(y=lambda t: t.y.mask(t.index == 0, 99))
+    task = write_task(tmp_path, frame, rest="[search]\nprograms = 1\n[training]\nsteps = 9")
     table, said = tmp_path / "data.csv", {}
     calls = {
         "init": lambda p: houdini.init_task(
@@ -57,43 +68,47 @@ def test_every_command_and_the_report_tell_of_a_code_for_missing(tmp_path):
     run = houdini.load_run(tmp_path / "run")
     said |= {
         "verdict": run.result.causes.notes,
-        "causes": houdini.find_causes(with_code(), "y", "site").notes,
+        "causes": houdini.find_causes(frame, "y", "site").notes,
         "whatif": run.whatif(table, {"arm": "a"}).notes,
         "graph": houdini.learn_graph(table).graph["notes"],
         "check": [command("check", task).stderr],
     }
     assert [name for name, notes in said.items() if WORDS not in " ".join(notes)] == []
-    assert "is -999 in 3 rows" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
-    new = trial(60).assign(dose=lambda t: t.dose.mask(t.index == 0, 9999))
-    assert "'dose' is 9999 in 1 row" in " ".join(run.predict(new).attrs["notes"])
+    assert "is 99 in 1 row" in (tmp_path / "run/private.html").read_text(encoding="utf-8")
+    assert "bear on the verdict" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    assert "is 9999 in 1 row" in refusal(run.predict, trial(1).assign(dose=9999))
+
+
+def refusal(call, *arguments):
+    with pytest.raises(HoudiniError) as refused:
+        call(*arguments)
+    return str(refused.value)
 
 
 def test_each_routes_remedy_can_be_followed(tmp_path):
     table = with_code()
-    (doubt,) = dataset_of(tmp_path, table).cohort.doubts
-    keys = re.search(r"declare it with (.*) in the task file", doubt)[1]
+    keys = re.search(
+        r"declare it with (.*?) in the task file", refusal(dataset_of, tmp_path, table)
+    )[1]
     assert (
         len(dataset_of(tmp_path, table, outcome=f'y = {{ type = "Real", {keys} }}').cohort) == 197
     )
 
-    (doubt,) = read_cohort(houdini.make_task(table, {"dose": "Real"}, {"y": "Real"})).doubts
-    keys = json.loads(re.search(r"declare it with (.*) in make_task", doubt)[1])
-    assert (
-        len(
-            read_cohort(houdini.make_task(table, {"dose": "Real"}, {"y": {"type": "Real", **keys}}))
-        )
-        == 197
-    )
+    message = refusal(read_cohort, houdini.make_task(table, {"dose": "Real"}, {"y": "Real"}))
+    keys = json.loads(re.search(r"declare it with (.*) in make_task", message)[1])
+    task = houdini.make_task(table, {"dose": "Real"}, {"y": {"type": "Real", **keys}})
+    assert len(read_cohort(task)) == 197
 
     line = ["causes", tmp_path / "data.csv", "--outcome", "y", "--environment", "site", "--json"]
-    (doubt,) = json.loads(command(*line).stdout)["notes"]
-    flag, codes = re.search(r"give (\S+) \(in Python, missing=(.*)\)", doubt).groups()
+    flag, codes = re.search(
+        r"give (\S+) \(in Python, missing=(.*?)\)", command(*line).stderr
+    ).groups()
     fixed = json.loads(command(*line, *shlex.split(flag)).stdout)
     assert (fixed["notes"], fixed["certified"]) == ([], ["dose"])
     task = houdini.init_task(tmp_path / "data.csv", "y", missing=json.loads(codes))
     assert len(read_cohort(task)) == 197
 
-    assert "empty those cells" in houdini.find_causes(table, "y", "site").notes[0]
+    assert "empty those cells" in refusal(houdini.find_causes, table, "y", "site")
 
 
 def test_an_ambiguous_decimal_mark_can_be_settled_without_a_task_file(tmp_path):
@@ -118,18 +133,10 @@ def test_a_column_that_means_censored_is_not_read_as_the_event(tmp_path, name):
     with pytest.raises(HoudiniError, match="not clear which") as asked:
         dataset_of(tmp_path, table, outcome=SURVIVAL.format(name, ""))
     levels = re.search(
-        r"If 0 marks an event, declare the outcome with (levels = \[.*?\])", str(asked.value)
+        r"If 0 marks an event, declare the outcome with (positive = \S+)", str(asked.value)
     )[1]
     cohort = dataset_of(tmp_path, table, outcome=SURVIVAL.format(name, f", {levels}")).cohort
     assert cohort.outcome.events.tolist() == [1, 1, 0] * 20
-
-
-def test_a_name_that_studies_use_both_ways_marks_events_with_a_doubt(tmp_path):
-    cohort = dataset_of(
-        tmp_path, trial(60).assign(cens=[0, 0, 1] * 20), outcome=SURVIVAL.format("cens", "")
-    ).cohort
-    assert cohort.outcome.events.tolist() == [0, 0, 1] * 20
-    assert "'cens' is read as 1 for an event" in cohort.doubts[0]
 
 
 def test_an_event_with_three_values_gets_advice_that_can_be_followed():

@@ -5,7 +5,7 @@ import torch
 import blobs
 import houdini
 import shapes
-from houdini.report.spreadsheet import as_csv, is_row_output
+from houdini.report.spreadsheet import as_csv
 
 IMAGES, UPRIGHT = blobs.bars(300)
 NEW, NEW_UPRIGHT = blobs.bars(200, seed=1)
@@ -28,7 +28,7 @@ def test_it_reads_classes_and_declines_what_none_explains(tmp_path, visible):
     assert predicted.unexplained_image[200:].all()
     assert "No class explains 'image'" in predicted.attrs["notes"][0]
     (tmp_path / "out.csv").write_text(as_csv(predicted.rename_axis("line")))
-    assert is_row_output(tmp_path / "out.csv")
+    assert "unexplained_" in (tmp_path / "out.csv").read_text()
 
     search = {"program": "linear(@image_reader(image))"}
     reuse = shapes.task(FRAME, {"image": blobs.IMAGE}, {"y": "Bool"}, search=search)

@@ -245,5 +245,9 @@ def test_an_ordinal_level_that_training_never_saw_counts_as_the_nearest(levels, 
     assert predicted.prediction.tolist() == pytest.approx([1, 1], abs=0.1)
     assert f"counts as {levels[1]}" in predicted.attrs["notes"][0]
     run.export(tmp_path / "model.py")
-    exported = runpy.run_path(str(tmp_path / "model.py"))["predict"](new)
-    np.testing.assert_allclose(exported.prediction, predicted.prediction, rtol=1e-4)
+    exported = runpy.run_path(str(tmp_path / "model.py"))["predict"]
+    if declared["levels"]:
+        np.testing.assert_allclose(exported(new).prediction, predicted.prediction, rtol=1e-4)
+    else:
+        with pytest.raises(ValueError, match="'grade' has 1"):
+            exported(new)

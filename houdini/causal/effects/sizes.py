@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
@@ -11,11 +12,14 @@ from houdini.causal.effects.coefficients import Coefficient, Regressor, coeffici
 from houdini.causal.records import Effect, Heterogeneity, SiteEffect
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Floats
+from houdini.errors import listing
 from houdini.regression.likelihoods import Measure, Response
 
 _MOST_ENVIRONMENTS = 30
 _FEWEST_IN_AN_ENVIRONMENT = 10
 _CURVED = 0.001
+_USUAL_SPREAD = (0.3, 100)  # standard deviations for which one unit is a step to report
+_LARGEST_LOG = 700
 _COMMON = 0.15  # the share of rows with the outcome, above which odds and hazards are not risks
 
 
@@ -39,11 +43,11 @@ def effects_of(
     adjusted_for: Mapping[str, Collection[str]],
     randomised: Collection[str],
     environment: str | None,
-) -> list[Effect]:
+) -> tuple[list[Effect], list[str]]:
     """The effect of each key of `adjusted_for`, on the rows that are complete for its regression.
 
     `environment` is the environments' name. Each gets its own intercept, unless it fixes the
-    variable. An effect that the rows cannot determine is left out.
+    variable. For what the rows cannot determine, a sentence gives the reason.
     """
     models = defaultdict(list)
     for variable in study.columns(study.subset(adjusted_for)):
@@ -58,7 +62,35 @@ def effects_of(
             for classes, response in complete.outcome.effect_regressions().items():
                 found += _Model(complete, response, strata).effects(names, classes, randomised)
     order = [variable.name for variable in study.variables]
-    return sorted(found, key=lambda effect: order.index(effect.variable))
+    found.sort(key=lambda effect: order.index(effect.variable))
+    variables = study.columns(study.subset(adjusted_for))
+    return found, [note for v in variables if (note := _why_unestimated(study, v, found))]
+
+
+def _why_unestimated(study: Study, variable: Column, effects: Sequence[Effect]) -> str | None:
+    own = [effect for effect in effects if effect.variable == variable.name]
+    covered = {level for effect in own for level in (effect.level, effect.reference)}
+    rows = {level: variable.values == code for code, level in enumerate(variable.levels)}
+    lacking = [level for level in rows if level not in covered and rows[level].any()]
+    if own and not lacking:
+        return None
+    if (cases := study.outcome.cases()) is not None:
+        counts = {
+            level: (int(np.count_nonzero(cases[r])), int(r.sum())) for level, r in rows.items()
+        }
+        if extreme := [level for level in lacking if counts[level][0] in (0, counts[level][1])]:
+            others = [level for level in rows if level not in extreme and rows[level].any()]
+            shown = {
+                level: f"{n:,} of {total:,} in {level}" for level, (n, total) in counts.items()
+            }
+            sides = (listing(map(shown.__getitem__, side), 6) for side in (extreme, others) if side)
+            kind = "only events" if counts[extreme[0]][0] else "no events"
+            return (
+                f"'{variable.name}': {listing(extreme, 6)} had {kind}, so there is no finite "
+                f"ratio: {', against '.join(sides)}."
+            )
+    subject = f"'{variable.name}'" + (f" at {listing(lacking, 6)}" if own else "")
+    return f"The complete rows cannot tell the effect of {subject} from what it is adjusted for."
 
 
 def varies_within(variable: Column, study: Study) -> bool:
@@ -87,22 +119,25 @@ class _Model:
             if term.variable not in names or found is None:
                 continue
             sites = {site: each for site, fit in by_site.items() if (each := fit[position])}
-            is_randomised = term.variable in randomised
+            is_randomised, step = term.variable in randomised, self._step(term)
             yield Effect(
                 variable=term.variable,
                 level=term.level,
                 reference=term.reference,
                 classes=classes,
                 measure=self.measure,
-                estimate=self._reported(found.value),
-                interval=self._interval(found),
+                of=study.outcome.ratios_are_of,
+                step=step,
+                **self._size(found, step),
                 p_value=found.p_value,
-                rows=len(self.response.rows(self.rows)),
+                rows=self._rows_compared(term.variable, overall),
                 adjusted_for=[*(name for name in variables if name != term.variable), *self.strata],
                 is_randomised=is_randomised,
                 is_curved=term.level is None and self._is_curved(term),
                 e_value=None if is_randomised else self._e_values(found, term),
-                by_environment=[self._site_effect(code, each) for code, each in sites.items()],
+                by_environment=[
+                    self._site_effect(code, each, step) for code, each in sites.items()
+                ],
                 heterogeneity=_heterogeneity(sites.values()),
             )
 
@@ -121,11 +156,10 @@ class _Model:
             if sizes[code] >= least
         }
 
-    def _site_effect(self, code: int, found: Coefficient) -> SiteEffect:
+    def _site_effect(self, code: int, found: Coefficient, step: float) -> SiteEffect:
         return SiteEffect(
             environment=self.study.environment_names[code],
-            estimate=self._reported(found.value),
-            interval=self._interval(found),
+            **self._size(found, step),
             rows=int((self.study.environments == code).sum()),
         )
 
@@ -137,12 +171,34 @@ class _Model:
         found = coefficients(self.study, self.response, terms, self.rows)[: len(bends)]
         return any(bend and bend.p_value < _CURVED for bend in found)
 
-    def _reported(self, value: float) -> float:
-        return value if self.measure == "difference" else float(np.exp(np.clip(value, -700, 700)))
+    def _rows_compared(self, name: str, overall: Sequence[Coefficient | None]) -> int:
+        """The regression's rows, without those at a level of the variable that has no estimate."""
+        rows = self.response.rows(self.rows)
+        pairs = zip(self.terms, overall, strict=False)
+        apart = (
+            term.values[rows].sum() for term, fit in pairs if term.variable == name and not fit
+        )
+        return len(rows) - int(sum(apart))
 
-    def _interval(self, found: Coefficient) -> tuple[float, float]:
-        low, high = map(self._reported, found.interval)
-        return low, high
+    def _step(self, term: Regressor) -> float:
+        """One unit, or a power of ten if a ratio for one would be too near 1 or too far from it."""
+        if self.measure == "difference" or _USUAL_SPREAD[0] <= term.unit < _USUAL_SPREAD[1]:
+            return 1.0
+        return float(f"1e{np.floor(np.log10(term.unit)):.0f}")
+
+    def _size(self, found: Coefficient, step: float) -> dict[str, Any]:
+        """The fields of a `Size`."""
+        for_one = np.array([found.value, *found.interval])
+        for_step, fits = step * for_one, np.ones(3, bool)
+        if self.measure != "difference":
+            fits = np.abs(for_one) < _LARGEST_LOG
+            for_one, for_step = np.exp(np.clip([for_one, for_step], -_LARGEST_LOG, _LARGEST_LOG))
+        return {
+            "estimate": for_one[0] if fits[0] else None,
+            "interval": tuple(for_one[1:]) if fits.all() else None,
+            "step_estimate": for_step[0],
+            "step_interval": tuple(for_step[1:]),
+        }
 
     def _e_values(self, found: Coefficient, term: Regressor) -> tuple[float, float]:
         low, high = found.interval

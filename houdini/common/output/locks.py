@@ -12,14 +12,14 @@ LOCK = ".lock"
 
 
 @contextmanager
-def locked(folder: Path, seconds: float, busy: str) -> Iterator[bool]:
+def locked(folder: Path, seconds: float, busy: str, name: str = LOCK) -> Iterator[bool]:
     """Lock the folder, or after `seconds` raise an error that says `busy`.
 
     Some clusters' file systems have no locks, which must not stop the work. The block then runs
     without one, and is given False.
     """
     # A soft lock is a file that outlives a killed process, and would keep other machines out.
-    lock = FileLock(folder / LOCK, fallback_to_soft=False)
+    lock = FileLock(folder / name, fallback_to_soft=False)
     try:
         lock.acquire(timeout=seconds)
     except Timeout:

@@ -41,8 +41,10 @@ def _operand(term: Term, least: _Binds) -> str:
 def _written(term: Term) -> tuple[str, _Binds]:
     match term:
         case Call(name, args, result):
+            if infix := _infix(term):
+                return infix
             arguments = f"({', '.join(map(show, args))})" if args else ""
-            return _infix(term) or (name + _annotation(result) + arguments, _Binds.ATOM)
+            return name + _annotation(result) + arguments, _Binds.ATOM
         case Quoted(name):
             return _quote(name), _Binds.ATOM
         case Selection(names):

@@ -34,9 +34,16 @@ class ImageEncoder(nn.Module):
 
     def _set_variables(self, encodings: Sequence[Encoding]) -> None:
         codes = [None if e.kind == "Real" else torch.tensor(e.codes).float() for e in encodings]
-        self.codes = codes
+        self.n_variables = len(codes)
+        for index, code in enumerate(codes):  # as buffers, which move with the module
+            self.register_buffer(f"codes_{index}", code, persistent=False)
         self.sizes = [1 if code is None else len(code) for code in codes] or [HIDDEN_WIDTH]
         self.width = sum(1 if code is None else code.shape[1] for code in codes) or HIDDEN_WIDTH
+
+    @property
+    def codes(self) -> list[Tensor | None]:
+        """For each variable, `[levels, width]`, or None for a number."""
+        return [getattr(self, f"codes_{index}") for index in range(self.n_variables)]
 
     def yield_variables(self, encodings: Sequence[Encoding], layer: Tensor) -> None:
         """Make `layer`, with its bias last, the last layer. It scores these variables."""
@@ -55,7 +62,8 @@ class ImageEncoder(nn.Module):
             return scores[0]
         parts = zip(scores, self.codes, strict=True)
         return torch.cat(
-            [score if code is None else score.softmax(1) @ code for score, code in parts], dim=1
+            [score if code is None else score.softmax(1) @ code.to(score) for score, code in parts],
+            dim=1,
         )
 
     @torch.no_grad()

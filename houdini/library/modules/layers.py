@@ -1,6 +1,7 @@
 """Layers that hold a whole population's weights in one stack."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 
 import torch
@@ -84,6 +85,7 @@ class ModuleStack(nn.Module):
         self.max_lr = getattr(copies[0], "max_lr", max_lr)  # a user's network may set its own
         self.copies = tuple(copies[:1])  # in a tuple, so that its own weights are not registered
         self.members = len(copies)
+        self.is_recurrent = any(isinstance(part, nn.RNNBase) for part in copies[0].modules())
         parameters, buffers = stack_module_state(copies)
         self.names = {name: stacked_name(name) for name in (*parameters, *buffers)}
         for name, stack in parameters.items():
@@ -102,7 +104,10 @@ class ModuleStack(nn.Module):
 
     def call(self, member: int, *batch: Tensor) -> Tensor:
         """`[batch, outputs]`: what one member's module returns."""
-        with allow_batch_of_one(self, batch[0]):
+        # Gradients pass through a frozen module, and cuDNN has none for a recurrence in eval mode.
+        avoids_cudnn = self.is_recurrent and batch[0].is_cuda and not self.training
+        backend = torch.backends.cudnn.flags(enabled=False) if avoids_cudnn else nullcontext()
+        with backend, allow_batch_of_one(self, batch[0]):
             output: Tensor = functional_call(self.copies[0], self.member(member), batch)
         return output.reshape(batch[0].shape[0], -1)
 

@@ -6,15 +6,26 @@ import os
 import re
 import secrets
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path
 
-from houdini.common.files import PARTIAL, head, read_record, write_bytes, write_record, writing
+from safetensors import deserialize
+
+from houdini.common.files import (
+    PARTIAL,
+    hash_of,
+    head,
+    read_record,
+    write_bytes,
+    write_record,
+    writing,
+)
 from houdini.common.output.locks import locked
-from houdini.common.output.writer import recognises
+from houdini.common.output.staging import commit, discard, open_stage, settle, stage_of
+from houdini.common.output.writer import Writer
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.store.entries import Entry
 
@@ -50,10 +61,6 @@ class Store:
     """Reads and writes the modules in the library folder `path`. Writers hold a file lock."""
 
     path: Path
-    hidden: frozenset[str] = frozenset()
-    """The modules that `contents` leaves out, because the runs that added them are being redone."""
-    outdated: frozenset[str] = frozenset()
-    """Those of them that the next addition replaces."""
 
     def names(self) -> list[str]:
         self._check_library_path()
@@ -68,7 +75,7 @@ class Store:
     def contents(self) -> Contents:
         """Every intact module, and what is wrong with each of the others."""
         found = Contents()
-        for name in self._visible_names():
+        for name in self.names():
             try:
                 found.entries[name] = self.read(name)[0]
             except HoudiniError as error:
@@ -80,12 +87,10 @@ class Store:
             )
         return found
 
-    def added_by(self, runs: Sequence[Path]) -> frozenset[str]:
-        """The names of the modules that came from the runs in these folders."""
-        folders = {run.resolve() for run in runs}
-        entries = Store(self.path).contents().entries if self.path.exists() else {}
-        origins = {name: entry.origin.run for name, entry in entries.items()}
-        return frozenset(n for n, run in origins.items() if run and Path(run).resolve() in folders)
+    def files_of(self, name: str) -> dict[Path, str]:
+        """A module's files, with their hashes."""
+        paths = (self.path / name / file for file in (_ENTRY, _WEIGHTS))
+        return {path: digest for path in paths if (digest := hash_of(path))}
 
     def read(self, name: str) -> tuple[Entry, bytes]:
         """A module's entry and the bytes of its weights file, checked against their hash."""
@@ -115,30 +120,35 @@ class Store:
         return self.add_all([NewModule(name, entry, weights)], exact)[0]
 
     def add_all(self, modules: Sequence[NewModule], exact: bool = False) -> list[str]:
-        """Like `add`, for several. The outdated modules go only once all of these are on disk."""
+        """Like `add`, for several. None is added before all are on disk."""
         with self._writing() as unfinished:
             written = []
             for number, module in enumerate(modules):
                 folder = unfinished / f"new-{number}"
-                digest = _hash_of(module.entry.model_dump_json().encode(), module.weights)
-                write_bytes(folder / _WEIGHTS, module.weights)
-                write_record(folder / _ENTRY, module.entry.model_copy(update={"hash": digest}))
-                written.append((folder, module.name, digest))
-            for name in self.outdated.intersection(self.names()):
-                self._discard(name, unfinished)
+                _write(folder, module)
+                written.append((folder, module))
             added: list[str] = []
-            for folder, name, digest in written:
+            for folder, module in written:
+                name = module.name
                 if exact:
                     self.check_name_available(name)
                 else:
-                    others = (*self._visible_names(), *added)
-                    if duplicate := next((n for n in others if self._holds(n, digest)), None):
+                    if duplicate := next((n for n in self.names() if self._holds(n, module)), None):
                         added.append(duplicate)
                         continue
                     name = self._free_name(name)
                 folder.rename(self.path / name)
                 added.append(name)
         return added
+
+    def rewrite(self, modules: Sequence[NewModule]) -> None:
+        """Replace the modules of these names, all in one step."""
+        with self._writing():
+            discard(stage := stage_of(self.path, "modules"))
+            open_stage(stage)
+            for module in modules:
+                _write(stage / module.name, module)
+            commit(stage, {}, Writer(overwrite=True))
 
     def rename(self, name: str, new_name: str) -> None:
         self._module_folder(name)
@@ -186,28 +196,33 @@ class Store:
             for file in (_ENTRY, _WEIGHTS):
                 (folder / file).unlink(missing_ok=True)
 
-    def _visible_names(self) -> list[str]:
-        return [name for name in self.names() if name not in self.hidden]
-
     def _free_name(self, name: str) -> str:
         name = name[: _LONGEST_NAME - _SUFFIX_LENGTH]
         numbered = chain([name], (f"{name}_{number}" for number in count(2)))
         return next(option for option in numbered if not os.path.lexists(self.path / option))
 
     def _check_library_path(self) -> None:
+        settle(self.path)
+        if self.path.resolve().is_relative_to(Path(__file__).resolve().parents[2]):
+            raise HoudiniError(f"{self.path} is part of Houdini's own code. Choose another name.")
         if self.path.is_file():
             raise HoudiniError(f"{self.path} is a file, and a library is a folder. Give a folder.")
-        if recognises(_is_entry, self.path / _ENTRY):
+        if _passes(_is_entry, self.path / _ENTRY):
             raise HoudiniError(f"{self.path} is one module. Give its library: {self.path.parent}")
 
-    def _holds(self, name: str, digest: str) -> bool:
+    def _holds(self, name: str, module: NewModule) -> bool:
+        """Whether it is the same function. Its origin and its hashes of rows may differ."""
         try:
-            stated = read_record(self.path / name / _ENTRY, Entry, _REMEDY).hash
-            return stated == digest and bool(self.read(name))
+            entry = read_record(self.path / name / _ENTRY, Entry, _REMEDY)
+            aside = {"origin", "hash"}
+            if entry.model_dump(exclude=aside) != module.entry.model_dump(exclude=aside):
+                return False
+            return _parameters(self.read(name)[1]) == _parameters(module.weights)
         except HoudiniError:
             return False
 
     def _module_folder(self, name: str) -> Path:
+        settle(self.path)
         if Path(name).name == name and _is_module(self.path / name):
             return self.path / name
         hint = suggestion(name, names) if (names := self.names()) else "The library is empty."
@@ -232,10 +247,29 @@ def slugify(text: str) -> str:
     return "_".join(re.findall("[a-z0-9]+", letters.casefold()))[:_LONGEST_SLUG] or "module"
 
 
+def _write(folder: Path, module: NewModule) -> None:
+    digest = _hash_of(module.entry.model_dump_json().encode(), module.weights)
+    write_bytes(folder / _WEIGHTS, module.weights)
+    write_record(folder / _ENTRY, module.entry.model_copy(update={"hash": digest}))
+
+
+def _parameters(weights: bytes) -> dict[str, object]:
+    """The tensors that a module computes with. Its hashes of rows have no prefix."""
+    tensors = deserialize(weights)  # type: ignore[no-untyped-call]
+    return {name: tensor for name, tensor in tensors if "/" in name}
+
+
+def _passes(test: Callable[[Path], bool], path: Path) -> bool:
+    try:
+        return path.is_file() and test(path)
+    except OSError:
+        return False
+
+
 def _is_module(folder: Path) -> bool:
     """Whether it is a module's folder. Other folders are never listed or removed."""
     return not folder.name.startswith(".") and (
-        recognises(_is_entry, folder / _ENTRY) or recognises(_is_weights, folder / _WEIGHTS)
+        _passes(_is_entry, folder / _ENTRY) or _passes(_is_weights, folder / _WEIGHTS)
     )
 
 

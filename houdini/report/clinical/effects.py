@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.table import Table
 
-from houdini.causal.records import Effect
+from houdini.causal.records import Effect, Size
 from houdini.errors import listing
 from houdini.report.text import add_row, new_table, p_value, paragraph, with_interval
 
@@ -14,16 +14,23 @@ ESTIMATE = "Effect (95% interval)"
 
 def contrast(effect: Effect) -> str:
     """What is compared."""
-    compared = "each unit" if effect.level is None else f"{effect.level} against {effect.reference}"
+    compared = f"{effect.level} against {effect.reference}"
+    if effect.level is None:
+        compared = "each unit" if effect.step == 1 else f"each {effect.step:,.12g}"
     return compared + (f", for {effect.classes}" if effect.classes else "")
 
 
 def measure(effect: Effect) -> str:
-    return effect.measure.replace("_", " ")
+    return effect.measure.replace("_", " ") + (f" of {effect.of}" if effect.of else "")
 
 
-def estimate(effect: Effect) -> str:
-    return with_interval(effect.estimate, effect.interval)
+def heading(effect: Effect) -> str:
+    text = measure(effect)
+    return text[0].upper() + text[1:]
+
+
+def estimate(size: Size) -> str:
+    return with_interval(size.step_estimate, size.step_interval)
 
 
 def effects_table(effects: Sequence[Effect]) -> Table:
@@ -77,13 +84,13 @@ def describe_effects(effects: Sequence[Effect]) -> Iterator[RenderableType]:
 
 
 def describe_site_effects(effects: Sequence[Effect]) -> Iterator[RenderableType]:
-    numbers = (ESTIMATE, "Rows")
+    numbers = (f"{heading(effects[0])} (95% interval)" if effects else "", "Rows")
     table = new_table(
         "Variable", "For", "Environment", *numbers, right=numbers, name="effects-by-site"
     )
     for effect in effects:
         for site in effect.by_environment:
-            figures = with_interval(site.estimate, site.interval), f"{site.rows:,}"
+            figures = estimate(site), f"{site.rows:,}"
             add_row(table, effect.variable, contrast(effect), site.environment, *figures)
     if table.rows:
         yield table

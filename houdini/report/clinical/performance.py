@@ -7,6 +7,7 @@ from rich.table import Table
 
 from houdini.errors import counted, listing
 from houdini.report.answer import typeset
+from houdini.report.clinical.cohort import HIDDEN
 from houdini.report.text import add_row, new_table, paragraph, with_interval
 from houdini.runs.result import Result
 from houdini.runs.validation.records import PROGRAM, Metric, Performance, Validation
@@ -87,7 +88,9 @@ def by_environment(performance: Performance, everything: bool) -> Iterator[Table
     headers += [PREDICTORS[name] for name in names]
     table = new_table("Environment", "Measure", *headers, right=headers, name="performance-by-site")
     for environment, sample in performance.by_environment.items():
-        counts = [f"{count:,}" for count in (sample.rows, sample.events) if count is not None]
+        counts = [f"{sample.rows:,}"]
+        if has_events:
+            counts.append(HIDDEN if sample.events is None else f"{sample.events:,}")
         for key in keys if everything else keys[:1]:
             cells = (_cell(sample.scores[name][key]) for name in names)
             add_row(table, environment, metric_name(key), *counts, *cells)

@@ -15,7 +15,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 
-from houdini.common.output.pictures import METADATA
 from houdini.report.text import plain
 
 # Okabe and Ito's colours, which colour-blind readers can distinguish.
@@ -31,6 +30,12 @@ _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "houdini",
     "text.parse_math": False,  # a column may be called $x$
+}
+# Without a date, the same figure gives the same bytes.
+_METADATA: dict[str, dict[str, str | None]] = {
+    ".svg": {"Date": None, "Creator": None},
+    ".png": {"Software": "Houdini"},
+    ".pdf": {"Creator": "Houdini", "CreationDate": None},
 }
 _LONGEST_LABEL = 32
 _INCHES_A_ROW = 0.24
@@ -49,7 +54,7 @@ class Canvas:
 
     def saved(self, suffix: str) -> bytes:
         """The contents of a file in the format that `suffix` names."""
-        file, metadata = io.BytesIO(), METADATA[suffix]
+        file, metadata = io.BytesIO(), _METADATA[suffix]
         if layout := self.figure.get_layout_engine():  # or savefig would draw all of it twice
             layout.execute(self.figure)
             self.figure.set_layout_engine(None)

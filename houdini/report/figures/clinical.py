@@ -3,7 +3,7 @@
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from houdini.causal.records import Effect
-from houdini.report.clinical.effects import contrast, measure
+from houdini.report.clinical.effects import contrast, heading
 from houdini.report.clinical.performance import PREDICTORS
 from houdini.report.figures.canvas import COLOURS, GREY, canvas, height_for, label
 from houdini.runs.validation.records import PROGRAM, Performance
@@ -12,8 +12,8 @@ from houdini.runs.validation.records import PROGRAM, Performance
 def forest(effect: Effect) -> str:
     """The effect in each environment, and overall as a diamond."""
     sites, is_ratio = effect.by_environment, effect.measure != "difference"
-    rows = [(site.environment, site.estimate, site.interval) for site in sites]
-    rows.append(("Overall", effect.estimate, effect.interval))
+    rows = [(site.environment, site.step_estimate, site.step_interval) for site in sites]
+    rows.append(("Overall", effect.step_estimate, effect.step_interval))
     with canvas(height=height_for(len(rows) + 1)) as drawing:
         (axes,) = drawing.panels
         axes.axvline(is_ratio, color=GREY, linewidth=0.8)
@@ -23,7 +23,7 @@ def forest(effect: Effect) -> str:
             axes.plot(estimate, position, marker, color=colour, markersize=5)
         axes.set_yticks(range(len(rows)), [label(name, 22) for name, *_ in rows])
         title = label(f"{effect.variable}: {contrast(effect)}", 44)
-        axes.set(title=title, xlabel=measure(effect).capitalize(), ylim=(len(rows) - 0.5, -0.5))
+        axes.set(title=title, xlabel=label(heading(effect), 48), ylim=(len(rows) - 0.5, -0.5))
         low, high = min(row[2][0] for row in rows), max(row[2][1] for row in rows)
         if is_ratio and high > 4 * low:
             axes.set_xscale("log")

@@ -3,21 +3,11 @@
 from __future__ import annotations
 
 import json
-import re
-from pathlib import Path
 
 import networkx as nx
 
 from houdini.causal.structure.records import Graph
-from houdini.common.files import head, record_of
-from houdini.common.output.pictures import is_picture
-from houdini.common.output.writer import Recogniser
 from houdini.report.text import plain
-
-_DOT = re.compile(
-    r'digraph \{\n(  ".*";\n)*'
-    r'(  ".*" -> ".*" \[label="\S+ \(\S+ to \S+\)", dir=(forward|none)\];\n)*\}\n'
-)
 
 
 def as_networkx(graph: Graph) -> nx.DiGraph[str]:
@@ -67,19 +57,3 @@ def as_file(graph: Graph, suffix: str) -> bytes:
     from houdini.report.figures.graph_plots import picture
 
     return picture(graph, suffix)
-
-
-def recogniser(suffix: str) -> Recogniser:
-    """Recognises the earlier files of this format."""
-    texts = {".json": record_of(Graph), ".dot": _is_dot, ".graphml": _is_graphml}
-    return texts.get(suffix, is_picture)
-
-
-def _is_dot(path: Path) -> bool:
-    return head(path).startswith(b"digraph {") and bool(_DOT.fullmatch(path.read_text("utf-8")))
-
-
-def _is_graphml(path: Path) -> bool:
-    start = head(path)
-    keys = (f'<key id="{key}" for="graph"' for key in ("assumptions", "reversals", "measure"))
-    return start.startswith(b"<graphml") and all(key.encode() in start for key in keys)

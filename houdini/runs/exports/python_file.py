@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterator
 from importlib.resources import files
 from textwrap import fill, indent
@@ -12,8 +13,9 @@ from houdini.errors import HoudiniError
 from houdini.runs.exports.formula import StoredFormula, Variable
 from houdini.runs.exports.numpy_code import NumpyTranslator
 from houdini.runs.exports.python_syntax import INDENT, Binds, Code, call, list_of, string
-from houdini.tasks.inputs.columns import is_yes_no, level_key
+from houdini.tasks.inputs.columns import level_key
 from houdini.tasks.spec.declaration import SCALARS
+from houdini.tasks.tables.numbers import read_number
 
 _WIDTH = 96
 _EMPTY_TO_PANDAS = frozenset({"NA", "N/A", "n/a", "None", "NULL", "null", "NaN", "nan"})
@@ -29,6 +31,8 @@ def python_file(formula: StoredFormula) -> str:
 def _predict(formula: StoredFormula, translator: NumpyTranslator) -> str:
     value = translator.translate(formula.node)
     steps, table = _prediction(formula, value, translator)
+    if lists := [translator.lists[v.name] for v in formula.variables if v.is_collection]:
+        table = call("without_rows", table, " | ".join(f"{name}.is_missing" for name in lists))
     readings = [line for v in formula.variables for line in _readings(v, formula, translator)]
     body = [
         '"""A DataFrame of predictions, with the index of `frame`."""',
@@ -66,7 +70,7 @@ def _readings(
     variable: Variable, formula: StoredFormula, translator: NumpyTranslator
 ) -> Iterator[str]:
     """The statements that assign a variable's locals."""
-    name, declared, decimal = variable.name, variable.declared, formula.model.decimal
+    name, declared = variable.name, variable.declared
     if declared.kind == "Graph" or declared.item.name not in SCALARS:
         raise HoudiniError(
             f"The formula reads '{name}', a {declared.type}, which takes more than NumPy and "
@@ -74,12 +78,9 @@ def _readings(
         )
     source = "frame"
     if variable.is_collection:
-        is_numeric = declared.item.name in ("Real", "Bool") or bool(declared.cuts)
-        marks = (";| " if decimal == "," else ";|, ") if is_numeric else ";|,"
-        lists = call("Lists", "frame", string(name), f"separators={string(marks)}")
-        yield f"{translator.lists[name]} = {lists.text}"
+        yield f"{translator.lists[name]} = {call('Lists', 'frame', string(name)).text}"
         source = f"{translator.lists[name]}.items"
-    function, options = _reader(variable, decimal)
+    function, options = _reader(variable)
     if name in translator.values:
         filled = call(function, source, string(name), *options, f"fill={_literal(variable.fill)}")
         yield f"{translator.values[name]} = {filled.text}"
@@ -88,27 +89,43 @@ def _readings(
         yield f"{translator.missing[name]} = {is_missing.text}"
 
 
-def _reader(variable: Variable, decimal: str | None) -> tuple[str, list[str]]:
+def _reader(variable: Variable) -> tuple[str, list[str]]:
     """The function of `standalone.py` that reads a variable, and its options."""
     declared, levels = variable.declared, variable.levels
-    missing = [f"missing={list_of(map(string, declared.missing))}"] if declared.missing else []
-    mark = ['decimal=","'] if decimal == "," else []
+    codes = [number for code in declared.missing if (number := _as_number(code)) is not None]
+    missing = [f"missing={list_of(map(repr, codes))}"] if codes else []
     if variable.is_real:
-        return "read_numbers", [*missing, *mark]
+        return "read_numbers", missing
     if declared.cuts:
         names = map(variable.encoding.stand_in, declared.classes)
         bins = list_of(string(name) if name in levels else "None" for name in names)
         cuts = list_of(map(repr, declared.cuts))
-        return "read_bins", [f"cuts={cuts}", f"levels={bins}", *missing, *mark]
-    answers = {level_key(level, True) for level in levels}
-    yes_no = declared.item.name == "Bool" and is_yes_no(levels) and len(answers) == 2
-    options = [f"levels={list_of(map(string, levels))}", *missing]
-    if variable.encoding.kind == "Ordinal":
-        pairs = (f"{string(a)}: {string(b)}" for a, b in variable.encoding.stand_ins.items())
-        options.append(f"nearest={{{', '.join(pairs)}}}")
-    if yes_no:
-        options.append("yes_no=True")
-    return "read_levels", options
+        return "read_bins", [f"cuts={cuts}", f"levels={bins}", *missing]
+    pairs = (
+        f"{_literal(cell)}: {'None' if level is None else string(level)}"
+        for cell, level in _cells_of_levels(variable).items()
+    )
+    return "read_levels", [f"levels={{{', '.join(pairs)}}}"]
+
+
+def _cells_of_levels(variable: Variable) -> dict[str | float, str | None]:
+    """The cells that stand for each level, or for None: its text, and its number if it has one."""
+    texts: dict[str, str | None] = dict.fromkeys(variable.declared.missing)
+    texts |= variable.encoding.stand_ins | {level: level for level in variable.levels}
+    numbers = {text: _as_number(text) for text in texts}
+    for text in texts if variable.declared.item.name == "Bool" else ():
+        if level_key(text) in ("false", "true"):  # which pandas reads as False and True
+            numbers[text] = float(level_key(text, True))
+    # As numbers, the codes 3.1 and 3.10 cannot be told apart, so they must be text.
+    uses = Counter(numbers.values())
+    cells = dict[str | float, str | None](texts.items())
+    cells |= {n: texts[text] for text, n in numbers.items() if n is not None and uses[n] == 1}
+    return cells
+
+
+def _as_number(text: str) -> float | None:
+    number = read_number(text, ".")
+    return number if number is not None and np.isfinite(number) else None
 
 
 def _literal(value: float | str) -> str:
@@ -129,12 +146,12 @@ def _docstring(formula: StoredFormula) -> str:
         "A formula that Houdini learnt, as `predict(frame)`. It needs only NumPy and pandas.",
         _wrapped(meaning),
         _wrapped(formula.text, INDENT, INDENT),
-        "A row where the formula is undefined gets an empty prediction.",
+        "A row where the formula is undefined, or a list is missing, gets an empty prediction.",
     ]
     if columns := [_describe(variable, formula) for variable in formula.variables]:
         paragraphs += [
-            "The frame needs these columns. A missing value is an empty cell, or a level that\n"
-            "training never saw. An ordered level counts as the nearest that it did.",
+            "The frame needs these columns, in which NaN is missing. Text for a number, or a\n"
+            "level that training never saw, raises a ValueError.",
             "\n".join(_wrapped(line, "- ", "  ") for line in columns),
         ]
     text = "\n\n".join(paragraphs).replace("\\", "\\\\")
@@ -143,6 +160,8 @@ def _docstring(formula: StoredFormula) -> str:
 
 def _describe(variable: Variable, formula: StoredFormula) -> str:
     kind = "numbers" if variable.is_real or variable.declared.cuts else "levels"
+    if unit := formula.model.units.get(variable.name):
+        kind += f", in {unit}"
     if variable.is_collection:
         kind = f"lists of {kind}"
     sentences = [

@@ -1,130 +1,64 @@
 """The functions of an exported .py file, which gets a copy of those that it calls.
 
-They read cells as `houdini.tasks` does, with only NumPy, pandas and the standard library.
+They take clean columns, in which NaN or None is missing, and raise an error on anything else.
 """
 
-import ast
-import json
-import re
-import unicodedata
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-EMPTY = re.compile(
-    r"|na|n/a|<na>|nan|null|none|missing|[.?–—]|--?|#(n/a|div/0!|value!|num!|null!|ref!|name\?)"
-    r"|\[?(not (available|applicable|evaluated|reported)|unknown)\]?|\[(discrepancy|pending)\]"
-)
-NUMBER = re.compile(
-    r"(?P<sign>[-+]?)(?P<before>[$€£¥₹%‰]?)\s?(?P<digits>[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)"
-    r"\s?(?P<after>[$€£¥₹%‰]|(°|[^\W\d])[^\s\d]+|(?<=\s)[^\W\d]|)"
-)
-YES_NO = {
-    **dict.fromkeys(["false", "no", "n", "f"], "0"),
-    **dict.fromkeys(["true", "yes", "y", "t"], "1"),
-}
-
-
-def plain(text: object) -> str:
-    """The text without differences of case, spacing or character width."""
-    narrow = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
-    return " ".join(unicodedata.normalize("NFC", str(text)).translate(narrow).split()).casefold()
-
 
 def column(frame: pd.DataFrame, name: str) -> NDArray[Any]:
-    """A column's cells as objects, with None for an empty one."""
-    found = [label for label in frame.columns if str(label).strip() == name]
-    found = found or [label for label in frame.columns if plain(label) == plain(name)]
-    if len(found) != 1:
-        raise ValueError(f"The frame needs one column {name!r}, and has {len(found) or 'none'}.")
-    cells = frame[found[0]]
-    values = cells.to_numpy()
-    if values.dtype == np.float32:  # so that 1.2 does not become 1.2000000477
-        values = values.astype(str).astype(float)
-    return np.where(cells.isna(), np.array(None), values.astype(object))
+    """A column's cells as objects, with None for a missing one."""
+    matches = [index for index, label in enumerate(frame.columns) if str(label) == name]
+    if len(matches) != 1:
+        raise ValueError(f"The frame needs one column {name!r}, and has {len(matches) or 'none'}.")
+    cells = frame.iloc[:, matches[0]]
+    if str(cells.dtype).lower() == "float32":  # so that 1.2 does not become 1.2000000477
+        cells = pd.Series(cells.to_numpy(np.float32, na_value=np.nan).astype(str).astype(float))
+    return np.where(cells.isna(), np.array(None), cells.astype(object))
 
 
-def spelling(cell: object) -> str:
-    """What the ways of writing one level share: 1, 1.0 and " 1" all give "1"."""
-    text = re.sub(r"(?<=[^\W_])\.$", "", plain(cell))
-    return re.sub(r"^(-?\d+)[.,]00?$", r"\1", text)
-
-
-def without(cells: NDArray[Any], missing: Sequence[str]) -> NDArray[Any]:
-    """The cells, with None for each that is one of the `missing` codes."""
-
-    def key(cell: object) -> str:
-        return re.sub(r"^(-?\d+)[.,](\d*[1-9])0*$", r"\1.\2", spelling(cell))
-
-    codes = set(map(key, missing))
-    return np.where([key(c) in codes for c in cells], np.array(None), cells) if codes else cells
+def is_number(cell: object) -> bool:
+    return (
+        isinstance(cell, Real)
+        and not isinstance(cell, np.timedelta64)
+        and bool(np.isfinite(float(cell)))
+    )
 
 
 def read_numbers(
-    frame: pd.DataFrame,
-    name: str,
-    fill: float = np.nan,
-    missing: Sequence[str] = (),
-    decimal: str = ".",
+    frame: pd.DataFrame, name: str, fill: float = np.nan, missing: Sequence[float] = ()
 ) -> NDArray[np.float64]:
-    """A column as numbers, with `fill` for a missing one. Text may have a unit, as in 8.9%."""
-    cells, units = without(column(frame, name), missing), set()
-    thousands = rf"(?<=\d)[{'.' if decimal == ',' else ','} '\u2019](?=\d{{3}}(\D|$))"
-
-    def parse(cell: str) -> float:
-        if EMPTY.fullmatch(text := plain(cell)):
-            return np.nan
-        text = re.sub(thousands, "", text).replace(decimal, ".").replace("−", "-")
-        if not (match := NUMBER.fullmatch(text)):
-            raise ValueError(f"The column {name!r} should hold numbers, and has {cell!r}.")
-        if number := float(match["sign"] + match["digits"]):
-            units.add(match["before"] + match["after"])
-        return number
-
-    numbers = np.array([parse(c) if isinstance(c, str) else c for c in cells], dtype=float)
-    if len(units) > 1:
-        raise ValueError(f"The column {name!r} mixes the units {sorted(units)}.")
-    return np.where(np.isnan(numbers), fill, numbers)
+    """A column of numbers, with `fill` for a missing one or for one of the `missing` codes."""
+    cells = column(frame, name)
+    for cell in cells:
+        if cell is not None and not is_number(cell):
+            raise ValueError(f"The column {name!r} needs plain numbers or NaN, and has {cell!r}.")
+    numbers = np.array(cells, dtype=float)
+    return np.where(np.isnan(numbers) | np.isin(numbers, missing), fill, numbers)
 
 
 def read_levels(
     frame: pd.DataFrame,
     name: str,
-    levels: Sequence[str],
+    levels: Mapping[object, str | None],
     fill: str | None = None,
-    missing: Sequence[str] = (),
-    yes_no: bool = False,
-    nearest: dict[str, str] | None = None,
 ) -> NDArray[Any]:
-    """A column as `levels`, with `fill` for any other cell. With `yes_no`, Y is also 1.
-
-    Ordered levels have `nearest`, from further levels to those that stand in for them. If they are
-    numbers, any other number counts as the nearest too.
-    """
-
-    def key(cell: object) -> str:
-        return YES_NO.get(spelling(cell), spelling(cell)) if yes_no else spelling(cell)
-
-    numbers = {level: pd.to_numeric(level, errors="coerce") for level in levels}
-
-    def level_of(text: str, is_number: bool) -> str | None:
-        exact = [level for level in levels if level.strip() == text.strip()]
-        alike = [level for level in levels if key(level) == key(text)]
-        # pandas reads the level 01 as the number 1.
-        equal = [level for level in levels if is_number and numbers[level] == float(text)]
-        near = [seen for level, seen in (nearest or {}).items() if key(level) == key(text)]
-        gaps = [abs(numbers[level] - pd.to_numeric(text, errors="coerce")) for level in levels]
-        if nearest is not None and gaps and np.isfinite(gaps).all():
-            near = [levels[int(np.argmin(gaps))]]
-        return next((found[0] for found in (exact, alike, equal, near) if len(found) == 1), fill)
-
-    cells = without(column(frame, name), missing)
-    given = [("" if c is None else str(c), type(c) in (int, float)) for c in cells]
-    known = {cell: level_of(*cell) for cell in set(given)}
-    return np.array([known[cell] for cell in given], dtype=object)
+    """A column of levels. `levels` has what each cell may be, and the level that it stands for."""
+    known = []
+    for cell in column(frame, name):
+        if cell is not None and not (np.isscalar(cell) and cell in levels):
+            raise ValueError(
+                f"The column {name!r} has {cell!r}. It needs NaN or one of {[*levels]}."
+            )
+        level = None if cell is None else levels[cell]
+        known.append(fill if level is None else level)
+    return np.array(known, dtype=object)
 
 
 def read_bins(
@@ -133,34 +67,34 @@ def read_bins(
     cuts: Sequence[float],
     levels: Sequence[str | None],
     fill: str | None = None,
-    missing: Sequence[str] = (),
-    decimal: str = ".",
+    missing: Sequence[float] = (),
 ) -> NDArray[Any]:
     """A column of numbers as `levels`. A value at a cut goes to the level below.
 
     A missing number gets `fill`, as does one whose level is None because training never saw it.
     """
-    numbers = read_numbers(frame, name, np.nan, missing, decimal)
+    numbers = read_numbers(frame, name, np.nan, missing)
     bins = np.where(np.isnan(numbers), len(levels), np.searchsorted(cuts, numbers))
     options = [fill if level is None else level for level in (*levels, None)]
     return np.array(options, dtype=object)[bins]
 
 
 class Lists:
-    """A column of lists, or of their text. `items` has a row for each item of each list."""
+    """A column of lists or arrays. `items` has a row for each item of each list."""
 
-    def __init__(self, frame: pd.DataFrame, name: str, separators: str = ";|, ") -> None:
-        self.name, self.separators = name, separators
+    def __init__(self, frame: pd.DataFrame, name: str) -> None:
         cells = column(frame, name)
-        bare = "".join(c for c in cells if isinstance(c, str) and not self.is_bracketed(c))
-        lists = [self.items_of(cell, bare) for cell in cells]
+        for cell in cells:
+            if cell is not None and not isinstance(cell, list | tuple | np.ndarray):
+                raise ValueError(f"The column {name!r} needs lists or NaN, and has {cell!r}.")
+        lists = [[] if cell is None else list(cell) for cell in cells]
         self.items = pd.DataFrame({name: [item for row in lists for item in row]}, dtype=object)
         self.rows = np.repeat(np.arange(len(lists)), [len(row) for row in lists])
-        self.length = len(lists)
+        self.is_missing = np.array([cell is None for cell in cells], dtype=bool)
 
     def sum(self, values: ArrayLike, where: ArrayLike = True) -> NDArray[np.float64]:
         weights = np.broadcast_to(np.where(where, values, 0.0), self.rows.shape)
-        return np.bincount(self.rows, weights, minlength=self.length).astype(float)
+        return np.bincount(self.rows, weights, minlength=len(self.is_missing)).astype(float)
 
     def count(self, where: ArrayLike = True) -> NDArray[np.float64]:
         return self.sum(1.0, where)
@@ -169,34 +103,10 @@ class Lists:
         """It is 0 for a list with no items."""
         return self.sum(values, where) / np.maximum(self.count(where), 1.0)
 
-    @staticmethod
-    def is_bracketed(text: str) -> bool:
-        return text.strip()[:1] + text.strip()[-1:] in ("[]", "()")
 
-    def items_of(self, cell: Any, bare: str) -> list[Any]:
-        """Cells without brackets share one separator, so `bare` has the text of them all."""
-        if not isinstance(cell, str):
-            return [] if cell is None else list(cell) if np.iterable(cell) else [cell]
-        if EMPTY.fullmatch(plain(cell)) and (" " in self.separators or plain(cell) != "none"):
-            return []
-        text = re.sub(r"np\.\w+\(('[^']*'|[^()]*)\)|np\.(True|False)_", r"\1\2", cell.strip())
-        if self.is_bracketed(text):
-            if re.search("[\"']", text):
-                return self.quoted_items(text)
-            text = bare = text[1:-1].strip()
-        separator = next((mark for mark in self.separators if mark in bare), ";")
-        items = [item.strip() for item in text.split(separator.strip() or None)]
-        return items[:-1] if items and not items[-1] else items
-
-    def quoted_items(self, text: str) -> list[Any]:
-        # NumPy prints no commas between the items.
-        spaced = re.sub(r"(?<=[^,\s[(])'\s+'", "', '", text)
-        for parse, written in ((json.loads, text), (ast.literal_eval, spaced)):
-            try:
-                return list(parse(written))
-            except (ValueError, SyntaxError):
-                continue
-        raise ValueError(f"The column {self.name!r} should hold lists, and has {text!r}.")
+def without_rows(table: pd.DataFrame, rows: NDArray[np.bool_]) -> pd.DataFrame:
+    """The predictions, made empty in these rows."""
+    return table.mask(np.broadcast_to(rows[:, None], table.shape)) if rows.any() else table
 
 
 def logistic(x: Any) -> Any:

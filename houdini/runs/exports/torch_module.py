@@ -2,8 +2,6 @@
 
 import io
 import json
-import zipfile
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -77,14 +75,9 @@ def exported(predictor: Predictor) -> bytes:
             f"torch.export cannot trace {predictor.description['program']} "
             f"({str(error).splitlines()[0]}). Export another rank, or use Run.to_module."
         ) from None
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            node.meta.pop("stack_trace", None)  # which holds the paths of the user's machine
     extra = {DESCRIPTION: json.dumps(predictor.description)}
     torch.export.save(program, file := io.BytesIO(), extra_files=extra)
     return file.getvalue()
-
-
-def is_export(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return any(name.endswith(f"/{DESCRIPTION}") for name in archive.namelist())
-    except zipfile.BadZipFile:
-        return False

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from houdini.runs.model import Model
+from houdini.runs.new_rows import open_for_run, outcome_as_trained
 from houdini.runs.program import StoredProgram
 from houdini.tasks.data.cohort import Cohort, read_cohort
-from houdini.tasks.data.sources import Source, open_for_run, paths_of
-from houdini.tasks.spec.declaration import Declaration
+from houdini.tasks.data.sources import Source, paths_of
 from houdini.tasks.spec.schema import DataSection, TaskFile
 from houdini.tasks.spec.task import Task
 from houdini.tasks.tables.formats import FILE_COLUMN, ReadOptions
@@ -18,7 +17,7 @@ def cohort_of(stored: StoredProgram, source: Source, reading: ReadOptions) -> Co
     model, spec = stored.model, stored.model.task
     needed = [*spec.outcome_columns, *stored.inputs_read]
     offered = {
-        *map(normalise_name, [*needed, *open_for_run(source, needed, reading, model.data).unused])
+        *map(normalise_name, [*needed, *open_for_run(source, needed, reading, model).unused])
     }
     offered |= {normalise_name(FILE_COLUMN)} if len(paths_of(source)) > 1 else set()
     environment, group, *columns = (
@@ -27,13 +26,5 @@ def cohort_of(stored: StoredProgram, source: Source, reading: ReadOptions) -> Co
     )
     names = dict.fromkeys(filter(None, [*needed, environment, group, *columns]))
     data = DataSection(table="", environment=environment, group=group)
-    reduced = TaskFile.model_construct(data=data, inputs={}, outcome=_with_levels(model))
-    return read_cohort(Task(Path(), reduced), open_for_run(source, names, reading, model.data))
-
-
-def _with_levels(model: Model) -> dict[str, Declaration]:
-    """The outcome's declaration, with its classes in the order of the run's predictions."""
-    target = model.task.target
-    if model.outcome.levels and not target.cuts:
-        target = target.model_copy(update={"levels": model.outcome.levels})
-    return {model.task.outcome_name: target}
+    reduced = TaskFile.model_construct(data=data, inputs={}, outcome=outcome_as_trained(model))
+    return read_cohort(Task(Path(), reduced), open_for_run(source, names, reading, model))

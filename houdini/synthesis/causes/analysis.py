@@ -88,13 +88,13 @@ def verdict_on(
     adjustment = Adjustment(causes.plausible, spec.causes.randomised, spec.causes.precede)
     adjusted_for = {name: adjustment.of([name]) for name in (*causes.plausible, *causes.randomised)}
     with one_thread():
-        effects = effects_of(
+        effects, unestimated = effects_of(
             study_of(cohort), adjusted_for, causes.randomised, spec.data.environment
         )
-    notes = causes.notes
-    if lacking := [name for name in adjusted_for if all(e.variable != name for e in effects)]:
-        notes = [*notes, f"Too few complete rows tell apart the effects of: {listing(lacking)}."]
-    return causes.model_copy(update={"effects": effects, "notes": notes})
+    level = cohort.outcome.positive_level
+    return causes.model_copy(
+        update={"effects": effects, "unestimated": unestimated, "outcome_level": level}
+    )
 
 
 def _gradients(cohort: Cohort, seed: int, progress: Progress) -> Gradients:

@@ -180,7 +180,8 @@ class SuccessiveHalving:
                     return
                 position, result = next(completions)
                 group, job = pending[position]
-                checkpoints.save(job.key, result.as_tensors())
+                if not result.was_aborted:
+                    checkpoints.save(job.key, result.as_tensors())
                 self._record(group, result)
 
     def _by_shape(self, indices: Sequence[int]) -> list[list[int]]:

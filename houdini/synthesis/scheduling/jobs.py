@@ -21,7 +21,7 @@ from houdini.library.weights import (
     without_prefix,
 )
 from houdini.runs.checkpoints import digest
-from houdini.runs.result import CurvePoint
+from houdini.runs.result import UNDEFINED, CurvePoint
 from houdini.synthesis.evaluation.ranking import Score
 from houdini.synthesis.evaluation.scoring import Evaluator
 from houdini.synthesis.training.data import TrainingData
@@ -29,7 +29,6 @@ from houdini.synthesis.training.hyperparameters import Hyperparameters
 from houdini.synthesis.training.trainer import Evaluation, threads_for, train
 
 _RECORDS = "records"
-UNDEFINED = "its formula is undefined or too large for some rows, as a logarithm is for zero"
 
 
 @dataclass(frozen=True)
@@ -85,11 +84,15 @@ class JobResult:
 
     programs: Sequence[ProgramResult]
     weights: Sequence[Weights]
+    was_aborted: bool = False
+    """Whether the machine failed it, as by a lack of memory, so that another try may succeed."""
 
     @staticmethod
     def failed(job: Job, reason: str) -> "JobResult":
         return JobResult(
-            [ProgramResult(failure=reason)] * len(job.programs), [{}] * len(job.programs)
+            [ProgramResult(failure=reason)] * len(job.programs),
+            [{}] * len(job.programs),
+            was_aborted=True,
         )
 
     def as_tensors(self) -> Weights:

@@ -7,6 +7,7 @@ import pickle
 import signal
 import threading
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -27,9 +28,14 @@ class MissingContextError(Exception):
 def prepare_worker(parent: int) -> None:
     """Load torch ahead of the first job, and exit when the parent process does."""
 
+    import psutil
+
     def exit_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        # On Windows, `os.getppid` still names a parent that has ended.
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C and stops the workers

@@ -22,6 +22,7 @@ from houdini.outcomes.performance import Metrics
 from houdini.outcomes.protocol import OutcomeType, Targets, or_constant
 from houdini.runs.encoder import encode_rows
 from houdini.runs.model import Model
+from houdini.tasks.data.cohort import Cohort
 from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.data.environments import Environments
 from houdini.tasks.data.splits import Split
@@ -187,6 +188,7 @@ def encode(
         outcome = outcome.take(np.flatnonzero(known))
         train = (np.cumsum(known) - 1)[train[known[train]]]
     targets = outcome.fit(train, any(v.kind in COLLECTIONS for v in spec.inputs.values()))
+    coded = {*spec.scalars, *spec.outcome_columns}
     model = Model(
         task=spec,
         encodings=dataset.encodings,
@@ -195,6 +197,13 @@ def encode(
         constant=targets.constant.tolist(),
         decimal=spec.data.decimal or (cohort.table.mark if cohort.task.frame is None else None),
         ranges=dataset.ranges,
+        units={name: cohort.table.columns[name].unit for name in _numeric_columns(cohort)},
+        labels={
+            n: cells.labels
+            for n, cells in cohort.table.columns.items()
+            if n in coded and cells.labels
+        },
+        event_levels=outcome.others[0].levels if spec.target.event else (),
         ports=dict(ports or {}),
         has_image_modules=has_image_modules,
         discovered=cohort.discovered,
@@ -215,3 +224,10 @@ def encode(
         known,
         device,
     )
+
+
+def _numeric_columns(cohort: Cohort) -> list[str]:
+    spec = cohort.task.spec
+    columns = [*cohort.variables.values(), cohort.outcome.column]
+    numbers = [c.name for c in columns if not c.levels and c.name in cohort.table.columns]
+    return numbers + [name for name, declared in spec.scalars.items() if declared.cuts]

@@ -75,7 +75,9 @@ class _Group:
         self.decayed = [p for p in parameters if p not in undecayed]
         self.means = [torch.zeros_like(p) for p in parameters]
         self.squares = [torch.zeros_like(p) for p in parameters]
-        self.counts = [p.new_zeros(()) for p in parameters]
+        self.counts = [
+            p.new_zeros((), dtype=torch.float32) for p in parameters
+        ]  # as fused Adam needs
 
     @torch.no_grad()
     def step(self, gradients: Iterable[Tensor], lr_factor: float, weight_decay: float) -> None:

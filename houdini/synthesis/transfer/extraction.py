@@ -5,11 +5,14 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from hashlib import sha256
 from importlib.metadata import version
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from houdini.common.files import write_record
+from houdini.common.files import as_json
+from houdini.common.output.staging import final_place
+from houdini.common.output.writer import Writer
 from houdini.errors import HoudiniError
 from houdini.language import types
 from houdini.language.queries import has_formula, is_frozen, is_trained
@@ -21,10 +24,12 @@ from houdini.language.terms import MODULE, Call, Term, module_name, modules_in, 
 from houdini.library.modules.image_encoder import ImageEncoder
 from houdini.library.store.entries import Architecture, Entry, Origin, Port, single_network
 from houdini.library.store.folder import NewModule, Store, slugify
-from houdini.library.trained import OWN_WEIGHTS, PART, ROWS, TrainedModule, plain_weights
+from houdini.library.store.row_hashes import SEEN
+from houdini.library.trained import OWN_WEIGHTS, PART, TrainedModule, plain_weights
 from houdini.library.weights import Weights, as_bytes, select_members, with_prefix, without_prefix
 from houdini.runs.encoder import layout_of
 from houdini.runs.folder import RunFolder
+from houdini.runs.migrations import with_keyed_hashes
 from houdini.runs.ports import outcome_port
 from houdini.runs.program import StoredProgram
 from houdini.runs.result import Result
@@ -47,7 +52,7 @@ def add_best_modules(folder: RunFolder, result: Result, store: Store) -> Result:
         warnings.append(f"{error} Then add the top program's modules with `houdini library add`.")
     summary = result.library.model_copy(update={"added": added, "warnings": warnings})
     result = result.model_copy(update={"library": summary})
-    write_record(folder.result, result)
+    folder.update({folder.result: as_json(result)}, Writer())
     return result
 
 
@@ -69,14 +74,15 @@ class _Extractor:
         self.programs = result.programs
         self.population = stored.population()
         self.seed = slice(ranked.best_seed, ranked.best_seed + 1)
-        self.hashes = stored.read_weights(stored.folder.fingerprints)
+        fingerprints = with_keyed_hashes(stored.read_weights(stored.folder.fingerprints))
+        self.hashes = without_prefix(f"{SEEN}/", fingerprints)
         built_on = {
             name: self.model.modules[name].hash for name in modules_in(parse(ranked.program))
         }
         self.origin = new_origin().model_copy(
             update={
-                "task": result.task,
-                "run": str(stored.folder.path.absolute()),
+                "task": Path(result.task).name,
+                "run": final_place(stored.folder.path.resolve()).name,
                 "seed": result.seed,
                 "program": ranked.program,
                 "training_rows": result.data.rows["train"],
@@ -261,7 +267,7 @@ class _Extractor:
     def _parts(self, networks: list[Node]) -> Weights:
         weights: Weights = {}
         for name in _modules(networks):
-            part_weights = self.stored.modules[name].weights
+            part_weights = with_keyed_hashes(self.stored.modules[name].weights)
             # A module that is only called as a tuned copy needs no frozen weights.
             if all(node.name != MODULE + name for node in networks):
                 part_weights = {
@@ -282,7 +288,7 @@ class _Extractor:
         reads: list[str],
     ) -> NewModule:
         images = without_prefix("image/", self.hashes)
-        inherited = [key for key in weights if key.startswith(PART) and key.endswith(f"/{ROWS}")]
+        inherited = [key for key in weights if key.startswith(PART) and key.endswith(f"/{SEEN}")]
         hashes = [
             self.hashes["groups"],
             self.hashes[f"values/{self.stored.ranked.rank}"],
@@ -293,7 +299,7 @@ class _Extractor:
         entry = Entry(
             architecture=architecture, inputs=dict(inputs), output=output, origin=self.origin
         )
-        return NewModule(name, entry, as_bytes({**kept, ROWS: torch.cat(hashes).unique()}))
+        return NewModule(name, entry, as_bytes({**kept, SEEN: torch.cat(hashes).unique()}))
 
 
 def _first_step(use: Node) -> Node | None:

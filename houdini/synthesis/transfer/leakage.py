@@ -7,19 +7,18 @@ from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from houdini.common.columns import Column, Indices
 from houdini.common.pixels import in_batches
 from houdini.errors import counted
 from houdini.language.terms import MODULE
 from houdini.library.store.entries import Port
+from houdini.library.store.row_hashes import Hashes, has_other_key, keyed
 from houdini.synthesis.transfer.matching import ModuleMatch
 from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.inputs.columns import level_key
 from houdini.tasks.tables.table import normalise_name
 
-Hashes: TypeAlias = NDArray[np.int64]
 RowHashes: TypeAlias = tuple[Indices, Hashes]
 """Hashes, and the row of each."""
 
@@ -29,7 +28,10 @@ _CHANCE_MATCH_SHARE = 0.05
 
 
 class Fingerprints:
-    """A data set's rows, hashed by their images, values, position and group."""
+    """A data set's rows, hashed by their images, values, position and group.
+
+    These hashes can be inverted. Only those of `trained` are keyed, and may be stored.
+    """
 
     def __init__(self, dataset: Dataset, ports: Mapping[str, Port]) -> None:
         self.dataset, self.ports = dataset, ports
@@ -40,6 +42,11 @@ class Fingerprints:
         """A warning for each module that was trained on rows that this task holds out."""
         warnings = {}
         for match in modules:
+            if has_other_key(match.training_hashes):
+                warnings[match.name] = (
+                    f"{MODULE}{match.name} was trained under another user's key, so Houdini cannot "
+                    "tell whether it has seen rows that this task holds out."
+                )
             sources = match.sources.values()
             images = {name for names in sources for name in names if name in self.dataset.images}
             read = images | {names[0] for names in sources if names}
@@ -52,11 +59,10 @@ class Fingerprints:
         return list(warnings.values())
 
     def trained(self, *row_hashes: RowHashes) -> Hashes:
-        """The distinct hashes of the training rows."""
+        """The distinct keyed hashes of the training rows."""
         train = self.dataset.split.train
-        return np.unique(
-            np.concatenate([hashes[np.isin(rows, train)] for rows, hashes in row_hashes])
-        )
+        plain = np.concatenate([hashes[np.isin(rows, train)] for rows, hashes in row_hashes])
+        return keyed(np.unique(plain), marked=True)
 
     def held_out(self, trained: Hashes, names: Collection[str]) -> Iterator[tuple[int, str]]:
         """How many validation and test rows match in each way, for a module that reads `names`."""
@@ -73,7 +79,7 @@ class Fingerprints:
         ]
         for row_hashes, evidence in comparisons:
             count = len(
-                np.intersect1d(row_hashes[0][np.isin(row_hashes[1], trained)], held_out_rows)
+                np.intersect1d(row_hashes[0][np.isin(keyed(row_hashes[1]), trained)], held_out_rows)
             )
             if count > (_CHANCE_MATCH_SHARE * len(held_out_rows) if row_hashes is values else 0):
                 yield count, evidence

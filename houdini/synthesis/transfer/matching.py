@@ -20,7 +20,9 @@ from houdini.language.syntax.parser import parse_type
 from houdini.language.terms import MODULE, module_name
 from houdini.library.store.entries import Entry, Port
 from houdini.library.store.folder import Store
-from houdini.library.trained import ROWS, TrainedModule
+from houdini.library.store.row_hashes import SEEN
+from houdini.library.trained import TrainedModule
+from houdini.runs.migrations import with_keyed_hashes
 from houdini.tasks.inputs.columns import level_key
 from houdini.tasks.spec.declaration import SCALARS
 from houdini.tasks.spec.schema import TaskFile
@@ -46,7 +48,7 @@ class ModuleMatch:
     def training_hashes(self) -> NDArray[np.int64]:
         """The hashes of the rows that it was trained on."""
         weights = self.module.weights
-        return weights[ROWS].numpy() if ROWS in weights else np.zeros(0, np.int64)
+        return weights[SEEN].numpy() if SEEN in weights else np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ def _open(store: Store, name: str, ports: Mapping[str, Port]) -> ModuleMatch | N
     entry, weights = store.read(name)  # together, in case it has been replaced since it was listed
     if (sources := _sources(entry, ports)) is None:
         return None
-    module = TrainedModule(entry.architecture, load(weights))
+    module = TrainedModule(entry.architecture, with_keyed_hashes(load(weights)))
     module.verify()
     return ModuleMatch(name, entry, module, sources)
 

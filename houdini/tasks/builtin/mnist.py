@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from houdini.common.columns import Flags, Indices
+from houdini.common.output.homes import cache_folder
 from houdini.errors import HoudiniError
-from houdini.tasks.inputs.image_cache import cache_folder
 
 GARMENTS = (
     "t_shirt",

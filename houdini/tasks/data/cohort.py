@@ -1,16 +1,19 @@
 """A task's rows, read and checked, before they are split or encoded."""
 
+import math
 from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
 
-from houdini.common.columns import Column, Indices
+from houdini.common.columns import Column, Flags, Indices
 from houdini.common.progress import SILENT, Progress, tracked
 from houdini.errors import Doubt, HoudiniError, counted, listing
 from houdini.language.types import dimensions
 from houdini.outcomes.protocol import EVENT, OutcomeType
-from houdini.tasks.data.events import doubt_censoring, read_events
+from houdini.tasks.data.events import check_times_known, doubt_censoring, with_dates_as_days
+from houdini.tasks.data.outcome_levels import read_events, read_yes_or_no
+from houdini.tasks.data.sites import check_across_sites
 from houdini.tasks.inputs.columns import (
     MAX_LEVELS,
     read_column,
@@ -25,7 +28,7 @@ from houdini.tasks.inputs.structures import (
     read_per_item_outcome,
     read_structure,
 )
-from houdini.tasks.inputs.type_inference import are_measurements
+from houdini.tasks.inputs.type_inference import are_measurements, check_filled_down
 from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS, Declaration
 from houdini.tasks.spec.schema import TaskFile
 from houdini.tasks.spec.task import Task
@@ -33,7 +36,7 @@ from houdini.tasks.tables.numbers import valid_decimal_marks
 from houdini.tasks.tables.routes import Route
 from houdini.tasks.tables.table import Table, check_rows
 
-MOST_INPUTS = 30_000
+MOST_INPUTS, MOST_IN_A_TENSOR = 30_000, 100_000
 
 _MAX_CONTROL_LEVELS = 10
 
@@ -114,17 +117,29 @@ def read_cohort(task: Task, table: Table | None = None, progress: Progress = SIL
             f"{task.path}: there are {len(spec.inputs):,} inputs, and {MOST_INPUTS:,} is the most. "
             "Keep those that could be causes, chosen without looking at the outcome."
         )
+    for name, declared in spec.structures.items():
+        if (
+            declared.item.name == "Tensor"
+            and math.prod(dimensions(declared.item)) > MOST_IN_A_TENSOR
+        ):
+            raise HoudiniError(
+                f"{task.path}: [inputs] {name}: {MOST_IN_A_TENSOR:,} numbers are the most. "
+                "Reduce it, or give it as an image."
+            )
     table = task.read_table(columns_needed(spec)) if table is None else table
     check_rows(table.source, len(table), table.route)
     table = with_missing(
         table, {**spec.scalars, **dict.fromkeys(spec.outcome_columns, spec.target)}
     )
+    table = replace(table, as_is=[*table.as_is, *data.as_is])
+    if spec.target.event:
+        table = with_dates_as_days(table, spec.outcome_columns[0], spec.target.entry)
     if hidden := task.declared.data.hide:
         table.notes.append(f"Hidden from this analysis: {listing(hidden)}.")
     structures = _read_structures(table, task)
     usable, left_out = _usable_rows(table, task, structures)
     if left_out:
-        table = table.take(usable)
+        table = table.take(np.flatnonzero(usable).tolist())
         structures = _read_structures(table, task)
     components = {
         name: _read_components(structure, name, spec.inputs[name])
@@ -141,12 +156,19 @@ def read_cohort(task: Task, table: Table | None = None, progress: Progress = SIL
         problem = f"no row has the competing event {listing(competing)}. Correct it, or remove it."
         raise table.error(outcome.others[0].name, None, problem)
     doubt_censoring(table, outcome, variables.values())
+    environment = _read_environment(table, data.environment) if data.environment else None
+    if environment and is_whole:
+        assigned = {*spec.causes.randomised, *spec.causes.interventions.values()}
+        for column in (column for column in variables.values() if column.name not in assigned):
+            check_across_sites(table, column, environment)
+        if outcome.is_continuous and spec.target.kind not in COLLECTIONS:
+            check_across_sites(table, outcome.column, environment)
     return Cohort(
         task,
         table,
         variables,
         outcome,
-        _read_environment(table, data.environment) if data.environment else None,
+        environment,
         tuple(variables.get(name) or _read_control(table, name) for name in data.controls),
         read_groups(table, data.group),
         structures,
@@ -183,6 +205,8 @@ def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) ->
     def read(name: str, kind: str) -> Column:
         if kind == EVENT:
             return read_events(table, name, spec.target)
+        if kind == "Bool":
+            return read_yes_or_no(table, name, spec.target)
         if kind in SCALARS:
             return read_column(table, name, spec.target)
         return Column(name, kind, read_reals(table, name))
@@ -192,7 +216,7 @@ def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) ->
 
 def _usable_rows(
     table: Table, task: Task, structures: dict[str, Structure]
-) -> tuple[list[int], dict[str, int]]:
+) -> tuple[Flags, dict[str, int]]:
     environment = task.spec.data.environment
     needed = _read_outcome(replace(table, notes=[]), task, structures)
     if task.spec.target.kind in COLLECTIONS:
@@ -200,6 +224,12 @@ def _usable_rows(
         has_any = np.full(len(table), np.nan)
         has_any[np.repeat(np.arange(len(table)), source.lengths)[items.known]] = 0
         needed = [replace(items, values=has_any)]
+    if task.spec.target.event:
+        check_times_known(table, *needed[:2])
+    needed += [
+        Column(name, "Real", np.where(structure.absent, np.nan, 0))
+        for name, structure in structures.items()
+    ]
     usable, left_out = np.ones(len(table), dtype=bool), {}
     for column in [*needed, *([read_labels(table, environment)] if environment else [])]:
         if rows := np.flatnonzero(column.missing & usable).tolist():
@@ -218,15 +248,17 @@ def _usable_rows(
                 "on those rows too. An export with several rows for each patient often has it on "
                 "only one.",
             )
-    return list(compress(range(len(table)), usable)), left_out
+    return usable, left_out
 
 
 def _check_outcome(table: Table, outcome: OutcomeType) -> None:
     if missing := int(outcome.column.missing.sum()):
         items = counted(missing, "item")
         table.notes.append(f"{items} without '{outcome.column.name}' count in no loss.")
-    if invalid := next(outcome.invalid_values(), None):
-        raise table.error(*invalid)
+    for invalid in outcome.invalid_values():
+        # Rows that are too alike to learn from, such as those without events, can still be scored.
+        if invalid.row is not None or table.route is not Route.NEW_ROWS:
+            raise table.error(*invalid)
 
 
 def _check_missing(table: Table, column: Column) -> None:
@@ -262,6 +294,7 @@ def read_groups(table: Table, name: str | None) -> Indices:
         table.doubt(
             f"The group '{name}' holds fractions. If it is a measurement, make it an input."
         )
+    check_filled_down(table, labels)
     if ungrouped := int(labels.missing.sum()):
         table.notes.append(
             f"'{name}' has {counted(ungrouped, 'empty cell')}; each is its own group."

@@ -61,15 +61,20 @@ def split_and_encode(cohort: Cohort, seed: int, progress: Progress = SILENT) -> 
     notes = []
     encodings = {}
     for name, column in cohort.variables.items():
-        encoding = Encoding.fit(column, split.train, may_flag=name in cohort.task.spec.inputs)
+        encoding = Encoding.fit(column, split.train, name in cohort.task.spec.inputs, cohort.groups)
         encodings[name] = encoding
         numbers = encoding.numbers(column)
         if unseen := int((np.isnan(numbers) & ~column.missing).sum()):
             rows = counted(unseen, "row")
-            notes.append(f"'{name}' counts as empty in {rows} with a level that training lacks.")
+            notes.append(
+                f"'{name}' counts as empty in {rows} with a level that training lacks "
+                "or has in just one patient."
+            )
         for level, nearest in encoding.stand_ins.items():
             if column.levels.index(level) in column.values:
-                notes.append(f"No training row has '{name}' at {level}, so it counts as {nearest}.")
+                notes.append(
+                    f"Too few training rows have '{name}' at {level}, so it counts as {nearest}."
+                )
         if len(np.unique(numbers[split.train])) == 1:
             notes.append(f"'{name}' is the same in every training row, so it can explain nothing.")
     if any(c.missing.any() for c in cohort.variables.values() if c.name in cohort.task.spec.inputs):
@@ -92,7 +97,8 @@ def split_and_encode(cohort: Cohort, seed: int, progress: Progress = SILENT) -> 
     item_encodings = {}
     for name, columns in cohort.components.items():
         train_items = cohort.structures[name].item_indices(split.train)
-        item_encodings[name] = tuple(Encoding.fit_items(column, train_items) for column in columns)
+        owners = cohort.groups.repeat(cohort.structures[name].lengths)
+        item_encodings[name] = tuple(Encoding.fit_items(c, train_items, owners) for c in columns)
         numbers = item_encodings[name][0].numbers(columns[0])
         if unseen := int((np.isnan(numbers) & columns[0].known).sum()):
             items = counted(unseen, "item")

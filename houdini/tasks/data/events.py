@@ -1,72 +1,26 @@
-"""Which value of a column marks an event, and whether an outcome may have been censored."""
+"""The columns of a censored outcome: what a user says of them, their dates, and their gaps."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from houdini.common.columns import Column, Flags
-from houdini.errors import listing
+from houdini.common.columns import Column
+from houdini.errors import counted
 from houdini.outcomes.protocol import OutcomeType
-from houdini.tasks.inputs.columns import is_missing, is_yes_no, level_key, read_column, read_levels
+from houdini.tasks.data.outcome_levels import is_competing, values_of
+from houdini.tasks.inputs.columns import is_missing, is_yes_no
 from houdini.tasks.inputs.names import (
     is_event_of,
+    is_time_name,
     is_time_of,
     may_be_event_of,
-    may_say_no_event,
     says_no_event,
 )
-from houdini.tasks.spec.declaration import Declaration
+from houdini.tasks.tables.cells import Cells
+from houdini.tasks.tables.dates import are_dates, read_days
 from houdini.tasks.tables.routes import Route
 from houdini.tasks.tables.table import Table
-
-
-def read_events(table: Table, name: str, declared: Declaration) -> Column:
-    """0 for a censored time, 1 for an event, and 2 for a competing one."""
-    is_competing = _is_competing(table, name, declared.competing)
-    values, rows = np.full(len(table), 2.0), np.flatnonzero(~is_competing)
-    others = table.take(rows.tolist()) if declared.competing else table
-    events = _read_two_values(others, name, declared.levels)
-    values[rows] = events.values
-    return replace(events, values=values)
-
-
-def _is_competing(table: Table, name: str, competing: Sequence[str]) -> Flags:
-    return read_levels(table, name, "Category", competing)[0].known
-
-
-def _read_two_values(table: Table, name: str, levels: tuple[str, ...] | None) -> Column:
-    """`levels` are the values for a censored time and for an event, if they are given."""
-    if levels is None and len(values := _values_of(table, name)) > 2:
-        remedy = table.route.to_declare(
-            f"pass competing={values[2:]}", "the outcome", levels=values[:2], competing=values[2:]
-        )
-        if table.route is Route.FILE:
-            remedy = f"give --competing {values[2]} (in Python, competing={values[2:]})"
-        raise table.error(
-            name,
-            None,
-            f"an event column has two values, and this has {listing(values)}. If the others are "
-            f"competing events, name them: for example, {remedy}.",
-        )
-    events = read_column(table, name, Declaration(type="Bool", levels=levels))
-    # A finished run has already settled how its event is coded.
-    if levels is not None or (table.route is Route.NEW_ROWS and is_yes_no(events.levels)):
-        return events
-    first, last = events.levels[0], events.levels[-1]
-    if not _is_coded_no_yes(table, name, events) or says_no_event(name) or says_no_event(last):
-        raise table.error(
-            name,
-            None,
-            f"it is not clear which of {listing(events.levels)} marks an event. "
-            f"{_if_event_is(last, first, table.route)} {_if_event_is(first, last, table.route)}",
-        )
-    if may_say_no_event(name):
-        table.doubt(
-            f"'{name}' is read as {last} for an event and {first} for a censored time. "
-            f"{_if_event_is(first, last, table.route)}"
-        )
-    return events
 
 
 @dataclass(frozen=True)
@@ -77,14 +31,21 @@ class OutcomeColumns:
     entry: str | None = None
     competing: Sequence[str] = ()
     exposure: str | None = None
+    positive: str | None = None
 
     @staticmethod
-    def of(event: object, entry: object, competing: object, exposure: object) -> "OutcomeColumns":
+    def of(
+        event: object, entry: object, competing: object, exposure: object, positive: object = None
+    ) -> "OutcomeColumns":
         """From a caller's arguments. Labels may be integers, and a lone value is a list."""
         event, entry, exposure = (None if n is None else str(n) for n in (event, entry, exposure))
         values = competing if isinstance(competing, list | tuple) else [competing]
         return OutcomeColumns(
-            event, entry, tuple(str(v) for v in values if v is not None), exposure
+            event,
+            entry,
+            tuple(str(v) for v in values if v is not None),
+            exposure,
+            None if positive is None else str(positive),
         )
 
     @property
@@ -95,18 +56,20 @@ class OutcomeColumns:
         """That of a censored time or of a count, if these columns call for one."""
         keys = {**vars(self), "competing": list(self.competing)}
         given = {key: value for key, value in keys.items() if value}
-        if not given:
+        if not given.keys() - {"positive"}:
             return None
         if not self.event:
             return {"type": "Count" if self.exposure else "Survival", **given}
-        rows = np.flatnonzero(~_is_competing(table, self.event, self.competing)).tolist()
+        if self.positive is not None:
+            return {"type": "Survival", "time": outcome, **given}
+        rows = np.flatnonzero(~is_competing(table, self.event, self.competing)).tolist()
         others = table.take(rows) if self.competing else table
         return _survival_declaration(others, outcome, self.event) | given
 
 
 def _survival_declaration(table: Table, time: str, event: str) -> dict[str, object]:
     declaration: dict[str, object] = {"type": "Survival", "time": time, "event": event}
-    values = _values_of(table, event)
+    values = values_of(table, event)
     if len(values) == 2 and sum(map(says_no_event, values)) == 1:
         return declaration | {"levels": sorted(values, key=says_no_event, reverse=True)}
     if len(values) != 2 or not (says_no_event(event) and is_yes_no(values)):
@@ -114,7 +77,7 @@ def _survival_declaration(table: Table, time: str, event: str) -> dict[str, obje
     observed, censored = values
     table.doubt(
         f"'{event}' is read as {censored} for a censored time, and {observed} for an event. "
-        f"{_if_event_is(censored, observed, table.route)}"
+        f"If {censored} marks an event, {table.route.to_name_event(censored)}."
     )
     return declaration | {"levels": [censored, observed]}
 
@@ -143,20 +106,39 @@ def doubt_censoring(table: Table, outcome: OutcomeType, variables: Collection[Co
             )
 
 
-def _values_of(table: Table, name: str) -> list[str]:
-    """One spelling of each value in a column, with no before yes."""
-    known = sorted(cell for cell in set(table.cells[name]) if not is_missing(cell))
-    by_key = {level_key(cell, True): cell for cell in known}
-    return [by_key[key] for key in sorted(by_key)]
+def with_dates_as_days(table: Table, time: str, entry: str | None) -> Table:
+    """If the times are dates, the table with the days from each row's entry in their place."""
+    if table.columns[time].numbers is not None or not are_dates(set(table.cells[time])):
+        return table
+    if entry is None:
+        remedy = table.route.to_declare("name it as the entry", "the outcome", entry="COLUMN")
+        if table.route is Route.FILE:
+            remedy = "name it with --entry (in Python, entry=)"
+        problem = f"it holds dates, so the time needs a column with each row's first day: {remedy}."
+        raise table.error(time, None, problem)
+    starts, ends = read_days(table, entry), read_days(table, time)
+    for row in np.flatnonzero(ends < starts)[:1].tolist():
+        raise table.error(time, row, f"the date is before that in '{entry}'. Correct one of them.")
+    note = f"The time is the number of days from '{entry}' to '{time}'."
+    if note not in table.notes:
+        table.notes.append(note)
+    days = {time: Cells.of_numbers(ends - starts), entry: Cells.of_numbers(np.zeros(len(table)))}
+    return replace(table, columns={**table.columns, **days}, as_is=[*table.as_is, time])
 
 
-def _is_coded_no_yes(table: Table, name: str, events: Column) -> bool:
-    """By its text, or by the codes behind its labels."""
-    codes = table.columns[name].codes
-    return is_yes_no(events.levels) or [codes.get(level) for level in events.levels] == [0, 1]
-
-
-def _if_event_is(observed: str, censored: str, route: Route) -> str:
-    instead = "recode it as a column named event, with 1 for those rows and 0 for the rest"
-    remedy = route.to_declare(instead, "the outcome", levels=[censored, observed])
-    return f"If {observed} marks an event, {remedy}."
+def check_times_known(table: Table, times: Column, events: Column) -> None:
+    """Refuse times that are missing for one kind of row, since leaving those out would mislead."""
+    for kind, rows in (("censored row", events.values == 0), ("event", events.values == 1)):
+        lacking = rows & times.missing
+        if lacking.sum() < 2 or lacking[rows].mean() <= 0.5 or times.missing.all():
+            continue
+        holders = [
+            name
+            for name, cells in table.cells.items()
+            if (np.array([not is_missing(cell) for cell in cells]) == times.missing).mean() > 0.9
+        ] or list(filter(is_time_name, table.unused))
+        remedy = f"Give each {kind} its time. For a censored row, that is when it was last seen."
+        if holders:
+            remedy = f"Their times seem to be in '{holders[0]}'. Merge the two columns into one."
+        problem = f"it is empty for {lacking.sum():,} of the {counted(int(rows.sum()), kind)}."
+        raise table.error(times.name, int(lacking.argmax()), f"{problem} {remedy}")

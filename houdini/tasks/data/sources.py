@@ -9,12 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from houdini.errors import HoudiniError
-from houdini.tasks.spec.schema import DataSection
 from houdini.tasks.tables.formats import ReadOptions, read_tables
-from houdini.tasks.tables.routes import Route
 from houdini.tasks.tables.table import Table
 from houdini.tasks.tables.typed import as_pandas, table_of_frame
-from houdini.tasks.tables.workbooks import sheet_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,21 +48,6 @@ def open_source(
     if frame.empty:
         raise HoudiniError("The DataFrame has no rows. Give at least one.")
     return replace(table_of_frame(frame, columns, whole=whole), route=options.route)
-
-
-def open_for_run(
-    source: Source, columns: Collection[str], options: ReadOptions, trained: DataSection
-) -> Table:
-    """Open new data for a trained run, whose sheet, encoding and decimal mark serve as defaults."""
-    has_sheet = trained.sheet and any(trained.sheet in sheet_names(p) for p in paths_of(source))
-    sheet = options.sheet or (trained.sheet if has_sheet else None)
-    encoding = options.encoding or trained.encoding
-    table = open_source(
-        source, columns, ReadOptions(sheet, options.decimal, encoding, Route.NEW_ROWS)
-    )
-    if table.mark is None:
-        table = replace(table, decimal=trained.decimal)
-    return replace(table, folders=[*table.folders, Path()])
 
 
 def index_of(source: Source, table: Table) -> pd.Index[Any]:

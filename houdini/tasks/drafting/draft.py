@@ -14,8 +14,8 @@ import tomlkit
 
 from houdini.common.columns import Column
 from houdini.errors import Doubt, HoudiniError
-from houdini.tasks.data.events import OutcomeColumns
-from houdini.tasks.drafting.target_leakage import leakage_reason
+from houdini.tasks.data.events import OutcomeColumns, with_dates_as_days
+from houdini.tasks.drafting.target_leakage import is_in_step, leakage_reason
 from houdini.tasks.inputs import type_inference
 from houdini.tasks.inputs.columns import (
     cells_meaning,
@@ -40,7 +40,7 @@ _LARGEST_SIDE = 128
 class Draft:
     """An inferred task: its `[data]` keys, the guessed types, and notes for the user."""
 
-    data: dict[str, str]
+    data: dict[str, object]
     outcome: dict[str, Guess]
     inputs: dict[str, Guess] = field(default_factory=dict)
     set_aside: dict[str, str] = field(default_factory=dict)
@@ -109,21 +109,24 @@ def draft_task(
     )
     entry = columns.entry or (_guess_entry(table, outcome, unassigned) if event else None)
     columns = replace(columns, event=event, entry=entry)
+    if event:
+        table = with_dates_as_days(table, outcome, entry)
     group = group or type_inference.group_of(table, unassigned)
     target = _guess_outcome(table, outcome, columns)
     targets = [_read(table, outcome, Guess({"type": "Real"}) if columns.names else target)]
     targets += [_read(table, event, Guess({"type": "Bool"}))] if event else []
     inputs, set_aside = {}, dict(table.unused)
-    for name in (name for name in unassigned if name not in (*columns.names, group)):
+    candidates = [name for name in unassigned if name not in (*columns.names, group)]
+    for name in candidates:
         cells, trial = table.columns[name], replace(table, notes=[])
         if type_inference.are_images(cells):
             inputs[name] = _guess_image(table, name)
             continue
         guess = type_inference.infer_type(cells)
         reason = type_inference.reason_to_exclude(name, cells, guess, table.route)
-        if reason := reason or _leakage_or_redundancy(
-            trial, _read(trial, name, guess), targets, environment
-        ):
+        if reason is None and len(candidates) > 1:  # a lone input is what the user asks about
+            reason = _leakage_or_redundancy(trial, _read(trial, name, guess), targets, environment)
+        if reason:
             set_aside[name] = reason
         else:
             inputs[name] = guess
@@ -145,7 +148,7 @@ def draft_task(
 def _guess_outcome(table: Table, name: str, columns: OutcomeColumns) -> Guess:
     if declaration := columns.declaration(table, name):
         return Guess(declaration)
-    guess = type_inference.infer_type(cells := table.columns[name])
+    cells, guess = table.columns[name], type_inference.infer_outcome(table, name, columns.positive)
     if guess.declaration["type"] == "Real" and type_inference.are_codes(cells):
         return Guess(
             {"type": "Ordinal"}, "few whole numbers; Real, Count or Category may suit better"
@@ -218,6 +221,11 @@ def _leakage_or_redundancy(
     for target in filter(None, targets):
         if reason := leakage_reason(column, target):
             return f"it is likely a copy of the outcome '{target.name}', as {reason}"
+        if is_in_step(column, target):
+            table.doubt(
+                f"'{column.name}' rises or falls in step with the outcome, as a law's input does. "
+                "If it was computed from the outcome, leave it out."
+            )
         if is_time_of(column.name, target.name):
             return f"it is likely the time to the outcome '{target.name}'"
         if (

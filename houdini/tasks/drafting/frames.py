@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from houdini.errors import HoudiniError
 from houdini.tasks.data.events import OutcomeColumns
-from houdini.tasks.inputs.type_inference import inferred
+from houdini.tasks.inputs.type_inference import infer_outcome, inferred
 from houdini.tasks.spec.task import Task, checked, validated
 from houdini.tasks.tables.routes import Route
 from houdini.tasks.tables.typed import as_pandas, table_of_frame
@@ -69,7 +69,11 @@ def task_of_frame(
     inputs = [inputs] if isinstance(inputs, str) else [str(name) for name in inputs]
     table = table_of_frame(frame, [*inputs, outcome, *columns.names])
     table = replace(table, route=Route.FRAME)
-    target = columns.declaration(table, outcome) or inferred(table, outcome)
+    target = columns.declaration(table, outcome)
+    if target is None:
+        guess = infer_outcome(table, outcome, columns.positive)
+        guess.note_doubt(table, outcome)
+        target = guess.declaration
     declared = {name: inferred(table, name) for name in inputs}
     task = make_task(
         frame, declared, {outcome: target}, data={"environment": environment, "group": group}

@@ -13,7 +13,7 @@ from houdini.errors import listing, suggestion
 from houdini.language.syntax.parser import MAX_SIZES
 from houdini.tasks.inputs.reals import read_reals
 from houdini.tasks.spec.declaration import Declaration
-from houdini.tasks.tables.cells import Cells
+from houdini.tasks.tables.cells import LARGEST_EXACT, Cells
 from houdini.tasks.tables.numbers import (
     MISSING,
     read_numbers,
@@ -105,6 +105,14 @@ def read_levels(
 
 def read_labels(table: Table, name: str) -> Column:
     """Read a column of identifiers, which may be as many as the rows. `007` is not `7` here."""
+    cells = table.columns[name]
+    if (
+        cells.written is None
+        and cells.numbers is not None
+        and (np.abs(cells.numbers) > LARGEST_EXACT).any()
+    ):
+        problem = "its numbers are too long for a float, so several may have merged."
+        raise table.error(name, None, f"{problem} Read and store them as text.")
     keys = [normalise_name(cell) for cell in table.cells[name]]
     cell_by_key = dict(zip(reversed(keys), reversed(table.cells[name]), strict=True))
     # Only an empty cell is surely missing: NA may well be a site.
@@ -187,10 +195,12 @@ def _find_levels(table: Table, name: str, kind: str) -> tuple[str, ...]:
     elif len(rows) > 1 and len(set(map(level_key, rows))) == 1:
         table.doubt(f"'{name}': {listing(rows, 5)} differ only in letter case, and are kept apart.")
     position = {text: index for index, text in enumerate(cells.order or _by_number(list(rows)))}
-    if rows.keys() <= position.keys():
+    is_order_lost = kind == "Ordinal" and cells.storage == "order lost"
+    if rows.keys() <= position.keys() and not is_order_lost:
         return tuple(sorted(rows, key=position.__getitem__))
     if kind == "Ordinal":
-        remedy = route.to_declare("make it an ordered categorical", levels=list(rows))
+        instead = "give it labels of text" if is_order_lost else "make it an ordered categorical"
+        remedy = route.to_declare(instead, levels=list(rows))
         problem = (
             f"the order of {listing(rows)} is not known. List them lowest first: {remedy}, "
             "in your order."

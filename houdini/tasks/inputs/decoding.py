@@ -25,7 +25,7 @@ from houdini.common.pixels import Bytes
 
 MOST_BITS = 16
 FEWEST_BITS = 9  # that a task can declare
-_ORIENTATION = ExifTags.Base.Orientation
+_ORIENTATION, _QUARTER_TURNS = ExifTags.Base.Orientation, (5, 6, 7, 8)
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2  # TIFF's photometric interpretations
 _NOT_ALPHA, _PREMULTIPLIED = 0, 1  # TIFF's kinds of extra sample
 _SIGNED = 2  # one of TIFF's sample formats
@@ -64,8 +64,8 @@ class Picture:
     loss: Loss = Loss.NONE
 
 
-class PixelRangeError(ValueError):
-    """Values that do not lie between black and white."""
+class UnclearImageError(ValueError):
+    """An image that can be read, but not without a guess."""
 
     def __init__(self, problem: str, remedy: str) -> None:
         super().__init__(problem)
@@ -114,7 +114,7 @@ def upright_shape(image: Path | NDArray[Any]) -> tuple[int, int, int]:
     else:
         height, width, channels = picture.samples.shape
         is_grey = channels < 3
-    if picture.orientation in (5, 6, 7, 8):
+    if picture.orientation in _QUARTER_TURNS:
         height, width = width, height
     return 1 if is_grey else 3, height, width
 
@@ -126,7 +126,7 @@ def decode(given: object, shape: tuple[int, ...], bits: int | None) -> tuple[Byt
     """
     channels, height, width = shape
     if isinstance(given, Image.Image):
-        given = _of_object(given)
+        given = _of_object(given, shape)
     picture = given if isinstance(given, Picture) else _of_array(np.asarray(given), shape)
     image, loss, bits_used = picture.samples, picture.loss, 0
     if not isinstance(image, Image.Image):
@@ -184,8 +184,11 @@ def _layers_lost(image: Image.Image) -> Loss:
     return loss
 
 
-def _of_object(image: Image.Image) -> Picture:
+def _of_object(image: Image.Image, shape: tuple[int, ...]) -> Picture:
     """Read a user's Pillow image, from its file if Pillow may have misread that."""
+    if image.format is None and _is_upright_despite_tag(image, shape):
+        image = image.copy()
+        image.info = {key: image.info[key] for key in image.info.keys() & {"transparency"}}
     name = getattr(image, "filename", "")
     try:
         opened = Image.open(name)
@@ -197,6 +200,20 @@ def _of_object(image: Image.Image) -> Picture:
         if is_doubtful and opened.tobytes() == image.tobytes():  # so it has not been edited
             return open_image(Path(name))
         return _of_pillow(image, _layers_lost(opened))  # counting frames would reload a GIF
+
+
+def _is_upright_despite_tag(image: Image.Image, shape: tuple[int, ...]) -> bool:
+    """An edited image keeps its file's orientation tag, whether or not the edit turned it."""
+    orientation = image.getexif().get(_ORIENTATION, 1)
+    if orientation not in range(2, 9):
+        return False
+    agreement = (image.height - image.width) * (shape[1] - shape[2])
+    if orientation not in _QUARTER_TURNS or not agreement:
+        raise UnclearImageError(
+            "it was edited in Pillow and still has an orientation tag, so it may be turned or not",
+            "Call ImageOps.exif_transpose on it straight after Image.open, or give its path.",
+        )
+    return agreement > 0
 
 
 def _of_pillow(image: Image.Image, loss: Loss) -> Picture:
@@ -300,7 +317,7 @@ def _scaled(values: NDArray[Any], depth: int) -> Bytes:
         elif values.dtype.kind in "iu" and low >= 0 and high < 2**MOST_BITS:
             needed = max(high.bit_length(), FEWEST_BITS)
             remedy = f"Scale it to this range, or train with bits = {needed} or more in the task."
-        raise PixelRangeError(
+        raise UnclearImageError(
             f"its values run from {low:.7g} to {high:.7g}, and must lie between 0 and {white}",
             remedy,
         )

@@ -1,7 +1,6 @@
 """Resized images on disk, one file for each: its raw pixels, and then its findings."""
 
 import math
-import os
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,18 +11,13 @@ from tempfile import NamedTemporaryFile
 import numpy as np
 
 from houdini.common.columns import Indices
+from houdini.common.output.homes import cache_folder
 from houdini.common.pixels import Bytes
 from houdini.errors import HoudiniError
 from houdini.tasks.inputs.decoding import Findings, Loss
 
 _DECODER_VERSION = 2  # raise it with any change to what a file decodes to
 _FINDINGS = struct.Struct("BB")
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("HOUDINI_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "houdini")
 
 
 @dataclass(frozen=True)

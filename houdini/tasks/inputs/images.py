@@ -22,7 +22,7 @@ from houdini.tasks.inputs.decoding import (
     READ_ERRORS,
     Findings,
     Loss,
-    PixelRangeError,
+    UnclearImageError,
     decode,
     open_image,
     open_stack,
@@ -222,7 +222,7 @@ class _ColumnDecoder:
         except READ_ERRORS as error:
             problem = f"{source.path or 'the value'} is not a readable image ({error})."
             remedy = "Replace it, or empty the cell."
-            if isinstance(error, PixelRangeError):
+            if isinstance(error, UnclearImageError):
                 remedy = error.remedy
             raise self.table.error(self.name, source.row, f"{problem} {remedy}") from None
         return pixels

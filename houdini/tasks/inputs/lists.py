@@ -13,18 +13,20 @@ _NUMPY_SCALAR = re.compile(r"""np\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)|np\.(True|Fal
 
 
 def read_lists(table: Table, name: str, numeric: bool) -> list[list[object] | None]:
-    """Each row's items, or None for an empty cell. Spaces separate only `numeric` items."""
+    """Each row's items, or None for a missing list. Spaces separate only `numeric` items."""
     cells, objects = table.cells[name], table.columns[name].objects
     bare = [cell for cell in cells if not _is_bracketed(cell)]
     separator = _separator(bare, numeric, table.decimal)
     if numeric and table.decimal is None and (ambiguous := _ambiguous_comma(bare, separator)):
         raise ambiguous_mark(table, name, cells.index(ambiguous), "could be one number or two")
+    # Without brackets, an empty cell is the only way to write an empty list.
+    has_brackets = bool(objects) or len(bare) < len(cells)
     lists: list[list[object] | None] = []
     for row, cell in enumerate(cells):
         if objects and (given := objects[row]) is not None:
             lists.append(_of_object(given, table, name, row))
         elif cell.casefold() in MISSING:
-            lists.append(None)
+            lists.append(None if cell or has_brackets else [])
         elif _is_bracketed(cell):
             lists.append(_of_brackets(cell, numeric, table, name, row))
         else:

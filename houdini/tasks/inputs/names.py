@@ -11,6 +11,8 @@ _ENDPOINTS = {"os", "pfs", "pfi", "dfs", "dfi", "rfs", "efs", "dss", "dmfs"}
 _ENTRIES = {"entry", "start", "tstart"}
 _FILLERS = {"is", "to", "follow", "up", "overall"}
 _NO_EVENT = {"censored", "cnsr", "alive", "living", "survived"}
+_NEGATIONS = {"no", "not", "non", "none", "never", "without"}
+_ABSENCES = {"absent", "negative", "normal", "healthy", "benign", "control", "survivor", "free"}
 _EITHER = {"cens", "censor", "censoring"}  # published data sets use these both ways
 
 
@@ -31,6 +33,23 @@ def says_no_event(text: str) -> bool:
     """Whether a name or a label, such as "censored" or "Alive", means that no event was seen."""
     words = set(words_of(text))
     return bool(words & _NO_EVENT) and not words & {"not", "non", "no"}
+
+
+def says_absence(level: str) -> bool:
+    """Whether an outcome's level, such as "survived" or "no relapse", is the lack of something."""
+    words = set(words_of(level))
+    return bool(words & (_NO_EVENT | _ABSENCES)) != bool(words & _NEGATIONS)
+
+
+def is_time_name(name: str) -> bool:
+    return bool(set(words_of(name)) & _TIMES)
+
+
+def are_alike(first: str, second: str) -> bool:
+    """Whether two names may be those of one quantity, as `cost` and `log_cost` may."""
+    shorter, longer = sorted((set(words_of(first)), set(words_of(second))), key=len)
+    shared = {word for word in shorter & longer if len(word) > 2}
+    return bool(shared or shorter <= longer) or (is_time_name(first) and is_time_name(second))
 
 
 def may_say_no_event(name: str) -> bool:

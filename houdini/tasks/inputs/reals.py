@@ -18,7 +18,7 @@ from houdini.tasks.tables.numbers import (
 from houdini.tasks.tables.table import Table
 
 _MISSING_CODE = re.compile(r"-[1-9]|-?(9+[789]|88+|77+)(\.9+)?")
-_FEWEST_OTHER_VALUES = 3
+_FEWEST_OTHER_VALUES, _SHORT_SCALE = 3, 10
 _SERIAL_DATES = (32_874, 47_848)  # a spreadsheet's numbers for 1990 to 2030
 _DATE_WORDS = {"date", "datum", "dob", "dt"}
 
@@ -34,19 +34,34 @@ def read_reals(table: Table, name: str) -> Floats:
     if cells.storage == "days":
         table.notes.append(f"'{name}' holds durations, which are read as days.")
     known = values[~np.isnan(values)]
-    for code in _missing_codes(known):
-        count = counted(int((known == code).sum()), "row")
-        remedy = table.route.to_mark_missing(f"{code:.12g}")
-        table.doubt(
-            f"'{name}' is {code:.12g} in {count}, far from its other values, and that is read as a "
-            f"number. If it stands for a missing value, {remedy}."
-        )
+    if name not in table.as_is:
+        _check_for_codes(table, name, values)
     if _are_serial_dates(name, known):
         table.doubt(
             f"'{name}' may hold dates as a spreadsheet's serial numbers, such as {known[0]:.0f}. "
             "If so, leave it out, or put a duration or an age in its place."
         )
     return values
+
+
+def _check_for_codes(table: Table, name: str, values: Floats) -> None:
+    """Refuse a likely code for a missing value. A lone -1 or 99 may as well be an outlier."""
+    trained = np.zeros(0)
+    if name in table.ranges:  # which shows a code even in a table of one row
+        trained = np.linspace(*table.ranges[name], _FEWEST_OTHER_VALUES + 2)
+    known = values[~np.isnan(values)]
+    for code in _missing_codes(np.r_[known, trained]):
+        rows = np.flatnonzero(values == code)
+        if not len(rows) or (len(trained) and trained[0] <= code <= trained[-1]):
+            continue
+        finding = f"is {code:.12g} in {counted(len(rows), 'row')}, far from its other values"
+        remedy = f"If it stands for a missing value, {table.route.to_mark_missing(f'{code:.12g}')}."
+        is_on_short_scale = -10 < code < 0 and len(np.unique(known)) <= _SHORT_SCALE
+        if (len(rows) == 1 and -10 < code < 100) or is_on_short_scale:
+            table.doubt(f"'{name}' {finding}, and that is read as a number. {remedy}")
+        else:
+            accept = f"If it is a measurement, {table.route.to_accept(name)}."
+            raise table.error(name, int(rows[0]), f"it {finding}. {remedy} {accept}")
 
 
 def _unlabelled(table: Table, name: str, numbers: Floats) -> Floats:
@@ -84,6 +99,8 @@ def _not_a_number(table: Table, name: str, bad: Sequence[int], mark: str = ".") 
         remedy = (
             f"If the column holds lists, {route.to_declare('leave it out', type='List[Real]')}."
         )
+    elif (unit := table.columns[name].unit) and (own := without_unit([cell])[1]) not in ("", unit):
+        remedy = f"It is in {own}, and most cells are in {unit}. Convert them to one unit."
     elif valid_decimal_marks([cell]) == ["," if mark == "." else "."]:
         remedy = f"The decimal mark here is '{mark}'. Use one mark throughout."
     elif len(bad) > len(table) / 2:

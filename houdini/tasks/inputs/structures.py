@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from houdini.common.columns import Column, Indices
+from houdini.common.columns import Column, Flags, Indices
 from houdini.common.ragged import item_indices
 from houdini.errors import counted
 from houdini.language.types import dimensions
+from houdini.tasks.inputs.columns import with_missing
 from houdini.tasks.inputs.graphs import InputGraph, adjacency, node_values, read_graphs
 from houdini.tasks.inputs.lists import flattened, read_lists
 from houdini.tasks.spec.declaration import Declaration
@@ -31,6 +32,8 @@ class Structure:
     items: Table
     """A row for each item, and a column for each of its components."""
     lengths: Indices
+    absent: Flags
+    """`[rows]`: where a list is missing, which is not the same as empty."""
     graphs: Sequence[InputGraph | None] | None = None
 
     def item_indices(self, rows: Indices) -> Indices:
@@ -65,7 +68,7 @@ def read_structure(table: Table, name: str, declared: Declaration) -> Structure:
         return replace(_of_lists(table, name, declared, lists), graphs=graphs)
     lists = read_lists(table, name, numeric=_is_numeric(declared))
     if declared.kind == "Tensor":
-        lists = [[tensor] for tensor in lists]
+        lists = [[tensor or None] for tensor in lists]
     return _of_lists(table, name, declared, lists)
 
 
@@ -79,11 +82,11 @@ def read_per_item_outcome(
         lists = read_lists(table, name, numeric=_is_numeric(declared))
     missing: list[object] = [None]
     for row, (values, length) in enumerate(zip(lists, source.lengths.tolist(), strict=True)):
-        if values is not None and len(values) != length:
+        if values and len(values) != length and not source.absent[row]:
             problem = f"it has {counted(len(values), 'item')}, and '{input_name}' has {length}."
             raise table.error(name, row, f"{problem} Give one value for each item.")
     filled = [
-        values or missing * length
+        (values or missing * length)[:length]
         for values, length in zip(lists, source.lengths.tolist(), strict=True)
     ]
     return _of_lists(table, name, declared, filled)
@@ -92,7 +95,7 @@ def read_per_item_outcome(
 def note_missing(structure: Structure, name: str, components: Sequence[Column]) -> None:
     """Add notes about the structure's empty rows and missing values to its table."""
     notes = structure.items.notes
-    if empty := int((structure.lengths == 0).sum()):
+    if empty := int(((structure.lengths == 0) & ~structure.absent).sum()):
         notes.append(f"'{name}' has no items in {counted(empty, 'row')}.")
     if missing := sum(int(column.missing.sum()) for column in components):
         notes.append(f"'{name}' has {counted(missing, 'empty value')}; the training mean is used.")
@@ -134,4 +137,6 @@ def _of_lists(
     else:
         columns = {name: items}
     cells = {part: Cells.of_values(values) for part, values in columns.items()}
-    return Structure(replace(flat, columns=cells), lengths)
+    absent = np.array([row_items is None for row_items in lists], dtype=bool)
+    flat = replace(flat, columns=cells, as_is=list(cells) if name in table.as_is else ())
+    return Structure(with_missing(flat, dict.fromkeys(cells, declared)), lengths, absent)

@@ -1,6 +1,5 @@
 """Inferring a column's type and role from its name and its cells."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence, Sized
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ import numpy as np
 from PIL.Image import Image
 
 from houdini.common.columns import Column, Floats
+from houdini.common.scales import positions
 from houdini.tasks.inputs.columns import (
     MAX_LEVELS,
     group_levels,
@@ -25,6 +25,7 @@ from houdini.tasks.inputs.columns import (
 from houdini.tasks.inputs.names import is_identifier_name, words_of
 from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.tables.cells import Cells
+from houdini.tasks.tables.dates import are_dates
 from houdini.tasks.tables.numbers import (
     NUMERIC_MISSING,
     read_numbers,
@@ -36,27 +37,11 @@ from houdini.tasks.tables.table import Table
 
 MOST_CODES = 10
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
-_MIN_DATE_SHARE = 0.8
+_FEW_BLANKS = 0.1
 _TICKS = {"x", "✓", "✔", "☑", "checked"}
 _CODES_REMARK = "few whole numbers: if they are codes, write Category"
 _DATE_REASON = "it holds dates or times; a duration or an age would serve instead"
 _IDENTIFIER_REASON = "it looks like an identifier"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{2,4}}|\d{{4}}-\d\d"
-    rf"|\d\d?[-. ]*{_MONTH}[-, ]*\d{{2,4}}|{_MONTH}[- ](?:\d\d?,? )?\d{{2,4}})(?:[T, ]+\d\d?:.*)?"
-    r"|\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?",
-    re.IGNORECASE,
-)
-_ORDINAL_SCALES = (
-    ("0", "i", "ii", "iii", "iv", "v"),
-    ("none", "very low", "low", "medium", "moderate", "intermediate", "high", "very high"),
-    ("none", "mild", "moderate", "severe", "very severe"),
-    ("never", "rarely", "sometimes", "often", "always"),
-    ("never", "yearly", "monthly", "weekly", "daily"),
-    ("poor", "fair", "good", "very good", "excellent"),
-    ("strongly disagree", "disagree", "neutral", "agree", "strongly agree"),
-)
 
 
 @dataclass(frozen=True)
@@ -78,6 +63,9 @@ def infer_type(cells: Cells) -> Guess:
     """A column's type: the one that its source gave it, or else the one that its text suggests."""
     if cells.storage == "ordered":
         return Guess({"type": "Ordinal", "levels": list(cells.order)})
+    if cells.storage == "order lost":
+        doubt = "is read as rising with its numbers, since Parquet does not keep the order of those"
+        return Guess({"type": "Ordinal", "levels": list(cells.order)}, "check the order", doubt)
     if cells.numbers is not None and cells.storage != "category":
         distinct = _distinct_numbers(cells)
         if len(distinct) == 2:
@@ -127,11 +115,36 @@ def _type_of_text(distinct: Collection[str]) -> Guess:
 
 def _on_a_scale(levels: Collection[str]) -> Guess | None:
     by_key = {level_key(level): level for level in sorted(levels, reverse=True)}
-    for scale in _ORDINAL_SCALES:
-        if by_key.keys() <= set(scale):
-            in_order = [by_key[key] for key in scale if key in by_key]
-            return Guess({"type": "Ordinal", "levels": in_order}, "check the order")
-    return None
+    if valid_decimal_marks(levels) or not (place := positions(by_key)):
+        return None
+    in_order = [by_key[key] for key in sorted(by_key, key=place.__getitem__)]
+    return Guess({"type": "Ordinal", "levels": in_order}, "check the order")
+
+
+def infer_outcome(table: Table, name: str, positive: str | None) -> Guess:
+    """As `infer_type`, but it guesses no order, and makes no class of what may be missing."""
+    cells = table.columns[name]
+    if positive is not None:
+        missing = infer_type(cells).declaration.get("missing")
+        return Guess(
+            {"type": "Bool", "positive": positive} | ({"missing": missing} if missing else {})
+        )
+    if cells.storage == "order lost":
+        return Guess({"type": "Ordinal"}, "list its levels, lowest first")
+    guess = infer_type(cells)
+    if guess.declaration["type"] in ("Category", "Bool") and "missing" not in guess.declaration:
+        levels = {cell for cell in cells.text if not is_missing(cell)}
+        words = {level for level in levels if level.isalpha() and not is_yes_no([level])}
+        is_coded = len(levels - words) > 1 and bool(valid_decimal_marks(levels - words))
+        for level in sorted(levels):
+            if level.casefold() in NUMERIC_MISSING - {"none"} or (is_coded and level in words):
+                keep = table.route.to_declare("rename it", "the outcome", type="Category")
+                problem = (
+                    f"'{level}' may stand for a missing value. If so, "
+                    f"{table.route.to_mark_missing(level)}. If it is a class, {keep}."
+                )
+                raise table.error(name, cells.text.index(level), problem)
+    return guess
 
 
 def are_codes(cells: Cells) -> bool:
@@ -160,9 +173,11 @@ def are_images(cells: Cells) -> bool:
 
 def group_of(table: Table, names: Sequence[str]) -> str | None:
     """Guess the group column: the repeating identifier with the fewest values, sites excluded."""
-    counts = {}
+    counts, identifiers = {}, []
     for name in filter(is_identifier_name, names):
         labels = read_labels(table, name)
+        if len(labels.levels) > MOST_CODES and not are_measurements(table.columns[name]):
+            identifiers.append(labels)
         if are_measurements(table.columns[name]):
             table.doubt(
                 f"'{name}' is named like an identifier, but holds fractions, so it is read as a "
@@ -172,12 +187,27 @@ def group_of(table: Table, names: Sequence[str]) -> str | None:
             counts[name] = len(labels.levels)
     candidates = [name for name in counts if not {"site", "centre", "center"} & set(words_of(name))]
     group = min(candidates, key=counts.__getitem__, default=None)
+    if group is None and all(labels.missing.any() for labels in identifiers):
+        for labels in identifiers:
+            check_filled_down(table, labels)
     if group:
         table.doubt(
             f"'{group}' is named like an identifier and repeats, so the rows that share a value "
             "are taken as one group. If it is a measurement, rename the column."
         )
     return group
+
+
+def check_filled_down(table: Table, labels: Column) -> None:
+    """Refuse an identifier that may be written only on each patient's first row."""
+    is_distinct = MOST_CODES < len(labels.levels) == labels.known.sum()
+    if is_distinct and labels.known[0] and labels.missing.mean() > _FEW_BLANKS:
+        raise table.error(
+            labels.name,
+            int(labels.missing.argmax()),
+            f"it is empty in {labels.missing.sum():,} rows, which may continue the patient above. "
+            "If so, fill it in on every row. If each row is another patient, remove the column.",
+        )
 
 
 def reason_to_exclude(name: str, cells: Cells, guess: Guess, route: Route) -> str | None:
@@ -203,7 +233,7 @@ def reason_to_exclude(name: str, cells: Cells, guess: Guess, route: Route) -> st
     if levels < 2 and not guess.doubt:
         has_empty = "" in cells.text
         return only_value_or_empty(known[0], route) if has_empty else "it has one value throughout"
-    if sum(bool(_DATE.fullmatch(cell)) for cell in distinct) > _MIN_DATE_SHARE * len(distinct):
+    if are_dates(distinct):
         return _DATE_REASON
     if levels > MOST_CODES and is_identifier_name(name):
         return _IDENTIFIER_REASON

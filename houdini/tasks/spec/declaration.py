@@ -1,5 +1,6 @@
 """How a task file declares one variable."""
 
+from functools import cache
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -28,6 +29,7 @@ _TYPES_HINT = (
 )
 
 
+@cache
 def _parse_data_type(text: str) -> types.Type:
     """Parse a declared type, which may be an outcome type that the language does not have."""
     outcome_type = OUTCOME_TYPES.get(text)
@@ -53,6 +55,8 @@ class Declaration(Section):
     type: str
     levels: Annotated[tuple[_Text, ...], Field(max_length=MAX_SIZES["Category"])] | None = None
     """The levels of the variable or, if there is an `event`, of the event column."""
+    positive: _Text | None = None
+    """The outcome's level whose odds are modelled, or the event column's value for an event."""
     cuts: Annotated[tuple[StrictFloat, ...], Field(max_length=MAX_SIZES["Ordinal"] - 1)] = ()
     """Thresholds that bin numbers into an Ordinal. A value at a cut goes to the class below."""
     missing: tuple[_Text, ...] = ()
@@ -137,8 +141,12 @@ class Declaration(Section):
                 raise ValueError(f"only {owner} has '{key}'. Remove it.")
         if both := set(self.competing) & set(self.levels or ()):
             raise ValueError(f"'{min(both)}' is under both levels and competing. Keep it in one.")
-        if self.missing and kind not in OUTCOME_TYPES:
-            raise ValueError("only a column of single values has 'missing'. Remove it.")
+        if self.positive is not None and kind != "Bool" and "event" not in column_keys:
+            raise ValueError("only a Bool or a censored outcome has 'positive'. Remove it.")
+        if self.positive in self.competing:
+            raise ValueError(f"'{self.positive}' is both positive and competing. Keep it in one.")
+        if self.missing and self.item.name == "Image":
+            raise ValueError("an image has no 'missing'. Remove it.")
         if self.bits and self.item.name != "Image":
             raise ValueError("only images have bits. Remove them.")
         if self.path is not None and (self.item.name != "Image" or "{}" not in self.path):

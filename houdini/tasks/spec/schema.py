@@ -28,6 +28,7 @@ class DataSection(Section):
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     hide: tuple[str, ...] = ()
+    as_is: tuple[str, ...] = ()
     environment_share: Annotated[float, Field(ge=0, le=1, strict=True)] = 1.0
 
     @model_validator(mode="before")
@@ -172,6 +173,8 @@ class TaskFile(Section):
             if is_censored or input_.item.name not in INPUT_ITEMS:
                 kind = "Survival" if is_censored else input_.kind
                 raise ValueError(f"[inputs] {name}: only the outcome can be {kind}. Use Real.")
+            if any(v.positive is not None for v in (input_, *input_.visible.values())):
+                raise ValueError(f"[inputs] {name}: only the outcome has 'positive'. Use levels.")
             for label, visible in input_.visible.items():
                 if visible.kind not in SCALARS:
                     raise ValueError(

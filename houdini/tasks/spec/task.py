@@ -48,6 +48,8 @@ class Task:
     """What was assumed in reading or inferring it."""
     rows: Sequence[int] | None = field(default=None, compare=False, repr=False)
     """The rows of its table that it may read, if not all."""
+    draft: str | None = field(default=None, compare=False, repr=False)
+    """Its text, if it has no file yet and a run is to keep one."""
 
     @cached_property
     def spec(self) -> TaskFile:

@@ -15,13 +15,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from houdini.common.columns import Floats
-from houdini.tasks.tables.numbers import format_number, read_number, read_numbers
+from houdini.tasks.tables.numbers import format_number, read_number, read_numbers, without_unit
 
-Storage: TypeAlias = Literal["text", "string", "number", "days", "category", "ordered"]
+Storage: TypeAlias = Literal[
+    "text", "string", "number", "days", "category", "ordered", "order lost"
+]
 """What the source knows of a column. A delimited file knows nothing, so its columns are `text`."""
 
 _SCALARS = (str, int, float, PurePath, type(None))
-_LARGEST_EXACT = 2**53
+LARGEST_EXACT = 2**53
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ class Cells:
         if values.dtype.kind == "f" and values.itemsize < 8:
             values = values.astype(str)  # a float32's 1.2 must not become 1.2000000477
         numbers = values.astype(float)
-        is_inexact = values.dtype.kind in "iuO" and (np.abs(numbers) >= _LARGEST_EXACT).any()
+        is_inexact = values.dtype.kind in "iuO" and (np.abs(numbers) >= LARGEST_EXACT).any()
         return Cells(list(map(_as_text, values.tolist())) if is_inexact else None, numbers, storage)
 
     @staticmethod
@@ -112,6 +114,13 @@ class Cells:
         """The `codes` whose text is a label, and not the number itself."""
         codes = {} if self.written is None else self.codes
         return {text: code for text, code in codes.items() if read_number(text, ".") != code}
+
+    @cached_property
+    def unit(self) -> str:
+        """The unit that its numbers are written with, if any."""
+        if self.numbers is not None:
+            return "days" if self.storage == "days" else ""
+        return without_unit(self.text)[1]
 
     @property
     def order(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Reading tables from delimited text, workbooks, Parquet, SPSS and Stata files."""
+"""Reading tables from delimited text, workbooks, Parquet, SPSS, Stata and SAS files."""
 
 from __future__ import annotations
 
@@ -38,6 +38,8 @@ class ReadOptions:
     decimal: str | None = None
     encoding: str | None = None
     route: Route = Route.FILE
+    expected: Collection[str] = ()
+    """Further columns that the file is likely to have, which help to find its header."""
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -56,9 +58,11 @@ def read_table(
         raise HoudiniError(f"{path}: cannot be read ({cause}). Check the path.") from None
     if (table := read_typed(path, signature, columns, whole)) is None:
         raw = (
-            read_workbook(path, columns, options.sheet, options.route)
+            read_workbook(path, [*columns, *options.expected], options.sheet, options.route)
             if signature in _WORKBOOK_SIGNATURES
-            else read_delimited(path, columns, options.encoding, options.route)
+            else read_delimited(
+                path, [*columns, *options.expected], options.encoding, options.route
+            )
         )
         table = _table_of_raw(raw, path, columns, options.decimal, whole)
     return replace(table, route=options.route)
@@ -81,6 +85,8 @@ def read_tables(
         unused |= dict.fromkeys(partial, "not every table has it")
         names = [name for name in shared if name != FILE_COLUMN]
         tables = [read_table(path, names, options) for path in paths]
+    for name in names:
+        _check_units(tables, name)
     joined = {
         name: Cells.concatenate([_with_decimal_points(table, name) for table in tables])
         for name in names
@@ -100,6 +106,15 @@ def read_tables(
         files=[path for path, table in zip(paths, tables, strict=True) for _ in table.lines],
         unused=unused,
     )
+
+
+def _check_units(tables: Sequence[Table], name: str) -> None:
+    by_unit = {t.columns[name].unit.casefold(): t for t in tables if t.columns[name].unit}
+    if len(by_unit) > 1:
+        first, second, *_ = by_unit.values()
+        units = second.columns[name].unit, first.columns[name].unit
+        problem = f"it is in {units[0]}, and in {first.source} in {units[1]}. Convert one of them."
+        raise second.error(name, None, problem)
 
 
 def _shared_names(tables: Sequence[Table]) -> tuple[list[str], list[str]]:

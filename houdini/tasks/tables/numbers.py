@@ -16,7 +16,8 @@ MISSING = frozenset({"", "na", "n/a", "<na>", "nan", "null", ".", "?", *_SPREADS
 # East Asian keyboards type these full-width forms of ASCII.
 FULLWIDTH_TO_ASCII = {0xFEE0 + code: code for code in range(0x21, 0x7F)}
 # These are ordinary levels of a category, but never numbers.
-NUMERIC_MISSING = MISSING | {*_REASONS, "none", "missing", "-", "--", "–", "—"}
+_REDCAP = ("unk", "asku", "nask", "navu", "ni")
+NUMERIC_MISSING = MISSING | {*_REASONS, *_REDCAP, "none", "missing", "-", "--", "–", "—"}
 
 _GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 

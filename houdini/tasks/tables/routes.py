@@ -43,6 +43,23 @@ class Route(Enum):
             Route.FILE: f"{_WRITE_TASK_FILE}, and declare {subject} there with {pairs}",
         }.get(self, instead)
 
+    def to_name_event(self, value: str) -> str:
+        """How to say which value of the outcome is the event."""
+        if self in (Route.FILE, Route.FRAME):
+            return _option("positive", value)
+        return self.to_declare(
+            "recode it as 1 for that and 0 for the rest", "the outcome", positive=value
+        )
+
+    def to_accept(self, column: str) -> str:
+        """How to say that a column's numbers mean what they say."""
+        if self in (Route.FILE, Route.GRAPH):
+            return _option("as_is", column, [column])
+        instead = f"use make_task with data={_toml({'as_is': [column]})}"
+        if self is Route.NEW_ROWS:
+            instead = "train on such rows too"
+        return self.to_set("as_is", [column], instead)
+
     def to_mark_missing(self, value: str) -> str:
         """How to say that a value stands for a missing one."""
         code = (
@@ -61,4 +78,5 @@ def _toml(value: object) -> str:
 
 
 def _option(key: str, value: object, in_python: object = None) -> str:
-    return f"give --{key}={shlex.quote(str(value))} (in Python, {key}={_toml(in_python or value)})"
+    flag = key.replace("_", "-")
+    return f"give --{flag}={shlex.quote(str(value))} (in Python, {key}={_toml(in_python or value)})"

@@ -147,11 +147,14 @@ def find_header(
             for candidate in plausible or candidates
             if _count_names(candidate[2]) >= _MIN_NAME_SHARE * most
         ]
-    best = max(
-        candidates, key=lambda candidate: (matches(candidate[2]), -candidate[1], len(candidate[2]))
-    )
+    # A lone name is a header under every delimiter, and then the row below decides.
+    best = max(candidates, key=lambda c: (matches(c[2]), -c[1], len(c[2]), c in plausible))
     for key, line, row in candidates:  # in a multi-row header, the last row names the columns
-        if (key, line) == (best[0], best[1] + 1) and matches(row) == matches(best[2]) > 0:
+        is_next = (key, line) == (best[0], best[1] + 1)
+        is_as_good = matches(row) == matches(best[2]) > 0 and _count_names(row) >= _count_names(
+            best[2]
+        )
+        if is_next and is_as_good and not any(map(_is_number, map(str.strip, row))):
             best = key, line, row
     return best
 

@@ -56,6 +56,10 @@ class Table:
     """The decimal marks that the file's first rows require, unread columns included."""
     has_semicolons: bool = False
     """Semicolon-delimited files mostly come from locales where a point separates thousands."""
+    as_is: Collection[str] = ()
+    """The columns whose numbers the user vouches for, however odd they look."""
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """For a finished run's new rows, the ranges that training saw."""
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -1,4 +1,4 @@
-"""Tables whose columns have types: DataFrames, Parquet, SPSS and Stata."""
+"""Tables whose columns have types: DataFrames, Parquet, SPSS, Stata and SAS."""
 
 from __future__ import annotations
 
@@ -17,14 +17,27 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+_SUFFIXES = {".dta": "dta", ".xpt": "xport", ".sas7bdat": "sas7bdat"}
+_SIGNATURES = {b"PAR1": "parquet", b"$FL2": "sav", b"$FL3": "sav"}
+_DURATIONS = ("DTIME", "MTIME", "TIME", "HHMM", "MMSS")
+
+
 def as_pandas(source: object) -> pd.DataFrame | None:
     """A pandas, polars or Arrow table as pandas. None for anything else."""
     import narwhals
+    import pandas as pd
+
+    if isinstance(source, pd.DataFrame):  # narwhals refuses repeated names, which may be unused
+        return source
 
     frame: object = narwhals.from_native(source, pass_through=True)
     if isinstance(frame, narwhals.LazyFrame):
         frame = frame.collect()
-    return frame.to_pandas() if isinstance(frame, narwhals.DataFrame) else None
+    if not isinstance(frame, narwhals.DataFrame):
+        return None
+    # As floats, long identifiers would lose their last digits.
+    converted: pd.DataFrame = frame.to_arrow().to_pandas(integer_object_nulls=True)
+    return converted
 
 
 def table_of_frame(
@@ -48,16 +61,19 @@ def table_of_frame(
 
 
 def read_typed(path: Path, signature: bytes, columns: Collection[str], whole: bool) -> Table | None:
-    """Read a Parquet, SPSS or Stata file. None if its `signature` is that of another format."""
-    is_parquet, is_spss = signature == b"PAR1", signature in (b"$FL2", b"$FL3")
-    if not (is_parquet or is_spss or path.suffix.casefold() == ".dta"):
+    """Read a Parquet, SPSS, Stata or SAS file. None if it is of another format."""
+    kind = _SIGNATURES.get(signature) or _SUFFIXES.get(path.suffix.casefold())
+    if kind is None:
         return None
-    metadata: Any
+    metadata, unordered = None, list[str]()
     try:
-        frame, metadata = (_read_parquet(path), None) if is_parquet else _read_stat(path, is_spss)
+        if kind == "parquet":
+            frame, unordered = _read_parquet(path)
+        else:
+            frame, metadata = _read_stat(path, kind)
     except ImportError:
         raise HoudiniError(
-            f"{path}: SPSS and Stata files need pyreadstat. Install Houdini's stats extra, or: "
+            f"{path}: SPSS, Stata and SAS files need pyreadstat. Install the stats extra, or: "
             "pip install pyreadstat"
         ) from None
     except Exception as error:  # each library raises its own exception types
@@ -66,8 +82,11 @@ def read_typed(path: Path, signature: bytes, columns: Collection[str], whole: bo
         raise HoudiniError(f"{path}: there are no rows. Add the data.")
     table = table_of_frame(frame, columns, str(path), whole)
     cells = dict(table.columns)
-    for name, index in locate(cells, list(frame.columns), str(path)).items() if metadata else ():
-        if labels := metadata.variable_value_labels.get(stored := frame.columns[index]):
+    for name, index in locate(cells, list(map(str, frame.columns)), str(path)).items():
+        stored = frame.columns[index]
+        if stored in unordered:
+            cells[name] = replace(cells[name], storage="order lost")
+        if metadata and (labels := metadata.variable_value_labels.get(stored)):
             is_ordinal = metadata.variable_measure[stored] == "ordinal"
             cells[name] = cells[name].labelled(labels, is_ordinal)
     rows = range(1, len(frame) + 1)
@@ -77,6 +96,8 @@ def read_typed(path: Path, signature: bytes, columns: Collection[str], whole: bo
 def _cells(series: pd.Series[Any]) -> Cells:
     import pandas as pd
 
+    if isinstance(series.dtype, pd.SparseDtype):
+        series = pd.Series(np.asarray(series))
     if series.dtype.kind == "f":
         precision: Any = getattr(series.dtype, "numpy_dtype", series.dtype)
         return Cells.of_numbers(series.to_numpy(precision, na_value=np.nan))
@@ -94,11 +115,12 @@ def _cells(series: pd.Series[Any]) -> Cells:
     return replace(cells, storage="ordered", categories=tuple(categories))
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
+def _read_parquet(path: Path) -> tuple[pd.DataFrame, list[str]]:
+    """Also gives the ordered categoricals whose order the file does not hold."""
     import pandas as pd
-    from pyarrow.parquet import read_schema
+    from pyarrow.parquet import read_schema, read_table
 
-    frame = pd.read_parquet(path)
+    frame, unordered = read_table(path).to_pandas(integer_object_nulls=True), []
     # Only categories of strings come back by themselves. The file's metadata list the others.
     for column in (read_schema(path).pandas_metadata or {}).get("columns", ()):
         name = column["name"]
@@ -107,22 +129,24 @@ def _read_parquet(path: Path) -> pd.DataFrame:
             and name in frame
             and frame[name].dtype != "category"
         ):
-            frame[name] = pd.Categorical(frame[name], ordered=column["metadata"]["ordered"])
+            frame[name] = pd.Categorical(frame[name])
+            if column["metadata"]["ordered"]:
+                unordered.append(name)
     named = [name for name in frame.index.names if name and name not in frame]
-    return frame.reset_index(level=named) if named else frame
+    return frame.reset_index(level=named) if named else frame, unordered
 
 
-def _read_stat(path: Path, is_spss: bool) -> tuple[pd.DataFrame, Any]:
+def _read_stat(path: Path, kind: str) -> tuple[pd.DataFrame, Any]:
     import pandas as pd
     import pyreadstat
 
-    read = pyreadstat.read_sav if is_spss else pyreadstat.read_dta
+    read = getattr(pyreadstat, f"read_{kind}")
     frame, metadata = read(str(path))
     singles = [name for name, kind in metadata.readstat_variable_types.items() if kind == "float"]
     frame = frame.astype({name: np.float32 for name in singles if frame[name].dtype.kind == "f"})
-    # pyreadstat would make SPSS's durations times of day, and drop their days.
+    # pyreadstat would make durations times of day, and drop their days.
     formats = metadata.original_variable_types.items()
-    if durations := [name for name, form in formats if (form or "").startswith("DTIME")]:
+    if durations := [name for name, form in formats if (form or "").startswith(_DURATIONS)]:
         seconds = read(str(path), usecols=durations, disable_datetime_conversion=True)[0]
         frame[durations] = seconds[durations].apply(pd.to_timedelta, unit="s")
     return frame, metadata

@@ -18,12 +18,13 @@ from houdini.errors import HoudiniError, listing, suggestion
 from houdini.library.devices import resolve_device
 from houdini.runs.checkpoints import digest
 from houdini.runs.folder import RunFolder
+from houdini.runs.new_rows import open_for_run
 from houdini.runs.program import StoredProgram
 from houdini.runs.result import RankedProgram, Result
 from houdini.runs.validation.observed import cohort_of
 from houdini.synthesis.causes.analysis import study_of
 from houdini.synthesis.training.resumable import Fitter
-from houdini.tasks.data.sources import Source, open_for_run, paths_of
+from houdini.tasks.data.sources import Source, paths_of
 from houdini.tasks.inputs.columns import with_missing
 from houdini.tasks.tables.formats import ReadOptions
 from houdini.tasks.tables.table import Table, resolve_path
@@ -33,7 +34,7 @@ from houdini.vision.explaining.image_model import ImageModel
 from houdini.vision.explaining.page import explanation_page
 from houdini.vision.explaining.records import Explanation
 from houdini.vision.explaining.splicing import find_splice
-from houdini.vision.folder import OutputFolder
+from houdini.vision.folder import PageFolder
 
 _FEWEST_IMAGES, _MOST_IMAGES = 100, 12_000
 _HELD_OUT, _MOST_HELD_OUT = 4, 2000  # a quarter of the images are held out
@@ -80,7 +81,7 @@ def explain(
     image, spec = _image(stored, request.image), stored.model.task
     source, folders = (source, []) if source is not None else _own_table(stored, result)
     progress.start("Reading the images", 1)
-    table = open_for_run(source, stored.inputs_read, ReadOptions(), stored.model.data)
+    table = open_for_run(source, stored.inputs_read, ReadOptions(), stored.model)
     table = with_missing(replace(table, folders=[*folders, *table.folders]), spec.scalars)
     model = ImageModel(stored, table, image, resolve_device(device))
     if len(model.rows) < _FEWEST_IMAGES:
@@ -99,7 +100,7 @@ def explain(
     if not np.ptp(stack[train[:_FEWEST_IMAGES]], axis=0).any():
         raise table.error(image, None, "the images are all the same. Check the column.")
     key = digest(*(digest(stack[rows]) for rows in model.batches(train))), stored.model.weights
-    folder = OutputFolder(out, Explanation, Writer([*paths_of(source), *run.files()], overwrite))
+    folder = PageFolder(out, Explanation, Writer([*paths_of(source), *run.files()], overwrite))
     with folder.working() as checkpoints:
         fitter = Fitter(seed, model.device, progress, checkpoints, (*key, ranked.rank))
         concepts = hybrids = None

@@ -15,7 +15,7 @@ from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
 from houdini.library.store.folder import Store
 from houdini.tasks.data.image_sets import ImageSet, ImageSource
-from houdini.vision.folder import OutputFolder
+from houdini.vision.folder import PageFolder
 from houdini.vision.harmonising.records import Harmonisation
 
 FEWEST_IMAGES, MOST_EXPERTS = 100, 16
@@ -73,7 +73,7 @@ def harmonise(
 
     known, changed = map(torch.from_numpy, drawn)
     held_out, changed = changed.tensor_split([len(changed) // _HELD_OUT])
-    folder = OutputFolder(Path(out), Harmonisation, Writer(overwrite=overwrite))
+    folder = PageFolder(Path(out), Harmonisation, Writer(overwrite=overwrite))
     on = resolve_device(device)
     store.open_for_writing()
     with folder.working() as checkpoints:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from houdini.common.columns import Floats, Indices
-from houdini.common.files import as_json, record_of
+from houdini.common.files import as_json
+from houdini.common.output.staging import final_place, open_stage, settle, stage_of
 from houdini.common.output.writer import OVERWRITE, Writer
 from houdini.common.progress import SILENT, Interrupted, Progress
 from houdini.errors import HoudiniError, listing
@@ -24,8 +25,8 @@ from houdini.synthesis.scheduling.options import RunOptions
 from houdini.tasks.data.cohort import Cohort, columns_needed, read_cohort
 from houdini.tasks.inputs.columns import level_key
 from houdini.tasks.spec.task import Task, as_task
-from houdini.workflows.running import changes_since, files_of, run_with
-from houdini.workflows.runs import Run, load_run
+from houdini.workflows.running import checked_dataset, claim, files_of, housed, kept_run, run_into
+from houdini.workflows.runs import Run
 
 
 class _Part(NamedTuple):
@@ -68,45 +69,74 @@ def validate(
     whose `validation` and report hold the figures. Runs that are already finished are kept. `time`
     and `threshold` are those of `Run.score`.
     """
+    from houdini.report.page import report_files
     from houdini.workflows.validation import scoring
 
-    task, seed, folder = as_task(task), operator.index(seed), RunFolder(Path(out))
+    seed, folder = operator.index(seed), RunFolder(Path(out))
+    task = housed(as_task(task), folder)
     options = RunOptions(progress, device, operator.index(workers), cluster)
     scoring.check_scorable(task.spec, threshold)
     cohort = read_cohort(task)
     parts, time = _parts(cohort, folds), cohort.outcome.follow_up_horizon(time)
+    settle(folder.path)
     if folder.validation.exists() and not overwrite:
         raise HoudiniError(
             f"{folder.validation} exists already, from a finished validation. Choose another "
             f"folder, or to replace it {OVERWRITE}."
         )
     writer = Writer(files_of(task), overwrite)
-    for path, is_own in folder.report_files().items():
-        writer.check(path, is_own)
-    whole = _finished(task, folder.path, seed, options, overwrite)
+    if overwrite or not folder.is_finished:
+        claim(folder, task, writer)
+    written = folder.written()
+    for path in folder.report_files():
+        writer.check(path, [written.get(path)])
+    with folder.in_use():
+        # What is to be replaced stays whole until all folds are done.
+        place = RunFolder(stage_of(folder.path, "validation")) if overwrite else folder
+        if overwrite:
+            open_stage(place.path)
+        whole = _finished(task, place, seed, options, writer)
+        records, judged, notes = _run_folds(whole, cohort, parts, time, options, writer)
+        fold_of_row = np.zeros(len(cohort), np.intp)
+        for number, part in enumerate(parts):
+            fold_of_row[part.rows] = number
+        performance = scoring.performance_of(cohort, judged, time, threshold, progress, fold_of_row)
+        validation = Validation(**{**dict(performance), "notes": notes}, folds=records)
+        files = report_files(place, whole.result, validation, progress)
+        place.update(files | {place.validation: as_json(validation)}, writer, place.report_files())
+        if overwrite:
+            folder.replace_with(place, writer)
+    return Run(folder.path, whole.result)
+
+
+def _run_folds(
+    whole: Run,
+    cohort: Cohort,
+    parts: list[_Part],
+    time: float | None,
+    options: RunOptions,
+    writer: Writer,
+) -> tuple[list[Fold], dict[str, Floats], list[str]]:
+    """Each fold's record, each predictor's judged forecasts for all rows, and the notes."""
     records, judged, notes = [], dict[str, Floats](), []
-    fold_of_row = np.zeros(len(cohort), np.intp)
     for number, part in enumerate(parts, start=1):
-        fold_of_row[part.rows] = number
         label, path = f"Without {listing(part.names, 3)}", Path("folds", str(number))
-        quiet = replace(options, progress=_Stages(progress, f"Fold {number} of {len(parts)}"))
+        stages = _Stages(options.progress, f"Fold {number} of {len(parts)}")
+        task, folder = _without(cohort, part), RunFolder(whole.folder / path)
         try:
-            fold = _finished(_without(cohort, part), folder.path / path, seed, quiet, overwrite)
-            found, remarks = _judged(fold, cohort, part.rows, time)
+            fold = _finished(
+                task, folder, whole.result.seed, replace(options, progress=stages), writer
+            )
+            forecasts, remarks = _judged(fold, cohort, part.rows, time)
         except HoudiniError as error:
             raise HoudiniError(f"{label}: {error}") from None
         except Interrupted as interruption:
-            raise Interrupted(folder.path, interruption.ranking) from None
-        for name, values in found.items():
+            raise Interrupted(final_place(whole.folder), interruption.ranking) from None
+        for name, values in forecasts.items():
             judged.setdefault(name, np.zeros((len(cohort), values.shape[1])))[part.rows] = values
         records.append(_record(fold, whole, part.names, path))
         notes += [f"{label}: {remark}" for remark in remarks]
-    performance = scoring.performance_of(cohort, judged, time, threshold, progress, fold_of_row)
-    validation = Validation(**{**dict(performance), "notes": notes}, folds=records)
-    with folder.in_use():
-        writer.write(folder.validation, as_json(validation), record_of(Validation))
-        whole.write_report(overwrite=overwrite, progress=progress)
-    return whole
+    return records, judged, notes
 
 
 def _parts(cohort: Cohort, folds: int) -> list[_Part]:
@@ -146,20 +176,17 @@ def _without(cohort: Cohort, part: _Part) -> Task:
         task = task.with_settings(causes={"interventions": experiments})
     if unrecorded := [n for n, column in cohort.variables.items() if column.missing[rows].all()]:
         task = task.with_settings(data={"hide": [*declared.data.hide, *unrecorded]})
-    return replace(task, rows=[row for row, place in enumerate(places) if place in allowed])
+    own_rows = [row for row, place in enumerate(places) if place in allowed]
+    return replace(task, rows=own_rows, draft=None)
 
 
-def _finished(task: Task, path: Path, seed: int, options: RunOptions, overwrite: bool) -> Run:
+def _finished(task: Task, folder: RunFolder, seed: int, options: RunOptions, writer: Writer) -> Run:
     """The run that the folder holds if it is this task's, and otherwise a new one."""
-    is_kept = RunFolder(path).is_finished and not overwrite
-    if is_kept and (changed := changes_since(load_run(path), task, seed)):
-        raise HoudiniError(
-            f"{path} holds a finished run, and the {changed} changed since. Choose another folder, "
-            f"or to start afresh {OVERWRITE}."
-        )
-    return (
-        load_run(path) if is_kept else run_with(task, path, seed, options, overwrite, report=False)
-    )
+    if kept := kept_run(folder, task, seed, writer.overwrite):
+        return kept
+    dataset = checked_dataset(task, seed, options.progress)
+    claim(folder, task, writer)
+    return run_into(folder, dataset, seed, options, writer)
 
 
 def _judged(

@@ -118,7 +118,7 @@ def test_init_infers_types_and_says_what_it_set_aside(tmp_path):
         stage=rng.choice(["III", "I", "II"], 120),
         region=rng.choice(["EU", "NA", "APAC"], 120),
         therapy=rng.choice(["None", "drug", "surgery"], 120),
-        weight=[999, *rng.integers(50, 90, 119)],
+        weight=[99, *rng.integers(50, 70, 119)],
         scan="scan.png",
         **{'a "b"\n# c': rng.normal(size=120)},
     )
@@ -144,7 +144,7 @@ def test_init_infers_types_and_says_what_it_set_aside(tmp_path):
         assert word in text.split(f"#   {name}: ")[1].splitlines()[0]
         assert f"Set aside '{name}'" in done.stderr
     assert task.spec.data.group == "PatientID"
-    assert "missing = [999]" in text
+    assert "missing = [99]" in text
     levels = {name: column.levels for name, column in read_cohort(task).variables.items()}
     assert levels["stage"] == ("I", "II", "III")
     assert "NA" in levels["region"]
