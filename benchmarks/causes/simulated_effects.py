@@ -62,7 +62,7 @@ def small_run(table: pd.DataFrame, kind: str, out: Path, steps: int = 30) -> hou
         {"y": KINDS[kind]},
         data={"environment": "site"},
         search={"program": "linear(columns)"},
-        training={"steps": steps, "seeds": 1},
+        training={"steps": steps, "seeds": 1, "refit": False},
     )
     return houdini.run(task, out, report=False)
 

@@ -38,7 +38,10 @@ ThresholdOption = Annotated[
     typer.Option(help="The risk at which to give the net benefit; the mean risk by default."),
 ]
 RefitOption = Annotated[
-    bool, typer.Option("--refit", help="Once it is scored, fit the top program to all rows.")
+    bool,
+    typer.Option(
+        "--refit", help="Fit the top program to all rows, even with a split or a library."
+    ),
 ]
 DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 SourcesArgument = Annotated[

@@ -19,7 +19,7 @@ from houdini.language.arithmetic import (
     product_of,
     sum_of,
 )
-from houdini.language.operators import OPERATORS, is_condition
+from houdini.language.operators import OPERATIONS, OPERATORS, is_condition
 from houdini.language.syntax.printer import show
 from houdini.language.terms import Call, Levels, Number, Term
 
@@ -30,6 +30,19 @@ ZERO = Number(0)
 
 def free(value: float) -> Number:
     return Number(float(value), is_free=True)
+
+
+def freed(term: Term) -> Term:
+    """A printed formula with its numbers free. Exponents and thresholds are part of its form."""
+    if isinstance(term, Number):
+        return free(term.value)
+    if not isinstance(term, Call) or is_condition(term) or term.name not in OPERATIONS:
+        return term
+    if is_call(term, POWER) and isinstance(term.args[1], Number):
+        return replace(term, args=(freed(term.args[0]), term.args[1]))
+    if term.name == "sqrt":  # which the search writes as a power
+        return call(POWER, freed(term.args[0]), Number(0.5))
+    return replace(term, args=tuple(map(freed, term.args)))
 
 
 def call(name: str, *arguments: Term) -> Call:

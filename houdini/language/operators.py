@@ -129,8 +129,8 @@ _OPERATORS = (
     _function("exp", lambda _, x, y: y),
     _function("sqrt", lambda _, x, y: 0.5 / y, is_curve=False),
     _function("abs", lambda xp, x, y: xp.sign(x), sympy="Abs", is_curve=False),
-    _function("sin", lambda xp, x, y: xp.cos(x), nats=5.0),
-    _function("cos", lambda xp, x, y: -xp.sin(x), nats=5.0),
+    _function("sin", lambda xp, x, y: xp.cos(x)),
+    _function("cos", lambda xp, x, y: -xp.sin(x)),
     _function(
         "hinge",
         lambda _, x, y: x > 0,

@@ -141,13 +141,13 @@ class Category(OutcomeType):
 
     def performance(self, judged: Floats, time: float | None) -> Metrics:
         """With several classes, the AUC is the mean over them, and the Brier score the sum."""
-        pairs, observed = self.pairs(judged, time), self._one_hot()[:, self.first_predicted :]
+        observed = self._one_hot()[:, self.first_predicted :]
         areas = [area for area in map(auc, judged.T, observed.T) if area is not None]
         return {
             "auc": float(np.mean(areas)) if areas else None,
             "error_rate": self._error_rate(judged),
             "brier": float(np.square(observed - judged).sum(axis=1).mean()),
-            "calibration_slope": log_odds_slope(pairs),
+            "calibration_slope": log_odds_slope(judged, observed),
         }
 
     def measures(self, name: str, time: float | None) -> list[str]:

@@ -67,6 +67,10 @@ class Count(OutcomeType):
         means = self.exposures * rates[:, 0]
         return ((self.values - means) / np.sqrt(means))[:, None]
 
+    def nats(self, misfit: float) -> float:
+        """As in the quasi-likelihood, a mean deviance above 1 is taken for overdispersion."""
+        return len(self.values) * (1 + float(np.log(misfit)) if misfit > 1 else misfit) / 2
+
     def formula_regressions(self, targets: Targets) -> list[Response]:
         return [Response(NegativeBinomial, (self.values, self.exposures))]
 

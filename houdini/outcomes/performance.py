@@ -49,18 +49,29 @@ def auc(chances: Floats, happened: Floats) -> float | None:
     return concordance(chances, FollowUp.from_the_start(1 - happened, happened))
 
 
-def log_odds_slope(pairs: Pairs) -> float | None:
-    log_odds = logit(pairs.expected.clip(1e-7, 1 - 1e-7))
-    return calibration_slope(Logistic(pairs.observed), log_odds)
+def log_odds_slope(chances: Floats, happened: Floats) -> float | None:
+    """One slope for `[rows, classes]`. An intercept for each class keeps its share out of it."""
+    occurs = np.ptp(happened, axis=0) > 0
+    if not occurs.any():
+        return None
+    log_odds = logit(chances[:, occurs].T.clip(1e-7, 1 - 1e-7))
+    return calibration_slope(Logistic(happened[:, occurs].T.ravel()), log_odds)
 
 
 def calibration_slope(likelihood: Likelihood, predictor: Floats) -> float | None:
-    """The predictor's coefficient in a new regression: 1 if right, and less if too extreme."""
-    if not likelihood.information or np.ptp(predictor) < 1e-9:
+    """The predictor's coefficient in a new regression: 1 if right, and less if too extreme.
+
+    A predictor of `[blocks, rows]` gets an intercept for each block.
+    """
+    blocks = np.atleast_2d(predictor)
+    means = blocks.mean(axis=1)
+    centred = (blocks - means[:, None]).ravel()
+    if not likelihood.information or np.ptp(centred) < 1e-9:
         return None
-    design = np.vstack([predictor - predictor.mean(), np.ones(len(predictor))])
-    design = design[: 1 + likelihood.needs_intercept]
-    beta = np.array([0.0, predictor.mean()])[: len(design)]
+    design, beta = centred[None], np.zeros(1)
+    if likelihood.needs_intercept:
+        design = np.vstack([centred, np.eye(len(blocks)).repeat(blocks.shape[1], axis=1)])
+        beta = np.r_[0.0, means]
     for _ in range(_NEWTON_STEPS):
         state = likelihood.at(beta @ design)
         gradient = design @ state.residuals

@@ -179,6 +179,14 @@ class OutcomeType(ABC):
     def residuals(self, targets: Targets, predictions: Predictions) -> Floats:
         """`[cases, width]`, from predictions for all cases."""
 
+    def misfit(self, loss: float, forecast: Floats) -> float:
+        """The mean loss by which programs are ranked, given the training loss on these cases."""
+        return loss
+
+    def nats(self, misfit: float) -> float:
+        """The negative log-likelihood of all these cases at that misfit, up to a constant."""
+        return misfit * len(self.values)
+
     # Formulas
 
     def formula_regressions(self, targets: Targets) -> list[Response]:

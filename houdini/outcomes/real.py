@@ -30,6 +30,14 @@ class Real(OutcomeType):
         errors: Floats = (targets.values[:, None] - predictions).astype(float)
         return targets.loss_scale * errors
 
+    def misfit(self, loss: float, forecast: Floats) -> float:
+        """The noise's scale under the likelihood of formulas, which predict a mean."""
+        log_likelihood = Hyperbolic(self.values).at(forecast[:, 0]).log_likelihood
+        return float(np.exp(-log_likelihood / len(self.values)))
+
+    def nats(self, misfit: float) -> float:
+        return len(self.values) * float(np.log(misfit))
+
     def formula_regressions(self, targets: Targets) -> list[Response]:
         return [Response(Hyperbolic, (self.values,))]
 

@@ -215,6 +215,9 @@ class Survival(Censored):
         hazards = relative_hazards(risks, risks[train].mean())
         return martingale_residuals(self.follow_up(), hazards, train)[:, None]
 
+    def nats(self, misfit: float) -> float:
+        return misfit * self.information
+
     @classmethod
     def predictor_name(cls, name: str, encoding: Encoding) -> str:
         return f"log hazard({name})"

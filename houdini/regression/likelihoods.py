@@ -16,6 +16,7 @@ from houdini.common.columns import Flags, Floats, Indices
 Measure: TypeAlias = Literal["difference", "odds_ratio", "hazard_ratio", "rate_ratio"]
 
 _RESOLUTION = 1e-3  # errors below this share of the outcome's spread do not matter
+_BEND = 3  # in mean absolute errors
 _THRESHOLD_STEPS = 8
 _SHAPES = np.array([0.15, 0.4, 1, 2.5, 6, 20, 100, 10_000])[:, None]
 
@@ -106,9 +107,9 @@ class Gaussian(Likelihood):
 
 @final
 class Hyperbolic(Likelihood):
-    """A smooth absolute error, with its scale profiled out. `y` is `[rows]`.
+    """A squared error that turns linear for outliers, with its scale profiled out. `y` is `[rows]`.
 
-    It is nearly as efficient as least squares on Gaussian noise, and outliers hardly move it.
+    It follows the mean of a skewed outcome nearly as least squares does, and resists a gross error.
     """
 
     unit = "the outcome's units"
@@ -120,10 +121,12 @@ class Hyperbolic(Likelihood):
 
     def at(self, predictor: Floats) -> LikelihoodState:
         errors = self.y - predictor
-        scale = 0.8 * float(np.abs(errors).mean()) + self.least_scale
-        distances = np.sqrt(errors * errors + scale * scale)
-        weights = 1 / (scale * distances)
-        log_likelihood = -len(errors) * np.log(scale) - distances.sum() / scale
+        bend = _BEND * float(np.abs(errors).mean()) + self.least_scale
+        stretches = np.sqrt(1 + np.square(errors / bend))
+        # The root mean squared error, but for the outliers.
+        scale = bend * np.sqrt(2 * (float(stretches.mean()) - 1)) + self.least_scale
+        weights = 1 / (scale * scale * stretches)
+        log_likelihood = -len(errors) * np.log(scale)
         return LikelihoodState(float(log_likelihood), errors * weights, weights, predictor)
 
 

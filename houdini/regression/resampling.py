@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from houdini.common.columns import Indices
+from houdini.common.columns import Floats, Indices
 
 
 class Resampler:
@@ -27,3 +27,16 @@ class Resampler:
         block_of_group = np.random.default_rng(self._seed).permutation(self.n_groups) % blocks
         for block in range(blocks):
             yield np.flatnonzero(block_of_group[self._group_of_row] != block)
+
+
+def design_effect(scores: Floats, groups: Indices) -> float:
+    """How many rows count as one, from `[rows, regressors]` scores: their median inflation."""
+    if len(np.unique(groups)) == len(groups):
+        return 1.0
+    centred = scores - scores.mean(axis=0)
+    ratios = [
+        np.square(np.bincount(groups, column)).sum() / (column @ column)
+        for column in centred.T
+        if column.any()
+    ]
+    return max(1.0, float(np.median(ratios or [1])))

@@ -8,7 +8,7 @@ from rich.padding import Padding
 
 from houdini.errors import listing
 from houdini.report.shortcuts import describe_shortcuts
-from houdini.report.text import add_row, figure, new_table, paragraph
+from houdini.report.text import add_row, figure, new_table, paragraph, with_interval
 from houdini.runs.result import ProgramKind, ProgramRole, RankedProgram, Reading, Result
 
 ROLES: dict[ProgramRole, str] = {"causes": "causal model", "stable": "best stable predictor"}
@@ -22,7 +22,6 @@ _QUOTED_OR_TIMES = re.compile(r"""("(?:[^"\\]|\\.)*")| \* """)
 _OTHERS: dict[ProgramKind, str] = {
     "formula": "the best short formula",
     "network": "the best network",
-    "regression": "plain regression",
 }
 _NOTATION = {
     "{": "Each class is given its log odds against the class that is not named.",
@@ -60,7 +59,22 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
             f"Certified as a cause, but left out: {listing(unread)}. A program is chosen to "
             "predict, so take effects from the verdict."
         )
+    if best.is_shrunk:
+        notes.append(
+            "Its coefficients are shrunk towards zero, which predicts better with weak causes."
+        )
+    if best.formula and any(effect.variable in best.reads for effect in result.causes.effects):
+        notes.append(
+            "Its coefficients may differ from the effects below, which are not shrunk or "
+            "curved, are adjusted for other variables, and compare patients within an environment."
+        )
+    if recurrence := result.recurrence:
+        choice = "searched afresh" if recurrence.afresh else "chose again among the formulas found"
+        notes.append(
+            f"Of {recurrence.folds} folds that {choice}, {recurrence.same_form} gave its form."
+        )
     yield from (_indented(note, "dim") for note in notes)
+    yield from (_indented(f"Warning: {warning}", "bold yellow") for warning in result.warnings)
 
     relying = {rank for check in result.images for rank in check.relying if rank > 1}
     shown = [program for program in result.programs if program.rank not in relying]
@@ -71,8 +85,10 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
     losses = [f"{figure(p.loss.validation)} for {name}" for name, p in others.items()]
     constant = f"{figure(result.baseline.loss.validation)} for a constant"
     against = f"{', '.join(losses)} and {constant}" if losses else constant
+    lead = "Before it was fitted to all rows, its" if result.refitted else "Its"
     yield paragraph(
-        f"Its validation loss ({data.loss}) is {figure(best.loss.validation)}, against {against}."
+        f"{lead} validation loss ({data.loss}) is {figure(best.loss.validation)}, against "
+        f"{against}."
     )
     formula = first.get("formula") if best.kind != "formula" else None
     if formula and not formula.reads:
@@ -83,7 +99,10 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
     rivals = [
         program
         for program in shown[1:]
-        if best.kind == program.kind == "formula" and program.fits_as_well
+        if best.kind == program.kind == "formula"
+        and program.fits_as_well
+        and program.reads
+        and not best.is_shrunk
         if set(program.reads) <= set(best.reads)
     ]
     if rivals:
@@ -105,6 +124,27 @@ def _other_role(result: Result) -> Iterator[RenderableType]:
             f"{figure(other.loss.validation)}. It {_PURPOSES[role]}"
         )
         yield _indented(_equation(result, other), "bold")
+
+
+def describe_constants(result: Result) -> Iterator[RenderableType]:
+    """The top formula's constants, each with its interval and how often its term recurs."""
+    if not (constants := result.programs[0].constants):
+        return
+    numbers = ["Constant (95% interval)"]
+    if result.recurrence:
+        numbers.append(f"In how many of {result.recurrence.folds} folds")
+    table = new_table("Term", *numbers, right=numbers, name="constants")
+    for constant in constants:
+        term = typeset(constant.term) or "(intercept)"
+        cells = [
+            term if constant.is_coefficient else f"within {term}",
+            with_interval(constant.value, constant.interval),
+        ]
+        if result.recurrence:
+            cells.append("–" if constant.folds is None else str(constant.folds))
+        add_row(table, *cells)
+    yield table
+    yield paragraph("The intervals take the formula's form as given.", "dim")
 
 
 def describe_formulas(result: Result) -> Iterator[RenderableType]:

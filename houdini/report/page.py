@@ -14,7 +14,7 @@ from houdini.common.privacy import FEWEST_SHOWN
 from houdini.common.progress import Progress, tracked
 from houdini.outcomes.registry import OUTCOME_TYPES
 from houdini.report import terminal
-from houdini.report.answer import describe_answer, describe_formulas
+from houdini.report.answer import describe_answer, describe_constants, describe_formulas
 from houdini.report.causes import (
     describe_evidence,
     describe_gradients,
@@ -100,6 +100,7 @@ def _shareable_files(
     command += ["--library", result.library.path] if result.library else []
     outcome_type, causes = OUTCOME_TYPES.get(result.data.outcome_type), result.causes
     sections = _summary(result, validation) | {
+        "constants": describe_constants(result),
         "effects": describe_effects(causes.effects),
         "site_effects": describe_site_effects(causes.effects),
         "by_site": by_environment(validation, everything=True) if validation else (),

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 
 from houdini.common.progress import Interrupted
 from houdini.errors import counted, listing
-from houdini.report.answer import ROLES, describe_answer, typeset
+from houdini.report.answer import ROLES, describe_answer, describe_constants, typeset
 from houdini.report.causes import describe_causes, describe_evidence, describe_lists
 from houdini.report.clinical.effects import describe_effects
 from houdini.report.clinical.performance import (
@@ -55,6 +55,7 @@ def describe_result(result: Result, validation: Validation | None, width: int) -
     return Group(
         *describe_answer(result),
         "",
+        *describe_constants(result),
         *describe_shortcut_tests(result),
         *describe_causes(result.causes),
         *(["", *describe_neighbourhood(result.neighbourhood)] if result.neighbourhood else []),
@@ -178,7 +179,7 @@ def describe_programs(result: Result, narrow: bool) -> Iterator[RenderableType]:
         "◀ the top program. * on the frontier of loss, FID and size, which counts terms and "
         f"weights. The loss is the {data.loss}. Test rows come from the training environments. "
         f"FID is the largest between one environment's residuals and the rest's. {legend}"
-        "Losses within noise of each other are ordered by FID, and then by readability.",
+        "Then comes the validation likelihood, with a price on weights, length and FID.",
         "dim",
     )
 

@@ -81,7 +81,7 @@ class Model(Record):
 
     @property
     def plain_columns(self) -> list[str]:
-        """The input columns that the comparators read."""
+        """The input columns that may predict the outcome."""
         task = self.task
         return [n for n in task.scalars if n in task.inputs and n not in task.causes.follow]
 

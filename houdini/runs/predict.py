@@ -23,7 +23,7 @@ from houdini.runs.folder import REMEDY
 from houdini.runs.model import Model
 from houdini.runs.new_rows import open_for_run
 from houdini.runs.program import StoredProgram
-from houdini.runs.validation.comparators import Comparators, encoded, with_competing
+from houdini.runs.validation.comparators import Comparators, with_competing
 from houdini.tasks.data.sources import Source, index_of
 from houdini.tasks.inputs.columns import read_column, read_levels, with_missing
 from houdini.tasks.inputs.images import Images, read_images
@@ -50,7 +50,7 @@ def apply_program(
     needs_competing = bool(len(times) and model.task.target.competing)
     names = dict.fromkeys(stored.inputs_read)
     if needs_competing:
-        names |= dict.fromkeys(model.plain_columns)
+        names |= dict.fromkeys(comparator_inputs(stored))
     table = open_for_run(source, names, reading, model)
     outputs, labels, rows = program_outputs(stored, table)
     is_shown = np.isfinite(outputs).all(axis=1) | fills_undefined
@@ -62,10 +62,7 @@ def apply_program(
     if len(times):
         forecast = Forecast(outputs, stored.hazards)
         if needs_competing:
-            comparators = read_record(stored.folder.comparators, Comparators, REMEDY)
-            forecast = with_competing(
-                forecast, comparators.forecasts(model, features(model, table))
-            )
+            forecast = with_competing(forecast, comparator_forecasts(stored, table))
         found = {f"{t:.12g}": chances(forecast.hazards, forecast.values, -np.inf, t) for t in times}
         measures = ["survival", "incidence"] if needs_competing else ["survival"]
         for position, measure in enumerate(measures):
@@ -79,11 +76,26 @@ def apply_program(
     return frame
 
 
-def features(model: Model, table: Table) -> Floats:
-    """The plain columns of new rows, encoded for the run's comparators."""
-    table, scalars = with_missing(table, model.task.scalars), model.task.scalars
-    columns = {n: _read(table, n, scalars[n], model.encodings[n]) for n in model.plain_columns}
-    return encoded(model, columns, len(table))
+def comparator_inputs(stored: StoredProgram) -> list[str]:
+    """The columns and images that the run's comparators need."""
+    model, path = stored.model, stored.folder.comparators
+    reads = read_record(path, Comparators, REMEDY).reads if path.exists() else None
+    images = [name for name, shown in model.scope.visible.items() if set(shown) & set(reads or ())]
+    return [*images, *model.plain_columns]
+
+
+def comparator_forecasts(stored: StoredProgram, table: Table) -> dict[str, Forecast]:
+    """Only the constant's, if the table lacks one of their inputs."""
+    model, names = stored.model, comparator_inputs(stored)
+    comparators = read_record(stored.folder.comparators, Comparators, REMEDY)
+    features = np.zeros((len(table), 0))
+    if names and set(names) <= table.columns.keys():
+        layout, inputs, _ = encode_table(with_missing(table, model.task.scalars), {}, stored, names)
+        reads = model.plain_columns if comparators.reads is None else comparators.reads
+        features = np.hstack(
+            [inputs.variables[0, :, layout.slices[n]].double().numpy() for n in reads]
+        )
+    return comparators.forecasts(model, features)
 
 
 def program_outputs(
@@ -156,10 +168,13 @@ def _unexplained(
 
 
 def encode_table(
-    table: Table, structures: Mapping[str, Structure], stored: StoredProgram
+    table: Table,
+    structures: Mapping[str, Structure],
+    stored: StoredProgram,
+    names: Sequence[str] | None = None,
 ) -> tuple[Layout, Rows, dict[str, Images]]:
-    """The inputs that a stored program reads, encoded, and its images."""
-    model, names = stored.model, stored.inputs_read
+    """The inputs that a stored program reads, or else `names`, encoded, and the images."""
+    model, names = stored.model, stored.inputs_read if names is None else names
     columns, components, images = {}, {}, {}
     for name in names:
         cells, declared = table, model.task.inputs[name]

@@ -55,6 +55,27 @@ class CurvePoint(Record):
     validation: float
 
 
+class Constant(Record):
+    """A number in the top formula, with its 95% interval given the formula's form."""
+
+    term: str
+    """The summand that it belongs to, without its coefficient. Empty for the intercept."""
+    is_coefficient: bool
+    value: float
+    interval: tuple[float, float]
+    folds: int | None = None
+    """In how many folds the chosen formula had that summand."""
+
+
+class Recurrence(Record):
+    """How often the top formula's form was chosen again, in folds that each lack some rows."""
+
+    folds: int
+    same_form: int
+    afresh: bool
+    """Whether each fold had its own search. Otherwise it chose among the formulas found."""
+
+
 class _Identity(Record):
     rank: int
     program: str
@@ -63,6 +84,9 @@ class _Identity(Record):
     imputed: dict[str, float | str] = Field(default_factory=dict)
     """The number or level that its formula reads where a variable is missing."""
     kind: ProgramKind = "network"
+    is_shrunk: bool = False
+    """Whether it is the additive formula, whose coefficients are drawn towards zero."""
+    constants: list[Constant] = Field(default_factory=list)
     fits_as_well: bool | None = None
     """Whether its validation loss is within noise of the top program's, or lower."""
     size: int
@@ -165,16 +189,22 @@ class Result(Record):
     images: list[ImageCheck] = Field(default_factory=list)
     """For each input of images without labels, what is known of its shortcuts."""
     performance: Performance | None = None
-    """That of the top program on the test rows, which come from the training environments."""
+    """That of the top program on rows that it did not see, from the training environments."""
     refitted: bool = False
-    """Whether the top program was fitted again to all rows, after all figures were measured."""
+    """Whether the top program was chosen and fitted again on all rows, after it was scored."""
+    recurrence: Recurrence | None = None
+    warnings: list[str] = Field(default_factory=list)
+    """On the top program."""
     timings: dict[str, float]
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each ranked program, and one for the constant predictor."""
         import pandas as pd
 
-        records = [program.model_dump(exclude={"curve", "imputed"}) for program in self.programs]
+        records = [
+            program.model_dump(exclude={"curve", "imputed", "constants"})
+            for program in self.programs
+        ]
         records.append({"program": "constant baseline", **self.baseline.model_dump()})
         counts = dict.fromkeys(
             ("rank", "size", "complexity", "steps", "seeds", "best_seed"), "Int64"

@@ -36,11 +36,15 @@ def compute_diagnostics(
     model: Model,
     data: TrainingData,
     finalists: Sequence[Finalist],
+    answer: Finalist,
     causes: Causes,
     provenance: Provenance,
 ) -> Diagnostics:
-    """Compute the data for the report's figures. `finalists` are given best first."""
-    best, predictions = finalists[0].predictor, finalists[0].predictions.mean(dim=0)
+    """Compute the data for the report's figures. `finalists` are given best first.
+
+    Residuals are those of the first, which has not seen their rows. The rest is of the `answer`.
+    """
+    best, predictions = answer.predictor, finalists[0].predictions.mean(dim=0)
     held_out = np.union1d(dataset.split.validation, dataset.split.test)
     by_interest = dict.fromkeys([*causes.certified, *causes.plausible, *(causes.gradients or ())])
     variables_read = [
@@ -59,7 +63,7 @@ def compute_diagnostics(
         dataset.environments.names,
     )
     return Diagnostics(
-        trees=[_tree(finalist.candidate.program) for finalist in finalists],
+        trees=[_tree(finalist.candidate.program) for finalist in (answer, *finalists[1:])],
         residuals=list(_residuals(data, predictions, held_out)),
         residual_unit=residual_unit,
         effects=list(map(dependence.effect, columns)),

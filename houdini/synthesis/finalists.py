@@ -1,4 +1,4 @@
-"""From the programs that the search kept to the ranked finalists, written out where possible."""
+"""From the programs that the search kept to the finalists, written out where possible."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,20 +7,20 @@ import numpy as np
 import torch
 
 from houdini.language.registry import Registry
-from houdini.synthesis.evaluation.ranking import Kind, rank
+from houdini.synthesis.evaluation.ranking import Kind
 from houdini.synthesis.formula_search.writing import written_out
 from houdini.synthesis.scheduling.candidates import Candidate, Finalist, SearchResult
 from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.transfer.adapters import AdaptedModule
 
 
-def rank_finalists(
+def finalists_of(
     search: SearchResult,
     data: TrainingData,
     registry: Registry,
     modules: Mapping[str, AdaptedModule],
 ) -> list[Finalist]:
-    """The finalists, best first. Validation scores alone decide the order."""
+    """The finalists, not yet ranked. One that can be written out gets the score of its text."""
     every_row = np.arange(len(data.inputs))
 
     def finalist(candidate: Candidate) -> Finalist:
@@ -38,10 +38,12 @@ def rank_finalists(
                 fid=written.fid,
                 size=written.size,
                 n_parameters=0,
+                nats=written.nats,
                 kind=kind,
             )
         undefined = int((~torch.isfinite(predictions)).any(dim=-1).any(dim=0).sum())
-        return Finalist(candidate, score, data.defined(predictions), formula, undefined)
+        return Finalist(
+            candidate, score, data.defined(predictions), formula, undefined, candidate.is_shrunk
+        )
 
-    finalists = [finalist(candidate) for candidate in search.finalists if candidate.score]
-    return [finalists[index] for index in rank([finalist.score for finalist in finalists])]
+    return [finalist(candidate) for candidate in search.finalists if candidate.score]

@@ -22,6 +22,7 @@ from houdini.runs.folder import RunFolder
 from houdini.runs.ports import ports_of
 from houdini.runs.provenance import provenance_of
 from houdini.runs.result import UNDEFINED, Result
+from houdini.synthesis.answer.conclusion import conclude
 from houdini.synthesis.causes.analysis import analyse, check_interventions
 from houdini.synthesis.causes.gradient_norms import measure_gradients
 from houdini.synthesis.causes.guidance import CausalGuidance, repeat_counts
@@ -29,21 +30,24 @@ from houdini.synthesis.causes.verdict import final_verdict
 from houdini.synthesis.context import RunContext
 from houdini.synthesis.diagnostics import compute_diagnostics
 from houdini.synthesis.evaluation.comparators import fit_comparators, performance_on_test_rows
-from houdini.synthesis.finalists import rank_finalists
-from houdini.synthesis.formula_search.proposals import ProposedFormula, propose_formulas
+from houdini.synthesis.finalists import finalists_of
+from houdini.synthesis.formula_search.proposals import (
+    FormulaQuery,
+    ProposedFormula,
+    propose_formulas,
+)
 from houdini.synthesis.perception.checks import checked_for_shortcuts
 from houdini.synthesis.perception.pretraining import pretrain_encoders
 from houdini.synthesis.perception.protocol import FittedEncoder
-from houdini.synthesis.refitting import refitted
 from houdini.synthesis.saving import baseline_hazards, completed_model, save_run
-from houdini.synthesis.scheduling.candidates import SearchResult
+from houdini.synthesis.scheduling.candidates import Candidate, SearchResult
 from houdini.synthesis.scheduling.executors import Executor
 from houdini.synthesis.scheduling.halving import SuccessiveHalving
 from houdini.synthesis.scheduling.options import RunOptions
 from houdini.synthesis.search.enumeration import ANYTHING
 from houdini.synthesis.search.space import LibraryComponents, SearchSpace
 from houdini.synthesis.search.strategies import Exhausted
-from houdini.synthesis.summary import library_summary, summarise, with_refit
+from houdini.synthesis.summary import library_summary, summarise, with_answer
 from houdini.synthesis.training.data import encode
 from houdini.synthesis.training.hyperparameters import hyperparameters_for
 from houdini.synthesis.transfer.adapters import adapt_modules
@@ -95,39 +99,53 @@ def synthesise(
         leaks = _check_leakage(selection, encoders, fingerprints, context.progress)
     with clock("formulas"):
         guidance = CausalGuidance(
-            analysis, gradients, data.scope.structured, task.spec.search.prefer, perception.features
+            analysis, gradients, data.scope.structured, task.spec.search, perception.features
         )
         space = _search_space(dataset, data.scope, guidance, selection.components)
-        formulas = propose_formulas(data, space, list(gradients.variables), context, deadline)
+        query = FormulaQuery(guidance.formula_sets(), guidance.names)
+        formulas = propose_formulas(data, space, query, context, deadline)
     with clock("search"):
         halving = SuccessiveHalving(data, guidance.eligibility, executor, context, deadline)
         search = _search(space, formulas, halving, folder)
     with clock("verdict"):
         verdict = final_verdict(dataset, guidance, context)
-        finalists = rank_finalists(search, data, space.registry, adapted)
+        finalists = finalists_of(search, data, space.registry, adapted)
         finalists, images = checked_for_shortcuts(finalists, perception)
 
+    with clock("answer"):
+        guidance = CausalGuidance(
+            verdict.on_all_rows,
+            gradients,
+            data.scope.structured,
+            task.spec.search,
+            perception.features,
+        )
+        modules = None if store is None else adapted
+        answer = conclude(finalists, dataset, data, space, guidance, context, modules)
     model = completed_model(model, data, finalists, encoders, selection)
     with clock("comparators"):
-        comparators = fit_comparators(dataset, model)
-        outputs = finalists[0].predictions.mean(dim=0).double().numpy()
-        performance = performance_on_test_rows(dataset, model, comparators, outputs)
-    library = library_summary(selection, model, finalists[0].candidate.program, leaks)
+        comparators, performance = None, None
+        if not answer.performance:
+            comparators = fit_comparators(dataset, model, data, data.split.train)
+            outputs = finalists[0].predictions.mean(dim=0).double().numpy()
+            performance = performance_on_test_rows(data, model, comparators, outputs)
+        rows = np.arange(len(dataset.cohort))
+        if answer.is_refitted or comparators is None:
+            comparators = fit_comparators(dataset, model, data, rows)
+    library = library_summary(selection, model, answer.best.candidate.program, leaks)
     result = summarise(
         dataset, model, data, search, finalists, verdict, library, seed, clock.seconds
     ).model_copy(update={"performance": performance, "images": images})
-    diagnostics = compute_diagnostics(dataset, model, data, finalists, verdict.causes, provenance)
-
-    if task.spec.training.refit:
-        best = refitted(finalists[0], data, space.registry, context)
-        result = with_refit(result, best)
-        if best:
-            rows, finalists = np.arange(len(dataset.cohort)), [best, *finalists[1:]]
-            hazards = [*baseline_hazards(data, best, rows), *model.hazards[1:]]
-            comparators = fit_comparators(dataset, model, on_all_rows=True)
-            whole = replace(dataset, split=Split(rows, rows[:0], rows[:0]))
-            model = model.model_copy(update={"hazards": hazards, "ranges": whole.ranges})
-            fingerprints = Fingerprints(whole, model.ports)
+    result = with_answer(result, answer, data, verdict.on_all_rows)
+    diagnostics = compute_diagnostics(
+        dataset, model, data, finalists, answer.best, verdict.causes, provenance
+    )
+    if answer.is_refitted:
+        finalists = [answer.best, *finalists[1:]]
+        hazards = [*baseline_hazards(data, answer.best, rows), *model.hazards[1:]]
+        whole = replace(dataset, split=Split(rows, rows[:0], rows[:0]))
+        model = model.model_copy(update={"hazards": hazards, "ranges": whole.ranges})
+        fingerprints = Fingerprints(whole, model.ports)
     records = result, model, comparators, diagnostics
     save_run(folder.staged, *records, dataset, finalists, encoders, selection, fingerprints)
     return result
@@ -192,12 +210,18 @@ def _search(
     make = Exhausted if is_filled else imported(STRATEGIES[space.settings.strategy])
     strategy = make(space.beside_formulas(len(formulas)), seed)
     typed = [
-        (check(f.program, space.scope, space.registry), f.description_length) for f in formulas
+        Candidate(
+            check(f.program, space.scope, space.registry),
+            1,
+            handicap=f.handicap,
+            is_shrunk=f.is_shrunk,
+        )
+        for f in formulas
     ]
     try:
         search = halving.run(strategy, typed)
     except KeyboardInterrupt:
-        ranking = [(c.text, c.steps, score.loss.value) for c, score in halving.ranked()]
+        ranking = [(c.text, c.steps, score.loss) for c, score in halving.ranked()]
         raise Interrupted(final_place(folder.path), ranking) from None
     if not search.finalists:
         folder.drop_checkpoints()

@@ -23,12 +23,14 @@ from houdini.runs.result import (
     RankedProgram,
     Reading,
     Result,
+    Scores,
     SearchSummary,
     Stop,
 )
+from houdini.synthesis.answer.conclusion import Answer
 from houdini.synthesis.causes.verdict import Verdict
 from houdini.synthesis.evaluation import scoring
-from houdini.synthesis.evaluation.ranking import Kind, best_for_roles, is_tied, on_frontier
+from houdini.synthesis.evaluation.ranking import Kind, best_for_roles, on_frontier
 from houdini.synthesis.scheduling.candidates import Candidate, Finalist, SearchResult
 from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.transfer.reuse import LibrarySelection
@@ -50,7 +52,8 @@ def _ranked_programs(
             formula=str(finalist.formula) if finalist.formula else None,
             imputed=_imputed(reads, data) if has_formula(finalist.predictor.program) else {},
             kind=_KINDS[finalist.score.kind],
-            fits_as_well=is_tied(finalist.score, finalists[0].score, lambda score: score.loss),
+            is_shrunk=finalist.is_shrunk,
+            fits_as_well=finalist.score.fits_as_well_as(finalists[0].score),
             size=size(candidate.program.term),
             complexity=finalist.score.complexity,
             reads=[name for name in data.scope.variables if name in reads],
@@ -101,15 +104,29 @@ def summarise(
     )
 
 
-def with_refit(result: Result, best: Finalist | None) -> Result:
-    """The result with the top program as it was fitted to all rows, if that could be done."""
-    if best is None:
-        note = "The top program could not be refitted to all rows, and is as it was scored."
-        data = result.data.model_copy(update={"notes": [*result.data.notes, note]})
-        return result.model_copy(update={"data": data})
-    formula = str(best.formula) if best.formula else None
-    top = result.programs[0].model_copy(update={"program": best.candidate.text, "formula": formula})
-    return result.model_copy(update={"programs": [top, *result.programs[1:]], "refitted": True})
+def with_answer(result: Result, answer: Answer, data: TrainingData, analysis: Analysis) -> Result:
+    """The result with the answer as its top program. The losses stay as they were measured."""
+    top, best = result.programs[0], answer.best
+    changes: dict[str, object] = {"constants": list(answer.constants)}
+    if answer.is_refitted:
+        measured = {
+            *Scores.model_fields,
+            "roles",
+            "frontier",
+            "fits_as_well",
+            "best_seed",
+            "constants",
+        }
+        final = _ranked_programs([best], data, analysis)[0]
+        changes |= {name: value for name, value in final if name not in measured}
+    update = {
+        "programs": [top.model_copy(update=changes), *result.programs[1:]],
+        "refitted": answer.is_refitted,
+        "recurrence": answer.recurrence,
+        "warnings": list(answer.warnings),
+        "performance": answer.performance or result.performance,
+    }
+    return result.model_copy(update=update)
 
 
 def library_summary(
@@ -140,7 +157,7 @@ def _search_summary(search: SearchResult) -> SearchSummary:
             program=candidate.text,
             fate=_status(candidate, search.finalists),
             steps=candidate.steps,
-            validation_loss=candidate.score.loss.value if candidate.score else None,
+            validation_loss=candidate.score.loss if candidate.score else None,
             kind=_KINDS[candidate.score.kind] if candidate.score else None,
             complexity=candidate.score.complexity if candidate.score else None,
             failure=candidate.failure,

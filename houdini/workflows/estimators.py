@@ -155,7 +155,7 @@ class _Predictor(_Estimator):
                 groups,
                 data={"split": [1 - share, share, 0]},
                 search={"programs": int(self.programs), "sketch": self.sketch},
-                training={"steps": int(self.steps), "seeds": int(self.seeds)},
+                training={"steps": int(self.steps), "seeds": int(self.seeds), "refit": True},
                 causes={"alpha": float(self.alpha)},
             )
             with TemporaryDirectory() as folder:

@@ -75,7 +75,7 @@ def test_a_new_outcome_type_is_trained_tested_predicted_and_exported(tmp_path, m
     assert (result.causes.certified, set(result.causes.plausible)) == (["dose"], {"dose", "arm"})
     assert run.program().metrics["factor"].test < 1.15 < result.baseline.metrics["factor"].test
     assert np.abs(np.log(predicted / table.y)).mean() < 0.15
-    raw = {"dose": table.dose, "arm": table.arm.map({"a": 0, "b": 1, "c": 2})}
+    raw = {"dose": table.dose, "arm": table.arm.map({"a": 0, "b": 1, "c": 2}), "noise": table.noise}
     exported = run.to_module()({name: torch.tensor(raw[name].to_numpy(float)) for name in raw})
     assert exported[:, 0].detach().numpy() == pytest.approx(predicted.to_numpy(), rel=1e-5)
     assert run.whatif(table, {"arm": "b"}, {"arm": "a"}).contrasts[0].effect == pytest.approx(
@@ -100,7 +100,8 @@ def test_a_new_objective_decides_what_is_learnt(tmp_path):
     table = pd.DataFrame({"site": site, "x": x, "y": np.where(site, -x, x)})
 
     def slope(objective):
-        settings = {"search": {"program": "linear(columns)"}, "training": {"objective": objective}}
+        training = {"objective": objective, "refit": True}
+        settings = {"search": {"program": "linear(columns)"}, "training": training}
         run = houdini.run(task_on(table, inputs={"x": "Real"}, **settings), tmp_path / objective)
         return np.polyfit(x, run.predict(table).prediction, 1)[0]
 

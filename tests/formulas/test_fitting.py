@@ -160,22 +160,12 @@ def test_constants_keep_as_many_digits_as_the_data_determine(noise, expected):
     assert size(short) == 5
 
 
-@pytest.mark.parametrize(
-    "start",
-    [
-        "80.1 + -80.1 * exp(-0.05 * x / (x + 2.1 * z))",
-        "200.1 * log(50.1 + x / (x + 2.1 * z)) + -783.1",
-        "80.1 * sin(0.05 * x / (x + 2.1 * z))",
-        "320.1 * logistic(0.05 * x / (x + 2.1 * z)) + -160.1",
-        "0.04 * (50.1 + x / (x + 2.1 * z))^2 + -100.4",
-    ],
-)
-def test_a_curve_that_hardly_bends_is_pruned(start):
+def test_terms_that_the_data_do_not_need_are_pruned():
     frame, rng = rows()
     y = 4 * frame.x / (frame.x + 2 * frame.z) + rng.normal(0, 0.01, len(frame))
     problem = problem_of(frame, Hyperbolic(y.to_numpy()))
-    curved = fit(call(FILLED, with_free_constants(parse(start))), problem)
-    *_, shortest = pruned(curved, problem)
+    start = parse("4.1 * x / (x + 2.1 * z) + 0.1 * log(z) + 0.1 * x * z + 0.2")
+    *_, shortest = pruned(fit(call(FILLED, with_free_constants(start)), problem), problem)
     written = presented(shortest.term, ())
     assert re.sub(r"\d[\d.]*", "#", str(written)) == "# * x / (x + # * z)"
     np.testing.assert_allclose(constants_of(shortest.term), [4, 2], rtol=0.02)

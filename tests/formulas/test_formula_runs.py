@@ -14,7 +14,7 @@ from houdini.report.answer import describe_answer, typeset
 from houdini.report.text import console
 from houdini.tasks.builtin.intervened_mnist import draw_table
 
-SETTINGS = "[training]\nsteps = 150\nseeds = 1\n[search]\nprograms = 15\n"
+SETTINGS = "[training]\nrefit = false\nsteps = 150\nseeds = 1\n[search]\nprograms = 15\n"
 INPUTS = 'x = "Real"\nz = "Real"\nw = "Real"\narm = "Category"'
 
 

@@ -28,7 +28,7 @@ from houdini.tasks.spec.task import load_task
 
 _WRITE_REPORT = Run.write_report  # before a fixture replaces it
 PICTURES = 200
-QUICK = "[search]\nprograms = 6\nkeep = 3\n[training]\nsteps = 90\nseeds = 2\n"
+QUICK = "[search]\nprograms = 6\nkeep = 3\n[training]\nrefit = false\nsteps = 90\nseeds = 2\n"
 INPUTS = 'dose = "Real"\narm = "Category"\nsmoker = "Bool"\nnoise = "Real"'
 
 

@@ -37,7 +37,7 @@ def lists(seed=1, background=0):
 
 def task(frame, inputs, outcome, search=(), training=(), **data):
     data = {"split": "split", **data} if "split" in frame else data
-    search, training = SEARCH | dict(search), TRAINING | dict(training)
+    search, training = SEARCH | dict(search), TRAINING | {"refit": False} | dict(training)
     return houdini.make_task(frame, inputs, outcome, data=data, search=search, training=training)
 
 

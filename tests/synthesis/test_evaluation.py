@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from houdini.synthesis.evaluation import comparators
 from houdini.synthesis.evaluation.fid import fid, fid_between_environments
-from houdini.synthesis.evaluation.ranking import Estimate, Kind, Score, on_frontier, rank, survivors
+from houdini.synthesis.evaluation.ranking import Kind, Score, on_frontier, rank, survivors
 
 
 @pytest.fixture
@@ -37,29 +37,46 @@ def test_a_programs_fid_is_that_of_its_worst_environment(rng):
     assert fid_between_environments(residuals, 0 * codes) is None
 
 
-def score(loss, fid, size, noise=0.0):
-    return Score(Estimate(loss, [loss - noise, loss + noise]), Estimate(fid), size)
+def score(loss, fid=0.0, size=1, price=0.0, **others):
+    return Score(loss, fid, size, 0, 100 * loss, price, **others)
 
 
-def test_ordering_is_loss_then_fid_within_noise_then_size():
-    assert rank([score(2, 0, 1), score(1, 9, 9)]) == [1, 0]
-    assert rank([score(1, 9, 9), score(1.1, 5, 9, noise=0.1)]) == [1, 0]
-    assert rank([score(1, 5, 9), score(1.1, 5, 2, noise=0.1)]) == [1, 0]
+def random_score(rng):
+    others = {"tier": rng.integers(2), "kind": Kind(rng.integers(4)), "handicap": rng.uniform(0, 8)}
+    return score(rng.uniform(1, 1.3), price=rng.uniform(0, 4), **others)
 
 
-def test_no_program_ranks_above_one_that_is_more_accurate_and_smaller():
-    assert rank([score(1.1, 5, 9, noise=0.1), score(1, 9, 1)]) == [1, 0]
+def test_the_order_is_by_tier_and_then_by_cost():
+    assert rank([score(2), score(1, size=9)]) == [1, 0]
+    assert rank([score(1, price=3), score(1.02)]) == [1, 0]
+    assert rank([score(1, handicap=3), score(1.02), score(0.1, tier=1)]) == [1, 0, 2]
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_another_program_never_reorders_the_rest(seed):
+    rng = np.random.default_rng(seed)
+    field = [random_score(rng) for _ in range(8)]
+    assert [index for index in rank(field) if index != 7] == rank(field[:7])
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_the_top_program_is_never_clearly_worse_and_never_halved(seed):
+    rng = np.random.default_rng(seed)
+    field = [random_score(rng) for _ in range(12)]
+    top = field[rank(field)[0]]
+    assert all(top.nats <= other.nats + 12 for other in field if other.tier == top.tier)
+    assert all(rank(field)[0] in survivors(field, count) for count in range(1, 12))
 
 
 def test_the_best_for_each_role_is_kept_whatever_its_tier():
-    causal = replace(score(2, 0, 1), roles=frozenset(["causes", "stable"]))
-    stable = replace(score(1, 0, 1), tier=1, roles=frozenset(["stable"]))
-    field = [replace(score(0.5, 0, 1), tier=3), replace(causal, size=5), causal, stable]
-    assert survivors(field, 2) == [2, 3]
+    causal = score(2, roles=frozenset(["causes", "stable"]))
+    stable = score(1, tier=1, roles=frozenset(["stable"]))
+    field = [score(0.5, tier=3), replace(causal, price=5), causal, stable]
+    assert survivors(field, 3) == [2, 3, 0]
 
 
 def test_halving_keeps_the_most_accurate_beside_the_best_ranked():
-    field = [score(1, 5, 9), *(score(1.1, 5, size, noise=0.1) for size in (2, 3, 4))]
+    field = [score(1, price=20), *(score(1.1, price=price) for price in (2, 3, 4))]
     assert survivors(field, 2) == [1, 0]
 
 
@@ -68,34 +85,16 @@ def test_the_frontier_holds_what_nothing_beats_on_every_count():
     assert on_frontier(field) == [True, True, False, True]
 
 
-def test_a_formula_that_the_training_rows_reject_does_not_win_by_a_noisier_loss():
-    def scored(loss, noise, kind, length=0.0):
-        return Score(
-            Estimate(loss, [loss - noise, loss + noise]), Estimate(0.0), 5, 0, 0, kind, length
-        )
-
-    network, regression = scored(1, 0, Kind.NETWORK), scored(1.01, 0.01, Kind.REGRESSION)
-    constant = scored(1.1, 0.08, Kind.FORMULA, 100)
-    assert rank([network, regression, constant, scored(1.1, 0.01, Kind.FORMULA, 90)])[0] == 1
-    assert rank([network, regression, constant, scored(1.1, 0.01, Kind.FORMULA, 98)])[0] == 2
-    assert rank([network, regression, constant, scored(2, 0.01, Kind.FORMULA, 90)])[0] == 2
-
-
-def test_the_readable_program_wins_a_tie_and_the_best_of_each_kind_is_kept():
-    def scored(loss, kind, length=0.0):
-        draws = [loss - 0.01 * kind, loss + 0.01 * kind]
-        return Score(Estimate(loss, draws), Estimate(0.0), 5, 0, 0, kind, length)
-
+def test_the_best_of_each_kind_is_kept():
     field = [
-        scored(1.00, Kind.NETWORK),
-        scored(1.02, Kind.FORMULA, 60),
-        scored(1.02, Kind.FORMULA, 50),
-        scored(1.01, Kind.NETWORK),
-        scored(3.00, Kind.REGRESSION),
+        score(1.00, kind=Kind.NETWORK, handicap=8),
+        score(1.02, kind=Kind.FORMULA, handicap=1),
+        score(1.02, kind=Kind.FORMULA),
+        score(1.01, kind=Kind.NETWORK, handicap=8),
+        score(3.00, kind=Kind.REGRESSION),
     ]
     assert rank(field) == [2, 1, 0, 3, 4]
     assert survivors(field, 3) == [2, 0, 4]
-    assert rank([field[0], scored(1.2, Kind.FORMULA)]) == [0, 1]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -6,13 +6,17 @@ import pandas as pd
 import pytest
 
 import houdini
-from helpers import chain
+from helpers import chain, scope
 from houdini.causal.records import Gradient, Gradients
+from houdini.language.checker import check
+from houdini.language.primitives import PRIMITIVES
+from houdini.language.syntax.parser import parse
 from houdini.synthesis.causes.analysis import analyse
 from houdini.synthesis.causes.guidance import CausalGuidance, repeat_counts
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.data.dataset import load_dataset
 from houdini.tasks.drafting.frames import task_of_frame
+from houdini.tasks.spec.settings import SearchSettings
 
 NORMS = {"effect": 0.8, "moved": 0.3, "unmoved": 0.2, "noise": 0.01}
 
@@ -27,33 +31,38 @@ def guidance_for(table, structured=(), prefer=None, **design):
     norms = [pair for pair in NORMS.items() if pair[0] not in design.get("follow", ())]
     found = {n: Gradient(norm=norm, spread=0, rank=0, rank_spread=0) for n, norm in norms}
     gradients = Gradients(variables=found, epsilon=0.05, rule="")
-    return CausalGuidance(analysis_of(table, **design), gradients, frozenset(structured), prefer)
+    settings = SearchSettings(prefer=prefer)
+    return CausalGuidance(analysis_of(table, **design), gradients, frozenset(structured), settings)
 
 
 def tiers(guidance, *sets):
-    return [guidance.eligibility(frozenset(names.split())).tier for names in sets]
+    names = scope(**dict.fromkeys([*NORMS, "xs"], "Real"))
+    programs = (check(parse(" + ".join(each.split())), names, PRIMITIVES) for each in sets)
+    return [guidance.eligibility(program).tier for program in programs]
 
 
-def test_the_plausible_causes_are_searched_first_and_all_inputs_second():
+def test_the_plausible_causes_are_searched_first():
     sets = guidance_for(chain()).input_sets()
-    assert sets[:3] == [{"moved", "unmoved"}, set(NORMS), {"moved"}]
+    assert sets[0] == {"moved", "unmoved"}
+    assert set(NORMS) in sets
     assert len(set(sets)) == len(sets) <= 5
 
 
-def test_tiers_run_from_the_plausible_causes_to_rejected_sets():
-    sets = "moved unmoved", "moved", "unmoved", "moved unmoved noise", "moved unmoved effect"
-    assert tiers(guidance_for(chain()), *sets) == [0, 0, 3, 1, 3]
+def test_a_predictor_is_given_up_only_on_evidence():
+    sets = "moved unmoved", "unmoved", "moved unmoved noise", "moved unmoved effect"
+    assert tiers(guidance_for(chain()), *sets) == [0, 0, 0, 2]
+    assert tiers(guidance_for(chain(), prefer="causes"), *sets) == [0, 0, 1, 2]
 
 
 def test_an_input_that_cannot_be_tested_changes_no_tier():
     guidance = guidance_for(chain(), structured=["xs"])
-    assert tiers(guidance, "moved unmoved xs", "effect xs") == [0, 3]
+    assert tiers(guidance, "moved unmoved xs", "effect xs") == [0, 2]
 
 
-def test_where_gradients_decide_only_a_clearly_rejected_set_is_held_back():
+def test_an_effect_is_held_back_where_the_sites_move_no_cause():
     guidance = guidance_for(chain(shift=0))
     assert guidance.plausible == {"moved", "unmoved"}
-    assert tiers(guidance, "noise", "moved unmoved", "moved effect") == [0, 0, 3]
+    assert tiers(guidance, "noise", "moved unmoved", "moved effect") == [0, 0, 2]
 
 
 def test_with_no_invariant_set_only_an_unstable_input_holds_a_program_back():
@@ -70,13 +79,13 @@ def test_the_task_can_prefer_the_stable_predictor():
     assert tiers(guidance_for(table.drop(columns="noise")), *sets) == [0, 1]
     guidance = guidance_for(table.drop(columns="noise"), prefer="stable")
     assert tiers(guidance, *sets) == [0, 0]
-    assert guidance.input_sets()[:2] == [set(sets[1].split()), set(sets[0].split())]
+    assert guidance.formula_sets()[:2] == [set(sets[1].split()), set(sets[0].split())]
 
 
 def test_what_follows_the_outcome_is_not_searched_and_ranks_last():
     guidance = guidance_for(chain(), follow=["effect"])
     assert not any("effect" in names for names in guidance.input_sets())
-    assert tiers(guidance, "moved unmoved effect", "unmoved") == [4, 3]
+    assert tiers(guidance, "moved unmoved effect", "unmoved") == [3, 0]
 
 
 def test_a_final_verdict_that_differs_gets_a_note():

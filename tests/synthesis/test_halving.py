@@ -11,7 +11,7 @@ from helpers import space_of, trial
 from houdini.language.queries import trains_images
 from houdini.runs.checkpoints import Checkpoints
 from houdini.synthesis.context import RunContext
-from houdini.synthesis.evaluation.ranking import Eligibility, Estimate, Score
+from houdini.synthesis.evaluation.ranking import Eligibility, Score
 from houdini.synthesis.scheduling.halving import SuccessiveHalving
 from houdini.synthesis.scheduling.jobs import JobResult, ProgramResult
 from houdini.synthesis.search.strategies import Enumeration
@@ -41,7 +41,7 @@ class Scripted:
     def result(self, text, steps):
         if (loss := self.loss_of(text)) is None:
             return ProgramResult(steps=steps, failure="scripted")
-        return ProgramResult(steps=steps, score=Score(Estimate(loss), Estimate(0.0), size=1))
+        return ProgramResult(steps=steps, score=Score(loss, 0.0, 1, 0, nats=1000 * loss, price=0.0))
 
 
 def table_task(programs, keep=3, **training):

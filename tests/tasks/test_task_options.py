@@ -86,7 +86,7 @@ def test_cuts_and_missing_values_hold_for_training_and_for_new_rows(tmp_path):
         ('{ type = "Ordinal", cuts = [1], levels = ["a", "b", "c"] }', "make 2 classes"),
         ('{ type = "Ordinal", cuts = [1], event = "e" }', "only the outcome"),
         ('{ type = "Real", bits = 12 }', "only images"),
-        ('{ type = "List[Real]", missing = [9] }', "single values"),
+        ('{ type = "Image[1, 8, 8]", missing = [9] }', "an image has no 'missing'"),
     ],
 )
 def test_keys_that_do_not_suit_are_refused(tmp_path, declared, words):

@@ -15,7 +15,10 @@ from helpers import command
 from simulations import outcome_problems
 
 WITH_BOOSTING = True
-QUICK = {"search": {"programs": 3, "keep": 2}, "training": {"steps": 27, "seeds": 1}}
+QUICK = {
+    "search": {"programs": 3, "keep": 2},
+    "training": {"steps": 27, "seeds": 1, "refit": False},
+}
 DESIGN = {"precede": ["dose"], "randomised": ["arm"]}
 
 

@@ -16,12 +16,14 @@ from houdini.language.terms import Call, Levels, Number, Quoted, Term, subterms
 from houdini.regression.likelihoods import Likelihood, LikelihoodState
 
 CURVES = tuple(name for name, operation in OPERATIONS.items() if operation.is_curve)
+_DOUBTFUL, _HIGHEST_POWER = ("sin", "cos", "missing"), 3
 _PRIOR_SPREAD = 5
 _OPPOSITES = {">": "<=", "<=": ">"}
 
 # What each part of a formula adds to its description length, in nats.
 _OPERAND_COST, _NESTING_COST, _FREE_POWER_COST = 0.7, 3.0, 2.0
 _FACTOR_COST, _BRACKET_COST, _REPEAT_COST = 1.5, 3.0, 1.5
+_DOUBT, _DOUBT_A_ROW = 10.0, 0.005
 _TIE_BREAK = 0.01  # so that a flag is tested for being true
 EXPONENT_COSTS = {-1: 2.0, 2: 2.6, 0.5: 3.0, -2: 3.0, -0.5: 3.2, 3: 3.6}
 EXPONENT_COSTS |= dict.fromkeys((-3, 4, -4, 1.5, -1.5), 4.0)
@@ -38,9 +40,26 @@ class Problem:
     levels: Mapping[Term, tuple[str, ...]] = field(default_factory=dict)
     """The levels of each variable whose sets of levels may be changed."""
 
+    design_effect: float = 1.0
+    """How many rows count as one, where they share groups."""
+    off: frozenset[str] = frozenset()
+    """The moves of the search that are switched off, to measure what each gains."""
+
+    def uses(self, move: str) -> bool:
+        return move not in self.off
+
+    @cached_property
+    def doubt_cost(self) -> float:
+        """What a wave or a pole must gain. With many rows, even an imitation gains much."""
+        return _DOUBT + _DOUBT_A_ROW * self.likelihood.information / self.design_effect
+
     @cached_property
     def constant_cost(self) -> float:
         return max(2.0, math.log(max(self.likelihood.information, 1)) / 2)
+
+    @property
+    def intercept_cost(self) -> float:
+        return self.constant_cost if self.likelihood.needs_intercept else 0.0
 
     @cached_property
     def input_cost(self) -> float:
@@ -71,7 +90,8 @@ class Problem:
             cost = _FREE_POWER_COST if last.is_free else EXPONENT_COSTS.get(last.value, 4.0)
             # Dividing by a difference puts a pole near the data, which is seldom really there.
             is_difference = len(set(map(is_negative, operands(term.args[0], SUM)))) > 1
-            return cost + _BRACKET_COST * (last.value < 0 and is_difference)
+            is_doubtful = (last.value < 0 and is_difference) or abs(last.value) > _HIGHEST_POWER
+            return cost + self.doubt_cost if is_doubtful else cost
         if term.name == SUM:
             return 0.0
         if isinstance(last, Levels):
@@ -83,7 +103,8 @@ class Problem:
             return 0.0  # a user's own function is likely to be the right one
         inner = (part for argument in term.args for part in subterms(argument))
         nested = sum(is_call(part, *CURVES) for part in inner) if term.name in CURVES else 0
-        return operator.nats + _NESTING_COST * nested
+        doubt = self.doubt_cost if term.name in _DOUBTFUL else 0.0
+        return operator.nats + _NESTING_COST * nested + doubt
 
     def _is_number(self, term: Term) -> bool:
         is_variable = isinstance(term, Quoted) or (isinstance(term, Call) and not term.args)
@@ -116,6 +137,9 @@ class Problem:
                 residuals=state.residuals - precision * centred,
                 weights=state.weights + precision,
             )
+        if (factor := self.design_effect) > 1:
+            parts = state.log_likelihood / factor, state.residuals / factor, state.weights / factor
+            state = LikelihoodState(*parts, predictor)
         return state if math.isfinite(state.log_likelihood) else None
 
     def loss(self, term: Term) -> float:
@@ -144,6 +168,8 @@ class Fit:
     term: Term
     loss: float
     length: float
+    is_shrunk: bool = False
+    """Whether its constants are final, and not those of maximum likelihood."""
 
     @property
     def score(self) -> float:

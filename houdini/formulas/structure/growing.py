@@ -5,6 +5,7 @@ each feature would gain at one place in the formula.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -16,9 +17,9 @@ from houdini.formulas.algebra import FILLED, call, form, free
 from houdini.formulas.fitting.problem import Problem
 from houdini.formulas.fitting.tape import Tape, Values, finite
 from houdini.formulas.structure.features import Feature, curves
-from houdini.language.arithmetic import ONE, POWER, PRODUCT, SUM, is_call, product_of, sum_of
+from houdini.language.arithmetic import POWER, PRODUCT, SUM, is_call, product_of, sum_of
 from houdini.language.operators import is_condition
-from houdini.language.terms import Number, Term, replace_at, subterms
+from houdini.language.terms import Number, Term, replace_at
 from houdini.regression.likelihoods import LikelihoodState
 
 _MOST_VALUES = 2_500_000  # features times the rows that they are screened on
@@ -26,15 +27,12 @@ _FEWEST_ROWS = 600
 _EDITS_AT_A_PLACE, _EDITS_IN_ALL = 3, 16
 _MOST_ARGUMENTS = 3  # parts of the formula that new curves are applied to
 _COLLINEAR = 1e-5
-_PARSIMONY = 0.02
-_MISFIT = 0.2
 
 
 class Edit(NamedTuple):
     """An edited formula, with the change in score that it is expected to bring."""
 
     change: float
-    growth: float
     term: Term
 
 
@@ -61,13 +59,21 @@ class Dictionary:
         self.terms = [feature.term for feature in usable]
         self.forms = np.unique([form(term) for term in self.terms], return_inverse=True)[1]
         self.lengths = np.array([problem.length(term) for term in self.terms])
-        # A feature's inner constants come from a grid, so fitting them will shrink its misfit.
-        self.misfits = np.array([_MISFIT ** _constants(term) for term in self.terms])
         self.conditions = np.flatnonzero([is_condition(term) for term in self.terms])
         values = np.array([f.values[self.rows] for f in usable], float).reshape(-1, len(self.rows))
         self.scales = np.sqrt(np.square(values).mean(axis=1)).clip(min=1e-150)
         self.values = (values / self.scales[:, None]).astype(np.float32)
         self.squares = np.square(self.values)
+
+    def within(self, grammar: Callable[[Term], bool]) -> "Dictionary":
+        """The features, and the formulas, that a narrower grammar allows."""
+        narrow, kept = copy(self), np.flatnonzero([grammar(term) for term in self.terms])
+        narrow.admits = lambda term: self.admits(term) and grammar(term)
+        narrow.terms = [self.terms[index] for index in kept]
+        for name in ("forms", "lengths", "scales", "values", "squares"):
+            setattr(narrow, name, getattr(self, name)[kept])
+        narrow.conditions = np.flatnonzero(np.isin(kept, self.conditions))
+        return narrow
 
     def products(self, tests: Sequence["_Test"]) -> Iterator[tuple[Floats, Floats]]:
         """For each test, the features' products with its directions, and their squared norms.
@@ -85,8 +91,8 @@ class _Place:
     """Where a feature could go. The output would change by `multiplier` times that feature."""
 
     multiplier: Values
-    build: Callable[[Term, Number], Iterable[Term]]
-    """From a feature and its coefficient to the formulas that hold them here."""
+    build: Callable[[Term, Number], Term]
+    """From a feature and its coefficient to the formula that holds them here."""
     removed: Values = 0.0
     """The part of the output that the feature would replace."""
     dropped: frozenset[int] = frozenset()
@@ -124,14 +130,15 @@ class Screening:
             for index in self.sensitivities
             if tape.is_in_hole(tape.steps[index]) and not self._is_exponent(index)
         ]
-        self.dictionaries = [
-            fixed,
-            Dictionary(self._curves_of_parts(), problem, fixed.admits, self.rows),
-        ]
+        nested = self._curves_of_parts() if problem.uses("nest") else ()
+        self.dictionaries = [fixed, Dictionary(nested, problem, fixed.admits, self.rows)]
 
     def edits(self) -> list[Edit]:
         """The best few edits at each place, the most promising first."""
-        places = [*self._insertions(), *self._replacements()]
+        moves = {"insert": self._insertions, "replace": self._replacements}
+        places = [
+            place for name, move in moves.items() if self.problem.uses(name) for place in move()
+        ]
         each = max(_EDITS_AT_A_PLACE, _EDITS_IN_ALL // max(len(places), 1))
         tests = list(filter(None, map(self._test_at, places)))
         products = (
@@ -139,9 +146,15 @@ class Screening:
         )
         pairs = zip(tests, products, strict=True)
         edits = [edit for test, found in pairs for edit in self._best_at(test, found, each)]
-        edits += self._splits()
-        weight = _PARSIMONY * max((-edit.change for edit in edits), default=0)
-        return sorted(edits, key=lambda edit: edit.change + max(weight, 0) * edit.growth)
+        edits += self._splits() if self.problem.uses("split") else []
+        return sorted(edits, key=lambda edit: edit.change)
+
+    def best_addition(self) -> float:
+        """The change in score that the best further summand is expected to bring."""
+        test = self._test_at(_Place(1.0, lambda feature, _: feature))
+        assert test
+        products = [next(dictionary.products([test])) for dictionary in self.dictionaries]
+        return min((edit.change for edit in self._best_at(test, products, 1)), default=0)
 
     def _is_exponent(self, index: int) -> bool:
         return self.parents[index].name == POWER and self.parents[index].arguments[1] == index
@@ -186,20 +199,16 @@ class Screening:
             if self.parents[index].name != SUM:
                 yield _Place(self.sensitivities[index], self._inserter(index))
 
-    def _inserter(self, index: int) -> Callable[[Term, Number], Iterator[Term]]:
+    def _inserter(self, index: int) -> Callable[[Term, Number], Term]:
         old, parent = self.tape.term(index), self.parents[index].name
 
-        def build(feature: Term, coefficient: Number) -> Iterator[Term]:
-            new = call(PRODUCT, coefficient, feature)
-            options: list[Term] = [call(SUM, old, new)]
-            if isinstance(old, Number) and old.is_free and parent != FILLED:
-                if is_condition(feature):
-                    options = [call("if", feature, old, old)]
-                elif parent == PRODUCT and not _constants(feature):
-                    # These agree with the first to first order, and so have its score.
-                    quotient = call(POWER, call(SUM, ONE, new), Number(-1))
-                    options += [call(PRODUCT, old, f) for f in (call("exp", new), quotient)]
-            return (replace_at(self.term, self.tape.steps[index].path, o) for o in options)
+        is_constant = isinstance(old, Number) and old.is_free and parent != FILLED
+
+        def build(feature: Term, coefficient: Number) -> Term:
+            new = call(SUM, old, call(PRODUCT, coefficient, feature))
+            if is_constant and is_condition(feature):
+                new = call("if", feature, old, old)
+            return replace_at(self.term, self.tape.steps[index].path, new)
 
         return build
 
@@ -227,9 +236,9 @@ class Screening:
         for index in kept:
             multiplier = multiplier * tape.values[index]
 
-        def build(feature: Term, coefficient: Number) -> Iterator[Term]:
+        def build(feature: Term, coefficient: Number) -> Term:
             new = sum_of([*others, product_of([coefficient, feature, *factors])])
-            yield replace_at(self.term, tape.steps[total].path, new)
+            return replace_at(self.term, tape.steps[total].path, new)
 
         length = self.problem.length
         return _Place(
@@ -261,25 +270,20 @@ class Screening:
         self, test: _Test, by_dictionary: Sequence[tuple[Floats, Floats]], count: int
     ) -> Iterator[Edit]:
         place, _, _, size, lost = test
-        found, weight = [], 0.0
+        found = []
         for dictionary, (products, norms) in zip(self.dictionaries, by_dictionary, strict=True):
+            if not dictionary.terms:
+                continue
             novelty = (norms - np.square(products[:, 2:]).sum(axis=1)).clip(min=_COLLINEAR * norms)
             gains = np.square(products[:, 0]) / novelty
-            misfit = self.inflation * (lost - gains) / 2
-            changes = np.minimum(misfit, misfit * dictionary.misfits) + dictionary.lengths
-            # While much is unexplained, a long feature gains a little more by imitating two.
-            weight = weight or _PARSIMONY * max(-changes.min(), 1)
-            priorities = changes + weight * dictionary.lengths
-            best = np.argsort(priorities, kind="stable")[: 30 * count]
+            changes = self.inflation * (lost - gains) / 2 + dictionary.lengths
+            best = np.argsort(changes, kind="stable")[: 30 * count]
             firsts = np.sort(np.unique(dictionary.forms[best], return_index=True)[1])
             starts = products[:, 1] / norms / dictionary.scales / size
-            found += [
-                (priorities[i], changes[i], dictionary.terms[i], starts[i]) for i in best[firsts]
-            ]
+            found += [(changes[i], dictionary.terms[i], starts[i]) for i in best[firsts]]
         overhead = self.problem.constant_cost - place.saved
-        for _, change, feature, start in sorted(found, key=lambda f: f[0])[:count]:
-            for term in place.build(feature, free(start)):
-                yield Edit(change + overhead, self.problem.length(feature) + overhead, term)
+        for change, feature, start in sorted(found, key=lambda f: f[0])[:count]:
+            yield Edit(change + overhead, place.build(feature, free(start)))
 
     def _splits(self) -> Iterator[Edit]:
         """Sums whose constants would all gain from differing on the two sides of a condition."""
@@ -306,13 +310,9 @@ class Screening:
                     term = replace_at(
                         self.term, self.tape.steps[index].path, call("if", test, old, old)
                     )
-                    yield Edit(cost - self.inflation * gains[best] / 2, cost, term)
+                    yield Edit(cost - self.inflation * gains[best] / 2, term)
                 if len(seen) == 2:
                     break
-
-
-def _constants(term: Term) -> int:
-    return sum(isinstance(part, Number) and part.is_free for part in subterms(term))
 
 
 def _orthonormal(rows: Floats) -> Floats:

@@ -28,6 +28,8 @@ def flow_table(result: Result, diagnostics: Diagnostics) -> Table:
     add_row(table, "Analysed for causes and effects", f"{used:,}", style="bold")
     for split, count in rows.items():
         add_row(table, _SPLITS[split], f"{count:,}")
+    if result.refitted:
+        add_row(table, "To fit the final program", f"{used:,}", style="bold")
     return table
 
 

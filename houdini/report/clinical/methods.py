@@ -110,9 +110,16 @@ def _programs(result: Result, validation: Validation | None) -> Iterator[str]:
             f"The whole analysis was repeated in {counted(len(validation.folds), 'fold')}, each "
             "scored on environments that it had left out (internal–external cross-validation)."
         )
+    elif result.performance and (folds := result.performance.random_folds):
+        yield (
+            f"The choice of formula was repeated in {folds}-fold cross-validation, with no "
+            "external validation."
+        )
     elif result.performance:
         yield f"The best was tested on {rows['test']:,} other rows, with no external validation."
     if validation or result.performance:
         yield "Intervals for performance came from a grouped jackknife."
+    if best.is_shrunk:
+        yield "Its coefficients had a ridge penalty, which was chosen by marginal likelihood."
     if result.refitted:
-        yield "The chosen program was then refitted to all rows."
+        yield "The final program was chosen and fitted on all rows."

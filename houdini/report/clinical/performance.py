@@ -42,21 +42,23 @@ def describe_headline(result: Result, validation: Validation | None) -> Iterator
         yield from describe_overall(validation)
     elif result.performance:
         has_sites = len(result.data.environments) > 1
-        rows = counted(result.performance.overall.rows, "test row")
+        folds = result.performance.random_folds
+        rows = counted(result.performance.overall.rows, "row" if folds else "test row")
         if has_sites:
             rows += " from the same environments as it was trained in"
-        yield paragraph(f"On {rows}:")
+        how = (
+            f", each predicted by the one of {folds} folds that chose its formula without it"
+            if folds
+            else ""
+        )
+        yield paragraph(f"On {rows}{how}:")
         yield from describe_overall(result.performance)
         command = "validate" if has_sites else "score"
         yield paragraph(
             f"It may do worse at a new site. To find out, use houdini {command}.", "yellow"
         )
-    if result.refitted:
-        yield paragraph(
-            "The top program was then refitted to all rows. Its losses and test figures came "
-            "before that.",
-            "yellow",
-        )
+    if result.refitted and not (result.performance and result.performance.random_folds):
+        yield paragraph("The top program was chosen and fitted on all rows only after that.", "dim")
 
 
 def describe_overall(performance: Performance) -> Iterator[RenderableType]:
@@ -66,6 +68,9 @@ def describe_overall(performance: Performance) -> Iterator[RenderableType]:
     table = new_table("With 95% intervals", *headers, right=headers, name="performance")
     for key in scores[PROGRAM]:
         add_row(table, metric_name(key), *(_cell(scores[name][key]) for name in names))
+    if differences := performance.overall.differences:
+        label = f"Program's {metric_name(next(iter(scores[PROGRAM])))} less theirs"
+        add_row(table, label, *(_cell(differences[n]) if n in differences else "" for n in names))
     yield table
     notes = [f"Risks are those within a time of {performance.time:g}."] if performance.time else []
     if performance.threshold:

@@ -14,7 +14,7 @@ from houdini.regression.resampling import Resampler
 from houdini.runs.validation.comparators import CONSTANT
 from houdini.runs.validation.records import PROGRAM, Curve, Metric, Performance, ScoredRows
 
-_FEWEST_GROUPS = 10
+_FEWEST_GROUPS, _MANY_EVENTS = 10, 50
 _BINS, _CASES_A_BIN = 10, 15
 _THRESHOLDS = 30
 _RANKING = ("auc", "concordance", "calibration_slope")
@@ -37,6 +37,8 @@ class Assessment:
     chosen_threshold: float | None = None
     folds: Indices | None = None
     """Which fold predicted each row, if there were several."""
+    are_folds_alike: bool = False
+    """Whether they were drawn at random, so that calibration is measured across them."""
 
     def performance(self, environment: Column | None = None) -> Performance:
         codes = np.unique(environment.values if environment else []).astype(np.intp)
@@ -73,17 +75,29 @@ class Assessment:
         if resampler.n_groups >= _FEWEST_GROUPS:
             parts = [self._metrics(rows[part]) for part in resampler.jackknife(self.blocks)]
         cases = self.outcome.take(rows).cases()
-        return ScoredRows(
-            rows=len(rows),
-            events=None if cases is None else int(cases.sum()),
-            scores={
-                name: {
-                    key: _metric(key, value, [part[name][key] for part in parts])
-                    for key, value in metrics.items()
-                }
-                for name, metrics in whole.items()
-            },
-        )
+        events = None if cases is None else int(cases.sum())
+        scores = {
+            name: {
+                key: _metric(key, value, [part[name][key] for part in parts])
+                for key, value in metrics.items()
+            }
+            for name, metrics in whole.items()
+        }
+        main = next(iter(whole[PROGRAM]))
+        if main in _SHARES[:2] and events:
+            for metrics in scores.values():
+                metrics[main] = _widened(metrics[main], events, len(rows) - events)
+
+        def lead(metrics: dict[str, Metrics], name: str) -> float | None:
+            own, other = metrics[PROGRAM][main], metrics[name][main]
+            return None if own is None or other is None else own - other
+
+        differences = {
+            name: _metric(_SIGNED[0], lead(whole, name), [lead(part, name) for part in parts])
+            for name in whole
+            if name not in (PROGRAM, CONSTANT)
+        }
+        return ScoredRows(rows=len(rows), events=events, scores=scores, differences=differences)
 
     def _metrics(self, rows: Indices) -> dict[str, Metrics]:
         outcome, found = self.outcome.take(rows), {}
@@ -95,7 +109,7 @@ class Assessment:
             if name == CONSTANT:
                 found[name] |= dict.fromkeys(found[name].keys() & _RANKING)
             elif self.folds is not None and np.ptp(self.folds[rows]):
-                keys = found[name].keys() & _RANKING
+                keys = found[name].keys() & (_SHARES[:2] if self.are_folds_alike else _RANKING)
                 found[name] |= self._within_folds(judged, rows, self.folds[rows], keys)
         return found
 
@@ -136,6 +150,17 @@ def _metric(key: str, value: float | None, parts: list[float | None]) -> Metric 
     margin = stdtrit(len(values) - 1, 0.975) * np.sqrt((len(values) - 1) * values.var())
     lowest, highest = -np.inf if key in _SIGNED else 0, 1 if key in _SHARES else np.inf
     return Metric(value=value, interval=(max(lowest, value - margin), min(highest, value + margin)))
+
+
+def _widened(area: Metric | None, events: int, others: int) -> Metric | None:
+    """With few events the jackknife is too narrow, so Newcombe's (2006) interval widens it."""
+    if area is None or area.interval is None or min(events, others) >= _MANY_EVENTS or not others:
+        return area
+    grid, half = np.linspace(0.0005, 0.9995, 1000), (events + others) / 2 - 1
+    spread = 1 + half * ((1 - grid) / (2 - grid) + grid / (1 + grid))
+    variances = grid * (1 - grid) * spread / (events * others)
+    ends = [*grid[np.square(grid - area.value) <= 1.96**2 * variances].tolist(), *area.interval]
+    return Metric(value=area.value, interval=(min(ends), max(ends)))
 
 
 def _calibration(pairs: Pairs) -> Curve:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from pydantic import Field
 
-from houdini.common.columns import Column, Floats
+from houdini.common.columns import Floats
 from houdini.common.files import Record
 from houdini.outcomes.censoring import Hazard
 from houdini.outcomes.protocol import Forecast
@@ -34,7 +34,7 @@ class Tree(Record):
 
 
 class LinearPredictor(Record):
-    """One linear predictor, in the outcome's units, of the encoded plain columns."""
+    """One linear predictor, in the outcome's units, of the encoded variables."""
 
     intercept: float
     slopes: list[float] = Field(default_factory=list)
@@ -58,6 +58,8 @@ class Comparators(Record):
 
     format: int = FORMAT
     comparators: dict[str, Comparator]
+    reads: list[str] | None = None
+    """Their variables. Those of version 0.1.0 read the plain columns."""
 
     def forecasts(self, model: Model, features: Floats) -> dict[str, Forecast]:
         """Those that can be made from the features. The constant needs only `[rows, 0]`."""
@@ -69,12 +71,6 @@ class Comparators(Record):
             for name, each in self.comparators.items()
             if name == CONSTANT or features.shape[1]
         }
-
-
-def encoded(model: Model, columns: Mapping[str, Column], rows: int) -> Floats:
-    """`[rows, features]`: the plain columns, as the comparators read them."""
-    blocks = [model.encodings[name].encode(columns[name]) for name in model.plain_columns]
-    return np.hstack([np.zeros((rows, 0)), *blocks])
 
 
 def with_competing(forecast: Forecast, others: Mapping[str, Forecast]) -> Forecast:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from houdini.runs.new_rows import open_for_run, outcome_as_trained
+from houdini.runs.predict import comparator_inputs
 from houdini.runs.program import StoredProgram
 from houdini.tasks.data.cohort import Cohort, read_cohort
 from houdini.tasks.data.sources import Source, paths_of
@@ -22,7 +23,7 @@ def cohort_of(stored: StoredProgram, source: Source, reading: ReadOptions) -> Co
     offered |= {normalise_name(FILE_COLUMN)} if len(paths_of(source)) > 1 else set()
     environment, group, *columns = (
         name if name and normalise_name(name) in offered else None
-        for name in (spec.data.environment, spec.data.group, *model.plain_columns)
+        for name in (spec.data.environment, spec.data.group, *comparator_inputs(stored))
     )
     names = dict.fromkeys(filter(None, [*needed, environment, group, *columns]))
     data = DataSection(table="", environment=environment, group=group)

@@ -22,6 +22,8 @@ class ScoredRows(Record):
     rows: int
     events: int | None
     scores: dict[str, dict[str, Metric | None]]
+    differences: dict[str, Metric | None] = Field(default_factory=dict)
+    """The program's first metric less each comparator's, with an interval from the same rows."""
 
 
 class Curve(Record):
@@ -45,6 +47,8 @@ class Performance(Record):
     net_benefit: dict[str, Curve] = Field(default_factory=dict)
     """Against the threshold, for each predictor and for `all`, which is to act on every row."""
     notes: list[str] = Field(default_factory=list)
+    random_folds: int | None = None
+    """If each row was predicted by the one of so many folds that left it out."""
 
 
 class Fold(Record):

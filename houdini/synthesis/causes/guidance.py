@@ -7,25 +7,27 @@ from enum import IntEnum
 from houdini.causal.icp.analysis import Analysis
 from houdini.causal.records import Gradients
 from houdini.errors import listing
+from houdini.language.queries import is_formula
+from houdini.language.registry import Node
 from houdini.runs.result import ProgramRole
 from houdini.synthesis.evaluation.ranking import Eligibility
 from houdini.synthesis.search.enumeration import REPEAT_COUNTS
 from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.inputs.graphs import approximate_diameter
+from houdini.tasks.spec.settings import SearchSettings
 
 _GRAPHS_MEASURED = 200
 _DIAMETER_MARGIN = 1.5
 _MOST_REPEATS = 12
 _MOST_SETS = 5
-_MOST_SETS_COMPARED = 4096
 
 
 class _Tier(IntEnum):
     PREFERRED = 0
-    STABLE = 1
-    SUSPECT = 2
-    REJECTED = 3
-    READS_LATER_VALUES = 4
+    OTHER = 1
+    """It reads what the task does not prefer, or does not have the form that the task asks for."""
+    UNSTABLE = 2
+    READS_LATER_VALUES = 3
 
 
 def repeat_counts(dataset: Dataset) -> Sequence[int]:
@@ -47,101 +49,84 @@ def repeat_counts(dataset: Dataset) -> Sequence[int]:
 class CausalGuidance:
     """Says which sets of inputs to search, and which programs rank first.
 
-    `analysis` must have seen no test row. `structured` names the inputs that it cannot test.
-    The role to `prefer` is by default the causes, if invariance certifies any. The `features` that
-    were discovered in images have had their own test, on which their rank rests.
+    A variable is given up only on evidence that it follows the outcome or fails at another site.
+    `structured` names the inputs that `analysis` cannot test. The `features` that were discovered
+    in images have had their own test, on which their rank rests.
     """
 
     def __init__(
         self,
         analysis: Analysis,
-        gradients: Gradients,
+        gradients: Gradients | None,
         structured: frozenset[str],
-        prefer: ProgramRole | None = None,
+        settings: SearchSettings,
         features: Collection[str] = (),
     ) -> None:
-        self.analysis, self.gradients = analysis, gradients
-        self.prefer: ProgramRole = prefer or ("causes" if analysis.invariant_causes else "stable")
-        self.untestable = structured.union(gradients.variables).difference(analysis.names)
+        self.analysis, self.gradients, self.settings = analysis, gradients, settings
+        self.names = list(
+            dict.fromkeys([*(gradients.variables if gradients else ()), *analysis.names])
+        )
+        selection, named = analysis.selection(gradients), analysis.study.names
+        trusted = structured.union(features, set(self.names) - set(analysis.names))
         self.later = frozenset(analysis.options.follow)
-        selection, names = analysis.selection(gradients), analysis.study.names
         self.plausible = frozenset(analysis.plausible(gradients))
-        self.stable = frozenset(names(selection.stable))
-        self.shortcuts = frozenset(analysis.options.shortcuts)
-        self.features = frozenset(features)
-        self.suspect = frozenset(names(selection.unstable)) - self.plausible - self.features
+        self.causal = self.plausible | trusted
+        self.unstable = frozenset(named(selection.unstable)) - self.causal
+        self.unstable |= frozenset(analysis.options.shortcuts)
+        self.effects = frozenset(named(selection.effects)) - self.causal
+        self.stable = frozenset(self.names).union(trusted) - self.later - self.unstable
+        by_preference = {
+            "causes": self.causal,
+            "stable": self.stable,
+            None: self.stable - self.effects,
+        }
+        self.preferred = by_preference[settings.prefer] - self.later
+
+    def formula_sets(self) -> list[frozenset[str]]:
+        """The variables that the top program may read, and then those of each role."""
+        has_roles = self.analysis.has_environments and self.analysis.invariant_causes
+        return list(
+            dict.fromkeys([self.preferred, *((self.causal, self.stable) if has_roles else ())])
+        )
 
     def input_sets(self) -> list[frozenset[str]]:
-        """A set for each role, all inputs, other passing sets, and those of large gradients."""
-        analysis = self.analysis
-        names = list(self.gradients.variables)
-        above = frozenset(self.gradients.above_epsilon)
-        unjudged = (above & self.untestable) | self.features
-        causes, stable = self.plausible | unjudged, self.stable | unjudged
-        if not analysis.has_environments:
-            sets = [causes]
-        elif self.prefer == "causes":
-            sets = [causes, stable]
-        else:
-            sets = [stable, causes]
-        sets.append(frozenset(names))
-        if self.prefer == "stable":
-            sets.append(frozenset(names) - self.suspect)
-        elif not analysis.needs_gradients:
-            passing = map(
-                analysis.results.subset, analysis.results.informative[:_MOST_SETS_COMPARED]
-            )
-            named = [frozenset(analysis.study.names(subset)) for subset in passing]
-            sets += [*named[:1], *sorted(named, key=self._strength, reverse=True)[:1]]
-        count = len(above)
+        """For networks: the variables that are preferred, fill a role or have large gradients."""
+        names = [name for name in self.names if name in self.preferred]
+        count = len(
+            self.preferred.intersection(self.gradients.above_epsilon if self.gradients else ())
+        )
         sizes = [count, count + 2, (count + len(names) + 1) // 2, count - 1]
-        sets += [self.plausible, *(frozenset(names[:size]) for size in sizes if size > 0)]
-        return list(dict.fromkeys(filter(None, sets)))[:_MOST_SETS]
+        known = frozenset(self.gradients.variables if self.gradients else self.names)
+        sets = [
+            self.causal & self.preferred,
+            self.preferred,
+            self.stable,
+            frozenset(self.names) - self.later,
+        ]
+        sets += [frozenset(names[:size]) for size in sizes if size > 0]
+        return list(dict.fromkeys(filter(None, (each & known for each in sets))))[:_MOST_SETS]
 
-    def eligibility(self, reads: frozenset[str]) -> Eligibility:
-        """The tier and the possible roles of a program that reads these variables."""
-        tested = reads - self.untestable
-        options = map(self._eligibility, {tested, tested - self.features})
-        return min(options, key=lambda option: (option.tier, -len(option.roles)))
-
-    def _eligibility(self, tested: frozenset[str]) -> Eligibility:
-        analysis = self.analysis
-        if tested & self.later:
+    def eligibility(self, program: Node) -> Eligibility:
+        """A program's tier, and the roles that it may fill."""
+        reads, settings = program.reads, self.settings
+        if reads & self.later:
             return Eligibility(_Tier.READS_LATER_VALUES)
-        if not analysis.has_environments:
-            return Eligibility()
-        # If every set is rejected, a program is not ranked lower because its own set is.
-        is_judged = bool(len(analysis.results.informative)) and not self._fails_by_misfit(tested)
-        if tested & self.shortcuts or (is_judged and analysis.rejects(tested, clearly=True)):
-            return Eligibility(_Tier.REJECTED)
-        is_borderline = is_judged and analysis.rejects(tested) and not tested <= self.stable
-        if is_borderline or tested & self.suspect:
-            return Eligibility(_Tier.SUSPECT)
-        roles = frozenset[ProgramRole](
-            ["causes", "stable"] if tested <= self.plausible else ["stable"]
+        if reads & self.unstable:
+            return Eligibility(_Tier.UNSTABLE)
+        roles: list[ProgramRole] = ["causes", "stable"] if reads <= self.causal else ["stable"]
+        # Only the formula search can honour a required term or a direction.
+        is_shaped = settings.include or reads & {*settings.increasing, *settings.decreasing}
+        is_preferred = reads <= self.preferred | {*settings.include} and (
+            not is_shaped or is_formula(program)
         )
-        return Eligibility(_Tier.PREFERRED if self.prefer in roles else _Tier.STABLE, roles)
-
-    def _fails_by_misfit(self, tested: frozenset[str]) -> bool:
-        """Whether these are the plausible causes, and a part of them passes.
-
-        Adding causes to an invariant set keeps it so. The part's noise may only hide a misfit.
-        """
-        if tested != self.plausible:
-            return False
-        results, inside = self.analysis.results, self.analysis.study.subset(tested)
-        return any(
-            results.subset(row) < inside for row in results.informative[:_MOST_SETS_COMPARED]
-        )
+        tier = _Tier.PREFERRED if is_preferred else _Tier.OTHER
+        return Eligibility(tier, frozenset(roles if self.analysis.has_environments else ()))
 
     def disagreement(self, final: Analysis) -> list[str]:
         """A note for the user, if the verdict on all rows differs from the one that guided."""
         if frozenset(final.plausible(self.gradients)) == self.plausible:
             return []
         return [
-            "The programs were chosen without the test rows, when the plausible causes were "
+            "The programs were ranked without the test rows, when the plausible causes were "
             f"{listing(sorted(self.plausible)) or 'none'}. This verdict uses all rows."
         ]
-
-    def _strength(self, names: frozenset[str]) -> tuple[int, int]:
-        return len(names.intersection(self.gradients.above_epsilon)), -len(names)

@@ -17,6 +17,7 @@ class Verdict(NamedTuple):
 
     causes: Causes
     analysis: Analysis
+    on_all_rows: Analysis
     neighbourhood: Graph | None
     """The outcome's neighbours in a graph, where there are no environments to compare."""
 
@@ -27,7 +28,8 @@ def final_verdict(dataset: Dataset, guidance: CausalGuidance, context: RunContex
     analysis.release_memory()
     if len(dataset.split.test):
         analysis = analyse(dataset.cohort, None, context.progress, context.seed, context.shared)
+    assert gradients
     measured = gradients if gradients.variables else None
     causes = verdict_on(dataset.cohort, analysis, measured, guidance.disagreement(analysis))
     graph = None if analysis.has_environments else neighbourhood_of(dataset.cohort, gradients)
-    return Verdict(causes, guidance.analysis, graph)
+    return Verdict(causes, guidance.analysis, analysis, graph)

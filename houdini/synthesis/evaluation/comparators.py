@@ -1,12 +1,14 @@
 """Fitting the comparators to a run's training rows, and judging the top program beside them."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from houdini.common.columns import Floats, Indices
 from houdini.common.cores import one_thread
 from houdini.common.thinning import thinned
-from houdini.outcomes.protocol import Forecast
+from houdini.outcomes.protocol import Forecast, OutcomeType
 from houdini.regression.likelihoods import Response
 from houdini.regression.solver import maximise
 from houdini.runs.model import Model
@@ -19,10 +21,10 @@ from houdini.runs.validation.comparators import (
     Comparators,
     LinearPredictor,
     Tree,
-    encoded,
     with_competing,
 )
 from houdini.runs.validation.records import PROGRAM, Performance
+from houdini.synthesis.training.data import TrainingData
 from houdini.tasks.data.dataset import Dataset
 
 _MOST_ROWS, _MOST_ROWS_A_TREE = 50_000, 3000
@@ -32,23 +34,28 @@ _DEPTH, _FEWEST_IN_A_LEAF, _MOST_FEATURES_A_SPLIT = 3, 10, 30
 _JACKKNIFE_BLOCKS = 20
 
 
-def fit_comparators(dataset: Dataset, model: Model, on_all_rows: bool = False) -> Comparators:
-    """The validation rows say when boosting stops, also if all rows then fit it."""
+def fit_comparators(
+    dataset: Dataset, model: Model, data: TrainingData, rows: Indices
+) -> Comparators:
+    """Fit them to `rows`. The data set's validation rows say when boosting stops.
+
+    They see what programs see: the columns, and what the CNNs read from the images.
+    """
     cohort, split = dataset.cohort, dataset.split
     if cohort.labelled_structure is not None:
         return Comparators(comparators={})
-    outcome, features = cohort.outcome, encoded(model, cohort.variables, len(cohort))
-    train, validation, everything = (
-        thinned(rows, _MOST_ROWS, outcome.cases())
-        for rows in (split.train, split.validation, np.arange(len(cohort)))
+    reads = [name for name in model.task.scalars if name not in model.task.causes.follow]
+    outcome, features = cohort.outcome, _features(data, reads)
+    train, validation, rows = (
+        thinned(part, _MOST_ROWS, outcome.cases()) for part in (split.train, split.validation, rows)
     )
-    rows = everything if on_all_rows else train
     responses = outcome.forecast_regressions()
     most = min(_MOST_TREES, _MOST_TREES_IN_ALL // len(responses))
 
     def boosted(response: Response) -> LinearPredictor:
         stopped = _boosted(response, features, train, most, validation)
-        return _boosted(response, features, rows, len(stopped.trees)) if on_all_rows else stopped
+        is_done = len(rows) == len(train)
+        return stopped if is_done else _boosted(response, features, rows, len(stopped.trees))
 
     def comparator(predictors: list[LinearPredictor]) -> Comparator:
         values = np.column_stack([predictor.predict(features[rows]) for predictor in predictors])
@@ -61,27 +68,58 @@ def fit_comparators(dataset: Dataset, model: Model, on_all_rows: bool = False) -
         if features.shape[1]:
             fits[REGRESSION] = [_linear(response, features, rows) for response in responses]
             fits[BOOSTING] = list(map(boosted, responses))
-        return Comparators(comparators={name: comparator(fit) for name, fit in fits.items()})
+        fitted = {name: comparator(fit) for name, fit in fits.items()}
+    return Comparators(comparators=fitted, reads=reads)
 
 
 def performance_on_test_rows(
-    dataset: Dataset, model: Model, comparators: Comparators, outputs: Floats
+    data: TrainingData, model: Model, comparators: Comparators, outputs: Floats
 ) -> Performance | None:
     """`outputs` are the top program's, for all rows."""
-    cohort = dataset.cohort
-    if not len(dataset.split.test) or not comparators.comparators:
+    if not len(data.split.test) or not comparators.comparators:
         return None
-    rows = thinned(dataset.split.test, _MOST_ROWS, cohort.outcome.cases())
-    features = encoded(model, cohort.variables, len(cohort))[rows]
-    outcome, others = cohort.outcome.take(rows), comparators.forecasts(model, features)
+    rows = thinned(data.split.test, _MOST_ROWS, data.outcome.cases())
+    outcome = data.outcome.take(rows)
+    time = outcome.follow_up_horizon(None)
+    judged = judged_forecasts(data, model, comparators, outputs, rows, time)
+    return assessed(outcome, judged, data.groups[rows], time)
+
+
+def judged_forecasts(
+    data: TrainingData,
+    model: Model,
+    comparators: Comparators,
+    outputs: Floats,
+    rows: Indices,
+    time: float | None,
+) -> dict[str, Floats]:
+    outcome = data.outcome.take(rows)
+    others = comparators.forecasts(model, _features(data, comparators.reads or [])[rows])
     own = Forecast(outcome.forecast(model.outcome, outputs[rows]), model.hazards[:1])
     forecasts = {PROGRAM: with_competing(own, others) if own.hazards else own, **others}
-    time = outcome.follow_up_horizon(None)
-    judged = {name: outcome.judged(forecast, time) for name, forecast in forecasts.items()}
+    return {name: outcome.judged(forecast, time) for name, forecast in forecasts.items()}
+
+
+def assessed(
+    outcome: OutcomeType,
+    judged: Mapping[str, Floats],
+    groups: Indices,
+    time: float | None,
+    folds: Indices | None = None,
+) -> Performance:
+    assessment = Assessment(outcome, judged, groups, time, _JACKKNIFE_BLOCKS, None, folds, True)
     with one_thread():
-        return Assessment(
-            outcome, judged, cohort.groups[rows], time, _JACKKNIFE_BLOCKS
-        ).performance()
+        performance = assessment.performance()
+    return performance.model_copy(
+        update={"random_folds": None if folds is None else int(folds.max()) + 1}
+    )
+
+
+def _features(data: TrainingData, reads: list[str]) -> Floats:
+    blocks = (
+        data.inputs.variables[0, :, data.layout.slices[name]].double().numpy() for name in reads
+    )
+    return np.hstack([np.zeros((len(data.inputs), 0)), *blocks])
 
 
 def _linear(response: Response, features: Floats, rows: Indices) -> LinearPredictor:

@@ -1,5 +1,7 @@
 """From predictions to the scores that rank a program and describe it."""
 
+import math
+
 from torch import Tensor
 
 from houdini.common.columns import Indices
@@ -7,43 +9,52 @@ from houdini.language import terms
 from houdini.language.queries import has_formula, is_regression, is_trained
 from houdini.language.registry import Node
 from houdini.language.scope import Scope
-from houdini.regression.resampling import Resampler
 from houdini.runs.result import BySplit, Fid, Scores
 from houdini.synthesis.evaluation.fid import FEWEST_FID_ROWS, fid, fid_between_environments
-from houdini.synthesis.evaluation.ranking import Estimate, Kind, Score
+from houdini.synthesis.evaluation.ranking import Kind, Score
 from houdini.synthesis.training.data import TrainingData
 
-_RESAMPLES = 40
-# A share of the constant predictor's loss. On lists and graphs, a program with fewer weights is
-# likelier to generalise to larger inputs, which outweighs a gain this small on the small ones.
-_TOLERANCE = 0.01
+# Each e-fold of weights must lower the loss by this share of the constant's, however many rows
+# show a smaller gain. Fewer weights are easier to read, and likelier to hold for longer lists.
+_SHARE_FOR_WEIGHTS = 0.003
+_FOR_SIZE = 0.3  # nats for each e-fold of nodes, which only breaks ties
+_MOST_FOR_FID, _NOTABLE_FID = 2.0, 0.05  # nats, and a share of the residuals' variance
 
 
 class Evaluator:
-    """Scores programs on the validation rows, and on the same bootstrap resamples of them."""
+    """Scores programs on the validation rows."""
 
-    def __init__(self, data: TrainingData, seed: int) -> None:
-        self.data = data
-        rows = data.split.validation
+    def __init__(self, data: TrainingData) -> None:
+        self.data, self.rows = data, data.informative(data.split.validation)
         needs_training_rows = data.outcome.residuals_need_training_rows
-        self.rows_needed = data.split.non_test if needs_training_rows else rows
-        self.constant_loss = float(_losses(data, data.constant[None], rows))
-        resamples = Resampler(data.groups[rows], seed).bootstrap(_RESAMPLES)
-        self.samples = [rows, *(rows[resample] for resample in resamples)]
+        self.rows_needed = data.split.non_test if needs_training_rows else data.split.validation
+        self.constant_loss = float(_losses(data, data.constant[None], data.split.validation))
+        self._outcome = data.outcome.take(data.cases(self.rows).numpy())
+        self._constant_misfit = self._misfit(data.constant)
 
     def score(self, program: Node, members: Tensor, n_parameters: int) -> Score:
         """Score the mean of `members`, the predictions of its seeds, `[seeds, cases, width]`."""
-        data, mean = self.data, members.mean(dim=0)
-        residuals, codes = data.residuals(mean), data.environments.usable
-        losses = [float(_losses(data, mean[None], rows)) for rows in self.samples]
-        fids = [fid_between_environments(residuals[r], codes[r]) or 0.0 for r in self.samples]
-        tolerance = _TOLERANCE * self.constant_loss if data.scope.structured else 0.0
-        return Score(
-            Estimate(losses[0], losses[1:], tolerance),
-            Estimate(fids[0], fids[1:]),
-            terms.size(program.term),
-            n_parameters=n_parameters,
-        )
+        data, mean, size = self.data, members.mean(dim=0), terms.size(program.term)
+        residuals = data.residuals(mean)[self.rows]
+        distance = fid_between_environments(residuals, data.environments.usable[self.rows]) or 0.0
+        misfit = self._misfit(mean)
+        required = _SHARE_FOR_WEIGHTS * self._constant_misfit * math.log1p(n_parameters)
+        price = self._nats(misfit + required) - self._nats(misfit) + _FOR_SIZE * math.log(size)
+        if distance:
+            notable = _NOTABLE_FID * float(residuals.var(axis=0).sum())
+            price += _MOST_FOR_FID * distance / (distance + notable)
+        loss = float(_losses(data, mean[None], data.split.validation))
+        return Score(loss, distance, size, n_parameters, self._nats(misfit), price)
+
+    def _misfit(self, predictions: Tensor) -> float:
+        data = self.data
+        loss = float(_losses(data, predictions[None], self.rows))
+        outputs = predictions[data.cases(self.rows)].double().numpy()
+        return self._outcome.misfit(loss, data.outcome.forecast(data.targets.encoding, outputs))
+
+    def _nats(self, misfit: float) -> float:
+        rows_a_case = len(self.rows) / len(self._outcome.values)
+        return self._outcome.nats(misfit) * rows_a_case / self.data.design_effect
 
 
 def kind_of(program: Node, scope: Scope) -> Kind:

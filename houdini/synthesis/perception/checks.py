@@ -22,7 +22,7 @@ from houdini.tasks.data.discoveries import reason_not_to_discover
 def checked_for_shortcuts(
     finalists: Sequence[Finalist], perception: Perception
 ) -> tuple[list[Finalist], list[ImageCheck]]:
-    """The finalists in their last order, and what is known of each unlabelled image's shortcuts.
+    """The finalists in their order, and what is known of each unlabelled image's shortcuts.
 
     A program fails if its prediction's slope differs between environments, or if it moves with a
     shortcut that was erased, whose traces a nonlinear program can find. It then yields to one that
@@ -36,7 +36,7 @@ def checked_for_shortcuts(
             checks[name] = ImageCheck(image=name, finding="not_sought", reason=reason)
     rows = dataset.split.validation[dataset.environments.usable[dataset.split.validation] >= 0]
     if not (checks and dataset.cohort.environment and len(rows)) or data.known is not None:
-        return list(finalists), list(checks.values())
+        return [finalists[i] for i in rank([f.score for f in finalists])], list(checks.values())
 
     study = replace(study_of(dataset.cohort).take(rows), variables=())
     # Where the search found nothing, a second test would add to the error rate.
@@ -57,7 +57,7 @@ def checked_for_shortcuts(
         rivals = (i for i in sound if reads[i] >= reads[index] and scores[i].tier == score.tier)
         if index not in sound and next(rivals, None) is not None:
             scores[index] = replace(score, tier=score.tier + 1, roles=frozenset())
-    order = rank(scores) if any(failed) else range(len(scores))
+    order = rank(scores)
     for name, check in checks.items():
         relying = [position for position, i in enumerate(order, start=1) if name in failed[i]]
         finding = "remains" if 1 in relying else check.finding

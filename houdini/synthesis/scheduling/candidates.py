@@ -28,8 +28,9 @@ class Candidate:
     score: Score | None = None
     failure: str | None = None
     curve: tuple[CurvePoint, ...] = ()
-    description_length: float = 0.0
-    """That of a formula that the search found."""
+    handicap: float | None = None
+    """For a formula from the search, the nats by which it trails the best on the training rows."""
+    is_shrunk: bool = False
 
     @cached_property
     def text(self) -> str:
@@ -66,6 +67,7 @@ class Finalist:
     """What it learnt, written out. The score and the predictions are then this formula's."""
     undefined: int = 0
     """How many cases it has no finite prediction for, and so gives the constant's."""
+    is_shrunk: bool = False
 
     @property
     def predictor(self) -> Candidate:

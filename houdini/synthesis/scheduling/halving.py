@@ -27,13 +27,15 @@ _ROUND_ENDS = (1 / 27, 1 / 9, 1 / 3, 1)
 _FIRST_IMAGE_ROUND_END = 1 / 3  # an image network's loss says nothing before this
 # With more candidates than this, a round keeps a third, not half, and the shortest round runs too.
 _MANY_CANDIDATES = 45
+# Nats. The validation rows stop a network's training and choose it among many, which flatters it.
+_TRAINED_HANDICAP = 8.0
 _LOW_LOSS = 0.1  # as a share of the constant predictor's loss
 
 
 class SuccessiveHalving:
     """Schedules the training of one search.
 
-    `eligibility` judges a program by the variables that it reads.
+    `eligibility` gives a program's tier and roles.
     No job starts after `deadline`, by `time.monotonic`, once some candidate has a score.
     Candidates are referred to by their index in `candidates`.
     """
@@ -41,7 +43,7 @@ class SuccessiveHalving:
     def __init__(
         self,
         data: TrainingData,
-        eligibility: Callable[[frozenset[str]], Eligibility],
+        eligibility: Callable[[Node], Eligibility],
         executor: Executor,
         context: RunContext,
         deadline: float = math.inf,
@@ -55,8 +57,8 @@ class SuccessiveHalving:
         self.candidates: list[Candidate] = []
         self.timed_out = False
 
-    def run(self, strategy: Strategy, formulas: Sequence[tuple[Node, float]] = ()) -> SearchResult:
-        """Train what the strategy proposes, and score formulas, given with description lengths.
+    def run(self, strategy: Strategy, formulas: Sequence[Candidate] = ()) -> SearchResult:
+        """Train what the strategy proposes, and score the formulas.
 
         Programs that learn to read images train slowly, and improve slowly at first. So they
         compete among themselves, after the others.
@@ -66,10 +68,7 @@ class SuccessiveHalving:
             self.data, context.hyperparameters, strategy.space.registry, context.seed
         )
         self.executor.start(job_context)
-        self.candidates = [
-            Candidate(program, self._seeds(program), description_length=length)
-            for program, length in formulas
-        ]
+        self.candidates = [replace(each, seeds=self._seeds(each.program)) for each in formulas]
         self._first_round(strategy)
         indices = range(len(self.candidates))
         slow = [index for index in indices if self._is_slow(index)]
@@ -102,7 +101,7 @@ class SuccessiveHalving:
             formulas = []
             strategy.tell(
                 [
-                    ScoredProgram(c.program, s.loss.value, s.fid.value, s.size)
+                    ScoredProgram(c.program, s.loss, s.fid, s.size)
                     for c, s in self.ranked()
                     if c.program.term in proposed
                 ]
@@ -139,7 +138,7 @@ class SuccessiveHalving:
         images = {
             n for n in scope.structured if types.is_a(types.item_of(scope.inputs[n]), "Image")
         }
-        return best.score.loss.value < _LOW_LOSS * constant_loss and images <= best.program.reads
+        return best.score.loss < _LOW_LOSS * constant_loss and images <= best.program.reads
 
     def _with_added(self, program: Node | None, slow: list[int]) -> list[int]:
         if program is None or any(program.term == self.candidates[i].program.term for i in slow):
@@ -214,13 +213,13 @@ class SuccessiveHalving:
             group, job_result.programs, job_result.weights, strict=True
         ):
             before = self.candidates[index]
-            tier, roles = self.eligibility(before.program.reads)
+            tier, roles = self.eligibility(before.program)
             score = result.score and replace(
                 result.score,
                 tier=int(tier),
                 roles=roles,
                 kind=kind_of(before.program, self.data.scope),
-                description_length=before.description_length,
+                handicap=_TRAINED_HANDICAP if before.handicap is None else before.handicap,
             )
             self.candidates[index] = replace(
                 before,

@@ -42,7 +42,7 @@ class JobContext:
 
     @cached_property
     def evaluator(self) -> Evaluator:
-        return Evaluator(self.data, seed_for(self.seed, "resamples"))
+        return Evaluator(self.data)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from houdini.library.store.entries import Port
 from houdini.library.values import Batch, Layout, Rows
 from houdini.outcomes.performance import Metrics
 from houdini.outcomes.protocol import OutcomeType, Targets, or_constant
+from houdini.regression.resampling import design_effect
 from houdini.runs.encoder import encode_rows
 from houdini.runs.model import Model
 from houdini.tasks.data.cohort import Cohort
@@ -27,6 +28,9 @@ from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.data.environments import Environments
 from houdini.tasks.data.splits import Split
 from houdini.tasks.spec.declaration import COLLECTIONS
+
+_MOST_FEATURES = 50
+_SURELY_SOME = 7  # expected events, of which chance leaves none once in a thousand times
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,34 @@ class TrainingData:
     def mean_items_per_row(self) -> float:
         """The mean number of items in a training row."""
         return float(self.inputs.items[self.split.train].double().mean())
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How many training rows count as one, since they share a group."""
+        rows = self.split.train
+        if len(np.unique(self.groups[rows])) == len(rows):
+            return 1.0
+        residuals = self.residuals(self.constant)[rows, -1:]
+        inputs = self.inputs.variables[0, rows, :_MOST_FEATURES].double().numpy()
+        inputs = inputs - inputs.mean(axis=0) if np.ptp(inputs, axis=0).any() else np.ones((1, 1))
+        return design_effect(inputs * (residuals - residuals.mean()), self.groups[rows])
+
+    @cached_property
+    def eventless(self) -> Indices:
+        """The environments with no event in their training rows, where many were expected."""
+        events, codes = self.outcome.cases(), self.environments.codes
+        if events is None or self.known is not None:
+            return np.zeros(0, np.intp)
+        rows = self.split.train[codes[self.split.train] >= 0]
+        expected = np.bincount(codes[rows]) * (events[self.split.train] > 0).mean()
+        return np.flatnonzero(
+            (np.bincount(codes[rows], events[rows]) == 0) & (expected > _SURELY_SOME)
+        )
+
+    def informative(self, rows: Indices) -> Indices:
+        """The rows outside those, whose inputs would otherwise seem to prevent the event."""
+        kept = rows[~np.isin(self.environments.codes[rows], self.eventless)]
+        return kept if len(kept) else rows
 
     def subsample(self, rows: Indices, items: int) -> Tensor:
         """Evenly spaced rows that hold no more than about that many items."""

@@ -1,6 +1,6 @@
 """A cohort made ready for training: split, with environments and encodings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -56,8 +56,16 @@ def load_dataset(task: Task, seed: int, progress: Progress = SILENT) -> Dataset:
     return split_and_encode(read_cohort(task, progress=progress), seed, progress)
 
 
-def split_and_encode(cohort: Cohort, seed: int, progress: Progress = SILENT) -> Dataset:
-    split = split_rows(cohort, seed)
+def encoded_with(dataset: Dataset, split: Split) -> Dataset:
+    """The same rows under another split, with the encodings that its training rows give."""
+    cohort = replace(dataset.cohort, table=replace(dataset.cohort.table, notes=[]))
+    return replace(split_and_encode(cohort, 0, split=split), environments=dataset.environments)
+
+
+def split_and_encode(
+    cohort: Cohort, seed: int, progress: Progress = SILENT, split: Split | None = None
+) -> Dataset:
+    split = split or split_rows(cohort, seed)
     notes = []
     encodings = {}
     for name, column in cohort.variables.items():

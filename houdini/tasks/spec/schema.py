@@ -144,6 +144,12 @@ class TaskFile(Section):
                 "inputs": inputs,
                 "data": self.data.model_copy(update={"hide": ()}),
                 "causes": self.causes.model_copy(update=causes),
+                "search": self.search.model_copy(
+                    update={
+                        key: tuple(n for n in getattr(self.search, key) if n not in hidden)
+                        for key in ("include", "increasing", "decreasing")
+                    }
+                ),
             }
         )
 
@@ -210,6 +216,15 @@ class TaskFile(Section):
         }
         if kind == "Graph" and len(attributes) == 1:
             raise ValueError(f"[outcome] {name}: the input has the same attribute. Name another.")
+        return self
+
+    @model_validator(mode="after")
+    def _directions_name_ordered_variables(self) -> Self:
+        for name in (*self.search.increasing, *self.search.decreasing):
+            if name not in self.scalars or self.scalars[name].kind == "Category":
+                ordered = [n for n, declared in self.scalars.items() if declared.kind != "Category"]
+                hint = suggestion(name, ordered)
+                raise ValueError(f"[search] there is no ordered variable '{name}'. {hint}")
         return self
 
     @model_validator(mode="after")

@@ -45,11 +45,18 @@ class SearchSettings(Section):
     keep: PositiveInteger = 6
     time_limit: Positive | None = None
     prefer: Literal["causes", "stable"] | None = None
+    include: tuple[str, ...] = ()
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _one_starting_point(self) -> Self:
         if self.sketch is not None and self.program is not None:
             raise ValueError("both sketch and program are given. Keep one of them.")
+        if self.include and (self.sketch or self.program):
+            raise ValueError("include adds to a free search. Write its terms into the sketch.")
+        if both := set(self.increasing) & set(self.decreasing):
+            raise ValueError(f"'{min(both)}' is both increasing and decreasing. Keep it in one.")
         return self
 
     @property
@@ -63,7 +70,7 @@ class TrainingSettings(Section):
 
     preset: Literal["default", "paper"] = "default"
     objective: str | None = None
-    refit: Annotated[bool, Field(strict=True)] = False
+    refit: Annotated[bool, Field(strict=True)] | None = None
     shortcuts: Literal["remove", "ignore"] | None = None
     freeze_backbone: Annotated[bool, Field(strict=True)] = False
     steps: _Steps = 630

@@ -20,7 +20,7 @@ from houdini.language import types
 from houdini.language.checker import check, check_sketch
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Registry
-from houdini.language.scope import Scalar, Scope
+from houdini.language.scope import Scalar, Scope, reference
 from houdini.language.syntax.parser import parse
 from houdini.language.terms import MODULE, LanguageError, Term, called_names
 from houdini.tasks.spec.declaration import SCALARS, Declaration
@@ -123,6 +123,19 @@ class Task:
                 return check(text, scope, registry).term
             return check_sketch(text, scope, registry)
 
+    def included_terms(self, scope: Scope) -> list[Term]:
+        """The variables and the terms that every formula must hold."""
+        terms: list[Term] = []
+        for text in self.spec.search.include:
+            try:
+                if text in scope.scalars:
+                    terms.append(reference(text, PRIMITIVES))
+                else:
+                    terms.append(check(text, replace(scope, outcome=types.NUMBER)).term)
+            except LanguageError as error:
+                raise HoudiniError(f"{self.path}: [search] include, {error}") from None
+        return terms
+
     @contextmanager
     def reading_sketch(self) -> Iterator[str]:
         """Yield the text of the program or sketch, and name the task file in its errors."""
@@ -217,6 +230,7 @@ def checked(task: Task) -> Task:
         if name not in PRIMITIVES:
             hint = suggestion(name, PRIMITIVES)
             raise HoudiniError(f"{task.path}: [search] primitives: there is no '{name}'. {hint}")
+    task.included_terms(task.scope)
     if not task.modules_named:  # library modules can be checked only once a library is open
         task.sketch(task.scope)
     return task

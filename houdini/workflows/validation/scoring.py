@@ -6,15 +6,13 @@ import numpy as np
 
 from houdini.common.columns import Floats, Indices
 from houdini.common.cores import one_thread
-from houdini.common.files import read_record
 from houdini.common.progress import Progress
 from houdini.errors import HoudiniError, listing
 from houdini.outcomes.protocol import Forecast, or_constant
-from houdini.runs.folder import REMEDY
-from houdini.runs.predict import features, program_outputs
+from houdini.runs.predict import comparator_forecasts, comparator_inputs, program_outputs
 from houdini.runs.program import StoredProgram
 from houdini.runs.validation.assessment import Assessment
-from houdini.runs.validation.comparators import Comparators, with_competing
+from houdini.runs.validation.comparators import with_competing
 from houdini.runs.validation.observed import cohort_of
 from houdini.runs.validation.records import PROGRAM, Performance
 from houdini.tasks.data.cohort import Cohort
@@ -67,16 +65,11 @@ def forecasts_of(stored: StoredProgram, table: Table) -> dict[str, Forecast]:
     """Those of the program, and of the comparators whose columns the table has."""
     model, others = stored.model, {}
     if stored.folder.comparators.exists():
-        inputs = np.zeros((len(table), 0))
-        if lacking := [name for name in model.plain_columns if name not in table.columns]:
+        if lacking := [name for name in comparator_inputs(stored) if name not in table.columns]:
             table.notes.append(f"Regression and boosting need more columns: {listing(lacking)}.")
             if model.task.target.competing:
                 table.notes.append("Without them, all rows get one hazard of the competing event.")
-        else:
-            inputs = features(model, table)
-        others = read_record(stored.folder.comparators, Comparators, REMEDY).forecasts(
-            model, inputs
-        )
+        others = comparator_forecasts(stored, table)
     else:
         table.notes.append("This run has no comparators. To get them, run its task again.")
     outputs = program_outputs(stored, table)[0]
