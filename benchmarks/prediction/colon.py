@@ -54,15 +54,17 @@ def main() -> None:
     args = parser.parse_args()
     table, differences, seconds = pd.read_csv(args.table), [], []
     with tempfile.TemporaryDirectory() as scratch:
-        task = write_task(args.table, Path(scratch))
+        known = Path(scratch, "known.csv")
+        task = write_task(known, Path(scratch))
         for seed in range(args.first_seed, args.first_seed + 5):
+            test = pd.Series(np.random.default_rng(seed).random(len(table)) < 0.2)
+            table[~test].to_csv(known, index=False)
             out, start = Path(scratch, str(seed)), time.perf_counter()
             driver.houdini("run", task, "--out", out, "--seed", seed)
             seconds.append(time.perf_counter() - start)
-            run, split = houdini.load_run(out), pd.read_csv(out / "split.csv").split
-            test = split == "test"
+            run = houdini.load_run(out)
             ours = concordance(run.predict(table).risk[test], table[test])
-            cox = concordance(cox_risk(table, split == "train")[test], table[test])
+            cox = concordance(cox_risk(table, ~test)[test], table[test])
             differences.append(ours - cox)
             pick = run.result.programs[0].program
             print(

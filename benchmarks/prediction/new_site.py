@@ -3,6 +3,7 @@
 python benchmarks new_site [-n 10]
 """
 
+from dataclasses import replace
 import argparse
 import sys
 import tempfile
@@ -31,11 +32,11 @@ def effects_of(seed: int) -> list[str]:
 
 def errors(seed: int) -> dict[str, float]:
     problem, effects = problems.make("linear", seed), effects_of(seed)
+    held_out = problem.table.index % 5 == 0
+    known, usual = problem.table[~held_out], problem.table[held_out]
+    new = usual.assign(**{n: usual[n] + SHIFT * problem.table[n].std() for n in effects})
     with tempfile.TemporaryDirectory() as folder:
-        run = houdini.run(problem.write(Path(folder)), Path(folder, "run"))
-        held_out = pd.read_csv(run.folder / "split.csv").split == "test"
-        known, usual = problem.table[~held_out], problem.table[held_out]
-        new = usual.assign(**{n: usual[n] + SHIFT * problem.table[n].std() for n in effects})
+        run = houdini.run(replace(problem, table=known).write(Path(folder)), Path(folder, "run"))
         pick = run.predict(new).prediction
     causes, inputs = sorted(problem.parents), problem.inputs
     boosted = HistGradientBoostingRegressor(random_state=0).fit(known[inputs], known.y)

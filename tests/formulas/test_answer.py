@@ -51,7 +51,7 @@ def test_a_small_table_is_judged_in_folds_that_repeat_the_choice(weak):
     assert (performance.random_folds, performance.overall.rows) == (10, 200)
     assert run.result.recurrence.afresh
     fitted = np.abs(run.predict(known).prediction - known.y).mean()
-    assert performance.overall.scores["program"]["mae"].value > fitted
+    assert performance.overall.scores["program"]["mean_absolute_error"].value > fitted
 
 
 def test_constants_are_those_of_all_rows_with_their_intervals(tmp_path):

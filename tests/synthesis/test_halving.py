@@ -58,7 +58,7 @@ def search(task, executor, tier=lambda reads: 0, deadline=math.inf, folder=None,
     dataset = load_dataset(task, 0)
     context = RunContext(task, 0, hyperparameters_for(dataset), checkpoints=Checkpoints(folder))
     data = encode(dataset)[1]
-    halving = SuccessiveHalving(data, lambda r: Eligibility(tier(r)), executor, context, deadline)
+    halving = SuccessiveHalving(data, lambda p: Eligibility(tier(p.reads)), executor, context, deadline)
     return halving.run(Enumeration(space_of(task, sets), 0))
 
 
@@ -108,8 +108,8 @@ def test_checkpointed_jobs_are_not_run_again(tmp_path):
     first = search(table_task(12), Scripted(), folder=tmp_path)
     again = search(table_task(12), executor := Scripted(), folder=tmp_path)
     assert executor.jobs == []
-    assert [(c.text, c.steps, c.score.loss.value) for c in again.candidates] == [
-        (c.text, c.steps, c.score.loss.value) for c in first.candidates
+    assert [(c.text, c.steps, c.score.loss) for c in again.candidates] == [
+        (c.text, c.steps, c.score.loss) for c in first.candidates
     ]
 
 

@@ -166,16 +166,17 @@ def test_one_environment_cannot_be_validated(tmp_path):
     ("kind", "program"),
     [("ordinal", "linear(columns)"), ("survival", "const * dose"), ("real", "mlp(columns)")],
 )
-def test_a_refit_changes_the_predictions_and_none_of_the_figures(kind, program, tmp_path):
+def test_a_refit_changes_the_predictions_and_no_figure_on_test_rows(kind, program, tmp_path):
     problem = outcome_problems.make(kind, 0, rows=300)
     task = problem.task(("dose", "arm"), search={"program": program}, training=QUICK["training"])
     plain = houdini.run(task, tmp_path / "plain")
     refit = houdini.run(task.with_settings(training={"refit": True}), tmp_path / "refit")
     assert (plain.result.refitted, refit.result.refitted) == (False, True)
     assert refit.program().loss == plain.program().loss
-    assert refit.result.performance == plain.result.performance
+    if not refit.result.performance.random_folds:
+        assert refit.result.performance == plain.result.performance
     assert not refit.predict(problem.table).equals(plain.predict(problem.table))
-    assert "refitted to all rows" in refit._repr_html_()
+    assert "Before it was fitted to all rows" in refit._repr_html_()
     if kind == "survival":
         cox = sm.PHReg(problem.table.y, problem.table.dose, problem.table.event).fit()
         assert float(refit.program().formula.split()[0]) == pytest.approx(cox.params[0], abs=0.04)
