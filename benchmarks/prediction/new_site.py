@@ -3,10 +3,10 @@
 python benchmarks new_site [-n 10]
 """
 
-from dataclasses import replace
 import argparse
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np

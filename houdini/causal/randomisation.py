@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -18,15 +19,32 @@ class Trial:
     """Tests of a study's randomised variables, its `arms`, which share the error rate `alpha`.
 
     Each is tested within environments, adjusted for the others and for the `baseline` variables.
+    It must also hold when adjusted for each `doubtful` variable, which may be a stratum.
     """
 
     def __init__(
-        self, study: Study, arms: Collection[str], baseline: Collection[str], alpha: float
+        self,
+        study: Study,
+        arms: Collection[str],
+        baseline: Collection[str],
+        alpha: float,
+        doubtful: Collection[str] = (),
     ) -> None:
-        self.study = replace(study, variables=study.columns(study.subset({*arms, *baseline})))
+        self.study = study.keeping(study.subset({*arms, *baseline}))
         self.arms, self.alpha = study.names(study.subset(arms)), alpha
         evidence = {arm: _evidence(self.study, arm) for arm in self.arms}
         self.p_values = {arm: self._adjusted(found) for arm, found in evidence.items()}
+        self.withheld: dict[str, str] = {}
+        for arm, name in product(self.certified, doubtful):
+            stratified = study.keeping(study.subset({*arms, *baseline, name}))
+            p_value = self._adjusted(_evidence(stratified, arm))
+            self.p_values[arm] = max(self.p_values[arm], p_value)
+            if p_value > alpha:
+                self.withheld[arm] = (
+                    f"It is not balanced over '{name}', and shows no clear effect at a fixed "
+                    f"'{name}'. If that came before the randomisation, list it under `precede`. "
+                    "If it came after, leave it out."
+                )
         self.notes = [
             f"The randomised variable '{arm}' could not be tested. It must vary within "
             "environments, on enough rows. If whole sites were randomised, name them as the "

@@ -1,5 +1,6 @@
 """The verdict on causes, as `result.json` and `houdini causes --json` give it."""
 
+from collections.abc import Collection
 from html import escape
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -11,9 +12,9 @@ from houdini.regression.likelihoods import Measure
 if TYPE_CHECKING:
     import pandas as pd
 
-# Only stored results have "nearest_set".
+# Only stored results have any but the first.
 PlausibleBasis: TypeAlias = Literal[
-    "smallest_passing_set", "within_environments", "gradient", "nearest_set"
+    "joint_model", "smallest_passing_set", "within_environments", "gradient", "nearest_set"
 ]
 Ground: TypeAlias = Literal["invariance", "randomisation"]
 Standing: TypeAlias = Literal["certified", "plausible", "unstable", "likely_effect", "no_evidence"]
@@ -67,6 +68,16 @@ class Certificate(Record):
     """Environments of which leaving out any one would undo the certificate."""
 
 
+class Probabilities(Record):
+    """What the joint model makes of one variable. The rest is the chance that it is none of these."""
+
+    cause: float
+    confounded: float
+    """That it acts like a cause within environments, and not between them."""
+    effect: float
+    """That it follows from the outcome, directly or not."""
+
+
 class Size(Record):
     """An effect and its 95% interval: for one unit, and for the step that the text shows."""
 
@@ -84,8 +95,16 @@ class SiteEffect(Size):
     rows: int
 
 
+class SubgroupEffect(Size):
+    """An effect at one level, or in one range, of the variable that modifies it."""
+
+    variable: str
+    level: str
+    rows: int
+
+
 class Heterogeneity(Record):
-    """How far an effect differs between environments: Cochran's Q test, and Higgins's I²."""
+    """How far an effect differs between environments: a score test, and Higgins's I² from it."""
 
     p_value: float
     i_squared: float
@@ -106,6 +125,10 @@ class Effect(Size):
     p_value: float
     rows: int
     adjusted_for: list[str]
+    either_way: list[str] = Field(default_factory=list)
+    """The variables of unknown time order. The interval spans the analyses with and without each."""
+    imputed_rows: int = 0
+    """How many of the rows had a value imputed."""
     is_randomised: bool = False
     is_curved: bool = False
     """Whether a curve fits clearly better, so that the estimate is only an average slope."""
@@ -113,6 +136,29 @@ class Effect(Size):
     """For the estimate and its interval's nearer end. For a number, for one standard deviation."""
     by_environment: list[SiteEffect] = Field(default_factory=list)
     heterogeneity: Heterogeneity | None = None
+    by_subgroup: list[SubgroupEffect] = Field(default_factory=list)
+
+
+class Adjustment(Record):
+    """What is known of the variables' time order, which decides what an effect is adjusted for."""
+
+    earlier: list[str]
+    """For an effect that was not randomised."""
+    baseline: list[str]
+    """For an arm: what cannot have come after it."""
+    unordered: list[str] = Field(default_factory=list)
+    """The variables that may come before the outcome or after it."""
+    doubtful: list[str] = Field(default_factory=list)
+    """The variables that may come before an arm or after it."""
+    randomised: list[str] = Field(default_factory=list)
+    design: list[str] = Field(default_factory=list)
+    """The clusters and periods by which an arm was assigned."""
+
+    def of(self, names: Collection[str]) -> tuple[set[str], set[str]]:
+        """What these variables' effect is adjusted for, and what it is also estimated either way of."""
+        if all(name in self.randomised for name in names):
+            return {*self.baseline} - {*names}, {*self.doubtful} - {*names}
+        return {*self.earlier} - {*names}, {*self.unordered} - {*names}
 
 
 class Gradient(Record):
@@ -156,6 +202,8 @@ class Causes(Record):
     alpha: float
     p_values: dict[str, float]
     """For each variable, the smallest `alpha` at which these tests would count it as a cause."""
+    probabilities: dict[str, Probabilities] = Field(default_factory=dict)
+    """From the joint model, for the variables that screening kept."""
     certified_by: dict[str, Ground] = Field(default_factory=dict)
     randomised: list[str] = Field(default_factory=list)
     """The variables that were tested as randomised."""
@@ -166,6 +214,10 @@ class Causes(Record):
     """The variables whose relation to the outcome differs between environments."""
     likely_effects: list[str] = Field(default_factory=list)
     """The variables that behave as effects of the outcome do, or are declared to follow it."""
+    unordered: list[str] = Field(default_factory=list)
+    """The predictors of which the data cannot tell whether they come before the outcome."""
+    adjustment: Adjustment | None = None
+    """What effects are adjusted for."""
     stable_predictors: list[str] | None = None
     """The inputs that predict best without evidence of instability. They need not be causes."""
     tolerance: float | None = None
@@ -216,6 +268,7 @@ class Causes(Record):
                 "plausible": name in self.plausible,
                 "p_value": self.p_values.get(name),
                 "standing": self.standing(name),
+                "probability": chances.cause if (chances := self.probabilities.get(name)) else None,
                 **({"gradient_norm": gradients[name].norm} if name in gradients else {}),
             }
             for name in dict.fromkeys([*self.p_values, *gradients])

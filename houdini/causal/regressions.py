@@ -45,16 +45,11 @@ class Regressions:
         self, study: Study, limits: BasisLimits = DEFAULT_LIMITS, stratified: bool = False
     ) -> None:
         self.study, self.limits, self.stratified = study, limits, stratified
-        self.expansions = study.expansions(limits)
+        self.expansions = study.expansions()
         self._responses = study.outcome.regressions()
         self._incomplete = frozenset(i for i, e in enumerate(self.expansions) if not e.known.all())
         self._coefficients: dict[Subset, list[TermCoefficients]] = {}
         self.release_memory()
-
-    @property
-    def with_held_values(self) -> Subset:
-        """The numbers that some environment holds at one value."""
-        return frozenset(i for i, e in enumerate(self.expansions) if len(e.held_indicators))
 
     def fits(
         self, subset: Subset, also_known: Subset = frozenset()
@@ -62,6 +57,11 @@ class Regressions:
         """Each regression on the set, without the rows that lack one of `also_known`."""
         incomplete = (also_known if self.stratified else subset | also_known) & self._incomplete
         return list(zip(self._samples(incomplete), self._fits(subset, incomplete), strict=True))
+
+    def fresh_fits(self, subset: Subset) -> list[tuple[RegressionRows, Regression]]:
+        """The same, for a basis whose chosen terms have changed."""
+        self._fits.cache_clear()
+        return self.fits(subset)
 
     def release_memory(self) -> None:
         """Free the caches whose size grows with the rows."""

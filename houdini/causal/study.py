@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from houdini.common.columns import Column, Flags, Indices
+from houdini.common.columns import Column, Flags, Floats, Indices
 from houdini.outcomes.protocol import OutcomeType
-from houdini.regression.basis import DEFAULT_LIMITS, BasisLimits, Expansion, Subset, expansions_of
+from houdini.regression.basis import Expansion, Subset, expansions_of
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,39 @@ class Study:
         """The set of all variables."""
         return frozenset(range(len(self.variables)))
 
-    def expansions(
-        self, limits: BasisLimits = DEFAULT_LIMITS, smooth: Subset = frozenset()
-    ) -> list[Expansion]:
+    def expansions(self, smooth: Subset = frozenset()) -> list[Expansion]:
         units = len(np.unique(self.groups))
-        return expansions_of(self.variables, self.environments, units, limits, smooth)
+        return expansions_of(self.variables, self.environments, units, smooth)
+
+    def keeping(self, subset: Subset) -> Self:
+        """The study with only these variables."""
+        return replace(self, variables=self.columns(subset))
+
+    def within(self, values: Floats) -> Floats:
+        """`[columns, rows]`: each column less its environment's mean."""
+        sizes = np.bincount(self.environments).clip(min=1)
+        means = np.array([np.bincount(self.environments, column) / sizes for column in values])
+        centred: Floats = values - means.reshape(len(values), len(sizes))[:, self.environments]
+        return centred
+
+    def varies_within(self, variable: Column) -> bool:
+        """Whether some environment has more than one value of the variable."""
+        values, codes = variable.values[variable.known], self.environments[variable.known]
+        one_of_each = np.zeros(len(self.environment_names))
+        one_of_each[codes] = values
+        return bool((values != one_of_each[codes]).any())
+
+    def outcome_scores(self) -> Floats:
+        """`[regressions, rows]`: the outcome as numbers, by its residuals from no inputs."""
+        responses = self.outcome.regressions()
+        scores = np.zeros((len(responses), len(self)))
+        for own, response in zip(scores, responses, strict=True):
+            rows = response.rows(np.arange(len(self)))
+            likelihood = response.likelihood(rows)
+            if likelihood.information:
+                residuals = likelihood.at(np.zeros(len(rows))).residuals
+                own[rows] = (residuals - residuals.mean()) / (residuals.std() or 1)
+        return scores
 
     def names(self, subset: Subset) -> list[str]:
         return [self.variables[index].name for index in sorted(subset)]

@@ -48,6 +48,7 @@ class _Roles:
     randomised: Annotated[list[str] | None, _columns("It was assigned at random.")] = None
     precede: Annotated[list[str] | None, _columns("It came before the outcome.")] = None
     follow: Annotated[list[str] | None, _columns("It came after the outcome.")] = None
+    adjust: Annotated[list[str] | None, _columns("Effects are adjusted for just these.")] = None
     positive: Annotated[
         str | None,
         typer.Option(metavar="LEVEL", help="The outcome's level that counts as the event."),

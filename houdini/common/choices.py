@@ -17,11 +17,10 @@ Implementation: TypeAlias = str | Callable[..., Any]
 
 @dataclass(frozen=True)
 class Method:
-    """One way to find causes: a test of invariance, and a search over sets of variables."""
+    """One way to find causes."""
 
     test: Implementation
     """An `InvarianceTest`."""
-    search: Implementation = "houdini.causal.icp.methods:search_subsets"
     is_classical: bool = False
     """Whether it needs a Real outcome, and independent rows without missing values."""
     always_advises: bool = False
@@ -29,17 +28,12 @@ class Method:
 
 
 _SCORE_TEST = "houdini.causal.invariance.score:ScoreInvarianceTest"
-_WITH_MARGIN = "houdini.causal.icp.margin:search_with_margin"
 
 METHODS: dict[str, Method] = {
-    "auto": Method(_SCORE_TEST, _WITH_MARGIN),
-    "linear": Method(
-        "houdini.causal.invariance.linear:LinearTest",
-        "houdini.causal.icp.methods:search_linear",
-        is_classical=True,
-    ),
+    "auto": Method(_SCORE_TEST),
+    "linear": Method("houdini.causal.invariance.linear:LinearTest", is_classical=True),
     "nonlinear": Method("houdini.causal.invariance.residual:ResidualTest", is_classical=True),
-    "active": Method(_SCORE_TEST, _WITH_MARGIN, always_advises=True),
+    "active": Method(_SCORE_TEST, always_advises=True),
 }
 DEFAULT_OBJECTIVE = "epsilon-icp"
 OBJECTIVES: dict[str, Implementation] = {

@@ -6,7 +6,7 @@ Blocks are `[functions, rows]`, and zero in the rows where a variable is missing
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property, reduce
-from itertools import combinations, product
+from itertools import combinations
 from typing import Any, Literal, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -20,38 +20,38 @@ Subset: TypeAlias = frozenset[int]
 """A set of variables, as indices into the list of all of them."""
 
 BasisTerm: TypeAlias = tuple[
-    Literal["line", "curve", "product", "surface", "held"], tuple[int, ...]
+    Literal["line", "curve", "detail", "product", "surface", "held"], tuple[int, ...]
 ]
 
 _MOST_VALUES_OF_A_FACTOR = 5
 _MOST_ORDINAL_LEVELS = 8
 _ROWS_PER_FUNCTION = 8
+_ROWS_PER_DETAIL_KNOT = 40
 _FEWEST_ROWS_HELD = 20
 _MOST_BYTES_KEPT = 2**26
-_MOST_VARIABLES_FOR_SHARED_GRAM = 12
+_MOST_VARIABLES_FOR_SHARED_GRAM = 64
 _FEWEST_TERMS_FOR_SHARED_GRAM = 20  # fewer are as quick to multiply out
 
 
 class BasisLimits(NamedTuple):
     """Limits on the size of a basis. Each limit counts basis functions."""
 
-    knot_factor: int
     with_curves: int
     with_pairs: int
     with_everything: int
     in_one_product: int
-    with_held_values: bool = False
+    chosen: Sequence[BasisTerm] | None = None
+    """The only terms to use beside lines, in order of preference. By default, all that fit."""
 
 
-DEFAULT_LIMITS = BasisLimits(
-    knot_factor=1, with_curves=256, with_pairs=128, with_everything=64, in_one_product=40
-)
-FINE_LIMITS = BasisLimits(
-    knot_factor=3, with_curves=256, with_pairs=256, with_everything=200, in_one_product=200
-)
+DEFAULT_LIMITS = BasisLimits(with_curves=256, with_pairs=128, with_everything=64, in_one_product=40)
 ADDITIVE_LIMITS = DEFAULT_LIMITS._replace(with_pairs=0, with_everything=0)
 LINEAR_LIMITS = ADDITIVE_LIMITS._replace(with_curves=0)
-HELD_VALUE_LIMITS = DEFAULT_LIMITS._replace(with_pairs=256, with_held_values=True)
+
+
+def limits_for(chosen: Sequence[BasisTerm]) -> BasisLimits:
+    """Terms that have earned their place may be larger than those that are taken on trust."""
+    return BasisLimits(256, 256, 256, in_one_product=200, chosen=chosen)
 
 
 class Expansion:
@@ -85,16 +85,30 @@ class Expansion:
     @cached_property
     def curve(self) -> Floats:
         """A natural cubic spline with knots at quantiles, less its straight part."""
-        if self.is_factor or len(self.distinct) <= _MOST_VALUES_OF_A_FACTOR:
+        return self._spline(self.knots, self.line)
+
+    @cached_property
+    def detail(self) -> Floats:
+        """What a spline with up to three times as many knots adds to the curve."""
+        knots = min(len(self.values) // _ROWS_PER_DETAIL_KNOT, 3 * self.knots)
+        if knots <= self.knots:
             return self.line[:0]
-        x = self.line[0, self.known]
-        knots = np.unique(np.quantile(x, np.linspace(0.01, 0.99, self.knots)))
-        if len(knots) < self.knots:  # most rows share one value
-            knots = np.quantile(np.unique(x), np.linspace(0, 1, self.knots))
+        return self._spline(knots, np.vstack([self.line, self.curve]))
+
+    def _spline(self, count: int, explained: Floats) -> Floats:
+        if self.is_factor or len(self.distinct) <= max(
+            _MOST_VALUES_OF_A_FACTOR, len(explained) + 1
+        ):
+            return self.line[:0]
+        x, explained = self.line[0, self.known], explained[:, self.known]
+        knots = np.unique(np.quantile(x, np.linspace(0.01, 0.99, count)))
+        if len(knots) < count:  # most rows share one value
+            knots = np.quantile(np.unique(x), np.linspace(0, 1, count))
         cubes = np.maximum(x - knots[:, None], 0) ** 3
         slopes = (cubes[:-1] - cubes[-1]) / (knots[-1] - knots[:-1, None])
         spline = slopes[:-1] - slopes[-1]
-        return self._orthonormal(spline - np.outer(spline @ x / len(x), x))
+        functions = self._orthonormal(spline - spline @ explained.T / len(x) @ explained)
+        return functions[: len(self.distinct) - 1 - len(explained)]
 
     @cached_property
     def bounded(self) -> Floats:
@@ -157,12 +171,10 @@ def expansions_of(
     variables: Sequence[Column],
     environments: Indices,
     units: int,
-    limits: BasisLimits,
     smooth: Subset,
 ) -> list[Expansion]:
     """Each variable's expansion. A `smooth` variable is not a factor, however few its values."""
     knots = knots_for(units)
-    knots = int(np.clip(units // (5 * _ROWS_PER_FUNCTION), knots, limits.knot_factor * knots))
 
     def shared(variable: Column, is_smooth: bool) -> Expansion:
         key = id(variable), id(environments), knots, is_smooth
@@ -197,6 +209,15 @@ class Basis:
     def terms(self, subset: Subset, information: int, additive: bool = False) -> list[BasisTerm]:
         """The terms that `information` independent rows can support. Small sets get finer fits."""
         members = sorted(subset)
+        chosen: list[BasisTerm] = [("line", (member,)) for member in members]
+        width = self.width(chosen)
+        if self.limits.chosen is not None:
+            room = min(self.limits.with_everything, information / _ROWS_PER_FUNCTION)
+            for term in self.limits.chosen:
+                if subset.issuperset(term[1]) and width + self.width([term]) <= room:
+                    chosen.append(term)
+                    width += self.width([term])
+            return chosen
         pairs = list(combinations(members, 2))
         tiers: list[tuple[list[BasisTerm], int]] = [
             ([("curve", (member,)) for member in members], self.limits.with_curves),
@@ -207,49 +228,18 @@ class Basis:
             ),
             ([("surface", pair) for pair in pairs], self.limits.with_everything),
         ]
-        chosen: list[BasisTerm] = [("line", (member,)) for member in members]
-        if self.limits.with_held_values:
-            with_held_values = [
-                member for member in members if len(self.expansions[member].held_indicators)
-            ]
-            chosen += [("held", (member,)) for member in with_held_values]
-            factors = [
-                m
-                for m in members
-                if self.expansions[m].is_factor and len(self.expansions[m].holding_environments)
-            ]
-            chosen += [("held", pair) for pair in product(with_held_values, factors)]
-        width = self._width(chosen)
         for tier, most in tiers[: 1 if additive else None]:
             room = min(most, information / _ROWS_PER_FUNCTION)
-            if width + len(tier) > room or (width := width + self._width(tier)) > room:
+            if width + len(tier) > room or (width := width + self.width(tier)) > room:
                 break
             chosen += tier
         return chosen
 
-    def omitted_products(self, index: int, terms: list[BasisTerm], information: int) -> Floats:
-        """A variable's products with the others that `terms` lacks, if the rows could bear them."""
-        present = sorted({member for _, members in terms for member in members})
-        wanted: list[BasisTerm] = [("product", p) for p in combinations(present, 2) if index in p]
-        omitted = [term for term in wanted if term not in terms]
-        width = max(self._width(terms), self.limits.with_pairs) + self._width(omitted)
-        blocks = map(self.block, omitted if width <= information / _ROWS_PER_FUNCTION else ())
-        return np.vstack([np.empty((0, len(self.rows))), *blocks])
-
-    def added_terms(self, subset: Subset, added: Subset) -> dict[BasisTerm, int]:
-        """The curves and pairwise products that these variables bring to a set, with widths."""
-        pairs = [pair for pair in combinations(sorted(subset | added), 2) if added & {*pair}]
-        terms: list[BasisTerm] = [("product", pair) for pair in pairs]
-        for index in sorted(added):
-            terms += [("line", (index,)), ("curve", (index,))]
-            if self.limits.with_held_values:
-                terms.append(("held", (index,)))
-        return {term: self._width([term]) for term in terms}
-
     def gram(self, terms: list[BasisTerm]) -> Floats | None:
         """The Gram matrix of a constant and the terms, if it can be sliced from a shared one."""
         if (
-            len(self.expansions) > _MOST_VARIABLES_FOR_SHARED_GRAM
+            self.limits.chosen is None
+            or len(self.expansions) > _MOST_VARIABLES_FOR_SHARED_GRAM
             or len(terms) < _FEWEST_TERMS_FOR_SHARED_GRAM
         ):
             return None
@@ -261,15 +251,14 @@ class Basis:
 
     @cached_property
     def _shared_gram(self) -> tuple[dict[BasisTerm, Indices], Floats]:
-        all_variables = range(len(self.expansions))
-        terms: list[BasisTerm] = [("line", (index,)) for index in all_variables]
-        terms += [("curve", (index,)) for index in all_variables]
-        terms += [("product", pair) for pair in combinations(all_variables, 2)]
+        terms: list[BasisTerm] = [("line", (index,)) for index in range(len(self.expansions))]
+        terms += self.limits.chosen or ()
         design = np.concatenate([np.ones((1, len(self.rows))), *map(self.block, terms)])
-        ends = np.cumsum([1, *(self._width([term]) for term in terms)])
+        ends = np.cumsum([1, *(self.width([term]) for term in terms)])
         return dict(zip(terms, map(np.arange, ends, ends[1:]), strict=True)), design @ design.T
 
-    def _width(self, terms: list[BasisTerm]) -> int:
+    def width(self, terms: list[BasisTerm]) -> int:
+        """How many functions the terms have."""
         for term in terms:
             if term not in self._widths:
                 self._widths[term] = len(self.block(term))
@@ -278,8 +267,9 @@ class Basis:
     def _block(self, term: BasisTerm) -> Floats:
         kind, members = term
         parts = [self.expansions[member] for member in members]
-        if kind in ("line", "curve"):
-            return parts[0].line if kind == "line" else parts[0].curve
+        if kind in ("line", "curve", "detail"):
+            block: Floats = getattr(parts[0], kind)
+            return block
         if kind == "held":
             return _products([parts[0].held_indicators, *(part.line for part in parts[1:])])
         nothing, all_factors = parts[0].line[:0], all(part.is_factor for part in parts)

@@ -48,16 +48,16 @@ class Regression:
         self.has_enough_data = (
             likelihood.information > 0 and self.units > len(self.design) + _EXTRA_ROWS_NEEDED
         )
-        if self.has_enough_data and isinstance(likelihood, Gaussian):
-            gram = basis.gram(terms) if intercepts is None else None
-            _, self.state, self.curvature = maximise(likelihood, self.design, gram=gram)
-        elif self.has_enough_data:
-            first = [start.get(term, np.zeros(len(block))) for term, block in blocks.items()]
-            fitted, self.state, self.curvature = maximise(
-                likelihood, self.design, np.concatenate(first)
-            )
-            ends = np.cumsum([len(block) for block in blocks.values()])
-            self.coefficients = dict(zip(blocks, np.split(fitted, ends[:-1]), strict=True))
+        if not self.has_enough_data:
+            return
+        first = np.concatenate([start.get(t, np.zeros(len(block))) for t, block in blocks.items()])
+        gram = basis.gram(terms) if isinstance(likelihood, Gaussian) else None
+        if gram is not None and intercepts is not None:
+            across = intercepts @ self.design.T
+            gram = np.vstack([across, np.hstack([across[:, len(intercepts) :].T, gram[1:, 1:]])])
+        fitted, self.state, self.curvature = maximise(likelihood, self.design, first, gram=gram)
+        ends = np.cumsum([len(block) for block in blocks.values()])
+        self.coefficients = dict(zip(blocks, np.split(fitted, ends[:-1]), strict=True))
 
     def scan(self, block: Floats) -> Floats:
         """A rough z-score for adding each function alone: quick, but only good for screening."""

@@ -7,11 +7,10 @@ from itertools import cycle
 import numpy as np
 from scipy.special import chdtrc, chdtri, ndtri
 
-from houdini.common.columns import Floats, Indices
+from houdini.common.columns import Floats
 
 LEAST_RESIDUAL_SHARE = 1e-5
 _MOST_NEWTON_STEPS = 100
-_RIDGE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -29,8 +28,6 @@ class ScoreTest:
     shifts: Floats
     """For each tested function alone, the coefficient that it would get."""
     z_scores: Floats
-    deviation: float = 1.0
-    """The unit of the tolerance, on the predictor's scale."""
 
     @staticmethod
     def without_evidence(functions: int) -> "ScoreTest":
@@ -52,11 +49,6 @@ class ScoreTest:
         if (p_value := self.p_value(tolerance)) > 1e-300:
             return -float(ndtri(p_value))
         return max(37.0, float(np.sqrt(self.statistic(tolerance) - self.dof)))
-
-    def passes_without_worst(self, level: float) -> bool:
-        """Whether one function alone, of more than three, accounts for the rejection."""
-        rest = max(self.statistic() - np.square(self.z_scores).max(), 0)
-        return bool(self.dof > 2 and chdtrc(self.dof - 1, rest) > level)
 
     def least_tolerance(self, level: float) -> float:
         """The tolerance at which the p-value reaches `level`: a lower confidence bound."""
@@ -105,11 +97,6 @@ class Evidence:
     @property
     def z_value(self) -> float:
         return max(test.z_value(self.tolerance) for test in self.tests)
-
-    @property
-    def spread(self) -> float:
-        """An estimate of the coefficients' standard deviation, on the predictor's scale."""
-        return max(test.least_tolerance(0.5) * test.deviation for test in self.tests)
 
     def least_tolerance(self, alpha: float) -> float:
         """The tolerance from which the evidence no longer rejects at level `alpha`."""
@@ -175,26 +162,7 @@ class BlockScores:
             sensitivities=deviation**2 / noises,
             shifts=self.total / np.where(usable, information.diagonal(), np.inf),
             z_scores=usable * self.total / spreads,
-            deviation=deviation,
         )
-
-    def p_values_after(self, count: int, spread: float, choices: Iterable[Indices]) -> Floats:
-        """The first `count` functions' p-value, as if each choice of the others had been fitted.
-
-        Their coefficients may vary by `spread`. Fitting also lowers the scores' variance, and
-        ignoring that errs towards passing.
-        """
-        first, total = self.part(slice(count)), self.total
-        ridged = self.information + np.diag(_RIDGE * self.sizes**2)
-        steps = ((c, np.linalg.solve(ridged[np.ix_(c, c)], total[c])) for c in choices)
-        totals = np.array([first.total - step @ ridged[c, :count] for c, step in steps])
-        if not (testable := first._testable()).size:
-            return np.ones(len(totals))
-        variances = first._variances() + spread**2 * first.information @ first.information
-        scores = (totals @ testable).T
-        statistics = (scores * np.linalg.solve(testable.T @ variances @ testable, scores)).sum(1)
-        p_values: Floats = chdtrc(len(scores), statistics.min(axis=0))
-        return p_values
 
     def _variances(self) -> Floats:
         """`[2, functions, functions]`: the model's estimate and the empirical one.

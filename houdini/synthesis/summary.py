@@ -7,7 +7,7 @@ from typing import get_args
 
 import numpy as np
 
-from houdini.causal.icp.analysis import Analysis
+from houdini.causal.analysis import Analysis
 from houdini.common.output.staging import final_place
 from houdini.errors import counted
 from houdini.language.queries import has_formula

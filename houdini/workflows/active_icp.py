@@ -8,13 +8,12 @@ from dataclasses import dataclass
 import pandas as pd
 from narwhals.typing import IntoFrame
 
-from houdini.causal.icp.active import candidates
-from houdini.causal.icp.options import POLICIES, Policy
+from houdini.causal.active import candidates
+from houdini.causal.options import POLICIES, Policy
 from houdini.causal.records import Causes
-from houdini.common.progress import SILENT
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, listing
-from houdini.synthesis.causes.analysis import analyse, conclude
+from houdini.synthesis.causes.analysis import analyse, verdict_on
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.data.events import OutcomeColumns
 from houdini.tasks.drafting.frames import pandas_frame, task_of_frame
@@ -69,7 +68,7 @@ def active_icp(
         # A simulator can set any variable, and a repeated experiment adds rows.
         choices = candidates(analysis).variables
         if not choices or len(interventions) == rounds:
-            causes = conclude(analysis, cohort, seed, SILENT)
+            causes = verdict_on(cohort, analysis)
             return Campaign(causes, list(interventions.values()), certified[1:])
         name, rows = f"{len(frames)}: {choices[0]}", as_pandas(experiment(choices[0]))
         if rows is None or rows.empty:

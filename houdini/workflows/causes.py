@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from houdini.causal.records import Causes
 from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError
-from houdini.synthesis.causes.analysis import analyse, conclude
+from houdini.synthesis.causes.analysis import analyse, verdict_on
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.data.events import OutcomeColumns
 from houdini.tasks.drafting.frames import task_of_frame
@@ -37,6 +37,7 @@ def find_causes(
     randomised: Sequence[str] | None = None,
     precede: Sequence[str] | None = None,
     follow: Sequence[str] | None = None,
+    adjust: Sequence[str] | None = None,
     method: str | None = None,
     alpha: float | None = None,
     seed: int = 0,
@@ -48,15 +49,16 @@ def find_causes(
     are by default all other columns, typed by their dtypes. With `event`, the outcome is a censored
     time, which may have an `entry` column and `competing` values of the event. With `exposure`, it
     is a count. `positive` is the level of the outcome, or of `event`, that counts as the event.
-    `precede` and `follow` name inputs that come before and after the outcome. They and
-    `randomised` add to a task's own lists, and `method` and `alpha` override its settings.
+    `precede` and `follow` name inputs that come before and after the outcome, and `adjust` those
+    that effects are adjusted for. They and `randomised` add to a task's own lists, and `method` and
+    `alpha` override its settings.
     """
     columns = OutcomeColumns.of(event, entry, competing, exposure, positive)
     if not isinstance(source, Task | str | PathLike):
         source = task_of_frame(source, outcome, environment, inputs, columns, group)
     elif any(astuple(columns)) or any(n is not None for n in (outcome, environment, inputs, group)):
         raise HoudiniError("A task names its own columns. Name them only with a DataFrame.")
-    task = as_task(source).with_design(design_of(randomised, precede, follow))
+    task = as_task(source).with_design(design_of(randomised, precede, follow, adjust))
     task = task.with_settings(causes={"method": method, "alpha": alpha})
     cohort = read_cohort(task, progress=progress)
     if not cohort.variables:
@@ -66,7 +68,9 @@ def find_causes(
         )
     for note in cohort.table.notes:
         progress.note(note)
-    return conclude(analyse(cohort, progress=progress, seed=seed), cohort, seed, progress)
+    analysis = analyse(cohort, progress=progress, seed=seed)
+    progress.start("Estimating effects", 1)
+    return verdict_on(cohort, analysis)
 
 
 def linear_icp(

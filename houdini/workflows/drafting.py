@@ -41,6 +41,7 @@ class DraftQuery:
     encoding: str | None = None
     positive: object = None
     as_is: Sequence[str] = ()
+    adjust: Sequence[str] | None = None
 
     @property
     def columns(self) -> OutcomeColumns:
@@ -50,12 +51,12 @@ class DraftQuery:
 
     @property
     def design(self) -> Design:
-        return design_of(self.randomised, self.precede, self.follow)
+        return design_of(self.randomised, self.precede, self.follow, self.adjust)
 
     @property
     def is_for_a_table(self) -> bool:
         """Whether it says anything that a task file says for itself."""
-        return replace(self, randomised=(), precede=(), follow=()) != DraftQuery()
+        return replace(self, randomised=(), precede=(), follow=(), adjust=None) != DraftQuery()
 
     def answer(self, source: Source, route: Route) -> Draft:
         """Read the table, and infer the rest. The draft's notes word their remedies for `route`."""
@@ -80,7 +81,7 @@ class DraftQuery:
             draft.data["as_is"] = [self.as_is] if isinstance(self.as_is, str) else list(self.as_is)
         # What was set aside, as a copy of the outcome is, needs no warning that it follows.
         later = [name for name in self.design.get("follow", ()) if name not in draft.set_aside]
-        draft.design = {k: names for k, names in {**self.design, "follow": later}.items() if names}
+        draft.design = design_of(self.randomised, self.precede, later, self.adjust)
         return draft
 
 
@@ -97,6 +98,7 @@ def init_task(
     randomised: Sequence[str] = (),
     precede: Sequence[str] = (),
     follow: Sequence[str] = (),
+    adjust: Sequence[str] | None = None,
     sheet: str | None = None,
     missing: Sequence[object] = (),
     decimal: Literal[".", ","] | None = None,
@@ -110,9 +112,9 @@ def init_task(
     """A task with inferred types, for a table, a DataFrame, or one table for each environment.
 
     Identifiers, dates, free text and copies of the outcome are set aside, each with a note.
-    `randomised`, `precede` and `follow` are those of `[causes]`. `missing` lists further codes for
-    a missing value, and `as_is` the columns whose odd numbers are real. `positive` is the outcome's
-    level that counts as the event. With `out`, the task is also written there, with comments.
+    `randomised`, `precede`, `follow` and `adjust` are those of `[causes]`. `missing` lists further
+    codes for a missing value, and `as_is` the columns whose odd numbers are real. `positive` is the
+    outcome's level that counts as the event. With `out`, the task is also written there.
     """
     paths, frame = paths_of(table), frame_of(table)
     if frame is not None and out is not None:
@@ -122,7 +124,17 @@ def init_task(
     route = Route.TASK_FILE if out is not None else Route.FILE if paths else Route.MADE_TASK
     roles = outcome, environment, event, entry, competing, exposure, group
     query = DraftQuery(
-        *roles, randomised, precede, follow, sheet, missing, decimal, encoding, positive, as_is
+        *roles,
+        randomised,
+        precede,
+        follow,
+        sheet,
+        missing,
+        decimal,
+        encoding,
+        positive,
+        as_is,
+        adjust,
     )
     draft = query.answer(table, route)
     for note in draft.all_notes():

@@ -5,21 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from houdini.causal.design import design_of
 from houdini.causal.effects.coefficients import LEVEL
 from houdini.causal.effects.records import Contrast, WhatIf
-from houdini.causal.effects.sizes import Adjustment, effects_of, varies_within
+from houdini.causal.effects.sizes import IMPUTATIONS, effects_of
 from houdini.causal.effects.standardisation import (
     Standardisation,
     has_counterpart,
     interval_half_widths,
 )
+from houdini.causal.imputation import imputations
+from houdini.causal.records import Adjustment
 from houdini.causal.study import Study
-from houdini.common.columns import Indices
+from houdini.common.columns import Floats, Indices
 from houdini.common.cores import one_thread
 from houdini.common.progress import Progress
 from houdini.common.seeds import seed_for
@@ -64,23 +68,30 @@ def estimate(
         raise HoudiniError("Nothing is set. Name a variable and its value, as in rx=Lev.")
     if extra := [name for name in versus if name not in chosen]:
         raise HoudiniError(f"{listing(extra)} is under versus and is not set. Set it too.")
-    held = _held_fixed(result, spec, list(chosen), adjust)
+    adjustment = _adjustment(result, spec, list(chosen), adjust)
+    held, unsure = ([n for n in spec.scalars if n in names] for names in adjustment.of(chosen))
     is_randomised = all(name in spec.causes.randomised for name in chosen)
     needs_site = is_randomised or result.causes.nearest or result.causes.least_shift
     site = spec.data.environment if needs_site else None
-    cohort = _cohort(model, [*chosen, *held], site, source, reading)
-    whole = study_of(cohort)
-    adjusted_for = {name: {*chosen, *held} - {name} for name in chosen}
-    effects, unestimated = effects_of(whole, adjusted_for, spec.causes.randomised, site)
-    if site and all(varies_within(column, whole) for column in whole.variables[: len(chosen)]):
-        whole, held = replace(whole, variables=(*whole.variables, whole.environment)), [*held, site]
-    rows = np.flatnonzero(whole.complete(whole.all_variables))
-    study, notes = whole.take(rows), [*cohort.table.notes, *unestimated]
-    if incomplete := np.setdiff1d(np.arange(len(whole)), rows).tolist():
+    names = dict.fromkeys([*chosen, *held, *unsure, *adjustment.design])
+    cohort = _cohort(model, list(names), site, source, reading)
+    design = design_of(study_of(cohort), spec.causes.randomised, spec.causes.precede)
+    whole, both = design.study, [*chosen, *held]
+    jointly = Adjustment(earlier=both, baseline=both, unordered=unsure, doubtful=unsure)
+    jointly = jointly.model_copy(update={"randomised": [*spec.causes.randomised]})
+    effects, unestimated = effects_of(whole, chosen, jointly, site, seed)
+    if site and all(map(whole.varies_within, whole.variables[: len(chosen)])):
+        environment = replace(whole.environment, name=site)
+        whole, held = replace(whole, variables=(*whole.variables, environment)), [*held, site]
+    notes = [*cohort.table.notes, *design.notes, *unestimated]
+    if incomplete := np.flatnonzero(~whole.complete(whole.subset([*chosen, *held]))).tolist():
         notes.append(
-            f"Left out {counted(len(incomplete), 'row')} with missing values "
+            f"Imputed missing values {IMPUTATIONS} times, in {counted(len(incomplete), 'row')} "
             f"({cohort.table.where(incomplete)})."
         )
+    copies = imputations(whole, whole.all_variables, IMPUTATIONS, seed)
+    members = whole.subset([*chosen, *held])
+    study = copies[0].keeping(members)
     _check_size(study, cohort.table)
     time = study.outcome.horizon(time)
     values = [
@@ -91,23 +102,42 @@ def estimate(
         raise HoudiniError("Both sides set the same values. Change one of them.")
 
     with one_thread():
-        kept, unmatched = _overlap(study, values)
-        study, rows = study.take(kept), rows[kept]
+        rows, unmatched = _overlap(study, values)
+        study, copies = study.take(rows), [copy.take(rows) for copy in copies]
         _check_size(study, cohort.table)
         # Only a number has a counterfactual, which needs each row's forecast with nothing set.
         compared = [*values, {}] if study.outcome.is_continuous else values
-        expected = Standardisation(study, compared, time).estimator()
-        with_set, with_versus, *as_observed = expected(np.arange(len(study)))
+        estimators = [
+            Standardisation(c.keeping(members), compared, time).estimator() for c in copies
+        ]
+        everyone = np.arange(len(study))
+        with_set, with_versus, *as_observed = np.mean(
+            [each(everyone) for each in estimators], axis=0
+        )
         progress.start("Resampling", _RESAMPLES)
-        draws = []
-        for sample in Resampler(study.groups, seed_for(seed, "whatif")).bootstrap(_RESAMPLES):
-            first, second, *_ = expected(sample)
-            draws.append((first - second).mean(axis=0))
+        draws, resampler = [], Resampler(study.groups, seed_for(seed, "whatif"))
+        # The imputations take turns, so that the draws vary with them too.
+        for sample, expected in zip(resampler.bootstrap(_RESAMPLES), cycle(estimators)):
+            draws.append(_effect(expected(sample)))
             progress.advance()
+        own, moves = _effect(estimators[0](everyone)), {}
+        for name in unsure:
+            other = copies[0].keeping(members ^ whole.subset([name]))
+            moves[name] = _effect(Standardisation(other, values, time).estimator()(everyone)) - own
 
     measures = study.outcome.measures(spec.outcome_name, time)
     margins, cautions = interval_half_widths(np.array(draws), study, values, time, LEVEL)
-    means = zip(measures, with_set.mean(axis=0), with_versus.mean(axis=0), margins, strict=True)
+    either_way = [
+        name for name in unsure if (np.abs(moves[name]) > np.std(draws, axis=0) / 2).any()
+    ]
+    shifts = np.array([0 * margins, *(moves[name] for name in either_way)])
+    reach = margins - shifts.min(axis=0), margins + shifts.max(axis=0)
+    means = zip(measures, with_set.mean(axis=0), with_versus.mean(axis=0), *reach, strict=True)
+    if either_way:
+        cautions.append(
+            f"The data cannot tell the time order of {listing(either_way)}, so the interval spans "
+            "the analyses with and without each. Say what to hold fixed with `adjust`."
+        )
     by_row = {
         f"{measure}, {side}": predictions[:, index]
         for side, predictions in (("set", with_set), ("versus", with_versus))
@@ -137,25 +167,34 @@ def estimate(
     )
 
 
-def _held_fixed(
+def _effect(expected: Floats) -> Floats:
+    effect: Floats = (expected[0] - expected[1]).mean(axis=0)
+    return effect
+
+
+def _adjustment(
     result: Result, spec: TaskFile, chosen: list[str], adjust: Sequence[str] | None
-) -> list[str]:
+) -> Adjustment:
+    """The verdict's own, or the user's."""
     design = spec.causes
+    known = [*design.randomised, *design.precede]
+    # A result from 0.1.0 was adjusted for the plausible causes.
+    own = result.causes.adjustment or Adjustment(
+        earlier=[*known, *result.causes.plausible], baseline=known, randomised=[*design.randomised]
+    )
     if adjust is None:
-        names = Adjustment(result.causes.plausible, design.randomised, design.precede).of(chosen)
-    else:
-        names = {
-            _variable(name, spec) for name in ([adjust] if isinstance(adjust, str) else adjust)
-        }
-    if both := names.intersection(chosen):
+        return own
+    names = [_variable(name, spec) for name in ([adjust] if isinstance(adjust, str) else adjust)]
+    if both := {*names}.intersection(chosen):
         raise HoudiniError(f"'{min(both)}' is both set and adjusted for. Keep it in one place.")
-    later = sorted(names.difference(design.precede, design.randomised))
+    later = sorted({*names}.difference(known, own.baseline))
     if later and set(chosen) <= set(design.randomised):
         raise HoudiniError(
             f"{listing(later)} may have come after the randomisation, and would bias its effect. "
             "Leave it out, or list it under `precede` and run the task again."
         )
-    return [name for name in spec.scalars if name in names]
+    names += {*own.design}.intersection(own.baseline)
+    return Adjustment(earlier=names, baseline=names, randomised=own.randomised, design=own.design)
 
 
 def _overlap(study: Study, settings: list[dict[int, float]]) -> tuple[Indices, list[str]]:
@@ -205,8 +244,7 @@ def _check_size(study: Study, table: Table) -> None:
         needed = "two different outcomes"
     if needed:
         raise HoudiniError(
-            f"{table.source}: an interval needs at least {needed} without missing values. "
-            "Give the whole study."
+            f"{table.source}: an interval needs at least {needed}. Give the whole study."
         )
 
 

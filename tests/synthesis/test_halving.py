@@ -58,7 +58,9 @@ def search(task, executor, tier=lambda reads: 0, deadline=math.inf, folder=None,
     dataset = load_dataset(task, 0)
     context = RunContext(task, 0, hyperparameters_for(dataset), checkpoints=Checkpoints(folder))
     data = encode(dataset)[1]
-    halving = SuccessiveHalving(data, lambda p: Eligibility(tier(p.reads)), executor, context, deadline)
+    halving = SuccessiveHalving(
+        data, lambda p: Eligibility(tier(p.reads)), executor, context, deadline
+    )
     return halving.run(Enumeration(space_of(task, sets), 0))
 
 

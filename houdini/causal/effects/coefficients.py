@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -9,23 +10,25 @@ from scipy.special import stdtr, stdtrit
 
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Floats, Indices
-from houdini.regression.likelihoods import Response
+from houdini.regression.likelihoods import Likelihood, LikelihoodState, Response
 from houdini.regression.solver import maximise
 
 LEVEL = 0.95
 _RIDGE, _CONVERGED = 1e-5, 1e-8
 _LARGEST_ERROR = 10  # on standardised scales. Past it, only the ridge keeps the estimate finite
+_LITTLE_LEVERAGE = 0.002
 _CONTROL = re.compile(r"(\d+\W?_?)?(placebo|control|none|no|never|sham|standard|usual.?care|obs)")
 
 
-class Regressor(NamedTuple):
+@dataclass(frozen=True)
+class Regressor:
     """A number, or one level of a factor against its reference, as a column of the design."""
 
     variable: str
     level: str | None
-    reference: str | None
-    values: Floats
-    unit: float = 1.0
+    reference: str | None = field(compare=False)
+    values: Floats = field(compare=False)
+    unit: float = field(default=1.0, compare=False)
     """How much of the variable one step in `values` is."""
 
 
@@ -46,8 +49,8 @@ class Coefficient(NamedTuple):
         return float(2 * stdtr(self.dof, -abs(self.value) / max(self.error, 1e-300)))
 
 
-def terms_of(variable: Column) -> list[Regressor]:
-    """The variable must have no missing values."""
+def terms_of(variable: Column, reference: str | None = None) -> list[Regressor]:
+    """The variable must have no missing values. By default the reference is a control, if any."""
     name, values = variable.name, variable.values
     if not variable.levels:
         unit = float(values.std()) or 1.0
@@ -56,7 +59,7 @@ def terms_of(variable: Column) -> list[Regressor]:
     levels = [variable.levels[code] for code in codes]
     controls = [level for level in levels if _CONTROL.fullmatch(level.casefold())]
     has_order = variable.kind != "Category" or len(levels) == 2
-    reference = next(iter(controls), levels[0 if has_order else counts.argmax()])
+    reference = reference or next(iter(controls), levels[0 if has_order else counts.argmax()])
     return [
         Regressor(name, level, reference, 1.0 * (values == code))
         for code, level in zip(codes, levels, strict=True)
@@ -65,36 +68,96 @@ def terms_of(variable: Column) -> list[Regressor]:
 
 
 def coefficients(
-    study: Study, response: Response, terms: Sequence[Regressor], rows: Indices
+    study: Study, response: Response, terms: Sequence[Regressor], rows: Indices, wanted: int
 ) -> list[Coefficient | None]:
-    """Each term's coefficient on these rows, or None where the rows cannot determine it.
+    """The first `wanted` terms' coefficients on these rows, or None where they are undetermined.
 
     The errors are the sandwich's if rows share groups, or if the family leaves the variance free.
     """
     rows = response.rows(rows)
     design = np.vstack([np.ones(len(rows)), *(term.values[rows] for term in terms)])
-    rank, groups = int(np.linalg.matrix_rank(design)) if len(rows) else 0, study.groups[rows]
-    units, likelihood = len(np.unique(groups)), response.likelihood(rows)
-    if len(rows) <= rank or units < 2 or not likelihood.information:
-        return [None] * len(terms)
+    rank = int(np.linalg.matrix_rank(design @ design.T, hermitian=True))
+    groups, likelihood = (
+        np.unique(study.groups[rows], return_inverse=True)[1],
+        response.likelihood(rows),
+    )
+    if len(rows) <= rank or not groups.any() or not likelihood.information:
+        return [None] * wanted
     beta, state, _ = maximise(likelihood, design, converged=_CONVERGED, ridge=_RIDGE)
-    information = likelihood.curvature(design, design, state)
-    covariance = np.linalg.inv(information + _RIDGE * np.eye(len(design)))
-    is_determined, dof = covariance.diagonal() < _LARGEST_ERROR**2, np.inf
-    if units < len(rows):
-        scores = np.array(
-            [np.bincount(groups, s) for s in covariance @ likelihood.scores(design, state)]
-        )
-        correction = units / (units - 1) * (len(rows) - 1) / (len(rows) - rank)
-        covariance, dof = correction * scores @ scores.T, units - 1
+    information = likelihood.curvature(design, design, state) + _RIDGE * np.eye(len(design))
+    covariance, own = np.linalg.inv(information), slice(1, 1 + wanted)
+    variances, dofs = covariance.diagonal()[own], np.full(wanted, np.inf)
+    is_determined = variances < _LARGEST_ERROR**2
+    if groups.max() + 1 < len(rows):
+        variances, dofs = _by_cluster(likelihood, design, state, groups, own)
     elif not likelihood.has_reliable_variance:
-        # HC3: without it, a few large counts make the intervals too narrow.
-        leverages = state.weights * (design * (covariance @ design)).sum(axis=0)
-        scores = covariance @ likelihood.scores(design, state) / (1 - leverages).clip(min=0.1)
-        covariance, dof = scores @ scores.T, len(rows) - rank
-    scales = response.scale / np.array([term.unit for term in terms])
-    values, errors = beta[1:] * scales, np.sqrt(covariance.diagonal()[1:].clip(min=0)) * scales
+        variances, dofs = _by_row(design, state, covariance, own, len(rows) - rank)
+    scales = response.scale / np.array([term.unit for term in terms[:wanted]])
+    estimates = zip(beta[own] * scales, np.sqrt(variances) * scales, dofs, strict=True)
     return [
-        Coefficient(float(value), float(error), dof) if is_known else None
-        for value, error, is_known in zip(values, errors, is_determined[1:], strict=True)
+        Coefficient(*map(float, estimate)) if is_known else None
+        for estimate, is_known in zip(estimates, is_determined, strict=True)
     ]
+
+
+def _by_row(
+    design: Floats, state: LikelihoodState, covariance: Floats, own: slice, dof: int
+) -> tuple[Floats, Floats]:
+    """HC3's variances, with fewer degrees of freedom the fewer rows they rest on.
+
+    A few rows that happen to agree would give a tiny variance, so the model's own is the least.
+    """
+    influences = covariance @ design
+    leverages = state.weights * (design * influences).sum(axis=0)
+    squares = np.square(influences[own] * state.residuals / (1 - leverages).clip(min=0.1))
+    variances = squares.sum(axis=1)
+    dofs = np.minimum(2 * variances**2 / (len(leverages) * squares.var(axis=1) + 1e-300), dof)
+    plain = covariance.diagonal()[own] * (state.residuals**2 / state.weights).sum() / dof
+    is_wider = variances * stdtrit(dofs, 0.975) ** 2 > plain * stdtrit(dof, 0.975) ** 2
+    return np.where(is_wider, variances, plain), np.where(is_wider, dofs, dof)
+
+
+def _by_cluster(
+    likelihood: Likelihood, design: Floats, state: LikelihoodState, groups: Indices, own: slice
+) -> tuple[Floats, Floats]:
+    """Bell and McCaffrey's (2002) CR2 variances, with Satterthwaite's degrees of freedom."""
+    information = likelihood.curvature(design, design, state) + _RIDGE * np.eye(len(design))
+    whitener = np.linalg.inv(np.linalg.cholesky(information))
+    scores = np.array(
+        [np.bincount(groups, s) for s in whitener @ likelihood.scores(design, state)]
+    ).T
+    if not likelihood.needs_intercept:
+        design = design - np.average(design, axis=1, weights=state.weights)[:, None]
+    rows = whitener @ design * np.sqrt(state.weights)
+    # A cluster with little leverage needs no correction, and few clusters can have much.
+    large = np.flatnonzero(np.bincount(groups, np.square(rows).sum(axis=0)) > _LITTLE_LEVERAGE)
+    corrections = np.empty((len(large), len(design), len(design)))
+    for correction, group in zip(corrections, large, strict=True):
+        part = rows[:, groups == group]
+        leverages, axes = np.linalg.eigh(part @ part.T)
+        free = 1 - leverages
+        correction[:] = axes / np.sqrt(np.where(free > _LITTLE_LEVERAGE, free, np.inf)) @ axes.T
+    variances, dofs = [], []
+    for contrast in whitener.T[own]:
+        corrected = np.tile(contrast, (len(scores), 1))
+        corrected[large] = corrections @ contrast
+        variances.append(np.square(np.vecdot(corrected, scores)).sum())
+        weights = np.vecdot(corrected[groups], rows.T)
+        sizes = np.bincount(groups, weights**2)
+        overlaps = np.array([np.bincount(groups, weights * row) for row in rows])
+        shared = np.square(overlaps).sum(axis=0)
+        spread = sizes @ sizes - 2 * sizes @ shared + np.square(overlaps @ overlaps.T).sum()
+        dofs.append((sizes - shared).sum() ** 2 / (spread + 1e-300))
+    return np.array(variances), np.maximum(dofs, 1)
+
+
+def pooled(draws: Sequence[Coefficient | None]) -> Coefficient | None:
+    """One estimate from those of several imputations, by Rubin's rules."""
+    known = [draw for draw in draws if draw]
+    if len(draws) == 1 or len(known) < len(draws):
+        return known[0] if len(draws) == 1 and known else None
+    values, errors, dofs = np.array(known).T
+    within, between = np.square(errors).mean(), (1 + 1 / len(known)) * values.var(ddof=1)
+    spread = within**2 / dofs.min() + between**2 / (len(known) - 1)
+    dof = (within + between) ** 2 / spread if spread else np.inf
+    return Coefficient(float(values.mean()), float(np.sqrt(within + between)), float(dof))

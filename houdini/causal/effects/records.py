@@ -24,16 +24,19 @@ class Contrast:
     conclusion: Literal["higher", "lower", "inconclusive"]
 
     @staticmethod
-    def of(measure: str, with_set: float, with_versus: float, margin: float) -> Contrast:
+    def of(
+        measure: str, with_set: float, with_versus: float, below: float, above: float
+    ) -> Contrast:
+        """The interval reaches so far below the effect, and so far above it."""
         effect = with_set - with_versus
         return Contrast(
             measure,
             float(with_set),
             float(with_versus),
             float(effect),
-            float(effect - margin),
-            float(effect + margin),
-            "inconclusive" if abs(effect) <= margin else "higher" if effect > 0 else "lower",
+            float(effect - below),
+            float(effect + above),
+            "higher" if effect > below else "lower" if effect < -above else "inconclusive",
         )
 
 
@@ -87,7 +90,7 @@ class WhatIf:
             )
             return f"This is {effect}, adjusted for {held or 'nothing'}."
         return (
-            f"This is the direct effect, with the other plausible causes held fixed: {held}."
+            f"This is the direct effect, with the other earlier predictors held fixed: {held}."
             if held
-            else "This is the direct effect. There is no other plausible cause to hold fixed."
+            else "This is the direct effect. There is no other earlier predictor to hold fixed."
         )

@@ -13,12 +13,11 @@ import numpy as np
 from scipy.special import fdtr, ndtri, stdtr
 
 from houdini.causal.invariance.protocol import Departures, InvarianceTest, residual_departures
-from houdini.causal.invariance.results import SubsetResults
 from houdini.causal.study import Study
-from houdini.common.columns import Floats, Indices
+from houdini.common.columns import Flags, Floats, Indices
+from houdini.common.progress import Progress
 from houdini.regression.basis import Subset
 
-MOST_FOR_ALL_SETS = 20
 _BATCH = 2**12
 _COLLINEAR = 1e-12
 _EXACT_FIT = 1e-12
@@ -68,31 +67,29 @@ class LinearIcp:
         self.grams = np.array([part.T @ part for part in parts])
         self.gram = self.grams.sum(axis=0)
 
-    def run(self, alpha: float) -> tuple[SubsetResults, dict[str, tuple[float, float]]]:
-        """The results, and for each coefficient the union of its intervals over passing sets."""
-        width, p_values = len(self.gram), np.empty(2 ** len(self.pool))
-        low, high = np.full(width, np.inf), np.full(width, -np.inf)
+    def all_p_values(self) -> Floats:
+        """The p-value of each subset of the pool, at the position of its bit mask."""
+        p_values = np.empty(2 ** len(self.pool))
         for batch in self._batches(self._empty_set(), 0):
-            batch_p_values = p_values[batch.codes] = self.p_values(batch.pending[:, 0])
-            passed = batch_p_values > alpha
+            p_values[batch.codes] = self.p_values(batch.pending[:, 0])
+        return p_values
+
+    def intervals(self, passes: Flags, alpha: float) -> dict[str, tuple[float, float]]:
+        """For each coefficient, the union of its intervals over the sets that pass."""
+        low, high = np.full(len(self.gram), np.inf), np.full(len(self.gram), -np.inf)
+        for batch in self._batches(self._empty_set(), 0):
+            passed = passes[batch.codes]
             residuals = batch.pending[passed, 0]
             squares = np.vecdot(residuals @ self.gram, residuals).clip(min=0)
             variance = squares / batch.dof[passed].clip(min=1)
             margin = ndtri(1 - alpha / 4) * np.sqrt(variance[:, None] * batch.inverse[passed])
             low = np.minimum(low, (-residuals - margin).min(axis=0, initial=np.inf))
             high = np.maximum(high, (-residuals + margin).max(axis=0, initial=-np.inf))
-        members = np.zeros((len(p_values), len(self.study.variables)), dtype=bool, order="F")
-        for bit, index in enumerate(self.pool):
-            members[:, index] = np.arange(len(p_values)) >> bit & 1
-        screened: Subset | None = frozenset(self.pool)
-        results = SubsetResults(
-            members, p_values, alpha, None if screened == self.study.all_variables else screened
-        )
         if np.isinf(low).any():
-            return results, {}
+            return {}
         units = self.scales[-1] / self.scales
         bounds = zip((low * units + 0).tolist(), (high * units + 0).tolist(), strict=True)
-        return results, dict(zip(self.names, bounds, strict=False))
+        return dict(zip(self.names, bounds, strict=False))
 
     def residual(self) -> Floats:
         """`[1, columns]`: the outcome's residual on the whole pool, as coefficients of columns."""
@@ -157,7 +154,17 @@ class LinearIcp:
 
 
 class LinearTest(InvarianceTest):
-    """The test of linear ICP, for one set at a time."""
+    """The test of linear ICP."""
+
+    most_for_all_sets = 20
+
+    def p_values(self, pool: Sequence[int], progress: Progress) -> Floats:
+        return LinearIcp(self.study, pool).all_p_values()
+
+    def intervals(
+        self, pool: Sequence[int], passes: Flags, alpha: float
+    ) -> dict[str, tuple[float, float]]:
+        return LinearIcp(self.study, pool).intervals(passes, alpha)
 
     @property
     def assumptions(self) -> list[str]:

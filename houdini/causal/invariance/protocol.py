@@ -1,15 +1,18 @@
 """The interface that every test of invariance implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from houdini.causal.study import Study
-from houdini.common.columns import Floats, Indices
-from houdini.common.progress import SILENT, Progress, tracked
+from houdini.common.columns import Flags, Floats, Indices
+from houdini.common.progress import Progress, tracked
 from houdini.regression.basis import Subset
+
+CLEARLY = 10
+"""For labels and for shortcuts, a p-value is clearly small if it is under α divided by this."""
 
 
 class Departures(NamedTuple):
@@ -24,7 +27,8 @@ class Departures(NamedTuple):
 class InvarianceTest(ABC):
     """Tests whether the outcome, given a set of variables, is alike in all environments."""
 
-    progress: Progress = SILENT
+    most_for_all_sets = 12
+    """With more variables than this, only the sets of the best predictors are tested."""
 
     def __init__(self, study: Study) -> None:
         self.study = study
@@ -37,9 +41,16 @@ class InvarianceTest(ABC):
     def p_value(self, subset: Subset) -> float:
         """The p-value of the hypothesis that the set is invariant."""
 
-    def p_values(self, sets: Iterable[Subset]) -> dict[Subset, float]:
-        waiting = tracked(list(sets), "Testing sets of inputs", self.progress)
-        return {subset: self.p_value(subset) for subset in waiting}
+    def p_values(self, pool: Sequence[int], progress: Progress) -> Floats:
+        """The p-value of each of the `subsets` of the pool."""
+        waiting = tracked(subsets(pool), "Testing sets of inputs", progress)
+        return np.array([self.p_value(subset) for subset in waiting])
+
+    def intervals(
+        self, pool: Sequence[int], passes: Flags, alpha: float
+    ) -> dict[str, tuple[float, float]]:
+        """Confidence intervals of the coefficients, where the method gives them."""
+        return {}
 
     @abstractmethod
     def departures(self, subset: Subset) -> Departures:
@@ -58,6 +69,14 @@ class InvarianceTest(ABC):
     def is_testable(self, subset: Subset) -> bool:
         """Whether the test could reject the set at all."""
         return True
+
+
+def subsets(pool: Sequence[int]) -> list[Subset]:
+    """Every subset of the pool. Bit k of a subset's position says whether it holds `pool[k]`."""
+    sets: list[Subset] = [frozenset()]
+    for index in pool:
+        sets += [subset | {index} for subset in sets]
+    return sets
 
 
 def residual_departures(residuals: Floats, codes: Indices, environments: int) -> Departures:

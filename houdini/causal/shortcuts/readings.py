@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
-from houdini.causal.invariance.score import NEGLIGIBLE_SHIFT, ScoreInvarianceTest
+from houdini.causal.evidence.screening import Screen
+from houdini.causal.invariance.score import ScoreInvarianceTest
+from houdini.causal.invariance.slopes import slope_evidence
 from houdini.causal.regressions import Regressions
-from houdini.causal.selection.screening import Screen
-from houdini.causal.selection.stability import slope_evidence
+from houdini.causal.rules import NEGLIGIBLE_SHIFT
 from houdini.causal.shortcuts.conditioning import (
     centred,
     indicators,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from houdini.causal.invariance.results import CLEARLY
+from houdini.causal.invariance.protocol import CLEARLY
 from houdini.causal.shortcuts.conditioning import leakage
 from houdini.causal.shortcuts.directions import Direction, FeatureSpace
 from houdini.causal.shortcuts.readings import Readings

@@ -1,16 +1,15 @@
-"""Running invariant causal prediction on a task's rows. Only gradient norms import torch."""
+"""Finding the causes, and their effects, in a task's rows."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
-from houdini.causal.effects.sizes import Adjustment, effects_of
-from houdini.causal.icp.analysis import Analysis
-from houdini.causal.icp.options import IcpOptions
-from houdini.causal.icp.verdict import verdict
+from houdini.causal.analysis import Analysis
+from houdini.causal.effects.sizes import effects_of
+from houdini.causal.explanation import verdict
+from houdini.causal.options import IcpOptions
 from houdini.causal.records import Causes, Gradients
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Indices
@@ -20,9 +19,7 @@ from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, listing, suggestion
 from houdini.outcomes.real import Real
 from houdini.runs.checkpoints import Checkpoints, digest
-from houdini.synthesis.context import RunContext
 from houdini.tasks.data.cohort import Cohort
-from houdini.tasks.data.dataset import split_and_encode
 from houdini.tasks.data.environments import withheld
 
 
@@ -44,13 +41,7 @@ def analyse(
     analysis = (checkpoints or Checkpoints()).latest(
         ("analysis", rows is None),
         digest(study, unused, options, limitations),
-        lambda: Analysis(
-            study.pooling(unused, "the withheld environments"),
-            options,
-            limitations,
-            study,
-            progress,
-        ),
+        lambda: Analysis(study, options, limitations, unused, progress),
     )
     progress.advance()
     return analysis
@@ -67,49 +58,25 @@ def check_interventions(cohort: Cohort) -> None:
             )
 
 
-def conclude(analysis: Analysis, cohort: Cohort, seed: int, progress: Progress) -> Causes:
-    """The verdict. A network is trained for gradient norms only if the tests are uninformative."""
-    if not analysis.needs_gradients:
-        progress.start("Choosing the plausible causes, and estimating effects", 1)
-        return verdict_on(cohort, analysis, None)
-    try:
-        gradients = _gradients(cohort, seed, progress)
-    except HoudiniError as error:  # the test's own answer still stands
-        note = f"Nothing is plausible, as no network could be trained: {error}"
-        return verdict_on(cohort, analysis, None, [note])
-    return verdict_on(cohort, analysis, gradients)
-
-
 def verdict_on(
-    cohort: Cohort, analysis: Analysis, gradients: Gradients | None, notes: Iterable[str] = ()
+    cohort: Cohort,
+    analysis: Analysis,
+    gradients: Gradients | None = None,
+    notes: Iterable[str] = (),
 ) -> Causes:
-    """The verdict, with the effects of the variables that it names, from all rows."""
-    causes, spec = verdict(analysis, gradients, notes), cohort.task.spec
-    adjustment = Adjustment(causes.plausible, spec.causes.randomised, spec.causes.precede)
-    adjusted_for = {name: adjustment.of([name]) for name in (*causes.plausible, *causes.randomised)}
+    """The verdict of an analysis of all rows, with the effects of the variables that it names."""
+    causes, adjustment = verdict(analysis, gradients, notes), analysis.adjustment
     with one_thread():
         effects, unestimated = effects_of(
-            study_of(cohort), adjusted_for, causes.randomised, spec.data.environment
+            analysis.design.study,
+            {*causes.plausible, *causes.randomised},
+            adjustment,
+            cohort.task.spec.data.environment,
+            analysis.options.seed,
+            auxiliary=causes.likely_effects,
         )
-    level = cohort.outcome.positive_level
-    return causes.model_copy(
-        update={"effects": effects, "unestimated": unestimated, "outcome_level": level}
-    )
-
-
-def _gradients(cohort: Cohort, seed: int, progress: Progress) -> Gradients:
-    from houdini.synthesis.causes.gradient_norms import measure_gradients
-    from houdini.synthesis.training.data import encode
-    from houdini.synthesis.training.hyperparameters import hyperparameters_for
-
-    # Visible variables enter by their labels, so that no CNN need be trained.
-    spec = cohort.task.spec.model_copy(update={"inputs": cohort.task.spec.scalars})
-    tabular = replace(
-        cohort, task=replace(cohort.task, declared=spec), structures={}, components={}
-    )
-    dataset = split_and_encode(tabular, seed_for(seed, "split"))
-    context = RunContext(tabular.task, seed, hyperparameters_for(dataset), progress)
-    return measure_gradients(encode(dataset)[1], context)
+    update = {"effects": effects, "unestimated": unestimated, "adjustment": adjustment}
+    return causes.model_copy(update=update | {"outcome_level": cohort.outcome.positive_level})
 
 
 def study_of(cohort: Cohort) -> Study:

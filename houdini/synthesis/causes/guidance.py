@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from enum import IntEnum
 
-from houdini.causal.icp.analysis import Analysis
+from houdini.causal.analysis import Analysis
 from houdini.causal.records import Gradients
 from houdini.errors import listing
 from houdini.language.queries import is_formula
@@ -66,14 +66,14 @@ class CausalGuidance:
         self.names = list(
             dict.fromkeys([*(gradients.variables if gradients else ()), *analysis.names])
         )
-        selection, named = analysis.selection(gradients), analysis.study.names
+        decision, named = analysis.decision, analysis.study.names
         trusted = structured.union(features, set(self.names) - set(analysis.names))
         self.later = frozenset(analysis.options.follow)
-        self.plausible = frozenset(analysis.plausible(gradients))
+        self.plausible = frozenset(analysis.plausible)
         self.causal = self.plausible | trusted
-        self.unstable = frozenset(named(selection.unstable)) - self.causal
+        self.unstable = frozenset(named(decision.unstable)) - self.causal
         self.unstable |= frozenset(analysis.options.shortcuts)
-        self.effects = frozenset(named(selection.effects)) - self.causal
+        self.effects = frozenset(named(decision.effects)) - self.causal
         self.stable = frozenset(self.names).union(trusted) - self.later - self.unstable
         by_preference = {
             "causes": self.causal,
@@ -84,7 +84,7 @@ class CausalGuidance:
 
     def formula_sets(self) -> list[frozenset[str]]:
         """The variables that the top program may read, and then those of each role."""
-        has_roles = self.analysis.has_environments and self.analysis.invariant_causes
+        has_roles = self.analysis.has_environments and self.analysis.decision.certified
         return list(
             dict.fromkeys([self.preferred, *((self.causal, self.stable) if has_roles else ())])
         )
@@ -124,7 +124,7 @@ class CausalGuidance:
 
     def disagreement(self, final: Analysis) -> list[str]:
         """A note for the user, if the verdict on all rows differs from the one that guided."""
-        if frozenset(final.plausible(self.gradients)) == self.plausible:
+        if frozenset(final.plausible) == self.plausible:
             return []
         return [
             "The programs were ranked without the test rows, when the plausible causes were "

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from houdini.causal.icp.analysis import Analysis
+from houdini.causal.analysis import Analysis
 from houdini.causal.records import Causes
 from houdini.causal.structure.records import Graph
 from houdini.synthesis.causes.analysis import analyse, verdict_on

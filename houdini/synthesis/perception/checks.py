@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from houdini.causal.invariance.results import CLEARLY
+from houdini.causal.invariance.protocol import CLEARLY
 from houdini.causal.shortcuts.directions import Direction
 from houdini.causal.shortcuts.readings import Readings
 from houdini.causal.shortcuts.records import ImageCheck

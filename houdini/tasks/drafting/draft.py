@@ -80,8 +80,13 @@ class Draft:
             "[outcome]",
             *(_declaration_line(name, guess) for name, guess in self.outcome.items()),
         ]
-        if self.design:
-            lines += ["", "[causes]", *(_entry(key, names) for key, names in self.design.items())]
+        lines += ["", "[causes]", *(_entry(key, names) for key, names in self.design.items())]
+        if not {"precede", "follow"} & {*self.design}:
+            lines += [
+                "# The time order is the strongest evidence on causes. List what you know of it.",
+                "# precede = []  # the inputs that were fixed before the outcome, and any treatment",
+                "# follow = []   # the inputs that were measured after the outcome",
+            ]
         return "\n".join(lines) + "\n"
 
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from houdini.errors import HoudiniError
 from houdini.tasks.data.events import OutcomeColumns
-from houdini.tasks.inputs.type_inference import infer_outcome, inferred
+from houdini.tasks.inputs.names import is_identifier_name
+from houdini.tasks.inputs.type_inference import group_of, infer_outcome, inferred
 from houdini.tasks.spec.task import Task, checked, validated
 from houdini.tasks.tables.routes import Route
 from houdini.tasks.tables.typed import as_pandas, table_of_frame
@@ -63,12 +64,18 @@ def task_of_frame(
     frame, outcome = pandas_frame(frame), str(outcome)
     environment, group = (None if n is None else str(n) for n in (environment, group))
     columns = columns or OutcomeColumns()
+    roles = (outcome, environment, *columns.names, group)
+    others = [name for name in map(str, frame.columns) if name not in roles]
     if inputs is None:
-        roles = (outcome, environment, *columns.names, group)
-        inputs = [name for name in map(str, frame.columns) if name not in roles]
+        inputs = others
     inputs = [inputs] if isinstance(inputs, str) else [str(name) for name in inputs]
-    table = table_of_frame(frame, [*inputs, outcome, *columns.names])
+    identifiers = [] if group else list(filter(is_identifier_name, others))
+    table = table_of_frame(
+        frame, [*dict.fromkeys([*inputs, outcome, *columns.names, *identifiers])]
+    )
     table = replace(table, route=Route.FRAME)
+    group = group or group_of(table, identifiers)
+    inputs = [name for name in inputs if name not in identifiers or name != group]
     target = columns.declaration(table, outcome)
     if target is None:
         guess = infer_outcome(table, outcome, columns.positive)

@@ -13,7 +13,7 @@ PositiveInteger = Annotated[int, Field(ge=1, strict=True)]
 Positive = Annotated[float, Field(gt=0, strict=True)]
 NonNegative = Annotated[float, Field(ge=0, strict=True)]
 Design: TypeAlias = Mapping[str, Sequence[str]]
-"""Lists of variables, under the keys `randomised`, `precede` and `follow`."""
+"""Lists of variables, under the keys `randomised`, `precede`, `follow` and `adjust`."""
 _Steps = Annotated[PositiveInteger, Field(le=10**8)]
 _BatchSize = Annotated[PositiveInteger, Field(ge=2, le=2**16)]
 
@@ -109,29 +109,34 @@ class CauseSettings(Section):
     precede: tuple[str, ...] = ()
     follow: tuple[str, ...] = ()
     randomised: tuple[str, ...] = ()
+    adjust: tuple[str, ...] | None = None
     policies: tuple[Literal["empty-set", "ratio", "markov"], ...] | None = None
     interventions: dict[str, str] = Field(default_factory=dict)
     epsilon: NonNegative | None = None
 
     @property
     def design(self) -> Design:
-        return {"randomised": self.randomised, "precede": self.precede, "follow": self.follow}
+        lists = {"randomised": self.randomised, "precede": self.precede, "follow": self.follow}
+        return lists if self.adjust is None else {**lists, "adjust": self.adjust}
 
     @model_validator(mode="after")
     def _nothing_is_before_and_after(self) -> Self:
-        for key in ("randomised", "precede"):
-            if both := [name for name in self.design[key] if name in self.follow]:
+        for key in ("randomised", "precede", "adjust"):
+            if both := [name for name in self.design.get(key, ()) if name in self.follow]:
                 raise ValueError(f"'{both[0]}' is under both {key} and follow. Keep it in one.")
         return self
 
 
 def design_of(
-    randomised: Sequence[str] | None, precede: Sequence[str] | None, follow: Sequence[str] | None
+    randomised: Sequence[str] | None,
+    precede: Sequence[str] | None,
+    follow: Sequence[str] | None,
+    adjust: Sequence[str] | None,
 ) -> Design:
-    """The lists that are not empty. A lone name is a list of one."""
-    lists = {"randomised": randomised, "precede": precede, "follow": follow}
+    """The lists that say something, as an empty `adjust` does. A lone name is a list of one."""
+    lists = {"randomised": randomised, "precede": precede, "follow": follow, "adjust": adjust}
     return {
         key: [names] if isinstance(names, str) else list(map(str, names))
         for key, names in lists.items()
-        if names is not None and len(names)
+        if names is not None and (len(names) or key == "adjust")
     }

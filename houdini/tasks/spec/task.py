@@ -85,9 +85,11 @@ class Task:
         return checked(replace(self, declared=validated(document, self.path)))
 
     def with_design(self, design: Design) -> Task:
-        """The task with more variables under `randomised`, `precede` or `follow`."""
+        """The task with more variables under `randomised`, `precede`, `follow` or `adjust`."""
         known = self.declared.causes.design
-        merged = {key: [*dict.fromkeys([*known[key], *names])] for key, names in design.items()}
+        merged = {
+            key: [*dict.fromkeys([*known.get(key, ()), *names])] for key, names in design.items()
+        }
         return self.with_settings(causes=merged) if merged else self
 
     @property

@@ -1,13 +1,13 @@
 """Active ICP (Gamella and Heinze-Deml, 2020): which variable to intervene on next."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
-from houdini.causal.icp.analysis import Analysis
-from houdini.causal.icp.options import IcpOptions, Policy
+from houdini.causal.analysis import Analysis
 from houdini.causal.invariance.score import ScoreInvarianceTest
+from houdini.causal.options import Policy
 from houdini.causal.records import Experiment
 from houdini.causal.study import Study
 from houdini.regression.basis import Subset
@@ -24,17 +24,17 @@ def candidates(analysis: Analysis) -> Experiment:
 
     The environments that `options.interventions` does not name count as observational.
     """
-    study, screen, options = analysis.study, analysis.screen, analysis.options
-    results, certified = analysis.results, analysis.invariant_causes
-    policies, interventions = options.policies, options.interventions
-    # An effect can mask a cause in forward selection, so also condition on the certified causes.
-    blanket = list(dict.fromkeys([*screen.predictors(), *screen.relevant_to(certified)]))
-    passing = results.members[results.informative]
-    informative = len(passing) and passing[0].any()  # if the empty set passes, nearly all do
-    ratios = passing.mean(axis=0) if informative else np.full(len(study.variables), 0.5)
-    ratios[sorted(analysis.search.idle)] = 0.5  # a set passes about as often with them as without
+    study, options, decision = analysis.study, analysis.options, analysis.decision
+    policies, interventions, certified = options.policies, options.interventions, decision.certified
+    # An effect can mask a cause in forward selection.
+    others = sorted(analysis.evidence.predictors | decision.plausible)
+    blanket = list(dict.fromkeys([*analysis.measured.blanket, *others]))
+    passing, pool = analysis.evidence.members[analysis.informative], analysis.measured.pool
+    ratios = np.full(len(study.variables), 0.5)
+    if len(passing) and passing[0].any():  # if the empty set passes, nearly all do
+        ratios[pool] = passing[:, pool].mean(axis=0)
     rules: dict[Policy, Subset] = {
-        "empty-set": _without_effect(study, interventions, results.alpha),
+        "empty-set": _without_effect(study, interventions, analysis.alpha),
         # A cause is in at least half of the passing sets, as adding it keeps a set invariant.
         "ratio": frozenset(np.flatnonzero(ratios < 0.5).tolist()),
         "markov": study.all_variables - frozenset(blanket),
@@ -54,8 +54,10 @@ def candidates(analysis: Analysis) -> Experiment:
     )
 
 
-def advice(experiment: Experiment, options: IcpOptions, doubted: Container[str]) -> Experiment:
-    """The candidates that are new, the `doubted` last, with traits listed apart."""
+def advice(analysis: Analysis) -> Experiment:
+    """The candidates that are new, the least likely causes last, with traits listed apart."""
+    experiment, options, decision = candidates(analysis), analysis.options, analysis.decision
+    doubted = analysis.study.names((decision.effects | decision.unstable) - decision.plausible)
     done = {*options.interventions.values(), *options.randomised}
     new = [name for name in experiment.variables if name not in done]
     new.sort(key=lambda name: name in doubted)

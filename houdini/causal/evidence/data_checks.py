@@ -1,45 +1,77 @@
 """Checks for properties of a study that limit its verdict, each reported as a note."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtr
 
-from houdini.causal.invariance.relevance import relevance
-from houdini.causal.regressions import Regressions
+from houdini.causal.rules import TERM_LEVEL
 from houdini.causal.study import Study
 from houdini.common.columns import Column
 from houdini.errors import HoudiniError, counted, listing
-from houdini.regression.basis import collinear
+from houdini.regression.basis import Subset, collinear
 
 MOST_ROWS_TESTED = 100_000
 _FEWEST_ROWS = 3
 _SMALL_ENVIRONMENT = 10
-_INFORMATIVE_MISSINGNESS = 0.001
+_FEWEST_VALUES_TO_CUT = 3
 
 
-def without_constants(study: Study, notes: list[str]) -> Study:
-    """The study without its constant variables, which are reported in `notes`."""
+def without_constants(study: Study, keeps_site_level: bool, notes: list[str]) -> Study:
+    """The study without the variables that never vary, or only between environments."""
     if constant := [variable.name for variable in study.variables if not variable.varies]:
         notes.append(f"Not tested, as they have one value throughout: {listing(constant)}.")
-    return replace(study, variables=tuple(v for v in study.variables if v.varies))
+    study = study.keeping(study.all_variables - study.subset(constant))
+    site_level = [
+        variable.name for variable in study.variables if not study.varies_within(variable)
+    ]
+    if keeps_site_level or not site_level:
+        return study
+    notes.append(
+        f"Not tested, as they are constant within each environment: {listing(site_level)}. Their "
+        "effect cannot be told from anything else in which the environments differ."
+    )
+    return study.keeping(study.all_variables - study.subset(site_level))
+
+
+def cut_into_environments(study: Study) -> Subset:
+    """The variables of which each environment holds a range of its own."""
+
+    def is_cut(variable: Column) -> bool:
+        values, codes = variable.values[variable.known], study.environments[variable.known]
+        parts = [values[codes == code] for code in np.flatnonzero(np.bincount(codes))]
+        lows, highs = np.array(sorted((part.min(), part.max()) for part in parts)).T
+        if len(parts) < 2 or (highs[:-1] > lows[1:]).any():
+            return False
+        return bool(np.median([len(np.unique(part)) for part in parts]) >= _FEWEST_VALUES_TO_CUT)
+
+    return frozenset(i for i, v in enumerate(study.variables) if v.kind != "Category" and is_cut(v))
 
 
 def balanced_sample(study: Study, seed: int, notes: list[str]) -> Study:
-    """At most so many rows, drawn at random. The largest environments give up theirs first.
+    """At most so many rows, drawn at random: they measure a shift to about the least tolerance.
 
-    That many already measure a shift to about the least tolerance, and more cost gigabytes.
+    A rare outcome keeps all its events. Its other rows are then drawn at one rate everywhere, which
+    changes every environment's odds alike. Otherwise the largest environments give up rows first.
     """
     if len(study) <= MOST_ROWS_TESTED:
         return study
-    turns = np.random.default_rng(seed).permutation(len(study))
-    order, sizes = np.lexsort((turns, study.environments)), np.bincount(study.environments)
-    positions = np.arange(len(study)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    turns, cases = np.random.default_rng(seed).permutation(len(study)), study.outcome.cases()
+    is_rare = np.zeros(len(study), bool) if cases is None else cases > 0
+    if is_rare.mean() > 0.5 and study.outcome.column.levels:
+        is_rare = ~is_rare
+    if 0 < is_rare.sum() <= MOST_ROWS_TESTED / 4:
+        order = np.lexsort((turns, ~is_rare))
+        how = f"among them all {is_rare.sum():,} with the rarer outcome"
+    else:
+        order, sizes = np.lexsort((turns, study.environments)), np.bincount(study.environments)
+        positions = np.arange(len(study)) - np.repeat(sizes.cumsum() - sizes, sizes)
+        order = order[np.argsort(positions, kind="stable")]
+        how = "as evenly from the environments as they allow"
     notes.append(
-        f"Invariance was tested on a random {MOST_ROWS_TESTED:,} of the {len(study):,} rows, as "
-        "evenly from the environments as they allow."
+        f"Invariance was tested on a random {MOST_ROWS_TESTED:,} of the {len(study):,} rows, {how}."
     )
-    return study.take(np.sort(order[np.argsort(positions, kind="stable")[:MOST_ROWS_TESTED]]))
+    return study.take(np.sort(order[:MOST_ROWS_TESTED]))
 
 
 def complete_independent_rows(study: Study, method: str, notes: list[str]) -> Study:
@@ -96,12 +128,12 @@ def _missing_caveats(study: Study, variable: Column) -> Iterator[str]:
     if lacking:
         names = listing(study.environment_names[code] for code in lacking)
         yield f"'{name}' is never recorded in {names}, so those cannot reject a set that holds it."
-    indicator = Column("", "Bool", variable.missing.astype(float))
-    regressions = Regressions(replace(study, variables=(indicator,)), stratified=True)
-    evidence = relevance(regressions, 0, frozenset())
-    if evidence.p_value < _INFORMATIVE_MISSINGNESS:
+    gaps, *scores = study.within(np.vstack([variable.missing, study.outcome_scores()]))
+    products = gaps * np.array(scores)
+    z_scores = products.sum(axis=1) / (np.linalg.norm(products, axis=1) + 1e-12)
+    if (p_value := 2 * len(scores) * ndtr(-np.abs(z_scores).max())) < TERM_LEVEL:
         yield (
             f"Within environments, whether '{name}' is recorded goes with the outcome "
-            f"(p = {evidence.p_value:.1g}). If the outcome itself decides that, the causes can "
+            f"(p = {p_value:.1g}). If the outcome itself decides that, the causes can "
             "fail the test, and the error rate does not hold."
         )

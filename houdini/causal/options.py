@@ -22,13 +22,15 @@ class IcpOptions:
     """Variables known to come before the outcome, which cannot be its effects."""
     follow: Collection[str] = ()
     """Variables known to come after the outcome, which cannot be its causes."""
+    adjust: Collection[str] | None = None
+    """What effects are adjusted for, if the user says."""
     shortcuts: Collection[str] = ()
     """Variables whose slopes an earlier test has shown to differ between environments."""
     policies: Collection[Policy] = POLICIES
     interventions: Mapping[str, str] = field(default_factory=dict)
     """For some environments, the variable that was intervened on there."""
     seed: int = 0
-    """Breaks ties between experiments, and draws the rows of a very large study."""
+    """Breaks ties between experiments, imputes, and draws the rows of a very large study."""
 
     @property
     def earlier(self) -> set[str]:

@@ -1,0 +1,1 @@
+"""Measuring a study once, into the table of evidence that `rules` decides on."""

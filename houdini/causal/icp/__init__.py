@@ -1,1 +1,0 @@
-"""Invariant causal prediction: which sets of variables to test, and the verdict from them."""

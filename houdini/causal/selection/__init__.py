@@ -1,1 +1,0 @@
-"""Selecting variables without an error rate: predictors, stable predictors and plausible causes."""
