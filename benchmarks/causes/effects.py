@@ -19,7 +19,7 @@ import houdini
 from causes.score import tolerated
 from causes.studies import Line, run_parts
 from houdini.causal.effects.sizes import effects_of
-from houdini.causal.records import Effect
+from houdini.causal.records import Adjustment, Effect
 from houdini.synthesis.causes.analysis import study_of
 from houdini.tasks.data.cohort import read_cohort
 from simulations import outcome_problems
@@ -30,9 +30,9 @@ COX_ON_GBSG = 0.666
 
 def effects(task: houdini.Task) -> list[Effect]:
     """Each input's effect, adjusted for all others."""
-    names = set(task.spec.inputs)
-    adjusted_for = {name: names - {name} for name in names}
-    return effects_of(study_of(read_cohort(task)), adjusted_for, (), task.spec.data.environment)[0]
+    names, study = list(task.spec.inputs), study_of(read_cohort(task))
+    adjustment = Adjustment(earlier=names, baseline=names)
+    return effects_of(study, names, adjustment, task.spec.data.environment)[0]
 
 
 def coverage(_: Path) -> Iterator[Line]:

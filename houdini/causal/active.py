@@ -1,6 +1,5 @@
 """Active ICP (Gamella and Heinze-Deml, 2020): which variable to intervene on next."""
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,13 +9,8 @@ from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.options import Policy
 from houdini.causal.records import Experiment
 from houdini.causal.study import Study
+from houdini.causal.traits import is_trait
 from houdini.regression.basis import Subset
-
-_TRAIT = re.compile(
-    r"(age|\w*age(?=_?y)|sex|gender|(fe)?male|race|ethnicity|ancestry|height|birth_?year)"
-    r"_?(y|yrs?|years|months|group|band|cat|class|cm|at_\w+|\d+)?"
-)
-_FILLER = re.compile(r"^(is|patient|baseline|maternal)_?")
 
 
 def candidates(analysis: Analysis) -> Experiment:
@@ -61,17 +55,13 @@ def advice(analysis: Analysis) -> Experiment:
     done = {*options.interventions.values(), *options.randomised}
     new = [name for name in experiment.variables if name not in done]
     new.sort(key=lambda name: name in doubted)
-    traits = list(filter(_is_trait, new))
+    traits = list(filter(is_trait, new))
     return Experiment(
         variables=[name for name in new if name not in traits],
         ruled_out=experiment.ruled_out,
         traits=traits,
         done=[name for name in experiment.variables if name in done],
     )
-
-
-def _is_trait(name: str) -> bool:
-    return bool(_TRAIT.fullmatch(_FILLER.sub("", "_".join(re.findall(r"[^\W_]+", name.lower())))))
 
 
 def _without_effect(study: Study, interventions: Mapping[str, str], alpha: float) -> Subset:

@@ -122,7 +122,7 @@ class Analysis:
 
     @property
     def adjustment(self) -> Adjustment:
-        """Effects are adjusted for all that predicts and is no likely effect, unless the user says."""
+        """All that predicts and is no likely effect is adjusted for, unless the user says."""
         options, design, decision = self.options, self.design, self.decision
         known = [*options.randomised, *options.precede]
         if options.adjust is None:

@@ -33,7 +33,7 @@ class StudyDesign:
     clusters: list[str] = field(default_factory=list)
     """The columns whose levels were assigned to an arm as a whole."""
     strata: list[str] = field(default_factory=list)
-    """The columns that decide an arm together with the environment, as a stepped wedge's periods do."""
+    """The columns that decide an arm within environments, as a stepped wedge's periods do."""
     doubtful: list[str] = field(default_factory=list)
     """The columns that go with an arm: either its strata, or its consequences."""
     notes: list[str] = field(default_factory=list)
@@ -184,5 +184,5 @@ def _is_sorted(values: Floats) -> bool:
     return bool(turns < _SLIGHT * by_chance)
 
 
-def _follows(values: Floats) -> float:
+def _follows(values: NDArray[Any]) -> float:
     return max(0.0, float(values[1:] @ values[:-1] / (values @ values + 1e-300)))

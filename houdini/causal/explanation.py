@@ -47,6 +47,7 @@ def verdict(analysis: Analysis, gradients: Gradients | None, notes: Iterable[str
         unstable=study.names(decision.unstable),
         likely_effects=[name for name in analysis.names if name in effects],
         unordered=study.names(decision.unordered),
+        predictors=study.names(evidence.predictors | analysis.measured.lone_predictors),
         stable_predictors=study.names(decision.stable),
         next_experiment=active.advice(analysis) if advises else None,
         assumptions=list(_assumptions(analysis)),
@@ -66,6 +67,7 @@ def verdict(analysis: Analysis, gradients: Gradients | None, notes: Iterable[str
             update["tolerance"] = decision.tolerance
             update["least_shift"] = float(shifts.min()) if len(shifts) else None
         update |= {
+            "rows_tested": (int(study.complete(analysis.subset(-1)).sum()), len(study)),
             "sets_tested": int(decision.counted.sum()),
             "sets_passed": int(decision.passing.sum()),
             "passing_sets": [
@@ -100,11 +102,11 @@ def _withheld(analysis: Analysis) -> Iterator[tuple[str, str]]:
         if name in analysis.options.shortcuts:
             yield (
                 name,
-                "It is a shortcut: its relation to the outcome differs between environments.",
+                "It is a shortcut: its relation to the outcome differs by environment.",
             )
         elif chances is not None and index not in analysis.measured.cut:
             rivals = {
-                "it may follow from the outcome. If it came before, list it under `precede`": chances.effect,
+                "it may follow the outcome. If it came before, list it under `precede`": chances.effect,
                 "something unrecorded may drive both it and the outcome": chances.confounded,
                 "it may do no more than mark the environments": 1 - sum(chances),
             }
@@ -138,7 +140,7 @@ def _certificate(analysis: Analysis, name: str) -> Certificate:
 
 
 def _nearest_set(analysis: Analysis) -> NearestSet:
-    """The likeliest causes, less the worst environments until they pass or half of those are gone."""
+    """The likeliest causes, without the worst environments until they pass, or half are gone."""
     test, study, subset = analysis.test, analysis.study, analysis.evidence.likeliest
     breaking, passes = [], False
     for _ in range(len(np.unique(study.environments)) // 2):
@@ -175,7 +177,7 @@ def _untestable(analysis: Analysis) -> Iterator[str]:
             "or experiments as the environment, or name the experiments that set it under "
             "`interventions`."
         )
-    tested = evidence.members[evidence.testable].any(axis=0)
+    tested = evidence.members[evidence.testable].sum(axis=0)
     if names := study.names(frozenset(i for i in analysis.measured.pool if not tested[i]) - cut):
         yield (
             f"No set that holds any of these can be tested: {listing(names)}. Each gives the "
@@ -211,9 +213,9 @@ def _assumptions(analysis: Analysis) -> Iterator[str]:
         "indirect cause."
     )
     yield from (*analysis.test.assumptions, *study.outcome.assumptions)
-    counted_in = analysis.evidence.members[decision.counted].any(axis=0)
-    if aside := study.names(frozenset(i for i in analysis.measured.pool if not counted_in[i])):
-        yield f"These were set aside as effects of the outcome, and are no causes: {listing(aside)}."
+    if not decision.counted.all():
+        aside = listing(study.names(decision.effects))
+        yield f"These were set aside as effects of the outcome, and are no causes: {aside}."
     if not study.complete(study.all_variables).all():
         yield "Whether a cause is recorded does not depend on the outcome."
     if analysis.has_environments and len(analysis.measured.pool) < len(study.variables):

@@ -8,6 +8,7 @@ from houdini.causal.study import Study
 from houdini.common.columns import Column, Floats
 from houdini.regression.basis import Subset
 
+IMPUTATIONS = 10
 _FIRST_SWEEPS, _SWEEPS_BETWEEN = 4, 2
 
 
@@ -47,8 +48,8 @@ def imputations(study: Study, subset: Subset, count: int, seed: int) -> list[Stu
 def _encoded(variable: Column) -> Floats:
     values = variable.values
     if variable.levels:
-        return 1.0 * (values == np.arange(len(variable.levels))[:, None])
-    return (values[None] - values.mean()) / (values.std() or 1)
+        return np.equal.outer(np.arange(len(variable.levels)), values).astype(float)
+    return np.array([(values - values.mean()) / (values.std() or 1)])
 
 
 def _drawn(variable: Column, design: Floats, rng: np.random.Generator) -> Column:

@@ -17,7 +17,9 @@ PlausibleBasis: TypeAlias = Literal[
     "joint_model", "smallest_passing_set", "within_environments", "gradient", "nearest_set"
 ]
 Ground: TypeAlias = Literal["invariance", "randomisation"]
-Standing: TypeAlias = Literal["certified", "plausible", "unstable", "likely_effect", "no_evidence"]
+Standing: TypeAlias = Literal[
+    "certified", "plausible", "unstable", "likely_effect", "predictor", "no_evidence"
+]
 Status: TypeAlias = Literal["identified", "undetermined", "no_invariant_set"]
 
 
@@ -69,7 +71,7 @@ class Certificate(Record):
 
 
 class Probabilities(Record):
-    """What the joint model makes of one variable. The rest is the chance that it is none of these."""
+    """What the joint model makes of one variable. What is left is the chance of no link."""
 
     cause: float
     confounded: float
@@ -126,7 +128,7 @@ class Effect(Size):
     rows: int
     adjusted_for: list[str]
     either_way: list[str] = Field(default_factory=list)
-    """The variables of unknown time order. The interval spans the analyses with and without each."""
+    """Variables of unknown time order. The interval spans the analyses with and without each."""
     imputed_rows: int = 0
     """How many of the rows had a value imputed."""
     is_randomised: bool = False
@@ -155,7 +157,7 @@ class Adjustment(Record):
     """The clusters and periods by which an arm was assigned."""
 
     def of(self, names: Collection[str]) -> tuple[set[str], set[str]]:
-        """What these variables' effect is adjusted for, and what it is also estimated either way of."""
+        """What these variables' effect is adjusted for, and the variables that may change sides."""
         if all(name in self.randomised for name in names):
             return {*self.baseline} - {*names}, {*self.doubtful} - {*names}
         return {*self.earlier} - {*names}, {*self.unordered} - {*names}
@@ -216,6 +218,8 @@ class Causes(Record):
     """The variables that behave as effects of the outcome do, or are declared to follow it."""
     unordered: list[str] = Field(default_factory=list)
     """The predictors of which the data cannot tell whether they come before the outcome."""
+    predictors: list[str] = Field(default_factory=list)
+    """The variables that clearly predict the outcome, alone or beside others."""
     adjustment: Adjustment | None = None
     """What effects are adjusted for."""
     stable_predictors: list[str] | None = None
@@ -225,11 +229,13 @@ class Causes(Record):
     least_shift: float | None = None
     """The smallest tolerance at which a set passes."""
     effects: list[Effect] = Field(default_factory=list)
-    """Those of the certified, the plausible and the randomised variables."""
+    """Those of the plausible and the randomised variables, and of the earlier predictors."""
     outcome_level: str | None = None
     """The level whose odds or hazard the ratios are of. For ordered classes, it is the highest."""
     unestimated: list[str] = Field(default_factory=list)
     """A sentence on each effect that the rows cannot determine."""
+    rows_tested: tuple[int, int] | None = None
+    """The fewest and the most rows of a set's test, which needs all of the set's variables."""
     sets_tested: int = 0
     sets_passed: int = 0
     passing_sets: list[TestedSet] = Field(default_factory=list)
@@ -254,6 +260,7 @@ class Causes(Record):
             "plausible": self.plausible,
             "likely_effect": self.likely_effects,
             "unstable": self.unstable,
+            "predictor": [*self.predictors, *(self.stable_predictors or ())],
         }
         return next((word for word, names in lists.items() if name in names), "no_evidence")
 

@@ -1,7 +1,7 @@
 """From the evidence to each variable's standing. This is the whole rule, and all its thresholds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,36 +12,30 @@ Variables: TypeAlias = frozenset[int]
 
 # What is measured
 POOL = (8, 10)
-"""Every set of this many inputs is fitted: the first number, or up to the second if they predict."""
+"""Every set of this many inputs is fitted: the first number, or more if that many predict."""
 TERM_LEVEL = 0.001
 """A curve, a product or a dependence in the design counts if its p-value is below this."""
 LENIENT_LEVEL = 0.3
-"""The level of the bound on a set's shift that the tolerance rests on."""
+"""The level of a set's likely shift, and of the predictors that an effect is adjusted for."""
+NEGLIGIBLE_SHIFT = 0.05
+"""A difference between environments, in deviations of the noise, that does not matter."""
+
 # The joint model's priors
-EFFECT_PRIOR = 0.2
-"""The chance that a predictor follows the outcome."""
 LINK_PRIOR = 0.3
 """The chance that one variable acts on a later one."""
-DOUBT = 0.1
-"""The chance that a cause is only confounded with the outcome, or that its slope varies."""
+EFFECT_PRIOR = 0.2
+"""The chance that a predictor follows from the outcome."""
+DOUBT = 0.4
+"""The odds that what acts like a cause within environments is confounded with the outcome."""
+
 # What is decided
-SURE = 0.9
+SURE = 0.95
 """A probability of the joint model that counts as settled."""
-MARGIN = 1.5
-"""The tolerance, as a multiple of the bound on the likeliest causes' shift."""
 LEAST_TOLERANCE = 0.01
+MARGIN = 1.5
+"""The tolerance is at least this multiple of the shift that the data demand."""
 LARGEST_SHIFT = 0.3
-"""If the likeliest causes' shift is surely larger, no tolerance is granted."""
-NEGLIGIBLE_SHIFT = 0.05
-"""A difference between environments' slopes, in deviations of the noise, that does not matter."""
-
-
-class Shift(NamedTuple):
-    """Lower bounds on how far environments shift the outcome given a set, in its noise deviations."""
-
-    least: float
-    """At level α. The set passes at any larger tolerance."""
-    likely: float
+"""If the likeliest causes leave a shift that is surely larger, only the least is tolerated."""
 
 
 class Chances(NamedTuple):
@@ -56,26 +50,33 @@ class Chances(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """All that was measured. Nothing here depends on a tolerance."""
+    """All that was measured. A shift is the environments' on the outcome, in noise deviations."""
 
     members: Flags
     """`[sets, variables]`: the sets that were tested."""
     shifts: Floats
     """`[sets]`: the tolerance that each needs to pass. Infinite if a published test rejects it."""
+    likely_shifts: Floats
+    """`[sets]`: the same at the lenient level."""
     testable: Flags
     """`[sets]`: whether the test could have rejected it."""
     chances: Mapping[int, Chances]
     """For the variables of the pool."""
     likeliest: Variables
     """The joint model's most probable set of causes, and the predictors beyond the pool."""
-    likeliest_shift: Shift = Shift(0.0, 0.0)
-    added_shifts: Mapping[int, float] = field(default_factory=dict)
-    """For each other predictor, the least shift once it joins the likeliest causes."""
     predictors: Variables = frozenset()
     varying: Variables = frozenset()
     """The variables whose slopes differ between environments."""
     barred: Variables = frozenset()
     """The variables that invariance cannot speak for."""
+
+    def within(self, variables: Variables) -> Flags:
+        """`[sets]`: those that hold no other variable."""
+        others = [index for index in range(self.members.shape[1]) if index not in variables]
+        return np.logical_not(self.members[:, others].any(axis=1))
+
+    def exactly(self, variables: Variables) -> Flags:
+        return self.within(variables) & self.members[:, sorted(variables)].all(axis=1)
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Decision:
 
     tolerance: float
     counted: Flags
-    """`[sets]`: those that hold no sure effect of the outcome."""
+    """`[sets]`: those that hold no likely effect, or for a published method all."""
     passing: Flags
     in_every_set: Variables
     certified: Variables
@@ -100,31 +101,34 @@ def decide(
     evidence: Evidence, tolerance: float | None = None, is_published: bool = False
 ) -> Decision:
     """`tolerance` is the user's own. A published method gets no help from the joint model."""
-    chances, shift = evidence.chances, evidence.likeliest_shift
-    allowed = LEAST_TOLERANCE + MARGIN * shift.likely
+    chances, shifts, likeliest = evidence.chances, evidence.shifts, evidence.likeliest
     if tolerance is None:
-        tolerance = allowed if shift.least <= LARGEST_SHIFT else LEAST_TOLERANCE
+        tolerance, parts = LEAST_TOLERANCE, evidence.within(likeliest) & evidence.testable
+        if (least := shifts[parts].min(initial=np.inf)) <= LARGEST_SHIFT:
+            tolerance += float(max(evidence.likely_shifts[parts].min(), MARGIN * least))
 
     # Theorem 1: the causes are one of the sets that pass, so what is in all of them is a cause.
-    sure_effects = [] if is_published else [i for i, c in chances.items() if c.effect >= SURE]
-    counted = ~evidence.members[:, sure_effects].any(axis=1)
-    passing = counted & (evidence.shifts <= tolerance)
-    in_every_set: Variables = frozenset()
+    effects = frozenset(i for i, c in chances.items() if c.effect > 0.5)
+    set_aside = frozenset() if is_published else effects
+    counted = evidence.within(frozenset(range(evidence.members.shape[1])) - set_aside)
+    passing, in_every_set = counted & (shifts <= tolerance), frozenset[int]()
     if (passing & evidence.testable).any():
         in_every_set = frozenset(np.flatnonzero(evidence.members[passing].all(axis=0)).tolist())
-    # The joint model can only take certificates away.
     confirmed = in_every_set if is_published else {i for i, c in chances.items() if c.cause >= SURE}
     certified = in_every_set.intersection(confirmed) - evidence.barred
 
-    effects = frozenset(i for i, c in chances.items() if c.effect > 0.5) - certified
+    effects -= certified
     linked = {i for i, c in chances.items() if c.cause + c.confounded > 0.5}
-    plausible = evidence.likeliest.union(linked, certified) - effects
-    unordered = frozenset(
-        i for i in plausible | effects if i in chances and 1 - SURE < chances[i].effect < SURE
-    )
-    breaking = {i for i, least in evidence.added_shifts.items() if least > max(allowed, tolerance)}
-    unstable = evidence.varying | (breaking - plausible)
-    stable = plausible | (evidence.predictors - unstable)
+    plausible = likeliest.union(linked, certified) - effects
+    unordered = frozenset(i for i, c in chances.items() if 1 - SURE < c.effect < SURE)
+
+    # A predictor is unstable if its slope varies, or if it brings a shift that the causes lack.
+    usual = evidence.likely_shifts[evidence.exactly(likeliest)].max(initial=tolerance)
+    unstable = evidence.varying | {
+        index
+        for index in evidence.predictors - plausible
+        if (shifts[evidence.exactly(likeliest | {index})] > usual + NEGLIGIBLE_SHIFT).any()
+    }
     return Decision(
         tolerance,
         counted,
@@ -133,7 +137,7 @@ def decide(
         certified,
         plausible,
         effects,
-        unordered - certified,
+        unordered & (plausible | effects) - certified,
         unstable,
-        stable,
+        stable=plausible | (evidence.predictors - unstable),
     )

@@ -25,6 +25,7 @@ _PLUS_ADDED_INPUTS = (
     "and on the inputs that improve its fit and are unlikely to be effects of the outcome"
 )
 _BASES = {
+    "joint_model": "a joint model of which inputs act on which",
     "smallest_passing_set": f"the smallest passing set, {_PLUS_ADDED_INPUTS}",
     "nearest_set": f"the set nearest to passing, {_PLUS_ADDED_INPUTS}",
     "within_environments": "what predicts the outcome within environments, less the inputs that "
@@ -51,37 +52,82 @@ def describe_evidence(causes: Causes, most: int | None = None) -> Iterator[Rende
     by_evidence = sorted(causes.p_values, key=causes.p_values.__getitem__)
     names = list(dict.fromkeys([*(causes.gradients or ()), *by_evidence]))
     names.sort(key=lambda name: order.index(causes.standing(name)))
+    others = [name for name in names if name not in causes.randomised]
     header = f"{heading(effects[0])} (95% interval)" if effects else ""
     headers = ["Variable", "Standing", *([header, "For"] if effects else []), "Causal p"]
-    table = new_table(*headers, right=("Causal p", header), name="evidence")
+    headers += ["Chance"] if causes.probabilities else []
+    table = new_table(*headers, right=("Causal p", "Chance", header), name="evidence")
     no_size = ["", ""] if effects else []
-    for position, name in enumerate(names):
-        if most and table.row_count >= most:
-            add_row(table, "…", f"and {len(names) - position} more", style="dim")
-            break
+    for name in names:
+        if name in others and most and table.row_count >= most:
+            continue
         is_tested = name in causes.p_values and (causes.sets_tested or name in causes.randomised)
-        standing, evidence = _standing(causes, name), p_value(causes.p_values.get(name, 1))
+        standing = _standing(causes, name)
+        evidence = [p_value(causes.p_values[name]) if is_tested else "–"]
+        evidence += [_chance(causes, name)] if causes.probabilities else []
         sizes = [[estimate(e), contrast(e)] for e in effects if e.variable == name][:most]
         for size in sizes or [no_size]:
-            cells = name, standing, *size, evidence if is_tested else "–"
-            add_row(table, *cells, style="bold" if name in causes.certified else "")
-            standing = evidence = ""
+            style = "bold" if name in causes.certified else ""
+            add_row(table, name, standing, *size, *evidence, style=style)
+            standing, evidence = "", []
+        others = [other for other in others if other != name]
+    if others:
+        add_row(table, "…", f"and {len(others)} more", style="dim")
     yield table
     yield from (paragraph(note, "yellow") for note in causes.unestimated)
     yield from effects_caveat(effects)
+    if causes.probabilities:
+        yield paragraph(
+            "Chance: that of being a direct cause, in a joint model of the inputs.", "dim"
+        )
     yield ""
 
 
+def _chance(causes: Causes, name: str) -> str:
+    if name not in causes.probabilities or name in causes.randomised:
+        return "–"
+    chance = causes.probabilities[name].cause
+    return ">99%" if chance > 0.99 else "<1%" if chance < 0.01 else f"{chance:.0%}"
+
+
 def describe_lists(causes: Causes) -> Iterator[RenderableType]:
-    """The verdict in two lines."""
+    """The verdict in a few lines."""
     if causes.certified:
-        rate = f"Under the assumptions, the error rate is at most {100 * causes.alpha:.3g}%."
-        yield paragraph(f"Certified causes: {listing(causes.certified, 40)}. {rate}", "bold green")
+        yield paragraph(f"Certified causes: {listing(causes.certified, 40)}.", "bold green")
+        conditions = []
+        if "randomisation" in causes.certified_by.values():
+            conditions.append("the randomisation was as declared")
+        if "invariance" in causes.certified_by.values():
+            shift = "do not act on the outcome itself"
+            if causes.tolerance is not None:
+                shift = f"shift the outcome by at most {causes.tolerance:.2g} residual deviations"
+            conditions += ["no cause or confounder is unrecorded", f"environments {shift}"]
+        rate = f"The error rate is at most {100 * causes.alpha:.3g}%"
+        yield paragraph(f"{rate} if {', and '.join(conditions)}.")
+        yield from _fragility(causes)
     elif causes.p_values:
         yield _nothing_certified(causes)
     if causes.p_values:
         yield paragraph(
             f"Plausible, with no error rate: {listing(causes.plausible, 40) or 'none'}."
+        )
+    yield from _time_order(causes)
+
+
+def _fragility(causes: Causes) -> Iterator[RenderableType]:
+    for name, certificate in causes.certificates.items():
+        if limits := ", or ".join(_limits(certificate)):
+            yield paragraph(f"{name} would lose its certificate {limits}.")
+
+
+def _time_order(causes: Causes) -> Iterator[RenderableType]:
+    """Ask for what the data cannot tell, and the user may know."""
+    if causes.unordered:
+        yield paragraph(
+            f"The data cannot tell whether these come before the outcome or after it: "
+            f"{listing(causes.unordered, 40)}. That changes the answer, so list each under "
+            "`precede` or `follow`, or pass --precede or --follow.",
+            "yellow",
         )
 
 
@@ -119,6 +165,7 @@ def describe_verdict(causes: Causes) -> Iterator[RenderableType]:
         f"Plausible, with no error rate: {listing(causes.plausible, 40) or 'none'}. "
         f"{subject} rests on {_BASES[causes.basis]}."
     )
+    yield from _time_order(causes)
     if causes.unstable:
         yield paragraph(
             f"Unstable: {listing(causes.unstable, 40)}. How each relates to the outcome differs "
@@ -156,8 +203,10 @@ def _standing(causes: Causes, name: str) -> str:
     words = standing.replace("_", " ")
     if standing == "certified":
         words += f" by {causes.certified_by[name]}"
-    if standing == "no_evidence" and name in (causes.stable_predictors or ()):
-        words = "predicts, no evidence of more"
+    if standing == "predictor":
+        words = "predicts"
+    if standing == "no_evidence" and name in causes.randomised:
+        words = "randomised, no clear effect"
     if name in causes.withheld:
         words += ", certificate withheld"
     if standing != "unstable" and name in causes.unstable:
@@ -169,9 +218,7 @@ def _verdict(causes: Causes) -> Iterator[RenderableType]:
     if causes.certified:
         yield paragraph(f"Certified causes: {listing(causes.certified, 40)}.", "bold green")
         yield paragraph(" ".join(_grounds(causes)))
-        for name, certificate in causes.certificates.items():
-            if limits := ", or ".join(_limits(certificate)):
-                yield paragraph(f"{name} would lose its certificate {limits}.")
+        yield from _fragility(causes)
     if arms := [name for name in causes.randomised if name not in causes.certified]:
         yield paragraph(f"Randomised, with no clear effect on the outcome: {listing(arms, 40)}.")
     if causes.nearest and causes.certified:
@@ -232,7 +279,7 @@ def _limits(certificate: Certificate) -> Iterator[str]:
 def _why_undetermined(causes: Causes) -> str:
     if not causes.sets_tested:
         return "Invariance needs at least two environments that were not made from the inputs."
-    if causes.basis == "gradient":
+    if causes.basis == "gradient" or any(not each.variables for each in causes.passing_sets):
         return "The outcome looks alike in every environment, so none shows what moves it."
     if not causes.passing_sets:
         return "The only sets that pass could not really be tested, for the reasons below."
@@ -254,7 +301,7 @@ def _nearest(nearest: NearestSet, least_shift: float | None) -> str:
         else ""
     )
     return (
-        f"{lead}The nearest set is {_set(nearest.variables)}, with a p-value of "
+        f"{lead}The best candidate is {_set(nearest.variables)}, with a p-value of "
         f"{p_value(nearest.p_value)}. It deviates most in: {departures}. "
         f"Those shifts are in {nearest.unit}. "
         f"{rest} An environment may act on the outcome itself, a cause may be unrecorded, or the "

@@ -98,7 +98,15 @@ class Disclosure:
 
     def _causes(self, causes: Causes, data_notes: list[str]) -> Causes:
         effects = [
-            _with(effect, by_environment=self._large(effect.by_environment))
+            _with(
+                effect,
+                by_environment=self._large(effect.by_environment),
+                by_subgroup=[
+                    part
+                    for part in effect.by_subgroup
+                    if part.level not in self.rare_levels.get(part.variable, ())
+                ],
+            )
             for effect in causes.effects
             if {effect.level, effect.reference}.isdisjoint(
                 self.rare_levels.get(effect.variable, ())

@@ -251,9 +251,8 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
     """A scikit-learn feature selector that keeps the causes of y.
 
     `keep` chooses the "plausible" causes, or only the "certified" ones, whose error rate is
-    `alpha`. `method` is the ICP method, as in `find_causes`. If the outcome is alike in all
-    environments, the plausible causes come from the gradients of a network that trains for `steps`
-    steps. `random_state` is the seed. After `fit`, it has `causes_`.
+    `alpha`. `method` is the ICP method, as in `find_causes`. `random_state` is the seed. After
+    `fit`, it has `causes_`.
     """
 
     def __init__(
@@ -262,11 +261,9 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
         keep: Literal["plausible", "certified"] = "plausible",
         method: str = "auto",
         alpha: float = 0.05,
-        steps: int = 630,
         random_state: Any = 0,
     ) -> None:
-        self.keep, self.method, self.alpha = keep, method, alpha
-        self.steps, self.random_state = steps, random_state
+        self.keep, self.method, self.alpha, self.random_state = keep, method, alpha, random_state
 
     def fit(
         self,
@@ -283,9 +280,7 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
             raise _BadInput(f"keep is {self.keep!r}. Give 'plausible' or 'certified'.")
         try:
             causes = {"method": self.method, "alpha": float(self.alpha)}
-            task = self._task(
-                X, y, environment, groups, causes=causes, training={"steps": int(self.steps)}
-            )
+            task = self._task(X, y, environment, groups, causes=causes)
             self.causes_ = find_causes(task, seed=self._seed(), progress=_Warnings())
         except HoudiniError as error:
             raise _BadInput(str(error)) from None

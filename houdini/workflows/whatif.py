@@ -14,13 +14,13 @@ import pandas as pd
 from houdini.causal.design import design_of
 from houdini.causal.effects.coefficients import LEVEL
 from houdini.causal.effects.records import Contrast, WhatIf
-from houdini.causal.effects.sizes import IMPUTATIONS, effects_of
+from houdini.causal.effects.sizes import effects_of
 from houdini.causal.effects.standardisation import (
     Standardisation,
     has_counterpart,
     interval_half_widths,
 )
-from houdini.causal.imputation import imputations
+from houdini.causal.imputation import IMPUTATIONS, imputations
 from houdini.causal.records import Adjustment
 from houdini.causal.study import Study
 from houdini.common.columns import Floats, Indices

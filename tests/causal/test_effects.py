@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from lifelines import CoxPHFitter
+from scipy import stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import houdini
 from causes.effects import effects
 from helpers import chain
-from simulations import outcome_problems
+from houdini.causal.effects.coefficients import Coefficient, pooled
+from simulations import designs, outcome_problems
 
 
 def design(table):
@@ -123,3 +125,94 @@ def test_a_separated_level_gets_no_number_and_a_curve_is_pointed_out():
 def test_routine_outcomes_get_a_verdict(kind):
     found = houdini.find_causes(outcome_problems.make(kind, 1).task())
     assert (found.certified, found.plausible) == (["dose"], ["dose", "arm"])
+
+
+def effect_of(found, name):
+    return next(effect for effect in found.effects if effect.variable == name)
+
+
+def test_an_effect_is_adjusted_for_earlier_predictors_and_for_no_effect_of_the_outcome():
+    problem = designs.shifted(np.random.default_rng(0), shift=0.3)
+    found = houdini.find_causes(problem.frame, "y", "site")
+    assert {"x2", "upstream"} <= {*effect_of(found, "x1").adjusted_for}
+    assert "marker" not in effect_of(found, "x1").adjusted_for
+    assert found.standing("upstream") == "predictor"
+    told = houdini.find_causes(problem.frame, "y", "site", adjust=["marker", "x1"])
+    assert effect_of(told, "x1").adjusted_for == ["marker", "site"]
+    assert (
+        effect_of(
+            houdini.find_causes(problem.frame, "y", adjust=[], inputs=["x1", "x2"]), "x1"
+        ).adjusted_for
+        == []
+    )
+
+
+def test_where_the_order_is_unknown_the_interval_spans_both_analyses():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"other": rng.normal(size=2000), "site": np.arange(2000) % 2})
+    table["dose"] = rng.normal(table.other)
+    table["y"] = rng.normal(table.dose + table.other)
+    found = houdini.find_causes(table, "y", "site", precede=["dose"])
+    dose = effect_of(found, "dose")
+    assert (found.unordered, dose.either_way) == (["other"], ["other"])
+    assert dose.interval[0] < 1 < 1.5 < dose.interval[1]
+    declared = houdini.find_causes(table, "y", "site", precede=["dose", "other"])
+    assert (declared.unordered, effect_of(declared, "dose").interval[1] < 1.1) == ([], True)
+
+
+def test_an_effect_that_depends_on_a_subgroup_is_given_for_each():
+    rng, site = np.random.default_rng(0), np.arange(3000) % 3
+    student, digit = rng.random(3000) < 0.1 + 0.4 * site, rng.normal(size=3000)
+    y = np.where(student, 1, 0.45) * digit + 0.3 * rng.normal(size=3000)
+    table = pd.DataFrame({"site": site, "student": student, "digit": digit, "y": y})
+    effect = effect_of(houdini.find_causes(table, "y", "site"), "digit")
+    assert [part.estimate for part in effect.by_subgroup] == pytest.approx([0.45, 1], abs=0.03)
+    assert effect.heterogeneity.p_value > 0.01
+
+
+def test_imputing_mends_the_bias_of_complete_rows():
+    rng = np.random.default_rng(0)
+    weight = rng.normal(size=4000)
+    quits = rng.normal(weight) > 0
+    table = pd.DataFrame({"weight": weight, "quits": quits, "y": rng.normal(quits - weight)})
+    table.loc[(quits & (table.y > 0.5)) & (rng.random(4000) < 0.7), "weight"] = np.nan
+    known = table.dropna().astype(float)
+    assert sm.OLS(known.y, sm.add_constant(known[["quits", "weight"]])).fit().params.quits < 0.8
+    effect = effect_of(houdini.find_causes(table, "y", precede=["weight", "quits"]), "quits")
+    assert effect.estimate == pytest.approx(1, abs=0.1)
+    assert (effect.rows, effect.imputed_rows) == (4000, 4000 - len(known))
+
+
+def test_imputations_are_pooled_by_rubins_rules():
+    found = pooled([Coefficient(value, 0.5, np.inf) for value in (1, 2, 3)])
+    between = 4 / 3
+    assert found == pytest.approx((2, (0.25 + between) ** 0.5, 2 * (1 + 0.25 / between) ** 2))
+
+
+def test_a_cluster_trial_gets_welchs_interval_on_the_clusters_means():
+    """With equal clusters, CR2 is the unpooled variance, and its freedom Welch's at equal spreads."""
+    rng, ward = np.random.default_rng(0), np.arange(400) // 20
+    table = pd.DataFrame(
+        {"ward": ward, "arm": ward < 3, "y": rng.normal(rng.normal(size=20)[ward])}
+    )
+    (effect,) = houdini.find_causes(table, "y", group="ward", randomised=["arm"]).effects
+    means = table.groupby("ward").y.mean()
+    error = (means[:3].var() / 3 + means[3:].var() / 17) ** 0.5
+    dof = (1 / 3 + 1 / 17) ** 2 / (1 / 3**2 / 2 + 1 / 17**2 / 16)
+    assert np.ptp(effect.interval) == pytest.approx(2 * stats.t.isf(0.025, dof) * error, rel=1e-3)
+
+
+def test_two_rows_that_agree_give_no_narrow_interval():
+    table = pd.DataFrame(
+        {"rare": np.arange(200) < 2, "y": np.random.default_rng(0).normal(size=200)}
+    )
+    table.loc[:1, "y"] = [1.0, 1.01]
+    reference = sm.OLS(table.y, sm.add_constant(1.0 * table.rare)).fit().conf_int().loc["rare"]
+    (effect,) = effects(houdini.make_task(table, {"rare": "Bool"}, {"y": "Real"}))
+    assert effect.interval == pytest.approx(reference.to_numpy(), abs=1e-3)
+
+
+def test_small_sites_get_no_invented_heterogeneity():
+    problems = (outcome_problems.make("real", seed, rows=360, sites=30) for seed in range(30))
+    p_values = [effects(p.task(("dose", "arm")))[0].heterogeneity.p_value for p in problems]
+    assert sum(p_value < 0.05 for p_value in p_values) <= 3

@@ -85,7 +85,7 @@ def coefficients(
         return [None] * wanted
     beta, state, _ = maximise(likelihood, design, converged=_CONVERGED, ridge=_RIDGE)
     information = likelihood.curvature(design, design, state) + _RIDGE * np.eye(len(design))
-    covariance, own = np.linalg.inv(information), slice(1, 1 + wanted)
+    covariance, own = np.linalg.inv(information).astype(float), slice(1, 1 + wanted)
     variances, dofs = covariance.diagonal()[own], np.full(wanted, np.inf)
     is_determined = variances < _LARGEST_ERROR**2
     if groups.max() + 1 < len(rows):

@@ -120,7 +120,7 @@ class EffectModel:
     def heterogeneity(self, term: Regressor, modifier: str | None) -> Heterogeneity | None:
         """Whether the term needs a slope for each environment, beyond what its modifier explains.
 
-        The variances come from all rows. Those of small environments alone would invent differences.
+        The variances come from all rows, as a small environment's own would invent differences.
         """
         if not self.strata:
             return None

@@ -8,14 +8,13 @@ import numpy as np
 
 from houdini.causal.effects.coefficients import Coefficient, Regressor
 from houdini.causal.effects.model import EffectModel
-from houdini.causal.imputation import imputations
+from houdini.causal.imputation import IMPUTATIONS, imputations
 from houdini.causal.records import Adjustment, Effect, SiteEffect, SubgroupEffect
 from houdini.causal.study import Study
 from houdini.common.columns import Column, Floats
 from houdini.errors import listing
 from houdini.regression.likelihoods import Measure, Response
 
-IMPUTATIONS = 10
 _USUAL_SPREAD = (0.3, 100)  # standard deviations for which one unit is a step to report
 _LARGEST_LOG = 700
 _COMMON = 0.15  # the share of rows with the outcome, above which odds and hazards are not risks

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, logsumexp
+from scipy.special import logit, logsumexp
 
 from houdini.causal.evidence.order import (
     bit_table,
@@ -16,7 +16,7 @@ from houdini.causal.evidence.order import (
     over_subsets,
     over_supersets,
 )
-from houdini.causal.rules import DOUBT, Chances
+from houdini.causal.rules import DOUBT, EFFECT_PRIOR, LINK_PRIOR, Chances
 from houdini.common.columns import Floats
 from houdini.regression.basis import Subset
 
@@ -26,11 +26,13 @@ class JointEvidence(NamedTuple):
 
     pool: Sequence[int]
     local_scores: Floats
-    """`[variables + 1, 2 * sets]`: each variable's linear score on its parents, the outcome last."""
+    """`[variables + 1, 2 * sets]`: each variable's linear score, with the outcome last."""
     within: Floats
     """`[sets]`: the log evidence for the outcome's flexible fit within environments."""
     between: Floats
     """`[sets, 1 + variables]`: that for its shifts, with no parent confounded and with each one."""
+
+    has_environments: bool
 
 
 class Posterior(NamedTuple):
@@ -47,16 +49,19 @@ def posterior(
     sizes = members.sum(axis=1)
 
     def among(subset: Subset) -> Floats:
-        return 1.0 * members[:, [index in subset for index in pool]].sum(axis=1)
+        return np.asarray(members @ np.array([index in subset for index in pool], dtype=float))
 
-    # Each number of causes is as likely as any other.
-    within = evidence.within + gammaln(sizes + 1) + gammaln(count - sizes + 1)
+    within = evidence.within + sizes * logit(LINK_PRIOR)
     within[among(barred) > 0] = -np.inf
-    weights = non_descendant_weights(evidence.local_scores)
+    # Without environments only independences show an effect, and a confounder can mimic those.
+    of_effect = logit(EFFECT_PRIOR) * (1 if evidence.has_environments else 2)
+    weights = non_descendant_weights(evidence.local_scores) + (count - sizes) * of_effect
     weights[among(earlier) < len(earlier.intersection(pool))] = -np.inf
     weights -= over_subsets(within)
     odds = np.column_stack([np.zeros(len(members)), np.where(members, np.log(DOUBT), -np.inf)])
-    states = evidence.between + odds + (within + among(varying - earlier) * np.log(DOUBT))[:, None]
+    states = (
+        evidence.between + odds + (within + among(varying - earlier) * logit(EFFECT_PRIOR))[:, None]
+    )
 
     of_states = _normalised(states + over_supersets(weights)[:, None])
     of_non_descendants = _normalised(weights + over_subsets(logsumexp(states, axis=1)))

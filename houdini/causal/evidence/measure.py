@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from houdini.causal.evidence.columns import with_normal_outcome
 from houdini.causal.evidence.data_checks import cut_into_environments
 from houdini.causal.evidence.joint import Posterior, posterior
 from houdini.causal.evidence.order import bit_table
@@ -16,8 +17,9 @@ from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.invariance.slopes import slope_evidence
 from houdini.causal.options import IcpOptions
 from houdini.causal.regressions import Regressions
-from houdini.causal.rules import LENIENT_LEVEL, NEGLIGIBLE_SHIFT, POOL, Evidence, Shift
+from houdini.causal.rules import LENIENT_LEVEL, NEGLIGIBLE_SHIFT, POOL, Evidence
 from houdini.causal.study import Study
+from houdini.causal.traits import is_trait
 from houdini.common.choices import METHODS, imported
 from houdini.common.columns import Flags, Floats
 from houdini.common.progress import Progress, tracked
@@ -38,6 +40,7 @@ class Measurements:
     """Those of a published test, which has no tolerance."""
     blanket: list[int]
     """The predictors, strongest first."""
+    lone_predictors: Subset
     associated: Subset
     """The variables of the pool that show any sign of predicting, alone or beside the causes."""
     cut: Subset
@@ -66,14 +69,16 @@ def measure(study: Study, options: IcpOptions, progress: Progress) -> Measuremen
         )
     model = Posterior({}, frozenset())
     if pool:
-        regressions = Regressions(filled, limits, stratified=True)
-        joint = joint_evidence(regressions, pool, held, study, progress)
-        model = posterior(joint, study.subset(options.earlier), varying, shortcuts)
-        global LAST
-        LAST = joint, study.subset(options.earlier), varying, shortcuts, held
+        if (normal := with_normal_outcome(filled, pool)) is not filled:
+            limits = limits_for(chosen_terms(normal, pool))
+        regressions = Regressions(normal, limits, stratified=True)
+        joint = joint_evidence(regressions, pool, held, study, options.seed, progress)
+        earlier = {*options.earlier, *filter(is_trait, study.names(study.all_variables))}
+        model = posterior(joint, study.subset(earlier), varying, shortcuts)
     likeliest = model.likeliest | held
     predictors = frozenset([*blanket, *screen.relevant_to(likeliest)])
 
+    lone = frozenset(screen.relevant_to(frozenset()))
     associated = predictors.union(
         index
         for given in (frozenset(), likeliest)
@@ -85,36 +90,36 @@ def measure(study: Study, options: IcpOptions, progress: Progress) -> Measuremen
     test: InvarianceTest = imported(method.test)(study) if method.is_classical else score_test
     p_values = None
     if not has_environments:
-        pool, held, shifts, testable = [], frozenset(), np.zeros(1), np.zeros(1, bool)
+        pool, held, shifts, testable = [], frozenset(), np.zeros((2, 1)), np.zeros(1, bool)
     elif method.is_classical:
         most = test.most_for_all_sets
         pool = screen.pool(most if len(study.variables) <= most else POOL[0], most)
         held, p_values = frozenset(), test.p_values(pool, progress)
-        shifts, testable = np.where(p_values > alpha, 0, np.inf), np.ones(len(p_values), bool)
+        shifts, testable = (
+            np.tile(np.where(p_values > alpha, 0, np.inf), (2, 1)),
+            np.ones(len(p_values), bool),
+        )
     else:
         sets = [subset | held for subset in subsets(pool)]
         waiting = tracked(sets, "Testing sets of inputs", progress)
-        shifts = np.array([score_test.invariance(s).least_tolerance(alpha) for s in waiting])
+        tests, levels = [*map(score_test.invariance, waiting)], (alpha, max(alpha, LENIENT_LEVEL))
+        shifts = np.array([[each.least_tolerance(level) for each in tests] for level in levels])
         testable = np.array([score_test.is_testable(subset) for subset in sets])
-
-    def shift(subset: Subset, level: float) -> float:
-        return score_test.invariance(subset).least_tolerance(level) if has_environments else 0.0
 
     members = _members(pool, held, len(study.variables))
     cut = cut_into_environments(study) - study.subset({*options.interventions.values()})
     evidence = Evidence(
         members,
-        shifts,
+        shifts[0],
+        shifts[1],
         testable & ~members[:, sorted(cut)].any(axis=1),
         model.chances,
         likeliest,
-        Shift(shift(likeliest, alpha), shift(likeliest, max(alpha, LENIENT_LEVEL))),
-        {index: shift(likeliest | {index}, alpha) for index in sorted(predictors - likeliest)},
         predictors,
         varying,
         barred=cut | shortcuts,
     )
-    return Measurements(evidence, test, score_test, pool, p_values, blanket, associated, cut)
+    return Measurements(evidence, test, score_test, pool, p_values, blanket, lone, associated, cut)
 
 
 def _members(pool: list[int], held: Subset, variables: int) -> Flags:
@@ -134,7 +139,7 @@ def _varying_slopes(
 
     def p_values(removed: Subset) -> dict[int, float]:
         return {
-            index: slope_evidence(regressions, index, predictors - removed)
+            index: slope_evidence(regressions, index, predictors - removed, unique=True)
             .at(NEGLIGIBLE_SHIFT)
             .p_value
             for index in sorted(candidates - removed)

@@ -7,14 +7,18 @@ relation says nothing of direction here, and only colliders and the environments
 from functools import cache
 
 import numpy as np
-from scipy.special import gammaln, logit, logsumexp
+from scipy.special import gammaln, logit, logsumexp, softmax
 
-from houdini.causal.rules import EFFECT_PRIOR, LINK_PRIOR
+from houdini.causal.rules import LINK_PRIOR
 from houdini.common.columns import Flags, Floats, Indices
 
 SHIFTS = np.r_[0, np.geomspace(0.03, 30, 13)]
 """The standard deviations that a variable's shifts may have, in those of its own noise."""
 LOG_PRIOR_OF_SHIFTS = np.log(np.r_[0.25, np.full(13, 0.75 / 13)])
+
+
+_BACKGROUNDS = np.square([0, 0, 0, 0.025, 0.05, 0.1])  # equally likely
+_LINKED = 0.3**2
 
 
 def bit_table(count: int) -> Flags:
@@ -46,14 +50,17 @@ def local_scores(columns: Floats, environments: Indices, inflations: Floats) -> 
     codes = np.unique(environments, return_inverse=True)[1]
     sizes = np.bincount(codes)
     means = np.array([np.bincount(codes, column) / sizes for column in data.T]).T
-    within, rows = data - means[codes], len(data) / inflation
+    within = data - means[codes]
+    rows = 1 / (inflation / len(data) + _background(within, len(data) / inflation))
     weights = sizes / inflation / (1 + np.outer(SHIFTS**2, sizes / inflation))
     between = means - (weights @ means / weights.sum(axis=1, keepdims=True))[:, None]
     grams = np.einsum("te,tei,tej->tij", weights, between, between)
     grams = np.vstack([grams, np.zeros((1, count, count))])
-    grams += within.T @ within / inflation + np.eye(count)
+    grams += within.T @ within * rows / len(data) + np.eye(count)
     log_dets = _log_determinants(grams)
-    shrinkage = np.log(weights * inflation / sizes).sum(axis=1) - np.log(weights.sum(axis=1) / rows)
+    shrinkage = np.log(weights * inflation / sizes).sum(axis=1) - np.log(
+        weights.sum(axis=1) / len(data)
+    )
     of_shifts = LOG_PRIOR_OF_SHIFTS + shrinkage / 2
 
     members = bit_table(count)
@@ -74,8 +81,22 @@ def local_scores(columns: Floats, environments: Indices, inflations: Floats) -> 
     return scores
 
 
+def _background(within: Floats, rows: float) -> float:
+    """The variance of the partial correlations between variables that have no link.
+
+    In real tables hidden causes tie everything a little. A correlation that happens to be near zero
+    then shows no independence, so more rows than the reciprocal of this add no evidence.
+    """
+    precision = np.linalg.inv(within.T @ within + np.eye(within.shape[1]))
+    correlations = precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
+    squares = np.square(correlations[np.triu_indices(len(precision), 1)])
+    variances = 1 / rows + _BACKGROUNDS[:, None] + np.array([0, _LINKED])[:, None, None]
+    densities = (np.exp(-squares / variances / 2) / np.sqrt(variances)).sum(axis=0)
+    return float(softmax(np.log(densities).sum(axis=1)) @ _BACKGROUNDS)
+
+
 def _log_determinants(grams: Floats) -> Floats:
-    """`[sets, matrices]`: that of each principal submatrix, by one elimination for each variable."""
+    """`[sets, matrices]`: that of each principal submatrix, by eliminating each variable."""
     log_dets, rest = np.zeros((1, len(grams))), grams[None]
     while rest.shape[-1]:
         pivots, column, others = rest[..., 0, 0], rest[..., 1:, 0], rest[..., 1:, 1:]
@@ -86,7 +107,7 @@ def _log_determinants(grams: Floats) -> Floats:
 
 
 def non_descendant_weights(scores: Floats) -> Floats:
-    """`[sets]`: the log weight of the graphs in which just these inputs are not the outcome's effects.
+    """`[sets]`: the log weight of the graphs in which just these inputs are no effects.
 
     They come first, in any order, and then the outcome. Each later input needs a parent that is the
     outcome or descends from it (after Koivisto and Sood, 2004).
@@ -113,7 +134,7 @@ def non_descendant_weights(scores: Floats) -> Floats:
             share = -np.expm1(np.minimum(sums[child, before[own]] - anywhere, -1e-300))
             step = later[own + 3**child] + anywhere + np.log(share)
             total[has_child] = np.logaddexp(total[has_child], step)
-        later[states] = total + logit(EFFECT_PRIOR) - np.log(size)
+        later[states] = total - np.log(size)
     complete = np.flatnonzero(before | placed == outcome - 1)
     weights: Floats = first + sums[count, :outcome]
     weights[before[complete]] += later[complete]
@@ -122,7 +143,7 @@ def non_descendant_weights(scores: Floats) -> Floats:
 
 @cache
 def _states(count: int) -> tuple[Indices, Indices, list[Indices]]:
-    """Each input is a digit: 0 if it comes before the outcome, 1 if placed after it, and 2 if not yet."""
+    """Each input is a digit: 0 if before the outcome, 1 if placed after it, and 2 if not yet."""
     digits, bits = np.arange(3**count)[:, None] // 3 ** np.arange(count) % 3, 1 << np.arange(count)
     sizes = (digits == 1).sum(axis=1)
     levels = [np.flatnonzero(sizes == size) for size in range(count + 1)]

@@ -3,26 +3,29 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
+from houdini.causal.evidence.columns import design_effects, linear_columns
 from houdini.causal.evidence.joint import JointEvidence
 from houdini.causal.evidence.order import LOG_PRIOR_OF_SHIFTS, SHIFTS, local_scores
 from houdini.causal.invariance.protocol import subsets
 from houdini.causal.regressions import Regressions
-from houdini.causal.rules import TERM_LEVEL
 from houdini.causal.study import Study
-from houdini.common.columns import Floats, Indices
+from houdini.common.columns import Floats
 from houdini.common.progress import Progress, tracked
 from houdini.regression.basis import Subset
 from houdini.regression.fit import RESOLUTION, Regression
 from houdini.regression.likelihoods import Gaussian
 
-SLOPE = 0.1
+_SLOPE_VARIANCE = 0.25  # a priori, for standardised variables
 
 
 def joint_evidence(
-    regressions: Regressions, pool: Sequence[int], held: Subset, original: Study, progress: Progress
+    regressions: Regressions,
+    pool: Sequence[int],
+    held: Subset,
+    original: Study,
+    seed: int,
+    progress: Progress,
 ) -> JointEvidence:
     """Fit each subset of the pool, with the `held` variables, within environments.
 
@@ -30,10 +33,10 @@ def joint_evidence(
     many of them were observed, and which belong together.
     """
     study = regressions.study
-    columns = _linear_columns(regressions, pool, held)
+    columns = linear_columns(regressions, pool, held, seed)
     shares = np.array([original.variables[index].known.mean() for index in pool])
     # An imputed value repeats what the observed ones say, and adds the noise of its own draw.
-    inflations = _design_effects(study.within(columns), original.groups) * (2 - shares) / shares
+    inflations = design_effects(columns, original) * (2 - shares) / shares
     inflation = float(np.median(inflations))
     scales = dict(zip(pool, np.maximum(inflations / inflation, 1).tolist(), strict=True))
     standard = columns[:-1] / (columns[:-1].std(axis=1, keepdims=True) + 1e-12)
@@ -49,39 +52,42 @@ def joint_evidence(
             continue
         for fit in fits:
             within[position] += _within_environments(fit, inflation, scales) / len(fits)
-            between[position] += _between_environments(fit, inflation, patterns) / len(fits)
-    return JointEvidence(
-        pool, local_scores(columns, study.environments, inflations), within, between
-    )
+            # Confounding most likely moves a slope by about its own size.
+            reach = _slopes(fit, pool)[:, None] * patterns / np.sqrt(2)
+            between[position] += _between_environments(fit, inflation, reach) / len(fits)
+    scores = local_scores(columns, study.environments, inflations)
+    return JointEvidence(pool, scores, within, between, has_environments=len(first_rows) > 1)
 
 
 def _variance(fit: Regression) -> float:
     return fit.dispersion + RESOLUTION**2 if isinstance(fit.likelihood, Gaussian) else 1.0
 
 
+def _slopes(fit: Regression, pool: Sequence[int]) -> Floats:
+    """The size of each variable's own line and curve, in deviations of the noise."""
+    squares = np.zeros(len(pool))
+    for term in fit.terms:
+        if term[0] in ("line", "curve") and term[1][0] in pool:
+            squares[pool.index(term[1][0])] += np.square(fit.coefficients[term]).sum()
+    slopes: Floats = np.sqrt(squares * fit.state.weights.mean() / _variance(fit))
+    return slopes
+
+
 def _within_environments(fit: Regression, inflation: float, scales: dict[int, float]) -> float:
-    """The log-likelihood, less a price for each coefficient. A term that does not pay is dropped."""
-    rows, variance = len(fit.groups), _variance(fit)
+    """The log-likelihood, less a price for each coefficient."""
+    rows = len(fit.groups)
     evidence = fit.state.log_likelihood
     if isinstance(fit.likelihood, Gaussian):
         evidence = -rows / 2 * np.log(-2 * evidence / rows + RESOLUTION**2)
     evidence /= inflation
-    price = np.log1p(SLOPE * fit.likelihood.information / inflation) / 2
-    is_curved = any(kind != "line" for kind, _ in fit.terms)
-    covariance = variance * np.linalg.inv(fit.curvature) if is_curved else fit.curvature
-    end = len(fit.coefficients[None])
+    price = np.log1p(_SLOPE_VARIANCE * fit.likelihood.information / inflation) / 2
     for term in fit.terms:
-        beta = fit.coefficients[term]
-        own, end = slice(end, end + len(beta)), end + len(beta)
-        cost = price * len(beta) * max(scales.get(index, 1.0) for index in term[1])
-        if term[0] != "line":
-            cost = min(cost, beta @ np.linalg.solve(covariance[own, own], beta) / 2 / inflation)
-        evidence -= cost
+        evidence -= price * len(fit.coefficients[term]) * max(scales.get(i, 1.0) for i in term[1])
     return float(evidence)
 
 
 def _between_environments(fit: Regression, inflation: float, patterns: Floats) -> Floats:
-    """The log density of the fit's intercepts as random shifts, and then with each parent confounded.
+    """The log density of the intercepts as random shifts, and then with each parent confounded.
 
     A confounded parent has another slope between environments than within them, so the intercepts
     may follow its means. `patterns` is `[variables, environments]`.
@@ -106,59 +112,7 @@ def _between_environments(fit: Regression, inflation: float, patterns: Floats) -
     loadings = np.vstack([np.zeros(count), patterns]) @ axes * np.sqrt(sizes)
     spreads = 1 + loadings**2 @ (1 / variances).T
     explained = (loadings @ (z_scores / variances).T) ** 2 / spreads
-    densities: Floats = np.logaddexp.reduce(plain + (explained - np.log(spreads)) / 2, axis=1)
+    # A moment prior (Johnson and Rossell, 2010), so that a slight difference is no confounding.
+    factors = explained / 2 - 1.5 * np.log(spreads) + np.log1p(explained)
+    densities: Floats = np.logaddexp.reduce(plain + factors, axis=1)
     return densities
-
-
-def _linear_columns(regressions: Regressions, pool: Sequence[int], held: Subset) -> Floats:
-    """`[variables + 1, rows]`: one number for each input and the outcome, given the `held`."""
-    study = regressions.study
-    lines = [regressions.expansions[index].line for index in pool]
-    everything = study.within(np.vstack(lines))
-    outcome = _best_combination(study.outcome_scores(), everything, study)
-    centred = study.within(outcome[None])
-    columns = np.array([*(_best_combination(line, centred, study) for line in lines), outcome])
-    columns = _straightened(columns, study)
-    if held:
-        others = np.vstack([regressions.expansions[index].line for index in sorted(held)])
-        columns -= np.linalg.lstsq(study.within(others).T, columns.T)[0].T @ others
-    return columns
-
-
-def _best_combination(block: Floats, others: Floats, study: Study) -> Floats:
-    """The contrast of a factor's levels that the others predict, unless that would only fit noise."""
-    from scipy.special import chdtrc
-
-    if len(block) == 1:
-        return block[0]
-    basis = np.linalg.qr(others.T)[0]
-    directions, strengths, _ = np.linalg.svd(study.within(block) @ basis, full_matrices=False)
-    is_real = chdtrc(len(block) * len(others), strengths @ strengths) < TERM_LEVEL
-    return directions[:, 0] @ block if is_real else block[0]
-
-
-def _straightened(columns: Floats, study: Study) -> Floats:
-    """Each column, or its normal scores if the others then leave it a more normal noise."""
-    quantiles = ndtri((np.arange(len(study)) + 0.5) / len(study))
-    scores = ndtri((rankdata(columns, axis=1) - 0.5) / len(study))
-
-    def normality(version: Floats) -> Floats:
-        residuals = np.sort(_residuals(study.within(version)), axis=1)
-        correlations: Floats = residuals @ quantiles / (np.linalg.norm(residuals, axis=1) + 1e-12)
-        return correlations
-
-    return np.where((normality(scores) > normality(columns))[:, None], scores, columns)
-
-
-def _residuals(centred: Floats) -> Floats:
-    """Each column's residual on all the others, up to a factor."""
-    return np.linalg.solve(centred @ centred.T + 1e-6 * np.eye(len(centred)), centred)
-
-
-def _design_effects(centred: Floats, groups: Indices) -> Floats:
-    """For each input's slope, how many rows count as one: the sandwich over the plain variance."""
-    noise, inputs = _residuals(centred)[-1], _residuals(centred[:-1])
-    sandwich = [np.square(np.bincount(groups, noise * column)).sum() for column in inputs]
-    plain = np.square(noise).mean() * np.square(inputs).sum(axis=1)
-    effects: Floats = np.maximum(sandwich / (plain + 1e-300), 1)
-    return effects

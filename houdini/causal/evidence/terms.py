@@ -12,6 +12,7 @@ from houdini.causal.rules import TERM_LEVEL
 from houdini.causal.study import Study
 from houdini.regression.basis import BasisTerm, Expansion, Subset, limits_for
 from houdini.regression.fit import Regression
+from houdini.regression.score_tests import ScoreTest
 
 _KINDS = get_args(get_args(BasisTerm)[0])
 
@@ -41,18 +42,20 @@ def _improvements(
     gains: dict[BasisTerm, float] = {}
     candidates = [term for term in _candidates(subset, chosen) if term not in chosen]
     for sample, fit in regressions.fresh_fits(subset):
-        for term, statistic, width in _statistics(sample, fit, candidates):
-            if chdtrc(width, statistic) < TERM_LEVEL:
-                gains[term] = max(gains.get(term, 0.0), statistic - width)
+        for term, test in _promising(sample, fit, candidates):
+            if test.p_value() < TERM_LEVEL:
+                gains[term] = max(gains.get(term, 0.0), test.statistic() - test.dof)
     return [term for term, gain in gains.items() if 2 * gain >= max(gains.values())]
 
 
-def _statistics(
+def _promising(
     sample: RegressionRows, fit: Regression, terms: list[BasisTerm]
-) -> Iterator[tuple[BasisTerm, float, int]]:
+) -> Iterator[tuple[BasisTerm, ScoreTest]]:
     for term in terms:
-        if len(block := sample.basis.block(term)):
-            yield term, float(np.square(fit.scan(block)).sum()), len(block)
+        block = sample.basis.block(term)
+        # The rough test is quick. The exact one also withstands uneven noise.
+        if len(block) and chdtrc(len(block), np.square(fit.scan(block)).sum()) < 10 * TERM_LEVEL:
+            yield term, fit.test(block)
 
 
 def _candidates(subset: Subset, chosen: list[BasisTerm]) -> Iterator[BasisTerm]:

@@ -25,7 +25,19 @@ def flow_table(result: Result, diagnostics: Diagnostics) -> Table:
         add_row(table, "In the table", f"{used + sum(diagnostics.left_out.values()):,}")
     for name, count in diagnostics.left_out.items():
         add_row(table, f"Left out, without {name}", f"{count:,}")
-    add_row(table, "Analysed for causes and effects", f"{used:,}", style="bold")
+    add_row(table, "Analysed", f"{used:,}", style="bold")
+    causes = result.causes
+    if causes.rows_tested:
+        add_row(
+            table,
+            "To test invariance",
+            " to ".join(f"{n:,}" for n in sorted({*causes.rows_tested})),
+        )
+    if counts := [effect.rows for effect in causes.effects]:
+        ends = sorted({min(counts), max(counts)})
+        add_row(table, "To estimate effects", " to ".join(f"{count:,}" for count in ends))
+    if imputed := max((effect.imputed_rows for effect in causes.effects), default=0):
+        add_row(table, "Of those, with an imputed value", f"{imputed:,}")
     for split, count in rows.items():
         add_row(table, _SPLITS[split], f"{count:,}")
     if result.refitted:

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from houdini.causal.records import Effect, Size
-from houdini.errors import listing
+from houdini.errors import counted, listing
 from houdini.report.text import add_row, new_table, p_value, paragraph, with_interval
 
 ESTIMATE = "Effect (95% interval)"
@@ -45,13 +45,29 @@ def effects_table(effects: Sequence[Effect]) -> Table:
     return table
 
 
-def effects_caveat(effects: Sequence[Effect]) -> Iterator[RenderableType]:
+def effects_caveat(effects: Sequence[Effect], most_subgroups: int = 3) -> Iterator[RenderableType]:
     """What a reader must know before quoting the effects."""
     if any(not effect.is_randomised for effect in effects):
         yield paragraph(
             "Except for a randomised variable, an effect is causal only if the adjustment is "
             "right, and its interval ignores that these same rows selected the variables.",
             "dim",
+        )
+    if spanning := list(dict.fromkeys(effect.variable for effect in effects if effect.either_way)):
+        unsure = dict.fromkeys(name for effect in effects for name in effect.either_way)
+        yield paragraph(
+            f"For {listing(spanning)}, the interval spans the analyses with and without "
+            f"{listing(unsure)}, whose time order is unknown.",
+            "dim",
+        )
+    if imputed := max((effect.imputed_rows for effect in effects), default=0):
+        yield paragraph(f"Missing inputs were imputed in up to {counted(imputed, 'row')}.", "dim")
+    for effect in (effect for effect in effects if effect.by_subgroup and most_subgroups):
+        parts = (f"{part.level}: {estimate(part)}" for part in effect.by_subgroup)
+        most_subgroups -= 1
+        yield paragraph(
+            f"The effect of {effect.variable} ({contrast(effect)}) depends on "
+            f"{effect.by_subgroup[0].variable}. {'; '.join(parts)}."
         )
     if curved := list(dict.fromkeys(effect.variable for effect in effects if effect.is_curved)):
         yield paragraph(
@@ -64,6 +80,13 @@ def describe_effects(effects: Sequence[Effect]) -> Iterator[RenderableType]:
     if not effects:
         return
     yield effects_table(effects)
+    if any(effect.by_subgroup for effect in effects):
+        table = new_table("Variable", "For", "Where", ESTIMATE, right=(ESTIMATE,), name="subgroups")
+        for effect in effects:
+            for part in effect.by_subgroup:
+                where = f"{part.variable}: {part.level}"
+                add_row(table, effect.variable, contrast(effect), where, estimate(part))
+        yield table
     if not any(effect.heterogeneity or effect.e_value for effect in effects):
         return
     numbers = ("I²", "Heterogeneity p", "E-value", "E-value of interval")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from houdini.causal.imputation import IMPUTATIONS
 from houdini.causal.records import Causes
 from houdini.errors import counted, listing
 from houdini.runs.result import Result
@@ -72,6 +73,13 @@ def _causes(causes: Causes, spec: TaskFile) -> Iterator[str]:
             f"Environments could shift the outcome by {causes.tolerance:.2g} residual standard "
             f"deviations, a bound that was {source}."
         )
+    if causes.probabilities:
+        yield (
+            "A Bayesian model of all variables, with random shifts between environments, gave the "
+            "plausible causes and the likely effects of the outcome."
+        )
+    if causes.adjustment and causes.adjustment.design:
+        yield f"The assignment by {listing(causes.adjustment.design)} was taken into account."
     if causes.randomised:
         earlier = listing(spec.causes.precede, 40)
         adjusted = f", adjusted for {earlier}" if earlier else ""
@@ -89,12 +97,25 @@ def _effects(causes: Causes, spec: TaskFile) -> Iterator[str]:
         model = f"proportional-odds {model}"
     if any(effect.by_environment for effect in causes.effects):
         model += ", and a term for each environment"
-    yield f"Effects were estimated on complete rows by {model}."
-    if any(not effect.is_randomised for effect in causes.effects):
+    # Results from 0.1.0 record no adjustment.
+    yield f"Effects were estimated {'' if causes.adjustment else 'on complete rows '}by {model}."
+    if any(effect.imputed_rows for effect in causes.effects):
         yield (
-            "Variables that were not randomised were adjusted for the other plausible causes, and "
+            f"Missing inputs were imputed {IMPUTATIONS} times by chained regressions, and the "
+            "estimates pooled by Rubin's rules."
+        )
+    if spec.causes.adjust is not None:
+        yield f"They were adjusted for {listing(spec.causes.adjust, 40) or 'nothing'}, as declared."
+    elif any(not effect.is_randomised for effect in causes.effects):
+        others = (
+            "predictors that were no likely effects" if causes.adjustment else "plausible causes"
+        )
+        yield (
+            f"Variables that were not randomised were adjusted for the other {others}, and "
             "their intervals do not allow for that selection."
         )
+    if any(effect.either_way for effect in causes.effects):
+        yield "Where a variable's time order was unclear, intervals span both analyses."
 
 
 def _programs(result: Result, validation: Validation | None) -> Iterator[str]:

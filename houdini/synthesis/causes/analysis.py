@@ -66,10 +66,11 @@ def verdict_on(
 ) -> Causes:
     """The verdict of an analysis of all rows, with the effects of the variables that it names."""
     causes, adjustment = verdict(analysis, gradients, notes), analysis.adjustment
+    earlier = {*causes.predictors}.intersection(adjustment.earlier) - {*adjustment.design}
     with one_thread():
         effects, unestimated = effects_of(
             analysis.design.study,
-            {*causes.plausible, *causes.randomised},
+            {*causes.plausible, *causes.randomised, *earlier},
             adjustment,
             cohort.task.spec.data.environment,
             analysis.options.seed,

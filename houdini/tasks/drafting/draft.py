@@ -84,8 +84,8 @@ class Draft:
         if not {"precede", "follow"} & {*self.design}:
             lines += [
                 "# The time order is the strongest evidence on causes. List what you know of it.",
-                "# precede = []  # the inputs that were fixed before the outcome, and any treatment",
-                "# follow = []   # the inputs that were measured after the outcome",
+                "# precede = []  # inputs fixed before the outcome, and before any randomisation",
+                "# follow = []   # inputs measured after the outcome",
             ]
         return "\n".join(lines) + "\n"
 
