@@ -106,7 +106,7 @@ def _withheld(analysis: Analysis) -> Iterator[tuple[str, str]]:
             )
         elif chances is not None and index not in analysis.measured.cut:
             rivals = {
-                "it may follow the outcome. If it came before, list it under `precede`": chances.effect,
+                "it may follow the outcome. If not, list it under `precede`": chances.effect,
                 "something unrecorded may drive both it and the outcome": chances.confounded,
                 "it may do no more than mark the environments": 1 - sum(chances),
             }
@@ -173,7 +173,7 @@ def _untestable(analysis: Analysis) -> Iterator[str]:
     for name in study.names(cut):
         yield (
             f"The environments seem to be cut from '{name}': no two share a range of its values. "
-            "Any set that holds it can then pass, so it cannot be certified. Name a column of sites "
+            "Any set that holds it can then pass, so it is not certified. Name a column of sites "
             "or experiments as the environment, or name the experiments that set it under "
             "`interventions`."
         )

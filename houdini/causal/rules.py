@@ -104,7 +104,9 @@ def decide(
     chances, shifts, likeliest = evidence.chances, evidence.shifts, evidence.likeliest
     if tolerance is None:
         tolerance, parts = LEAST_TOLERANCE, evidence.within(likeliest) & evidence.testable
-        if (least := shifts[parts].min(initial=np.inf)) <= LARGEST_SHIFT:
+        least = shifts[parts].min(initial=np.inf)
+        # A part may show a smaller shift merely because it leaves more noise.
+        if least == 0 or (shifts[parts & evidence.exactly(likeliest)] <= LARGEST_SHIFT).any():
             tolerance += float(max(evidence.likely_shifts[parts].min(), MARGIN * least))
 
     # Theorem 1: the causes are one of the sets that pass, so what is in all of them is a cause.

@@ -252,7 +252,7 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
 
     `keep` chooses the "plausible" causes, or only the "certified" ones, whose error rate is
     `alpha`. `method` is the ICP method, as in `find_causes`. `random_state` is the seed. After
-    `fit`, it has `causes_`.
+    `fit`, it has `causes_`. No method trains a network, so `steps` changes nothing.
     """
 
     def __init__(
@@ -261,9 +261,11 @@ class InvariantSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
         keep: Literal["plausible", "certified"] = "plausible",
         method: str = "auto",
         alpha: float = 0.05,
+        steps: int = 630,
         random_state: Any = 0,
     ) -> None:
-        self.keep, self.method, self.alpha, self.random_state = keep, method, alpha, random_state
+        self.keep, self.method, self.alpha = keep, method, alpha
+        self.steps, self.random_state = steps, random_state
 
     def fit(
         self,

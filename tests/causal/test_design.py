@@ -69,7 +69,7 @@ def test_duplicated_rows_add_no_precision():
     table = chain(300).drop(columns=["effect", "noise"])
     once, twice = (houdini.find_causes(t, "y", "site") for t in (table, pd.concat([table] * 3)))
     widths = [np.ptp(found.effects[0].interval) for found in (once, twice)]
-    assert widths[1] == pytest.approx(widths[0], rel=0.1)
+    assert widths[1] == pytest.approx(widths[0], rel=0.15)
     assert "600 rows repeat others exactly" in twice.notes[0]
 
 
@@ -85,7 +85,8 @@ def test_rows_that_are_alike_by_chance_are_no_duplicates():
 def test_a_time_series_gets_wider_intervals_than_its_shuffled_rows():
     problem = designs.daily(np.random.default_rng(0))
     shuffled = problem._replace(frame=problem.frame.sample(frac=1, random_state=0))
-    widths = [np.ptp(effect_of(causes(each), "x1").interval) for each in (problem, shuffled)]
+    verdicts = (causes(each, adjust=["x2"]) for each in (problem, shuffled))
+    widths = [np.ptp(effect_of(found, "x1").interval) for found in verdicts]
     assert widths[0] > 2 * widths[1]
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from lifelines import CoxPHFitter
-from scipy import stats
+from scipy import linalg, stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import houdini
@@ -19,13 +19,40 @@ def design(table):
     return pd.get_dummies(table[["dose", "arm", "site"]], columns=["site"], drop_first=True) * 1.0
 
 
+def hc3_interval(y, x):
+    """statsmodels' error, with the degrees of freedom of a sum of these unequal squares."""
+    fit, place = sm.OLS(y, x).fit(cov_type="HC3"), x.columns.get_loc("dose")
+    squares = (
+        np.linalg.pinv(x)[place] * fit.resid / (1 - fit.get_influence().hat_matrix_diag)
+    ) ** 2
+    dof = 2 * len(y) * squares.mean() ** 2 / squares.var(ddof=0)
+    return pd.Series(stats.t.interval(0.95, dof, fit.params.dose, fit.bse.dose))
+
+
+def cr2_interval(table, x):
+    """Bell and McCaffrey's, with the full matrices."""
+    fit, weights = sm.OLS(table.y, x).fit(), np.linalg.pinv(x)[x.columns.get_loc("dose")]
+    leaves = np.eye(len(x)) - x.to_numpy() @ np.linalg.pinv(x)
+    columns = np.array(
+        [
+            leaves[:, rows]
+            @ linalg.fractional_matrix_power(leaves[np.ix_(rows, rows)], -0.5)
+            @ weights[rows]
+            for rows in table.groupby("patient").indices.values()
+        ]
+    )
+    values = np.linalg.eigvalsh(columns @ columns.T)
+    dof, error = values.sum() ** 2 / (values @ values), np.linalg.norm(columns @ table.y)
+    return pd.Series(stats.t.interval(0.95, dof, fit.params.dose, error))
+
+
 def poisson_hc3(table, x):
     """statsmodels has HC3 only for least squares, which a Poisson fit's last step is."""
     fit = sm.Poisson(table.y, x, exposure=table.years).fit(disp=0)
     means = fit.predict()
     working = x @ fit.params + (table.y - means) / means
     root = np.sqrt(means)
-    return sm.OLS(root * working, x.mul(root, axis=0)).fit(cov_type="HC3", use_t=True)
+    return hc3_interval(root * working, x.mul(root, axis=0))
 
 
 def reference_interval(kind, table):
@@ -41,14 +68,13 @@ def reference_interval(kind, table):
             .conf_int()
             .loc["dose"]
         )
-    x, clusters = sm.add_constant(x), {"cov_kwds": {"groups": table.patient}, "use_t": True}
-    fit = {
-        "real": lambda: sm.OLS(table.y, x).fit(cov_type="HC3", use_t=True),
-        "grouped": lambda: sm.OLS(table.y, x).fit(cov_type="cluster", **clusters),
-        "bool": lambda: sm.Logit(table.y, x).fit(disp=0),
+    x = sm.add_constant(x)
+    return {
+        "real": lambda: hc3_interval(table.y, x),
+        "grouped": lambda: cr2_interval(table, x),
+        "bool": lambda: sm.Logit(table.y, x).fit(disp=0).conf_int().loc["dose"],
         "count": lambda: poisson_hc3(table, x),
     }[kind]()
-    return fit.conf_int().loc["dose"]
 
 
 @pytest.mark.parametrize("kind", [k for k in outcome_problems.DECLARATIONS if k != "category"])
@@ -190,7 +216,7 @@ def test_imputations_are_pooled_by_rubins_rules():
 
 
 def test_a_cluster_trial_gets_welchs_interval_on_the_clusters_means():
-    """With equal clusters, CR2 is the unpooled variance, and its freedom Welch's at equal spreads."""
+    """With equal clusters, CR2 is the unpooled variance, with Welch's freedom at equal spreads."""
     rng, ward = np.random.default_rng(0), np.arange(400) // 20
     table = pd.DataFrame(
         {"ward": ward, "arm": ward < 3, "y": rng.normal(rng.normal(size=20)[ward])}

@@ -20,6 +20,7 @@ def hard_study(family, seed, fill=False, **overrides):
     problem = hard_problems.make(family, seed)
     table = problem.table.fillna(problem.table.mean()) if fill else problem.table
     named = problem.columns | overrides
+    table = table if named.get("group") else table.drop(columns="patient", errors="ignore")
     columns = {"columns": OutcomeColumns(named.get("event")), "group": named.get("group")}
     return study_of(
         read_cohort(task_of_frame(table, "y", "site", sorted(problem.causes), **columns))

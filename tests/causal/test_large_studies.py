@@ -56,7 +56,7 @@ def test_more_inputs_than_rows():
     with (output := console()).capture() as printed:
         output.print(*describe_causes(found), sep="\n")
     assert printed.get().count("no evidence") < 60
-    assert re.search(r"varying +unstable[^…]*… +and 2\d\d more", printed.get())
+    assert re.search(r"varying +likely effect, unstable[^…]*… +and 2\d\d more", printed.get())
 
 
 @pytest.mark.parametrize(("outcome", "more"), [("y1", ()), ("y2", ("shift_x", "shift_y"))])

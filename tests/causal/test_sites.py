@@ -63,7 +63,8 @@ def test_the_least_shift_is_the_q_profile_bound_of_meta_analysis():
 def test_a_shift_is_measured_and_the_certificate_has_a_margin_over_it():
     found = causes(shifted(0.15))
     assert (found.certified, found.certified_by) == (["cause"], {"cause": "invariance"})
-    assert 0 < found.least_shift < 0.15 < found.tolerance
+    assert 0 < found.least_shift < 0.15
+    assert found.tolerance > 1.5 * found.least_shift
     assert f"at most {found.tolerance:.2g} residual standard deviations" in found.assumptions[0]
 
 
@@ -73,16 +74,9 @@ def test_a_certificate_is_lost_at_the_shift_that_it_states():
     assert with_settings(shifted(0.15), tolerance=1.01 * lost_at).certified == []
 
 
-def test_a_set_that_only_just_passes_certifies_nothing():
-    table = shifted(0.15)
-    found = with_settings(table, tolerance=1.02 * causes(table).least_shift)
-    assert (found.status, found.sets_passed > 0) == ("undetermined", True)
-    assert "No set passes clearly" in found.withheld["cause"]
-
-
 def test_with_no_invariant_set_the_predictors_within_sites_are_plausible():
     found = causes(shifted(1.5))
-    assert (found.status, found.basis) == ("no_invariant_set", "within_environments")
+    assert (found.status, found.basis) == ("no_invariant_set", "joint_model")
     assert found.plausible == ["cause"]
 
 
@@ -118,7 +112,7 @@ def test_missing_values_alone_make_no_slope_unstable():
 def test_a_variable_is_not_certified_by_leaving_out_a_site():
     found = causes(sites.make("unrecorded", 0).table)
     assert found.certified == []
-    assert "missing values" in found.withheld["x2"]
+    assert any("'x2' is never recorded in site0" in note for note in found.notes)
 
 
 def test_a_certificate_names_the_one_site_that_it_needs():

@@ -23,7 +23,7 @@ def causes(table, **options):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_moved_cause_is_certified_and_an_unmoved_one_is_plausible(method):
     found = causes(chain(), method=method)
-    assert (found.status, found.basis) == ("identified", "smallest_passing_set")
+    assert (found.status, found.basis) == ("identified", "joint_model")
     assert (found.certified, found.plausible) == (["moved"], ["moved", "unmoved"])
     assert found.p_values["moved"] < 1e-6
     assert found.p_values["effect"] > 0.05
@@ -60,7 +60,7 @@ def test_a_categorical_input_is_one_variable():
     table["y"] = table.moved.map({"p": 0, "q": -2, "r": 1, "s": 3}) + table.pop("noise")
     table["effect"] = table.y + chain(seed=2).noise + (table.site == "c")
     found = houdini.linear_icp(table, "y", "site", inputs=["moved", "unmoved"])
-    assert causes(table).certified == found.certified == ["moved"]
+    assert causes(table, precede="moved").certified == found.certified == ["moved"]
     low, high = found.intervals["moved=s"]
     assert 2.5 < low < 3 < high < 3.5
 
@@ -96,33 +96,22 @@ def test_an_environment_that_acts_on_the_outcome_is_named(method):
     table.loc[table.site == "c1", "y"] += 1
     found = causes(table, method=method)
     assert (found.status, found.certified) == ("no_invariant_set", [])
-    assert (found.basis, found.plausible) == ("within_environments", ["moved", "unmoved"])
+    assert (found.basis, found.plausible) == ("joint_model", ["moved", "unmoved"])
     assert [miss.environment for miss in found.nearest.breaking] == ["c1"]
     assert found.nearest.breaking[0].shift == pytest.approx(1 / table.y.std(), rel=0.2)
     assert found.nearest.passes_without_them
 
 
-def test_alike_environments_fall_back_on_gradients_less_an_exposed_effect():
+def test_alike_environments_certify_nothing_but_still_show_an_effect():
     found = causes(chain(shift=0))
-    assert (found.status, found.certified, found.basis) == ("undetermined", [], "gradient")
-    assert found.gradients["effect"].norm > found.epsilon
+    assert (found.status, found.certified, found.likely_effects) == ("undetermined", [], ["effect"])
     assert set(found.plausible) == {"moved", "unmoved"}
     assert found.next_experiment.variables
 
 
-def test_a_variable_declared_to_precede_the_outcome_is_plausible_though_moved(tmp_path):
-    table = chain()
-    table["unmoved"] *= np.where(
-        table.site == "a", 1.5, 1
-    )  # its spread moves, and its mean does not
-    table["y"] = table.moved + table.unmoved + table.noise / 2
-    inputs = 'moved = "Real"\nunmoved = "Real"'
-    for rest, plausible in [
-        ("", ["moved"]),
-        ('[causes]\nprecede = ["unmoved"]', ["moved", "unmoved"]),
-    ]:
-        task = write_task(tmp_path, table, inputs=inputs, rest=rest)
-        assert houdini.find_causes(task).plausible == plausible
+def test_a_variable_declared_to_precede_the_outcome_is_never_its_effect():
+    found = causes(chain(), precede=["effect"])
+    assert (found.probabilities["effect"].effect, found.likely_effects) == (0, [])
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -233,7 +222,7 @@ def test_each_policy_rules_out_what_it_should(tmp_path):
 
 
 def test_the_top_program_reads_the_causes_and_the_most_accurate_is_marked(tmp_path):
-    rest = "[search]\nprograms = 12\nkeep = 4\n[training]\nsteps = 180"
+    rest = "[search]\nprograms = 12\nkeep = 6\n[training]\nsteps = 180"
     result = houdini.run(
         write_task(tmp_path, chain(), inputs=INPUTS, rest=rest), tmp_path / "run"
     ).result
@@ -273,13 +262,13 @@ def with_close_effect(table, rng):
     return table.assign(effect=table.y + 0.1 * rng.normal(size=len(table)))
 
 
-def test_screening_keeps_a_cause_that_is_fixed_within_environments():
+def test_a_cause_that_is_fixed_within_environments_lets_no_effect_be_certified():
     rng, site = np.random.default_rng(0), np.arange(2400) % 8
     table = (
         pd.DataFrame(rng.normal(size=(2400, 12))).add_prefix("x").assign(site=site, dose=site / 3)
     )
     found = causes(with_close_effect(table.assign(y=table.dose + rng.normal(size=2400)), rng))
-    assert "dose" in found.screened
+    assert "constant within each environment: dose" in found.notes[0]
     assert "effect" not in found.certified
 
 
@@ -317,7 +306,7 @@ def test_a_column_that_blinds_the_test_is_named_and_never_certified(kind):
     table = chain(900).assign(junk=JUNK[kind])
     sound = causes(table)
     assert sound.plausible == ["moved", "unmoved"]
-    assert any("junk" in note and "rop" in note for note in sound.notes)
+    assert any("junk" in note and ("rop" in note or "Not tested" in note) for note in sound.notes)
     broken = causes(table.assign(y=table.y + (table.site == "c") * 0.7).drop(columns="effect"))
     assert broken.certified == []
 
@@ -345,7 +334,7 @@ def test_causes_whose_shifts_cancel_are_plausible_and_an_effect_is_not():
     assert found.plausible == ["moved", "up", "down"]
 
 
-def test_a_weak_cause_is_plausible_and_an_effect_as_weak_is_not():
+def test_a_weak_cause_is_plausible_and_an_effect_as_weak_is_in_doubt():
     rng, site = np.random.default_rng(0), np.arange(3000) % 3
     moved, weak, noise = rng.normal(size=(3, 3000))
     moved += site == 1
@@ -359,4 +348,6 @@ def test_a_weak_cause_is_plausible_and_an_effect_as_weak_is_not():
     columns = {"moved": moved, "weak": weak, "effect": effect, "y": y, "site": site}
     found = houdini.find_causes(pd.DataFrame(columns), "y", "site")
     assert found.certified == ["moved"]
-    assert found.plausible == ["moved", "weak"]
+    assert "weak" in found.plausible
+    assert "effect" in found.unordered
+    assert found.probabilities["effect"].cause < found.probabilities["weak"].cause

@@ -65,12 +65,12 @@ def test_an_effect_is_held_back_where_the_sites_move_no_cause():
     assert tiers(guidance, "noise", "moved unmoved", "moved effect") == [0, 0, 2]
 
 
-def test_with_no_invariant_set_only_an_unstable_input_holds_a_program_back():
+def test_with_no_invariant_set_only_a_likely_effect_holds_a_program_back():
     table = chain(3000).assign(site=lambda t: t.site + (t.index % 2).astype(str))
     table[["y", "effect"]] = table[["y", "effect"]].add(2.0 * (table.site == "a0"), axis=0)
     guidance = guidance_for(table)
     assert guidance.analysis.status == "no_invariant_set"
-    assert tiers(guidance, "moved unmoved", "noise", "moved unmoved effect") == [0, 0, 2]
+    assert tiers(guidance, "moved unmoved", "noise", "moved unmoved effect") == [0, 0, 1]
 
 
 def test_the_task_can_prefer_the_stable_predictor():
@@ -79,7 +79,7 @@ def test_the_task_can_prefer_the_stable_predictor():
     assert tiers(guidance_for(table.drop(columns="noise")), *sets) == [0, 1]
     guidance = guidance_for(table.drop(columns="noise"), prefer="stable")
     assert tiers(guidance, *sets) == [0, 0]
-    assert guidance.formula_sets()[:2] == [set(sets[1].split()), set(sets[0].split())]
+    assert guidance.formula_sets()[:2] == [set(NORMS), {"moved", "unmoved", "noise"}]
 
 
 def test_what_follows_the_outcome_is_not_searched_and_ranks_last():

@@ -121,7 +121,10 @@ def caveats(study: Study) -> Iterator[str]:
 
 def _missing_caveats(study: Study, variable: Column) -> Iterator[str]:
     name = variable.name
-    yield f"Sets that hold '{name}' were tested on the {variable.known.sum():,} rows that have it."
+    note = f"Sets that hold '{name}' were tested on the {variable.known.sum():,} rows that have it."
+    if variable.known.mean() < 0.5:
+        note += " So they pass easily, which stops certificates. Drop it if it cannot be a cause."
+    yield note
     lacking = sorted(
         set(study.environments.tolist()) - set(study.environments[variable.known].tolist())
     )

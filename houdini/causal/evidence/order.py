@@ -39,11 +39,12 @@ def over_supersets(log_weights: Floats) -> Floats:
     return over_subsets(log_weights[::-1])[::-1]
 
 
-def local_scores(columns: Floats, environments: Indices, inflations: Floats) -> Floats:
+def local_scores(columns: Floats, environments: Indices, inflations: Floats, rows: float) -> Floats:
     """`[variables, sets]`: the log evidence for each set as each variable's parents (BGe).
 
     `columns` is `[variables, rows]`, with the outcome last. `inflations` says, for each input, how
-    many rows count as one. The outcome is scored within environments, as `parents` has its shifts.
+    many rows count as one, and `rows` is from `telling_rows`.
+    The outcome is scored within environments, as `parents` has its shifts.
     """
     count, inflation = len(columns), float(np.median(inflations))
     data = (columns.T - columns.mean(axis=1)) / (columns.std(axis=1) + 1e-12)
@@ -51,7 +52,6 @@ def local_scores(columns: Floats, environments: Indices, inflations: Floats) -> 
     sizes = np.bincount(codes)
     means = np.array([np.bincount(codes, column) / sizes for column in data.T]).T
     within = data - means[codes]
-    rows = 1 / (inflation / len(data) + _background(within, len(data) / inflation))
     weights = sizes / inflation / (1 + np.outer(SHIFTS**2, sizes / inflation))
     between = means - (weights @ means / weights.sum(axis=1, keepdims=True))[:, None]
     grams = np.einsum("te,tei,tej->tij", weights, between, between)
@@ -81,18 +81,19 @@ def local_scores(columns: Floats, environments: Indices, inflations: Floats) -> 
     return scores
 
 
-def _background(within: Floats, rows: float) -> float:
-    """The variance of the partial correlations between variables that have no link.
+def telling_rows(within: Floats, rows: float) -> float:
+    """How many of these rows count as evidence of independences among `[variables, rows]`.
 
-    In real tables hidden causes tie everything a little. A correlation that happens to be near zero
-    then shows no independence, so more rows than the reciprocal of this add no evidence.
+    In real tables hidden causes tie everything a little, so a correlation that is near zero by
+    chance shows nothing. The spread of that background is estimated from the partial correlations.
     """
-    precision = np.linalg.inv(within.T @ within + np.eye(within.shape[1]))
+    within = within / (within.std(axis=1, keepdims=True) + 1e-12)
+    precision = np.linalg.inv(within @ within.T + np.eye(len(within)))
     correlations = precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
     squares = np.square(correlations[np.triu_indices(len(precision), 1)])
     variances = 1 / rows + _BACKGROUNDS[:, None] + np.array([0, _LINKED])[:, None, None]
     densities = (np.exp(-squares / variances / 2) / np.sqrt(variances)).sum(axis=0)
-    return float(softmax(np.log(densities).sum(axis=1)) @ _BACKGROUNDS)
+    return 1 / (1 / rows + float(softmax(np.log(densities).sum(axis=1)) @ _BACKGROUNDS))
 
 
 def _log_determinants(grams: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from houdini.causal.evidence.columns import design_effects, linear_columns
 from houdini.causal.evidence.joint import JointEvidence
-from houdini.causal.evidence.order import LOG_PRIOR_OF_SHIFTS, SHIFTS, local_scores
+from houdini.causal.evidence.order import LOG_PRIOR_OF_SHIFTS, SHIFTS, local_scores, telling_rows
 from houdini.causal.invariance.protocol import subsets
 from houdini.causal.regressions import Regressions
 from houdini.causal.study import Study
@@ -38,6 +38,7 @@ def joint_evidence(
     # An imputed value repeats what the observed ones say, and adds the noise of its own draw.
     inflations = design_effects(columns, original) * (2 - shares) / shares
     inflation = float(np.median(inflations))
+    rows = telling_rows(study.within(columns), len(study) / inflation)
     scales = dict(zip(pool, np.maximum(inflations / inflation, 1).tolist(), strict=True))
     standard = columns[:-1] / (columns[:-1].std(axis=1, keepdims=True) + 1e-12)
     first_rows = np.unique(study.environments, return_index=True)[1]
@@ -52,24 +53,22 @@ def joint_evidence(
             continue
         for fit in fits:
             within[position] += _within_environments(fit, inflation, scales) / len(fits)
+            # The inputs' noise has this floor too. Without it an exact law would seem reversed.
+            variance = fit.dispersion + 1 / rows if isinstance(fit.likelihood, Gaussian) else 1.0
             # Confounding most likely moves a slope by about its own size.
-            reach = _slopes(fit, pool)[:, None] * patterns / np.sqrt(2)
-            between[position] += _between_environments(fit, inflation, reach) / len(fits)
-    scores = local_scores(columns, study.environments, inflations)
+            reach = _slopes(fit, pool)[:, None] * patterns / np.sqrt(2 * variance)
+            between[position] += _between_environments(fit, variance, inflation, reach) / len(fits)
+    scores = local_scores(columns, study.environments, inflations, rows)
     return JointEvidence(pool, scores, within, between, has_environments=len(first_rows) > 1)
 
 
-def _variance(fit: Regression) -> float:
-    return fit.dispersion + RESOLUTION**2 if isinstance(fit.likelihood, Gaussian) else 1.0
-
-
 def _slopes(fit: Regression, pool: Sequence[int]) -> Floats:
-    """The size of each variable's own line and curve, in deviations of the noise."""
+    """The size of each variable's own line and curve, on the scale of the working response."""
     squares = np.zeros(len(pool))
     for term in fit.terms:
         if term[0] in ("line", "curve") and term[1][0] in pool:
             squares[pool.index(term[1][0])] += np.square(fit.coefficients[term]).sum()
-    slopes: Floats = np.sqrt(squares * fit.state.weights.mean() / _variance(fit))
+    slopes: Floats = np.sqrt(squares * fit.state.weights.mean())
     return slopes
 
 
@@ -86,7 +85,9 @@ def _within_environments(fit: Regression, inflation: float, scales: dict[int, fl
     return float(evidence)
 
 
-def _between_environments(fit: Regression, inflation: float, patterns: Floats) -> Floats:
+def _between_environments(
+    fit: Regression, variance: float, inflation: float, patterns: Floats
+) -> Floats:
     """The log density of the intercepts as random shifts, and then with each parent confounded.
 
     A confounded parent has another slope between environments than within them, so the intercepts
@@ -105,7 +106,7 @@ def _between_environments(fit: Regression, inflation: float, patterns: Floats) -
     strengths, axes = np.linalg.eigh(information)
     kept = strengths > 1e-3 * weight
     strengths, axes = strengths[kept], axes[:, kept]
-    z_scores = scores @ axes / np.sqrt(strengths * _variance(fit) * inflation)
+    z_scores = scores @ axes / np.sqrt(strengths * variance * inflation)
     sizes = strengths / weight / inflation
     variances = 1 + np.outer(SHIFTS**2, sizes)
     plain = LOG_PRIOR_OF_SHIFTS - (z_scores**2 / variances + np.log(variances)).sum(axis=1) / 2
