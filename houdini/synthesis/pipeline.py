@@ -31,11 +31,8 @@ from houdini.synthesis.context import RunContext
 from houdini.synthesis.diagnostics import compute_diagnostics
 from houdini.synthesis.evaluation.comparators import fit_comparators, performance_on_test_rows
 from houdini.synthesis.finalists import finalists_of
-from houdini.synthesis.formula_search.proposals import (
-    FormulaQuery,
-    ProposedFormula,
-    propose_formulas,
-)
+from houdini.synthesis.formula_search.proposals import propose_formulas
+from houdini.synthesis.formula_search.records import FormulaQuery, ProposedFormula
 from houdini.synthesis.perception.checks import checked_for_shortcuts
 from houdini.synthesis.perception.pretraining import pretrain_encoders
 from houdini.synthesis.perception.protocol import FittedEncoder

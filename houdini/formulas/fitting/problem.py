@@ -17,6 +17,7 @@ from houdini.regression.likelihoods import Likelihood, LikelihoodState
 
 CURVES = tuple(name for name, operation in OPERATIONS.items() if operation.is_curve)
 _DOUBTFUL, _HIGHEST_POWER = ("sin", "cos", "missing"), 3
+_READABLE_NUMBERS = 14  # each further one needs as much evidence as a wave
 _PRIOR_SPREAD = 5
 _OPPOSITES = {">": "<=", "<=": ">"}
 
@@ -82,12 +83,15 @@ class Problem:
             # A second use of a variable costs extra, since it often corrects a wrong form.
             named = [part for part in subterms(last) if self._is_number(part)]
             repeats = len(named) - len(set(named))
-            return self.input_cost * (not isinstance(last, Number)) + _REPEAT_COST * repeats
+            cost = self.input_cost * (not isinstance(last, Number)) + _REPEAT_COST * repeats
+            numbers = sum(isinstance(part, Number) for part in subterms(last))
+            return cost + self.doubt_cost * max(numbers - _READABLE_NUMBERS, 0)
         if term.name == PRODUCT:
             factors = [factor for factor in term.args if not isinstance(factor, Number)]
             return _FACTOR_COST * max(len(factors) - 1, 0) + sum(map(_bracket_cost, factors))
         if term.name == POWER and isinstance(last, Number):
             cost = _FREE_POWER_COST if last.is_free else EXPONENT_COSTS.get(last.value, 4.0)
+            cost += _bracket_cost(term.args[0])
             # Dividing by a difference puts a pole near the data, which is seldom really there.
             is_difference = len(set(map(is_negative, operands(term.args[0], SUM)))) > 1
             is_doubtful = (last.value < 0 and is_difference) or abs(last.value) > _HIGHEST_POWER
@@ -155,7 +159,7 @@ class Problem:
 
 
 def _bracket_cost(factor: Term) -> float:
-    """A sum inside a product is hard to read, and can imitate much, unless it only shifts."""
+    """A sum in a product or a power is hard to read and imitates much, unless it only shifts."""
     summands = [s for s in operands(factor, SUM) if not isinstance(s, Number)]
     tests = sum(is_condition(part) for s in summands for part in operands(s, PRODUCT))
     return _BRACKET_COST * (len(summands) - 1 + 2 * tests) if is_call(factor, SUM) else 0.0

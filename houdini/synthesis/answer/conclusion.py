@@ -19,7 +19,7 @@ from houdini.synthesis.answer.folds import MOST_ROWS_FOR_FOLDS, repeated_afresh,
 from houdini.synthesis.answer.refitting import is_rechosen, refitted, wants_refit
 from houdini.synthesis.causes.guidance import CausalGuidance
 from houdini.synthesis.context import RunContext
-from houdini.synthesis.formula_search.proposals import FormulaQuery
+from houdini.synthesis.formula_search.records import FormulaQuery
 from houdini.synthesis.scheduling.candidates import Finalist
 from houdini.synthesis.search.space import SearchSpace
 from houdini.synthesis.training.data import TrainingData

@@ -16,7 +16,8 @@ from houdini.synthesis.causes.analysis import analyse
 from houdini.synthesis.causes.guidance import CausalGuidance
 from houdini.synthesis.context import RunContext
 from houdini.synthesis.evaluation.comparators import assessed, fit_comparators, judged_forecasts
-from houdini.synthesis.formula_search.proposals import FormulaQuery, propose_formulas
+from houdini.synthesis.formula_search.proposals import propose_formulas
+from houdini.synthesis.formula_search.records import FormulaQuery
 from houdini.synthesis.scheduling.candidates import Candidate
 from houdini.synthesis.search.space import SearchSpace
 from houdini.synthesis.training.data import TrainingData, encode

@@ -19,7 +19,8 @@ from houdini.synthesis.answer.constants import linear_predictors
 from houdini.synthesis.context import RunContext
 from houdini.synthesis.evaluation.ranking import Kind
 from houdini.synthesis.formula_search.inputs import SharedAtoms
-from houdini.synthesis.formula_search.proposals import FormulaQuery, propose_formulas
+from houdini.synthesis.formula_search.proposals import propose_formulas
+from houdini.synthesis.formula_search.records import FormulaQuery
 from houdini.synthesis.formula_search.writing import written_out
 from houdini.synthesis.scheduling.candidates import Candidate, Finalist
 from houdini.synthesis.scheduling.jobs import Job, JobContext, run_job

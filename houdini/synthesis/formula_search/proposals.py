@@ -1,120 +1,39 @@
 """The formulas that a run ranks beside its networks. The training rows choose and fit them."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import islice
+from dataclasses import replace
 
 import numpy as np
 
 from houdini.common.choices import STRATEGIES
-from houdini.common.columns import Floats, Indices
 from houdini.common.cores import one_thread
 from houdini.common.files import Record
-from houdini.common.progress import SILENT
-from houdini.common.seeds import seed_for
-from houdini.common.thinning import thinned
-from houdini.formulas.additive import additive_formula, linear_terms
-from houdini.formulas.algebra import (
-    FILLED,
-    call,
-    coefficient_and_factors,
-    free,
-    freed,
-    in_holes,
-    normalised,
-)
-from houdini.formulas.fitting.problem import Fit, Problem
-from houdini.formulas.fitting.rounding import rounded
-from houdini.formulas.fitting.solver import fit
-from houdini.formulas.fitting.tape import Tape
-from houdini.formulas.presentation import presented, printed_form, with_plain_tests
-from houdini.formulas.sanity import Probe
-from houdini.formulas.sketches import Sketch, additive_model
-from houdini.formulas.structure.best_first import SEARCHES, alternatives, best_formulas, is_curved
-from houdini.formulas.structure.features import Feature, Input, features_of
-from houdini.formulas.structure.growing import Dictionary
-from houdini.formulas.structure.trees import with_tree
+from houdini.formulas.sketches import Sketch
 from houdini.language import types
 from houdini.language.arithmetic import (
-    COMPARISONS,
     CONSTANT,
     PRODUCT,
     SUM,
-    is_call,
-    operands,
-    product_of,
-    sum_of,
 )
 from houdini.language.checker import gives_number
-from houdini.language.operators import OPERATORS
-from houdini.language.queries import with_role
-from houdini.language.registry import Role
-from houdini.language.scope import reference
-from houdini.language.syntax.printer import show
 from houdini.language.terms import (
-    Call,
-    Hole,
-    Number,
-    Term,
     called_names,
     has_holes,
-    substitute,
-    subterms,
 )
 from houdini.outcomes.protocol import Targets
-from houdini.regression.likelihoods import Response
 from houdini.runs.checkpoints import digest
 from houdini.synthesis.context import RunContext
-from houdini.synthesis.formula_search.inputs import (
-    SharedAtoms,
-    computed_inputs,
-    filtered_totals,
-    variable_inputs,
-)
+from houdini.synthesis.formula_search.proposer import Proposer
+from houdini.synthesis.formula_search.records import BUDGET_A_FORMULA, FormulaQuery, ProposedFormula
 from houdini.synthesis.search.enumeration import ANYTHING
 from houdini.synthesis.search.space import SearchSpace
 from houdini.synthesis.training.data import TrainingData
 
-_SEARCH_ROWS, _FITTING_ROWS = 8000, 50_000
-_MOST_VARIABLES = 40
 _MOST_REGRESSIONS = 20
-_STEPS_A_PROGRAM, _MOST_STEPS = 1.2, 240
-_BUDGET_A_FORMULA, _STEPS_FOR_A_ROLE = 3, 9
-_COMPARED, _MOST_PROBED = 3, 60  # the law, the shrunken formula and the constant always compete
-_CURVED_INPUTS, _CURVE_CONSTANTS = 5, 8
-_ONE_LAW = 3.0  # nats by which a shrunken formula is doubted once it holds a law's own terms
-
-
-class ProposedFormula(Record):
-    """A program with fitted constants, and the nats that describe it and the training outcomes."""
-
-    program: str
-    description_length: float
-    handicap: float = 0.0
-    """How far that exceeds the shortest description with the preferred inputs."""
-    is_shrunk: bool = False
 
 
 class _Formulas(Record):
     formulas: list[ProposedFormula]
-
-
-@dataclass(frozen=True)
-class FormulaQuery:
-    """What to search."""
-
-    sets: Sequence[frozenset[str]]
-    """The sets of variables to use. Only the first gets a whole search."""
-    by_importance: Sequence[str] = ()
-    earlier: Sequence[Term] = ()
-    """Programs to start from, which the same rows or a part of them gave."""
-    effort: float = 1.0
-    """The share of the task's budget of steps."""
-    most: int | None = None
-    """How many formulas to give, if not the budget's share."""
-    is_rounded: bool = True
 
 
 def propose_formulas(
@@ -130,7 +49,7 @@ def propose_formulas(
     targets, sketches = found
 
     def compute() -> _Formulas:
-        proposer = _Proposer(
+        proposer = Proposer(
             replace(data, targets=targets), space, sketches, query, context, deadline
         )
         with one_thread(), np.errstate(all="ignore"):
@@ -149,7 +68,7 @@ def _sketches_of(space: SearchSpace, data: TrainingData) -> tuple[Targets, list[
         return None
     if space.sketch == ANYTHING:
         count = len(data.outcome.formula_regressions(targets))
-        has_room = space.settings.programs >= _BUDGET_A_FORMULA and count <= _MOST_REGRESSIONS
+        has_room = space.settings.programs >= BUDGET_A_FORMULA and count <= _MOST_REGRESSIONS
         is_allowed = {SUM, PRODUCT} <= space.allowed
         return (targets, [Sketch(ANYTHING, [()])] * count) if has_room and is_allowed else None
     is_open = has_holes(space.sketch) or CONSTANT in called_names(space.sketch) - {*scope.variables}
@@ -159,321 +78,3 @@ def _sketches_of(space: SearchSpace, data: TrainingData) -> tuple[Targets, list[
         return None
     sketches = [Sketch.of(part, scope, registry) for part in found[1]]
     return (found[0], list(filter(None, sketches))) if all(sketches) else None
-
-
-@dataclass(frozen=True)
-class _Regression:
-    """One response, on the rows that are searched and on those that fit the final constants."""
-
-    sketch: Sketch
-    rows: Indices
-    searched: Problem
-    fitted: Problem
-    probe: Probe
-    earlier: list[Term]
-
-
-_Option = tuple[Sequence[Sketch], Sequence[Fit]]
-"""A sketch and a fit for each of the outcome's regressions."""
-
-
-def _score(option: _Option) -> float:
-    return sum(found.score for found in option[1])
-
-
-def _with_handicaps(formulas: Sequence[ProposedFormula]) -> Iterator[ProposedFormula]:
-    """A formula that beats the first with other inputs gets no credit for that."""
-    for formula in formulas:
-        behind = formula.description_length - formulas[0].description_length
-        yield formula.model_copy(update={"handicap": max(behind, 0.0)})
-
-
-class _Proposer:
-    def __init__(
-        self,
-        data: TrainingData,
-        space: SearchSpace,
-        sketches: Sequence[Sketch],
-        query: FormulaQuery,
-        context: RunContext,
-        deadline: float,
-    ) -> None:
-        self.data, self.space, self.sketches, self.query = data, space, sketches, query
-        self.has_holes = any(sketch.holes for sketch in sketches)
-        self.context, self.deadline = context, deadline
-        self.events = data.outcome.cases()
-        self.train = thinned(data.informative(data.split.train), _FITTING_ROWS, self.events)
-        rows = np.r_[self.train, thinned(data.split.validation, _FITTING_ROWS)]
-        self.tables = SharedAtoms(data, space.registry, rows)
-        self.non_test = self.tables.on(rows)
-        self.names = list(dict.fromkeys(query.by_importance or _by_association(data)))
-        self.names += [name for name in data.scope.variables if name not in self.names]
-        modules = [prefix.node for prefix in space.library.prefixes]
-        self.computed = computed_inputs(data, space.registry, modules)
-        self.seen: set[str] = set()
-
-    def formulas(self) -> list[ProposedFormula]:
-        space, query = self.space, self.query
-        sets = [names | space.scope.structured for names in query.sets]
-        if not self._inputs(frozenset(self.names)):
-            return []
-        steps = query.effort * min(_STEPS_A_PROGRAM * space.settings.programs, _MOST_STEPS)
-        steps = round(steps / math.sqrt(len(self.sketches)))
-        self.context.progress.start("Searching for formulas", SEARCHES * len(self.sketches))
-        laws = [self._search(regression, sets[0], steps) for regression in self.regressions]
-        most = query.most or (space.settings.programs // _BUDGET_A_FORMULA if self.has_holes else 1)
-        others = sets[1:] if self.has_holes else []
-        room = max(1, most - len(others))
-        formulas = self._first(max(room, _COMPARED), self._rivals(laws, sets[0]))[:room]
-        for names in others[: most - len(formulas)]:
-            pairs = zip(self.regressions, laws, strict=True)
-            own = [self._search(r, names, None, [f.term for f in fits[:1]]) for r, fits in pairs]
-            options = sorted(self._law_and_shrunk(own, names), key=_score)
-            formulas += self._first(1, options[:1])
-        return list(_with_handicaps(formulas))
-
-    def _first(self, count: int, options: Iterable[_Option]) -> list[ProposedFormula]:
-        """So many of the options that are no copies of earlier ones, finished, the best first."""
-        formulas: list[ProposedFormula] = []
-        for option in options:
-            finished = self._finished(*option)
-            if finished and self.seen.isdisjoint(finished[1]):
-                formulas.append(finished[0])
-                self.seen |= finished[1]
-            if len(formulas) == count:
-                break
-        return sorted(formulas, key=lambda formula: formula.description_length)
-
-    def _law_and_shrunk(self, laws: list[list[Fit]], names: frozenset[str]) -> Iterator[_Option]:
-        if all(laws):
-            yield self.sketches, [fits[0] for fits in laws]
-        if self.space.sketch == ANYTHING:
-            pairs = zip(self.regressions, laws, strict=True)
-            yield from self._whole([self._shrunk(r, names, fits[:1]) for r, fits in pairs])
-
-    def _rivals(self, laws: list[list[Fit]], names: frozenset[str]) -> Iterator[_Option]:
-        """The best law, the shrunken formula and the constant, and then the lesser laws."""
-        yield from self._law_and_shrunk(laws, names)
-        if self.space.sketch == ANYTHING:
-            yield from self._whole([fit(self._plainest(), r.searched) for r in self.regressions])
-            if len(laws) == 1 and laws[0] and self.query.most is None and not self.required:
-                yield from self._with_a_curve(laws[0][0], names)
-        for place in range(1, max(map(len, laws)) if all(laws) else 0):
-            yield self.sketches, [fits[min(place, len(fits) - 1)] for fits in laws]
-
-    def _whole(self, fits: Sequence[Fit | None]) -> list[_Option]:
-        """An option, if every regression has its fit."""
-        return [(self.sketches, list(filter(None, fits)))] if all(fits) else []
-
-    @cached_property
-    def required(self) -> list[Term]:
-        """The terms that the task puts into every formula. A variable with levels has several."""
-        inputs, terms = self._inputs(frozenset(self.names), None), list[Term]()
-        for term in self.context.task.included_terms(self.data.scope):
-            own = [given for given in inputs if given.term == term]
-            terms += linear_terms(own, self.non_test) if own else [term]
-        return terms
-
-    def _plainest(self) -> Term:
-        """The constant, with any required terms outside the part that the search may edit."""
-        summands = (call(PRODUCT, free(0), term) for term in self.required)
-        return sum_of([*summands, call(FILLED, free(0))])
-
-    @cached_property
-    def regressions(self) -> list[_Regression]:
-        data, inputs = self.data, self._inputs(frozenset(self.names), None)
-        choices = len(self.names) + len(self.computed)
-        levels = {given.term: given.levels for given in inputs if given.levels}
-        split = (data.outcome.formula_parts(data.targets, term) for term in self.query.earlier)
-        earlier = [
-            parts[1]
-            for parts in split
-            if parts and parts[0].reference in (None, data.targets.constant.argmax())
-        ]
-
-        def problem(response: Response, rows: Indices) -> Problem:
-            table, likelihood = self.tables.on(rows), response.likelihood(rows)
-            return Problem(table, likelihood, choices, levels, data.design_effect)
-
-        regressions = []
-        for index, response in enumerate(data.outcome.formula_regressions(data.targets)):
-            rows = response.rows(thinned(self.train, _SEARCH_ROWS, self.events))
-            searched = problem(response, rows)
-            fitted = problem(response, response.rows(self.train))
-            probe = Probe(searched.table, self._directions(rows))
-            starts: list[Term] = [call(FILLED, freed(parts[index])) for parts in earlier]
-            regressions.append(
-                _Regression(self.sketches[index], rows, searched, fitted, probe, starts)
-            )
-        return regressions
-
-    def _directions(self, rows: Indices) -> dict[Term, Floats]:
-        settings, raw = self.space.settings, self.data.inputs.raw
-        signs = dict.fromkeys(settings.increasing, 1) | dict.fromkeys(settings.decreasing, -1)
-        assert raw is not None
-        return {
-            reference(name, self.space.registry): sign * raw[0, rows, index].numpy()
-            for index, name in enumerate(self.data.layout.widths)
-            if (sign := signs.get(name))
-        }
-
-    def _shrunk(self, regression: _Regression, names: frozenset[str], law: list[Fit]) -> Fit | None:
-        """The additive formula, which may take up any of the best law's terms."""
-        probe, inputs = regression.probe, self._inputs(names, None)
-        short = (rounded(found.term, regression.searched) for found in law)
-        summands = (s for t in short if is_call(t, FILLED) for s in operands(t.args[0], SUM))
-        products = (product_of(coefficient_and_factors(summand)[1]) for summand in summands)
-        plain = set(linear_terms(inputs, regression.fitted.table))
-        offered = [term for term in products if not isinstance(term, Number) and term not in plain]
-
-        def is_allowed(term: Term) -> bool:
-            return self._is_allowed(term) and (term in plain or self._is_defined(term))
-
-        found = additive_formula(
-            regression.fitted, inputs, self.required, offered, is_allowed, probe.offenders
-        )
-        if found and any(term in subterms(found.term) for term in offered):
-            found = replace(found, length=found.length + _ONE_LAW)
-        return found and self._doubted(found, regression)
-
-    def _inputs(self, names: frozenset[str], most: int | None = _MOST_VARIABLES) -> list[Input]:
-        variables = [name for name in self.names if name in names][:most]
-        computed = [given for given in self.computed if given.reads <= names]
-        return computed + variable_inputs(self.data, self.space.registry, variables)
-
-    @cached_property
-    def operators(self) -> set[str]:
-        """The built-in operators that may fill a hole, less any whose name a user has taken."""
-        allowed = self.space.allowed
-        allowed = allowed | {SUM, PRODUCT, *(COMPARISONS if allowed & {*COMPARISONS} else ())}
-        return {n for n in allowed & OPERATORS.keys() if self.space.registry[n] is OPERATORS[n]}
-
-    def _is_allowed(self, term: Term) -> bool:
-        holes: list[Term] = [part for part in subterms(term) if is_call(part, FILLED)] or [term]
-        calls = (p for hole in holes for p in subterms(hole) if isinstance(p, Call) and p.args)
-        return all(p.name in self.operators or p.name not in OPERATORS for p in calls)
-
-    def _search(
-        self,
-        regression: _Regression,
-        names: frozenset[str],
-        steps: int | None,
-        earlier: Sequence[Term] = (),
-    ) -> list[Fit]:
-        """The best laws. Without `steps`, it only prunes a regression and `earlier` formulas."""
-        problem, sketch, inputs = regression.searched, regression.sketch, self._inputs(names)
-        is_free, progress = (
-            self.space.sketch == ANYTHING,
-            SILENT if steps is None else self.context.progress,
-        )
-        steps = (0 if is_free else _STEPS_FOR_A_ROLE) if steps is None else steps
-        usable = [given for given in inputs if self._is_allowed(given.term)]
-        features: list[Feature] = []
-        if sketch.choices or (steps and sketch.holes):
-            features += features_of(usable, problem.table)
-        features += filtered_totals(self.data, self.space.registry, sorted(names), regression.rows)
-        dictionary = Dictionary(features, problem, self._is_allowed)
-        guesses = [*earlier, *(regression.earlier if is_free and not self.required else ())]
-        guesses = [term for term in guesses if self._reads_only(term, names)]
-        if is_free:
-            starts = [self._plainest()]
-            linear = call(FILLED, additive_model(usable, names, problem.table))
-            guesses.append(normalised(substitute(starts[0], {call(FILLED, free(0)): linear})))
-            if steps and not is_curved(guesses[-1], dictionary, problem):
-                steps = 0
-        else:
-            seed = seed_for(self.context.seed, "formulas")
-            everything = self._inputs(frozenset(self.names))
-            starts = list(dict.fromkeys(sketch.starts(everything, features, problem.table, seed)))
-        guesses = list(filter(self._is_allowed, guesses))
-        steps = steps if sketch.holes else 0
-        fits = best_formulas(problem, dictionary, starts, guesses, steps, self.deadline, progress)
-        sane = (f for f in fits if self._is_usable(f) and not regression.probe.offenders(f.term))
-        fits = [self._doubted(found, regression) for found in islice(sane, _MOST_PROBED)]
-        return list(alternatives(sorted(fits, key=lambda found: found.score)))
-
-    def _reads_only(self, term: Term, names: frozenset[str]) -> bool:
-        others = {reference(name, self.space.registry) for name in self.names if name not in names}
-        holes = (part for part in subterms(term) if is_call(part, FILLED))
-        return all(others.isdisjoint(subterms(hole)) for hole in holes)
-
-    def _doubted(self, found: Fit, regression: _Regression) -> Fit:
-        """A formula that goes wild where its inputs could be needs strong evidence."""
-        if not regression.probe.is_wild(found.term):
-            return found
-        return replace(found, length=found.length + regression.searched.doubt_cost)
-
-    def _is_usable(self, found: Fit) -> bool:
-        return self._is_allowed(found.term) and self._is_defined(found.term)
-
-    def _is_defined(self, term: Term) -> bool:
-        """Also on the validation rows, which take no other part."""
-        tape = Tape(term, self.non_test)
-        return bool(np.isfinite(tape.output.sum())) and not tape.has_pole()
-
-    def _with_a_curve(self, best: Fit, names: frozenset[str]) -> Iterator[_Option]:
-        """The formula with a network for its terms in one variable, if that fits better."""
-        problem, inputs, options = self.regressions[0].searched, self._inputs(names), []
-        dense = [
-            p for p in with_role(self.space.registry, Role.DENSE) if p.name in self.space.allowed
-        ]
-        numbers = [g for g in inputs if g.is_number and g.is_combined and not g.levels]
-        columns = [g for g in numbers if g.reads <= {*self.data.scope.columns}]
-        assert is_call(best.term, FILLED)
-        if not dense:
-            return
-        for column in [g for g in columns if g not in self.computed][:_CURVED_INPUTS]:
-            others = {given.term for given in inputs if given.reads != column.reads}
-            rest = [s for s in operands(best.term.args[0], SUM) if others & {*subterms(s)}]
-            network = call(dense[-1].name, column.term), column.reads
-            term = call(SUM, call(FILLED, sum_of(rest)), Hole())
-            sketch = Sketch(term, networks={(1,): network})
-            (start,) = sketch.starts([column], [], problem.table, 0)
-            if rest and (found := fit(start, problem)):
-                # The network is charged a fixed number of constants, whatever its knots.
-                length = problem.length(term.args[0]) + _CURVE_CONSTANTS * problem.constant_cost
-                options.append(([sketch], [replace(found, length=length)]))
-        better = [option for option in options if _score(option) < best.score]
-        yield from sorted(better, key=_score)[:1]
-
-    def _finished(
-        self, sketches: Sequence[Sketch], fits: Sequence[Fit]
-    ) -> tuple[ProposedFormula, set[str]] | None:
-        """Refit and round the constants, and join the regressions' formulas into one program.
-
-        It comes with what tells a near copy: its form, and a hash of its values.
-        """
-        terms, intercepts, length = list[Term](), list[float](), 0.0
-        values = []
-        for sketch, found, regression in zip(sketches, fits, self.regressions, strict=True):
-            problem = regression.fitted
-            term, loss = found.term, found.loss
-            if not found.is_shrunk:
-                start = in_holes(found.term, partial(with_tree, table=problem.table))
-                start = in_holes(start, partial(with_plain_tests, problem=problem))
-                if (refitted := fit(start, problem)) is None:
-                    return None
-                term = rounded(refitted.term, problem) if self.query.is_rounded else refitted.term
-                loss = refitted.loss
-            values.append((predictor := problem.table.values(term)).astype(np.float32))
-            intercepts += problem.likelihood.intercepts(predictor)
-            terms.append(presented(sketch.with_networks(term, problem.table), self.operators))
-            length += loss + found.length
-        program = self.data.outcome.formula(self.data.targets, terms, intercepts)
-        formula = ProposedFormula(
-            program=show(program), description_length=length, is_shrunk=fits[0].is_shrunk
-        )
-        return formula, {
-            f"{printed_form(program)} {formula.is_shrunk}",
-            digest(*values),
-            formula.program,
-        }
-
-
-def _by_association(data: TrainingData) -> list[str]:
-    """The variables, by how strongly each alone goes with the outcome in the training rows."""
-    rows = thinned(data.split.train, _SEARCH_ROWS)
-    residuals = data.residuals(data.constant)[rows]
-    inputs = data.inputs.variables[0, rows].double().numpy()
-    strengths = np.square(inputs.T @ (residuals - residuals.mean(axis=0))).sum(axis=1)
-    return sorted(data.scope.variables, key=lambda name: -strengths[data.layout.slices[name]].sum())

@@ -214,12 +214,13 @@ class SuccessiveHalving:
         ):
             before = self.candidates[index]
             tier, roles = self.eligibility(before.program)
+            is_fixed = before.handicap is not None and not any(map(is_trained, before.program))
             score = result.score and replace(
                 result.score,
                 tier=int(tier),
                 roles=roles,
                 kind=kind_of(before.program, self.data.scope),
-                handicap=_TRAINED_HANDICAP if before.handicap is None else before.handicap,
+                handicap=(before.handicap or 0.0) + (0.0 if is_fixed else _TRAINED_HANDICAP),
             )
             self.candidates[index] = replace(
                 before,
