@@ -22,7 +22,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import houdini
 from causes.score import ALPHA, tolerated
-from houdini.causal.randomisation import Trial
+from houdini.causal.design.randomisation import Trial
 from houdini.synthesis.causes.analysis import analyse, study_of
 from houdini.tasks.data.cohort import read_cohort
 

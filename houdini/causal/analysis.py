@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from houdini.causal.design import design_of
+from houdini.causal.design.arms import design_of
+from houdini.causal.design.randomisation import Trial
 from houdini.causal.evidence import data_checks
 from houdini.causal.evidence.measure import measure
 from houdini.causal.invariance.protocol import CLEARLY
 from houdini.causal.options import IcpOptions
-from houdini.causal.randomisation import Trial
 from houdini.causal.records import Adjustment, Ground, Status
 from houdini.causal.rules import decide
 from houdini.causal.study import Study

@@ -46,7 +46,11 @@ def verdict(analysis: Analysis, gradients: Gradients | None, notes: Iterable[str
         withheld={n: why for n, why in _withheld(analysis) if n not in analysis.certified},
         unstable=study.names(decision.unstable),
         likely_effects=[name for name in analysis.names if name in effects],
-        unordered=study.names(decision.unordered),
+        unordered=[
+            name
+            for name in study.names(decision.unordered | decision.plausible)
+            if name not in analysis.measured.earlier
+        ],
         predictors=study.names(evidence.predictors | analysis.measured.lone_predictors),
         stable_predictors=study.names(decision.stable),
         next_experiment=active.advice(analysis) if advises else None,

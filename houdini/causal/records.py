@@ -217,7 +217,7 @@ class Causes(Record):
     likely_effects: list[str] = Field(default_factory=list)
     """The variables that behave as effects of the outcome do, or are declared to follow it."""
     unordered: list[str] = Field(default_factory=list)
-    """The predictors of which the data cannot tell whether they come before the outcome."""
+    """The possible causes whose time order is not declared, and would change the verdict."""
     predictors: list[str] = Field(default_factory=list)
     """The variables that clearly predict the outcome, alone or beside others."""
     adjustment: Adjustment | None = None

@@ -124,9 +124,8 @@ def _time_order(causes: Causes) -> Iterator[RenderableType]:
     """Ask for what the data cannot tell, and the user may know."""
     if causes.unordered:
         yield paragraph(
-            f"The data cannot tell whether these come before the outcome or after it: "
-            f"{listing(causes.unordered, 40)}. That changes the answer, so list each under "
-            "`precede` or `follow`, or pass --precede or --follow.",
+            f"Did these come before the outcome: {listing(causes.unordered, 40)}? The data alone "
+            "cannot settle that, and it changes the answer. Say so with --precede or --follow.",
             "yellow",
         )
 

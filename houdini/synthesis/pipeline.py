@@ -26,6 +26,7 @@ from houdini.synthesis.answer.conclusion import conclude
 from houdini.synthesis.causes.analysis import analyse, check_interventions
 from houdini.synthesis.causes.gradient_norms import measure_gradients
 from houdini.synthesis.causes.guidance import CausalGuidance, repeat_counts
+from houdini.synthesis.causes.unused_columns import check_unused_columns
 from houdini.synthesis.causes.verdict import final_verdict
 from houdini.synthesis.context import RunContext
 from houdini.synthesis.diagnostics import compute_diagnostics
@@ -74,6 +75,7 @@ def synthesise(
     )
     model, data = encode(dataset, ports, has_image_modules, resolve_device(options.device))
     check_interventions(dataset.cohort)
+    check_unused_columns(dataset.cohort)
     adapted = adapt_modules(matches, model, task)
     provenance = provenance_of(dataset, str(data.device))
     context = _start(dataset, folder, matches, provenance, seed, options, overwrite)

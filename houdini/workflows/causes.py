@@ -11,6 +11,7 @@ from houdini.causal.records import Causes
 from houdini.common.progress import SILENT, Progress
 from houdini.errors import HoudiniError
 from houdini.synthesis.causes.analysis import analyse, verdict_on
+from houdini.synthesis.causes.unused_columns import check_unused_columns
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.data.events import OutcomeColumns
 from houdini.tasks.drafting.frames import task_of_frame
@@ -66,6 +67,7 @@ def find_causes(
             f"{cohort.task.path}: there is no variable to test. Add columns, or give the images "
             "visible variables. `houdini run` discovers some itself, if there are environments."
         )
+    check_unused_columns(cohort)
     for note in cohort.table.notes:
         progress.note(note)
     analysis = analyse(cohort, progress=progress, seed=seed)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from houdini.causal.design import design_of
+from houdini.causal.design.arms import design_of
 from houdini.causal.effects.coefficients import LEVEL
 from houdini.causal.effects.records import Contrast, WhatIf
 from houdini.causal.effects.sizes import effects_of

@@ -97,3 +97,17 @@ def test_a_sorted_table_is_no_time_series(keys):
     )
     assert ordered.notes == plain.notes
     assert ordered.effects[0].interval == pytest.approx(plain.effects[0].interval)
+
+
+@pytest.mark.parametrize(
+    ("design", "name"), [(designs.cluster_trial, "ward"), (designs.stepped_wedge, "period")]
+)
+def test_a_design_that_the_task_leaves_out_is_refused(design, name):
+    with pytest.raises(houdini.HoudiniError, match=f"'{name}'.*not randomised row by row"):
+        causes(design(np.random.default_rng(0)), inputs=["x1", "arm"])
+
+
+def test_row_numbers_of_a_table_that_is_sorted_by_arm_are_no_design():
+    problem = designs.unequal_costs(np.random.default_rng(0))
+    frame = problem.frame.sort_values(["site", "arm"]).assign(number=range(1000))
+    assert causes(problem._replace(frame=frame), inputs=["x1", "arm"]).randomised == ["arm"]

@@ -23,7 +23,7 @@ from houdini.causal.traits import is_trait
 from houdini.common.choices import METHODS, imported
 from houdini.common.columns import Flags, Floats
 from houdini.common.progress import Progress, tracked
-from houdini.regression.basis import Subset, limits_for
+from houdini.regression.basis import BasisTerm, Subset, limits_for
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class Measurements:
     """The variables of the pool that show any sign of predicting, alone or beside the causes."""
     cut: Subset
     """The variables from which the environments were cut."""
+    earlier: set[str]
+    """The names of those that cannot follow the outcome."""
 
 
 def measure(study: Study, options: IcpOptions, progress: Progress) -> Measurements:
@@ -56,35 +58,29 @@ def measure(study: Study, options: IcpOptions, progress: Progress) -> Measuremen
     # With more predictors than the pool holds, the weakest are in every set.
     held = frozenset(blanket).difference(pool)
     (filled,) = imputations(apart, held.union(pool), 1, options.seed)
-    limits = limits_for(chosen_terms(filled, pool))
-    score_test = ScoreInvarianceTest(study, limits=limits)
-
-    shortcuts = study.subset(options.shortcuts)
-    has_environments = bool(np.ptp(study.environments))
-    varying = shortcuts
+    terms, shortcuts = chosen_terms(filled, frozenset(pool)), study.subset(options.shortcuts)
+    has_environments, varying = bool(np.ptp(study.environments)), shortcuts
     if has_environments:
-        regressions = Regressions(study, limits, stratified=True)
+        regressions = Regressions(study, limits_for(terms), stratified=True)
         varying |= _varying_slopes(
             regressions, frozenset(pool) - shortcuts, frozenset(blanket), alpha
         )
-    model = Posterior({}, frozenset())
-    if pool:
-        if (normal := with_normal_outcome(filled, pool)) is not filled:
-            limits = limits_for(chosen_terms(normal, pool))
-        regressions = Regressions(normal, limits, stratified=True)
+    earlier = {*options.earlier, *filter(is_trait, study.names(study.all_variables))}
+
+    def weighed(rows: Study, terms: list[BasisTerm]) -> Posterior:
+        regressions = Regressions(rows, limits_for(terms), stratified=True)
         joint = joint_evidence(regressions, pool, held, study, options.seed, progress)
-        earlier = {*options.earlier, *filter(is_trait, study.names(study.all_variables))}
-        model = posterior(joint, study.subset(earlier), varying, shortcuts)
+        return posterior(joint, study.subset(earlier), varying, shortcuts)
+
+    normal = with_normal_outcome(filled, pool)
+    own = terms if normal is filled else chosen_terms(normal, frozenset(pool))
+    model = weighed(normal, own) if pool else Posterior({}, frozenset())
+    # A stand-in may be likely only because it has a product that the causes were not given.
+    if own and (finer := chosen_terms(normal, model.likeliest, own)) != own:
+        model, terms = weighed(normal, finer), finer if normal is filled else terms
+    score_test = ScoreInvarianceTest(study, limits=limits_for(terms))
     likeliest = model.likeliest | held
     predictors = frozenset([*blanket, *screen.relevant_to(likeliest)])
-
-    lone = frozenset(screen.relevant_to(frozenset()))
-    associated = predictors.union(
-        index
-        for given in (frozenset(), likeliest)
-        for index, log_p in screen.ranked(given).items()
-        if index in pool and log_p < np.log(LENIENT_LEVEL)
-    )
 
     method = METHODS[options.method]
     test: InvarianceTest = imported(method.test)(study) if method.is_classical else score_test
@@ -95,10 +91,8 @@ def measure(study: Study, options: IcpOptions, progress: Progress) -> Measuremen
         most = test.most_for_all_sets
         pool = screen.pool(most if len(study.variables) <= most else POOL[0], most)
         held, p_values = frozenset(), test.p_values(pool, progress)
-        shifts, testable = (
-            np.tile(np.where(p_values > alpha, 0, np.inf), (2, 1)),
-            np.ones(len(p_values), bool),
-        )
+        shifts = np.tile(np.where(p_values > alpha, 0, np.inf), (2, 1))
+        testable = np.ones(len(p_values), bool)
     else:
         sets = [subset | held for subset in subsets(pool)]
         waiting = tracked(sets, "Testing sets of inputs", progress)
@@ -119,7 +113,17 @@ def measure(study: Study, options: IcpOptions, progress: Progress) -> Measuremen
         varying,
         barred=cut | shortcuts,
     )
-    return Measurements(evidence, test, score_test, pool, p_values, blanket, lone, associated, cut)
+    lone = frozenset(screen.relevant_to(frozenset()))
+    associated = predictors | _weak_predictors(screen, likeliest).intersection(model.chances)
+    return Measurements(
+        evidence, test, score_test, pool, p_values, blanket, lone, associated, cut, earlier
+    )
+
+
+def _weak_predictors(screen: Screen, causes: Subset) -> Subset:
+    """The variables that show any sign of predicting, alone or beside the causes."""
+    ranked = [*screen.ranked(frozenset()).items(), *screen.ranked(causes).items()]
+    return frozenset(index for index, log_p in ranked if log_p < np.log(LENIENT_LEVEL))
 
 
 def _members(pool: list[int], held: Subset, variables: int) -> Flags:

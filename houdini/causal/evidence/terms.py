@@ -17,15 +17,18 @@ from houdini.regression.score_tests import ScoreTest
 _KINDS = get_args(get_args(BasisTerm)[0])
 
 
-def chosen_terms(study: Study, pool: Sequence[int]) -> list[BasisTerm]:
-    """The terms that improve some fit within environments, the simplest first.
+def chosen_terms(
+    study: Study, variables: Subset, known: Sequence[BasisTerm] = ()
+) -> list[BasisTerm]:
+    """The `known` terms and those that improve some fit within environments, the simplest first.
 
-    A close effect of the outcome hides the causes' curves. So they are sought for each variable
-    alone and for the pool less each variable, as well as for the whole pool.
+    A close effect of the outcome, or a stand-in for a cause, hides the causes' own terms. So these
+    are sought for all the variables, for all but each one, and for each alone.
     """
-    chosen: list[BasisTerm] = []
-    regressions, whole = Regressions(study, limits_for(chosen), stratified=True), frozenset(pool)
-    references = [whole, *(whole - {i} for i in pool), *(frozenset([i]) for i in pool)]
+    chosen = [term for term in known if term[0] != "held"]
+    regressions = Regressions(study, limits_for(chosen), stratified=True)
+    references = [variables, *(variables - {index} for index in sorted(variables))]
+    references += [] if known else [frozenset([index]) for index in sorted(variables)]
     for subset in dict.fromkeys(references):
         while better := _improvements(regressions, subset, chosen):
             chosen += better

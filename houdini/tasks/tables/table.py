@@ -32,6 +32,8 @@ def resolve_path(written: str, folder: Path) -> Path:
 
 MOST_ROWS = 10_000_000
 
+NOT_ASKED_FOR = "it was not asked for"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -145,7 +147,7 @@ def unused_names(header: Sequence[str], indices: Mapping[str, int]) -> dict[str,
     """The named columns that are not in `indices`, each with a reason for `Table.unused`."""
     used = set(indices.values())
     names = (name.strip() for index, name in enumerate(header) if index not in used)
-    return dict.fromkeys(filter(None, names), "it was not asked for")
+    return dict.fromkeys(filter(None, names), NOT_ASKED_FOR)
 
 
 def locate(
