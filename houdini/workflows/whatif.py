@@ -72,9 +72,15 @@ def estimate(
     held, unsure = ([n for n in spec.scalars if n in names] for names in adjustment.of(chosen))
     is_randomised = all(name in spec.causes.randomised for name in chosen)
     needs_site = is_randomised or result.causes.nearest or result.causes.least_shift
-    site = spec.data.environment if needs_site else None
-    names = dict.fromkeys([*chosen, *held, *unsure, *adjustment.design])
-    cohort = _cohort(model, list(names), site, source, reading)
+    site, names = (
+        spec.data.environment,
+        list(dict.fromkeys([*chosen, *held, *unsure, *adjustment.design])),
+    )
+    cohort = _cohort(model, names, site if needs_site else None, source, reading)
+    # Where no environment shifts the outcome, a table may lack their column.
+    if site in cohort.table.unused:
+        cohort = _cohort(model, names, site, source, reading)
+    site = cohort.task.spec.data.environment
     design = design_of(study_of(cohort), spec.causes.randomised, spec.causes.precede)
     whole, both = design.study, [*chosen, *held]
     jointly = Adjustment(earlier=both, baseline=both, unordered=unsure, doubtful=unsure)

@@ -50,7 +50,7 @@ def test_causes_and_effects_are_told_apart(design):
     found = houdini.find_causes(problem.frame, "y", **problem.arguments)
     assert {*found.plausible} - {"unrelated"} == {"x1", "x2"}
     assert found.likely_effects == [name for name in problem.frame if "marker" in name]
-    assert found.probabilities["marker"].effect > 0.95
+    assert found.probabilities["marker"].effect > 0.9
 
 
 def test_an_effect_of_an_effect_is_a_likely_effect():

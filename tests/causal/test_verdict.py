@@ -27,7 +27,8 @@ def test_a_moved_cause_is_certified_and_an_unmoved_one_is_plausible(method):
     assert (found.certified, found.plausible) == (["moved"], ["moved", "unmoved"])
     assert found.p_values["moved"] < 1e-6
     assert found.p_values["effect"] > 0.05
-    assert (found.sets_tested, found.passing_sets[0].variables) == (16, ["moved"])
+    assert found.sets_tested == (8 if method == "auto" else 16)  # which sets the effect aside
+    assert found.passing_sets[0].variables == ["moved"]
 
 
 @pytest.mark.parametrize("family", ["nonlinear", "curved-binary", "curved-survival", "wide"])
@@ -111,7 +112,7 @@ def test_alike_environments_certify_nothing_but_still_show_an_effect():
 
 def test_a_variable_declared_to_precede_the_outcome_is_never_its_effect():
     found = causes(chain(), precede=["effect"])
-    assert (found.probabilities["effect"].effect, found.likely_effects) == (0, [])
+    assert (found.probabilities["effect"].effect, found.standing("effect")) == (0, "plausible")
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -77,7 +77,8 @@ def test_a_value_that_an_experiment_holds_needs_no_smooth_curve():
     y = 3 * (dose >= 0.5) + dose + 2 * arm + drug + rng.normal(0, 0.1, 6000)
     table = pd.DataFrame({"site": site, "dose": dose, "arm": arm, "drug": drug, "y": y})
     found = houdini.find_causes(table.assign(effect=y + rng.normal(size=6000)), "y", "site")
-    assert found.certified == found.plausible == ["dose", "arm", "drug"]
+    assert found.passing_sets[0].variables == found.plausible == ["dose", "arm", "drug"]
+    assert found.least_shift == 0
 
 
 def test_a_spline_takes_a_step_that_an_mlp_rounds_off(tmp_path):

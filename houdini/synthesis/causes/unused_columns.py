@@ -30,6 +30,6 @@ def check_unused_columns(cohort: Cohort) -> None:
                     name,
                     None,
                     f"rows that share its value always share '{arm.name}', so that was not "
-                    f"randomised row by row. If it is a cluster or a period of the trial, {remedy}. "
+                    f"randomised row by row. If it is the trial's cluster or period, {remedy}. "
                     "If it followed from the arm, remove it from the table.",
                 )
