@@ -73,6 +73,11 @@ def test_with_no_invariant_set_only_a_likely_effect_holds_a_program_back():
     assert tiers(guidance, "moved unmoved", "noise", "moved unmoved effect") == [0, 0, 1]
 
 
+def test_one_environment_holds_no_predictor_back():
+    guidance = guidance_for(chain().assign(site="only"))
+    assert (guidance.effects, tiers(guidance, "moved effect")) == ({"effect"}, [0])
+
+
 def test_the_task_can_prefer_the_stable_predictor():
     table = chain().assign(effect=lambda t: t.y + t.noise)
     sets = "moved unmoved", "moved unmoved effect"

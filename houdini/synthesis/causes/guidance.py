@@ -78,7 +78,8 @@ class CausalGuidance:
         by_preference = {
             "causes": self.causal,
             "stable": self.stable,
-            None: self.stable - self.effects,
+            # One environment gives too little evidence to give up a predictor as an effect.
+            None: self.stable - self.effects if analysis.has_environments else self.stable,
         }
         self.preferred = by_preference[settings.prefer] - self.later
 
