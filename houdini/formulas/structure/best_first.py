@@ -10,13 +10,28 @@ from houdini.formulas.algebra import FILLED, call, form, free, in_holes, normali
 from houdini.formulas.fitting.problem import Fit, Problem
 from houdini.formulas.fitting.solver import fit
 from houdini.formulas.fitting.tape import Tape
-from houdini.formulas.structure.grammars import is_additive, is_algebraic, is_anything
+from houdini.formulas.structure.grammars import (
+    is_additive,
+    is_algebraic,
+    is_anything,
+    is_piecewise_linear,
+)
 from houdini.formulas.structure.growing import Dictionary, Edit, Screening
 from houdini.formulas.structure.pruning import pruned
-from houdini.language.arithmetic import SUM, is_call, operands
+from houdini.language.arithmetic import COMPARISONS, SUM, is_call, operands
 from houdini.language.terms import Number, Term, size, subterms
 
-MOVES = ("insert", "replace", "nest", "split", "merge", "additive", "algebraic", "backtrack")
+MOVES = (
+    "insert",
+    "replace",
+    "nest",
+    "split",
+    "merge",
+    "additive",
+    "algebraic",
+    "steps",
+    "backtrack",
+)
 """What `Problem.off` can switch off. `benchmarks/prediction/moves.py` measures what each gains."""
 
 # A greedy search patches a wrong start for ever, so short searches in narrow grammars go first.
@@ -59,6 +74,14 @@ def best_formulas(
             opening.run(dictionary.within(grammar), _OPENING_PARSIMONY, steps // 6, patience=1)
         search.add(opening.best())
         progress.advance()
+    # Curves can imitate a table of steps, and gain faster at first.
+    if problem.uses("steps") and any(
+        is_call(part, *COMPARISONS) for best in search.best(1) for part in subterms(best.term)
+    ):
+        opening = _Search(problem, (), deadline)
+        opening.add(plain)
+        opening.run(dictionary.within(is_piecewise_linear), (0.0,), 2 * steps // 3, patience=1)
+        search.add(opening.best())
     search.add(_Search(problem, filter(None, (fit(t, problem) for t in guesses)), deadline).best())
     parsimony = _PARSIMONY if problem.uses("backtrack") else (0.0,)
     search.run(dictionary, parsimony, steps // 2, _PATIENCE)
