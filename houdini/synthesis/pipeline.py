@@ -130,7 +130,7 @@ def synthesise(
             performance = performance_on_test_rows(data, model, comparators, outputs)
         rows = np.arange(len(dataset.cohort))
         if answer.is_refitted or comparators is None:
-            comparators = fit_comparators(dataset, model, data, rows)
+            comparators = fit_comparators(dataset, model, data, rows, comparators)
     library = library_summary(selection, model, answer.best.candidate.program, leaks)
     result = summarise(
         dataset, model, data, search, finalists, verdict, library, seed, clock.seconds

@@ -70,7 +70,7 @@ def best_formulas(
     for name, grammars in _OPENINGS.items():
         opening = _Search(problem, (), deadline)
         opening.add(plain)
-        for grammar in grammars if problem.uses(name) else ():
+        for grammar in grammars if problem.uses(name) and steps // 6 else ():
             opening.run(dictionary.within(grammar), _OPENING_PARSIMONY, steps // 6, patience=1)
         search.add(opening.best())
         progress.advance()

@@ -26,7 +26,7 @@ from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.transfer.adapters import AdaptedModule
 from houdini.tasks.data.dataset import Dataset
 
-_EFFORT_FROM_A_GOOD_START = 0.2
+_EFFORT_FROM_A_GOOD_START = 0.12
 _TELLING = 3.3  # standard errors
 
 

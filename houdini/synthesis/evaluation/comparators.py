@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
 from houdini.common.columns import Floats, Indices
@@ -27,7 +28,7 @@ from houdini.runs.validation.records import PROGRAM, Performance
 from houdini.synthesis.training.data import TrainingData
 from houdini.tasks.data.dataset import Dataset
 
-_MOST_ROWS, _MOST_ROWS_A_TREE = 50_000, 3000
+_MOST_ROWS, _ROWS_A_TREE = 50_000, (500, 3000)
 _MOST_TREES, _MOST_TREES_IN_ALL, _PATIENCE = 200, 600, 10
 _LEARNING_RATE = 0.15
 _DEPTH, _FEWEST_IN_A_LEAF, _MOST_FEATURES_A_SPLIT = 3, 10, 30
@@ -35,9 +36,13 @@ _JACKKNIFE_BLOCKS = 20
 
 
 def fit_comparators(
-    dataset: Dataset, model: Model, data: TrainingData, rows: Indices
+    dataset: Dataset,
+    model: Model,
+    data: TrainingData,
+    rows: Indices,
+    earlier: Comparators | None = None,
 ) -> Comparators:
-    """Fit them to `rows`. The data set's validation rows say when boosting stops.
+    """Fit them to `rows`. The validation rows stop boosting, as they did in any `earlier` fit.
 
     They see what programs see: the columns, and what the CNNs read from the images.
     """
@@ -52,8 +57,11 @@ def fit_comparators(
     responses = outcome.forecast_regressions()
     most = min(_MOST_TREES, _MOST_TREES_IN_ALL // len(responses))
 
-    def boosted(response: Response) -> LinearPredictor:
-        stopped = _boosted(response, features, train, most, validation)
+    def boosted(place: int, response: Response) -> LinearPredictor:
+        if earlier:
+            stopped = earlier.comparators[BOOSTING].predictors[place]
+        else:
+            stopped = _boosted(response, features, train, most, validation)
         is_done = len(rows) == len(train)
         return stopped if is_done else _boosted(response, features, rows, len(stopped.trees))
 
@@ -67,7 +75,7 @@ def fit_comparators(
         fits = {CONSTANT: [_linear(response, features[:, :0], rows) for response in responses]}
         if features.shape[1]:
             fits[REGRESSION] = [_linear(response, features, rows) for response in responses]
-            fits[BOOSTING] = list(map(boosted, responses))
+            fits[BOOSTING] = [boosted(*each) for each in enumerate(responses)]
         fitted = {name: comparator(fit) for name, fit in fits.items()}
     return Comparators(comparators=fitted, reads=reads)
 
@@ -147,10 +155,11 @@ def _boosted(
         return constant
     start = (constant.intercept - response.centre) / response.scale
     predictors = [np.full(len(part), start) for part in parts]
+    rows_a_tree = np.clip(len(parts[0]) // 3, *_ROWS_A_TREE)
     trees, fits = list[Tree](), [likelihoods[1].at(predictors[1]).log_likelihood]
     while len(trees) < most and (validation is None or len(trees) - np.argmax(fits) < _PATIENCE):
         state = likelihoods[0].at(predictors[0])
-        sample = rng.permutation(len(parts[0]))[:_MOST_ROWS_A_TREE]
+        sample = rng.permutation(len(parts[0]))[:rows_a_tree]
         # Damping keeps the step finite where an event has almost no weight.
         weights = state.weights[sample] + state.weights.mean() / 10
         steps = _LEARNING_RATE * state.residuals[sample] / weights
@@ -169,7 +178,8 @@ def _tree(features: Floats, targets: Floats, weights: Floats, seed: int) -> Tree
         max_features=min(features.shape[1], _MOST_FEATURES_A_SPLIT),
         random_state=seed,
     )
-    tree = grower.fit(features, targets, weights).tree_
+    with config_context(skip_parameter_validation=True):
+        tree = grower.fit(features.astype(np.float32), targets, weights, check_input=False).tree_
     return Tree(
         features=tree.feature.tolist(),
         thresholds=tree.threshold.tolist(),
