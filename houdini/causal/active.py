@@ -23,7 +23,9 @@ def candidates(analysis: Analysis) -> Experiment:
     # An effect can mask a cause in forward selection.
     others = sorted(analysis.evidence.predictors | decision.plausible)
     blanket = list(dict.fromkeys([*analysis.measured.blanket, *others]))
-    passing, pool = analysis.evidence.members[analysis.informative], analysis.measured.pool
+    # Sets with a likely effect count too, as an experiment may show that it is a cause.
+    evidence, pool = analysis.evidence, analysis.measured.pool
+    passing = evidence.members[evidence.testable & (evidence.shifts <= decision.tolerance)]
     ratios = np.full(len(study.variables), 0.5)
     if len(passing) and passing[0].any():  # if the empty set passes, nearly all do
         ratios[pool] = passing[:, pool].mean(axis=0)

@@ -97,17 +97,25 @@ class Decision:
     stable: Variables
 
 
+def _measured_tolerance(evidence: Evidence) -> float:
+    """A margin over the least shift that the likeliest causes, or a part of them, leave."""
+    parts = evidence.within(evidence.likeliest) & evidence.testable
+    least = evidence.shifts[parts].min(initial=np.inf)
+    # Unless a part needs no tolerance, the whole must pass. A part may merely leave more noise.
+    whole = parts & evidence.exactly(evidence.likeliest)
+    needed = evidence.shifts[whole].min(initial=np.inf) if least else 0
+    if needed > LARGEST_SHIFT:
+        return LEAST_TOLERANCE
+    return LEAST_TOLERANCE + float(max(needed, MARGIN * least, evidence.likely_shifts[parts].min()))
+
+
 def decide(
     evidence: Evidence, tolerance: float | None = None, is_published: bool = False
 ) -> Decision:
     """`tolerance` is the user's own. A published method gets no help from the joint model."""
     chances, shifts, likeliest = evidence.chances, evidence.shifts, evidence.likeliest
     if tolerance is None:
-        tolerance, parts = LEAST_TOLERANCE, evidence.within(likeliest) & evidence.testable
-        least = shifts[parts].min(initial=np.inf)
-        # A part may show a smaller shift merely because it leaves more noise.
-        if least == 0 or (shifts[parts & evidence.exactly(likeliest)] <= LARGEST_SHIFT).any():
-            tolerance += float(max(evidence.likely_shifts[parts].min(), MARGIN * least))
+        tolerance = _measured_tolerance(evidence)
 
     # Theorem 1: the causes are one of the sets that pass, so what is in all of them is a cause.
     effects = frozenset(i for i, c in chances.items() if c.effect > 0.5)

@@ -50,6 +50,12 @@ def test_the_tolerance_has_a_margin_over_the_likeliest_causes_shift():
     assert decide(table({"a": 0.1, "": 0.15}), tolerance=0.12).certified == {A}
 
 
+def test_the_likeliest_causes_pass_unless_a_part_needs_no_tolerance():
+    chances = CAUSE, CAUSE, IDLE
+    assert decide(table({"a": 0.05, "ab": 0.25}, chances, (A, B))).tolerance == pytest.approx(0.26)
+    assert decide(table({"a": 0, "ab": 0.25}, chances, (A, B))).tolerance == pytest.approx(0.01)
+
+
 def test_a_large_shift_leaves_no_set_passing():
     assert not decide(table({"a": 0.31})).passing.any()
 

@@ -76,7 +76,9 @@ def test_more_causes_than_screening_keeps_are_still_found():
         .add_prefix("x")
         .assign(site=site, y=x[:, :14].sum(axis=1) + rng.normal(size=2400))
     )
-    assert causes(table).certified == [f"x{place}" for place in range(14)]
+    found = causes(table)
+    assert found.plausible == [f"x{place}" for place in range(14)]
+    assert found.certified == found.screened  # the four weakest are in every set
 
 
 def test_a_noise_free_outcome_passes_within_the_tolerance():

@@ -90,7 +90,7 @@ def test_the_causal_tier_leads_and_the_most_accurate_is_kept_beside_it():
     result = search(table_task(20, keep=3), Scripted(), tier=lambda reads: int(reads != {"dose"}))
     texts = [candidate.text for candidate in result.finalists]
     on_dose = "(filter({dose}, columns))"
-    assert texts == [f"mlp{on_dose}", "mlp(columns)", f"linear{on_dose}"]
+    assert texts == [f"mlp{on_dose}", f"linear{on_dose}", "mlp(columns)"]
 
 
 def test_a_failed_program_trains_no_further_and_is_never_a_finalist():

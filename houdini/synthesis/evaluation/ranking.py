@@ -78,17 +78,17 @@ def best_for_roles(scores: Sequence[Score]) -> dict[ProgramRole, int]:
 
 
 def survivors(scores: Sequence[Score], count: int) -> list[int]:
-    """The indices to keep. The best comes first, and then the most accurate of its tier.
+    """The indices to keep. The best comes first, and then the best for each role and kind.
 
-    The best for each role and kind follow, and the rest in turn by rank and by loss alone.
+    The most accurate of all and of the best's tier follow, and the rest in turn by rank and loss.
     """
     ranked = rank(scores)
     best_of = {scores[index].kind: index for index in reversed(ranked)}
     kinds = (Kind.FORMULA, Kind.NETWORK, Kind.REGRESSION, Kind.MIXED)
     by_loss = sorted(ranked, key=lambda index: scores[index].loss)
     most_accurate = sorted(by_loss, key=lambda index: scores[index].tier)[:1]
-    first = [*ranked[:1], *most_accurate, *best_for_roles(scores).values(), *by_loss[:1]]
-    first += [best_of[kind] for kind in kinds if kind in best_of]
+    first = [*ranked[:1], *best_for_roles(scores).values()]
+    first += [*(best_of[kind] for kind in kinds if kind in best_of), *by_loss[:1], *most_accurate]
     return list(dict.fromkeys(chain(first, *zip(ranked, by_loss, strict=True))))[:count]
 
 

@@ -251,8 +251,11 @@ class Proposer:
         found = additive_formula(
             regression.fitted, inputs, self.required, offered, is_allowed, probe.offenders
         )
-        if found and any(term in subterms(found.term) for term in offered):
-            found = replace(found, length=found.length + _ONE_LAW)
+        if found and (taken := [term for term in offered if term in subterms(found.term)]):
+            # The constants within those terms were fitted too, before they were rounded.
+            length = regression.fitted.length
+            unpaid = sum(length(freed(term)) - length(term) for term in taken)
+            found = replace(found, length=found.length + unpaid + _ONE_LAW)
         return found and self._doubted(found, regression)
 
     def _inputs(self, names: frozenset[str], most: int | None = _MOST_VARIABLES) -> list[Input]:
