@@ -27,6 +27,7 @@ MOVES = (
     "nest",
     "split",
     "merge",
+    "straighten",
     "additive",
     "algebraic",
     "steps",

@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import combinations
 
-from houdini.formulas.algebra import FILLED, ZERO, call, form, normalised
-from houdini.formulas.fitting.problem import EXPONENT_COSTS, Fit, Problem
+import numpy as np
+
+from houdini.formulas.algebra import FILLED, ZERO, call, form, free, normalised
+from houdini.formulas.fitting.problem import CURVES, EXPONENT_COSTS, Fit, Problem
 from houdini.formulas.fitting.solver import covariance_of, fit, with_constant_fixed
 from houdini.formulas.fitting.tape import Path, Tape
 from houdini.language.arithmetic import (
@@ -24,6 +26,7 @@ from houdini.language.terms import Call, Number, Term, replace_at, substitute
 _OPTIMISM = 0.5  # Wald's statistic overstates the loss where a formula is far from linear
 _MOST_FAILURES = 4
 _MOST_LOST = 100  # nats, before refitting
+_STRAIGHT = 0.9995  # the correlation of a curve with its argument
 
 
 def pruned(start: Fit, problem: Problem) -> Iterator[Fit]:
@@ -43,6 +46,8 @@ def pruned(start: Fit, problem: Problem) -> Iterator[Fit]:
 def _shorter(current: Fit, problem: Problem) -> Iterator[Term]:
     """Shorter formulas, the most promising first."""
     tape = Tape(current.term, problem.table)
+    if problem.uses("straighten"):
+        yield from _least_harmful(current, _straightened(tape), problem)
     if (covariance := covariance_of(tape, problem)) is None:
         return
     options = []
@@ -105,6 +110,21 @@ def _merged(term: Term, problem: Problem) -> Iterator[Term]:
             sides = [substitute(one, {test: ONE}), substitute(other, {rival: ONE})]
             others = (s for s in term.args if s is not one and s is not other)
             yield sum_of([*others, call("if", test, *sides)])
+
+
+def _straightened(tape: Tape) -> Iterator[tuple[Path, Term]]:
+    """A line for each curve that hardly bends, such as `exp(0.01 * u)`.
+
+    No Wald test finds it, as the curve's inner and outer coefficients make up for each other.
+    """
+    for step, curve in zip(tape.steps, tape.values, strict=True):
+        if step.name in (*CURVES, POWER) and tape.is_in_hole(step) and np.ndim(curve):
+            inner = np.broadcast_to(tape.values[step.arguments[0]], curve.shape)
+            (variance, covariance), (_, curve_variance) = np.cov(inner, curve)
+            if covariance**2 > _STRAIGHT**2 * variance * curve_variance:
+                slope = covariance / variance
+                line = call(PRODUCT, free(slope), tape.term(step.arguments[0]))
+                yield step.path, call(SUM, line, free(np.mean(curve - slope * inner)))
 
 
 def _subject(test: Term) -> Term:
