@@ -1,6 +1,6 @@
 """Effect sizes and routine outcomes: on seeded problems, and on real studies.
 
-python benchmarks effects coverage causes
+python benchmarks effects coverage small_samples causes
 python benchmarks effects references incidence transfer --data DATA_FOLDER
 """
 
@@ -46,6 +46,24 @@ def coverage(_: Path) -> Iterator[Line]:
                 )
                 covered.append(ends[0] <= truths[effect.variable] <= ends[1])
         yield f"{kind}: {np.mean(covered):.1%} of {len(covered)}", 0.92 <= np.mean(covered) <= 0.98
+
+
+def small_samples(_: Path) -> Iterator[Line]:
+    """Two exposed clusters of 20, and 30 sites of 12 rows whose effects are all the same."""
+    covered, ward = [], np.arange(400) // 20
+    for rng in map(np.random.default_rng, range(DRAWS)):
+        table = pd.DataFrame(
+            {"ward": ward, "arm": ward < 2, "y": rng.normal(rng.normal(size=20)[ward])}
+        )
+        task = houdini.make_task(table, {"arm": "Bool"}, {"y": "Real"}, data={"group": "ward"})
+        low, high = effects(task)[0].interval
+        covered.append(low <= 0 <= high)
+    yield f"two exposed clusters: {np.mean(covered):.1%} of {DRAWS}", np.mean(covered) >= 0.92
+    for kind in ("real", "bool"):
+        problems = (outcome_problems.make(kind, seed, 360, 30) for seed in range(DRAWS // 4))
+        tests = [effects(problem.task(("dose", "arm")))[0].heterogeneity for problem in problems]
+        false = sum(test.p_value < 0.05 for test in tests)
+        yield f"{kind}: heterogeneity in {false} of {len(tests)}", false <= tolerated(len(tests))
 
 
 def causes(_: Path) -> Iterator[Line]:
@@ -128,12 +146,15 @@ def transfer(folder: Path) -> Iterator[Line]:
     yield f"mean concordance {statistics.fmean(found):.3f}", statistics.fmean(found) >= COX_ON_GBSG
 
 
-PARTS = {part.__name__: part for part in (coverage, causes, references, incidence, transfer)}
+PARTS = {
+    part.__name__: part
+    for part in (coverage, small_samples, causes, references, incidence, transfer)
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["coverage", "causes"])
+    parser.add_argument("parts", nargs="*", default=["coverage", "small_samples", "causes"])
     parser.add_argument("--data", type=Path, default=Path())
     args = parser.parse_args()
     run_parts(PARTS, args.parts, args.data)

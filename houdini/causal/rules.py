@@ -128,6 +128,8 @@ def decide(
     certified = in_every_set.intersection(confirmed) - evidence.barred
 
     effects -= certified
+    if effects:  # what predicts beside the causes, but not beside the pool, stands in for an effect
+        effects |= evidence.predictors.difference(likeliest, chances)
     linked = {i for i, c in chances.items() if c.cause + c.confounded > 0.5}
     plausible = likeliest.union(linked, certified) - effects
     unordered = frozenset(i for i, c in chances.items() if 1 - SURE < c.effect < SURE)

@@ -82,3 +82,11 @@ def test_a_cause_whose_slope_depends_on_another_is_not_unstable_among_many():
     for outcome, expected in ((y, []), (y + table.x2 * site, ["x2"])):
         found = houdini.find_causes(table.assign(y=outcome, site=site.astype(str)), "y", "site")
         assert found.unstable == expected
+
+
+def test_effects_beyond_the_pool_are_not_adjusted_for():
+    table, rng = chain(3000), np.random.default_rng(0)
+    copies = {f"copy{i}": table.effect + rng.normal(size=3000) for i in range(12)}
+    found = houdini.find_causes(table.assign(**copies), "y", "site")
+    assert found.likely_effects == ["effect", *copies]
+    assert found.effects[0].adjusted_for == ["unmoved", "site"]
