@@ -64,7 +64,7 @@ def test_whatif_finds_the_effect_and_each_rows_counterfactual(numbers, tmp_path)
     found = json.loads(command("whatif", numbers.folder, table, *options).stdout)
     (own,) = found["contrasts"]
     assert own["low"] < 4 < own["high"] < own["low"] + 0.4
-    assert (own["conclusion"], found["held_fixed"]) == ("higher", ["dose"])
+    assert (own["conclusion"], found["held_fixed"]) == ("higher", ["dose", "site"])
     assert found["warnings"][0].startswith("Not a certified cause: arm.")
     rows, truth = pd.read_csv(out), trial().y + 4 * (trial().arm != "b")
     assert np.abs(rows.counterfactual - truth).mean() < 0.15

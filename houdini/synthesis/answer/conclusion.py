@@ -64,7 +64,9 @@ def conclude(
         for f in finalists
         if f.formula and f.candidate.handicap is not None and not f.is_shrunk
     ]
-    effort = 1 if is_small else _EFFORT_FROM_A_GOOD_START
+    # The verdict on all rows may rule out an input of the formula that the search starts from.
+    may_go_on = best.candidate.program.reads <= guidance.preferred | data.scope.structured
+    effort = _EFFORT_FROM_A_GOOD_START if may_go_on and not is_small else 1
     query = FormulaQuery([guidance.preferred], guidance.names, earlier, effort, most=1)
     if wants_refit(cohort.task.spec, best, has_library):
         final = refitted(best, data, space, query, context, modules or {})

@@ -194,9 +194,20 @@ class Proposer:
         return terms
 
     def _plainest(self) -> Term:
-        """The constant, with any required terms outside the part that the search may edit."""
+        """The constant, with any required terms."""
+        return self._as_start(Number(0))
+
+    def _as_start(self, formula: Term) -> Term:
+        """With its numbers free, and any required terms outside the part that may be edited."""
+        if not self.required:
+            return call(FILLED, freed(formula))
+        rest = [
+            summand
+            for summand in operands(formula, SUM)
+            if product_of(coefficient_and_factors(summand)[1]) not in self.required
+        ]
         summands = (call(PRODUCT, free(0), term) for term in self.required)
-        return sum_of([*summands, call(FILLED, free(0))])
+        return sum_of([*summands, call(FILLED, freed(sum_of(rest)))])
 
     @cached_property
     def regressions(self) -> list[_Regression]:
@@ -220,7 +231,7 @@ class Proposer:
             searched = problem(response, rows)
             fitted = problem(response, response.rows(self.train))
             probe = Probe(searched.table, self._directions(rows))
-            starts: list[Term] = [call(FILLED, freed(parts[index])) for parts in earlier]
+            starts = [self._as_start(parts[index]) for parts in earlier]
             regressions.append(
                 _Regression(self.sketches[index], rows, searched, fitted, probe, starts)
             )
@@ -295,7 +306,7 @@ class Proposer:
             features += features_of(usable, problem.table)
         features += filtered_totals(self.data, self.space.registry, sorted(names), regression.rows)
         dictionary = Dictionary(features, problem, self._is_allowed)
-        guesses = [*earlier, *(regression.earlier if is_free and not self.required else ())]
+        guesses = [*earlier, *(regression.earlier if is_free else ())]
         guesses = [term for term in guesses if self._reads_only(term, names)]
         if is_free:
             starts = [self._plainest()]
