@@ -101,7 +101,7 @@ def synthesise(
             analysis, gradients, data.scope.structured, task.spec.search, perception.features
         )
         space = _search_space(dataset, data.scope, guidance, selection.components)
-        query = FormulaQuery(guidance.formula_sets(), guidance.names)
+        query = FormulaQuery(guidance.formula_sets(), guidance.names, straight=guidance.features)
         formulas = propose_formulas(data, space, query, context, deadline)
     with clock("search"):
         halving = SuccessiveHalving(data, guidance.eligibility, executor, context, deadline)

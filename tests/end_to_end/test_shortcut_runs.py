@@ -1,5 +1,7 @@
 """Runs on images whose mark agrees with the outcome at the training sites, and not at the next."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -47,6 +49,13 @@ def test_the_shortcut_is_named_tested_on_other_rows_and_left_out(cleaned):
     held_out = len(TRAINING_SITES) - cleaned.result.data.rows["train"]
     assert f"'image_feature' were tested on the {held_out} rows" in " ".join(causes.notes)
     assert accuracy(cleaned) > 0.75
+
+
+def test_no_formula_curves_the_feature_in_search_of_the_shortcuts_traces(cleaned):
+    formulas = [c.program for c in cleaned.result.search.candidates if c.kind == "formula"]
+    curved = r"(abs|hinge|exp|log|sqrt)\([^)]*image_feature|image_feature[^*+]*[<>^]"
+    assert any("image_feature" in formula for formula in formulas)
+    assert not any(re.search(curved, formula) for formula in formulas)
 
 
 def test_the_summary_and_the_report_show_it(cleaned):

@@ -67,7 +67,9 @@ def conclude(
     # The verdict on all rows may rule out an input of the formula that the search starts from.
     may_go_on = best.candidate.program.reads <= guidance.preferred | data.scope.structured
     effort = _EFFORT_FROM_A_GOOD_START if may_go_on and not is_small else 1
-    query = FormulaQuery([guidance.preferred], guidance.names, earlier, effort, most=1)
+    query = FormulaQuery(
+        [guidance.preferred], guidance.names, earlier, effort, most=1, straight=guidance.features
+    )
     if wants_refit(cohort.task.spec, best, has_library):
         final = refitted(best, data, space, query, context, modules or {})
         if final is None:

@@ -68,6 +68,8 @@ class CausalGuidance:
         )
         decision, named = analysis.decision, analysis.study.names
         trusted = structured.union(features, set(self.names) - set(analysis.names))
+        self.features = frozenset(features)
+        """A curve of one could recover the traces of a shortcut that was erased from it."""
         self.later = frozenset(analysis.options.follow)
         self.plausible = frozenset(analysis.plausible)
         self.causal = self.plausible | trusted

@@ -282,6 +282,9 @@ class Proposer:
         return {n for n in allowed & OPERATORS.keys() if self.space.registry[n] is OPERATORS[n]}
 
     def _is_allowed(self, term: Term) -> bool:
+        for name in self.query.straight if self.space.sketch == ANYTHING else ():
+            if not _is_line_in(term, reference(name, self.space.registry)):
+                return False
         holes: list[Term] = [part for part in subterms(term) if is_call(part, FILLED)] or [term]
         calls = (p for hole in holes for p in subterms(hole) if isinstance(p, Call) and p.args)
         return all(p.name in self.operators or p.name not in OPERATORS for p in calls)
@@ -401,6 +404,15 @@ class Proposer:
             digest(*values),
             formula.program,
         }
+
+
+def _is_line_in(term: Term, variable: Term) -> bool:
+    """Whether the term is linear in the variable, at fixed values of the others."""
+    if not isinstance(term, Call):
+        return True
+    holding = [argument for argument in term.args if variable in subterms(argument)]
+    is_linear = is_call(term, SUM, FILLED) or (is_call(term, PRODUCT) and len(holding) == 1)
+    return not holding or (is_linear and all(_is_line_in(part, variable) for part in holding))
 
 
 def _by_association(data: TrainingData) -> list[str]:

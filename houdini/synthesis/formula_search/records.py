@@ -36,3 +36,5 @@ class FormulaQuery:
     most: int | None = None
     """How many formulas to give, if not the budget's share."""
     is_rounded: bool = True
+    straight: frozenset[str] = frozenset()
+    """The variables that may enter only as lines."""
