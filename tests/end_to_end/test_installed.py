@@ -35,7 +35,7 @@ def test_the_demo_runs_from_a_wheel_and_meets_its_targets(tmp_path):
     answer = "y0 = if occupation = student then digit else 0.45 × digit"
     assert answer in done.stdout
     assert answer in (ROOT / "README.md").read_text(encoding="utf-8")
-    assert "Sample images" in (tmp_path / "houdini-demo/report.html").read_text(encoding="utf-8")
+    assert "Sample images" in (tmp_path / "houdini-demo/private.html").read_text(encoding="utf-8")
 
     result = houdini.load_run(tmp_path / "houdini-demo").result
     causes = result.causes

@@ -122,7 +122,7 @@ def test_random_formulas_give_the_same_numbers_everywhere(runs, tmp_path):
     rng, table, compared = random.Random(0), with_gaps(cohort()), 0
     for _ in range(50):
         run = with_formula(runs["Real"], text := random_formula(rng, 4))
-        found = exported(run, tmp_path)(table).prediction
+        found = exported(run, tmp_path)(clean(table)).prediction
         if (defined := table[found.notna()]).empty:
             continue
         expected = run.predict(defined).prediction
