@@ -76,9 +76,14 @@ class Encoding(Record):
         return min(self.levels, key=lambda seen: abs(place[seen] - place[level]))
 
     @classmethod
-    def fit_items(cls, column: Column, train: Indices, groups: Indices | None = None) -> Self:
-        """Fit to the items of a list or a graph, which are encoded like a network's outputs."""
-        fitted = cls.fit(column, train, may_flag=False, groups=groups)
+    def fit_items(
+        cls, column: Column, train: Indices, groups: Indices | None = None, is_field: bool = False
+    ) -> Self:
+        """Fit to the items of a list or a graph, which are encoded like a network's outputs.
+
+        A record's field always has the flag, by which formulas skip the records that lack it.
+        """
+        fitted = cls.fit(column, train, groups=groups).model_copy(update={"flags_gaps": is_field})
         if column.kind == "Real":
             return fitted
         levels = column.levels if column.kind == "Bool" else fitted.levels or column.levels

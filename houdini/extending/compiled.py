@@ -7,14 +7,13 @@ from torch import Tensor
 from torch.func import functional_call
 
 from houdini.errors import HoudiniError, listing
-from houdini.language import types
 from houdini.language.registry import Node
 from houdini.library.compiler import Population
 from houdini.library.values import Batch, Value
 from houdini.runs.encoder import layout_of
 from houdini.runs.model import Model
 from houdini.runs.raw_module import RawModule
-from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS
+from houdini.tasks.spec.declaration import COLLECTIONS
 
 
 class CompiledProgram(RawModule):
@@ -62,9 +61,8 @@ class CompiledProgram(RawModule):
     def _shapes(self) -> Iterator[tuple[str, tuple[str | int, ...]]]:
         """Each tensor's key and axes. An axis of any size has a name."""
         for name, declared in self.declared.items():
-            sizes = () if declared.item.name in SCALARS else types.dimensions(declared.item)
             leading = ("rows", f"length of {name}") if declared.kind in COLLECTIONS else ("rows",)
-            yield name, (*leading, *sizes)
+            yield name, (*leading, *declared.item_shape)
             if declared.kind in COLLECTIONS:
                 yield f"{name}.mask", leading
             if declared.kind == "Graph":

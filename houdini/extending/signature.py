@@ -85,5 +85,10 @@ def _encoding(name: str, declared: Declaration, as_probabilities: bool = False) 
 
 
 def _item_encodings(name: str, declared: Declaration) -> tuple[Encoding, ...]:
+    if declared.fields:
+        fields = (
+            _encoding(n, field, as_probabilities=True) for n, field in declared.fields.items()
+        )
+        return tuple(field.model_copy(update={"flags_gaps": True}) for field in fields)
     components = math.prod(types.dimensions(declared.item)) if declared.item.name == "Tensor" else 1
     return (_encoding(name, declared, as_probabilities=True),) * components

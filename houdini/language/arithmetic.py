@@ -11,6 +11,9 @@ SCORES = "{:}"
 """The name of `{mild: 2 * x, severe: 3 * x}`, whose arguments are levels and numbers in turn."""
 CONSTANT = "const"
 COMPARISONS = ("<", "<=", ">", ">=")
+TESTS = (*COMPARISONS, "in", "missing", "and", "or", "not")
+FIELD = "."
+"""The name of `item.bili`, whose second argument holds the field's name."""
 KEYWORDS = frozenset({"if", "then", "else", "and", "or", "not", "in"})
 ONE = Number(1)
 

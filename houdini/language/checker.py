@@ -7,10 +7,13 @@ from itertools import count
 
 from houdini.errors import counted, listing, suggestion
 from houdini.language import types
-from houdini.language.operators import CONVERSION, ITEM_TEST, is_condition
+from houdini.language.arithmetic import FIELD, is_call
+from houdini.language.lists.terms import ACC, ITEM, fused, has_item_formula, mentions
+from houdini.language.lists.typing import scalar_of, value_type
+from houdini.language.operators import CONVERSION, ITEM_FORMULA, WITH_FORMULAS
 from houdini.language.primitives import PRIMITIVES
-from houdini.language.registry import FORMULA_ROLES, Node, Primitive, Registry, Requirement
-from houdini.language.scope import COLUMNS, ITEM, Scalar, Scope
+from houdini.language.registry import FORMULA_ROLES, Node, Primitive, Registry, Requirement, Role
+from houdini.language.scope import COLUMNS, Scope
 from houdini.language.syntax.parser import parse
 from houdini.language.syntax.printer import is_identifier, show, show_type
 from houdini.language.terms import (
@@ -74,6 +77,8 @@ def value_leaf(term: Term, scope: Scope) -> Node | None:
     """Type a literal or a variable as a part of a formula. None for any other term."""
     if isinstance(term, Number):
         return Node(term, types.NUMBER)
+    if term in scope.bound:
+        return Node(term, scope.bound[term])
     if (scalar := scope.scalar(term)) is None:
         return None
     assert isinstance(term, Call | Quoted)
@@ -82,18 +87,31 @@ def value_leaf(term: Term, scope: Scope) -> Node | None:
     )
 
 
-def item_test(term: Term, type_: Type, registry: Registry) -> Node:
-    """Type a condition as a PRED, in a scope whose one variable is the item."""
-    assert types.is_a(type_, "Pred")
-    if not types.is_a(item := type_.args[0], "Real", "Bool", "Category", "Ordinal"):
-        reason = f"expected items that are numbers or levels to test, found {show_type(item)}."
-        raise LanguageError(reason, term.span)
-    scope = Scope(types.CONDITION, (ITEM,), scalars={ITEM: Scalar(item.name)})
-    return Node(term, type_, frozenset(), ITEM_TEST, (check(term, scope, registry),))
+def _item_formula(use: Call, type_: Type, scope: Scope, registry: Registry) -> Node:
+    """Type the formula of a `map`, a `filter` or a `fold`, in a scope that also has the item."""
+    assert isinstance(type_, types.Constructed)
+    term, given = use.args[0], type_.args[0]
+    item = given.args[1] if types.is_a(given, types.TUPLE) else given
+    result = types.CONDITION if types.is_a(type_, "Pred") else types.NUMBER
+    scope = replace(scope, outcome=result, item=fused(use.args[-1]).value, bound={})
+    bound: dict[Term, Type] = {ITEM: value_type(item, replace(ITEM, span=term.span), scope)}
+    if use.name == "fold":
+        bound[ACC] = types.NUMBER
+    body = check(term, replace(scope, bound=bound), registry)
+    for node in (node for node in body if node.primitive and mentions(node.term, *bound)):
+        assert node.primitive
+        if not (node.primitive.operation or node.name in ("", "in", "missing", FIELD)):
+            reason = f"expected only arithmetic and tests on the item, found {node.name}."
+            raise LanguageError(f"{reason} Apply it with a map of its own.", node.term.span)
+    return Node(term, type_, body.reads, ITEM_FORMULA, (body,))
 
 
 def primitive_of(term: Term, scope: Scope, registry: Registry) -> Primitive | None:
     """The primitive that a term calls. An input hides an operator of the same name."""
+    if has_item_formula(term):
+        return WITH_FORMULAS[term.name]
+    if term in scope.bound:
+        return None
     if not isinstance(term, Call) or (primitive := registry.get(term.name)) is None:
         return None
     is_input = not term.args and (term.name in scope.inputs or scope.scalar(term))
@@ -186,8 +204,6 @@ class _Inference:
     def as_type(self, term: Term, expected: Type, where: str) -> _Draft:
         """Type a term whose context expects a type, converting it if that is allowed."""
         expected = resolve(expected, self.solved)
-        if types.is_a(expected, "Pred") and is_condition(term):
-            return _Draft(term, expected, ITEM_TEST)
         is_value = expected in types.FORMULA_TYPES and starts_formula(
             term, self.scope, self.registry
         )
@@ -203,7 +219,7 @@ class _Inference:
 
     def converts(self, term: Term, found: Type, expected: Type) -> bool:
         """Whether a term of one type can be read as another."""
-        scalar = self.scope.scalar(term)
+        scalar = scalar_of(term, self.scope)
         if expected == types.LEVEL and scalar is None:
             reason = f"expected the name of a variable, found {show(term)}."
             raise LanguageError(reason, term.span)
@@ -217,6 +233,8 @@ class _Inference:
         return is_flag or expected in (types.NUMBER, types.LEVEL)
 
     def infer(self, term: Term) -> _Draft:
+        if term in self.scope.bound:
+            return _Draft(term, self.scope.bound[term], leaf=value_leaf(term, self.scope))
         if isinstance(term, Hole):
             stated = TypeVariable("a") if term.type is None else term.type
             return _Draft(term, resolve(stated, self.renaming(stated)))
@@ -247,6 +265,10 @@ class _Inference:
                 f"Its type is {primitive.signature}."
             )
             raise LanguageError(reason, term.span)
+        if primitive.typed:
+            children = tuple(map(self.infer, term.args))
+            found = [resolve(child.type, self.solved) for child in children]
+            return _Draft(term, primitive.typed(term, found, self.scope), primitive, children)
         fresh = self.renaming(*primitive.parameters, primitive.result)
         result = resolve(primitive.result, fresh)
         if term.result is not None:
@@ -268,7 +290,11 @@ class _Inference:
         if any(gives_number(b, self.scope, self.registry) for b in _branches(term, primitive)):
             self.expect(types.NUMBER, result, term.span, f" as the result of {term.name}")
         children = tuple(
-            self.as_type(arg, resolve(parameter, fresh), f" as argument {index} of {term.name}")
+            _Draft(term, resolve(parameter, fresh), ITEM_FORMULA)
+            if index == 1 and has_item_formula(term)
+            else self.as_type(
+                arg, resolve(parameter, fresh), f" as argument {index} of {term.name}"
+            )
             for index, (parameter, arg) in enumerate(pairs, start=1)
         )
         return _Draft(term, resolve(primitive.type_with(given), fresh), primitive, children)
@@ -320,8 +346,9 @@ class _Inference:
             return draft.leaf or leaf(draft.term, self.scope)
         children = tuple(self.finish(child) for child in draft.children)
         type_ = resolve(draft.type, self.solved)
-        if draft.primitive is ITEM_TEST:
-            return item_test(draft.term, type_, self.registry)
+        if draft.primitive is ITEM_FORMULA:
+            assert isinstance(draft.term, Call)
+            return _item_formula(draft.term, type_, self.scope, self.registry)
         if types.variables_in(type_):
             reason = f"expected a type with every size stated, found {show_type(type_)}."
             raise LanguageError(reason, draft.term.span)
@@ -329,7 +356,18 @@ class _Inference:
         node = Node(draft.term, type_, primitive.reads(children), primitive, children)
         if primitive.usage_error and (usage_error := primitive.usage_error(node, self.scope)):
             raise LanguageError(f"{primitive.name} {usage_error}", draft.term.span)
+        if primitive.role is not Role.OPERATOR and (made := [*filter(_is_for_formulas, children)]):
+            reason = f"expected a list that a network can read, found {made[0]}. Map it to numbers."
+            raise LanguageError(reason, made[0].term.span)
         return node
+
+
+def _is_for_formulas(node: Node) -> bool:
+    """Whether it is a list of records or levels that an operator made, and so has no encoding."""
+    while node.name == "filter" and len(node.children) == 2:
+        node = node.children[1]
+    is_made = is_call(node.term, "zip", "pairs", FIELD) and types.is_list_or_graph(node.type)
+    return is_made and types.item_of(node.type) != types.NUMBER
 
 
 def _name_span(term: Call | Quoted) -> Span:

@@ -9,20 +9,24 @@ from typing import Any
 
 from houdini.errors import counted, listing, suggestion
 from houdini.language import symmetry, types
-from houdini.language.arithmetic import CONSTANT, POWER, PRODUCT, SCORES, SUM
+from houdini.language.arithmetic import CONSTANT, FIELD, POWER, PRODUCT, SCORES, SUM
+from houdini.language.lists import typing
 from houdini.language.registry import Node, Operation, Primitive, Requirement, Role, Rule
 from houdini.language.scope import NUMERAL, Scope
-from houdini.language.terms import Levels, Term
+from houdini.language.terms import Call, Levels, Term
 
 _MODULES = "houdini.library.modules.formulas"
+_LISTS = "houdini.library.modules.lists:OverItems"
 _FUNCTION = "Number -> Number"
 _ARITHMETIC = "Number -> Number -> Number"
 _COMPARISON = "Number -> Number -> Condition"
 _LOGIC = "Condition -> Condition -> Condition"
 _LIST_OR_GRAPH = Requirement("c[a]", types.is_list_or_graph, "a list or a graph")
+_NUMBERS = (types.REAL, types.BOOL, types.NUMBER)
 _NUMERIC_ITEMS = Requirement(
-    "a", lambda item: item in (types.REAL, types.BOOL), "items that are Real or Bool"
+    "a", lambda a: a in _NUMBERS or types.is_a(a, "Ordinal", "Category"), "items that are numbers"
 )
+_TOTAL = (_LIST_OR_GRAPH, _NUMERIC_ITEMS)
 
 
 def _operator(
@@ -82,13 +86,33 @@ def _special(name: str, signature: str, module: str, **options: Any) -> Primitiv
     return Primitive(name, signature, f"{_MODULES}:{module}", role=Role.OPERATOR, **options)
 
 
+def _on_lists(name: str, signature: str, nats: float = 0.0, **options: Any) -> Primitive:
+    """An operator on lists. `lists/interpreter.py` says what each computes."""
+    return Primitive(name, signature, _LISTS, role=Role.OPERATOR, nats=nats, **options)
+
+
+def _total(name: str, signature: str, nats: float, requires: tuple[Requirement, ...]) -> Primitive:
+    return _on_lists(name, signature, nats, requires=requires, usage_error=_levels_error)
+
+
+def _levels_error(node: Node, scope: Scope) -> str | None:
+    for child in node.children:
+        scalar = typing.scalar_of(Call("last", (child.term,)), scope)
+        has_levels = types.is_a(types.item_of(child.type), "Ordinal", "Category")
+        if has_levels and not (scalar and scalar.kind != "Real" and scalar.numbers is not None):
+            found = types.item_of(child.type)
+            return f"expected items that are numbers, found {found}. Count a level's items."
+    return None
+
+
 def _membership_error(node: Node, scope: Scope) -> str | None:
     subject, levels = (child.written.term for child in node.children)
-    scalar = scope.scalar(subject)
+    scalar = typing.scalar_of(subject, scope)
     assert scalar
     assert isinstance(levels, Levels)
     if scalar.kind != "Real":
-        return _unknown_level(levels.names, scalar.levels)
+        # A list may be tested for a level that no training row happens to hold.
+        return None if subject == Call("item") else _unknown_level(levels.names, scalar.levels)
     if words := [name for name in levels.names if not re.fullmatch(NUMERAL, name)]:
         return f"expected numbers for a Real, found {listing(words)}. To compare, use < or >."
     return None
@@ -102,6 +126,8 @@ def _unknown_level(names: tuple[str, ...], levels: tuple[str, ...]) -> str | Non
 
 
 def _missing_error(node: Node, scope: Scope) -> str | None:
+    if node.reads & scope.structured:
+        return "expected a column, found a list's item. To test for none, use count."
     is_column = node.reads <= set(scope.columns)
     return None if is_column else "expected a column, found a variable that is read from an image."
 
@@ -166,9 +192,20 @@ _OPERATORS = (
         nats=1.0,
         requires=(Requirement("b", types.is_output, "a number, a class or a tensor"),),
     ),
-    _special("sum", "c[a] -> Number", "total", requires=(_LIST_OR_GRAPH, _NUMERIC_ITEMS)),
-    _special("mean", "c[a] -> Number", "mean", requires=(_LIST_OR_GRAPH, _NUMERIC_ITEMS)),
-    _special("count", "c[a] -> Number", "count", requires=(_LIST_OR_GRAPH,)),
+    *(_total(n, "c[a] -> Number", 2.0, _TOTAL) for n in ("sum", "mean", "max", "min")),
+    _on_lists("count", "c[a] -> Number", 2.0, requires=(_LIST_OR_GRAPH,)),
+    _total("spread", "c[a] -> Number", 3.0, _TOTAL),
+    _total(
+        "slope",
+        "List[a] -> List[b] -> Number",
+        1.0,
+        (_NUMERIC_ITEMS, replace(_NUMERIC_ITEMS, part="b")),
+    ),
+    _on_lists("first", "List[a] -> a", 1.6, typed=typing.end_type),
+    _on_lists("last", "List[a] -> a", 1.5, typed=typing.end_type),
+    _on_lists("zip", "List[a] -> List[a] -> List[Record]", typed=typing.zip_type, is_variadic=True),
+    _on_lists("pairs", "List[a] -> List[Record]", 1.0, typed=typing.pairs_type),
+    _on_lists(FIELD, "Record -> Levels -> a", typed=typing.field_type),
     _special(
         SCORES,
         "Levels -> Number -> b",
@@ -196,8 +233,14 @@ OPERATIONS = {
 
 CONVERSION = Primitive("", "a -> b", f"{_MODULES}:conversion", cost=0.0, role=Role.CONVERSION)
 """Reads a level, a condition or a network's output as a number, or a number as the outcome."""
-ITEM_TEST = Primitive("", "Pred[a]", f"{_MODULES}:ItemTest", cost=0.0, role=Role.CONVERSION)
-"""Reads a condition on `item` as a PRED."""
+ITEM_FORMULA = Primitive("", "a -> b", _LISTS, cost=0.0, role=Role.CONVERSION)
+"""Reads a formula of `item` as a function or a PRED."""
+WITH_FORMULAS = {
+    "map": _on_lists("map", "(a -> Number) -> c[a] -> c[Number]", 2.0, requires=(_LIST_OR_GRAPH,)),
+    "filter": _on_lists("filter", "Pred[a] -> c[a] -> c[a]", 1.0, requires=(_LIST_OR_GRAPH,)),
+    "fold": _on_lists("fold", "((Number, a) -> Number) -> Number -> List[a] -> Number", 2.0),
+}
+"""What the combinators are when their function is a formula."""
 
 
 def is_condition(term: Term) -> bool:

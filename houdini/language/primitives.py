@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from houdini.errors import listing
 from houdini.language import symmetry, types
+from houdini.language.lists.terms import bound
 from houdini.language.operators import OPERATORS, is_condition
 from houdini.language.registry import Node, Primitive, Registry, Requirement, Role
-from houdini.language.scope import ITEM, Scope
-from houdini.language.terms import Call, LanguageError, Number, Selection, Term, substitute
+from houdini.language.scope import Scope
+from houdini.language.terms import Call, LanguageError, Number, Selection, Term
 from houdini.language.types import Type
 
 MAX_REPEATS = 1000
@@ -15,7 +16,11 @@ _SINGLE_VALUES = (types.REAL, types.NUMBER, types.BOOL, types.SURVIVAL)
 
 
 def _is_item(type_: Type) -> bool:
-    return types.is_output(type_) or types.is_a(type_, "Image")
+    return types.is_output(type_) or types.is_a(type_, "Image", types.RECORD)
+
+
+def _is_poolable(type_: Type) -> bool:
+    return types.is_output(type_) or types.is_a(type_, types.RECORD)
 
 
 def _is_cnn(type_: Type) -> bool:
@@ -56,7 +61,7 @@ def _unfold_branch(call: Call) -> Term | None:
     pred, subject, then, otherwise = call.args
     if not is_condition(pred):
         return None
-    condition = substitute(pred, {Call(ITEM): subject})
+    condition = bound(pred, subject)
     return replace(call, name="if", args=(condition, then, otherwise))
 
 
@@ -160,7 +165,7 @@ _BUILT_IN = (
         "pool",
         "List[a] -> b",
         "houdini.library.modules.networks:Pool",
-        (Requirement("a", types.is_output, "items that are numbers, classes or tensors"), _OUTPUT),
+        (Requirement("a", _is_poolable, "items that are numbers, classes or tensors"), _OUTPUT),
         role=Role.AGGREGATOR,
         summaries={"List": "pool(x)"},
     ),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -182,6 +182,8 @@ class Primitive:
     """Returns the (consumer, producer) nodes that a use connects, for the symmetry rules."""
     unfold: Callable[[Call], Term | None] | None = None
     """Rewrites a use with all its arguments into any plainer term that it abbreviates."""
+    typed: Callable[[Call, Sequence[Type], Scope], Type] | None = None
+    """Gives a use's type from its arguments', where the signature only outlines it."""
     cost: float = 1.0
     """What a use adds to a program's cost, which orders programs where size is too coarse."""
     nats: float = 3.5

@@ -5,14 +5,13 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from houdini.language import types
 from houdini.language.arithmetic import KEYWORDS
 from houdini.language.syntax.printer import is_identifier
 from houdini.language.terms import Call, Quoted, Term
 from houdini.language.types import VARIABLES, Constructed, Type
 
 COLUMNS = "columns"
-ITEM = "item"
-"""What a condition calls the item that `filter` tests, or the subject of a `branch`."""
 NUMERAL = r"[-+]?([0-9]{1,99}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?"
 
 
@@ -54,6 +53,12 @@ class Scope:
     """The variables that a formula can read. A column that is not listed counts as Real."""
     classes: tuple[str, ...] = ()
     """The outcome's levels, once the data have been read."""
+    item_levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Those of lists' items and of their fields, by `item_name`."""
+    bound: Mapping[Term, Type] = field(default_factory=dict)
+    """Within the formula of a `map`, a `filter` or a `fold`, the types of `item` and `acc`."""
+    item: Term | None = None
+    """There, what `item` is in terms of the inputs' cells."""
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
@@ -92,10 +97,24 @@ class Scope:
             return None
         return self.scalars.get(term.name) or (Scalar() if term.name in self._column_set else None)
 
+    def item_scalar(self, name: str, *fields: str) -> Scalar | None:
+        """An input's items, or one of their fields. A network's items are numbers."""
+        type_ = types.item_of(self.inputs.get(name, types.REAL))
+        for label in fields:
+            type_ = types.fields_of(type_).get(label, 0) if types.is_a(type_, types.RECORD) else 0
+        if not types.is_a(type_, "Real", "Bool", "Category", "Ordinal"):
+            return None
+        return Scalar(type_.name, self.item_levels.get(item_name(name, *fields), ()))
+
     def references(self, taken: Container[str]) -> list[Term]:
         """One term for each input, quoted if its name is `taken`, and one for all the columns."""
         terms = [reference(name, taken) for name in self.inputs]
         return [*terms, Call(COLUMNS)] if self.columns else terms
+
+
+def item_name(name: str, *fields: str) -> str:
+    """What an input's items, or one of their fields, are called among the variables."""
+    return ".".join((name, *fields))
 
 
 def reference(name: str, taken: Container[str]) -> Term:

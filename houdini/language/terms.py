@@ -101,6 +101,12 @@ def called_names(term: Term) -> set[str]:
     return {part.name for part in subterms(term) if isinstance(part, Call)}
 
 
+def leaf_names(term: Term) -> set[str]:
+    """The names that stand without arguments in a term, which include its inputs'."""
+    named = (part for part in subterms(term) if isinstance(part, Call | Quoted))
+    return {part.name for part in named if isinstance(part, Quoted) or not part.args}
+
+
 def modules_in(term: Term) -> set[str]:
     """The library modules that a term calls, whether frozen or tuned."""
     return {module_name(name) for name in called_names(term) if name.startswith(MODULE)}

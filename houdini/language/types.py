@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias, TypeGuard
 
@@ -33,6 +33,8 @@ Type: TypeAlias = Constructed | TypeVariable | int
 FUNCTION = "->"
 TUPLE = ","
 COLLECTION = "[]"
+_FIELD = "."  # and then the field's name
+RECORD = "Record"
 
 BOOL = Constructed("Bool")
 REAL = Constructed("Real")
@@ -58,6 +60,15 @@ def function(argument: Type, result: Type) -> Constructed:
 
 def collection(kind: Type, item: Type) -> Constructed:
     return Constructed(COLLECTION, (kind, item))
+
+
+def record(fields: Mapping[str, Type]) -> Constructed:
+    return Constructed(RECORD, tuple(Constructed(_FIELD + n, (t,)) for n, t in fields.items()))
+
+
+def fields_of(record_: Constructed) -> dict[str, Type]:
+    fields = (field for field in record_.args if isinstance(field, Constructed))
+    return {field.name.removeprefix(_FIELD): field.args[0] for field in fields}
 
 
 # A row of named variables is a collection, so that one `filter` serves rows, lists and graphs.
@@ -96,7 +107,7 @@ def is_vector(type_: Type) -> bool:
     """Whether a dense layer can read it."""
     if is_a(type_, TUPLE):
         return all(is_vector(part) for part in type_.args)
-    return is_output(type_) or type_ == VARIABLES
+    return is_output(type_) or type_ == VARIABLES or is_a(type_, RECORD)
 
 
 def is_additive(type_: Type) -> bool:

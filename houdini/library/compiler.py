@@ -1,18 +1,22 @@
 """From typed programs to one torch module."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from houdini.common.choices import imported
 from houdini.language import types
+from houdini.language.lists.terms import ACC, ITEM, is_summary, mentions
+from houdini.language.operators import ITEM_FORMULA, OPERATORS
 from houdini.language.queries import only_selects, shape
-from houdini.language.registry import FORMULA_ROLES, Node, Role
-from houdini.language.scope import ITEM
-from houdini.language.terms import Levels, Number, Selection
+from houdini.language.registry import FORMULA_ROLES, Node, Primitive, Role
+from houdini.language.scope import item_name
+from houdini.language.terms import Call, Levels, Number, Quoted, Selection, Term
 from houdini.library.modules import formulas
 from houdini.library.modules.context import BuildContext
+from houdini.library.modules.lists import OverItems, Source
 from houdini.library.modules.predicates import Select
 from houdini.library.values import Batch, Layout, Value, broadcast_members
 from houdini.library.weights import Weights
@@ -59,6 +63,8 @@ class _Compiler:
             reads = [each.reads for each in nodes]
             kept = self.layout.membership(reads if len(set(reads)) > 1 else reads[:1])
             return _ReadVariables(kept[:, None, self.layout.variable_indices])
+        if _works_on_items(node):
+            return _ListFormula(self).compiled(nodes)
         if node.primitive is not None:
             arguments = [a for a in _arguments(nodes) if types.is_data(a[0].type)]
             data = [self.value(argument) for argument in arguments]
@@ -90,7 +96,7 @@ class _Compiler:
         primitive = nodes[0].primitive
         assert primitive is not None
         parts = [
-            self.part(argument, nodes[0])
+            self.part(argument)
             for argument in _arguments(nodes)
             if not types.is_data(argument[0].type)
         ]
@@ -100,20 +106,78 @@ class _Compiler:
             self.networks.append((nodes[0], module))
         return module
 
-    def part(self, nodes: Sequence[Node], parent: Node) -> nn.Module | int | tuple[str, ...]:
+    def part(self, nodes: Sequence[Node]) -> nn.Module | int | tuple[str, ...]:
         """Compile an argument that is not data: a count, levels, a PRED or a function."""
         if isinstance(nodes[0].term, Number):
             return int(nodes[0].term.value)
         if isinstance(nodes[0].term, Levels):
             return nodes[0].term.names
-        if nodes[0].role is Role.CONVERSION:
-            encoding = formulas.units_of(parent, self.layout)
-            layout = Layout({ITEM: encoding.width}, encodings={ITEM: encoding})
-            condition = _Compiler(self.generators, layout).value(_arguments(nodes)[0])
-            return formulas.ItemTest(condition)
         if selections := [node.term.names for node in nodes if isinstance(node.term, Selection)]:
             return Select(self.layout.membership(selections))
         return self.function(nodes)
+
+
+def _works_on_items(node: Node) -> bool:
+    """Whether it is an operator on lists, or reads the level that one gives."""
+    if node.name == "in" or (node.role is Role.CONVERSION and node.children[0].type == types.LEVEL):
+        return is_summary(node.children[0].written.term)
+    return bool(node.primitive and node.primitive.module == ITEM_FORMULA.module)
+
+
+class _ListFormula:
+    """Splits a formula over lists into what `OverItems` interprets, and what is compiled."""
+
+    def __init__(self, compiler: _Compiler) -> None:
+        self.compiler = compiler
+        self.sources: dict[str, Source] = {}
+        self.parts: dict[Term, nn.Module] = {}
+        self.registry: dict[str, Primitive] = dict(OPERATORS)
+
+    def compiled(self, nodes: Sequence[Node]) -> nn.Module:
+        term = self._operator(nodes)
+        return OverItems(term, nodes[0].type, [*self.sources.values()], self.parts, self.registry)
+
+    def _operator(self, nodes: Sequence[Node]) -> Term:
+        node = nodes[0]
+        if node.role is Role.CONVERSION:
+            return self._operator(_arguments(nodes)[0])
+        if not isinstance(node.term, Call) or node.primitive is None:
+            return node.term
+        self.registry[node.term.name] = node.primitive
+        return replace(node.term, args=tuple(self._argument(a, node) for a in _arguments(nodes)))
+
+    def _argument(self, nodes: Sequence[Node], parent: Node) -> Term:
+        node = source = nodes[0]
+        if types.is_list_or_graph(node.type):
+            while source.name == "filter":
+                source = source.children[1]
+            is_learnt = any(each.role is Role.FILTER for each in node if each.type == node.type)
+            if node.role is Role.OPERATOR and (
+                source.role is Role.OPERATOR or (source.primitive is None and not is_learnt)
+            ):
+                return self._operator(nodes)
+            return self._source(nodes, source)
+        if node.primitive is ITEM_FORMULA:
+            return self._argument(_arguments(nodes)[0], parent)
+        is_subject = node.type == types.LEVEL or types.is_a(node.type, types.RECORD)
+        if is_subject or isinstance(node.term, Number | Levels) or mentions(node.term, ITEM, ACC):
+            return self._operator(nodes)
+        self.parts[placeholder := Quoted(f"\0{len(self.parts)}")] = self.compiler.value(nodes)
+        # A filter is known by its being a test, where it does not name the item.
+        return Call("and", (placeholder, placeholder)) if parent.name == "filter" else placeholder
+
+    def _source(self, nodes: Sequence[Node], origin: Node) -> Term:
+        node, layout = nodes[0], self.compiler.layout
+        name = min(node.reads) if node.primitive is None else f"\0list {len(self.sources)}"
+        encodings = {name: formulas.units_of(node, layout)}
+        if types.is_a(item := types.item_of(node.type), types.RECORD):
+            given = min(origin.reads)
+            encodings = {
+                item_name(name, label): layout.encodings[item_name(given, label)]
+                for label in types.fields_of(item)
+            }
+        self.sources[name] = Source(name, self.compiler.value(nodes), encodings)
+        return Quoted(name)
 
 
 def _arguments(nodes: Sequence[Node]) -> list[tuple[Node, ...]]:

@@ -77,6 +77,10 @@ class Ragged:
             flat = torch.tensor([index for item in neighbours for index in item], dtype=torch.long)
             self._neighbours = _Segments(flat, torch.tensor([*map(len, neighbours), 0]), padding=-1)
 
+    @property
+    def values(self) -> Tensor:
+        return self._items.values[:-1]
+
     def take(self, rows: Tensor) -> Items:
         """The given rows, padded to the longest among them."""
         indices = self._items.item_indices(rows)
@@ -198,4 +202,6 @@ class Layout:
             return sum(self.widths.values())
         if type_.name == types.TUPLE:
             return sum(map(self.width, type_.args))
+        if type_.name == types.RECORD:  # each field also has a flag for a missing value
+            return sum(self.width(field) + 1 for field in types.fields_of(type_).values())
         return 1 if type_.name == "Image" else math.prod(types.dimensions(type_))

@@ -43,6 +43,16 @@ class JointDependence(Record):
     by: str
 
 
+class Trajectory(Record):
+    """The mean course of a list's values, for the lowest and the highest third of predictions."""
+
+    variable: str
+    along: str
+    """The field of the items' times, or else what their places are called."""
+    courses: dict[str, list[tuple[float, float]]]
+    """For each third, points that are each the mean of several patients."""
+
+
 class Seen(Record):
     """The value that an encoder read from an image for one visible variable, and the label."""
 
@@ -109,6 +119,7 @@ class Diagnostics(Record):
     effects: list[Dependence]
     effect_unit: str
     interactions: list[JointDependence] = Field(default_factory=list)
+    trajectories: list[Trajectory] = Field(default_factory=list)
     survival: list[SurvivalCurve]
     samples: list[Thumbnail]
     extremes: list[Extremes] = Field(default_factory=list)

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from houdini.common.columns import Column, Flags
+from houdini.common.columns import Column, Flags, Floats
 from houdini.common.encoding import Encoding
+from houdini.common.ragged import Lists
 from houdini.language import types
 from houdini.language.types import Type
 from houdini.library.image_bank import ImageBank
@@ -24,12 +25,10 @@ def layout_of(model: Model) -> Layout:
     """Where each variable lies in a row. It has no images; `encode_rows` adds those."""
     widths = {name: encoding.width for name, encoding in model.encodings.items()}
     in_order = {name: widths.get(name, types.HIDDEN_WIDTH) for name in model.scope.variables}
-    items = {name: parts[0] for name, parts in model.item_encodings.items()}
-    encodings = model.encodings | items
     return Layout(
         in_order,
         backbone=model.backbone,
-        encodings=encodings,
+        encodings=model.encodings | model.items,
         outcome=model.outcome,
         freezes_backbone=model.task.training.freeze_backbone,
     )
@@ -145,3 +144,33 @@ class ColumnEncoder(nn.Module):
         missing_code = len(self.codes) - 1
         is_unknown = values.isnan() | (indices < 0) | (indices > missing_code)
         return indices.masked_fill(is_unknown, missing_code).long()
+
+
+class RecordEncoder(nn.Module):
+    """A `ColumnEncoder` for each field, from `[..., fields]` to `[..., width]`."""
+
+    def __init__(self, encodings: Sequence[Encoding], declared: Declaration) -> None:
+        super().__init__()
+        pairs = zip(encodings, declared.fields.values(), strict=True)
+        self.fields = nn.ModuleList(ColumnEncoder([encoding], field) for encoding, field in pairs)
+
+    def forward(self, raw: Tensor) -> Tensor:
+        return torch.cat([field(raw[..., n]) for n, field in enumerate(self.fields)], dim=-1)
+
+
+def plain_features(model: Model, layout: Layout, inputs: Rows, names: Sequence[str]) -> Floats:
+    """What a plain regression reads: variables, a list's mean item, and the last of its records."""
+    blocks = [np.zeros((len(inputs), 0))]
+    for name in names:
+        if not isinstance(ragged := inputs.structured.get(name), Ragged):
+            blocks.append(inputs.variables[0, :, layout.slices[name]].double().numpy())
+            continue
+        lists, start = Lists(ragged.lengths.numpy()), 0
+        for encoding in model.item_encodings[name]:
+            features = ragged.values[:, start : start + encoding.width].double().numpy().T
+            start += encoding.width
+            if model.task.inputs[name].fields:
+                blocks.append(lists.last(features[:-1], features[-1] == 0).T)
+            else:
+                blocks.append(lists.mean(features).T)
+    return np.hstack(blocks)

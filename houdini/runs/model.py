@@ -13,7 +13,7 @@ from houdini.library.store.entries import Architecture, Port
 from houdini.outcomes.censoring import Hazard
 from houdini.runs.result import FORMAT
 from houdini.tasks.spec.schema import TaskFile
-from houdini.tasks.spec.task import scope_of
+from houdini.tasks.spec.task import encodings_of_items, scope_of
 
 
 class StoredModule(Record):
@@ -85,13 +85,24 @@ class Model(Record):
         task = self.task
         return [n for n in task.scalars if n in task.inputs and n not in task.causes.follow]
 
+    @property
+    def plain_lists(self) -> list[str]:
+        """The lists of numbers, levels or records that may predict the outcome."""
+        return [n for n in self.task.plain_lists if n not in self.task.causes.follow]
+
+    @property
+    def items(self) -> dict[str, Encoding]:
+        """The encodings that formulas read lists by, under their `item_name`."""
+        return encodings_of_items(self.task, self.item_encodings)
+
     @cached_property
     def scope(self) -> Scope:
-        levels = {name: len(encodings[0].levels) for name, encodings in self.item_encodings.items()}
+        item_levels = {name: encoding.levels for name, encoding in self.items.items()}
+        levels = {name: len(own) for name, own in item_levels.items()}
         levels[self.task.outcome_name] = len(self.outcome.levels)
         scalars = {name: Scalar(e.kind, e.levels) for name, e in self.encodings.items()}
         scope = scope_of(self.task, levels, self.has_image_modules)
-        return replace(scope, scalars=scalars, classes=self.outcome.levels)
+        return replace(scope, scalars=scalars, classes=self.outcome.levels, item_levels=item_levels)
 
     @property
     def backbone(self) -> str:

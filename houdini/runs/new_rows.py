@@ -8,17 +8,18 @@ import numpy as np
 
 from houdini.common.encoding import Encoding
 from houdini.common.scales import positions
-from houdini.errors import listing
+from houdini.errors import HoudiniError, listing, suggestion
 from houdini.runs.model import Model
 from houdini.tasks.data.sources import Source, open_source, paths_of
 from houdini.tasks.inputs.columns import read_levels, with_missing
 from houdini.tasks.inputs.reals import read_reals
 from houdini.tasks.spec.declaration import Declaration
+from houdini.tasks.spec.tables import with_visits
 from houdini.tasks.tables.cells import Cells
 from houdini.tasks.tables.formats import ReadOptions
 from houdini.tasks.tables.numbers import read_numbers, valid_decimal_marks
 from houdini.tasks.tables.routes import Route
-from houdini.tasks.tables.table import Table
+from houdini.tasks.tables.table import Table, resolve_path
 from houdini.tasks.tables.workbooks import sheet_names
 
 
@@ -33,7 +34,15 @@ def open_for_run(
     reading = ReadOptions(
         sheet, options.decimal, options.encoding or data.encoding, Route.NEW_ROWS, expected
     )
-    table = open_source(source, columns, reading)
+    for name in options.visits.keys() - spec.visits.keys():
+        hint = suggestion(name, spec.visits) if spec.visits else "Leave it out."
+        raise HoudiniError(f"The run has no table of visits called '{name}'. {hint}")
+
+    def read_visits(name: str, needed: list[str]) -> Table:
+        own = options.visits[name] if name in options.visits else _visits_of(source, name, model)
+        return open_source(own, needed, reading if own is source else replace(reading, sheet=None))
+
+    table = with_visits(spec, columns, lambda own: open_source(source, own, reading), read_visits)
     table = replace(
         table,
         columns={
@@ -51,6 +60,21 @@ def open_for_run(
         if name in model.encodings and not spec.scalars[name].cuts:
             _check_levels(trial, model.encodings[name])
     return table
+
+
+def _visits_of(source: Source, name: str, model: Model) -> Source:
+    """The rows' own table if the task's was long, or else the file of that name beside it."""
+    written, paths = model.task.inputs[name].table, paths_of(source)
+    if written is None or (written and written in model.task.data.tables):
+        return source
+    for folder in [path.parent for path in paths[:1]] if written else ():
+        for path in (folder / resolve_path(written, Path()).name, resolve_path(written, folder)):
+            if path.is_file() and path.parent.resolve().is_relative_to(folder.resolve()):
+                return path
+    raise HoudiniError(
+        f"The program reads '{name}', a table of visits. Give it with --visits {name}=FILE (in "
+        f'Python, visits={{"{name}": table}}).'
+    )
 
 
 def outcome_as_trained(model: Model) -> dict[str, Declaration]:

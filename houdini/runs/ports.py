@@ -12,7 +12,7 @@ from houdini.library.store.entries import Port
 from houdini.runs.model import Model
 from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.spec.declaration import Declaration
-from houdini.tasks.spec.task import scope_of
+from houdini.tasks.spec.task import encodings_of_items, scope_of
 from houdini.tasks.tables.table import normalise_name
 
 _BINS = 8
@@ -22,7 +22,7 @@ _IMAGES_SAMPLED = 500
 def ports_of(dataset: Dataset) -> dict[str, Port]:
     """A port for each variable, image, list, graph and tensor."""
     spec = dataset.cohort.task.spec
-    levels = {name: len(parts[0].levels) for name, parts in dataset.item_encodings.items()}
+    levels = {n: len(e.levels) for n, e in encodings_of_items(spec, dataset.item_encodings).items()}
     ports = {
         name: port(name, declared, declared.kind, (dataset.encodings[name],))
         for name, declared in spec.scalars.items()

@@ -18,7 +18,7 @@ from houdini.library.image_bank import TransformedImages
 from houdini.library.values import Layout, Rows
 from houdini.outcomes.censoring import chances
 from houdini.outcomes.protocol import Forecast, or_constant
-from houdini.runs.encoder import encode_rows, with_features
+from houdini.runs.encoder import encode_rows, plain_features, with_features
 from houdini.runs.folder import REMEDY
 from houdini.runs.model import Model
 from houdini.runs.new_rows import open_for_run
@@ -27,10 +27,12 @@ from houdini.runs.validation.comparators import Comparators, with_competing
 from houdini.tasks.data.sources import Source, index_of
 from houdini.tasks.inputs.columns import read_column, read_levels, with_missing
 from houdini.tasks.inputs.images import Images, read_images
-from houdini.tasks.inputs.structures import Structure, note_missing, read_structure
+from houdini.tasks.inputs.structures import Structure, component_types, note_missing, read_structure
 from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.tables.formats import ReadOptions
 from houdini.tasks.tables.table import Table
+
+_SKIPPED = object()  # in place of the value that stands in for a missing one
 
 
 def apply_program(
@@ -60,6 +62,10 @@ def apply_program(
         **model.task.outcome_type.decode(model.outcome, outputs),
     }
     if len(times):
+        if (landmark := model.task.landmark) is not None:
+            table.notes.append(
+                f"Times count from the landmark, {landmark:g}, for those alive then."
+            )
         forecast = Forecast(outputs, stored.hazards)
         if needs_competing:
             forecast = with_competing(forecast, comparator_forecasts(stored, table))
@@ -81,7 +87,7 @@ def comparator_inputs(stored: StoredProgram) -> list[str]:
     model, path = stored.model, stored.folder.comparators
     reads = read_record(path, Comparators, REMEDY).reads if path.exists() else None
     images = [name for name, shown in model.scope.visible.items() if set(shown) & set(reads or ())]
-    return [*images, *model.plain_columns]
+    return [*images, *model.plain_columns, *(n for n in model.plain_lists if n in (reads or ()))]
 
 
 def comparator_forecasts(stored: StoredProgram, table: Table) -> dict[str, Forecast]:
@@ -90,11 +96,10 @@ def comparator_forecasts(stored: StoredProgram, table: Table) -> dict[str, Forec
     comparators = read_record(stored.folder.comparators, Comparators, REMEDY)
     features = np.zeros((len(table), 0))
     if names and set(names) <= table.columns.keys():
-        layout, inputs, _ = encode_table(with_missing(table, model.task.scalars), {}, stored, names)
+        table = with_missing(table, model.task.scalars)
+        layout, inputs, _ = encode_table(table, _structures(table, model, names), stored, names)
         reads = model.plain_columns if comparators.reads is None else comparators.reads
-        features = np.hstack(
-            [inputs.variables[0, :, layout.slices[n]].double().numpy() for n in reads]
-        )
+        features = plain_features(model, layout, inputs, reads)
     return comparators.forecasts(model, features)
 
 
@@ -103,8 +108,8 @@ def program_outputs(
 ) -> tuple[Floats, dict[str, Sequence[object]], Indices]:
     """`[cases, width]`, not finite where a formula is undefined, and the cases' labels and rows."""
     model, scope, names = stored.model, stored.model.scope, stored.inputs_read
-    table, declared = with_missing(table, model.task.scalars), model.task.structures
-    structures = {n: read_structure(table, n, declared[n]) for n in names if n in declared}
+    table = with_missing(table, model.task.scalars)
+    structures = _structures(table, model, names)
     layout, inputs, images = encode_table(table, structures, stored)
     predictions = predict(stored.population(layout), inputs).mean(dim=0)
     labels, rows = dict[str, Sequence[object]](), np.arange(len(table))
@@ -136,6 +141,11 @@ def program_outputs(
                 f"empty: {table.where(absent)}."
             )
     return outputs, labels, rows
+
+
+def _structures(table: Table, model: Model, names: Sequence[str]) -> dict[str, Structure]:
+    declared = model.task.structures
+    return {name: read_structure(table, name, declared[name]) for name in names if name in declared}
 
 
 def _check_times(times: Sequence[float], model: Model, rank: int) -> None:
@@ -180,7 +190,7 @@ def encode_table(
         cells, declared = table, model.task.inputs[name]
         if name in structures:
             cells = structures[name].items
-            note_missing(structures[name], name, ())
+            note_missing(structures[name], name, declared, ())
         if declared.item.name == "Image":
             shape = types.dimensions(declared.item)
             images[name] = read_images(cells, name, shape, declared.path, declared.bits)
@@ -191,11 +201,13 @@ def encode_table(
             if absent := int((~images[name].present).sum()):
                 table.notes.append(f"'{name}' lacks {counted(absent, 'image')}.")
         elif name in structures:
-            parts = zip(cells.cells, model.item_encodings[name], strict=True)
-            components[name] = [_read(cells, part, declared, encoding) for part, encoding in parts]
+            kinds = component_types(structures[name], name, declared).items()
+            parts = zip(kinds, model.item_encodings[name], strict=True)
+            fill = _SKIPPED if declared.fields else None
+            components[name] = [_read(cells, *part, encoding, fill) for part, encoding in parts]
         else:
-            fill = stored.ranked.imputed.get(name)
-            columns[name] = _read(table, name, declared, model.encodings[name], fill)
+            imputed = stored.ranked.imputed.get(name)
+            columns[name] = _read(table, name, declared, model.encodings[name], imputed)
         for column in components.get(name) or filter(None, [columns.get(name)]):
             _note_out_of_range(cells, column, model.ranges.get(column.name))
     layout, inputs = encode_rows(model, len(table), columns, structures, components, images)
@@ -247,5 +259,6 @@ def _note_out_of_range(table: Table, column: Column, trained: tuple[float, float
 
 def _note_missing(table: Table, name: str, missing: int, fill: object) -> None:
     used = f"its typical level, {fill}," if isinstance(fill, str) else "the training mean"
+    remedy = "formulas skip those records" if fill is _SKIPPED else f"{used} is used"
     if missing:
-        table.notes.append(f"'{name}' has {counted(missing, 'empty value')}; {used} is used.")
+        table.notes.append(f"'{name}' has {counted(missing, 'empty value')}; {remedy}.")

@@ -9,7 +9,7 @@ from houdini.language import types
 from houdini.library.compiler import Population
 from houdini.library.values import Batch, Items, Value
 from houdini.outcomes.losses import class_probabilities
-from houdini.runs.encoder import ColumnEncoder, layout_of
+from houdini.runs.encoder import ColumnEncoder, RecordEncoder, layout_of
 from houdini.runs.model import Model
 from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS
 
@@ -39,10 +39,12 @@ class RawModule(nn.Module):
         self.variables, self.result_type = scope.variables, scope.outcome
         self.starts: dict[str, int] = {}
         parts: list[nn.Module] = []
-        described = {}
+        described: dict[str, dict[str, object]] = {}
         for name, declared in self.declared.items():
             encodings = model.item_encodings.get(name) or (model.encodings.get(name),)
-            if declared.item.name != "Image":
+            if declared.fields:
+                parts.append(RecordEncoder(model.item_encodings[name], declared))
+            elif declared.item.name != "Image":
                 parts.append(ColumnEncoder(list(filter(None, encodings)), declared))
             else:
                 parts.append(image_encoders.get(name, _Pixels()))
@@ -50,6 +52,9 @@ class RawModule(nn.Module):
                 self.starts[name] = layout.slices[scope.visible.get(name, [name])[0]].start
             first = encodings[0] if declared.item.name in SCALARS and not declared.cuts else None
             described[name] = {"type": declared.type, "levels": first.levels if first else ()}
+            if declared.fields:
+                pairs = zip(declared.fields.items(), model.item_encodings[name], strict=True)
+                described[name]["fields"] = {n: () if d.cuts else e.levels for (n, d), e in pairs}
         self.parts = nn.ModuleList(parts)
         self.program = population
         self.description: dict[str, object] = {

@@ -19,10 +19,10 @@ from scipy.special import expit, softmax
 import houdini
 import shapes
 from houdini.language.arithmetic import CONSTANT
+from houdini.language.lists.terms import SUMMARIES
 from houdini.language.operators import OPERATIONS, OPERATORS
 from houdini.outcomes.registry import OUTCOME_TYPES
 from houdini.runs.exports.formula import OUTCOME_KINDS
-from houdini.runs.exports.translator import SPECIAL_OPERATORS
 from mixed_cohort import (
     INPUTS,
     OUTCOMES,
@@ -108,7 +108,8 @@ def evaluated(expression, row):
 
 def test_every_operator_has_a_translation():
     # A `const` is a weight, so no formula has one.
-    assert OPERATORS.keys() - {CONSTANT} == {*OPERATIONS, *SPECIAL_OPERATORS}
+    others = {"in", "missing", "{:}", "ordinal", "zip", "pairs", "."}
+    assert OPERATORS.keys() - {CONSTANT} == {*OPERATIONS, *SUMMARIES, *others}
     assert all(operation.numpy for operation in OPERATIONS.values())
     assert [name for name, operation in OPERATIONS.items() if not operation.sympy] == ["if"]
 

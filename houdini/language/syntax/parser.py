@@ -17,7 +17,7 @@ from lark.visitors import Transformer_NonRecursive
 
 from houdini.errors import suggestion
 from houdini.language import arithmetic, types
-from houdini.language.arithmetic import KEYWORDS, POWER, PRODUCT, SCORES, SUM
+from houdini.language.arithmetic import FIELD, KEYWORDS, POWER, PRODUCT, SCORES, SUM
 from houdini.language.terms import (
     Call,
     Hole,
@@ -46,6 +46,7 @@ _FORMS = {
     "Ordinal": "Ordinal[3]",
     "Tensor": "Tensor[32]",
     "Image": "Image[3, 128, 128]",
+    "Record": "Record[day: Real, dose: Real]",
     "Visible": "Visible[a]",
     "List": "List[a]",
     "Graph": "Graph[a]",
@@ -68,6 +69,7 @@ _TERMINALS = {
     "MINUS": "'-'",
 }
 _OPERATORS = {"OR", "AND", "IN", "ORDER", "EQUALITY", "PLUS", "MINUS", "TIMES", "DIVIDE", "POWER"}
+_OPERATORS |= {"DOT"}
 _SPELLINGS = {"≤": "<=", "≥": ">="}
 
 
@@ -241,6 +243,17 @@ class _Builder(Transformer_NonRecursive[Token, object]):
             return str(json.loads(children[0]))
         return "-" * (len(children) - 1) + str(children[-1])
 
+    def field_name(self, meta: Meta, children: list[Token]) -> str:
+        return str(json.loads(children[0]) if children[0].type == "STRING" else children[0])
+
+    def field(self, meta: Meta, children: list[Any]) -> Term:
+        subject, dot, name = children
+        label = Levels((name,), span=(dot.end_pos, meta.end_pos))
+        return Call(FIELD, (subject, label), span=_span(meta))
+
+    def field_type(self, meta: Meta, children: list[Any]) -> tuple[str, Type]:
+        return children[0], children[1]
+
     def function_type(self, meta: Meta, children: list[Type]) -> Type:
         return types.function(*children)
 
@@ -254,7 +267,14 @@ class _Builder(Transformer_NonRecursive[Token, object]):
         return int(children[0])
 
     def named_type(self, meta: Meta, children: list[Any]) -> Type:
-        return _named_type(str(children[0]), tuple(children[1:]), _span(meta))
+        name, *arguments = children
+        fields = [argument for argument in arguments if isinstance(argument, tuple)]
+        if name == types.RECORD and len(dict(fields)) == len(arguments):
+            return types.record(dict(fields))
+        if name == types.RECORD or fields:
+            reason = f"expected the form {_FORMS[types.RECORD]}, with each field once."
+            raise LanguageError(reason, _span(meta))
+        return _named_type(str(name), tuple(arguments), _span(meta))
 
 
 def _named_type(name: str, args: tuple[Type, ...], span: Span) -> Type:

@@ -5,7 +5,7 @@ import re
 from enum import IntEnum, auto
 
 from houdini.language import arithmetic, types
-from houdini.language.arithmetic import COMPARISONS, KEYWORDS, POWER, PRODUCT, SCORES, SUM
+from houdini.language.arithmetic import COMPARISONS, FIELD, KEYWORDS, POWER, PRODUCT, SCORES, SUM
 from houdini.language.terms import Call, Hole, Levels, Number, Quoted, Selection, Term
 from houdini.language.types import Type, TypeVariable
 
@@ -85,6 +85,8 @@ def _infix(term: Call) -> tuple[str, _Binds] | None:
             return _product(arithmetic.operands(term, PRODUCT)), _Binds.PRODUCT
         case name, (base, exponent) if name == POWER:
             return f"{_operand(base, _Binds.ATOM)}^{_operand(exponent, _Binds.ATOM)}", _Binds.POWER
+        case name, (subject, Levels((label,))) if name == FIELD:
+            return f"{_operand(subject, _Binds.ATOM)}.{_field_name(label)}", _Binds.ATOM
         case name, args if name == SCORES:
             pairs = zip(args[::2], args[1::2], strict=True)
             return "{" + ", ".join(f"{show(k)}: {show(v)}" for k, v in pairs) + "}", _Binds.ATOM
@@ -115,6 +117,10 @@ def _label(level: str) -> str:
     return level if is_word or re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", level) else _quote(level)
 
 
+def _field_name(name: str) -> str:
+    return name if is_identifier(name) else _quote(name)
+
+
 def show_type(type_: Type) -> str:
     if isinstance(type_, int):
         return str(type_)
@@ -122,6 +128,9 @@ def show_type(type_: Type) -> str:
         return type_.name.partition("'")[0]  # the suffix only keeps fresh variables apart
     if type_ == types.VARIABLES:
         return "Variables"
+    if type_.name == types.RECORD and type_.args:
+        fields = (f"{_field_name(n)}: {show_type(t)}" for n, t in types.fields_of(type_).items())
+        return f"{type_.name}[{', '.join(fields)}]"
     args = [show_type(arg) for arg in type_.args]
     if type_.name == types.FUNCTION:
         nested = types.is_a(type_.args[0], types.FUNCTION)

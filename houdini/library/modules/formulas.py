@@ -4,10 +4,6 @@ A Number is `[members, rows, 1]`, in the data's units and in double precision. A
 Boolean tensor of that shape, and a Level holds indices into a variable's levels.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-
 import torch
 from torch import Tensor, nn
 
@@ -18,8 +14,7 @@ from houdini.language.registry import Node, Role
 from houdini.language.scope import Scalar
 from houdini.library.modules.context import BuildContext
 from houdini.library.modules.layers import NoWeightDecay
-from houdini.library.modules.predicates import without_dropped
-from houdini.library.values import Batch, Items, Layout
+from houdini.library.values import Batch, Layout
 
 _LEAST_PROBABILITY = 1e-7
 
@@ -156,47 +151,16 @@ class ProportionalOdds(nn.Module):
         return below.diff(prepend=torch.zeros_like(score), append=torch.ones_like(score))
 
 
-class ItemTest(nn.Module):
-    """A condition on `item` as a PRED, which drops the items that fail it."""
-
-    def __init__(self, condition: nn.Module) -> None:
-        super().__init__()
-        self.condition = condition
-
-    def filter(self, items: Items) -> Items:
-        rows = items.values.flatten(0, -2)[None]
-        holds = self.condition(Batch(rows, {})).reshape(items.values.shape[:-1])
-        return without_dropped(replace(items, weights=items.weights * holds))
-
-
-class _Aggregate(nn.Module):
-    def __init__(self, reduce: Callable[[Tensor, Tensor], Tensor], context: BuildContext) -> None:
-        super().__init__()
-        self.reduce, self.encoding = reduce, units_of(context.nodes[0].children[0], context.layout)
-        self.decoder = Decoder(self.encoding) if self.encoding.name else None
-
-    def forward(self, items: Items) -> Tensor:
-        mean, scale = self.encoding.mean, self.encoding.scale
-        values = self.decoder(items.values) if self.decoder else mean + scale * items.values
-        weights = items.weights[..., None].double()
-        return self.reduce((weights * values).sum(-2), weights.sum(-2))
-
-
-total = partial(_Aggregate, lambda total, count: total)
-mean = partial(_Aggregate, lambda total, count: total / count.masked_fill(count == 0, 1))
-count = partial(_Aggregate, lambda total, count: count)
-
-
 def units_of(node: Node, layout: Layout) -> Encoding:
     """How the node's value or items are encoded. It has a name only if they are an input's."""
     if node.primitive is None:
         return layout.encodings.get(min(node.reads), Encoding(name="", kind="Real"))
-    if node.role is Role.FILTER and len(node.children) == 2:
+    if node.name == "filter" and len(node.children) == 2:
         return units_of(node.children[1], layout)
     if node.role in (Role.MAP, Role.COMPOSITION):
         return units_of(node.children[0], layout)
     if node.role is Role.FILTER:
-        raise HoudiniError("A filter with a condition needs its list, as in filter(item > 3, xs).")
+        raise HoudiniError("A filter within a formula needs its list, as in filter(hard(mlp), xs).")
     mean, scale = node.primitive.units or (0.0, 1.0)
     return Encoding(name="", kind="Real", mean=mean, scale=scale)
 

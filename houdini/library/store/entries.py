@@ -60,11 +60,12 @@ class Architecture(Record):
     @cached_property
     def scope(self) -> Scope:
         inputs = {name: parse_type(text) for name, text in self.inputs.items()}
-        scalars = {
-            n: Scalar(e.kind, e.levels) for n, e in self.encodings.items() if n not in inputs
-        }
+        variables = {*self.columns, *(name for seen in self.visible.values() for name in seen)}
+        scalars = {n: Scalar(e.kind, e.levels) for n, e in self.encodings.items() if n in variables}
+        items = {n: e.levels for n, e in self.encodings.items() if n not in variables}
         classes = self.outcome.levels if self.outcome else ()
-        return Scope(parse_type(self.result), self.columns, inputs, self.visible, scalars, classes)
+        result = parse_type(self.result)
+        return Scope(result, self.columns, inputs, self.visible, scalars, classes, items)
 
     @property
     def is_harmoniser(self) -> bool:

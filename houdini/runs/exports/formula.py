@@ -9,7 +9,7 @@ from houdini.common.encoding import Encoding
 from houdini.errors import HoudiniError
 from houdini.language.checker import check
 from houdini.language.registry import Node
-from houdini.language.scope import NUMERAL
+from houdini.language.scope import NUMERAL, item_name
 from houdini.runs.folder import RunFolder
 from houdini.runs.model import Model
 from houdini.runs.result import RankedProgram
@@ -21,11 +21,13 @@ OUTCOME_KINDS = ("Real", "Survival", "Count", "Bool", "Category", "Ordinal")
 
 @dataclass(frozen=True)
 class Variable:
-    """A column, a visible variable, or the items of a list or a graph."""
+    """A column, a visible variable, the items of a list or a graph, or a field of those."""
 
     name: str
     declared: Declaration
     encoding: Encoding
+    field: tuple[str, str] | None = None
+    """For a record's field, the names of its list and of itself."""
 
     @property
     def is_real(self) -> bool:
@@ -33,7 +35,7 @@ class Variable:
 
     @property
     def is_collection(self) -> bool:
-        return self.declared.kind in COLLECTIONS
+        return self.declared.kind in COLLECTIONS or self.field is not None
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -100,6 +102,10 @@ class StoredFormula:
         model = self.model
         if name in model.encodings:
             return Variable(name, model.task.scalars[name], model.encodings[name])
+        for owner, declared in model.task.inputs.items():
+            for label, field in declared.fields.items():
+                if name == item_name(owner, label):
+                    return Variable(name, field, model.items[name], (owner, label))
         # A list of images has no encoding, and can only be counted.
         encodings = model.item_encodings.get(name) or (Encoding(name=name, kind="Real"),)
         return Variable(name, model.task.inputs[name], encodings[0])

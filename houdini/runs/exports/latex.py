@@ -8,7 +8,10 @@ import sympy
 from sympy.printing.latex import greek_letters_set, translate
 
 from houdini.language.arithmetic import POWER
-from houdini.runs.exports.formula import StoredFormula, Variable
+from houdini.language.lists.interpreter import As, Reading
+from houdini.language.syntax.printer import show
+from houdini.language.terms import Call, Levels
+from houdini.runs.exports.formula import StoredFormula
 from houdini.runs.exports.symbolic import Expression, SympyTranslator
 
 _LINE = 60  # characters that show
@@ -75,29 +78,33 @@ class _LatexTranslator(SympyTranslator):
             first = _verbatim(rf"\left({_printed(first)}\right)")
         return super().apply(name, first, *rest)
 
-    def number(self, variable: Variable) -> Expression:
-        name = _text(variable.name)
-        return _verbatim(f"{name}_i" if variable.is_collection else name)
+    def number(self, name: str) -> Expression:
+        is_item = self.formula.variable(name).is_collection
+        return _verbatim(f"{_text(name)}_i" if is_item else _text(name))
 
     def indicator(self, condition: Expression) -> Expression:
         return _verbatim(rf"\mathbf{{1}}\left[{_printed(condition)}\right]")
 
-    def is_among(self, variable: Variable, levels: Sequence[str]) -> Expression:
-        subject, options = self.number(variable).name, ", ".join(map(_text, levels))
+    def is_among(self, name: str, levels: Sequence[str]) -> Expression:
+        subject, options = self.number(name).name, ", ".join(map(_text, levels))
         relations = ("=", r"\neq") if len(levels) == 1 else (r"\in", r"\notin")
         options = options if len(levels) == 1 else rf"\{{{options}\}}"
         holds, fails = (_verbatim(f"{subject} {relation} {options}") for relation in relations)
         self._negations |= {holds: fails, fails: holds}
         return holds
 
-    def is_missing(self, variable: Variable) -> Expression:
-        return _verbatim(rf"\operatorname{{missing}}({_text(variable.name)})")
+    def is_missing(self, name: str) -> Expression:
+        return _verbatim(rf"\operatorname{{missing}}({_text(name)})")
 
-    def length(self, items: Variable) -> Expression:
-        return _verbatim(rf"n_{{{_text(items.name)}}}")
+    def named(self, term: Call, reading: Reading) -> Expression:
+        test = term if isinstance(reading, As) else Call("in", (term, Levels(reading)))
+        return _verbatim(_text(show(test)))
 
-    def total(self, items: Variable, term: Expression) -> Expression:
-        return sympy.Sum(term, (sympy.Symbol("i"), 1, self.length(items)))
+    def length(self, name: str) -> Expression:
+        return _verbatim(rf"n_{{{_text(name)}}}")
+
+    def total(self, name: str, term: Expression) -> Expression:
+        return sympy.Sum(term, (sympy.Symbol("i"), 1, self.length(name)))
 
     def ordinal(self, score: Expression, thresholds: Sequence[Expression]) -> Expression:
         """The score gets a name, so that it is written once."""

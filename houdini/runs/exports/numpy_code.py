@@ -9,12 +9,14 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from houdini.language.arithmetic import POWER
 from houdini.language.operators import OPERATIONS
-from houdini.runs.exports.formula import StoredFormula, Variable
+from houdini.runs.exports.formula import StoredFormula
 from houdini.runs.exports.python_syntax import (
     Binds,
     Code,
@@ -88,6 +90,30 @@ def _written(numpy: str, *arguments: Code) -> Code:
     return _infix(numpy, *arguments)
 
 
+class _ListsCode:
+    """Stands for a local of the class `Lists`. Calling a method gives the code of that call."""
+
+    def __init__(self, name: str, identifier: Callable[[str], str]) -> None:
+        self.name, self.identifier = name, identifier
+
+    def __getattr__(self, method: str) -> Callable[..., Code]:
+        return partial(self._call, method)
+
+    def fold(
+        self, step: Callable[..., Code], start: Code, *values: Code, where: Code | None
+    ) -> Code:
+        names = [self.identifier("acc"), *(self.identifier("item") for _ in values)]
+        body = step(*map(Code, names)).operand(Binds.COMPARISON)
+        return self._call("fold", f"lambda {', '.join(names)}: {body}", start, *values, where=where)
+
+    def _call(self, method: str, *arguments: Any, **options: Code | None) -> Code:
+        given = [a.name if isinstance(a, _ListsCode) else a for a in arguments if a is not None]
+        given += [
+            f"{key}={code.operand(Binds.COMPARISON)}" for key, code in options.items() if code
+        ]
+        return call(f"{self.name}.{method}", *given)
+
+
 class NumpyTranslator(Translator[Code]):
     """Its code calls `standalone.py`, and reads local variables that the caller must assign."""
 
@@ -96,7 +122,7 @@ class NumpyTranslator(Translator[Code]):
         self._taken = {*reserved, *keyword.kwlist, "sum"}
         self.values: dict[str, str] = {}
         """For each variable that the code reads, the local with its values, or its lists' items."""
-        self.lists: dict[str, str] = {}
+        self.columns_of_lists: dict[str, str] = {}
         self.missing: dict[str, str] = {}
 
     def identifier(self, name: str) -> str:
@@ -110,10 +136,10 @@ class NumpyTranslator(Translator[Code]):
         self._taken.add(found)
         return found
 
-    def _local(self, known: dict[str, str], variable: Variable, suffix: str = "") -> str:
-        if variable.name not in known:
-            known[variable.name] = self.identifier(variable.name + suffix)
-        return known[variable.name]
+    def _local(self, known: dict[str, str], name: str, suffix: str = "") -> str:
+        if name not in known:
+            known[name] = self.identifier(name + suffix)
+        return known[name]
 
     def apply(self, name: str, *arguments: Code) -> Code:
         operation = OPERATIONS[name]
@@ -132,32 +158,27 @@ class NumpyTranslator(Translator[Code]):
     def truth(self, value: bool) -> Code:
         return constant(np.bool_(value))
 
-    def number(self, variable: Variable) -> Code:
-        return Code(
-            self._local(self.values, variable) + ("" if variable.is_real else ".astype(float)")
-        )
+    def number(self, name: str) -> Code:
+        is_real = self.variables[name].kind == "Real"
+        return Code(self._local(self.values, name) + ("" if is_real else ".astype(float)"))
 
     def indicator(self, condition: Code) -> Code:
         if condition.value is not None:
             return constant(float(condition.value))
         return Code(f"1.0 * {condition.operand(Binds.UNARY)}", Binds.PRODUCT, condition=condition)
 
-    def is_among(self, variable: Variable, levels: Sequence[str]) -> Code:
-        subject = self._local(self.values, variable)
-        options = [repr(float(level)) if variable.is_real else string(level) for level in levels]
+    def is_among(self, name: str, levels: Sequence[str]) -> Code:
+        subject, is_real = self._local(self.values, name), self.variables[name].kind == "Real"
+        options = [repr(float(level)) if is_real else string(level) for level in levels]
         if len(options) == 1:
             return Code(f"{subject} == {options[0]}", Binds.COMPARISON)
         return call("np.isin", subject, list_of(options))
 
-    def is_missing(self, variable: Variable) -> Code:
-        return Code(self._local(self.missing, variable, "_missing"))
+    def is_missing(self, name: str) -> Code:
+        return Code(self._local(self.missing, name, "_missing"))
 
-    def aggregate(
-        self, name: str, items: Variable, values: Code | None, where: Code | None
-    ) -> Code:
-        arguments = [values, where and f"where={where.operand(Binds.COMPARISON)}"]
-        lists = self._local(self.lists, items, "_lists")
-        return call(f"{lists}.{name}", *filter(None, arguments))
+    def lists(self, name: str) -> "_ListsCode":
+        return _ListsCode(self._local(self.columns_of_lists, name, "_lists"), self.identifier)
 
     def scores(self, log_odds: Mapping[str, Code]) -> Code:
         entries = (f"{string(c)}: {code.operand(Binds.SUM)}" for c, code in log_odds.items())

@@ -10,6 +10,7 @@ from textwrap import fill, indent
 import numpy as np
 
 from houdini.errors import HoudiniError
+from houdini.language.scope import item_name
 from houdini.runs.exports.formula import StoredFormula, Variable
 from houdini.runs.exports.numpy_code import NumpyTranslator
 from houdini.runs.exports.python_syntax import INDENT, Binds, Code, call, list_of, string
@@ -29,11 +30,12 @@ def python_file(formula: StoredFormula) -> str:
 
 
 def _predict(formula: StoredFormula, translator: NumpyTranslator) -> str:
-    value = translator.translate(formula.node)
+    value = translator.translated()
     steps, table = _prediction(formula, value, translator)
-    if lists := [translator.lists[v.name] for v in formula.variables if v.is_collection]:
+    if lists := translator.columns_of_lists.values():
         table = call("without_rows", table, " | ".join(f"{name}.is_missing" for name in lists))
-    readings = [line for v in formula.variables for line in _readings(v, formula, translator)]
+    tables = {v.name: translator.identifier(v.name) for v in formula.variables if v.declared.key}
+    readings = [line for v in formula.variables for line in _readings(v, tables, translator)]
     body = [
         '"""A DataFrame of predictions, with the index of `frame`."""',
         *readings,
@@ -41,7 +43,8 @@ def _predict(formula: StoredFormula, translator: NumpyTranslator) -> str:
         *(indent(step, INDENT) for step in steps),
         f"return {table.text}",
     ]
-    header = "def predict(frame: pd.DataFrame) -> pd.DataFrame:"
+    parameters = ", ".join(f"{name}: pd.DataFrame" for name in ("frame", *tables.values()))
+    header = f"def predict({parameters}) -> pd.DataFrame:"
     return "\n".join([header, *(indent(statement, INDENT) for statement in body)])
 
 
@@ -67,25 +70,43 @@ def _prediction(
 
 
 def _readings(
-    variable: Variable, formula: StoredFormula, translator: NumpyTranslator
+    variable: Variable, tables: dict[str, str], translator: NumpyTranslator
 ) -> Iterator[str]:
-    """The statements that assign a variable's locals."""
+    """The statements that assign a variable's locals. `tables` are the parameters for visits."""
     name, declared = variable.name, variable.declared
-    if declared.kind == "Graph" or declared.item.name not in SCALARS:
+    if declared.kind == "Graph" or not (declared.item.name in SCALARS or declared.fields):
         raise HoudiniError(
             f"The formula reads '{name}', a {declared.type}, which takes more than NumPy and "
             "pandas. Export it as a .pt2 file."
         )
-    source = "frame"
-    if variable.is_collection:
-        yield f"{translator.lists[name]} = {call('Lists', 'frame', string(name)).text}"
-        source = f"{translator.lists[name]}.items"
-    function, options = _reader(variable)
+    if not variable.is_collection:
+        yield from _values(variable, "frame", translator)
+        return
+    local, parts = translator.columns_of_lists[name], _fields(variable, translator.formula)
+    if declared.key:
+        options = [f"order={string(declared.order)}"] if declared.order else []
+        options += [] if declared.until is None else [f"until={declared.until!r}"]
+        lists = call("VisitTable", "frame", tables[name], string(declared.key), *options)
+    else:
+        fields = [list_of(map(string, declared.fields))] if declared.fields else []
+        lists = call("ListColumn", "frame", string(name), *fields)
+    yield f"{local} = {lists.text}"
+    for part in parts or [variable]:
+        yield from _values(part, f"{local}.items", translator)
+
+
+def _fields(variable: Variable, formula: StoredFormula) -> list[Variable]:
+    return [formula.variable(item_name(variable.name, label)) for label in variable.declared.fields]
+
+
+def _values(variable: Variable, source: str, translator: NumpyTranslator) -> Iterator[str]:
+    name, (function, options) = variable.name, _reader(variable)
+    label = string(variable.field[1] if variable.field else name)
     if name in translator.values:
-        filled = call(function, source, string(name), *options, f"fill={_literal(variable.fill)}")
+        filled = call(function, source, label, *options, f"fill={_literal(variable.fill)}")
         yield f"{translator.values[name]} = {filled.text}"
     if name in translator.missing:
-        is_missing = call("pd.isna", call(function, source, string(name), *options))
+        is_missing = call("pd.isna", call(function, source, label, *options))
         yield f"{translator.missing[name]} = {is_missing.text}"
 
 
@@ -159,6 +180,15 @@ def _docstring(formula: StoredFormula) -> str:
 
 
 def _describe(variable: Variable, formula: StoredFormula) -> str:
+    declared = variable.declared
+    if declared.fields:
+        fields = f"the fields {', '.join(map(string, declared.fields))}, as far as it reads them"
+        if declared.key is None:
+            return f"{string(variable.name)}: lists of dicts with {fields}."
+        return (
+            f"{string(declared.key)}: the key to a further argument, the DataFrame "
+            f"{string(variable.name)}. That has a row for each visit, with the key and {fields}."
+        )
     kind = "numbers" if variable.is_real or variable.declared.cuts else "levels"
     if unit := formula.model.units.get(variable.name):
         kind += f", in {unit}"
@@ -171,13 +201,13 @@ def _describe(variable: Variable, formula: StoredFormula) -> str:
     ]
     if codes := variable.declared.missing:
         sentences.append(f"These are missing too: {', '.join(map(string, codes))}.")
-    for image, declared in formula.model.task.images.items():
+    for image, seen in formula.model.task.images.items():
         if variable.name in formula.model.discovered:
             raise HoudiniError(
                 f"The formula reads '{variable.name}', which only the run's CNN can supply. Export "
                 "it as a .pt2 file."
             )
-        if variable.name in declared.visible:
+        if variable.name in seen.visible:
             sentences.append(
                 f"Houdini reads it from the image {string(image)}. Here it must be a column."
             )
@@ -201,23 +231,27 @@ def _wrapped(text: str, first: str = "", later: str = "") -> str:
 
 
 class _Helpers:
-    """The source of `standalone.py`, by the name that each statement defines."""
+    """The source of `standalone.py` and of its `Lists`, by the names that they define."""
 
     def __init__(self) -> None:
-        text = files(__package__).joinpath("standalone.py").read_text(encoding="utf-8")
-        self.lines = text.split("\n")
-        self.imports: list[ast.Import | ast.ImportFrom] = []
-        self.definitions: dict[str, ast.stmt] = {}
-        for statement in ast.parse(text).body:
-            match statement:
-                case ast.Import() | ast.ImportFrom():
-                    self.imports.append(statement)
-                case ast.FunctionDef(name) | ast.ClassDef(name) | ast.Assign([ast.Name(name)]):
-                    self.definitions[name] = statement
+        self.imports: list[tuple[ast.Import | ast.ImportFrom, bool]] = []
+        """Each with whether a blank line precedes it."""
+        self.definitions: dict[str, tuple[ast.stmt, str]] = {}
+        for package, file in (("houdini.common", "ragged.py"), (__package__, "standalone.py")):
+            text = files(package).joinpath(file).read_text(encoding="utf-8")
+            lines = text.split("\n")
+            for statement in ast.parse(text).body:
+                source = "\n".join(lines[statement.lineno - 1 : statement.end_lineno])
+                match statement:
+                    case ast.Import() | ast.ImportFrom() if package == __package__:
+                        if "houdini" not in source:
+                            self.imports.append((statement, not lines[statement.lineno - 2]))
+                    case ast.FunctionDef(name) | ast.ClassDef(name) | ast.Assign([ast.Name(name)]):
+                        self.definitions[name] = statement, source
 
     @property
     def names(self) -> list[str]:
-        aliases = (alias for statement in self.imports for alias in statement.names)
+        aliases = (alias for statement, _ in self.imports for alias in statement.names)
         return [*self.definitions, *(alias.asname or alias.name for alias in aliases), "float"]
 
     def needed_by(self, code: str) -> tuple[str, list[str]]:
@@ -225,17 +259,13 @@ class _Helpers:
         used, pending = set[str](), [ast.parse(code).body[0]]
         while pending:
             names = {n.id for n in ast.walk(pending.pop()) if isinstance(n, ast.Name)} - used
-            pending += [self.definitions[name] for name in names & self.definitions.keys()]
+            pending += [self.definitions[name][0] for name in names & self.definitions.keys()]
             used |= names
-        definitions = [
-            "\n".join(self.lines[statement.lineno - 1 : statement.end_lineno])
-            for name, statement in self.definitions.items()
-            if name in used
-        ]
+        definitions = [source for name, (_, source) in self.definitions.items() if name in used]
         imports = []
-        for statement in self.imports:
+        for statement, is_apart in self.imports:
             if aliases := [a for a in statement.names if (a.asname or a.name) in used]:
                 start = f"from {statement.module} " if isinstance(statement, ast.ImportFrom) else ""
-                gap = "" if self.lines[statement.lineno - 2] else "\n"
+                gap = "\n" if is_apart else ""
                 imports.append(f"{gap}{start}import {', '.join(map(ast.unparse, aliases))}")
         return "\n".join(imports).strip(), definitions

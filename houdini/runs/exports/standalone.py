@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from houdini.common.ragged import Lists
+
 
 def column(frame: pd.DataFrame, name: str) -> NDArray[Any]:
     """A column's cells as objects, with None for a missing one."""
@@ -79,29 +81,47 @@ def read_bins(
     return np.array(options, dtype=object)[bins]
 
 
-class Lists:
-    """A column of lists or arrays. `items` has a row for each item of each list."""
+class ListColumn(Lists):
+    """A column of lists or arrays. `items` has a row for each item, which may be a dict."""
 
-    def __init__(self, frame: pd.DataFrame, name: str) -> None:
+    def __init__(self, frame: pd.DataFrame, name: str, fields: Sequence[str] = ()) -> None:
         cells = column(frame, name)
         for cell in cells:
             if cell is not None and not isinstance(cell, list | tuple | np.ndarray):
                 raise ValueError(f"The column {name!r} needs lists or NaN, and has {cell!r}.")
         lists = [[] if cell is None else list(cell) for cell in cells]
-        self.items = pd.DataFrame({name: [item for row in lists for item in row]}, dtype=object)
-        self.rows = np.repeat(np.arange(len(lists)), [len(row) for row in lists])
+        super().__init__([len(row) for row in lists])
+        items = [item for row in lists for item in row]
+        columns = {field: [item.get(field) for item in items] for field in fields} or {name: items}
+        self.items = pd.DataFrame(columns, dtype=object)
         self.is_missing = np.array([cell is None for cell in cells], dtype=bool)
 
-    def sum(self, values: ArrayLike, where: ArrayLike = True) -> NDArray[np.float64]:
-        weights = np.broadcast_to(np.where(where, values, 0.0), self.rows.shape)
-        return np.bincount(self.rows, weights, minlength=len(self.is_missing)).astype(float)
 
-    def count(self, where: ArrayLike = True) -> NDArray[np.float64]:
-        return self.sum(1.0, where)
+class VisitTable(Lists):
+    """For each row of `frame`, the rows of `visits` with its key, in order and up to `until`."""
 
-    def mean(self, values: ArrayLike, where: ArrayLike = True) -> NDArray[np.float64]:
-        """It is 0 for a list with no items."""
-        return self.sum(values, where) / np.maximum(self.count(where), 1.0)
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        visits: pd.DataFrame,
+        key: str,
+        order: str | None = None,
+        until: float = np.inf,
+    ) -> None:
+        patients = pd.Index(column(frame, key))
+        if not patients.is_unique:
+            raise ValueError(f"The frame needs one row for each {key!r}.")
+        owners = patients.get_indexer(pd.Index(column(visits, key)))
+        if (owners < 0).any() and len(set(owners) - {-1}) < len(patients):
+            raise ValueError(f"Some visits have a {key!r} that the frame lacks. Write both alike.")
+        times = read_numbers(visits, order) if order else np.zeros(len(visits))
+        if np.isnan(times).any():
+            raise ValueError(f"The column {order!r} needs a number for every visit.")
+        rows = np.lexsort((times, owners))
+        rows = rows[(owners[rows] >= 0) & (times[rows] <= until)]
+        super().__init__(np.bincount(owners[rows], minlength=len(frame)))
+        self.items = visits.iloc[rows]
+        self.is_missing = np.zeros(len(frame), dtype=bool)
 
 
 def without_rows(table: pd.DataFrame, rows: NDArray[np.bool_]) -> pd.DataFrame:

@@ -5,6 +5,7 @@ test of one is a symbol that is 0 or 1, as a dummy variable is in a regression.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -12,7 +13,11 @@ import sympy
 
 from houdini.errors import HoudiniError
 from houdini.language.arithmetic import POWER, PRODUCT, SUM
+from houdini.language.lists.interpreter import As, Reading
+from houdini.language.lists.terms import FOLLOWS, PREVIOUS, reduction_of, summaries_in
 from houdini.language.operators import OPERATIONS
+from houdini.language.syntax.printer import show
+from houdini.language.terms import Call, Levels, subterms
 from houdini.runs.exports.formula import StoredFormula, Variable
 from houdini.runs.exports.translator import Translator
 
@@ -59,7 +64,7 @@ class SympyTranslator(Translator[Expression]):
 
     def expression(self) -> Expression:
         try:
-            return self.translate(self.formula.node)
+            return self.translated()
         except (TypeError, ValueError) as error:  # such as a comparison with log(-1)
             raise HoudiniError(
                 f"SymPy cannot hold the formula ({error}). Export it as a .py file."
@@ -81,7 +86,8 @@ class SympyTranslator(Translator[Expression]):
     def truth(self, value: bool) -> Expression:
         return sympy.true if value else sympy.false
 
-    def number(self, variable: Variable) -> Expression:
+    def number(self, name: str) -> Expression:
+        variable = self.formula.variable(name)
         if _is_its_number(variable):
             return self._per_item(variable, sympy.Symbol(variable.name))
         terms = (self.literal(float(x)) * self._dummy(variable, x) for x in variable.levels)
@@ -92,36 +98,49 @@ class SympyTranslator(Translator[Expression]):
             return condition.lhs
         return _choice(condition, sympy.S.One, sympy.S.Zero, evaluate=True)
 
-    def is_among(self, variable: Variable, levels: Sequence[str]) -> Expression:
+    def is_among(self, name: str, levels: Sequence[str]) -> Expression:
+        variable = self.formula.variable(name)
         if _is_its_number(variable):
-            sides = [(self.number(variable), self.literal(float(level))) for level in levels]
+            sides = [(self.number(name), self.literal(float(level))) for level in levels]
         else:
             sides = [(self._dummy(variable, level), 1) for level in levels]
         return sympy.Or(*(sympy.Eq(*pair) for pair in sides))
 
-    def is_missing(self, variable: Variable) -> Expression:
-        return sympy.Eq(self._symbol("[missing({})]", variable.name), 1)
+    def is_missing(self, name: str) -> Expression:
+        return sympy.Eq(self._symbol("[missing({})]", name), 1)
 
-    def aggregate(
-        self, name: str, items: Variable, values: Expression | None, where: Expression | None
-    ) -> Expression:
-        if name == "mean":
-            total = self.aggregate("sum", items, values, where)
-            count = self.aggregate("count", items, None, where)
-            divisor = sympy.Max(1, count, evaluate=False)
-            return self.apply(PRODUCT, total, self.apply(POWER, divisor, sympy.S.NegativeOne))
-        passes = None if where is None else self.indicator(where)
-        factors = [factor for factor in (values, passes) if factor is not None]
-        if not factors:
-            return self.length(items)
-        return self.total(items, self.apply(PRODUCT, *factors))
+    def lists(self, name: str) -> "Sums":
+        return Sums(self, name)
 
-    def length(self, items: Variable) -> Expression:
-        return self._symbol("count({})", items.name)
+    def summary(self, term: Call, reading: Reading = As.NUMBER) -> Expression:
+        """A sum, mean or count of a plain list is written out. Any other summary is a symbol."""
+        reduction = reduction_of(term)
+        parts = (part for each in (*reduction.values, *reduction.where) for part in subterms(each))
+        if (
+            reduction.name in ("sum", "mean", "count")
+            and len(reduction.lists) == 1
+            and not self.formula.model.task.inputs[reduction.lists[0]].fields
+            and not any(map(summaries_in, (*reduction.values, *reduction.where)))
+            and not any(isinstance(p, Call) and p.name in (PREVIOUS, FOLLOWS) for p in parts)
+        ):
+            return super().summary(term, reading)
+        return self.named(term, reading)
 
-    def total(self, items: Variable, term: Expression) -> Expression:
+    def named(self, term: Call, reading: Reading) -> Expression:
+        if reading is As.NUMBER:
+            return self._symbol("{}", show(term))
+        test = term if isinstance(reading, As) else Call("in", (term, Levels(reading)))
+        return sympy.Eq(self._symbol("[{}]", show(test)), 1)
+
+    def index(self) -> Expression:
+        return self._symbol("i")
+
+    def length(self, name: str) -> Expression:
+        return self._symbol("count({})", name)
+
+    def total(self, name: str, term: Expression) -> Expression:
         """The sum of a term over the items."""
-        return sympy.Sum(term, (self._symbol("i"), 0, self.length(items) - 1))
+        return sympy.Sum(term, (self.index(), 0, self.length(name) - 1))
 
     def scores(self, log_odds: Mapping[str, Expression]) -> Expression:
         return dict(log_odds)
@@ -148,7 +167,30 @@ class SympyTranslator(Translator[Expression]):
         return isinstance(symbol, sympy.Symbol) and symbol.name in self._names.values()
 
     def _per_item(self, variable: Variable, symbol: Expression) -> Expression:
-        return sympy.IndexedBase(symbol)[self._symbol("i")] if variable.is_collection else symbol
+        return sympy.IndexedBase(symbol)[self.index()] if variable.is_collection else symbol
+
+
+@dataclass(frozen=True)
+class Sums:
+    """What SymPy can write of `houdini.common.ragged.Lists`."""
+
+    target: SympyTranslator
+    name: str
+
+    def each(self, value: Expression) -> Expression:
+        return value
+
+    def count(self, where: Expression | None) -> Expression:
+        return self.target.length(self.name) if where is None else self.sum(None, where)
+
+    def sum(self, values: Expression | None, where: Expression | None) -> Expression:
+        passes = None if where is None else self.target.indicator(where)
+        factors = [factor for factor in (values, passes) if factor is not None]
+        return self.target.total(self.name, self.target.apply(PRODUCT, *factors))
+
+    def mean(self, values: Expression, where: Expression | None) -> Expression:
+        divisor, apply = sympy.Max(1, self.count(where), evaluate=False), self.target.apply
+        return apply(PRODUCT, self.sum(values, where), apply(POWER, divisor, sympy.S.NegativeOne))
 
 
 def _is_its_number(variable: Variable) -> bool:

@@ -8,12 +8,11 @@ from torch import Tensor
 from torch.export import Dim
 
 from houdini.errors import HoudiniError
-from houdini.language import types
 from houdini.library.generative.synthesis import ClassCosts
 from houdini.library.trained import backbones_in
 from houdini.runs.program import StoredProgram
 from houdini.runs.raw_module import RawModule
-from houdini.tasks.spec.declaration import COLLECTIONS, SCALARS
+from houdini.tasks.spec.declaration import COLLECTIONS
 
 DESCRIPTION = "houdini.json"
 _FORMAT = 1
@@ -37,9 +36,8 @@ class Predictor(RawModule):
             leading_axes = [_EXAMPLE_ROWS]
             if declared.kind in COLLECTIONS:
                 leading_axes.append(_EXAMPLE_ITEMS)
-            shape = () if declared.item.name in SCALARS else types.dimensions(declared.item)
             dtype = torch.uint8 if declared.item.name == "Image" else torch.float64
-            inputs[name] = torch.zeros(*leading_axes, *shape, dtype=dtype)
+            inputs[name] = torch.zeros(*leading_axes, *declared.item_shape, dtype=dtype)
             if declared.kind in COLLECTIONS:
                 inputs[f"{name}.mask"] = torch.ones(leading_axes, dtype=torch.bool)
             if declared.kind == "Graph":

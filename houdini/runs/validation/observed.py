@@ -20,6 +20,7 @@ def cohort_of(stored: StoredProgram, source: Source, reading: ReadOptions) -> Co
     offered = {
         *map(normalise_name, [*needed, *open_for_run(source, needed, reading, model).unused])
     }
+    offered |= {normalise_name(name) for name in spec.visits}
     offered |= {normalise_name(FILE_COLUMN)} if len(paths_of(source)) > 1 else set()
     environment, group, *columns = (
         name if name and normalise_name(name) in offered else None
@@ -28,4 +29,5 @@ def cohort_of(stored: StoredProgram, source: Source, reading: ReadOptions) -> Co
     names = dict.fromkeys(filter(None, [*needed, environment, group, *columns]))
     data = DataSection(table="", environment=environment, group=group)
     reduced = TaskFile.model_construct(data=data, inputs={}, outcome=outcome_as_trained(model))
-    return read_cohort(Task(Path(), reduced), open_for_run(source, names, reading, model))
+    table = open_for_run(source, names, reading, model)
+    return read_cohort(Task(Path(), reduced), table, landmark=spec.landmark)

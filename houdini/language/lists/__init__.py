@@ -1,0 +1,1 @@
+"""Formulas over lists: their terms, their typing and their meaning."""
