@@ -64,6 +64,10 @@ HarmoniseOption = Annotated[
     Path | None,
     typer.Option(metavar="LIBRARY/NAME", help="Put the images through this module first."),
 ]
+VisitsOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=FILE", help="An input's table of visits. May be repeated."),
+]
 RankOption = Annotated[int, typer.Option(help="Which of the ranked programs.")]
 
 

@@ -19,6 +19,7 @@ from houdini.cli.options import (
     RunArgument,
     TablesArgument,
     ThresholdOption,
+    VisitsOption,
 )
 
 _EXPORT_USES = {
@@ -47,6 +48,7 @@ def score(
     time: HorizonOption = None,
     threshold: ThresholdOption = None,
     harmonise: HarmoniseOption = None,
+    visits: VisitsOption = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="SVG", help="Write the calibration plot here.")
     ] = None,
@@ -62,7 +64,8 @@ def score(
     finished = houdini.load_run(run)
     if plot and plot.suffix != ".svg":
         raise houdini.HoudiniError(f"{plot}: the plot is an SVG file. End its name in .svg.")
-    save = _saver("score", run, tables, plot, overwrite)
+    others = _settings(visits or [])
+    save = _saver("score", run, [*tables, *map(Path, others.values())], plot, overwrite)
     with showing_progress() as progress:
         performance = finished.score(
             tables,
@@ -71,6 +74,7 @@ def score(
             threshold=threshold,
             harmonise=harmonise,
             **vars(reading),
+            visits=others,
             progress=progress,
         )
         for note in performance.notes:
@@ -103,6 +107,7 @@ def predict(
         ),
     ] = None,
     harmonise: HarmoniseOption = None,
+    visits: VisitsOption = None,
     overwrite: OverwriteFileOption = False,
 ) -> None:
     """Apply a run's top program to a table."""
@@ -110,7 +115,8 @@ def predict(
     from houdini.report.spreadsheet import as_csv
 
     finished = houdini.load_run(run)
-    save = _saver("predict", run, tables, output, overwrite)
+    others = _settings(visits or [])
+    save = _saver("predict", run, [*tables, *map(Path, others.values())], output, overwrite)
     with showing_progress() as progress:
         rows = finished.predict(
             tables,
@@ -118,6 +124,7 @@ def predict(
             times=time or (),
             harmonise=harmonise,
             **vars(reading),
+            visits=others,
             progress=progress,
         )
     text = as_csv(rows)
@@ -149,6 +156,7 @@ def whatif(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")] = False,
     seed: Annotated[int, typer.Option(help="Fixes the resamples.")] = 0,
+    visits: VisitsOption = None,
     overwrite: OverwriteFileOption = False,
 ) -> None:
     """Estimate the effect of setting a variable, with an interval."""
@@ -160,7 +168,8 @@ def whatif(
     from houdini.report.whatif import describe_whatif
 
     finished = houdini.load_run(run)
-    save = _saver("whatif", run, tables, output, overwrite)
+    others = _settings(visits or [])
+    save = _saver("whatif", run, [*tables, *map(Path, others.values())], output, overwrite)
     with showing_progress() as progress:
         effect = finished.whatif(
             tables,
@@ -169,6 +178,7 @@ def whatif(
             adjust=adjust,
             time=time,
             **vars(reading),
+            visits=others,
             seed=seed,
             progress=progress,
         )
@@ -246,7 +256,10 @@ def _saver(
     if output is None:
         return lambda text: None
     folder, ledger = RunFolder(run), Ledger(command)
-    writer = Writer([*tables, *folder.files()], overwrite)
+    # A table of visits may be found beside the rows, by its name in the task.
+    named = (input_.table for input_ in folder.read_model().task.visits.values())
+    beside = [tables[0].parent / Path(name).name for name in named if name]
+    writer = Writer([*tables, *beside, *folder.files()], overwrite)
     writer.check_place(output)
     # The files that the cells name are inputs too, and are not known until they are read.
     if output.is_file() and output.resolve().suffix.casefold() not in (".csv", ".svg"):

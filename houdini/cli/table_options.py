@@ -53,6 +53,10 @@ class _Roles:
         str | None,
         typer.Option(metavar="LEVEL", help="The outcome's level that counts as the event."),
     ] = None
+    until: Annotated[
+        float | None,
+        typer.Option(metavar="TIME", help="With a row for each visit: read those up to this time."),
+    ] = None
     missing: MissingOption = None
     as_is: AsIsOption = None
 

@@ -62,7 +62,7 @@ def find_causes(
     task = as_task(source).with_design(design_of(randomised, precede, follow, adjust))
     task = task.with_settings(causes={"method": method, "alpha": alpha})
     cohort = read_cohort(task, progress=progress)
-    if not cohort.variables:
+    if not cohort.variables and not (task.spec.plain_lists and not cohort.labelled_structure):
         raise HoudiniError(
             f"{cohort.task.path}: there is no variable to test. Add columns, or give the images "
             "visible variables. `houdini run` discovers some itself, if there are environments."

@@ -42,6 +42,7 @@ class DraftQuery:
     positive: object = None
     as_is: Sequence[str] = ()
     adjust: Sequence[str] | None = None
+    until: float | None = None
 
     @property
     def columns(self) -> OutcomeColumns:
@@ -74,7 +75,13 @@ class DraftQuery:
             raise HoudiniError(f"{table.source}: no outcome is named. Name its column.")
         codes = [self.missing] if isinstance(self.missing, str | float | int) else self.missing
         draft = draft_task(
-            table, outcome, environment, self.columns, group, list(map(str, codes or ()))
+            table,
+            outcome,
+            environment,
+            self.columns,
+            group,
+            list(map(str, codes or ())),
+            self.until,
         )
         draft.data |= {k: v for k, v in asdict(options).items() if v and k != "route"}
         if self.as_is:
@@ -105,6 +112,7 @@ def init_task(
     encoding: str | None = None,
     positive: object = None,
     as_is: Sequence[str] = (),
+    until: float | None = None,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
     progress: Progress = SILENT,
@@ -114,7 +122,8 @@ def init_task(
     Identifiers, dates, free text and copies of the outcome are set aside, each with a note.
     `randomised`, `precede`, `follow` and `adjust` are those of `[causes]`. `missing` lists further
     codes for a missing value, and `as_is` the columns whose odd numbers are real. `positive` is the
-    outcome's level that counts as the event. With `out`, the task is also written there.
+    outcome's level that counts as the event. `until` is the landmark, for a table with a row for
+    each visit. With `out`, the task is also written there.
     """
     paths, frame = paths_of(table), frame_of(table)
     if frame is not None and out is not None:
@@ -135,6 +144,7 @@ def init_task(
         positive,
         as_is,
         adjust,
+        until,
     )
     draft = query.answer(table, route)
     for note in draft.all_notes():

@@ -153,7 +153,8 @@ def files_of(task: Task) -> list[Path]:
     """The task file and its tables."""
     if task.frame is not None:
         return []
-    tables = [resolve_path(table, task.path.parent) for table in task.spec.data.tables]
+    written = [*task.spec.data.tables, *(input_.table for input_ in task.spec.visits.values())]
+    tables = [resolve_path(table, task.path.parent) for table in written if table]
     return tables if task.draft else [task.path, *tables]
 
 

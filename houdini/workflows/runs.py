@@ -49,21 +49,22 @@ class Run:
         sheet: str | None = None,
         decimal: Literal[".", ","] | None = None,
         encoding: str | None = None,
+        visits: Mapping[str, Source] | None = None,
         progress: Progress = SILENT,
     ) -> pd.DataFrame:
         """Apply a ranked program to each row. The table needs only the columns that it reads.
 
         For a Survival outcome, `times` adds the survival probability at each, and with competing
         events the cumulative incidence. `harmonise` is the folder of a library's module that images
-        go through first. What was imputed or lies outside the training range is listed in the
-        frame's `attrs["notes"]`.
+        go through first. `visits` gives each `List[Record]` input its table. What was imputed or
+        lies outside the training range is listed in the frame's `attrs["notes"]`.
         """
         ranked = self.program(rank)
         from houdini.runs.predict import apply_program
         from houdini.runs.program import StoredProgram
 
         moments = np.array(times, dtype=float, ndmin=1).tolist()
-        reading = ReadOptions(sheet, decimal, encoding)
+        reading = ReadOptions(sheet, decimal, encoding, visits=visits or {})
         return apply_program(
             StoredProgram(RunFolder(self.folder), ranked, harmonise),
             table,
@@ -83,6 +84,7 @@ class Run:
         sheet: str | None = None,
         decimal: Literal[".", ","] | None = None,
         encoding: str | None = None,
+        visits: Mapping[str, Source] | None = None,
         progress: Progress = SILENT,
     ) -> Performance:
         """Judge a ranked program on other rows, by environment and beside simple models.
@@ -96,7 +98,12 @@ class Run:
 
         stored = StoredProgram(RunFolder(self.folder), ranked, harmonise)
         return score(
-            stored, table, ReadOptions(sheet, decimal, encoding), time, threshold, progress
+            stored,
+            table,
+            ReadOptions(sheet, decimal, encoding, visits=visits or {}),
+            time,
+            threshold,
+            progress,
         )
 
     def explain(
@@ -146,6 +153,7 @@ class Run:
         sheet: str | None = None,
         decimal: Literal[".", ","] | None = None,
         encoding: str | None = None,
+        visits: Mapping[str, Source] | None = None,
         seed: int = 0,
         progress: Progress = SILENT,
     ) -> WhatIf:
@@ -157,7 +165,10 @@ class Run:
         from houdini.workflows.whatif import estimate
 
         model = RunFolder(self.folder).read_model()
-        reading, arms = ReadOptions(sheet, decimal, encoding), (set, versus or {})
+        reading, arms = (
+            ReadOptions(sheet, decimal, encoding, visits=visits or {}),
+            (set, versus or {}),
+        )
         return estimate(self.result, model, table, reading, arms, adjust, time, seed, progress)
 
     def to_module(self, rank: int = 1) -> Predictor:

@@ -28,11 +28,14 @@ from houdini.common.cores import one_thread
 from houdini.common.progress import Progress
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, counted, listing, suggestion
+from houdini.language.syntax.parser import parse
+from houdini.language.terms import leaf_names
 from houdini.regression.resampling import Resampler
 from houdini.runs.model import Model
 from houdini.runs.new_rows import open_for_run, outcome_as_trained
 from houdini.runs.result import Result
 from houdini.synthesis.causes.analysis import study_of
+from houdini.synthesis.causes.summaries import frame_of, named_columns
 from houdini.tasks.data.cohort import Cohort, columns_needed, read_cohort
 from houdini.tasks.data.sources import Source, index_of
 from houdini.tasks.inputs.columns import read_column, read_levels
@@ -69,7 +72,8 @@ def estimate(
     if extra := [name for name in versus if name not in chosen]:
         raise HoudiniError(f"{listing(extra)} is under versus and is not set. Set it too.")
     adjustment = _adjustment(result, spec, list(chosen), adjust)
-    held, unsure = ([n for n in spec.scalars if n in names] for names in adjustment.of(chosen))
+    variables = [*spec.scalars, *result.causes.summaries]
+    held, unsure = ([n for n in variables if n in names] for names in adjustment.of(chosen))
     is_randomised = all(name in spec.causes.randomised for name in chosen)
     needs_site = is_randomised or result.causes.nearest or result.causes.least_shift
     site, names = (
@@ -81,7 +85,11 @@ def estimate(
     if site in cohort.table.unused:
         cohort = _cohort(model, names, site, source, reading)
     site = cohort.task.spec.data.environment
-    design = design_of(study_of(cohort), spec.causes.randomised, spec.causes.precede)
+    study = study_of(cohort)
+    if summaries := [name for name in names if name not in spec.scalars]:
+        columns = named_columns(cohort, frame_of(cohort), summaries)
+        study = replace(study, variables=(*study.variables, *columns))
+    design = design_of(study, spec.causes.randomised, spec.causes.precede)
     whole, both = design.study, [*chosen, *held]
     jointly = Adjustment(earlier=both, baseline=both, unordered=unsure, doubtful=unsure)
     jointly = jointly.model_copy(update={"randomised": [*spec.causes.randomised]})
@@ -231,13 +239,14 @@ def _cohort(
 ) -> Cohort:
     spec = model.declared
     data = DataSection(table="", group=spec.data.group, environment=site)
-    reduced_spec = TaskFile(
-        data=data, inputs={n: spec.scalars[n] for n in names}, outcome=outcome_as_trained(model)
-    )
-    return read_cohort(
-        Task(Path(), reduced_spec),
-        open_for_run(source, columns_needed(reduced_spec), reading, model),
-    )
+    inputs = {name: spec.scalars[name] for name in names if name in spec.scalars}
+    for summary in (parse(name) for name in names if name not in spec.scalars):
+        inputs |= {
+            name: spec.inputs[name] for name in leaf_names(summary) & spec.plain_lists.keys()
+        }
+    reduced_spec = TaskFile(data=data, inputs=inputs, outcome=outcome_as_trained(model))
+    table = open_for_run(source, columns_needed(reduced_spec), reading, model)
+    return read_cohort(Task(Path(), reduced_spec), table, landmark=spec.landmark)
 
 
 def _check_size(study: Study, table: Table) -> None:
@@ -290,7 +299,11 @@ def _causal_warnings(result: Result, spec: TaskFile, names: list[str]) -> Iterat
             "No set of inputs was invariant in this run, so a cause may be unrecorded, or the "
             "environment may act on the outcome itself."
         )
-    if unseen := [n for n, v in spec.inputs.items() if n not in spec.scalars and not v.visible]:
+    if unseen := [
+        n
+        for n, v in spec.inputs.items()
+        if n not in {*spec.scalars, *spec.plain_lists} and not v.visible
+    ]:
         yield f"These inputs cannot be held fixed: {listing(unseen)}."
 
 

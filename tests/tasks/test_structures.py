@@ -207,7 +207,7 @@ def test_a_list_stands_beside_columns(tmp_path):
     run = houdini.run(shapes.task(frame, inputs, {"y": "Real"}, environment="site"), tmp_path)
     assert run.program().reads == ["xs", "dose"]
     assert run.program().loss.test < 0.25 * run.result.baseline.loss.test
-    assert any("cannot be tested: xs" in note for note in run.result.causes.notes)
+    assert "mean(xs)" in run.result.causes.summaries
 
 
 def test_a_graph_outcome_on_any_graphs_with_some_nodes_unlabelled(tmp_path):

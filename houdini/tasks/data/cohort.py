@@ -11,7 +11,12 @@ from houdini.common.progress import SILENT, Progress, tracked
 from houdini.errors import Doubt, HoudiniError, counted, listing
 from houdini.language.types import dimensions
 from houdini.outcomes.protocol import EVENT, OutcomeType
-from houdini.tasks.data.events import check_times_known, doubt_censoring, with_dates_as_days
+from houdini.tasks.data.events import (
+    check_times_known,
+    doubt_censoring,
+    from_landmark,
+    with_dates_as_days,
+)
 from houdini.tasks.data.outcome_levels import read_events, read_yes_or_no
 from houdini.tasks.data.sites import check_across_sites
 from houdini.tasks.inputs.columns import (
@@ -22,8 +27,10 @@ from houdini.tasks.inputs.columns import (
 )
 from houdini.tasks.inputs.images import Images, read_images
 from houdini.tasks.inputs.reals import read_reals
+from houdini.tasks.inputs.records import latest_visit
 from houdini.tasks.inputs.structures import (
     Structure,
+    component_types,
     note_missing,
     read_per_item_outcome,
     read_structure,
@@ -109,9 +116,18 @@ def columns_needed(spec: TaskFile) -> list[str]:
     return list(dict.fromkeys([*spec.inputs, *spec.scalars, *filter(None, roles)]))
 
 
-def read_cohort(task: Task, table: Table | None = None, progress: Progress = SILENT) -> Cohort:
-    """Read and check the task's rows, from its own table unless `table` is given."""
+def read_cohort(
+    task: Task,
+    table: Table | None = None,
+    progress: Progress = SILENT,
+    landmark: float | None = None,
+) -> Cohort:
+    """Read and check the task's rows, from its own table unless `table` is given.
+
+    `landmark` is for a task that holds only some of a run's inputs.
+    """
     spec, data = task.spec, task.spec.data
+    landmark = spec.landmark if landmark is None else landmark
     if len(spec.inputs) > MOST_INPUTS:
         raise HoudiniError(
             f"{task.path}: there are {len(spec.inputs):,} inputs, and {MOST_INPUTS:,} is the most. "
@@ -137,7 +153,7 @@ def read_cohort(task: Task, table: Table | None = None, progress: Progress = SIL
     if hidden := task.declared.data.hide:
         table.notes.append(f"Hidden from this analysis: {listing(hidden)}.")
     structures = _read_structures(table, task)
-    usable, left_out = _usable_rows(table, task, structures)
+    usable, left_out = _usable_rows(table, task, structures, landmark)
     if left_out:
         table = table.take(np.flatnonzero(usable).tolist())
         structures = _read_structures(table, task)
@@ -149,8 +165,12 @@ def read_cohort(task: Task, table: Table | None = None, progress: Progress = SIL
     variables = {name: read_column(table, name, declared) for name, declared in scalars}
     for column in variables.values():
         _check_missing(table, column)
-    outcome = spec.outcome_type.observed(_read_outcome(table, task, structures), spec.target)
+    observed = _read_outcome(table, task, structures)
+    if landmark is not None:
+        observed = from_landmark(observed, landmark)
+    outcome = spec.outcome_type.observed(observed, spec.target)
     _check_outcome(table, outcome)
+    _check_visit_times(table, spec)
     is_whole = task.rows is None and table.route is not Route.NEW_ROWS
     if is_whole and (competing := spec.target.competing) and outcome.others[0].values.max() < 2:
         problem = f"no row has the competing event {listing(competing)}. Correct it, or remove it."
@@ -187,10 +207,17 @@ def _read_structures(table: Table, task: Task) -> dict[str, Structure]:
 def _read_components(structure: Structure, name: str, declared: Declaration) -> list[Column]:
     items = structure.items
     if not any(cell for column in items.cells.values() for cell in column):
+        if declared.until is not None:
+            problem = f"no visit is at or before {declared.until:g}. Give a later until."
+            raise items.error(declared.order or name, None, problem)
         raise items.error(name, None, "every cell is empty. Leave it out.")
     is_image = declared.item.name == "Image"
-    columns = [] if is_image else [read_column(items, part, declared) for part in items.cells]
-    note_missing(structure, name, columns)
+    parts = {} if is_image else component_types(structure, name, declared)
+    columns = [read_column(items, *part) for part in parts.items()]
+    for column in columns if declared.fields and items.route is not Route.NEW_ROWS else ():
+        if column.missing.all():
+            raise items.error(column.name, None, "every cell is empty. Leave it out.")
+    note_missing(structure, name, declared, columns)
     return columns
 
 
@@ -215,7 +242,7 @@ def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) ->
 
 
 def _usable_rows(
-    table: Table, task: Task, structures: dict[str, Structure]
+    table: Table, task: Task, structures: dict[str, Structure], landmark: float | None
 ) -> tuple[Flags, dict[str, int]]:
     environment = task.spec.data.environment
     needed = _read_outcome(replace(table, notes=[]), task, structures)
@@ -248,6 +275,21 @@ def _usable_rows(
                 "on those rows too. An export with several rows for each patient often has it on "
                 "only one.",
             )
+    if landmark is not None:
+        times = needed[0]
+        ended = usable & (times.values <= landmark)
+        if ended.sum() == usable.sum():
+            problem = (
+                f"no time is past the landmark, {landmark:g}. Give until in this column's unit."
+            )
+            raise table.error(times.name, None, problem)
+        if ended.any():
+            left_out["follow-up past the landmark"] = int(ended.sum())
+        table.notes.append(
+            f"Time counts from the landmark, {landmark:g}. Left out: "
+            f"{counted(int(ended.sum()), 'patient')} whose follow-up had ended by then."
+        )
+        usable &= ~ended
     return usable, left_out
 
 
@@ -259,6 +301,23 @@ def _check_outcome(table: Table, outcome: OutcomeType) -> None:
         # Rows that are too alike to learn from, such as those without events, can still be scored.
         if invalid.row is not None or table.route is not Route.NEW_ROWS:
             raise table.error(*invalid)
+
+
+def _check_visit_times(table: Table, spec: TaskFile) -> None:
+    """Refuse a landmark that cuts nothing because the visits' times are in another unit."""
+    for name, declared in spec.visits.items() if spec.landmark else ():
+        assert declared.order
+        assert declared.until is not None
+        latest = latest_visit(table, name, declared)
+        is_vouched = {name, declared.order} & {*table.as_is} or table.route is Route.NEW_ROWS
+        if latest < declared.until / 2 and not is_vouched:
+            raise table.error(
+                spec.outcome_columns[0],
+                None,
+                f"the landmark is {declared.until:g}, and '{declared.order}' ends at {latest:g}. "
+                "In another unit, later visits would give the outcome away. Give both times in one "
+                f"unit. If they are, {table.route.to_accept(name)}.",
+            )
 
 
 def _check_missing(table: Table, column: Column) -> None:

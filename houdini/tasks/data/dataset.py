@@ -106,11 +106,16 @@ def split_and_encode(
     for name, columns in cohort.components.items():
         train_items = cohort.structures[name].item_indices(split.train)
         owners = cohort.groups.repeat(cohort.structures[name].lengths)
-        item_encodings[name] = tuple(Encoding.fit_items(c, train_items, owners) for c in columns)
-        numbers = item_encodings[name][0].numbers(columns[0])
-        if unseen := int((np.isnan(numbers) & columns[0].known).sum()):
-            items = counted(unseen, "item")
-            notes.append(f"'{name}' counts as empty in {items} with a level that training lacks.")
+        are_fields = bool(cohort.task.spec.inputs[name].fields)
+        item_encodings[name] = tuple(
+            Encoding.fit_items(column, train_items, owners, are_fields) for column in columns
+        )
+        for encoding, column in zip(item_encodings[name], columns, strict=True):
+            if unseen := int((np.isnan(encoding.numbers(column)) & column.known).sum()):
+                notes.append(
+                    f"'{column.name}' counts as empty in {counted(unseen, 'item')} with a level "
+                    "that training lacks."
+                )
     environments = environments_of(cohort, split.train, seed)
     if unused := [environments.names[code] for code in environments.withheld]:
         notes.append(f"These environments count only as pooled rows: {listing(unused)}.")

@@ -142,3 +142,10 @@ def check_times_known(table: Table, times: Column, events: Column) -> None:
             remedy = f"Their times seem to be in '{holders[0]}'. Merge the two columns into one."
         problem = f"it is empty for {lacking.sum():,} of the {counted(int(rows.sum()), kind)}."
         raise table.error(times.name, int(lacking.argmax()), f"{problem} {remedy}")
+
+
+def from_landmark(columns: Sequence[Column], landmark: float) -> list[Column]:
+    """A censored outcome's times, events and any entries, with time counted from the landmark."""
+    times, events, *entries = columns
+    later = [replace(c, values=np.maximum(c.values - landmark, 0)) for c in (times, *entries)]
+    return [later[0], events, *later[1:]]

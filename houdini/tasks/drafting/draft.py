@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse
@@ -15,6 +15,7 @@ import tomlkit
 from houdini.common.columns import Column
 from houdini.errors import Doubt, HoudiniError
 from houdini.tasks.data.events import OutcomeColumns, with_dates_as_days
+from houdini.tasks.drafting import long_tables
 from houdini.tasks.drafting.target_leakage import is_in_step, leakage_reason
 from houdini.tasks.inputs import type_inference
 from houdini.tasks.inputs.columns import (
@@ -32,6 +33,7 @@ from houdini.tasks.spec.schema import FORMAT
 from houdini.tasks.spec.settings import Design
 from houdini.tasks.tables.cells import Cells
 from houdini.tasks.tables.table import Table
+from houdini.tasks.tables.visits import one_row_each
 
 _LARGEST_SIDE = 128
 
@@ -97,10 +99,12 @@ def draft_task(
     columns: OutcomeColumns,
     group: str | None,
     missing: Sequence[str] = (),
+    until: float | None = None,
 ) -> Draft:
     """Infer the type and role of each column. `table` must hold every column.
 
-    `missing` are values that stand for a missing one, in whichever column they occur.
+    `missing` are values that stand for a missing one, in whichever column they occur. `until` is
+    the landmark, if the table has a row for each visit.
     """
     values = [name for name in table.columns if name not in (environment, group)]
     codes = {n: [v for v in missing if cells_meaning(table.columns[n], [v])] for n in values}
@@ -116,16 +120,44 @@ def draft_task(
     columns = replace(columns, event=event, entry=entry)
     if event:
         table = with_dates_as_days(table, outcome, entry)
-    group = group or type_inference.group_of(table, unassigned)
+    guessing = replace(table, notes=[])
+    group = group or type_inference.group_of(guessing, unassigned)
+    fixed = [outcome, *columns.names, *filter(None, [environment])]
+    varying = long_tables.varying_columns(table, group, fixed) if group else []
+    order = long_tables.order_of(table, group, varying) if group and varying else None
+    inputs, set_aside = dict[str, Guess](), dict(table.unused)
+    if group and order:
+        long, own = table, {n: cells for n, cells in table.columns.items() if n not in varying}
+        table = one_row_each(replace(table, columns=own), group)
+        if event and until is None:
+            until = _landmark(table, outcome, order)
+        fields = _guess_fields(long, varying, order, codes, set_aside)
+        keys = {"key": group, "order": order} | ({} if until is None else {"until": until})
+        name = next(n for n in ("visits", "visits_2", f"{group} visits") if n not in long.columns)
+        inputs[name], codes[name] = Guess({"type": "List[Record]", **keys, "fields": fields}), []
+        table.doubt(
+            f"The rows with one '{group}' have one outcome, so each is read as a visit, in order "
+            f"of '{order}'. The columns that change between visits are the fields of '{name}'."
+        )
+        unassigned, group = [n for n in unassigned if n in own and n != group], None
+    elif until is not None:
+        raise HoudiniError(
+            f"{table.source}: a landmark needs a row for each visit, with a column of patients, "
+            "one of times, and one outcome for each patient. Name the patients as the group."
+        )
+    if not order:
+        table.notes.extend(guessing.notes)
     target = _guess_outcome(table, outcome, columns)
     targets = [_read(table, outcome, Guess({"type": "Real"}) if columns.names else target)]
     targets += [_read(table, event, Guess({"type": "Bool"}))] if event else []
-    inputs, set_aside = {}, dict(table.unused)
     candidates = [name for name in unassigned if name not in (*columns.names, group)]
     for name in candidates:
         cells, trial = table.columns[name], replace(table, notes=[])
         if type_inference.are_images(cells):
             inputs[name] = _guess_image(table, name)
+            continue
+        if listed := long_tables.guess_list(table, name):
+            inputs[name] = listed
             continue
         guess = type_inference.infer_type(cells)
         reason = type_inference.reason_to_exclude(name, cells, guess, table.route)
@@ -148,6 +180,37 @@ def draft_task(
         problem = " ".join(["no column is left as an input.", *draft.all_notes()])
         raise HoudiniError(f"{table.source}: {problem} Add some, or declare the task by hand.")
     return draft
+
+
+def _landmark(table: Table, time: str, order: str) -> float | None:
+    if (times := _read(table, time, Guess({"type": "Real"}))) is None:
+        return None
+    until = long_tables.proposed_landmark(times.values)
+    table.doubt(
+        f"Later visits would give the outcome away, so only those with '{order}' up to {until:g} "
+        "are read, and time counts from then. To choose this, give --until (in Python, until=)."
+    )
+    return until
+
+
+def _guess_fields(
+    table: Table,
+    names: Sequence[str],
+    order: str,
+    codes: Mapping[str, Sequence[str]],
+    set_aside: dict[str, str],
+) -> dict[str, object]:
+    fields: dict[str, object] = {order: "Real"}
+    for name in (name for name in names if name != order):
+        guess = type_inference.infer_type(table.columns[name])
+        if reason := type_inference.reason_to_exclude(
+            name, table.columns[name], guess, table.route
+        ):
+            set_aside[name] = reason
+        else:
+            guess.note_doubt(table, name)
+            fields[name] = long_tables.field_of(_also_missing(guess, codes[name]))
+    return fields
 
 
 def _guess_outcome(table: Table, name: str, columns: OutcomeColumns) -> Guess:
@@ -254,11 +317,16 @@ def _relative_path(folder: Path | None, table: Path) -> str:
 
 
 def _declaration_line(name: str, guess: Guess) -> str:
-    value: object = guess.declaration["type"]
-    if len(guess.declaration) > 1:
-        value = tomlkit.inline_table()
-        value.update(guess.declaration)
+    value = _inline(long_tables.field_of(guess))
     return _entry(name, value) + (f"  {_comment(guess.remark)}" if guess.remark else "")
+
+
+def _inline(value: object) -> object:
+    if not isinstance(value, dict):
+        return value
+    table = tomlkit.inline_table()
+    table.update({key: _inline(part) for key, part in value.items()})
+    return table
 
 
 def _entry(key: str, value: object) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from houdini.errors import HoudiniError
 from houdini.tasks.data.events import OutcomeColumns
+from houdini.tasks.drafting.long_tables import guess_list
 from houdini.tasks.inputs.names import is_identifier_name
 from houdini.tasks.inputs.type_inference import group_of, infer_outcome, inferred
 from houdini.tasks.spec.task import Task, checked, validated
@@ -35,18 +36,21 @@ def make_task(
     """A task over a pandas, polars or Arrow table.
 
     Each argument holds the keys of that section of a task file. Cells may hold lists, arrays,
-    Pillow images and networkx graphs.
+    Pillow images and networkx graphs, and the `table` of a `List[Record]` may be a DataFrame.
     """
+    visits, declared = {}, dict(inputs)
+    for name, keys in inputs.items():
+        if isinstance(keys, Mapping) and (table := as_pandas(keys.get("table"))) is not None:
+            visits[name], declared[name] = table, {**keys, "table": f"the DataFrame of {name}"}
     sections = {"search": search, "training": training, "causes": causes}
     document = {
         "data": {**(data or {}), "table": ""},
-        "inputs": inputs,
+        "inputs": declared,
         "outcome": outcome,
         **{name: section for name, section in sections.items() if section is not None},
     }
-    return checked(
-        Task(_SOURCE, validated(document, _SOURCE), pandas_frame(frame), Route.MADE_TASK)
-    )
+    spec = validated(document, _SOURCE)
+    return checked(Task(_SOURCE, spec, pandas_frame(frame), Route.MADE_TASK, visits=visits))
 
 
 def task_of_frame(
@@ -81,7 +85,10 @@ def task_of_frame(
         guess = infer_outcome(table, outcome, columns.positive)
         guess.note_doubt(table, outcome)
         target = guess.declaration
-    declared = {name: inferred(table, name) for name in inputs}
+    declared = {
+        name: listed.declaration if (listed := guess_list(table, name)) else inferred(table, name)
+        for name in inputs
+    }
     task = make_task(
         frame, declared, {outcome: target}, data={"environment": environment, "group": group}
     )

@@ -75,6 +75,8 @@ def _split(text: str, separator: str | None) -> list[str]:
 
 
 def _of_object(given: object, table: Table, name: str, row: int) -> list[object]:
+    if hasattr(given, "columns") and hasattr(given, "to_dict"):  # a DataFrame of records
+        return list(given.to_dict("records"))
     is_unordered = isinstance(given, Mapping | Set) or hasattr(given, "nodes")
     if isinstance(given, Collection) and not is_unordered:
         return list(given)

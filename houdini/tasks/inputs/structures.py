@@ -13,10 +13,12 @@ import numpy as np
 from houdini.common.columns import Column, Flags, Indices
 from houdini.common.ragged import item_indices
 from houdini.errors import counted
+from houdini.language.scope import item_name
 from houdini.language.types import dimensions
 from houdini.tasks.inputs.columns import with_missing
 from houdini.tasks.inputs.graphs import InputGraph, adjacency, node_values, read_graphs
 from houdini.tasks.inputs.lists import flattened, read_lists
+from houdini.tasks.inputs.records import read_records
 from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.tables.cells import Cells
 from houdini.tasks.tables.table import Table, resolve_path
@@ -56,6 +58,8 @@ class Structure:
 
 
 def read_structure(table: Table, name: str, declared: Declaration) -> Structure:
+    if declared.fields:
+        return Structure(*read_records(table, name, declared))
     if declared.kind == "Graph":
         found = read_graphs(table, name)
         graphs = [pair[0] if pair else None for pair in found]
@@ -92,13 +96,30 @@ def read_per_item_outcome(
     return _of_lists(table, name, declared, filled)
 
 
-def note_missing(structure: Structure, name: str, components: Sequence[Column]) -> None:
+def component_types(
+    structure: Structure, name: str, declared: Declaration
+) -> dict[str, Declaration]:
+    """The declaration of each column of the structure's items."""
+    fields = {item_name(name, label): field for label, field in declared.fields.items()}
+    return fields or dict.fromkeys(structure.items.columns, declared)
+
+
+def note_missing(
+    structure: Structure, name: str, declared: Declaration, components: Sequence[Column]
+) -> None:
     """Add notes about the structure's empty rows and missing values to its table."""
     notes = structure.items.notes
     if empty := int(((structure.lengths == 0) & ~structure.absent).sum()):
-        notes.append(f"'{name}' has no items in {counted(empty, 'row')}.")
+        by = "" if declared.until is None else f" up to {declared.until:g}"
+        notes.append(
+            f"{counted(empty, 'patient')} had no visit{by} in '{name}'."
+            if declared.key
+            else f"'{name}' has no items in {counted(empty, 'row')}."
+        )
     if missing := sum(int(column.missing.sum()) for column in components):
-        notes.append(f"'{name}' has {counted(missing, 'empty value')}; the training mean is used.")
+        used = "a summary skips a record that lacks its field"
+        used = used if declared.fields else "the training mean is used"
+        notes.append(f"'{name}' has {counted(missing, 'empty value')}; {used}.")
 
 
 def _is_numeric(declared: Declaration) -> bool:

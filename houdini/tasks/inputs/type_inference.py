@@ -213,7 +213,7 @@ def check_filled_down(table: Table, labels: Column) -> None:
 def reason_to_exclude(name: str, cells: Cells, guess: Guess, route: Route) -> str | None:
     """Why no program could learn from the column as `guess` reads it, if none could."""
     if any(isinstance(value, Sized | Image) for value in cells.objects or ()):
-        return "it holds lists or other objects, whose type, such as List[Real], must be declared"
+        return "it holds objects whose type, such as Tensor[3] or Graph[Real], must be declared"
     numbers = _distinct_numbers(cells)
     if len(numbers) > MOST_CODES:
         if are_measurements(cells) or cells.storage == "days":

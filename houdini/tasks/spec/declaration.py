@@ -14,7 +14,7 @@ from houdini.tasks.spec.settings import Section
 
 SCALARS = ("Real", "Bool", "Category", "Ordinal")
 COLLECTIONS = ("List", "Graph")
-INPUT_ITEMS = (*SCALARS, "Image", "Tensor")
+INPUT_ITEMS = (*SCALARS, "Image", "Tensor", "Record")
 _COLUMN_KEYS = {
     "time": "a Survival outcome, or an Ordinal with cuts and an event,",
     "event": "a Survival outcome, or an Ordinal with cuts,",
@@ -25,7 +25,7 @@ _COLUMN_KEYS = {
 _DISCRETE = SCALARS[1:]
 _TYPES_HINT = (
     "Data can be Real, Bool, Category, Ordinal, Image[c, h, w] or Tensor[d], or a List or a Graph "
-    "of one of those, as in List[Real]."
+    "of one of those, as in List[Real]. A table of visits is a List[Record]."
 )
 
 
@@ -80,6 +80,15 @@ class Declaration(Section):
     """The pattern of an image's path, with {} for the cell: `images/{}.png`."""
     meaning: Annotated[str, Field(min_length=1)] | None = None
     """A description of the variable, for matching it with a library's modules."""
+    fields: dict[str, "Declared"] = Field(default_factory=dict)
+    """Those of a Record."""
+    table: str | None = None
+    """The table with a row for each record, if that is not the task's own."""
+    key: str | None = None
+    """The column that says, in both tables, whose each row is."""
+    order: str | None = None
+    until: StrictFloat | None = None
+    """The landmark: records with a later `order` are left out."""
 
     @property
     def parsed(self) -> types.Constructed:
@@ -103,6 +112,13 @@ class Declaration(Section):
         return item
 
     @property
+    def item_shape(self) -> tuple[int, ...]:
+        """The axes that one item has as a tensor of raw values."""
+        if self.fields:
+            return (len(self.fields),)
+        return () if self.item.name in SCALARS else types.dimensions(self.item)
+
+    @property
     def classes(self) -> tuple[str, ...]:
         """The class names that the task file gives, by its levels or its cuts."""
         if self.cuts and (self.event or not self.levels):
@@ -122,6 +138,8 @@ class Declaration(Section):
         if not (types.is_a(item, *INPUT_ITEMS) or types.is_a(type_, *OUTCOME_TYPES)):
             raise ValueError(f"'{text}' is no type of data. {_TYPES_HINT}")
         assert isinstance(item, types.Constructed)
+        if item.name == types.RECORD and type_ != types.collection(types.LIST, types.record({})):
+            raise ValueError('write "List[Record]", and give its fields under the key `fields`.')
         if types.variables_in(item) and item.name not in _DISCRETE:
             raise ValueError(f"'{text}' leaves a size open. Give each size as a number.")
         if item.name == "Image" and item.args[0] not in (1, 3):
@@ -163,6 +181,26 @@ class Declaration(Section):
         if (kind == "Bool" or has_events) and len(self.levels) != 2:
             subject = "an event" if has_events else "a Bool"
             raise ValueError(f"{subject} has two levels, the one for 'no' and then that for 'yes'.")
+        return self
+
+    @model_validator(mode="after")
+    def _records_have_fields(self) -> Self:
+        if self.item.name != types.RECORD:
+            for key in ("fields", "table", "key", "order", "until"):
+                if getattr(self, key) not in (None, {}):
+                    raise ValueError(f"only a List[Record] has '{key}'. Remove it.")
+            return self
+        if not self.fields:
+            raise ValueError('name its fields, as in fields = { day = "Real", dose = "Real" }.')
+        for name, field in self.fields.items():
+            if field.kind not in SCALARS or field.event or field.positive is not None:
+                raise ValueError(f"the field '{name}' must be Real, Bool, Category or Ordinal.")
+        if self.key is None and (self.table is not None or self.order is not None):
+            raise ValueError('name the column that tells whose each row is, as in key = "patient".')
+        if self.key in self.fields:
+            raise ValueError(f"'{self.key}' is both the key and a field. Give it one role.")
+        if self.until is not None and self.order is None:
+            raise ValueError('until needs the column of each record\'s time, as in order = "day".')
         return self
 
     @model_validator(mode="after")

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from houdini.common.choices import METHODS
 from houdini.errors import HoudiniError, suggestion
+from houdini.language.scope import item_name
 from houdini.outcomes.protocol import OutcomeType
 from houdini.outcomes.registry import OUTCOME_TYPES, outcome_type_of
 from houdini.tasks.spec.declaration import COLLECTIONS, INPUT_ITEMS, SCALARS, Declaration, Declared
@@ -112,6 +113,26 @@ class TaskFile(Section):
         }
 
     @property
+    def plain_lists(self) -> dict[str, Declaration]:
+        """The lists and graphs whose items a formula can read."""
+        return {
+            name: input_
+            for name, input_ in self.inputs.items()
+            if input_.kind in COLLECTIONS and input_.item.name in (*SCALARS, "Record")
+        }
+
+    @property
+    def visits(self) -> dict[str, Declaration]:
+        """The inputs that have a row of a table for each item."""
+        return {name: input_ for name, input_ in self.inputs.items() if input_.key is not None}
+
+    @property
+    def landmark(self) -> float | None:
+        """For a censored outcome, the time by which all visits are known, and its own starts."""
+        ends = [input_.until for input_ in self.visits.values() if input_.until is not None]
+        return max(ends) if ends and self.target.event else None
+
+    @property
     def scalars(self) -> dict[str, Declaration]:
         """The visible variables and then the plain columns."""
         visible = {name: v for image in self.images.values() for name, v in image.visible.items()}
@@ -127,7 +148,7 @@ class TaskFile(Section):
             visible = {label: v for label, v in input_.visible.items() if label not in hidden}
             if name not in hidden and (visible or not input_.visible):
                 inputs[name] = input_.model_copy(update={"visible": visible})
-        remaining = self.model_copy(update={"inputs": inputs}).scalars
+        remaining = {*inputs, *self.model_copy(update={"inputs": inputs}).scalars}
         causes = {
             **{
                 key: tuple(name for name in names if name in remaining)
@@ -189,6 +210,19 @@ class TaskFile(Section):
         return self
 
     @model_validator(mode="after")
+    def _visits_cannot_leak_survival(self) -> Self:
+        for name, input_ in self.visits.items() if self.target.event else ():
+            if input_.until is None:
+                raise ValueError(
+                    f"[inputs] {name}: those who live longer have more visits, which would give "
+                    "the outcome away. Give a landmark in the unit of its time, as in "
+                    'order = "day", until = 365. Later visits are not read, and time starts then.'
+                )
+        if len({input_.key for input_ in self.visits.values()}) > 1:
+            raise ValueError("[inputs] the tables of visits have different keys. Give them one.")
+        return self
+
+    @model_validator(mode="after")
     def _synthesis_has_classes(self) -> Self:
         for name, image in self.images.items():
             read, *others = [*image.visible.values()] or [self.target]
@@ -232,7 +266,8 @@ class TaskFile(Section):
         named = {**self.causes.design, "interventions": self.causes.interventions.values()}
         for key, names in named.items():
             for name in names:
-                if name not in self.scalars:
+                is_list = key in ("precede", "follow", "adjust") and name in self.structures
+                if name not in self.scalars and not is_list:
                     hint = suggestion(name, self.scalars)
                     raise ValueError(f"[causes] {key}: there is no variable '{name}'. {hint}")
         if {*self.inputs} <= {*self.causes.follow}:
@@ -255,6 +290,18 @@ class TaskFile(Section):
             (label, f"visible in {name}")
             for name, input_ in self.inputs.items()
             for label in input_.visible
+        ]
+        roles += [
+            (item_name(name, label), f"a field of {name}")
+            for name, input_ in self.inputs.items()
+            for label in input_.fields
+        ]
+        # A long table holds the outcome on each visit's row.
+        roles += [
+            (label, f"a field of {name}")
+            for name, input_ in self.visits.items()
+            for label in input_.fields
+            if input_.table in (None, *self.data.tables) and label in self.outcome_columns
         ]
         roles += [(name, "part of the outcome") for name in self.outcome_columns]
         roles += [(self.data.environment, "the environment")] if self.data.environment else []

@@ -15,17 +15,19 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from houdini.common.choices import OBJECTIVES, STRATEGIES
+from houdini.common.encoding import Encoding
 from houdini.errors import HoudiniError, suggestion
 from houdini.language import types
 from houdini.language.checker import check, check_sketch
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Registry
-from houdini.language.scope import Scalar, Scope, reference
+from houdini.language.scope import Scalar, Scope, item_name, reference
 from houdini.language.syntax.parser import parse
 from houdini.language.terms import MODULE, LanguageError, Term, called_names
 from houdini.tasks.spec.declaration import SCALARS, Declaration
 from houdini.tasks.spec.schema import FORMAT, TaskFile
 from houdini.tasks.spec.settings import Design
+from houdini.tasks.spec.tables import with_visits
 from houdini.tasks.tables.formats import ReadOptions, read_tables
 from houdini.tasks.tables.routes import Route
 from houdini.tasks.tables.table import Table, resolve_path
@@ -50,6 +52,8 @@ class Task:
     """The rows of its table that it may read, if not all."""
     draft: str | None = field(default=None, compare=False, repr=False)
     """Its text, if it has no file yet and a run is to keep one."""
+    visits: Mapping[str, pd.DataFrame] = field(default_factory=dict, compare=False, repr=False)
+    """The tables of visits that were given from Python, by their inputs' names."""
 
     @cached_property
     def spec(self) -> TaskFile:
@@ -58,18 +62,32 @@ class Task:
 
     def read_table(self, columns: Collection[str]) -> Table:
         """These columns of its table. The table's notes start with the task's."""
-        if self.frame is not None:
-            table = replace(table_of_frame(self.frame, columns), route=self.route)
-        else:
-            data = self.spec.data
-            paths = [resolve_path(written, self.path.parent) for written in data.tables]
-            table = read_tables(
-                paths, columns, ReadOptions(data.sheet, data.decimal, data.encoding, self.route)
-            )
-            table = replace(table, folders=[self.path.parent, *table.folders])
+        table = with_visits(self.declared, columns, self._read, self._read_visits)
         if self.rows is not None:
             table = table.take(self.rows)
         return replace(table, notes=[*dict.fromkeys([*self.notes, *table.notes])])
+
+    def _read(self, columns: Collection[str]) -> Table:
+        if self.frame is not None:
+            return replace(table_of_frame(self.frame, columns), route=self.route)
+        return self._read_files(self.spec.data.tables, columns, self.spec.data.sheet)
+
+    def _read_visits(self, name: str, columns: Collection[str]) -> Table:
+        if name in self.visits:
+            table = table_of_frame(self.visits[name], columns)
+            return replace(table, source=f"the DataFrame of {name}", route=self.route)
+        written = self.spec.inputs[name].table
+        if written is None or written in self.spec.data.tables:
+            return self._read(columns)
+        return self._read_files([written], columns, None)
+
+    def _read_files(
+        self, files: Sequence[str], columns: Collection[str], sheet: str | None
+    ) -> Table:
+        data, paths = self.spec.data, [resolve_path(name, self.path.parent) for name in files]
+        options = ReadOptions(sheet, data.decimal, data.encoding, self.route)
+        table = read_tables(paths, columns, options)
+        return replace(table, folders=[self.path.parent, *table.folders])
 
     def with_settings(self, **sections: Mapping[str, object]) -> Task:
         """The task with other values in some sections, as in `data={"hide": ["age"]}`.
@@ -156,6 +174,9 @@ def scope_of(
 
     def sized(name: str, declared: Declaration) -> types.Type:
         item = declared.item
+        if declared.fields:
+            fields = {n: sized(item_name(name, n), d) for n, d in declared.fields.items()}
+            return types.with_item(declared.parsed, types.record(fields))
         if item.name not in ("Category", "Ordinal"):
             return declared.parsed
         stated = len(declared.classes) or max(types.dimensions(item), default=2)
@@ -181,6 +202,17 @@ def scope_of(
         },
         scalars={name: Scalar(declared.kind) for name, declared in spec.scalars.items()},
     )
+
+
+def encodings_of_items(
+    spec: TaskFile, components: Mapping[str, Sequence[Encoding]]
+) -> dict[str, Encoding]:
+    """That of each field of a record, and of any other structure's first component."""
+    encodings: dict[str, Encoding] = {}
+    for name, parts in components.items():
+        labels = [item_name(name, label) for label in spec.inputs[name].fields] or [name]
+        encodings |= dict(zip(labels, parts, strict=False))
+    return encodings
 
 
 def load_task(path: str | PathLike[str]) -> Task:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 from houdini.errors import HoudiniError, listing
 from houdini.tasks.tables.cells import Cells
@@ -40,6 +41,8 @@ class ReadOptions:
     route: Route = Route.FILE
     expected: Collection[str] = ()
     """Further columns that the file is likely to have, which help to find its header."""
+    visits: Mapping[str, Any] = field(default_factory=dict)
+    """For a finished run, the source of each input that is a table of visits."""
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -197,10 +197,8 @@ def test_lists_and_labels_survive_the_joining_of_files(tmp_path):
     for name in "ab":
         frame.to_parquet(tmp_path / f"{name}.parquet")
     task = houdini.init_task([tmp_path / "a.parquet", tmp_path / "b.parquet"], "y")
-    assert "xs" not in task.spec.inputs
-    assert any("xs" in note and "List[Real], must be declared" in note for note in task.notes)
-    cohort = read_cohort(task.with_settings(inputs={"xs": "List[Real]"}))
-    assert cohort.structures["xs"].lengths.tolist() == [1, 2, 3] * 20
+    assert task.spec.inputs["xs"].type == "List[Real]"
+    assert read_cohort(task).structures["xs"].lengths.tolist() == [1, 2, 3] * 20
     ages = trial(30).assign(dose=range(60, 90))
     ages.to_csv(tmp_path / "c.csv", index=False)
     task = houdini.init_task(
