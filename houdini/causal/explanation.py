@@ -43,6 +43,7 @@ def verdict(analysis: Analysis, gradients: Gradients | None, notes: Iterable[str
         },
         certified_by=analysis.certified_by,
         randomised=analysis.trial.arms,
+        summaries=list(options.summaries),
         withheld={n: why for n, why in _withheld(analysis) if n not in analysis.certified},
         unstable=study.names(decision.unstable),
         likely_effects=[name for name in analysis.names if name in effects],
@@ -107,6 +108,12 @@ def _withheld(analysis: Analysis) -> Iterator[tuple[str, str]]:
             yield (
                 name,
                 "It is a shortcut: its relation to the outcome differs by environment.",
+            )
+        elif name in analysis.options.explained:
+            yield (
+                name,
+                f"It may stand in for something in {analysis.options.explained[name]}, which "
+                "predicts it and is not wholly among the variables that were tested.",
             )
         elif chances is not None and index not in analysis.measured.cut:
             rivals = {

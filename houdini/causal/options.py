@@ -26,6 +26,12 @@ class IcpOptions:
     """What effects are adjusted for, if the user says."""
     shortcuts: Collection[str] = ()
     """Variables whose slopes an earlier test has shown to differ between environments."""
+    summaries: Collection[str] = ()
+    """The variables that summarise a list."""
+    landmarked: Collection[str] = ()
+    """Those of them that were known before the outcome's time began."""
+    explained: Mapping[str, str] = field(default_factory=dict)
+    """The variables that may stand in for something in a structured input, and in which."""
     policies: Collection[Policy] = POLICIES
     interventions: Mapping[str, str] = field(default_factory=dict)
     """For some environments, the variable that was intervened on there."""
@@ -35,4 +41,4 @@ class IcpOptions:
     @property
     def earlier(self) -> set[str]:
         """The variables that cannot be effects of the outcome."""
-        return {*self.precede, *self.randomised}
+        return {*self.precede, *self.randomised, *self.landmarked}

@@ -209,6 +209,8 @@ class Causes(Record):
     certified_by: dict[str, Ground] = Field(default_factory=dict)
     randomised: list[str] = Field(default_factory=list)
     """The variables that were tested as randomised."""
+    summaries: list[str] = Field(default_factory=list)
+    """The variables that summarise a list. Each is named by its formula."""
     certificates: dict[str, Certificate] = Field(default_factory=dict)
     withheld: dict[str, str] = Field(default_factory=dict)
     """The variables whose evidence is too fragile for a certificate, each with the reason."""

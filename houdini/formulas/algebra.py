@@ -19,9 +19,10 @@ from houdini.language.arithmetic import (
     product_of,
     sum_of,
 )
+from houdini.language.lists.terms import is_summary
 from houdini.language.operators import OPERATIONS, OPERATORS, is_condition
 from houdini.language.syntax.printer import show
-from houdini.language.terms import Call, Levels, Number, Term
+from houdini.language.terms import Call, Levels, Number, Term, subterms
 
 FILLED = "?"
 """Marks what fills a hole, which is the only part of a term that the search may edit."""
@@ -36,6 +37,8 @@ def freed(term: Term) -> Term:
     """A printed formula with its numbers free. Exponents and thresholds are part of its form."""
     if isinstance(term, Number):
         return free(term.value)
+    if is_summary(term):
+        return _freed_within(term)
     if not isinstance(term, Call) or is_condition(term) or term.name not in OPERATIONS:
         return term
     if is_call(term, POWER) and isinstance(term.args[1], Number):
@@ -43,6 +46,17 @@ def freed(term: Term) -> Term:
     if term.name == "sqrt":  # which the search writes as a power
         return call(POWER, freed(term.args[0]), Number(0.5))
     return replace(term, args=tuple(map(freed, term.args)))
+
+
+def _freed_within(term: Term) -> Term:
+    """Within a summary, 0 and ±1 are part of the form too."""
+    if isinstance(term, Number):
+        return term if term.value in (-1, 0, 1) else free(term.value)
+    if not isinstance(term, Call) or is_condition(term):
+        return term
+    if is_call(term, POWER):
+        return replace(term, args=(_freed_within(term.args[0]), term.args[1]))
+    return replace(term, args=tuple(map(_freed_within, term.args)))
 
 
 def call(name: str, *arguments: Term) -> Call:
@@ -81,7 +95,7 @@ def normalised(term: Term) -> Term:
 
 @lru_cache(maxsize=4096)  # an edit leaves most of a formula as it was
 def _normal(term: Term) -> Term:
-    if not isinstance(term, Call) or not term.args or is_condition(term):
+    if not isinstance(term, Call) or not term.args or is_condition(term) or is_summary(term):
         return term
     arguments = tuple(map(_normal, term.args))
     if term.name == SUM:
@@ -96,6 +110,9 @@ def _normal(term: Term) -> Term:
 
 
 def _choice(test: Term, then: Term, otherwise: Term) -> Term:
+    is_fixed = not any(isinstance(part, Number) and part.is_free for part in subterms(then))
+    if then == otherwise and is_fixed:
+        return then
     return multiplied([test, then]) if otherwise == ZERO else call("if", test, then, otherwise)
 
 

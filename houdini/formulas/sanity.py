@@ -11,7 +11,8 @@ from houdini.common.seeds import seed_for
 from houdini.common.thinning import thinned
 from houdini.formulas.fitting.tape import Atoms, Tape
 from houdini.language.arithmetic import is_call
-from houdini.language.terms import Call, Quoted, Term, subterms
+from houdini.language.lists.terms import summaries_in
+from houdini.language.terms import Term, leaf_names, subterms
 from houdini.language.types import Type
 
 _PROBES, _STEPS, _PROBES_A_STEP = 4000, 24, 100
@@ -69,9 +70,9 @@ class Probe:
         return Atoms(len(steps) * _PROBES_A_STEP, self.table.registry, compute)
 
     def _drawn(self, atom: Term, count: int) -> Indices:
-        """Atoms of the same variables draw the same rows, so that a row has one level of each."""
-        leaves = (
-            p for p in subterms(atom) if isinstance(p, Quoted | Call) and not getattr(p, "args", ())
-        )
-        seed = seed_for(0, *sorted({leaf.name for leaf in leaves}))
+        """Atoms of the same variables draw the same rows, so that a row has one level of each.
+
+        So do all summaries, since those of one list constrain each other.
+        """
+        seed = seed_for(0, *([] if summaries_in(atom) else sorted(leaf_names(atom))))
         return np.random.default_rng(seed).integers(self.table.rows, size=count)

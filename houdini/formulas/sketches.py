@@ -10,7 +10,7 @@ from houdini.formulas.fitting.rounding import significant
 from houdini.formulas.fitting.tape import Atoms, Path
 from houdini.formulas.structure.features import Feature, Input
 from houdini.language import types
-from houdini.language.arithmetic import CONSTANT, ONE, PRODUCT, SUM, is_call, product_of, sum_of
+from houdini.language.arithmetic import CONSTANT, ONE, PRODUCT, SUM, product_of, sum_of
 from houdini.language.checker import check, primitive_of
 from houdini.language.operators import is_condition
 from houdini.language.queries import is_trained
@@ -21,11 +21,8 @@ from houdini.language.terms import (
     Hole,
     Number,
     Term,
-    called_names,
     has_holes,
     replace_at,
-    substitute,
-    subterms,
 )
 
 _STARTS = 48
@@ -40,8 +37,8 @@ class Sketch:
 
     term: Term
     holes: list[Path] = field(default_factory=list)
-    choices: dict[Path, Term] = field(default_factory=dict)
-    """The holes for conditions, and the totals of lists with a `const` for their threshold."""
+    choices: list[Path] = field(default_factory=list)
+    """The holes for conditions."""
     constants: list[Path] = field(default_factory=list)
     networks: dict[Path, tuple[Term, frozenset[str]]] = field(default_factory=dict)
     """Each part that has weights to train, with the variables that it reads."""
@@ -57,7 +54,7 @@ class Sketch:
     ) -> bool:
         if isinstance(term, Hole):
             if is_test:
-                self.choices[path] = term
+                self.choices.append(path)
             else:
                 self.holes.append(path)
             return term.type in (None, types.CONDITION if is_test else types.NUMBER)
@@ -78,8 +75,7 @@ class Sketch:
         if any(map(is_trained, node)):
             self.networks[path] = term, node.reads
             return node.reads <= scope.scalars.keys()
-        if CONSTANT in called_names(term):
-            self.choices[path] = term
+        self.constants += _constants_in(term, path)
         return True
 
     def starts(
@@ -89,7 +85,9 @@ class Sketch:
         term, rng = self.term, np.random.default_rng(seed)
         for path, (_, reads) in self.networks.items():
             term = replace_at(term, path, additive_model(inputs, reads, table, _KNOTS))
-        options = {path: _options(part, features) for path, part in self.choices.items()}
+        options = {
+            path: [f.term for f in features if is_condition(f.term)] for path in self.choices
+        }
         if not all(options.values()):
             return
         variables = [given.term for given in inputs if given.is_number][:_MOST_STARTING_INPUTS]
@@ -123,14 +121,11 @@ class Sketch:
         return fitted
 
 
-def _options(part: Term, features: Sequence[Feature]) -> list[Term]:
-    """The conditions among the features, or the total with each of their items' thresholds."""
-    terms = [feature.term for feature in features]
-    if isinstance(part, Hole):
-        return list(filter(is_condition, terms))
-    totals = (term for term in terms if is_call(term, "sum"))
-    cuts = dict.fromkeys(p for term in totals for p in subterms(term) if isinstance(p, Number))
-    return [substitute(part, {Call(CONSTANT): cut}) for cut in cuts]
+def _constants_in(term: Term, path: Path) -> Iterator[Path]:
+    if term == Call(CONSTANT):
+        yield path
+    for index, part in enumerate(term.args if isinstance(term, Call) else ()):
+        yield from _constants_in(part, (*path, index))
 
 
 def regressors(inputs: Iterable[Input]) -> Iterator[Term]:

@@ -25,6 +25,7 @@ from houdini.synthesis.dependence import PartialDependence
 from houdini.synthesis.perception.samples import extremes, samples
 from houdini.synthesis.scheduling.candidates import Finalist
 from houdini.synthesis.training.data import TrainingData
+from houdini.synthesis.trajectories import trajectories
 from houdini.tasks.data.cohort import Cohort
 from houdini.tasks.data.dataset import Dataset
 
@@ -69,6 +70,9 @@ def compute_diagnostics(
         effects=list(map(dependence.effect, columns)),
         interactions=dependence.interactions(columns),
         effect_unit=effect_unit,
+        trajectories=trajectories(
+            dataset.cohort, best.program, answer.predictions.mean(dim=0)[:, -1].double().numpy()
+        ),
         survival=data.outcome.survival_curves(forecast, held_out),
         samples=list(samples(dataset, model, data)),
         extremes=list(extremes(dataset, model, data)),

@@ -12,7 +12,9 @@ from houdini.common.output.staging import final_place
 from houdini.common.progress import Interrupted, Progress, Stopwatch
 from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
+from houdini.language import types
 from houdini.language.checker import check
+from houdini.language.queries import is_formula
 from houdini.language.scope import Scope
 from houdini.library.devices import resolve_device
 from houdini.library.store.folder import Store
@@ -54,6 +56,8 @@ from houdini.synthesis.transfer.matching import Matches, match_library
 from houdini.synthesis.transfer.reuse import LibrarySelection, select_modules
 from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.data.splits import Split
+
+_FIRST_SHARE = 0.1  # of the budget, for networks beside a formula over lists
 
 
 def synthesise(
@@ -104,8 +108,11 @@ def synthesise(
         query = FormulaQuery(guidance.formula_sets(), guidance.names, straight=guidance.features)
         formulas = propose_formulas(data, space, query, context, deadline)
     with clock("search"):
-        halving = SuccessiveHalving(data, guidance.eligibility, executor, context, deadline)
-        search = _search(space, formulas, halving, folder)
+        for budget in _budgets(space, formulas):
+            halving = SuccessiveHalving(data, guidance.eligibility, executor, context, deadline)
+            search = _search(budget, formulas, halving, folder)
+            if is_formula(search.finalists[0].program):
+                break
     with clock("verdict"):
         verdict = final_verdict(dataset, guidance, context)
         finalists = finalists_of(search, data, space.registry, adapted)
@@ -196,6 +203,17 @@ def _search_space(
         repeat_counts(dataset),
         len(dataset.split.train),
     )
+
+
+def _budgets(space: SearchSpace, formulas: Sequence[ProposedFormula]) -> list[SearchSpace]:
+    """Where a formula reads a list, a few networks go first, and the rest only if one beats it."""
+    scope, settings = space.scope, space.settings
+    reads = check(formulas[0].program, scope, space.registry).reads if formulas else frozenset()
+    kinds = (types.item_of(scope.inputs[name]) for name in scope.structured)
+    if not reads & scope.structured or any(types.is_a(k, "Image", "Tensor") for k in kinds):
+        return [space]
+    few = settings.model_copy(update={"programs": math.ceil(settings.programs * _FIRST_SHARE)})
+    return [replace(space, settings=few), space]
 
 
 def _search(

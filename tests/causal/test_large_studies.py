@@ -70,7 +70,10 @@ def test_causes_that_the_fit_cannot_follow_are_still_what_the_top_program_reads(
     guidance = CausalGuidance(analyse(read_cohort(task)), None, frozenset(), SearchSettings())
     assert guidance.plausible == {"digit", "occupation", "gender", "age", *more}
     assert guidance.plausible <= guidance.preferred
-    assert guidance.analysis.passes(guidance.plausible)
+    analysis = guidance.analysis
+    assert analysis.test.p_value(analysis.study.subset(guidance.plausible)) > analysis.alpha
+    if outcome == "y1":  # whose steps a finer basis can follow
+        assert analysis.passes(guidance.plausible)
 
 
 def test_a_cause_whose_slope_depends_on_another_is_not_unstable_among_many():

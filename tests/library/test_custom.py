@@ -33,8 +33,9 @@ def test_a_users_primitive_joins_the_search_and_is_needed_to_predict(tmp_path):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"xs": [rng.normal(size=rng.integers(1, 9)) for _ in range(150)]})
     frame["y"] = [xs.max() for xs in frame["xs"]]
+    search = {"programs": 3, "primitives": ["largest", "pool", "mlp"]}
     task = shapes.task(
-        frame, {"xs": "List[Real]"}, {"y": "Real"}, search={"programs": 3}, training={"steps": 270}
+        frame, {"xs": "List[Real]"}, {"y": "Real"}, search=search, training={"steps": 270}
     )
     run = houdini.run(task, tmp_path / "run", library=tmp_path / "library")
     assert run.program().program == "largest(xs)"

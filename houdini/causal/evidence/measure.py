@@ -111,7 +111,7 @@ def measure(study: Study, options: IcpOptions, progress: Progress) -> Measuremen
         likeliest,
         predictors,
         varying,
-        barred=cut | shortcuts,
+        barred=cut | shortcuts | study.subset(options.explained),
     )
     lone = frozenset(screen.relevant_to(frozenset()))
     associated = predictors | _weak_predictors(screen, likeliest).intersection(model.chances)

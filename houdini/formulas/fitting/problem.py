@@ -10,8 +10,16 @@ import numpy as np
 from houdini.common.columns import Floats
 from houdini.formulas.algebra import FILLED, among, form
 from houdini.formulas.fitting.tape import Atoms, Tape
-from houdini.language.arithmetic import POWER, PRODUCT, SUM, is_call, is_negative, operands
-from houdini.language.operators import OPERATIONS, OPERATORS, is_condition
+from houdini.language.arithmetic import FIELD, POWER, PRODUCT, SUM, is_call, is_negative, operands
+from houdini.language.lists.terms import (
+    ACC,
+    ITEM,
+    PAIR,
+    has_item_formula,
+    is_summary,
+    outer_subterms,
+)
+from houdini.language.operators import OPERATIONS, OPERATORS, WITH_FORMULAS, is_condition
 from houdini.language.terms import Call, Levels, Number, Quoted, Term, subterms
 from houdini.regression.likelihoods import Likelihood, LikelihoodState
 
@@ -19,6 +27,7 @@ CURVES = tuple(name for name, operation in OPERATIONS.items() if operation.is_cu
 _DOUBTFUL, _HIGHEST_POWER = ("sin", "cos", "missing"), 3
 _READABLE_NUMBERS = 14  # each further one needs as much evidence as a wave
 _PRIOR_SPREAD = 5
+_SIDES = [Levels((side,)) for side in PAIR]
 _OPPOSITES = {">": "<=", "<=": ">"}
 
 # What each part of a formula adds to its description length, in nats.
@@ -72,6 +81,8 @@ class Problem:
             return self.constant_cost * term.is_free
         if isinstance(term, Levels):
             return 0.0
+        if term in (ITEM, ACC):
+            return _OPERAND_COST
         if not isinstance(term, Call) or not term.args or not self._is_operator(term):
             return _OPERAND_COST + self.input_cost
         return self._own_cost(term) + sum(map(self.length, term.args))
@@ -81,7 +92,7 @@ class Problem:
         if term.name == FILLED:
             # A first input pays in full for having been chosen among many, so noise gets none.
             # A second use of a variable costs extra, since it often corrects a wrong form.
-            named = [part for part in subterms(last) if self._is_number(part)]
+            named = [part for part in outer_subterms(last) if self._is_number(part)]
             repeats = len(named) - len(set(named))
             cost = self.input_cost * (not isinstance(last, Number)) + _REPEAT_COST * repeats
             numbers = sum(isinstance(part, Number) for part in subterms(last))
@@ -98,10 +109,14 @@ class Problem:
             return cost + self.doubt_cost if is_doubtful else cost
         if term.name == SUM:
             return 0.0
+        if term.name == FIELD:
+            return self.input_cost * (last not in _SIDES)
         if isinstance(last, Levels):
             levels = self.levels.get(term.args[0], last.names)
             tie_break = _TIE_BREAK * (levels[0] in last.names)
             return len(last.names) * math.log(max(len(levels) - 1, 1)) + tie_break
+        if has_item_formula(term):
+            return WITH_FORMULAS[term.name].nats
         operator = self.table.registry[term.name]
         if operator is not OPERATORS.get(term.name):
             return 0.0  # a user's own function is likely to be the right one
@@ -112,7 +127,7 @@ class Problem:
 
     def _is_number(self, term: Term) -> bool:
         is_variable = isinstance(term, Quoted) or (isinstance(term, Call) and not term.args)
-        return is_variable and term not in self.levels
+        return (is_variable or is_summary(term)) and term not in self.levels
 
     def _is_operator(self, term: Call) -> bool:
         return term.name == FILLED or not self.table.registry[term.name].is_network

@@ -1,6 +1,6 @@
 """A formula's values and derivatives on some rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import mul
@@ -11,10 +11,11 @@ import numpy as np
 from houdini.common.columns import Floats
 from houdini.formulas.algebra import FILLED
 from houdini.language import types
-from houdini.language.arithmetic import POWER, PRODUCT, SUM
+from houdini.language.arithmetic import POWER, PRODUCT, SUM, TESTS, is_call
+from houdini.language.lists.terms import is_summary
 from houdini.language.operators import is_condition
 from houdini.language.registry import Operation, Registry
-from houdini.language.terms import Call, Number, Term
+from houdini.language.terms import Call, Number, Term, replace_at
 from houdini.language.types import Type
 
 Path: TypeAlias = tuple[int, ...]
@@ -34,6 +35,8 @@ class Atoms:
     registry: Registry
     compute: Callable[[Term, Type], Floats]
     """Evaluates what is not arithmetic: a variable, a set of levels, a module or a list's sum."""
+    compared: Callable[[Term, Path], Floats] = lambda summary, path: np.zeros(0)
+    """The sorted values that a threshold within a summary is compared with."""
     cache: dict[tuple[Term, Type], Values] = field(default_factory=dict)
 
     def atom(self, term: Term, type_: Type = types.NUMBER) -> Values:
@@ -56,6 +59,8 @@ class Step:
     arguments: tuple[int, ...] = ()
     is_fitted: bool = False
     """Whether its value changes smoothly with a free constant."""
+    inner: tuple[Path, ...] = ()
+    """For a summary, where the constants that are its arguments lie within it."""
 
     @property
     def name(self) -> str | None:
@@ -100,6 +105,8 @@ class Tape:
         step = self.steps[index]
         if not step.is_fitted:
             return step.term
+        if step.inner:
+            return _with_constants(step, [self.values[argument] for argument in step.arguments])
         if isinstance(step.term, Call):
             return replace(step.term, args=tuple(map(self.term, step.arguments)))
         return Number(float(self.values[index]), is_free=True)
@@ -175,6 +182,13 @@ class Tape:
                 step.arguments += (self._record(argument, inner, kind, is_smooth and not is_test),)
             step.is_fitted = any(self.steps[index].is_fitted for index in step.arguments)
             value = self._computed(step, self.values)
+        elif is_smooth and is_summary(term) and (own := dict(free_constants(term, False))):
+            step.inner, step.is_fitted = tuple(own), True
+            step.arguments = tuple(self._record(c, path + p, type_, True) for p, c in own.items())
+            step.operation = Operation(
+                lambda _, *values: self.table.compute(_with_constants(step, values), type_)
+            )
+            value = self.table.atom(term, type_)
         else:
             value = self.table.atom(term, type_)
         self.steps.append(step)
@@ -207,6 +221,28 @@ class Tape:
         nudge = _STEP * (np.abs(given[position]).mean() or 1)  # a user's function states no slope
         given[position] = given[position] + nudge
         return (step.operation.value(np, *given) - result) / nudge
+
+
+def free_constants(term: Term, in_tests: bool, path: Path = ()) -> Iterator[tuple[Path, Number]]:
+    """Its free thresholds, or else the free constants outside its conditions."""
+    if isinstance(term, Number) and term.is_free and not in_tests:
+        yield path, term
+    elif is_call(term, *TESTS):
+        bound = term.args[-1]
+        if in_tests and isinstance(bound, Number) and bound.is_free:
+            yield (*path, len(term.args) - 1), bound
+        for index, part in enumerate(term.args if in_tests else ()):
+            yield from free_constants(part, in_tests, (*path, index))
+    elif isinstance(term, Call):
+        for index, part in enumerate(term.args):
+            yield from free_constants(part, in_tests, (*path, index))
+
+
+def _with_constants(step: Step, values: Sequence[float]) -> Term:
+    term = step.term
+    for path, value in zip(step.inner, values, strict=True):
+        term = replace_at(term, path, Number(float(value), is_free=True))
+    return term
 
 
 def finite(values: Floats) -> Floats:

@@ -19,7 +19,8 @@ from houdini.formulas.structure.grammars import (
 from houdini.formulas.structure.growing import Dictionary, Edit, Screening
 from houdini.formulas.structure.pruning import pruned
 from houdini.language.arithmetic import COMPARISONS, SUM, is_call, operands
-from houdini.language.terms import Number, Term, size, subterms
+from houdini.language.lists.terms import is_summary, outer_subterms
+from houdini.language.terms import Number, Term, subterms
 
 MOVES = (
     "insert",
@@ -44,6 +45,7 @@ _OPENING_PARSIMONY, _PARSIMONY = (0.25,), (0.0, 0.6, 0.0, 0.2)
 _PATIENCE = 6  # steps without a better formula
 _MOST_NODES = 64
 _NODES_A_STEP = 20  # a larger formula takes longer to expand, and counts as more steps
+_NODES_WITHIN = 15  # for a constant in a summary, which must be computed anew as it changes
 _EDITS_FITTED, _EDITS_PRUNED, _QUICK_ITERATIONS = 14, 4, 8
 _SLACK = 8.0  # nats by which an edit may be expected to worsen its formula
 _SAME_LOSS = 0.05
@@ -77,7 +79,7 @@ def best_formulas(
         progress.advance()
     # Curves can imitate a table of steps, and gain faster at first.
     if problem.uses("steps") and any(
-        is_call(part, *COMPARISONS) for best in search.best(1) for part in subterms(best.term)
+        is_call(part, *COMPARISONS) for best in search.best(1) for part in outer_subterms(best.term)
     ):
         opening = _Search(problem, (), deadline)
         opening.add(plain)
@@ -219,7 +221,10 @@ class _Search:
 
 
 def _size(term: Term) -> int:
-    return sum(size(part) - 1 for part in subterms(term) if is_call(part, FILLED))
+    holes = (part for part in subterms(term) if is_call(part, FILLED))
+    parts = [part for hole in holes for part in outer_subterms(hole.args[0])]
+    inner = (each for part in parts if is_summary(part) for each in subterms(part))
+    return len(parts) + _NODES_WITHIN * sum(isinstance(n, Number) and n.is_free for n in inner)
 
 
 def _with_intercept(filling: Term) -> Term:

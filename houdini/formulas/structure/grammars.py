@@ -3,8 +3,9 @@
 from houdini.formulas.algebra import FILLED
 from houdini.formulas.fitting.problem import CURVES
 from houdini.language.arithmetic import POWER, PRODUCT, SUM, is_call
+from houdini.language.lists.terms import is_summary, outer_subterms
 from houdini.language.operators import OPERATORS, is_condition
-from houdini.language.terms import Call, Levels, Number, Term, subterms
+from houdini.language.terms import Call, Levels, Number, Term
 
 
 def is_additive(term: Term) -> bool:
@@ -15,13 +16,13 @@ def is_additive(term: Term) -> bool:
 
 
 def _inputs_read(term: Term) -> int:
-    if isinstance(term, Call) and term.name in OPERATORS and term.args:
+    if isinstance(term, Call) and term.name in OPERATORS and term.args and not is_summary(term):
         return sum(map(_inputs_read, term.args))
     return not isinstance(term, Number | Levels)
 
 
 def is_algebraic(term: Term) -> bool:
-    return not any(is_call(part, *CURVES) for part in subterms(term))
+    return not any(is_call(part, *CURVES) for part in outer_subterms(term))
 
 
 def is_piecewise_linear(term: Term) -> bool:

@@ -121,14 +121,16 @@ class Screening:
         self.roots = np.sqrt(state.weights[self.rows].clip(min=1e-300))
         self.design = problem.design(tape)[:, self.rows] * self.roots
         self.residuals = state.residuals[self.rows] / self.roots
-        self.basis = _orthonormal(self.design)
+        self.basis = orthonormal(self.design)
         self.unexplained = _projected_out(self.residuals, self.basis)
         self.inflation = problem.table.rows / len(self.rows)
         self.parents = {a: step for step in tape.steps for a in step.arguments}
         self.editable = [
             index
             for index in self.sensitivities
-            if tape.is_in_hole(tape.steps[index]) and not self._is_exponent(index)
+            if tape.is_in_hole(tape.steps[index])
+            and not self._is_exponent(index)
+            and not self.parents[index].inner
         ]
         nested = self._curves_of_parts() if problem.uses("nest") else ()
         self.dictionaries = [fixed, Dictionary(nested, problem, fixed.admits, self.rows)]
@@ -260,7 +262,7 @@ class Screening:
         if place.dropped:
             kept = np.ones(len(self.design), dtype=bool)
             kept[: len(self.tape.free)] = [index not in place.dropped for index in self.tape.free]
-            basis = _orthonormal(self.design[kept])
+            basis = orthonormal(self.design[kept])
         residuals = _projected_out(self.residuals + removed, basis)
         lost = float(residuals @ residuals - self.unexplained @ self.unexplained)
         directions = (np.vstack([residuals, removed, basis]) * multiplier).astype(np.float32)
@@ -293,7 +295,7 @@ class Screening:
             is_whole = self.parents[index].name in (FILLED, "if")
             if not is_whole or len(inside := self._constants_in([index])) < 2:
                 continue
-            own = _orthonormal(self.design[[self.tape.free.index(i) for i in sorted(inside)]])
+            own = orthonormal(self.design[[self.tape.free.index(i) for i in sorted(inside)]])
             others = np.vstack([self.unexplained, own, self.basis]).astype(np.float32)
             sums = np.stack([sides @ (others * row.astype(np.float32)).T for row in own], axis=1)
             scores, within, across = np.split(sums.astype(float), [1, 1 + len(own)], axis=2)
@@ -315,7 +317,7 @@ class Screening:
                     break
 
 
-def _orthonormal(rows: Floats) -> Floats:
+def orthonormal(rows: Floats) -> Floats:
     """An orthonormal basis of the rows' span."""
     rows = finite(rows / np.sqrt(np.square(rows).sum(axis=1, keepdims=True)))
     values, vectors = np.linalg.eigh(rows @ rows.T)

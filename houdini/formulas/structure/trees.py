@@ -6,8 +6,9 @@ from houdini.common.columns import Flags, Floats
 from houdini.formulas.algebra import call, free
 from houdini.formulas.fitting.tape import Atoms, Tape
 from houdini.language.arithmetic import COMPARISONS, SUM, is_call, operands, sum_of
+from houdini.language.lists.terms import is_summary, outer_subterms
 from houdini.language.operators import OPERATORS
-from houdini.language.terms import Call, Number, Term, subterms
+from houdini.language.terms import Call, Number, Term
 
 _FEWEST_TESTS = 4
 
@@ -16,7 +17,7 @@ def with_tree(filling: Term, table: Atoms) -> Term:
     """The sum with its steps as one tree, if that needs no more constants than they do."""
     summands = operands(filling, SUM)
     steps = sum_of(filter(_has_only_steps, summands))
-    tests = [part for part in subterms(steps) if is_call(part, "in", *COMPARISONS)]
+    tests = [part for part in outer_subterms(steps) if is_call(part, "in", *COMPARISONS)]
     if len(tests) < _FEWEST_TESTS:
         return filling
     sides = {test: table.values(test) > 0 for test in tests}
@@ -31,7 +32,9 @@ def with_tree(filling: Term, table: Atoms) -> Term:
 def _has_only_steps(term: Term) -> bool:
     if isinstance(term, Number) or is_call(term, "in", *COMPARISONS):
         return True
-    return is_call(term, *OPERATORS) and all(map(_has_only_steps, term.args))
+    return (
+        is_call(term, *OPERATORS) and not is_summary(term) and all(map(_has_only_steps, term.args))
+    )
 
 
 def _tree(tests: list[tuple[Call, Flags]], values: Floats, rows: Flags) -> Term:

@@ -47,6 +47,11 @@ def _data(result: Result, spec: TaskFile) -> Iterator[str]:
         f"We analysed {rows} "
         f"with Houdini {result.version} and seed {result.seed}. The outcome was {data.outcome}."
     )
+    if spec.landmark is not None:
+        yield (
+            f"Only visits up to a landmark of {spec.landmark:g} were read. Time counted from then, "
+            "for those who were still followed."
+        )
     if target.entry:
         yield f"Rows were at risk from {target.entry}."
     if target.competing:
@@ -60,6 +65,11 @@ def _data(result: Result, spec: TaskFile) -> Iterator[str]:
 def _causes(causes: Causes, spec: TaskFile) -> Iterator[str]:
     if spec.causes.follow:
         yield f"What followed the outcome was excluded: {listing(spec.causes.follow, 40)}."
+    if causes.summaries:
+        yield (
+            f"Lists entered as the summaries {listing(causes.summaries, 40)}. Any that were chosen "
+            "from the data were chosen on other rows than those that tested them."
+        )
     if causes.sets_tested:
         test = _TESTS.get(causes.method, "score tests of the environments' intercepts and slopes")
         screened = "" if causes.screened is None else " after screening"

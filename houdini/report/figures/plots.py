@@ -12,7 +12,7 @@ from houdini.causal.records import Causes
 from houdini.report.figures import clinical
 from houdini.report.figures.canvas import COLOURS, GREY, canvas, height_for, label
 from houdini.report.figures.charts import curve_panels
-from houdini.runs.diagnostics import Dependence, Diagnostics
+from houdini.runs.diagnostics import Dependence, Diagnostics, Trajectory
 from houdini.runs.result import ProgramKind, Result
 from houdini.runs.validation.records import Performance
 
@@ -69,6 +69,9 @@ def plots_of(result: Result, diagnostics: Diagnostics) -> Iterator[Plot]:
         draw = partial(_effect, pair.effect, result.data.predictor or "", legend=pair.by)
         title = f"The effect of {pair.effect.variable} by {pair.by}"
         yield Plot("interactions", f"interaction-{number}", title, draw)
+    for number, course in enumerate(diagnostics.trajectories, start=1):
+        title = f"The mean course of {course.variable}, by prediction"
+        yield Plot("trajectories", f"trajectory-{number}", title, partial(_trajectory, course))
     if curve := result.programs[0].curve:
         draw = partial(curve_panels, {"": curve}, result.data.loss.capitalize())
         yield Plot("training", "training", "The top program's training", draw)
@@ -180,6 +183,16 @@ def _effect(effect: Dependence, unit: str, span: Sequence[float] = (), legend: s
         axes.set(xlabel=label(effect.variable), ylabel=label(unit))
         if legend or unit == "Probability":
             axes.legend(lines, [label(name) for name, _ in series], title=label(legend))
+        return drawing.svg()
+
+
+def _trajectory(trajectory: Trajectory) -> str:
+    with canvas(width=3.4, height=2.4) as drawing:
+        (axes,) = drawing.panels
+        for third, points in trajectory.courses.items():
+            axes.plot(*zip(*points, strict=True), ".-", label=third)
+        axes.set(xlabel=label(trajectory.along), ylabel=label(trajectory.variable))
+        axes.legend(title="Prediction", reverse=True)
         return drawing.svg()
 
 

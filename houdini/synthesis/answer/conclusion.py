@@ -65,7 +65,7 @@ def conclude(
         if f.formula and f.candidate.handicap is not None and not f.is_shrunk
     ]
     # The verdict on all rows may rule out an input of the formula that the search starts from.
-    may_go_on = best.candidate.program.reads <= guidance.preferred | data.scope.structured
+    may_go_on = best.candidate.program.reads <= guidance.preferred
     effort = _EFFORT_FROM_A_GOOD_START if may_go_on and not is_small else 1
     query = FormulaQuery(
         [guidance.preferred], guidance.names, earlier, effort, most=1, straight=guidance.features

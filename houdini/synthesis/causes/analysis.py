@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from houdini.causal.analysis import Analysis
 from houdini.causal.effects.sizes import effects_of
+from houdini.causal.evidence.stand_ins import explained_by
 from houdini.causal.explanation import verdict
+from houdini.causal.invariance.protocol import CLEARLY
 from houdini.causal.options import IcpOptions
 from houdini.causal.records import Causes, Gradients
 from houdini.causal.study import Study
@@ -19,6 +22,8 @@ from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError, listing, suggestion
 from houdini.outcomes.real import Real
 from houdini.runs.checkpoints import Checkpoints, digest
+from houdini.synthesis.causes.descriptors import descriptors
+from houdini.synthesis.causes.summaries import Summarised, frame_of, summarised
 from houdini.tasks.data.cohort import Cohort
 from houdini.tasks.data.environments import withheld
 
@@ -37,7 +42,11 @@ def analyse(
     settings = spec.causes.model_dump(exclude={"epsilon"}, exclude_none=True)
     options = IcpOptions(**settings, shortcuts=cohort.shortcuts, seed=seed)
     progress.start("Testing invariance" + ("" if rows is None else ", without the test rows"), 1)
-    study, limitations = study if rows is None else study.take(rows), _limitations(cohort)
+    limitations = _limitations(cohort)
+    if spec.structures and cohort.labelled_structure is None:
+        with one_thread(), np.errstate(all="ignore"):
+            study, options = _with_structures(cohort, study, options, rows, limitations)
+    study = study if rows is None else study.take(rows)
     analysis = (checkpoints or Checkpoints()).latest(
         ("analysis", rows is None),
         digest(study, unused, options, limitations),
@@ -45,6 +54,42 @@ def analyse(
     )
     progress.advance()
     return analysis
+
+
+def _with_structures(
+    cohort: Cohort, study: Study, options: IcpOptions, rows: Indices | None, notes: list[str]
+) -> tuple[Study, IcpOptions]:
+    """With the lists' summaries as variables, and a bar on what else those inputs explain."""
+    spec, has_environments = cohort.task.spec, cohort.environment is not None
+    # In one environment, an analysis that only guides the search rules out no input.
+    chooses, found = has_environments or rows is None, Summarised()
+    rows = np.arange(len(cohort)) if rows is None else rows
+    if spec.plain_lists:
+        found = summarised(cohort, frame_of(cohort), study, rows, options.seed, chooses)
+    study = replace(study, variables=(*study.variables, *found.columns))
+    if found.chosen:
+        notes.append(
+            "Up to a third of the rows chose these summaries, and count as lacking them in the "
+            f"tests and effects: {listing(found.chosen)}."
+        )
+    explained: dict[str, str] = {}
+    for name in (n for n in spec.structures if has_environments and n not in options.follow):
+        own = [summary for summary, reads in found.reads.items() if name in reads]
+        values, level = descriptors(cohort, name)[:, rows], options.alpha / CLEARLY
+        explained |= dict.fromkeys(explained_by(values, own, study.take(rows), level), name)
+
+    def with_summaries(names: Collection[str]) -> list[str]:
+        return [*names, *(summary for summary, reads in found.reads.items() if reads <= {*names})]
+
+    timed = [name for name in spec.visits if spec.landmark is not None]
+    return study, replace(
+        options,
+        precede=with_summaries(options.precede),
+        adjust=None if options.adjust is None else with_summaries(options.adjust),
+        summaries=list(found.reads),
+        landmarked=with_summaries(timed),
+        explained=explained,
+    )
 
 
 def check_interventions(cohort: Cohort) -> None:
@@ -119,9 +164,9 @@ def _limitations(cohort: Cohort) -> list[str]:
             f"{listing(cohort.discovered)}. Each is a network's reading, and not the thing itself. "
             "What it misses of a cause in the image acts like an unrecorded variable."
         )
-    if spec.structures:
+    if others := [name for name in spec.structures if name not in spec.plain_lists]:
         notes.append(
-            f"Lists, graphs and tensors cannot be tested: {listing(spec.structures)}. A cause "
-            "that only they hold acts like an unrecorded variable."
+            f"These inputs have no summaries to test: {listing(others)}. No variable that they "
+            "predict is certified by invariance."
         )
     return notes

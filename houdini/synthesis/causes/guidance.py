@@ -63,16 +63,15 @@ class CausalGuidance:
         features: Collection[str] = (),
     ) -> None:
         self.analysis, self.gradients, self.settings = analysis, gradients, settings
-        self.names = list(
-            dict.fromkeys([*(gradients.variables if gradients else ()), *analysis.names])
-        )
+        variables = [name for name in analysis.names if name not in analysis.options.summaries]
+        self.names = list(dict.fromkeys([*(gradients.variables if gradients else ()), *variables]))
         decision, named = analysis.decision, analysis.study.names
         trusted = structured.union(features, set(self.names) - set(analysis.names))
         self.features = frozenset(features)
         """A curve of one could recover the traces of a shortcut that was erased from it."""
         self.later = frozenset(analysis.options.follow)
         self.plausible = frozenset(analysis.plausible)
-        self.causal = self.plausible | trusted
+        self.causal = self.plausible.intersection(variables) | trusted
         self.unstable = frozenset(named(decision.unstable)) - self.causal
         self.unstable |= frozenset(analysis.options.shortcuts)
         self.effects = frozenset(named(decision.effects)) - self.causal
@@ -89,7 +88,9 @@ class CausalGuidance:
         """The variables that the top program may read, and then those of each role."""
         has_roles = self.analysis.has_environments and self.analysis.decision.certified
         return list(
-            dict.fromkeys([self.preferred, *((self.causal, self.stable) if has_roles else ())])
+            dict.fromkeys(
+                [self.preferred, *((self.causal - self.later, self.stable) if has_roles else ())]
+            )
         )
 
     def input_sets(self) -> list[frozenset[str]]:

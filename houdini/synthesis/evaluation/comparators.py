@@ -12,6 +12,7 @@ from houdini.common.thinning import thinned
 from houdini.outcomes.protocol import Forecast, OutcomeType
 from houdini.regression.likelihoods import Response
 from houdini.regression.solver import maximise
+from houdini.runs.encoder import plain_features
 from houdini.runs.model import Model
 from houdini.runs.validation.assessment import Assessment
 from houdini.runs.validation.comparators import (
@@ -44,13 +45,14 @@ def fit_comparators(
 ) -> Comparators:
     """Fit them to `rows`. The validation rows stop boosting, as they did in any `earlier` fit.
 
-    They see what programs see: the columns, and what the CNNs read from the images.
+    They see what programs see: the columns, the lists, and what the CNNs read from the images.
     """
     cohort, split = dataset.cohort, dataset.split
     if cohort.labelled_structure is not None:
         return Comparators(comparators={})
     reads = [name for name in model.task.scalars if name not in model.task.causes.follow]
-    outcome, features = cohort.outcome, _features(data, reads)
+    reads += model.plain_lists
+    outcome, features = cohort.outcome, plain_features(model, data.layout, data.inputs, reads)
     train, validation, rows = (
         thinned(part, _MOST_ROWS, outcome.cases()) for part in (split.train, split.validation, rows)
     )
@@ -102,7 +104,8 @@ def judged_forecasts(
     time: float | None,
 ) -> dict[str, Floats]:
     outcome = data.outcome.take(rows)
-    others = comparators.forecasts(model, _features(data, comparators.reads or [])[rows])
+    features = plain_features(model, data.layout, data.inputs, comparators.reads or [])
+    others = comparators.forecasts(model, features[rows])
     own = Forecast(outcome.forecast(model.outcome, outputs[rows]), model.hazards[:1])
     forecasts = {PROGRAM: with_competing(own, others) if own.hazards else own, **others}
     return {name: outcome.judged(forecast, time) for name, forecast in forecasts.items()}
@@ -121,13 +124,6 @@ def assessed(
     return performance.model_copy(
         update={"random_folds": None if folds is None else int(folds.max()) + 1}
     )
-
-
-def _features(data: TrainingData, reads: list[str]) -> Floats:
-    blocks = (
-        data.inputs.variables[0, :, data.layout.slices[name]].double().numpy() for name in reads
-    )
-    return np.hstack([np.zeros((len(data.inputs), 0)), *blocks])
 
 
 def _linear(response: Response, features: Floats, rows: Indices) -> LinearPredictor:

@@ -1,23 +1,25 @@
-"""What formulas can read in a data set, and its values, which the torch compiler computes."""
+"""What formulas can read in a data set, and its values as compiled programs see them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import torch
 
 from houdini.common.columns import Floats, Indices
-from houdini.formulas.algebra import among, call
-from houdini.formulas.fitting.rounding import significant
-from houdini.formulas.fitting.tape import Atoms
-from houdini.formulas.structure.features import Feature, Input
+from houdini.common.ragged import item_indices
+from houdini.formulas.algebra import call
+from houdini.formulas.fitting.tape import Atoms, Path
+from houdini.formulas.lists.frame import Frame
+from houdini.formulas.structure.features import Input
 from houdini.language import types
 from houdini.language.checker import check
+from houdini.language.lists.terms import summaries_in
 from houdini.language.queries import is_trained
 from houdini.language.registry import Node, Registry
-from houdini.language.scope import ITEM, reference
-from houdini.language.terms import Call, Number, Term
+from houdini.language.scope import item_name, reference
+from houdini.language.terms import Term
 from houdini.language.types import Type
 from houdini.library.compiler import Population
 from houdini.library.devices import on_device
@@ -28,7 +30,6 @@ from houdini.synthesis.search.prefixes import PrefixBuilder
 from houdini.synthesis.training.data import TrainingData
 
 _MOST_LEVELS = 40
-_ITEM_THRESHOLDS = 100
 
 
 class SharedAtoms:
@@ -39,8 +40,48 @@ class SharedAtoms:
         self._values = cache(self._compute)
 
     def on(self, rows: Indices) -> Atoms:
-        positions = self.rows.searchsorted(rows)
-        return Atoms(len(rows), self.registry, lambda *atom: self._values(*atom)[positions])
+        positions, registry = self.rows.searchsorted(rows), self.registry
+        frame = cache(lambda: self.frame.take(positions))
+
+        def compute(term: Term, type_: Type) -> Floats:
+            if summaries_in(term) and self.frame.can_compute(term, registry):
+                return frame().compute(term, type_, registry)
+            return self._values(term, type_)[positions]
+
+        def compared(summary: Term, path: Path) -> Floats:
+            is_plain = self.frame.can_compute(summary, registry)
+            return frame().compared(summary, path, registry) if is_plain else np.zeros(0)
+
+        return Atoms(len(rows), registry, compute, compared)
+
+    @cached_property
+    def frame(self) -> Frame:
+        """The rows' variables and plain lists, as compiled programs read them."""
+        data, encodings = self.data, self.data.layout.encodings
+        values, lengths, paths = {}, {}, {}
+        for name, ragged in data.inputs.structured.items():
+            item = types.item_of(data.scope.inputs[name])
+            if not isinstance(ragged, Ragged) or types.is_a(item, "Image", "Tensor"):
+                continue
+            fields = types.fields_of(item) if types.is_a(item, types.RECORD) else {}
+            features = ragged.values[item_indices(ragged.lengths.numpy(), self.rows)]
+            lengths[name] = ragged.lengths.numpy()[self.rows]
+            own_paths: list[tuple[str, ...]] = [(name, label) for label in fields]
+            for path in own_paths or [(name,)]:
+                encoding = encodings[item_name(*path)]
+                own, features = features[:, : encoding.width], features[:, encoding.width :]
+                decoded = Decoder(encoding)(own)[:, 0].numpy()
+                is_missing = own[:, -1].numpy() > 0.5 if fields else False
+                values[item_name(*path)] = np.where(is_missing, np.nan, decoded)
+                paths[item_name(*path)] = path
+        assert data.inputs.raw is not None
+        for index, name in enumerate(data.layout.widths):
+            if name in data.scope.columns:
+                values[name] = data.inputs.raw[0, self.rows, index].numpy()
+            elif name in data.scope.scalars:
+                features = data.inputs.variables[0, self.rows, data.layout.slices[name]]
+                values[name] = Decoder(encodings[name])(features)[:, 0].numpy()
+        return Frame(len(self.rows), encodings, values, lengths, paths)
 
     def _compute(self, term: Term, type_: Type) -> Floats:
         data = self.data
@@ -70,52 +111,15 @@ def variable_inputs(
 
 
 def computed_inputs(data: TrainingData, registry: Registry, modules: Iterable[Node]) -> list[Input]:
-    """The numbers that frozen modules give, and the sums, means and counts of lists."""
-    builder = PrefixBuilder(data.scope, registry)
-    frozen = [node for node in modules if not any(map(is_trained, node))]
-    inputs = []
-    for source in (*frozen, *builder.inputs()):
-        terms = [source.term, *(call(name, source.term) for name in ("sum", "mean"))]
-        if source.primitive is None and (encoding := data.layout.encodings.get(min(source.reads))):
-            tests = (among(Call(ITEM), level) for level in encoding.levels[:_MOST_LEVELS])
-            terms += [call("count", call("filter", test, source.term)) for test in tests]
-        if source.primitive is None:
-            terms.append(call("count", source.term))
-        nodes = (node for term in terms for node in builder.typed(term, types.NUMBER))
-        inputs += [Input(node.term, node.reads) for node in nodes]
+    """The numbers that frozen modules give, and the counts of lists of images or tensors."""
+    builder, inputs = PrefixBuilder(data.scope, registry), []
+    terms: list[Term] = [
+        call("count", source.term)
+        for source in builder.inputs()
+        if types.is_a(types.item_of(source.type), "Image", "Tensor")
+    ]
+    for source in (node for node in modules if not any(map(is_trained, node))):
+        terms += [source.term, *(call(name, source.term) for name in ("sum", "mean"))]
+    for term in terms:
+        inputs += [Input(node.term, node.reads) for node in builder.typed(term, types.NUMBER)]
     return inputs
-
-
-def filtered_totals(
-    data: TrainingData, registry: Registry, names: Iterable[str], rows: Indices
-) -> Iterator[Feature]:
-    """For each list of numbers, the sum and the count of its items beyond many thresholds."""
-    for name in names:
-        ragged = data.inputs.structured.get(name)
-        if not isinstance(ragged, Ragged) or types.item_of(data.scope.inputs[name]) != types.REAL:
-            continue
-        items, encoding = ragged.take(torch.from_numpy(rows)), data.layout.encodings[name]
-        is_item = items.weights[0] > 0
-        values = Decoder(encoding)(items.values[0][is_item])[:, 0].numpy()
-        row_of_item = is_item.nonzero()[:, 0].numpy()
-        for cut in _thresholds(values):
-            for relation, holds in ((">", values > cut), ("<=", values <= cut)):
-                kept = call(
-                    "filter", call(relation, Call(ITEM), Number(cut)), reference(name, registry)
-                )
-                for total, weights in (("sum", holds * values), ("count", holds * 1.0)):
-                    yield Feature(
-                        call(total, kept),
-                        np.bincount(row_of_item, weights, len(rows)).astype(float),
-                    )
-
-
-def _thresholds(values: Floats) -> Sequence[float]:
-    """Round numbers among the values."""
-    if not len(values) or not (spread := values.std()):
-        return []
-    unit = 10 ** np.floor(np.log10(spread / 10))
-    quantiles = np.quantile(values, np.linspace(0, 1, 10 * _ITEM_THRESHOLDS), method="lower")
-    while len(cuts := np.unique((quantiles / unit).round())) > 1.5 * _ITEM_THRESHOLDS:
-        unit *= 5
-    return [significant(cut * unit, 12) for cut in cuts[:-1]]

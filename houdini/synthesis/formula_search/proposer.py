@@ -61,10 +61,10 @@ from houdini.synthesis.context import RunContext
 from houdini.synthesis.formula_search.inputs import (
     SharedAtoms,
     computed_inputs,
-    filtered_totals,
     variable_inputs,
 )
 from houdini.synthesis.formula_search.records import BUDGET_A_FORMULA, FormulaQuery, ProposedFormula
+from houdini.synthesis.formula_search.summaries import Summaries, summaries_for
 from houdini.synthesis.search.enumeration import ANYTHING
 from houdini.synthesis.search.space import SearchSpace
 from houdini.synthesis.training.data import TrainingData
@@ -88,6 +88,7 @@ class _Regression:
     fitted: Problem
     probe: Probe
     earlier: list[Term]
+    summaries: Summaries
 
 
 _Option = tuple[Sequence[Sketch], Sequence[Fit]]
@@ -130,11 +131,12 @@ class Proposer:
         modules = [prefix.node for prefix in space.library.prefixes]
         self.computed = computed_inputs(data, space.registry, modules)
         self.seen: set[str] = set()
+        self.sets = list(query.sets)
 
     def formulas(self) -> list[ProposedFormula]:
         space, query = self.space, self.query
-        sets = [names | space.scope.structured for names in query.sets]
-        if not self._inputs(frozenset(self.names)):
+        sets = self.sets
+        if not (self._inputs(frozenset(self.names)) or self.tables.frame.lengths):
             return []
         steps = query.effort * min(_STEPS_A_PROGRAM * space.settings.programs, _MOST_STEPS)
         steps = round(steps / math.sqrt(len(self.sketches)))
@@ -212,7 +214,8 @@ class Proposer:
     @cached_property
     def regressions(self) -> list[_Regression]:
         data, inputs = self.data, self._inputs(frozenset(self.names), None)
-        choices = len(self.names) + len(self.computed)
+        fields = [path for path in self.tables.frame.paths.values() if len(path) > 1]
+        choices = len(self.names) + len(self.computed) + len(fields)
         levels = {given.term: given.levels for given in inputs if given.levels}
         split = (data.outcome.formula_parts(data.targets, term) for term in self.query.earlier)
         earlier = [
@@ -232,10 +235,25 @@ class Proposer:
             fitted = problem(response, response.rows(self.train))
             probe = Probe(searched.table, self._directions(rows))
             starts = [self._as_start(parts[index]) for parts in earlier]
+            summaries = self._summaries(searched, rows)
+            levels |= {
+                g.term: g.levels for g in summaries.inputs(frozenset(self.names)) if g.levels
+            }
             regressions.append(
-                _Regression(self.sketches[index], rows, searched, fitted, probe, starts)
+                _Regression(self.sketches[index], rows, searched, fitted, probe, starts, summaries)
             )
         return regressions
+
+    def _summaries(self, problem: Problem, rows: Indices) -> Summaries:
+        if not self.tables.frame.lengths:
+            return Summaries()
+        frame, names = self.tables.frame.take(self.tables.rows.searchsorted(rows)), self.sets[0]
+        deadline = self.deadline if self.query.effort and self.has_holes else None
+        columns, scope = self._inputs(names), self.data.scope
+        return summaries_for(problem, frame, scope, names, columns, self._is_usable_term, deadline)
+
+    def _is_usable_term(self, term: Term) -> bool:
+        return self._is_allowed(term) and self._is_defined(term)
 
     def _directions(self, rows: Indices) -> dict[Term, Floats]:
         settings, raw = self.space.settings, self.data.inputs.raw
@@ -248,8 +266,20 @@ class Proposer:
         }
 
     def _shrunk(self, regression: _Regression, names: frozenset[str], law: list[Fit]) -> Fit | None:
-        """The additive formula, which may take up any of the best law's terms."""
-        probe, inputs = regression.probe, self._inputs(names, None)
+        """The additive formula, with the lists' last values or with their means."""
+        options = dict.fromkeys(map(tuple, regression.summaries.plain or [[]]))
+        fits = (self._additive(regression, names, law, plain) for plain in options)
+        return min(filter(None, fits), key=lambda found: found.score, default=None)
+
+    def _additive(
+        self,
+        regression: _Regression,
+        names: frozenset[str],
+        law: list[Fit],
+        summaries: Sequence[Input],
+    ) -> Fit | None:
+        """It may take up any of the best law's terms."""
+        probe, inputs = regression.probe, [*self._inputs(names, None), *summaries]
         short = (rounded(found.term, regression.searched) for found in law)
         summands = (s for t in short if is_call(t, FILLED) for s in operands(t.args[0], SUM))
         products = (product_of(coefficient_and_factors(summand)[1]) for summand in summands)
@@ -264,8 +294,10 @@ class Proposer:
         )
         if found and (taken := [term for term in offered if term in subterms(found.term)]):
             # The constants within those terms were fitted too, before they were rounded.
-            length = regression.fitted.length
+            length, parts = regression.fitted.length, [p for t in taken for p in subterms(t)]
+            cuts = sum(is_call(p, *COMPARISONS) and isinstance(p.args[1], Number) for p in parts)
             unpaid = sum(length(freed(term)) - length(term) for term in taken)
+            unpaid += cuts * regression.fitted.constant_cost
             found = replace(found, length=found.length + unpaid + _ONE_LAW)
         return found and self._doubted(found, regression)
 
@@ -297,7 +329,11 @@ class Proposer:
         earlier: Sequence[Term] = (),
     ) -> list[Fit]:
         """The best laws. Without `steps`, it only prunes a regression and `earlier` formulas."""
-        problem, sketch, inputs = regression.searched, regression.sketch, self._inputs(names)
+        problem, sketch, summaries = regression.searched, regression.sketch, regression.summaries
+        inputs = self._inputs(names)
+        if own := summaries.inputs(names):
+            # The first inputs get the most curves and products.
+            inputs = [*own[: len(summaries.chosen)], *inputs, *own[len(summaries.chosen) :]]
         is_free, progress = (
             self.space.sketch == ANYTHING,
             SILENT if steps is None else self.context.progress,
@@ -307,19 +343,19 @@ class Proposer:
         features: list[Feature] = []
         if sketch.choices or (steps and sketch.holes):
             features += features_of(usable, problem.table)
-        features += filtered_totals(self.data, self.space.registry, sorted(names), regression.rows)
         dictionary = Dictionary(features, problem, self._is_allowed)
         guesses = [*earlier, *(regression.earlier if is_free else ())]
+        guesses += [self._around(term) for term in summaries.guesses if is_free]
         guesses = [term for term in guesses if self._reads_only(term, names)]
         if is_free:
             starts = [self._plainest()]
             linear = call(FILLED, additive_model(usable, names, problem.table))
-            guesses.append(normalised(substitute(starts[0], {call(FILLED, free(0)): linear})))
+            guesses.append(self._around(linear))
             if steps and not is_curved(guesses[-1], dictionary, problem):
                 steps = 0
         else:
             seed = seed_for(self.context.seed, "formulas")
-            everything = self._inputs(frozenset(self.names))
+            everything = [*summaries.inputs(names), *self._inputs(frozenset(self.names))]
             starts = list(dict.fromkeys(sketch.starts(everything, features, problem.table, seed)))
         guesses = list(filter(self._is_allowed, guesses))
         steps = steps if sketch.holes else 0
@@ -327,6 +363,10 @@ class Proposer:
         sane = (f for f in fits if self._is_usable(f) and not regression.probe.offenders(f.term))
         fits = [self._doubted(found, regression) for found in islice(sane, _MOST_PROBED)]
         return list(alternatives(sorted(fits, key=lambda found: found.score)))
+
+    def _around(self, filled: Term) -> Term:
+        """The filling of a hole, beside any required terms."""
+        return normalised(substitute(self._plainest(), {call(FILLED, free(0)): filled}))
 
     def _reads_only(self, term: Term, names: frozenset[str]) -> bool:
         others = {reference(name, self.space.registry) for name in self.names if name not in names}
@@ -340,7 +380,7 @@ class Proposer:
         return replace(found, length=found.length + regression.searched.doubt_cost)
 
     def _is_usable(self, found: Fit) -> bool:
-        return self._is_allowed(found.term) and self._is_defined(found.term)
+        return self._is_usable_term(found.term)
 
     def _is_defined(self, term: Term) -> bool:
         """Also on the validation rows, which take no other part."""

@@ -113,6 +113,8 @@ class SuccessiveHalving:
         keep = self.spec.search.keep
         if not self.data.scope.structured:
             keep -= min(len(fitted), keep // 2)
+        elif fitted and len(indices) < keep:  # a few networks that are only to be beaten
+            keep = 1
         for round_ in range(1, self.rounds):
             share = len(indices) // (3 if len(indices) > _MANY_CANDIDATES else 2)
             indices = self._survivors(

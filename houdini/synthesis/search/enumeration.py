@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
 from houdini.language import terms, types
-from houdini.language.checker import check, gives_number, item_test, leaf, primitive_of, value_leaf
-from houdini.language.operators import is_condition
+from houdini.language.checker import check, gives_number, leaf, primitive_of, value_leaf
+from houdini.language.lists.terms import has_item_formula
+from houdini.language.operators import ITEM_FORMULA
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Node, Registry, Role, Rule, RuleContext
 from houdini.language.scope import Scope, reference
-from houdini.language.terms import Call, Hole, Number, Selection, Term
+from houdini.language.terms import Call, Hole, LanguageError, Number, Selection, Term
 from houdini.language.unification import unify
 from houdini.synthesis.search.productions import Goal, Production, intermediate_types, productions
 
@@ -37,6 +39,10 @@ class Grammar:
     counts: Sequence[int] = REPEAT_COUNTS
     most_learnt: int | None = None
     """The highest total cost of a program's networks and learnt PREDs. An MLP costs 1."""
+
+
+class _Formula(Call):
+    """Marks a sketch's formula of `item`, which is checked once the whole program is built."""
 
 
 class _Stream:
@@ -100,24 +106,30 @@ class Enumerator:
         goal = Goal(types.NUMBER if is_number else scope.outcome, is_implied=True)
         for size in range(terms.size(sketch), fixed_size + self.grammar.max_size + 1):
             for node in self._refine(goal, sketch, size):
-                yield check(node.term, scope, registry) if is_formula else node
+                if not (is_formula or any(part.role is Role.OPERATOR for part in node)):
+                    yield node
+                    continue
+                with suppress(LanguageError):  # what signatures cannot tell, such as a field's type
+                    yield check(node.term, scope, registry)
 
     def _open_stream(self, goal: Goal, pattern: Term, size: int) -> _Stream:
         return _Stream(self._refine(goal, pattern, size))
 
     def _refine(self, goal: Goal, pattern: Term, size: int) -> Iterator[Node]:
         """Every term of this type and size that the pattern allows."""
-        if types.is_a(goal.type, "Pred") and is_condition(pattern):
-            if size == terms.size(pattern):
-                yield item_test(pattern, goal.type, self.registry)
+        if isinstance(pattern, _Formula):
+            if size == terms.size(pattern.args[0]):
+                yield Node(pattern.args[0], goal.type, primitive=ITEM_FORMULA)
             return
         if isinstance(pattern, Hole):
             if pattern.type is not None and unify(pattern.type, goal.type, {}) is None:
                 return
             leaves = self._leaves
-        elif goal.type in types.FORMULA_TYPES and not terms.has_holes(pattern):
-            if size == terms.size(pattern):
-                yield check(pattern, replace(self.grammar.scope, outcome=goal.type), self.registry)
+        elif self._is_fixed_formula(goal, pattern):
+            scope = replace(self.grammar.scope, outcome=goal.type)
+            with suppress(LanguageError):  # it has another type
+                if size == terms.size(pattern):
+                    yield check(pattern, scope, self.registry)
             return
         elif primitive_of(pattern, self.grammar.scope, self.registry):
             leaves = []
@@ -130,6 +142,11 @@ class Enumerator:
             for children in self._arguments(holes, size - 1):
                 if node := self._build(goal, production, children, pattern):
                     yield node
+
+    def _is_fixed_formula(self, goal: Goal, pattern: Term) -> bool:
+        primitive = primitive_of(pattern, self.grammar.scope, self.registry)
+        is_operator = primitive is not None and primitive.role is Role.OPERATOR
+        return (is_operator or goal.type in types.FORMULA_TYPES) and not terms.has_holes(pattern)
 
     def _find_productions(
         self, goal: Goal, pattern: Term
@@ -149,8 +166,11 @@ class Enumerator:
         result = goal.type.args[1] if types.is_a(goal.type, types.FUNCTION) else goal.type
         if pattern.result is not None and unify(pattern.result, result, {}) is None:
             return []
+        patterns = pattern.args
+        if has_item_formula(pattern):
+            patterns = (_Formula("", patterns[:1]), *patterns[1:])
         return [
-            (production, pattern.args)
+            (production, patterns)
             for production in productions(goal, primitive, self._intermediates, len(pattern.args))
             if len(production.arguments) == len(pattern.args)
         ]

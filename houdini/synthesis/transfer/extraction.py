@@ -17,7 +17,7 @@ from houdini.errors import HoudiniError
 from houdini.language import types
 from houdini.language.queries import has_formula, is_frozen, is_trained
 from houdini.language.registry import Node, Role
-from houdini.language.scope import Scope
+from houdini.language.scope import Scope, item_name
 from houdini.language.syntax.parser import parse
 from houdini.language.syntax.printer import show, show_type
 from houdini.language.terms import MODULE, Call, Term, module_name, modules_in, substitute
@@ -226,7 +226,11 @@ class _Extractor:
         architecture = self._completed(self._architecture_of(term, scope), remaining)
         if has_formula(program):
             encodings = {name: port.encodings[0] for name, port in ports.items() if port.encodings}
-            encodings |= {n: e for n, e in layout_of(model).encodings.items() if n in reads}
+            fields = (
+                item_name(n, f) for n in inputs if n in reads for f in model.task.inputs[n].fields
+            )
+            names = {*reads, *fields}
+            encodings |= {n: e for n, e in layout_of(model).encodings.items() if n in names}
             update = {"encodings": encodings, "outcome": model.outcome}
             architecture = architecture.model_copy(update=update)
         parts = self._parts(networks)

@@ -1,0 +1,1 @@
+"""Finding the summaries of lists that formulas read."""
