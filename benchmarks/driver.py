@@ -1,11 +1,15 @@
 """Running the `houdini` command, as the benchmarks do."""
 
 import os
+import re
 import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ROOT = Path(__file__).resolve().parents[1]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
@@ -44,6 +48,23 @@ def outcome_of(*arguments: object) -> tuple[subprocess.CompletedProcess[str], fl
     start = children_seconds()
     done = _started(["-m", "houdini"], arguments, env=os.environ | ONE_THREAD)
     return done, children_seconds() - start
+
+
+def write_task(folder: Path, table: "pd.DataFrame", inputs: dict[str, str], outcome: str) -> Path:
+    """The outcome is `y`, with any `event`, and a column `site` is the environment."""
+    table.to_csv(folder / "data.csv", index=False)
+    if outcome == "Survival":
+        outcome = '{ type = "Survival", time = "y", event = "event" }'
+    lines = ["[data]", 'table = "data.csv"', 'environment = "site"' if "site" in table else ""]
+    for section, declared in (("inputs", inputs), ("outcome", {"y": outcome})):
+        lines.append(f"[{section}]")
+        lines += [f"{n} = {t}" if t[0] == "{" else f'{n} = "{t}"' for n, t in declared.items()]
+    (folder / "task.toml").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return folder / "task.toml"
+
+
+def count_numbers(formula: str | None) -> int:
+    return len(re.findall(r"(?<![\w.])\d+\.?\d*(?:e[-+]?\d+)?", formula or ""))
 
 
 def children_seconds() -> float:

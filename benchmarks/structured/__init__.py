@@ -1,0 +1,1 @@
+"""Lists, tables of visits and bags."""
