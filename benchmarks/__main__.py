@@ -24,6 +24,7 @@ CACHE = ROOT / ".benchmarks"
 ON_DATA = {
     "cited_methods": "{}/mnist",
     "colon": "{}/colon/colon_dfs.csv",
+    "digit_pairs": "{}/mnist",
     "effects": "coverage small_samples causes references incidence transfer --data {}",
     "lifelong": "{}/mnist",
     "pc": "{}/sachs",

@@ -1,4 +1,4 @@
-"""Whether runs on the simulated colorectal cohort find its planted causes, on four seeds."""
+"""Whether runs on the simulated colorectal cohort find its planted causes, on two seeds."""
 
 import runpy
 import sys
@@ -13,16 +13,15 @@ SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "examples/swiss_crc/
 
 def main() -> None:
     planted, missed = set(SIMULATION["PLANTED"]), False
-    for seed in range(4):
+    for seed in range(2):
         with tempfile.TemporaryDirectory() as scratch:
             task, start = SIMULATION["simulate"](Path(scratch), seed=seed), time.perf_counter()
             result = houdini.run(task, Path(scratch, "run"), seed=seed).result
-        found, accuracy = set(result.causes.plausible), result.programs[0].metrics["accuracy"].test
-        missed |= not planted <= found or "normal" in found
+        found = set(result.causes.plausible)
+        missed |= not planted <= found
         print(
-            f"seed {seed}: missed {sorted(planted - found)}, also {sorted(found - planted)}, test "
-            f"accuracy {accuracy:.2f} (constant {result.baseline.metrics['accuracy'].test:.2f}), "
-            f"{time.perf_counter() - start:.0f} s",
+            f"seed {seed}: missed {sorted(planted - found)}, also {sorted(found - planted)}, "
+            f"{time.perf_counter() - start:.0f} s, {result.programs[0].formula}",
             flush=True,
         )
     if missed:

@@ -1,6 +1,6 @@
 """Draw a SIMULATED cohort in the shape of the Swiss CRC study. No patient is real.
 
-python examples/swiss_crc/simulate.py FOLDER [--patients 533] [--side 128] [--seed 0]
+python examples/swiss_crc/simulate.py FOLDER [--patients 533] [--side 64] [--seed 0]
 
 The variables roughly follow the marginals in Appendix A of the ε-ICP paper. The causes are planted,
 so nothing found here says anything about cancer, or reproduces the paper.
@@ -14,8 +14,10 @@ import pandas as pd
 from PIL import Image, ImageDraw, ImageFilter
 
 # How each cause shortens the logarithm of disease-free survival.
-PLANTED = {"grade": 1.3, "preOP": 1.6, "postOP": 1.4, "pM": 1.9}
-IMAGES_EACH = 4
+VISIBLE_CAUSE = "share(spots = kind high_grade)"
+PLANTED = {VISIBLE_CAUSE: 2.5, "preOP": 1.6, "postOP": 1.4, "pM": 1.9}
+KINDS = ("normal", "low_grade", "high_grade")
+SPOTS_EACH, LABELLED_EACH = (12, 36), 30
 STROMA, CYTOPLASM, LUMEN = (232, 178, 204), (190, 125, 185), (248, 240, 246)
 NUCLEUS, LYMPHOCYTE = (92, 52, 140), (45, 28, 100)
 CANVAS = 256
@@ -30,8 +32,7 @@ def draw_patients(count: int, rng: np.random.Generator) -> pd.DataFrame:
 
     patients = pd.DataFrame(
         {
-            "patient_id": [f"simulated-{number:04d}" for number in range(count)],
-            "grade": level(1, 0.4, 0.6),
+            "spots": [f"simulated-{number:04d}" for number in range(count)],
             "immune": level(0, 0.25, 0.5, 0.21, 0.04),
             "gender": level(0, 0.4, 0.6),
             "age": measured(69.38, 12.29, 19.15, 92.12),
@@ -44,7 +45,10 @@ def draw_patients(count: int, rng: np.random.Generator) -> pd.DataFrame:
             "pM": level(0, 0.89, 0.11),
         }
     )
-    harm = sum(effect * (patients[name] - (name == "grade")) for name, effect in PLANTED.items())
+    sizes = rng.integers(*SPOTS_EACH, count)
+    patients[list(KINDS)] = rng.multinomial(sizes, rng.dirichlet((1.5, 1.5, 1.5), count))
+    causes = patients.assign(**{VISIBLE_CAUSE: patients.high_grade / sizes})
+    harm = sum(effect * causes[name] for name, effect in PLANTED.items())
     relapse = np.exp(5.0 - harm + rng.normal(0, 0.45, count))
     follow_up = rng.uniform(30, 161, count)
     return patients.assign(
@@ -53,9 +57,9 @@ def draw_patients(count: int, rng: np.random.Generator) -> pd.DataFrame:
     )
 
 
-def draw_spot(normal: bool, grade: int, immune: int, rng: np.random.Generator) -> Image.Image:
+def draw_spot(kind: str, immune: int, rng: np.random.Generator) -> Image.Image:
     """Normal tissue has round glands, a low grade warped ones, and a high grade sheets of cells."""
-    spot = Image.new("RGB", (CANVAS, CANVAS), STROMA)
+    spot, normal = Image.new("RGB", (CANVAS, CANVAS), STROMA), kind == "normal"
     pen = ImageDraw.Draw(spot)
 
     def dots(points: np.ndarray, radius: float, colour: tuple[int, int, int]) -> None:
@@ -64,7 +68,7 @@ def draw_spot(normal: bool, grade: int, immune: int, rng: np.random.Generator) -
 
     angles = np.linspace(0, 2 * np.pi, 20, endpoint=False)
     for centre in rng.uniform(30, CANVAS - 30, (12, 2)):
-        if grade == 2 and not normal:
+        if kind == "high_grade":
             dots(centre[None], 24, CYTOPLASM)
             dots(rng.normal(centre, 11, (22, 2)), 3.2, NUCLEUS)
             continue
@@ -82,32 +86,39 @@ def draw_spot(normal: bool, grade: int, immune: int, rng: np.random.Generator) -
     return Image.composite(spot, Image.new("RGB", spot.size, LUMEN), core)
 
 
-def simulate(folder: Path, patients: int = 533, side: int = 128, seed: int = 0) -> Path:
-    """Write the images, the table and two task files. Return the one that a CPU can run."""
+def simulate(folder: Path, patients: int = 533, side: int = 64, seed: int = 0) -> Path:
+    """Write the images, the tables and two task files. Return the one with bags."""
     rng = np.random.default_rng(seed)
-    rows = draw_patients(patients, rng)
-    rows = rows.loc[rows.index.repeat(IMAGES_EACH)].reset_index(drop=True)
-    rows["normal"] = (rng.random(len(rows)) < 0.25).astype(int)
-    rows["image"] = [f"images/{number:05d}.jpg" for number in rows.index]
-    (folder / "images").mkdir(parents=True)
-    for row in rows.itertuples():
-        spot = draw_spot(row.normal, row.grade, row.immune, rng)
-        spot.resize((side, side)).save(folder / row.image, quality=90)
-    rows.to_csv(folder / "cohort.csv", index=False)
+    rows, images = draw_patients(patients, rng), []
 
-    banner = "# This folder holds SIMULATED patients, with planted causes.\n"
-    task = banner + Path(__file__).with_name("task.toml").read_text(encoding="utf-8")
-    (folder / "task.toml").write_text(task, encoding="utf-8")
-    small = task[: task.index("[training]")].replace("512, 512", "64, 64")
-    (folder / "small.toml").write_text(f"{small}[training]\nimage_steps = 400\n", encoding="utf-8")
-    return folder / "small.toml"
+    def save(file: str, kind: str, immune: int) -> None:
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        draw_spot(kind, immune, rng).resize((side, side)).save(folder / file, quality=90)
+
+    for row in rows.to_dict("records"):
+        for number, kind in enumerate(rng.permutation(np.repeat(KINDS, [row[k] for k in KINDS]))):
+            save(file := f"spots/{row['spots']}/{number}.jpg", kind, row["immune"])
+            labels = {"grade": 1 + (kind == "high_grade"), "normal": int(kind == "normal")}
+            images.append(row | labels | {"patient_id": row["spots"], "image": file})
+    for kind in KINDS:
+        for number in range(LABELLED_EACH):
+            save(f"labelled/{kind}/{number}.jpg", kind, number % 4)
+    rows.drop(columns=list(KINDS)).to_csv(folder / "patients.csv", index=False)
+    pd.DataFrame(images).drop(columns=["spots", *KINDS[1:]]).to_csv(
+        folder / "images.csv", index=False
+    )
+    for name in ("task.toml", "paper.toml"):
+        text = Path(__file__).with_name(name).read_text(encoding="utf-8")
+        banner = "# This folder holds SIMULATED patients, with planted causes.\n"
+        (folder / name).write_text(banner + text, encoding="utf-8")
+    return folder / "task.toml"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--patients", type=int, default=533)
-    parser.add_argument("--side", type=int, default=128)
+    parser.add_argument("--side", type=int, default=64)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     if args.folder.exists() and any(args.folder.iterdir()):

@@ -32,6 +32,8 @@ class IcpOptions:
     """Those of them that were known before the outcome's time began."""
     explained: Mapping[str, str] = field(default_factory=dict)
     """The variables that may stand in for something in a structured input, and in which."""
+    wholes: Collection[Collection[str]] = ()
+    """Sets of shares that add up to 1, so that all but one of them give the last."""
     policies: Collection[Policy] = POLICIES
     interventions: Mapping[str, str] = field(default_factory=dict)
     """For some environments, the variable that was intervened on there."""

@@ -264,7 +264,7 @@ def _saver(
     # The files that the cells name are inputs too, and are not known until they are read.
     if output.is_file() and output.resolve().suffix.casefold() not in (".csv", ".svg"):
         inputs = folder.read_model().task.inputs.values()
-        names_files = any(i.item.name == "Image" or i.kind == "Graph" for i in inputs)
+        names_files = any(i.item.name == "Image" or i.kind in ("Bag", "Graph") for i in inputs)
         if names_files and not is_own(output, ledger):
             raise houdini.HoudiniError(
                 f"{output} may be an image or a graph that the table names, and an input is never "

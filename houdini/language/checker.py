@@ -366,7 +366,7 @@ def _is_for_formulas(node: Node) -> bool:
     """Whether it is a list of records or levels that an operator made, and so has no encoding."""
     while node.name == "filter" and len(node.children) == 2:
         node = node.children[1]
-    is_made = is_call(node.term, "zip", "pairs", FIELD) and types.is_list_or_graph(node.type)
+    is_made = is_call(node.term, "zip", "pairs", FIELD) and types.has_items(node.type)
     return is_made and types.item_of(node.type) != types.NUMBER
 
 

@@ -21,12 +21,12 @@ _FUNCTION = "Number -> Number"
 _ARITHMETIC = "Number -> Number -> Number"
 _COMPARISON = "Number -> Number -> Condition"
 _LOGIC = "Condition -> Condition -> Condition"
-_LIST_OR_GRAPH = Requirement("c[a]", types.is_list_or_graph, "a list or a graph")
+_HAS_ITEMS = Requirement("c[a]", types.has_items, "a list, a bag or a graph")
 _NUMBERS = (types.REAL, types.BOOL, types.NUMBER)
 _NUMERIC_ITEMS = Requirement(
     "a", lambda a: a in _NUMBERS or types.is_a(a, "Ordinal", "Category"), "items that are numbers"
 )
-_TOTAL = (_LIST_OR_GRAPH, _NUMERIC_ITEMS)
+_TOTAL = (_HAS_ITEMS, _NUMERIC_ITEMS)
 
 
 def _operator(
@@ -92,7 +92,8 @@ def _on_lists(name: str, signature: str, nats: float = 0.0, **options: Any) -> P
 
 
 def _total(name: str, signature: str, nats: float, requires: tuple[Requirement, ...]) -> Primitive:
-    return _on_lists(name, signature, nats, requires=requires, usage_error=_levels_error)
+    options = {"usage_error": _levels_error, "counts_items": name == "sum"}
+    return _on_lists(name, signature, nats, requires=requires, **options)
 
 
 def _levels_error(node: Node, scope: Scope) -> str | None:
@@ -193,7 +194,7 @@ _OPERATORS = (
         requires=(Requirement("b", types.is_output, "a number, a class or a tensor"),),
     ),
     *(_total(n, "c[a] -> Number", 2.0, _TOTAL) for n in ("sum", "mean", "max", "min")),
-    _on_lists("count", "c[a] -> Number", 2.0, requires=(_LIST_OR_GRAPH,)),
+    _on_lists("count", "c[a] -> Number", 2.0, requires=(_HAS_ITEMS,), counts_items=True),
     _total("spread", "c[a] -> Number", 3.0, _TOTAL),
     _total(
         "slope",
@@ -236,8 +237,8 @@ CONVERSION = Primitive("", "a -> b", f"{_MODULES}:conversion", cost=0.0, role=Ro
 ITEM_FORMULA = Primitive("", "a -> b", _LISTS, cost=0.0, role=Role.CONVERSION)
 """Reads a formula of `item` as a function or a PRED."""
 WITH_FORMULAS = {
-    "map": _on_lists("map", "(a -> Number) -> c[a] -> c[Number]", 2.0, requires=(_LIST_OR_GRAPH,)),
-    "filter": _on_lists("filter", "Pred[a] -> c[a] -> c[a]", 1.0, requires=(_LIST_OR_GRAPH,)),
+    "map": _on_lists("map", "(a -> Number) -> c[a] -> c[Number]", 2.0, requires=(_HAS_ITEMS,)),
+    "filter": _on_lists("filter", "Pred[a] -> c[a] -> c[a]", 1.0, requires=(_HAS_ITEMS,)),
     "fold": _on_lists("fold", "((Number, a) -> Number) -> Number -> List[a] -> Number", 2.0),
 }
 """What the combinators are when their function is a formula."""

@@ -30,7 +30,7 @@ def _is_cnn(type_: Type) -> bool:
 
 
 def _is_repeatable(type_: Type) -> bool:
-    return types.is_output(type_) or types.is_list_or_graph(type_)
+    return types.is_output(type_) or types.has_items(type_)
 
 
 def _is_operand(type_: Type) -> bool:
@@ -39,8 +39,16 @@ def _is_operand(type_: Type) -> bool:
 
 _VECTOR = Requirement("a", types.is_vector, "variables, a number, a class or a tensor")
 _OUTPUT = Requirement("b", types.is_output, "a number, a class or a tensor")
-_LIST_OR_GRAPH = Requirement("c[a]", types.is_list_or_graph, "a list or a graph")
+_HAS_ITEMS = Requirement("c[a]", types.has_items, "a list, a bag or a graph")
 _ITEM = Requirement("a", _is_item, "items that are numbers, classes, tensors or images")
+_NEIGHBOURS = Requirement(
+    "c[a]",
+    lambda c: types.has_items(c) and not types.is_bag(c),
+    "a list or a graph, whose items have neighbours",
+)
+_POOLED = Requirement(
+    "b", lambda b: types.is_additive(b) or b == types.BOOL, "a number, a chance or a tensor"
+)
 _OPERAND = f"variables, one number or a Tensor[{types.HIDDEN_WIDTH}]"
 
 
@@ -104,6 +112,12 @@ def _concat_error(node: Node, scope: Scope) -> str | None:
                 "expected variables, or the features of one list or graph, found a tensor "
                 f"computed from {listing(sorted(side.reads))}. Apply the network after concat."
             )
+    return None
+
+
+def _fold_error(node: Node, scope: Scope) -> str | None:
+    if types.is_bag(node.argument) and node.children[0].name != "add":
+        return "expected add(f) as its step, since the items of a bag have no order."
     return None
 
 
@@ -179,7 +193,12 @@ _BUILT_IN = (
         cost=0.0,
     ),
     Primitive("softmax", "Pred[Variable]", "houdini.library.modules.predicates:Gate"),
-    Primitive("soft", "(a -> Real) -> Pred[a]", "houdini.library.modules.predicates:Soft"),
+    Primitive(
+        "soft",
+        "(a -> Real) -> Pred[a]",
+        "houdini.library.modules.predicates:Soft",
+        summaries={"Bag": "mean_pool(mlp, filter(soft(mlp), x))"},
+    ),
     Primitive("hard", "(a -> Bool) -> Pred[a]", "houdini.library.modules.predicates:Hard"),
     Primitive(
         "filter",
@@ -203,7 +222,7 @@ _BUILT_IN = (
         "map",
         "(a -> b) -> c[a] -> c[b]",
         "houdini.library.modules.combinators:Map",
-        (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
+        (_HAS_ITEMS, _ITEM, _OUTPUT),
         (symmetry.fused_map,),
         cost=0.1,
         role=Role.MAP,
@@ -212,11 +231,26 @@ _BUILT_IN = (
         "fold",
         "((b, a) -> b) -> Initial[b] -> c[a] -> b",
         "houdini.library.modules.combinators:FoldItems",
-        (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
+        (_HAS_ITEMS, _ITEM, _OUTPUT),
         (symmetry.fused_sum,),
+        usage_error=_fold_error,
+        counts_items=True,
         cost=0.3,
         role=Role.AGGREGATOR,
         summaries=dict.fromkeys(("List", "Graph"), "fold(add(mlp), zeros, x)"),
+    ),
+    *(
+        Primitive(
+            name,
+            "(a -> b) -> Bag[a] -> b",
+            f"houdini.library.modules.combinators:{module}",
+            (_ITEM, _POOLED),
+            (symmetry.fused_map,),
+            cost=0.3,
+            role=Role.AGGREGATOR,
+            summaries={"Bag": f"{name}(mlp, x)"},
+        )
+        for name, module in (("mean_pool", "MeanPool"), ("max_pool", "MaxPool"))
     ),
     Primitive(
         "add",
@@ -230,7 +264,7 @@ _BUILT_IN = (
         "conv",
         "(List[a] -> b) -> c[a] -> c[b]",
         "houdini.library.modules.combinators:Conv",
-        (_LIST_OR_GRAPH, _ITEM, _OUTPUT),
+        (_NEIGHBOURS, _ITEM, _OUTPUT),
         cost=0.3,
         role=Role.AGGREGATOR,
         summaries={"Graph": "fold(add(mlp), zeros, conv(pool, x))"},

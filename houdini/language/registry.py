@@ -193,8 +193,10 @@ class Primitive:
     fewest_rows: int = 0
     """How many training rows it needs before it fills holes without being listed."""
     role: Role = Role.OTHER
+    counts_items: bool = False
+    """Whether repeating the items changes it. It is then not searched for on a bag."""
     summaries: Mapping[str, str] = field(default_factory=dict)
-    """For a List, a Graph or a Tensor `x`, a program with it that gives a `Tensor[32]`.
+    """For a List, a Bag, a Graph or a Tensor `x`, a program with it that gives a `Tensor[32]`.
 
     The search tries these, the cheapest primitive's first, to join such an input to variables.
     """

@@ -78,7 +78,7 @@ def fused_sum(context: RuleContext) -> bool:
 def plain_repeat(context: RuleContext) -> bool:
     """On single values a repeat is a stack with tied weights. Nested repeats commute."""
     count, body = context.node.children[:2]
-    if not types.is_list_or_graph(context.node.result):
+    if not types.has_items(context.node.result):
         return True
     if body.name == "repeat":
         outer, inner = count.term, body.children[0].term

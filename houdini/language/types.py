@@ -43,6 +43,7 @@ COUNT = Constructed("Count")
 VARIABLE = Constructed("Variable")
 LIST = Constructed("List")
 GRAPH = Constructed("Graph")
+BAG = Constructed("Bag")
 # The types of formulas. A Number is in the data's own units, where a Real is a standard score.
 NUMBER = Constructed("Number")
 CONDITION = Constructed("Condition")
@@ -84,18 +85,23 @@ def is_a(type_: Type, *names: str) -> TypeGuard[Constructed]:
     return isinstance(type_, Constructed) and type_.name in names
 
 
-def is_list_or_graph(type_: Type) -> TypeGuard[Constructed]:
-    return is_a(type_, COLLECTION) and type_.args[0] in (LIST, GRAPH)
+def has_items(type_: Type) -> TypeGuard[Constructed]:
+    """Whether it is a list, a bag or a graph."""
+    return is_a(type_, COLLECTION) and type_.args[0] in (LIST, BAG, GRAPH)
+
+
+def is_bag(type_: Type) -> bool:
+    return is_a(type_, COLLECTION) and type_.args[0] == BAG
 
 
 def item_of(type_: Type) -> Type:
-    """The item type of a list or a graph. Any other type is returned unchanged."""
-    return type_.args[1] if is_list_or_graph(type_) else type_
+    """The item type of a list, a bag or a graph. Any other type is returned unchanged."""
+    return type_.args[1] if has_items(type_) else type_
 
 
 def with_item(type_: Type, item: Type) -> Type:
-    """A list or graph type with its item type replaced. For any other type, `item` itself."""
-    return collection(type_.args[0], item) if is_list_or_graph(type_) else item
+    """A collection's type with its item type replaced. For any other type, `item` itself."""
+    return collection(type_.args[0], item) if has_items(type_) else item
 
 
 def is_output(type_: Type) -> bool:

@@ -148,7 +148,7 @@ class _ListFormula:
 
     def _argument(self, nodes: Sequence[Node], parent: Node) -> Term:
         node = source = nodes[0]
-        if types.is_list_or_graph(node.type):
+        if types.has_items(node.type):
             while source.name == "filter":
                 source = source.children[1]
             is_learnt = any(each.role is Role.FILTER for each in node if each.type == node.type)

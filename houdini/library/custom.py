@@ -148,7 +148,7 @@ def _is_supported(signature: types.Constructed) -> bool:
 def trial_batch(argument: types.Type) -> list[Tensor]:
     """Arguments that a user's network of this type must accept."""
     shape, generator = types.dimensions(types.item_of(argument)) or (1,), torch.Generator()
-    if not types.is_list_or_graph(argument):
+    if not types.has_items(argument):
         return [torch.rand(_TRIAL_ROWS, *shape, generator=generator)]
     return [torch.rand(_TRIAL_ROWS, 3, *shape, generator=generator), torch.ones(_TRIAL_ROWS, 3)]
 

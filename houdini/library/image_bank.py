@@ -75,7 +75,7 @@ class ImageBank:
         )
         pixels = map(self.pixels, batches)
         if self.shifts and torch.is_grad_enabled():
-            pixels = map(_shifted, pixels)
+            pixels = map(shifted, pixels)
         outputs = torch.cat([network(batch).flatten(1) for batch in pixels])
         return outputs.index_select(0, inverse.flatten()).view(*inverse.shape, -1)
 
@@ -100,7 +100,7 @@ class ImageBank:
         return table[indices].to(images.device)
 
 
-def _shifted(pixels: Tensor) -> Tensor:
+def shifted(pixels: Tensor) -> Tensor:
     height, width = pixels.shape[-2:]
     down, across = int(_LARGEST_SHIFT * height), int(_LARGEST_SHIFT * width)
     top, left = (int(torch.randint(2 * reach + 1, ())) for reach in (down, across))

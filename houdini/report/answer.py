@@ -7,6 +7,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 
 from houdini.errors import listing
+from houdini.report.bags import notes_on_kinds
 from houdini.report.shortcuts import describe_shortcuts
 from houdini.report.text import add_row, figure, new_table, paragraph, with_interval
 from houdini.runs.result import ProgramKind, ProgramRole, RankedProgram, Reading, Result
@@ -45,7 +46,11 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
     for check in result.images:
         for name in (name for name in best.reads if name in check.variables):
             yield _indented(f"{name} = cnn({check.image}), discovered without labels", "")
+    for name in (name for name in best.reads if name in result.classes):
+        source = f"cnn({result.classes[name]}), a class that a shared reader learnt without labels"
+        yield _indented(f"{name} = {source}", "")
     notes = [note for start, note in _NOTATION.items() if text.startswith(start)]
+    notes += notes_on_kinds(result.kinds, best)
     if filled := [
         f"{name} as {_short(best.imputed[name])}"
         for name in data.incomplete

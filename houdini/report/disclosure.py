@@ -92,6 +92,7 @@ class Disclosure:
             ],
             samples=[],
             extremes=[],
+            galleries=[],
             cohort=self._strata(diagnostics.cohort),
             provenance=_with(provenance, task_file=self._task_file(provenance.task_file)),
         )

@@ -15,6 +15,7 @@ from houdini.common.progress import Progress, tracked
 from houdini.outcomes.registry import OUTCOME_TYPES
 from houdini.report import terminal
 from houdini.report.answer import describe_answer, describe_constants, describe_formulas
+from houdini.report.bags import describe_kinds
 from houdini.report.causes import (
     describe_evidence,
     describe_gradients,
@@ -73,7 +74,7 @@ def report_files(
         "notes": len(notes),
         "doubts": sum(note in result.causes.notes for note in notes),
         "columns": [n for n in result.causes.p_values if any(f"'{n}'" in note for note in notes)],
-        "has_images": bool(diagnostics.samples or diagnostics.extremes),
+        "has_images": bool(diagnostics.samples or diagnostics.extremes or diagnostics.galleries),
         "fewest": FEWEST_SHOWN,
     }
     records = shown, disclosure.validation(validation), disclosure.diagnostics(diagnostics)
@@ -108,6 +109,7 @@ def _shareable_files(
         if validation
         else (),
         "shortcuts": describe_shortcut_tests(result),
+        "kinds": describe_kinds(result.kinds),
         "flow": [flow_table(result, diagnostics)],
         "cohort": cohort_table(diagnostics.cohort),
         "tests": describe_tests(causes),

@@ -20,6 +20,9 @@ def describe_shortcuts(result: Result) -> Iterator[RenderableType]:
         for shortcut in check.shortcuts:
             yield paragraph(_found(check, shortcut), "yellow")
         yield from _outcome(check, result)
+        marks = {shortcut.variable for shortcut in check.shortcuts}
+        if plain := next((p for p in result.programs[1:] if marks & {*p.reads}), None):
+            yield paragraph(f"Program {plain.rank} is the plain model, which keeps the shortcut.")
         if check.relying and 1 not in check.relying:
             ranks = listing(map(str, check.relying))
             yield paragraph(f"These programs rank lower for relying on a shortcut: {ranks}.", "dim")

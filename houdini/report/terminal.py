@@ -1,6 +1,7 @@
 """A run's result, and a task's summary, for the terminal."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from textwrap import shorten
 
 from rich.console import Group, RenderableType
@@ -120,6 +121,10 @@ def describe_dataset(dataset: Dataset) -> Group:
             lengths = cohort.structures[name].lengths
             sizes = "" if declared.kind == "Tensor" else f"{lengths.min()} to {lengths.max()} items"
             add_row(table, name, "input", declared.type, str((lengths == 0).sum()), sizes)
+        elif name in cohort.bags:
+            parts = [part for own in cohort.bags[name].contents for part in own]
+            noun = "file" if isinstance(parts[0], Path) else "item"
+            add_row(table, name, "input", declared.type, "0", counted(len(parts), noun))
         elif name in dataset.images:
             add_row(
                 table, name, "input", declared.type, str((~dataset.images[name].present).sum()), ""

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from houdini.bags.records import Gallery
 from houdini.common.files import Record
 from houdini.outcomes.censoring import SurvivalCurve
 from houdini.runs.result import FORMAT
@@ -123,6 +124,7 @@ class Diagnostics(Record):
     survival: list[SurvivalCurve]
     samples: list[Thumbnail]
     extremes: list[Extremes] = Field(default_factory=list)
+    galleries: list[Gallery] = Field(default_factory=list)
     provenance: Provenance
     left_out: dict[str, int] = Field(default_factory=dict)
     """How many of the table's rows were left out for lack of each column."""

@@ -68,7 +68,7 @@ def encode_rows(
             pairs = zip(model.item_encodings[name], components[name], strict=True)
             values = torch.from_numpy(np.hstack([e.encode(c) for e, c in pairs])).float()
         structured[name] = values[None]
-        if types.is_list_or_graph(type_):
+        if types.has_items(type_):
             lengths = torch.from_numpy(structures[name].lengths)
             structured[name] = Ragged(values, lengths, structures[name].neighbours)
     return layout, Rows(variables, structured, raw)

@@ -22,7 +22,7 @@ _PLOT = (
     r"|calibration|net-benefit)\.svg"
 )
 _TABLE = r"[a-z]+(-[a-z]+)*(-\d+)?\.csv"
-_WEIGHTS = r"(program|reader|module)-\d+\.safetensors"
+_WEIGHTS = r"(program|reader|module|bag)-\d+\.safetensors"
 _CHECKPOINT = r"[0-9a-f]{32}\.(safetensors|json)"
 
 
@@ -64,6 +64,9 @@ class RunFolder(OutputFolder):
 
     def encoder_weights(self, index: int) -> Path:
         return self.weights / f"reader-{index + 1}.safetensors"
+
+    def bag_weights(self, index: int) -> Path:
+        return self.weights / f"bag-{index + 1}.safetensors"
 
     def module_weights(self, index: int) -> Path:
         return self.weights / f"module-{index + 1}.safetensors"

@@ -1,17 +1,20 @@
 """The contents of `model.json`: the task's signature, and how its data were encoded."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
 from pydantic import Field
 
-from houdini.common.backbones import DEFAULT_BACKBONE
+from houdini.bags.records import Kinds
+from houdini.common.backbones import DEFAULT_BACKBONE, sized
 from houdini.common.encoding import Encoding
 from houdini.common.files import Record
 from houdini.language.scope import Scalar, Scope
 from houdini.library.store.entries import Architecture, Port
 from houdini.outcomes.censoring import Hazard
 from houdini.runs.result import FORMAT
+from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.spec.schema import TaskFile
 from houdini.tasks.spec.task import encodings_of_items, scope_of
 
@@ -66,9 +69,40 @@ class Model(Record):
     discovered: tuple[str, ...] = ()
     """The visible variables of `task` that the run found, and no label defined."""
 
+    shared_reader: tuple[str, ...] = ()
+    """The images whose classes one encoder reads."""
+    bags: dict[str, Declaration] = Field(default_factory=dict)
+    """The bags of images or tensors as they were declared. `task` has them coded."""
+    kinds: dict[str, Kinds] = Field(default_factory=dict)
+    least_side: int | None = None
+    """The side to which a pretrained backbone enlarges smaller images."""
+
     @property
     def declared(self) -> TaskFile:
-        """The task as it was given, without the discovered variables."""
+        """The task as it was given."""
+        task, added = self.measured, self.bag_of
+        inputs = {n: self.bags.get(n, own) for n, own in task.inputs.items() if n not in added}
+        design = {
+            key: tuple(name for name in names if name not in added)
+            for key, names in task.causes.design.items()
+            if added.keys() & names
+        }
+        causes = task.causes.model_copy(update=design)
+        return task.model_copy(update={"inputs": inputs, "causes": causes})
+
+    @property
+    def bag_of(self) -> dict[str, str]:
+        """For each variable that is computed from a bag, that bag."""
+        return {name: bag for bag, kinds in self.kinds.items() for name in kinds.names}
+
+    def columns_for(self, names: Iterable[str]) -> list[str]:
+        """The columns that a table needs, for these inputs."""
+        bag_of = self.bag_of
+        return list(dict.fromkeys(bag_of.get(name, name) for name in names))
+
+    @property
+    def measured(self) -> TaskFile:
+        """The task without the variables that were discovered in images."""
         inputs = {
             name: input_.model_copy(update={"visible": {}}) if self.is_discovered(name) else input_
             for name, input_ in self.task.inputs.items()
@@ -107,7 +141,7 @@ class Model(Record):
     @property
     def backbone(self) -> str:
         """What a fresh image encoder is built from."""
-        return self.task.training.backbone or DEFAULT_BACKBONE
+        return sized(self.task.training.backbone or DEFAULT_BACKBONE, self.least_side)
 
     def backbone_of(self, image: str) -> str:
         if image in self.readers:

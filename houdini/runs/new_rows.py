@@ -42,6 +42,7 @@ def open_for_run(
         own = options.visits[name] if name in options.visits else _visits_of(source, name, model)
         return open_source(own, needed, reading if own is source else replace(reading, sheet=None))
 
+    columns = model.columns_for(columns)
     table = with_visits(spec, columns, lambda own: open_source(source, own, reading), read_visits)
     table = replace(
         table,

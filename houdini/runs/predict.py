@@ -18,6 +18,7 @@ from houdini.library.image_bank import TransformedImages
 from houdini.library.values import Layout, Rows
 from houdini.outcomes.censoring import chances
 from houdini.outcomes.protocol import Forecast, or_constant
+from houdini.runs.bags import with_coded_bags
 from houdini.runs.encoder import encode_rows, plain_features, with_features
 from houdini.runs.folder import REMEDY
 from houdini.runs.model import Model
@@ -53,7 +54,7 @@ def apply_program(
     names = dict.fromkeys(stored.inputs_read)
     if needs_competing:
         names |= dict.fromkeys(comparator_inputs(stored))
-    table = open_for_run(source, names, reading, model)
+    table = with_coded_bags(open_for_run(source, names, reading, model), stored.folder, model)
     outputs, labels, rows = program_outputs(stored, table)
     is_shown = np.isfinite(outputs).all(axis=1) | fills_undefined
     outputs = or_constant(outputs, stored.constant)
@@ -113,7 +114,7 @@ def program_outputs(
     layout, inputs, images = encode_table(table, structures, stored)
     predictions = predict(stored.population(layout), inputs).mean(dim=0)
     labels, rows = dict[str, Sequence[object]](), np.arange(len(table))
-    if types.is_list_or_graph(scope.outcome):
+    if types.has_items(scope.outcome):
         (items,) = structures.values()
         labels["item" if items.graphs is None else "node"] = items.labels
         rows = rows.repeat(items.lengths)
@@ -133,9 +134,12 @@ def program_outputs(
         problem = "the value is too far outside the training range to predict from. Correct it."
         raise table.error(variable if largest.any() else names[0], row, problem)
     outputs = predictions.double().numpy()
-    for name, structure in structures.items():
-        if absent := np.flatnonzero(structure.absent).tolist():
-            outputs[structure.absent[rows]] = np.nan
+    lacking = {name: structure.absent for name, structure in structures.items()}
+    for bag in model.kinds.keys() & model.columns_for(names):
+        lacking[bag] = np.array([not cell for cell in table.cells[bag]])
+    for name, is_absent in lacking.items():
+        if absent := np.flatnonzero(is_absent).tolist():
+            outputs[is_absent[rows]] = np.nan
             table.notes.append(
                 f"'{name}' is missing in {counted(len(absent), 'row')}, so the prediction is "
                 f"empty: {table.where(absent)}."
@@ -208,7 +212,8 @@ def encode_table(
         else:
             imputed = stored.ranked.imputed.get(name)
             columns[name] = _read(table, name, declared, model.encodings[name], imputed)
-        for column in components.get(name) or filter(None, [columns.get(name)]):
+        own = components.get(name) or filter(None, [columns.get(name)])
+        for column in () if name in model.bags else own:
             _note_out_of_range(cells, column, model.ranges.get(column.name))
     layout, inputs = encode_rows(model, len(table), columns, structures, components, images)
     for name in images.keys() - model.scope.structured:

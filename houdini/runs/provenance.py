@@ -30,7 +30,8 @@ def data_hash(dataset: Dataset) -> str:
         [file and file.name for file in stack.files] if isinstance(stack, CachedImages) else stack
         for stack in stacks
     )
-    return digest(columns, *others, cohort.groups, dataset.split, items, shapes, pixels)
+    bags = (bags.identity() for bags in cohort.bags.values())
+    return digest(columns, *others, cohort.groups, dataset.split, items, shapes, pixels, *bags)
 
 
 def provenance_of(dataset: Dataset, device: str) -> Provenance:

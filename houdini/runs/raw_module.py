@@ -96,7 +96,7 @@ class RawModule(nn.Module):
                     inputs[f"{name}.neighbours"][None] if declared.kind == "Graph" else None
                 )
                 values = values * mask[..., None]
-                if not types.is_list_or_graph(self.result_type):
+                if not types.has_items(self.result_type):
                     # A trace takes each length that it computes to be above 1. Blanks make it so.
                     values, mask = (
                         nn.functional.pad(values, (0, 0, 0, 2)),

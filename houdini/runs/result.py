@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from pydantic import Field
 
+from houdini.bags.records import Kinds
 from houdini.causal.records import Causes
 from houdini.causal.shortcuts.records import ImageCheck
 from houdini.causal.structure.records import Graph
@@ -188,6 +189,10 @@ class Result(Record):
     library: LibrarySummary | None = None
     images: list[ImageCheck] = Field(default_factory=list)
     """For each input of images without labels, what is known of its shortcuts."""
+    classes: dict[str, str] = Field(default_factory=dict)
+    """The variables that one shared reader gives, each with its image."""
+    kinds: dict[str, Kinds] = Field(default_factory=dict)
+    """For each bag of images or tensors, its kinds of item and their variables."""
     performance: Performance | None = None
     """That of the top program on rows that it did not see, from the training environments."""
     refitted: bool = False

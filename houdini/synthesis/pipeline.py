@@ -36,8 +36,9 @@ from houdini.synthesis.evaluation.comparators import fit_comparators, performanc
 from houdini.synthesis.finalists import finalists_of
 from houdini.synthesis.formula_search.proposals import propose_formulas
 from houdini.synthesis.formula_search.records import FormulaQuery, ProposedFormula
+from houdini.synthesis.perception.bags import galleries_of, with_coded_bags, with_kinds_described
 from houdini.synthesis.perception.checks import checked_for_shortcuts
-from houdini.synthesis.perception.pretraining import pretrain_encoders
+from houdini.synthesis.perception.pretraining import perceive
 from houdini.synthesis.perception.protocol import FittedEncoder
 from houdini.synthesis.saving import baseline_hazards, completed_model, save_run
 from houdini.synthesis.scheduling.candidates import Candidate, SearchResult
@@ -56,6 +57,7 @@ from houdini.synthesis.transfer.matching import Matches, match_library
 from houdini.synthesis.transfer.reuse import LibrarySelection, select_modules
 from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.data.splits import Split
+from houdini.tasks.spec.task import Task
 
 _FIRST_SHARE = 0.1  # of the budget, for networks beside a formula over lists
 
@@ -70,23 +72,26 @@ def synthesise(
     overwrite: bool,
 ) -> Result:
     """Search for programs on a data set, rank them, find causes, and stage all in `folder`."""
-    task, ports, clock = dataset.cohort.task, ports_of(dataset), Stopwatch()
-    deadline = time.monotonic() + (task.spec.search.time_limit or math.inf)
+    given, clock, device = dataset.cohort.task, Stopwatch(), resolve_device(options.device)
+    deadline = time.monotonic() + (given.spec.search.time_limit or math.inf)
+    provenance = provenance_of(dataset, str(device))
+    with clock("bags"):
+        dataset, bags = with_coded_bags(dataset, seed, options.progress, options.device)
+    task, ports = dataset.cohort.task, ports_of(dataset)
     matches = match_library(store, task, ports, options.progress)
     may_reuse = task.spec.training.shortcuts != "remove"
     has_image_modules = task.has_image_primitives or (
         may_reuse and matches.can_read_unlabelled_images(task.spec)
     )
-    model, data = encode(dataset, ports, has_image_modules, resolve_device(options.device))
+    model, data = encode(dataset, ports, has_image_modules, device)
     check_interventions(dataset.cohort)
     check_unused_columns(dataset.cohort)
     adapted = adapt_modules(matches, model, task)
-    provenance = provenance_of(dataset, str(data.device))
-    context = _start(dataset, folder, matches, provenance, seed, options, overwrite)
+    context = _start(given, dataset, folder, matches, provenance, seed, options, overwrite)
 
     with clock("images"):
-        perception = pretrain_encoders(dataset, model, data, matches, context)
-        encoders, dataset, model, data, fingerprints = perception
+        perception = perceive(dataset, model, data, matches, context)
+        encoders, dataset, model, data, fingerprints, _, _ = perception
         if model.discovered:  # what is left to learn may now be a table
             context = replace(context, hyperparameters=hyperparameters_for(dataset))
     with clock("invariance"):
@@ -105,10 +110,13 @@ def synthesise(
             analysis, gradients, data.scope.structured, task.spec.search, perception.features
         )
         space = _search_space(dataset, data.scope, guidance, selection.components)
-        query = FormulaQuery(guidance.formula_sets(), guidance.names, straight=guidance.features)
+        readable = guidance.preferred.difference(*(own.kinds.pooled for own in bags.values()))
+        plain = guidance.preferred.union(dataset.cohort.shortcuts)
+        sets = list(dict.fromkeys([*guidance.formula_sets(), readable, plain]))
+        query = FormulaQuery(sets, guidance.names, perception.rules, straight=guidance.features)
         formulas = propose_formulas(data, space, query, context, deadline)
     with clock("search"):
-        for budget in _budgets(space, formulas):
+        for budget in _budgets(space, formulas, bool(bags)):
             halving = SuccessiveHalving(data, guidance.eligibility, executor, context, deadline)
             search = _search(budget, formulas, halving, folder)
             if is_formula(search.finalists[0].program):
@@ -128,7 +136,7 @@ def synthesise(
         )
         modules = None if store is None else adapted
         answer = conclude(finalists, dataset, data, space, guidance, context, modules)
-    model = completed_model(model, data, finalists, encoders, selection)
+    model = completed_model(model, data, finalists, encoders, selection, bags)
     with clock("comparators"):
         comparators, performance = None, None
         if not answer.performance:
@@ -142,10 +150,10 @@ def synthesise(
     result = summarise(
         dataset, model, data, search, finalists, verdict, library, seed, clock.seconds
     ).model_copy(update={"performance": performance, "images": images})
-    result = with_answer(result, answer, data, verdict.on_all_rows)
+    result = with_kinds_described(with_answer(result, answer, data, verdict.on_all_rows), bags)
     diagnostics = compute_diagnostics(
         dataset, model, data, finalists, answer.best, verdict.causes, provenance
-    )
+    ).model_copy(update={"galleries": galleries_of(dataset, bags)})
     if answer.is_refitted:
         finalists = [answer.best, *finalists[1:]]
         hazards = [*baseline_hazards(data, answer.best, rows), *model.hazards[1:]]
@@ -153,11 +161,12 @@ def synthesise(
         model = model.model_copy(update={"hazards": hazards, "ranges": whole.ranges})
         fingerprints = Fingerprints(whole, model.ports)
     records = result, model, comparators, diagnostics
-    save_run(folder.staged, *records, dataset, finalists, encoders, selection, fingerprints)
+    save_run(folder.staged, *records, dataset, finalists, encoders, bags, selection, fingerprints)
     return result
 
 
 def _start(
+    given: Task,
     dataset: Dataset,
     folder: RunFolder,
     matches: Matches,
@@ -169,7 +178,7 @@ def _start(
     """Mark the run as under way, or resume an interrupted one."""
     task, progress = dataset.cohort.task, options.progress
     modules = sorted((match.name, match.entry.hash) for match in matches.modules)
-    key = RunKey.of(task.spec, provenance.data_hash, seed, modules)
+    key = RunKey.of(given.spec, provenance.data_hash, seed, modules)
     checkpoints = start_or_resume(folder, key, overwrite, progress)
     shared = options.shared or checkpoints
     return RunContext(task, seed, hyperparameters_for(dataset), progress, checkpoints, shared)
@@ -205,12 +214,15 @@ def _search_space(
     )
 
 
-def _budgets(space: SearchSpace, formulas: Sequence[ProposedFormula]) -> list[SearchSpace]:
-    """Where a formula reads a list, a few networks go first, and the rest only if one beats it."""
+def _budgets(
+    space: SearchSpace, formulas: Sequence[ProposedFormula], has_bags: bool
+) -> list[SearchSpace]:
+    """Beside a formula over items, a few networks go first, and the rest only if one beats it."""
     scope, settings = space.scope, space.settings
     reads = check(formulas[0].program, scope, space.registry).reads if formulas else frozenset()
     kinds = (types.item_of(scope.inputs[name]) for name in scope.structured)
-    if not reads & scope.structured or any(types.is_a(k, "Image", "Tensor") for k in kinds):
+    is_read = reads & scope.structured and not any(types.is_a(k, "Image", "Tensor") for k in kinds)
+    if not (is_read or (has_bags and formulas)):
         return [space]
     few = settings.model_copy(update={"programs": math.ceil(settings.programs * _FIRST_SHARE)})
     return [replace(space, settings=few), space]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 
+from houdini.bags.learning import Learnt
 from houdini.common.columns import Indices
 from houdini.common.files import as_json, sha256
 from houdini.common.output.staging import open_stage
@@ -34,6 +35,7 @@ def completed_model(
     finalists: Sequence[Finalist],
     encoders: Mapping[str, FittedEncoder],
     selection: LibrarySelection,
+    bags: Mapping[str, Learnt],
 ) -> Model:
     """The model with what training added: baseline hazards, and the modules that programs call."""
     hazards = [baseline_hazards(data, finalist, data.targets.train) for finalist in finalists]
@@ -46,6 +48,7 @@ def completed_model(
         "hazards": [hazard for each in hazards for hazard in each],
         "modules": {name: _stored(selection.adapted[name]) for name in called},
         "readers": {image: fitted.origin for image, fitted in encoders.items() if fitted.origin},
+        "kinds": {name: learnt.kinds for name, learnt in bags.items()},
         "registered": {name: PRIMITIVES[name].signature for name in registered},
     }
     return model.model_copy(update=update)
@@ -68,6 +71,7 @@ def save_run(
     dataset: Dataset,
     finalists: Sequence[Finalist],
     encoders: Mapping[str, FittedEncoder],
+    bags: Mapping[str, Learnt],
     selection: LibrarySelection,
     fingerprints: Fingerprints,
 ) -> None:
@@ -76,6 +80,9 @@ def save_run(
     for index, image in enumerate(model.task.images):
         if image in encoders:
             files[folder.encoder_weights(index)] = encoders[image].encoder.state_dict()
+    for index, learnt in enumerate(bags.values()):
+        arrays = learnt.coding.arrays | learnt.embedder.arrays
+        files[folder.bag_weights(index)] = {k: torch.tensor(v) for k, v in arrays.items()}
     for index, name in enumerate(model.modules):
         files[folder.module_weights(index)] = dict(selection.adapted[name].module.weights)
     for position, finalist in enumerate(finalists, start=1):

@@ -100,6 +100,7 @@ def summarise(
         search=_search_summary(search),
         data=_data_summary(dataset, model, data, finalists),
         library=library,
+        classes={model.scope.visible[image][0]: image for image in model.shared_reader},
         timings=dict(timings),
     )
 

@@ -1,6 +1,6 @@
 """The folder of one long command on images: its record, its page and its checkpoints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +39,7 @@ class PageFolder(OutputFolder):
             yield Checkpoints(folder.checkpoints)
             folder.drop_checkpoints()
 
-    def save(self, record: Record, page: str) -> None:
+    def save(self, record: Record, page: str, tables: Mapping[str, bytes] | None = None) -> None:
         files = {self.page: page.encode(), self.page.with_suffix(".json"): as_json(record)}
-        self.update(files, self.writer)
+        files |= {self.path / name: text for name, text in (tables or {}).items()}
+        self.update(files, self.writer, self.written().keys() - files.keys())

@@ -7,13 +7,16 @@ from dataclasses import astuple
 from os import PathLike
 from typing import TYPE_CHECKING
 
+from houdini.bags.learning import with_kinds
 from houdini.causal.records import Causes
 from houdini.common.progress import SILENT, Progress
+from houdini.common.seeds import seed_for
 from houdini.errors import HoudiniError
 from houdini.synthesis.causes.analysis import analyse, verdict_on
 from houdini.synthesis.causes.unused_columns import check_unused_columns
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.data.events import OutcomeColumns
+from houdini.tasks.data.splits import split_rows
 from houdini.tasks.drafting.frames import task_of_frame
 from houdini.tasks.spec.settings import design_of
 from houdini.tasks.spec.task import Task, as_task
@@ -62,6 +65,8 @@ def find_causes(
     task = as_task(source).with_design(design_of(randomised, precede, follow, adjust))
     task = task.with_settings(causes={"method": method, "alpha": alpha})
     cohort = read_cohort(task, progress=progress)
+    if cohort.bags:  # with a run's split, so that the kinds are those of a run with this seed
+        cohort, _ = with_kinds(cohort, split_rows(cohort, seed_for(seed, "split")), seed, progress)
     if not cohort.variables and not (task.spec.plain_lists and not cohort.labelled_structure):
         raise HoudiniError(
             f"{cohort.task.path}: there is no variable to test. Add columns, or give the images "

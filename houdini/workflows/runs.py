@@ -164,12 +164,12 @@ class Run:
         """
         from houdini.workflows.whatif import estimate
 
-        model = RunFolder(self.folder).read_model()
+        folder = RunFolder(self.folder)
         reading, arms = (
             ReadOptions(sheet, decimal, encoding, visits=visits or {}),
             (set, versus or {}),
         )
-        return estimate(self.result, model, table, reading, arms, adjust, time, seed, progress)
+        return estimate(self.result, folder, table, reading, arms, adjust, time, seed, progress)
 
     def to_module(self, rank: int = 1) -> Predictor:
         """A torch module from raw values, which its `description` lists, to predictions."""

@@ -31,6 +31,8 @@ from houdini.errors import HoudiniError, counted, listing, suggestion
 from houdini.language.syntax.parser import parse
 from houdini.language.terms import leaf_names
 from houdini.regression.resampling import Resampler
+from houdini.runs.bags import with_coded_bags
+from houdini.runs.folder import RunFolder
 from houdini.runs.model import Model
 from houdini.runs.new_rows import open_for_run, outcome_as_trained
 from houdini.runs.result import Result
@@ -53,7 +55,7 @@ _FEWEST_GROUPS, _LEAST_INFORMATION = 20, 10
 
 def estimate(
     result: Result,
-    model: Model,
+    folder: RunFolder,
     source: Source,
     reading: ReadOptions,
     settings: tuple[Mapping[str, object], Mapping[str, object]],
@@ -63,7 +65,8 @@ def estimate(
     progress: Progress,
 ) -> WhatIf:
     """Estimate a what-if. `settings` holds the values to set, and those to compare them with."""
-    spec = model.declared
+    model = folder.read_model()
+    spec = model.measured
     chosen, versus = (
         {_variable(name, spec): v for name, v in setting.items()} for setting in settings
     )
@@ -80,10 +83,10 @@ def estimate(
         spec.data.environment,
         list(dict.fromkeys([*chosen, *held, *unsure, *adjustment.design])),
     )
-    cohort = _cohort(model, names, site if needs_site else None, source, reading)
+    cohort = _cohort(folder, model, names, site if needs_site else None, source, reading)
     # Where no environment shifts the outcome, a table may lack their column.
     if site in cohort.table.unused:
-        cohort = _cohort(model, names, site, source, reading)
+        cohort = _cohort(folder, model, names, site, source, reading)
     site = cohort.task.spec.data.environment
     study = study_of(cohort)
     if summaries := [name for name in names if name not in spec.scalars]:
@@ -235,9 +238,14 @@ def _variable(name: str, spec: TaskFile) -> str:
 
 
 def _cohort(
-    model: Model, names: list[str], site: str | None, source: Source, reading: ReadOptions
+    folder: RunFolder,
+    model: Model,
+    names: list[str],
+    site: str | None,
+    source: Source,
+    reading: ReadOptions,
 ) -> Cohort:
-    spec = model.declared
+    spec = model.measured
     data = DataSection(table="", group=spec.data.group, environment=site)
     inputs = {name: spec.scalars[name] for name in names if name in spec.scalars}
     for summary in (parse(name) for name in names if name not in spec.scalars):
@@ -246,6 +254,7 @@ def _cohort(
         }
     reduced_spec = TaskFile(data=data, inputs=inputs, outcome=outcome_as_trained(model))
     table = open_for_run(source, columns_needed(reduced_spec), reading, model)
+    table = with_coded_bags(table, folder, model)
     return read_cohort(Task(Path(), reduced_spec), table, landmark=spec.landmark)
 
 
@@ -302,7 +311,7 @@ def _causal_warnings(result: Result, spec: TaskFile, names: list[str]) -> Iterat
     if unseen := [
         n
         for n, v in spec.inputs.items()
-        if n not in {*spec.scalars, *spec.plain_lists} and not v.visible
+        if n not in {*spec.scalars, *spec.plain_lists, *spec.bags} and not v.visible
     ]:
         yield f"These inputs cannot be held fixed: {listing(unseen)}."
 

@@ -129,11 +129,13 @@ def test_an_unknown_part_gets_a_hint(tmp_path):
 def test_the_simulated_cohort_fits_the_studys_task_file(tmp_path):
     simulation = runpy.run_path(EXAMPLES / "swiss_crc/simulate.py")
     patients = simulation["draw_patients"](20_000, np.random.default_rng(0))
-    printed = {"grade": 0.49, "immune": 0.79, "preOP": 0.35, "pM": 0.31, "pT": 0.9, "pN": 1.79}
+    printed = {"immune": 0.79, "preOP": 0.35, "pM": 0.31, "pT": 0.9, "pN": 1.79}
     assert patients[list(printed)].std().to_dict() == pytest.approx(printed, abs=0.03)
     simulation["simulate"](tmp_path, patients=30, side=32)
-    checked = command("check", tmp_path / "task.toml")
-    assert "120 rows (96 train, 12 validation, 12 test)" in checked.stdout
+    files = len(list(tmp_path.glob("spots/*/*.jpg")))
+    assert f"{files} files" in command("check", tmp_path / "task.toml").stdout
+    checked = command("check", tmp_path / "paper.toml")
+    assert f"{files} rows" in checked.stdout
     assert "up to 65, 65 to 75, over 75" in checked.stdout
 
 

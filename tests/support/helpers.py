@@ -125,7 +125,7 @@ def random_rows(scope, rows, seed=0):
         return torch.randn(count, layout.width(type_), generator=generator)
 
     def value(type_):
-        if not types.is_list_or_graph(type_):
+        if not types.has_items(type_):
             return draw(rows, type_)[None]
         lengths = torch.randint(2, 6, (rows,), generator=generator).tolist()
         values = [draw(length, type_.args[1]) for length in lengths]

@@ -106,7 +106,7 @@ def _pipeline(node):
             return (("map", _pipeline(parts[0].children[0])), ("sum",))
         case "repeat":
             count, body = parts[0].term.value, _pipeline(parts[1])
-            if not types.is_list_or_graph(node.result) or body[0][0] == "map":
+            if not types.has_items(node.result) or body[0][0] == "map":
                 return _simplified(body * count)
             return body if body[0][:2] == ("filter", "hard") else (("repeat", count, body),)
     return ((node.name, _pipeline(parts[0])),)

@@ -101,6 +101,9 @@ def measure(study: Study, options: IcpOptions, progress: Progress) -> Measuremen
         testable = np.array([score_test.is_testable(subset) for subset in sets])
 
     members = _members(pool, held, len(study.variables))
+    for whole in options.wholes:
+        parts = sorted(study.subset(whole))
+        members[:, parts] |= members[:, parts].sum(axis=1, keepdims=True) == len(whole) - 1
     cut = cut_into_environments(study) - study.subset({*options.interventions.values()})
     evidence = Evidence(
         members,

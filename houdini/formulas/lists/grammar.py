@@ -49,6 +49,8 @@ class Source:
     is_ordered: bool = True
     columns: Sequence[Term] = field(default_factory=tuple)
     """The row's own numbers, which an item can be compared with."""
+    is_bag: bool = False
+    """Whether repeating its items must change nothing, which rules out sums and counts."""
 
     @property
     def numbers(self) -> list[Call]:
@@ -94,10 +96,11 @@ def reducers(source: Source, function: Term, is_alone: bool) -> tuple[str, ...]:
 
     It `is_alone` if no other factor and no filter stands beside it.
     """
+    totals = ("mean",) if source.is_bag else TOTALS
     if is_call(function, *TESTS) or (is_alone and function in MONOTONE):
-        return TOTALS
+        return totals
     ends = ENDS if source.is_ordered and function == OPERAND else ()
-    return (*TOTALS, *ends, *EXTREMES, *(("spread",) if is_alone else ()))
+    return (*totals, *ends, *EXTREMES, *(("spread",) if is_alone else ()))
 
 
 def applied(production: Term, operand: Term) -> Term:

@@ -148,7 +148,7 @@ class Pool:
             passing = (
                 each.values[tests] > 0 if counts is None else (each.values[tests] > 0) & counts
             )
-            for name in grammar.reducers(source, OPERAND, is_alone=False)[1:]:
+            for name in (n for n in grammar.reducers(source, OPERAND, False) if n != "sum"):
                 block = _reduced(lists, name, factor, passing)
                 self._extend(block, (Entry(partial(as_filter, name, n), lengths[n]) for n in tests))
         if (

@@ -56,7 +56,7 @@ class Pursuit:
         for source in sources:
             for operand in (*source.numbers[:_MOST_CELLS], *source.tests[:_MOST_LEVELS]):
                 self.simple.add(source, operand)
-            for name in dict.fromkeys(path[0] for path in source.cells):
+            for name in dict.fromkeys(path[0] for path in source.cells if not source.is_bag):
                 self.simple.add_plan(Plan("count", (cell(name),)), 3.0)
         self.sources = self._by_importance(sources, start)
         # Long lists leave time for fewer operands.

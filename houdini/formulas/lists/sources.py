@@ -1,21 +1,25 @@
 """What a frame's lists offer to a search: their items, and the summaries that need no choosing."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from houdini.formulas.lists.frame import Frame
 from houdini.formulas.lists.grammar import Plan, Source, column_in_formula, spelt
 from houdini.formulas.structure.features import Input
+from houdini.language import types
 from houdini.language.lists.terms import cell
 from houdini.language.scope import Scalar
 from houdini.language.terms import Term
+from houdini.language.types import Type
 
 
 def sources_of(
-    frame: Frame, names: Collection[str], ordered: Collection[str], columns: Sequence[Input] = ()
+    frame: Frame, names: Collection[str], inputs: Mapping[str, Type], columns: Sequence[Input] = ()
 ) -> list[Source]:
     """One for each list, but one for all plain lists whose lengths agree in every row."""
+    kinds = {name: type_.args[0] for name, type_ in inputs.items() if types.has_items(type_)}
+    ordered = [name for name, kind in kinds.items() if kind == types.LIST]
     groups: list[list[str]] = []
     for name in (name for name in frame.lengths if name in names and frame.lengths[name].any()):
         for group in groups:
@@ -26,7 +30,12 @@ def sources_of(
         else:
             groups.append([name])
     numbers = [column_in_formula(given.term) for given in columns if not given.levels]
-    return [Source(dict(_cells(frame, group)), group[0] in ordered, numbers) for group in groups]
+    return [
+        Source(
+            dict(_cells(frame, group)), group[0] in ordered, numbers, kinds[group[0]] == types.BAG
+        )
+        for group in groups
+    ]
 
 
 def plain_summaries(source: Source, name: str) -> Iterator[Input]:

@@ -18,6 +18,7 @@ from lark.visitors import Transformer_NonRecursive
 from houdini.errors import suggestion
 from houdini.language import arithmetic, types
 from houdini.language.arithmetic import FIELD, KEYWORDS, POWER, PRODUCT, SCORES, SUM
+from houdini.language.syntax.printer import OF_KINDS
 from houdini.language.terms import (
     Call,
     Hole,
@@ -49,6 +50,7 @@ _FORMS = {
     "Record": "Record[day: Real, dose: Real]",
     "Visible": "Visible[a]",
     "List": "List[a]",
+    "Bag": "Bag[a]",
     "Graph": "Graph[a]",
     "Variables": "Variables",
     "Variable": "Variable",
@@ -63,6 +65,7 @@ _FORMS = {
 _TERMINALS = {
     "NAME": "a name",
     "MODULE": "a name",
+    "OF_KINDS": "a name",
     "NUMBER": "a number",
     "STRING": "a quoted name",
     "$END": "the end",
@@ -96,6 +99,7 @@ def parse_type(text: str) -> Type:
 @cache
 def _parser() -> Lark:
     grammar = files("houdini.language.syntax").joinpath("grammar.lark").read_text(encoding="utf-8")
+    grammar += f"OF_KINDS.2: /{OF_KINDS}/\n"
     return Lark(
         grammar, start=["term", "type"], parser="lalr", lexer="basic", propagate_positions=True
     )
@@ -171,6 +175,9 @@ class _Builder(Transformer_NonRecursive[Token, object]):
 
     def quoted(self, meta: Meta, children: list[Token]) -> Term:
         return Quoted(json.loads(children[0]), span=_span(meta))
+
+    def of_kinds(self, meta: Meta, children: list[Token]) -> Term:
+        return Quoted(str(children[0]), span=_span(meta))
 
     def selection(self, meta: Meta, children: list[str]) -> Term:
         return Selection(frozenset(children), span=_span(meta))
@@ -294,6 +301,6 @@ def _named_type(name: str, args: tuple[Type, ...], span: Span) -> Type:
     if (size := math.prod(a for a in args if isinstance(a, int))) > MAX_SIZES.get(name, 1):
         reason = f"expected a size of at most {MAX_SIZES[name]:,} for {name}, found {size:,}."
         raise LanguageError(reason, span)
-    if name in ("List", "Graph"):
+    if name in ("List", "Bag", "Graph"):
         return types.collection(Constructed(name), args[0])
     return types.VARIABLES if name == "Variables" else Constructed(name, args)

@@ -9,6 +9,9 @@ from houdini.language.arithmetic import COMPARISONS, FIELD, KEYWORDS, POWER, PRO
 from houdini.language.terms import Call, Hole, Levels, Number, Quoted, Selection, Term
 from houdini.language.types import Type, TypeVariable
 
+OF_KINDS = r"(?:share|any)\(\w+ = kind \w+(?: of kinds \w+ and \w+)?\)"
+"""The names of the variables that a bag's kinds give, which need no quotes."""
+
 
 class _Binds(IntEnum):
     """Precedence, from the loosest to the tightest."""
@@ -46,9 +49,9 @@ def _written(term: Term) -> tuple[str, _Binds]:
             arguments = f"({', '.join(map(show, args))})" if args else ""
             return name + _annotation(result) + arguments, _Binds.ATOM
         case Quoted(name):
-            return _quote(name), _Binds.ATOM
+            return _name(name), _Binds.ATOM
         case Selection(names):
-            labels = (name if is_identifier(name) else _quote(name) for name in sorted(names))
+            labels = (name if is_identifier(name) else _name(name) for name in sorted(names))
             return "{" + ", ".join(labels) + "}", _Binds.ATOM
         case Levels(names):
             text = ", ".join(map(_label, names))
@@ -144,6 +147,10 @@ def show_type(type_: Type) -> str:
 
 def _annotation(type_: Type | None) -> str:
     return "" if type_ is None else f"[{show_type(type_)}]"
+
+
+def _name(name: str) -> str:
+    return name if re.fullmatch(OF_KINDS, name) else _quote(name)
 
 
 def _quote(name: str) -> str:

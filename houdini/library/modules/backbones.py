@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from houdini.common.backbones import DEFAULT_BACKBONE, SYNTHESIS, TIMM
+from houdini.common.pixels import images_per_batch
 from houdini.errors import HoudiniError, suggestion
 from houdini.library.devices import mixed_precision
 from houdini.library.generative.synthesis import ClassCosts
@@ -22,7 +23,7 @@ _CHANNELS = (16, 32, 64)
 _LARGEST_MAP = 6  # the side below which a feature map is flattened
 _FEATURES = 128
 _SMALLEST_SIDE = 32  # the deep networks halve an image five times
-# Tried in turn for a timm network. Stored runs do not record the size, so these must not change.
+# Tried in turn for a timm network, from its least side on. Stored runs depend on them.
 _SMALLEST_TIMM_SIDES = (_SMALLEST_SIDE, 64, 128, 256)
 # Each with its name in torchvision, the name of its classifier, and the width of its features.
 _TORCHVISION = {
@@ -59,6 +60,8 @@ class Backbone(nn.Module):
             self.features, width = _torchvision(name, shape)
         else:
             self.features, width = _timm(name.removeprefix(TIMM), shape, pretrained)
+        sizes = (layer.size for layer in self.features.modules() if isinstance(layer, _Preprocess))
+        self.batch_size = images_per_batch((shape[0], *next(sizes, shape[1:])))
         self.name, self.last = name, nn.Linear(width, outputs)
         self.max_lr = FRESH_RATE if frozen or name == DEFAULT_BACKBONE else TUNING_RATE
         self.features.requires_grad_(not frozen)
@@ -81,6 +84,10 @@ class Backbone(nn.Module):
         return torch.stack([self._cache[key] for key in keys]).to(self.last.weight.device)
 
     def _extract(self, pixels: Tensor) -> Tensor:
+        # In training, the batch is the user's, and normalisation needs all of it.
+        is_split = not (self.features.training or torch.compiler.is_exporting())
+        if is_split and len(pixels) > self.batch_size:
+            return torch.cat([self._extract(batch) for batch in pixels.split(self.batch_size)])
         device = self.last.weight.device
         # With one channel both layouts count as contiguous, and only `to` restrides.
         channels_last = pixels.to(device, memory_format=torch.channels_last, copy=True)
@@ -162,10 +169,14 @@ def _large_enough(shape: tuple[int, ...], smallest: int = _SMALLEST_SIDE) -> tup
 
 
 @torch.no_grad()
-def _accepted_size(network: nn.Module, shape: tuple[int, ...]) -> tuple[int, ...] | None:
+def _accepted_size(
+    network: nn.Module, shape: tuple[int, ...], least: int
+) -> tuple[int, ...] | None:
     """The image's size, enlarged until the network takes it. Few of timm's state their minimum."""
     trial = deepcopy(network).eval()  # some networks cache what they compute from their weights
-    for size in dict.fromkeys(_large_enough(shape, side) for side in _SMALLEST_TIMM_SIDES):
+    for size in dict.fromkeys(
+        _large_enough(shape, max(side, least)) for side in _SMALLEST_TIMM_SIDES
+    ):
         with suppress(RuntimeError, AssertionError, ValueError):
             trial(torch.zeros(2, 3, *size))
             return size
@@ -182,6 +193,7 @@ def _torchvision(name: str, shape: tuple[int, ...]) -> tuple[nn.Module, int]:
 
 
 def _timm(name: str, shape: tuple[int, ...], pretrained: bool) -> tuple[nn.Module, int]:
+    name, _, least = name.partition("@")
     try:
         import timm
     except ImportError:
@@ -201,7 +213,8 @@ def _timm(name: str, shape: tuple[int, ...], pretrained: bool) -> tuple[nn.Modul
         ) from None
     config = timm.data.resolve_model_data_config(network)  # type: ignore[attr-defined, no-untyped-call]
     is_fixed = timm.get_pretrained_cfg_value(name, "fixed_input_size")
-    size = (None if is_fixed else _accepted_size(network, shape)) or tuple(config["input_size"][1:])
+    accepted = None if is_fixed else _accepted_size(network, shape, int(least or 0))
+    size = accepted or tuple(config["input_size"][1:])
     width = getattr(network, "head_hidden_size", network.num_features)
     assert isinstance(width, int)
     return nn.Sequential(_Preprocess(size, config["mean"], config["std"]), network), width

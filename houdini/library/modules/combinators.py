@@ -139,3 +139,25 @@ class FoldItems(nn.Module):
             pair = torch.cat([total, broadcast_members(item, len(total))], dim=-1)
             total = total + weight * (self.step(pair) - total)
         return total
+
+
+class MeanPool(nn.Module):
+    """`mean_pool(f)`: the weighted mean of `f` over a bag, or zeros for an empty one."""
+
+    def __init__(self, context: BuildContext) -> None:
+        super().__init__()
+        (self.function,) = context.parts
+
+    def forward(self, items: Items) -> Tensor:
+        weights = items.weights[..., None]
+        total: Tensor = (weights * self.function(items.values)).sum(-2)
+        return total / weights.sum(-2).clamp(min=1e-12)
+
+
+class MaxPool(MeanPool):
+    """`max_pool(f)`: the largest of each of `f`'s outputs over a bag, or zeros for an empty one."""
+
+    def forward(self, items: Items) -> Tensor:
+        counts = items.weights[..., None] > 0
+        largest = torch.where(counts, self.function(items.values), -torch.inf).amax(-2)
+        return torch.where(counts.any(-2), largest, 0)

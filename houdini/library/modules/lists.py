@@ -65,7 +65,7 @@ class OverItems(Leaf):
         tensors.given = {
             p: part(inputs) for p, part in zip(self.placeholders, self.parts, strict=True)
         }
-        if not types.is_list_or_graph(self.result):
+        if not types.has_items(self.result):
             read = tensors.test if self.result == types.CONDITION else tensors.value
             return _for_rows(read(self.term), inputs)
         made = fused(self.term)

@@ -211,6 +211,8 @@ def _describe(variable: Variable, formula: StoredFormula) -> str:
             sentences.append(
                 f"Houdini reads it from the image {string(image)}. Here it must be a column."
             )
+    if variable.name in formula.model.bag_of:
+        sentences.append("`houdini explain` writes this column for any table, in variables.csv.")
     if lost := sorted(_EMPTY_TO_PANDAS.intersection(variable.levels)):
         sentences.append(
             f"To keep the level {string(lost[0])}, give pd.read_csv keep_default_na=False."

@@ -24,6 +24,11 @@ class Predictor(RawModule):
 
     def __init__(self, stored: StoredProgram) -> None:
         model, reads = stored.model, stored.inputs_read
+        if bags := [name for name in model.columns_for(reads) if name in model.bags]:
+            raise HoudiniError(
+                f"The program reads the bag '{bags[0]}', whose files a torch module cannot open. "
+                "Use predict, or export a formula as a .py file."
+            )
         encoders = {n: stored.image_encoder(n) for n in reads if n in model.scope.visible}
         super().__init__(model, stored.ranked.program, stored.population(), reads, encoders)
         self.description = {"format": _FORMAT} | self.description

@@ -16,7 +16,7 @@ from houdini.tasks.tables.table import normalise_name
 def cohort_of(stored: StoredProgram, source: Source, reading: ReadOptions) -> Cohort:
     """The outcome, with the environments and groups if the table has them, and no inputs yet."""
     model, spec = stored.model, stored.model.task
-    needed = [*spec.outcome_columns, *stored.inputs_read]
+    needed = [*spec.outcome_columns, *model.columns_for(stored.inputs_read)]
     offered = {
         *map(normalise_name, [*needed, *open_for_run(source, needed, reading, model).unused])
     }
@@ -24,7 +24,11 @@ def cohort_of(stored: StoredProgram, source: Source, reading: ReadOptions) -> Co
     offered |= {normalise_name(FILE_COLUMN)} if len(paths_of(source)) > 1 else set()
     environment, group, *columns = (
         name if name and normalise_name(name) in offered else None
-        for name in (spec.data.environment, spec.data.group, *comparator_inputs(stored))
+        for name in (
+            spec.data.environment,
+            spec.data.group,
+            *model.columns_for(comparator_inputs(stored)),
+        )
     )
     names = dict.fromkeys(filter(None, [*needed, environment, group, *columns]))
     data = DataSection(table="", environment=environment, group=group)

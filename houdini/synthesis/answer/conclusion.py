@@ -76,7 +76,7 @@ def conclude(
             warnings.append("It could not be refitted to all rows, and is as it was scored.")
     # A fold of `validate` is itself judged on other rows.
     if final and final.formula and is_rechosen(best, space) and cohort.task.rows is None:
-        if is_small and not dataset.images and not has_library:
+        if is_small and not (dataset.images or cohort.bags or has_library):
             folds = repeated_afresh(dataset, space, context)
         else:
             starts = earlier[:1] if final.is_shrunk else [final.formula.term, *earlier[:1]]

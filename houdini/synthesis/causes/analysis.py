@@ -75,6 +75,7 @@ def _with_structures(
     explained: dict[str, str] = {}
     for name in (n for n in spec.structures if has_environments and n not in options.follow):
         own = [summary for summary, reads in found.reads.items() if name in reads]
+        own += cohort.of_bags.get(name, ())
         values, level = descriptors(cohort, name)[:, rows], options.alpha / CLEARLY
         explained |= dict.fromkeys(explained_by(values, own, study.take(rows), level), name)
 
@@ -89,6 +90,7 @@ def _with_structures(
         summaries=list(found.reads),
         landmarked=with_summaries(timed),
         explained=explained,
+        wholes=cohort.wholes,
     )
 
 
@@ -136,7 +138,7 @@ def study_of(cohort: Cohort) -> Study:
         )
         outcome = Real(Column(outcome.column.name, "Real", means))
     return Study(
-        tuple(cohort.variables.values()),
+        tuple(column for name, column in cohort.variables.items() if name not in cohort.untested),
         outcome,
         environment.values.astype(np.intp) if environment else np.zeros(len(cohort), np.intp),
         environment.levels if environment else ("",),
@@ -160,11 +162,17 @@ def _limitations(cohort: Cohort) -> list[str]:
         )
     if cohort.discovered:
         notes.append(
-            f"These were learnt from the training rows and tuned on the validation rows: "
+            "These were learnt from other rows, and so are tested on the test rows alone: "
             f"{listing(cohort.discovered)}. Each is a network's reading, and not the thing itself. "
             "What it misses of a cause in the image acts like an unrecorded variable."
         )
-    if others := [name for name in spec.structures if name not in spec.plain_lists]:
+    if cohort.of_bags:
+        notes.append(
+            f"The kinds of item in {listing(cohort.of_bags)} are a model's reading. What they miss "
+            "of a cause in the items acts like an unrecorded variable. A bag's shares add up to 1, "
+            "so more of one kind is always less of the others."
+        )
+    if others := [name for name in spec.structures if name not in spec.plain_lists | spec.bags]:
         notes.append(
             f"These inputs have no summaries to test: {listing(others)}. No variable that they "
             "predict is certified by invariance."

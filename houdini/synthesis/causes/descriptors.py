@@ -16,6 +16,11 @@ def descriptors(cohort: Cohort, name: str) -> Floats:
     values = _components(cohort, name)
     if cohort.task.spec.inputs[name].kind == "Tensor":
         return np.vstack([values, values[:_MOST_CURVED] ** 2])
+    if name in cohort.of_bags:
+        own = np.array([cohort.variables[variable].values for variable in cohort.of_bags[name]])
+        shares = own[[n.startswith("share") for n in cohort.of_bags[name]]]
+        ratios = np.vstack(list(shares[:, None] / (shares[:, None] + shares + 1e-3)))
+        return np.vstack([own, np.sqrt(shares), shares**2, ratios, lists.mean(values)])
     few = values[:_MOST_CURVED]
     cuts = np.quantile(few, [0.1, 0.25, 0.5, 0.75, 0.9], axis=1)[..., None]
     products = few[:6, None] * few[None, :6]

@@ -27,7 +27,7 @@ def neighbourhood_of(cohort: Cohort, gradients: Gradients) -> Graph | None:
     columns = [
         cohort.variables[name].take(rows)
         for name in gradients.variables
-        if name in cohort.variables
+        if name in cohort.variables and name not in cohort.untested
     ]
     varied = [column for column in columns if len(np.unique(column.values[column.known])) > 1]
     if len(varied) > _MOST_VARIABLES:

@@ -116,8 +116,8 @@ def summarised(
 
 def _sources(cohort: Cohort, frame: Frame) -> list[Source]:
     spec = cohort.task.spec
-    ordered = [name for name, declared in spec.plain_lists.items() if declared.kind == "List"]
-    return sources_of(frame, frame.lengths.keys() - {*spec.causes.follow}, ordered)
+    inputs = {name: declared.parsed for name, declared in spec.plain_lists.items()}
+    return sources_of(frame, frame.lengths.keys() - {*spec.causes.follow}, inputs)
 
 
 def _are_alike(one: Column, other: Column) -> bool:

@@ -10,6 +10,7 @@ from houdini.synthesis.causes.guidance import CausalGuidance
 from houdini.synthesis.causes.neighbourhood import neighbourhood_of
 from houdini.synthesis.context import RunContext
 from houdini.tasks.data.dataset import Dataset
+from houdini.tasks.data.discoveries import without_tuning_rows
 
 
 class Verdict(NamedTuple):
@@ -26,10 +27,14 @@ def final_verdict(dataset: Dataset, guidance: CausalGuidance, context: RunContex
     """Test again with the test rows. Call it only once the order of the programs is fixed."""
     analysis, gradients = guidance.analysis, guidance.gradients
     analysis.release_memory()
-    if len(dataset.split.test):
-        analysis = analyse(dataset.cohort, None, context.progress, context.seed, context.shared)
+    cohort = without_tuning_rows(dataset)
+    if len(dataset.split.test) or cohort.discovered:
+        analysis = analyse(cohort, None, context.progress, context.seed, context.shared)
     assert gradients
-    measured = gradients if gradients.variables else None
-    causes = verdict_on(dataset.cohort, analysis, measured, guidance.disagreement(analysis))
-    graph = None if analysis.has_environments else neighbourhood_of(dataset.cohort, gradients)
+    norms = {
+        name: norm for name, norm in gradients.variables.items() if name not in cohort.untested
+    }
+    measured = gradients.model_copy(update={"variables": norms}) if norms else None
+    causes = verdict_on(cohort, analysis, measured, guidance.disagreement(analysis))
+    graph = None if analysis.has_environments else neighbourhood_of(cohort, gradients)
     return Verdict(causes, guidance.analysis, analysis, graph)

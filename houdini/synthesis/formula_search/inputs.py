@@ -117,6 +117,7 @@ def computed_inputs(data: TrainingData, registry: Registry, modules: Iterable[No
         call("count", source.term)
         for source in builder.inputs()
         if types.is_a(types.item_of(source.type), "Image", "Tensor")
+        and not types.is_bag(source.type)
     ]
     for source in (node for node in modules if not any(map(is_trained, node))):
         terms += [source.term, *(call(name, source.term) for name in ("sum", "mean"))]

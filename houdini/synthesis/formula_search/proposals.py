@@ -64,7 +64,7 @@ def _sketches_of(space: SearchSpace, data: TrainingData) -> tuple[Targets, list[
     scope, registry, targets = space.scope, space.registry, data.targets
     # A user's strategy, which is registered as itself and not by name, has the search to itself.
     is_users = not isinstance(STRATEGIES[space.settings.strategy], str)
-    if is_users or types.is_list_or_graph(scope.outcome):
+    if is_users or types.has_items(scope.outcome):
         return None
     if space.sketch == ANYTHING:
         count = len(data.outcome.formula_regressions(targets))

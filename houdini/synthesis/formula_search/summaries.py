@@ -11,7 +11,6 @@ from houdini.formulas.lists.pursuit import Pursuit
 from houdini.formulas.lists.sources import plain_summaries, sources_of
 from houdini.formulas.sketches import additive_model
 from houdini.formulas.structure.features import Input
-from houdini.language import types
 from houdini.language.lists.terms import summaries_in
 from houdini.language.scope import Scope
 from houdini.language.terms import Term, leaf_names
@@ -47,12 +46,11 @@ def summaries_for(
     deadline: float | None,
 ) -> Summaries:
     """With a `deadline` it searches, among the lists in `names`."""
-    ordered = [name for name, type_ in scope.inputs.items() if _is_list(type_)]
     columns = [
         c for c in columns if c.is_combined and frame.can_compute(c.term, problem.table.registry)
     ]
     columns = columns[:_MOST_COLUMNS]
-    if not (sources := sources_of(frame, names, ordered, columns)):
+    if not (sources := sources_of(frame, names, scope.inputs, columns)):
         return Summaries()
     plain = [
         [
@@ -76,7 +74,3 @@ def summaries_for(
         for summary in summaries_in(found.term)
     ]
     return Summaries(plain, chosen, [found.term for found in fits[-1:]])
-
-
-def _is_list(type_: types.Type) -> bool:
-    return types.is_list_or_graph(type_) and type_.args[0] == types.LIST

@@ -13,7 +13,7 @@ from houdini.language import types
 from houdini.library.devices import on_device
 from houdini.library.generative.synthesis import ClassCosts
 from houdini.library.modules.image_encoder import ImageEncoder
-from houdini.synthesis.perception.protocol import EncoderSource, FittedEncoder
+from houdini.synthesis.perception.protocol import EncoderSource, FittedEncoder, free_names
 from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.training.generators import fit_generators
 from houdini.synthesis.training.resumable import Fitter
@@ -71,7 +71,9 @@ class BySynthesis(EncoderSource):
         context.progress.advance()
         if declared.visible:
             return FittedEncoder(encoder, features)
-        named = encoding.model_copy(update={"name": self.free_names(f"{image}_class", 1)[0]})
+        named = encoding.model_copy(
+            update={"name": free_names(self.model.task, f"{image}_class", 1)[0]}
+        )
         return FittedEncoder(encoder, features, discovered=[named])
 
     def _check_sizes(

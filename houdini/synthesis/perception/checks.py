@@ -28,19 +28,19 @@ def checked_for_shortcuts(
     shortcut that was erased, whose traces a nonlinear program can find. It then yields to one that
     reads the same images and passes. If the top program fails, a shortcut counts as remaining.
     """
-    encoders, dataset, model, data, _ = perception
-    checks = {image: fitted.check for image, fitted in encoders.items() if fitted.check}
+    dataset, model, data = perception.dataset, perception.model, perception.data
+    checks = dict(perception.checks)
     for name in dataset.images:
         if name not in checks and not model.declared.inputs[name].visible:
-            reason = reason_not_to_discover(dataset, name, model.has_image_modules)
+            reason = reason_not_to_discover(dataset, name) or "it is read as one of a few classes."
             checks[name] = ImageCheck(image=name, finding="not_sought", reason=reason)
     rows = dataset.split.validation[dataset.environments.usable[dataset.split.validation] >= 0]
     if not (checks and dataset.cohort.environment and len(rows)) or data.known is not None:
         return [finalists[i] for i in rank([f.score for f in finalists])], list(checks.values())
 
     study = replace(study_of(dataset.cohort).take(rows), variables=())
-    # Where the search found nothing, a second test would add to the error rate.
-    doubted = [name for name, check in checks.items() if check.finding != "none"]
+    # Where the search cleared the features, a second test would add to the error rate.
+    doubted = [n for n, check in checks.items() if check.finding != "none" or not check.features]
     reads, failed, sound = list[set[str]](), list[set[str]](), []
     for finalist in finalists:
         program = finalist.candidate.program

@@ -21,7 +21,7 @@ from houdini.library.devices import on_device
 from houdini.library.modules.image_encoder import ImageEncoder
 from houdini.synthesis.causes.analysis import study_of
 from houdini.synthesis.perception.end_to_end import OutcomeNetwork
-from houdini.synthesis.perception.protocol import EncoderSource, FittedEncoder
+from houdini.synthesis.perception.protocol import EncoderSource, FittedEncoder, free_names
 from houdini.synthesis.training.data import TrainingData
 from houdini.tasks.data.discoveries import reason_not_to_discover
 
@@ -79,8 +79,8 @@ class WithoutShortcuts(EncoderSource):
 
     def applies(self, image: str) -> bool:
         is_unlabelled = not self.model.task.images[image].visible
-        has_modules = self.model.has_image_modules
-        return is_unlabelled and not reason_not_to_discover(self.dataset, image, has_modules)
+        is_free = is_unlabelled and not self.model.has_image_modules
+        return is_free and not reason_not_to_discover(self.dataset, image)
 
     def fit(self, image: str, data: TrainingData) -> FittedEncoder:
         spec = self.model.task
@@ -110,8 +110,8 @@ class WithoutShortcuts(EncoderSource):
         erased = [o for o in options if o.attempt.erased and o.attempt.predicts]
         chosen = options[-1] if finding == "removed" else [*erased, *options][0]
 
-        features = self.free_names(f"{image}_feature", len(chosen.features))
-        names = self.free_names(f"{image}_shortcut", len(found))
+        features = free_names(spec, f"{image}_feature", len(chosen.features))
+        names = free_names(spec, f"{image}_shortcut", len(found))
         validation = first.validation
         check = ImageCheck(
             image=image,

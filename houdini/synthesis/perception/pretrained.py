@@ -80,7 +80,7 @@ class FromLibrary(EncoderSource):
         for match in self.matches.modules:
             backbone, output = match.entry.architecture.backbone, match.entry.output
             if (
-                model.task.training.backbone in (None, backbone)
+                model.task.training.backbone in (None, backbone, backbone.partition("@")[0])
                 and backbone != SYNTHESIS
                 and match.module.is_image_encoder
                 and image in min(match.sources.values())

@@ -19,6 +19,7 @@ from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.transfer.leakage import Fingerprints
 from houdini.synthesis.transfer.matching import Matches
 from houdini.tasks.data.dataset import Dataset
+from houdini.tasks.spec.schema import TaskFile
 from houdini.tasks.tables.table import normalise_name
 
 
@@ -58,16 +59,16 @@ class EncoderSource(ABC):
         images = self.dataset.images[image]
         return encoder.read(images.pixels, np.flatnonzero(images.present))
 
-    def free_names(self, stem: str, wanted: int) -> list[str]:
-        """Names for new variables: `stem`, `stem_2` and so on, without those that the task uses."""
-        spec = self.model.task
-        taken = {*spec.inputs, *spec.scalars, *spec.outcome_columns, spec.data.environment or ""}
-        numbered = (stem if n == 1 else f"{stem}_{n}" for n in count(1))
-        free = (n for n in numbered if normalise_name(n) not in map(normalise_name, taken))
-        return list(islice(free, wanted))
-
     def diverged(self, image: str) -> HoudiniError:
         return HoudiniError(
             f"{self.context.task.path}: the CNN for '{image}' diverged. Check its labels for "
             "extreme values, or lower learning_rate under [training]."
         )
+
+
+def free_names(spec: TaskFile, stem: str, wanted: int) -> list[str]:
+    """Names for new variables: `stem`, `stem_2` and so on, without those that the task uses."""
+    taken = {*spec.inputs, *spec.scalars, *spec.outcome_columns, spec.data.environment or ""}
+    numbered = (stem if n == 1 else f"{stem}_{n}" for n in count(1))
+    free = (n for n in numbered if normalise_name(n) not in map(normalise_name, taken))
+    return list(islice(free, wanted))

@@ -55,7 +55,7 @@ class PrefixBuilder:
             return
         call = Call(network.name, (), result if result != types.HIDDEN else None)
         term = replace(call, args=(source.term,))
-        if types.is_list_or_graph(source.type):
+        if types.has_items(source.type):
             term = Call(with_role(self.registry, Role.MAP)[0].name, (call, source.term))
         yield from self.typed(term, types.with_item(source.type, result or network.result))
 
@@ -95,7 +95,7 @@ class PrefixBuilder:
         if source.type == types.HIDDEN:
             yield from self.typed(source.term, types.HIDDEN)
             return
-        kind = show_type(source.type.args[0]) if types.is_list_or_graph(source.type) else "Tensor"
+        kind = show_type(source.type.args[0]) if types.has_items(source.type) else "Tensor"
         for primitive in sorted(self.registry.values(), key=lambda primitive: primitive.cost):
             if template := primitive.summaries.get(kind):
                 term = substitute(parse(template), {PLACEHOLDER: source.term})

@@ -32,7 +32,7 @@ class Production:
 def intermediate_types(scope: Scope, registry: Registry, stated: Iterable[Type]) -> list[Type]:
     """The finite list of types that the search passes between primitives."""
     inputs = [leaf(term, scope).type for term in scope.references(registry)]
-    collections = [t for t in (*inputs, scope.outcome) if types.is_list_or_graph(t)]
+    collections = [t for t in (*inputs, scope.outcome) if types.has_items(t)]
     items: list[Type] = [types.HIDDEN, *(t for t in stated if not types.variables_in(t))]
     if collections:
         items += [types.REAL, types.BOOL, *(t.args[1] for t in collections)]
@@ -69,6 +69,8 @@ def productions(
         if not all(
             constraint.holds(resolve(constraint.type, solved)) for constraint in primitive.requires
         ):
+            continue
+        if primitive.counts_items and types.is_bag(resolve(primitive.parameters[-1], solved)):
             continue
         result = resolve(primitive.result, solved)
         stated = primitive.is_network and primitive.chooses_result and not goal.is_implied

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from typing import TypeAlias
 
 from houdini.language import types
@@ -21,6 +21,7 @@ from houdini.synthesis.search.space import SearchSpace
 _PATIENCE = 3000  # programs in a row that read something else, before a set of inputs is given up
 _MOST_PRIORITISED = 2500  # how many of the smallest programs on a list or graph are sorted
 _CONTINUATIONS_OF_A_NETWORK = 3  # as it is, through a linear layer, and through an MLP
+_SUMMARIES = 3  # of one input, among those that train no image network
 _LARGE_BUDGET = 30  # beside formulas, only a larger one is spent on stacks of networks
 _PARTIAL_WEIGHT = 0.3  # for programs that leave out some of the inputs
 
@@ -67,8 +68,9 @@ class Queues:
             scope, inputs={name: scope.inputs[name] for name in scope.visible}
         )
         share = _PARTIAL_WEIGHT if scope.structured else 1.0
+        joined = zip_longest(*map(self._joining, self._summaries(prefixes)))
         return [
-            *(q for summaries in self._summaries(prefixes) for q in self._joining(summaries)),
+            *filter(None, chain(*joined)),  # each kind of summary gets its turn in a small budget
             *(replace(q, weight=share) for q in self._by_input_set(unstructured_scope, self.fresh)),
             *(
                 self._extending(replace(prefix, weight=share * prefix.weight))
@@ -91,9 +93,9 @@ class Queues:
                 if primitive.is_network and not primitive.chooses_result:
                     yield from map(Prefix, self.builder.each_item(primitive, source))
             results: list[Type] = [types.REAL, types.HIDDEN, types.BOOL]
-            if types.is_list_or_graph(self.scope.outcome):
+            if types.has_items(self.scope.outcome):
                 results = [types.HIDDEN, types.item_of(self.scope.outcome)]
-            elif not types.is_list_or_graph(source.type):
+            elif not types.has_items(source.type):
                 results = [self.scope.outcome] if len(self.scope.variables) == 1 else [types.HIDDEN]
             for result in results:
                 yield from map(Prefix, self.builder.encoded(source, result))
@@ -108,9 +110,9 @@ class Queues:
         """The prefix, and for message passing also its items mapped to the hidden width."""
         yield prefix
         type_ = prefix.node.type
-        if not types.is_list_or_graph(type_) or type_.args[1] == types.HIDDEN:
+        if not types.has_items(type_) or type_.args[1] == types.HIDDEN:
             return
-        if type_.args[0] == types.GRAPH or types.is_list_or_graph(self.scope.outcome):
+        if type_.args[0] == types.GRAPH or types.has_items(self.scope.outcome):
             cheapest = with_role(self.fresh, Role.DENSE)[0]
             wide = self.builder.each_item(cheapest, prefix.node, types.HIDDEN)
             yield from (Prefix(node, prefix.weight) for node in wide)
@@ -124,7 +126,7 @@ class Queues:
 
         def programs() -> Iterator[Node]:
             continuations: Iterable[Node] = self._continuations(type_)
-            if types.is_list_or_graph(type_):
+            if types.has_items(type_):
                 continuations = by_priority(
                     continuations, self.space.registry, self.space.library.patterns
                 )
@@ -145,13 +147,13 @@ class Queues:
         if type_ not in self._cached_continuations:
             space, outcome = self.space, self.scope.outcome
             allowed = space.allowed
-            if types.is_list_or_graph(outcome):  # every item needs a prediction, so allow no filter
+            if types.has_items(outcome):  # every item needs a prediction, so allow no filter
                 allowed = allowed - {p.name for p in with_role(self.fresh, Role.FILTER)}
             grammar = space.grammar(Scope(outcome, inputs={PLACEHOLDER.name: type_}))
             enumerator = self._enumerator(
                 replace(grammar, selections=(), allowed=allowed), self.fresh
             )
-            most = _MOST_PRIORITISED if types.is_list_or_graph(type_) else space.settings.programs
+            most = _MOST_PRIORITISED if types.has_items(type_) else space.settings.programs
             found = self._cached_continuations[type_] = list(islice(enumerator, most))
             self.seen |= {(type_, node.term) for node in found}
             self.is_truncated |= len(found) == _MOST_PRIORITISED
@@ -162,15 +164,11 @@ class Queues:
         options = {}
         for source in self.builder.inputs():
             nodes = [prefix.node for prefix in prefixes if prefix.node.reads == source.reads]
-            nodes = [
-                n
-                for n in nodes
-                if types.is_list_or_graph(n.type) == types.is_list_or_graph(source.type)
-            ]
+            nodes = [n for n in nodes if types.has_items(n.type) == types.has_items(source.type)]
             summaries = [
                 s for node in nodes for s in self.builder.summaries(node) if self._is_allowed(s)
             ]
-            quick = [node for node in summaries if not trains_images(node)][:2]
+            quick = [node for node in summaries if not trains_images(node)][:_SUMMARIES]
             slow = [node for node in summaries if trains_images(node)]
             options[source.term] = quick + slow[:1] + slow[1:][-1:]
         for index in range(max(map(len, options.values()), default=0)):

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from houdini.common.backbones import LEAST_SIDE
 from houdini.common.choices import imported
 from houdini.common.columns import Flags, Floats, Indices
 from houdini.common.ragged import item_indices
@@ -239,6 +240,8 @@ def encode(
         ports=dict(ports or {}),
         has_image_modules=has_image_modules,
         discovered=cohort.discovered,
+        bags={name: bags.declared for name, bags in cohort.bags.items()},
+        least_side=LEAST_SIDE,
     )
     layout, inputs = encode_rows(
         model, len(cohort), cohort.variables, cohort.structures, cohort.components, dataset.images

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from houdini.common.choices import imported
 from houdini.common.progress import SILENT, Progress
+from houdini.language import types
 from houdini.language.queries import is_frozen
 from houdini.library.compiler import Population
 from houdini.library.devices import on_device, seeded
@@ -26,7 +27,7 @@ _EVALUATIONS = 20
 _EVALUATION_ITEMS = 4096
 _SHORTEST_INTERVAL, _SHORTEST_STRUCTURED_INTERVAL = 4, 25  # steps between evaluations
 _BATCH_ITEMS = 4  # as a multiple of the batch size
-_FEWEST_BATCH_ROWS = 4
+_FEWEST_BATCH_ROWS, _FEWEST_BAGS = 4, 16  # a bag's items say less than a list's
 _MOST_EPOCHS = 40
 _FEWEST_IMAGE_UPDATES = 150
 
@@ -130,7 +131,11 @@ def image_steps(data: TrainingData, spec: TaskFile) -> int:
 
 def _batch_rows(data: TrainingData, batch_size: int) -> int:
     """The rows in a batch: fewer than `batch_size` where rows are long lists or large graphs."""
-    fitting = max(_FEWEST_BATCH_ROWS, int(_BATCH_ITEMS * batch_size / data.mean_items_per_row))
+    has_bags = any(map(types.is_bag, data.scope.inputs.values()))
+    fitting = max(
+        _FEWEST_BAGS if has_bags else _FEWEST_BATCH_ROWS,
+        int(_BATCH_ITEMS * batch_size / data.mean_items_per_row),
+    )
     return min(batch_size, fitting)
 
 

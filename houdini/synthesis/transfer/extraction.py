@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from houdini.common.encoding import Encoding
 from houdini.common.files import as_json
 from houdini.common.output.staging import final_place
 from houdini.common.output.writer import Writer
@@ -108,6 +109,9 @@ class _Extractor:
 
     def _image_encoders(self) -> Iterator[NewModule]:
         model = self.model
+        if model.shared_reader:
+            yield self._class_reader()
+            return
         for image, variables in model.scope.visible.items():
             is_from_library = image in model.readers and not model.readers[image].tuned
             if is_from_library or not set(variables) & set(self.stored.ranked.reads):
@@ -143,6 +147,28 @@ class _Extractor:
                 module = self._new_module(name, architecture, inputs, output, weights, [image])
                 origin = self.origin.model_copy(update={"shortcuts": check and check.finding})
                 yield replace(module, entry=module.entry.model_copy(update={"origin": origin}))
+
+    def _class_reader(self) -> NewModule:
+        """From an image to the number of its class, which later formulas can compute with."""
+        model, (image, *_) = self.model, self.model.shared_reader
+        levels = model.encodings[model.scope.visible[image][0]].levels
+        architecture = single_network("cnn", model.scope.inputs[image], types.REAL).model_copy(
+            update={
+                "program": f"linear(cnn[Category[{len(levels)}]](x))",
+                "backbone": model.backbone,
+            }
+        )
+        weights = {
+            name.replace("body.", "body.arguments.0.", 1): tensor
+            for name, tensor in plain_weights(self.stored.image_encoder(image).backbone).items()
+        }
+        numbers = torch.tensor([*map(float, levels)])[None, :, None]
+        last = {"weight": numbers, "bias": torch.zeros(1, 1, 1)}
+        weights |= with_prefix(f"{OWN_WEIGHTS}body.function.0.", last)
+        output = _unlabelled_port("Real", self.name, weights)
+        output = output.model_copy(update={"encodings": (Encoding(name="class", kind="Real"),)})
+        inputs, reads = {"x": model.ports[image]}, list(model.shared_reader)
+        return self._new_module(f"{self.name}_reader", architecture, inputs, output, weights, reads)
 
     def _with_regression(
         self, encoder: ImageEncoder, layer: Tensor, features: list[str]
@@ -188,7 +214,7 @@ class _Extractor:
         """The program without those image networks that are the first step from an input."""
         model, program, reads = self.model, self.stored.node, self.stored.ranked.reads
         scope, ports = model.scope, {name: model.ports[name] for name in reads}
-        if any(name in scope.visible or name in model.discovered for name in reads):
+        if {*reads} & {*scope.visible, *model.discovered, *model.bags, *model.bag_of}:
             return  # features that were learnt without labels mean nothing in another task
         cuts: dict[Term, Term] = {}
         inputs = dict(scope.inputs)

@@ -189,7 +189,7 @@ def _can_be_read(wanted: Port, ports: Mapping[str, Port]) -> bool:
     type_ = parse_type(wanted.type)
     images = (parse_type(given.type) for given in ports.values() if given.look)
     forms = [types.with_item(image_type, types.item_of(type_)) for image_type in images]
-    return type_ in forms or bool(forms and not types.is_list_or_graph(type_))
+    return type_ in forms or bool(forms and not types.has_items(type_))
 
 
 def mismatch(wanted: Port, given: Port, name: str) -> str | None:

@@ -154,7 +154,7 @@ class _Probe:
 
     def score(self, program: Node) -> float:
         """What the outputs explain on validation rows, beyond the lengths of the lists."""
-        if self.data.known is not None and not types.is_list_or_graph(program.type):
+        if self.data.known is not None and not types.has_items(program.type):
             return 0.0
         population = Population([program], [0], self.data.layout).eval()
         pairs = zip(self.lengths, self.rows, strict=True)

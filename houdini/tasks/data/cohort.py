@@ -19,6 +19,7 @@ from houdini.tasks.data.events import (
 )
 from houdini.tasks.data.outcome_levels import read_events, read_yes_or_no
 from houdini.tasks.data.sites import check_across_sites
+from houdini.tasks.inputs.bags import Bags, find_bags
 from houdini.tasks.inputs.columns import (
     MAX_LEVELS,
     read_column,
@@ -70,6 +71,14 @@ class Cohort:
     """The visible variables that a run found, and no label defined."""
     shortcuts: tuple[str, ...] = ()
     """Those of them whose relation to the outcome differs between environments."""
+    bags: dict[str, Bags] = field(default_factory=dict)
+    """The bags of images or tensors. They are among the structures only once they are coded."""
+    of_bags: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each coded bag, the variables that it gave."""
+    wholes: tuple[tuple[str, ...], ...] = ()
+    """Their shares, where those add up to 1."""
+    untested: tuple[str, ...] = ()
+    """The variables that the outcome shaped, and which the verdict therefore leaves out."""
 
     def __len__(self) -> int:
         return len(self.table)
@@ -104,7 +113,7 @@ class Cohort:
                 progress,
             )
             for name, declared in self.task.spec.inputs.items()
-            if declared.item.name == "Image"
+            if declared.item.name == "Image" and not declared.has_kinds
         }
 
 
@@ -153,10 +162,15 @@ def read_cohort(
     if hidden := task.declared.data.hide:
         table.notes.append(f"Hidden from this analysis: {listing(hidden)}.")
     structures = _read_structures(table, task)
-    usable, left_out = _usable_rows(table, task, structures, landmark)
+    bags = {name: find_bags(table, name, declared) for name, declared in spec.bags.items()}
+    usable, left_out = _usable_rows(table, task, structures, bags, landmark)
     if left_out:
         table = table.take(np.flatnonzero(usable).tolist())
         structures = _read_structures(table, task)
+        bags = {
+            n: replace(b, table=table, contents=[*compress(b.contents, usable)])
+            for n, b in bags.items()
+        }
     components = {
         name: _read_components(structure, name, spec.inputs[name])
         for name, structure in structures.items()
@@ -194,6 +208,7 @@ def read_cohort(
         structures,
         {name: columns for name, columns in components.items() if columns},
         left_out,
+        bags=bags,
     )
 
 
@@ -201,6 +216,7 @@ def _read_structures(table: Table, task: Task) -> dict[str, Structure]:
     return {
         name: read_structure(table, name, declared)
         for name, declared in task.spec.structures.items()
+        if not declared.has_kinds
     }
 
 
@@ -242,7 +258,11 @@ def _read_outcome(table: Table, task: Task, structures: dict[str, Structure]) ->
 
 
 def _usable_rows(
-    table: Table, task: Task, structures: dict[str, Structure], landmark: float | None
+    table: Table,
+    task: Task,
+    structures: dict[str, Structure],
+    bags: dict[str, Bags],
+    landmark: float | None,
 ) -> tuple[Flags, dict[str, int]]:
     environment = task.spec.data.environment
     needed = _read_outcome(replace(table, notes=[]), task, structures)
@@ -253,10 +273,8 @@ def _usable_rows(
         needed = [replace(items, values=has_any)]
     if task.spec.target.event:
         check_times_known(table, *needed[:2])
-    needed += [
-        Column(name, "Real", np.where(structure.absent, np.nan, 0))
-        for name, structure in structures.items()
-    ]
+    absent = {n: s.absent for n, s in structures.items()} | {n: b.absent for n, b in bags.items()}
+    needed += [Column(name, "Real", np.where(rows, np.nan, 0)) for name, rows in absent.items()]
     usable, left_out = np.ones(len(table), dtype=bool), {}
     for column in [*needed, *([read_labels(table, environment)] if environment else [])]:
         if rows := np.flatnonzero(column.missing & usable).tolist():

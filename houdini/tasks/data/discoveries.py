@@ -7,13 +7,14 @@ import numpy as np
 
 from houdini.common.columns import Column, Floats
 from houdini.common.encoding import Encoding
+from houdini.tasks.data.cohort import Cohort
 from houdini.tasks.data.dataset import Dataset
 from houdini.tasks.spec.declaration import Declaration
 
 _FEWEST_IMAGES = 10
 
 
-def reason_not_to_discover(dataset: Dataset, image: str, has_image_modules: bool) -> str | None:
+def reason_not_to_discover(dataset: Dataset, image: str) -> str | None:
     """Why no variables are sought in an input of unlabelled images, or None if they are."""
     spec = dataset.cohort.task.spec
     search, training, codes = spec.search, spec.training, dataset.environments.usable
@@ -27,11 +28,8 @@ def reason_not_to_discover(dataset: Dataset, image: str, has_image_modules: bool
         return "the task's sketch, program or primitives say how the image is read."
     if spec.inputs[image].reader:
         return "it is read by synthesis. Leave out `reader`."
-    if has_image_modules:
-        return (
-            "a library's module or your own network can read the image. To leave the library's "
-            'aside, set shortcuts = "remove" under [training].'
-        )
+    if dataset.cohort.task.has_image_primitives:
+        return "your own network can read the image."
     for rows in (dataset.split.train, dataset.split.validation):
         sizes = np.bincount(codes[dataset.images_in(image, rows)] + 1, minlength=2)[1:]
         if sizes.sum() - sizes.max() < _FEWEST_IMAGES:
@@ -74,3 +72,14 @@ def with_discovered(
         shortcuts=(*cohort.shortcuts, *shortcuts),
     )
     return replace(dataset, cohort=cohort, encodings={n: encodings[n] for n in spec.scalars})
+
+
+def without_tuning_rows(dataset: Dataset) -> Cohort:
+    """The cohort with discovered variables only in the test rows. The others shaped them."""
+    cohort, is_test = dataset.cohort, np.isin(np.arange(len(dataset.cohort)), dataset.split.test)
+    hidden = {
+        name: replace(column, values=np.where(is_test, column.values, np.nan))
+        for name, column in cohort.variables.items()
+        if name in cohort.discovered
+    }
+    return replace(cohort, variables=cohort.variables | hidden)

@@ -63,6 +63,19 @@ class Picture:
     is_premultiplied: bool = False
     loss: Loss = Loss.NONE
 
+    @property
+    def upright_shape(self) -> tuple[int, int, int]:
+        """Its channels (1 or 3), height and width once upright."""
+        if isinstance(self.samples, Image.Image):
+            width, height = self.samples.size
+            is_grey = Image.getmodebase(self.samples.mode) == "L"
+        else:
+            height, width, channels = self.samples.shape
+            is_grey = channels < 3
+        if self.orientation in _QUARTER_TURNS:
+            height, width = width, height
+        return 1 if is_grey else 3, height, width
+
 
 class UnclearImageError(ValueError):
     """An image that can be read, but not without a guess."""
@@ -108,15 +121,7 @@ def open_image(path: Path, shape: tuple[int, ...] | None = None) -> Picture:
 def upright_shape(image: Path | NDArray[Any]) -> tuple[int, int, int]:
     """Its channels (1 or 3), height and width once upright. Raises one of `READ_ERRORS`."""
     picture = open_image(image) if isinstance(image, Path) else _of_array(image, None)
-    if isinstance(picture.samples, Image.Image):
-        width, height = picture.samples.size
-        is_grey = Image.getmodebase(picture.samples.mode) == "L"
-    else:
-        height, width, channels = picture.samples.shape
-        is_grey = channels < 3
-    if picture.orientation in _QUARTER_TURNS:
-        height, width = width, height
-    return 1 if is_grey else 3, height, width
+    return picture.upright_shape
 
 
 def decode(given: object, shape: tuple[int, ...], bits: int | None) -> tuple[Bytes, Findings]:

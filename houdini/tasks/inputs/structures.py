@@ -147,17 +147,25 @@ def _of_lists(
     flat = replace(table, columns={}).take(rows)
     if declared.item.name == "Tensor":
         size = math.prod(dimensions(declared.item))
-        numbers = [[None] * size if item is None else flattened(item) for item in items]
-        for row, tensor in zip(rows, numbers, strict=True):
-            if len(tensor) != size:
-                problem = f"expected {counted(size, 'number')} in a tensor, found {len(tensor)}."
-                raise table.error(name, row, f"{problem} Correct the cell, or the type.")
-        columns = {
-            f"{name}[{index}]": [tensor[index] for tensor in numbers] for index in range(size)
-        }
+        parts = _components(items, size, rows, table, name)
+        cells = {f"{name}[{index}]": part for index, part in enumerate(parts)}
     else:
-        columns = {name: items}
-    cells = {part: Cells.of_values(values) for part, values in columns.items()}
+        cells = {name: Cells.of_values(items)}
     absent = np.array([row_items is None for row_items in lists], dtype=bool)
     flat = replace(flat, columns=cells, as_is=list(cells) if name in table.as_is else ())
     return Structure(with_missing(flat, dict.fromkeys(cells, declared)), lengths, absent)
+
+
+def _components(
+    tensors: Sequence[object], size: int, rows: Sequence[int], table: Table, name: str
+) -> list[Cells]:
+    """A column for each of the tensors' numbers."""
+    arrays = [t for t in tensors if isinstance(t, np.ndarray) and t.dtype == float]
+    if tensors and [array.shape for array in arrays] == [(size,)] * len(tensors):
+        return [Cells.of_numbers(column) for column in np.array(arrays).T]
+    numbers = [[None] * size if tensor is None else flattened(tensor) for tensor in tensors]
+    for row, tensor in zip(rows, numbers, strict=True):
+        if len(tensor) != size:
+            problem = f"expected {counted(size, 'number')} in a tensor, found {len(tensor)}."
+            raise table.error(name, row, f"{problem} Correct the cell, or the type.")
+    return [Cells.of_values([tensor[index] for tensor in numbers]) for index in range(size)]

@@ -1,5 +1,6 @@
 """How a task file declares one variable."""
 
+import math
 from functools import cache
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -13,7 +14,9 @@ from houdini.outcomes.registry import OUTCOME_TYPES, outcome_type_of
 from houdini.tasks.spec.settings import Section
 
 SCALARS = ("Real", "Bool", "Category", "Ordinal")
-COLLECTIONS = ("List", "Graph")
+COLLECTIONS = ("List", "Bag", "Graph")
+MOST_CODED = 32
+"""How many numbers describe each image or tensor of a bag to the networks."""
 INPUT_ITEMS = (*SCALARS, "Image", "Tensor", "Record")
 _COLUMN_KEYS = {
     "time": "a Survival outcome, or an Ordinal with cuts and an event,",
@@ -24,8 +27,8 @@ _COLUMN_KEYS = {
 }
 _DISCRETE = SCALARS[1:]
 _TYPES_HINT = (
-    "Data can be Real, Bool, Category, Ordinal, Image[c, h, w] or Tensor[d], or a List or a Graph "
-    "of one of those, as in List[Real]. A table of visits is a List[Record]."
+    "Data can be Real, Bool, Category, Ordinal, Image[c, h, w] or Tensor[d], or a List, a Bag or a "
+    "Graph of one of those, as in List[Real]. A table of visits is a List[Record]."
 )
 
 
@@ -77,7 +80,9 @@ class Declaration(Section):
     attribute: str | None = None
     """The node attribute that holds a Graph's values."""
     path: str | None = None
-    """The pattern of an image's path, with {} for the cell: `images/{}.png`."""
+    """The pattern of an image's or a bag's paths, with {} for the cell: `images/{}.png`."""
+    kinds: str | None = None
+    """For a bag, the folder of labelled items, with a folder or a file for each kind."""
     meaning: Annotated[str, Field(min_length=1)] | None = None
     """A description of the variable, for matching it with a library's modules."""
     fields: dict[str, "Declared"] = Field(default_factory=dict)
@@ -100,7 +105,7 @@ class Declaration(Section):
     def kind(self) -> str:
         """The name of the outermost type constructor, such as Real or List."""
         type_: types.Type = self.parsed
-        outermost = type_.args[0] if types.is_list_or_graph(type_) else type_
+        outermost = type_.args[0] if types.has_items(type_) else type_
         assert isinstance(outermost, types.Constructed)
         return outermost.name
 
@@ -110,6 +115,19 @@ class Declaration(Section):
         item = types.item_of(self.parsed)
         assert isinstance(item, types.Constructed)
         return item
+
+    @property
+    def has_kinds(self) -> bool:
+        """Whether it is a bag of images or tensors, which a run sorts into kinds."""
+        return self.kind == "Bag" and self.item.name in ("Image", "Tensor")
+
+    @property
+    def coded(self) -> "Declaration":
+        """Such a bag as programs read it, and any other declaration as it is."""
+        if not self.has_kinds:
+            return self
+        width = min(math.prod(types.dimensions(self.item)), MOST_CODED)
+        return Declaration(type=f"Bag[Tensor[{width}]]", meaning=self.meaning)
 
     @property
     def item_shape(self) -> tuple[int, ...]:
@@ -138,7 +156,8 @@ class Declaration(Section):
         if not (types.is_a(item, *INPUT_ITEMS) or types.is_a(type_, *OUTCOME_TYPES)):
             raise ValueError(f"'{text}' is no type of data. {_TYPES_HINT}")
         assert isinstance(item, types.Constructed)
-        if item.name == types.RECORD and type_ != types.collection(types.LIST, types.record({})):
+        records = [types.collection(kind, types.record({})) for kind in (types.LIST, types.BAG)]
+        if item.name == types.RECORD and type_ not in records:
             raise ValueError('write "List[Record]", and give its fields under the key `fields`.')
         if types.variables_in(item) and item.name not in _DISCRETE:
             raise ValueError(f"'{text}' leaves a size open. Give each size as a number.")
@@ -167,8 +186,13 @@ class Declaration(Section):
             raise ValueError("an image has no 'missing'. Remove it.")
         if self.bits and self.item.name != "Image":
             raise ValueError("only images have bits. Remove them.")
-        if self.path is not None and (self.item.name != "Image" or "{}" not in self.path):
-            raise ValueError('only images have a path, with {} for the cell: "images/{}.png".')
+        has_files = self.item.name == "Image" or self.has_kinds
+        if self.path is not None and not (has_files and "{}" in self.path):
+            raise ValueError(
+                'only images and bags have a path, with {} for the cell: "images/{}.png".'
+            )
+        if self.kinds is not None and not self.has_kinds:
+            raise ValueError("only a Bag of images or tensors has kinds. Remove them.")
         if self.attribute and kind != "Graph":
             raise ValueError("only a Graph has an attribute. Remove it.")
         if self.levels is None:

@@ -105,7 +105,7 @@ class TaskFile(Section):
 
     @property
     def structures(self) -> dict[str, Declaration]:
-        """The inputs that are lists, graphs or tensors."""
+        """The inputs that are lists, bags, graphs or tensors."""
         return {
             name: input_
             for name, input_ in self.inputs.items()
@@ -113,8 +113,13 @@ class TaskFile(Section):
         }
 
     @property
+    def bags(self) -> dict[str, Declaration]:
+        """The bags of images or tensors."""
+        return {name: input_ for name, input_ in self.inputs.items() if input_.has_kinds}
+
+    @property
     def plain_lists(self) -> dict[str, Declaration]:
-        """The lists and graphs whose items a formula can read."""
+        """The lists, bags and graphs whose items a formula can read."""
         return {
             name: input_
             for name, input_ in self.inputs.items()
@@ -188,7 +193,7 @@ class TaskFile(Section):
     @model_validator(mode="after")
     def _types_fit_roles(self) -> Self:
         outcome = f"[outcome] {self.outcome_name}"
-        if outcome_type_of(self.target) is None:
+        if outcome_type_of(self.target) is None or self.target.kind == "Bag":
             raise ValueError(
                 f"{outcome}: use {', '.join(OUTCOME_TYPES)}, or a List or Graph of one of the "
                 "first four."

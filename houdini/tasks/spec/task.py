@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Registry
 from houdini.language.scope import Scalar, Scope, item_name, reference
 from houdini.language.syntax.parser import parse
+from houdini.language.syntax.printer import OF_KINDS
 from houdini.language.terms import MODULE, LanguageError, Term, called_names
 from houdini.tasks.spec.declaration import SCALARS, Declaration
 from houdini.tasks.spec.schema import FORMAT, TaskFile
@@ -113,7 +115,16 @@ class Task:
     @property
     def scope(self) -> Scope:
         """The task's signature, as far as it is known without the data and a library."""
-        return scope_of(self.spec, has_image_modules=self.has_image_primitives)
+        spec = self.spec
+        if spec.bags:  # whose kinds are not known yet, so that any may be named
+            texts = (spec.search.program, spec.search.sketch, *spec.search.include)
+            named = re.findall(OF_KINDS, " ".join(filter(None, texts)))
+            inputs = {name: input_.coded for name, input_ in spec.inputs.items()}
+            inputs |= {
+                n: Declaration(type="Bool" if n.startswith("any") else "Real") for n in named
+            }
+            spec = spec.model_copy(update={"inputs": inputs})
+        return scope_of(spec, has_image_modules=self.has_image_primitives)
 
     @property
     def modules_named(self) -> set[str]:

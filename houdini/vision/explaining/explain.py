@@ -14,8 +14,10 @@ from houdini.common.columns import Indices
 from houdini.common.output.writer import Writer
 from houdini.common.progress import Progress
 from houdini.common.seeds import seed_for
+from houdini.common.thinning import thinned
 from houdini.errors import HoudiniError, listing, suggestion
 from houdini.library.devices import resolve_device
+from houdini.runs.bags import StoredBag, with_coded_bags
 from houdini.runs.checkpoints import digest
 from houdini.runs.folder import RunFolder
 from houdini.runs.new_rows import open_for_run
@@ -28,9 +30,10 @@ from houdini.tasks.data.sources import Source, paths_of
 from houdini.tasks.inputs.columns import with_missing
 from houdini.tasks.tables.formats import ReadOptions
 from houdini.tasks.tables.table import Table, resolve_path
+from houdini.vision.explaining.bags import explain_bag
 from houdini.vision.explaining.concepts import explain_by_concepts
 from houdini.vision.explaining.hybrids import explain_by_hybrids, fit_modules
-from houdini.vision.explaining.image_model import ImageModel
+from houdini.vision.explaining.image_model import ImageModel, unit_of
 from houdini.vision.explaining.page import explanation_page
 from houdini.vision.explaining.records import Explanation
 from houdini.vision.explaining.splicing import find_splice
@@ -81,8 +84,13 @@ def explain(
     image, spec = _image(stored, request.image), stored.model.task
     source, folders = (source, []) if source is not None else _own_table(stored, result)
     progress.start("Reading the images", 1)
-    table = open_for_run(source, stored.inputs_read, ReadOptions(), stored.model)
+    table = open_for_run(source, [*stored.inputs_read, image], ReadOptions(), stored.model)
     table = with_missing(replace(table, folders=[*folders, *table.folders]), spec.scalars)
+    folder = PageFolder(out, Explanation, Writer([*paths_of(source), *run.files()], overwrite))
+    if image in stored.model.bags:
+        bag = StoredBag(run, stored.model, image, device)
+        return _of_bag(stored, bag, table, request, folder, seed, progress)
+    table = with_coded_bags(table, run, stored.model)
     model = ImageModel(stored, table, image, resolve_device(device))
     if len(model.rows) < _FEWEST_IMAGES:
         problem = f"explaining needs {_FEWEST_IMAGES} images, and finds {len(model.rows)}."
@@ -100,7 +108,6 @@ def explain(
     if not np.ptp(stack[train[:_FEWEST_IMAGES]], axis=0).any():
         raise table.error(image, None, "the images are all the same. Check the column.")
     key = digest(*(digest(stack[rows]) for rows in model.batches(train))), stored.model.weights
-    folder = PageFolder(out, Explanation, Writer([*paths_of(source), *run.files()], overwrite))
     with folder.working() as checkpoints:
         fitter = Fitter(seed, model.device, progress, checkpoints, (*key, ranked.rank))
         concepts = hybrids = None
@@ -118,7 +125,7 @@ def explain(
             program=stored.text,
             image=image,
             images=len(shuffled),
-            unit=model.unit,
+            unit=unit_of(stored.model),
             seed=seed,
             concepts=concepts,
             hybrids=hybrids,
@@ -128,14 +135,44 @@ def explain(
     return record
 
 
+def _of_bag(
+    stored: StoredProgram,
+    bag: StoredBag,
+    table: Table,
+    request: Request,
+    folder: PageFolder,
+    seed: int,
+    progress: Progress,
+) -> Explanation:
+    if not len(rows := np.flatnonzero(~bag.find(table).absent)):
+        raise table.error(bag.name, None, "every cell is empty. Name each row's bag.")
+    shown = _chosen(table, rows, request.rows) if request.rows else thinned(rows, _ROWS_SHOWN)
+    with folder.working():
+        found, tables = explain_bag(stored, bag, table, shown, progress)
+        record = Explanation(
+            program=stored.text,
+            image=bag.name,
+            images=len(rows),
+            unit=unit_of(stored.model),
+            seed=seed,
+            bag=found,
+            notes=[*dict.fromkeys(table.notes)],
+        )
+        folder.save(record, explanation_page(record), tables)
+    return record
+
+
 def _image(stored: StoredProgram, named: str | None) -> str:
     inputs, where = stored.model.task.inputs, f"{stored.folder.path}: program {stored.ranked.rank}"
-    read = [name for name in stored.inputs_read if inputs[name].item.name == "Image"]
+    bags, columns = stored.model.bags, stored.model.columns_for(stored.inputs_read)
+    read = [name for name in columns if name in bags or inputs[name].item.name == "Image"]
+    if named in bags:  # whose kinds can be shown whatever the program reads
+        return named
     if not read:
         raise HoudiniError(
             f"{where} reads no image, so it has no CNN to explain. Choose another run or rank."
         )
-    if many := [name for name in read if inputs[name].kind != "Image"]:
+    if many := [name for name in read if inputs[name].kind != "Image" and name not in bags]:
         raise HoudiniError(
             f"{where} reads several images in a row of {listing(many)}. Explain a run that has "
             "one image in each cell."

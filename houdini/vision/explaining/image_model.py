@@ -12,6 +12,7 @@ from houdini.language import types
 from houdini.library.modules.backbones import Backbone
 from houdini.library.trained import backbones_in
 from houdini.outcomes.losses import class_probabilities
+from houdini.runs.model import Model
 from houdini.runs.predict import encode_table
 from houdini.runs.program import StoredProgram
 from houdini.tasks.inputs.structures import read_structure
@@ -80,13 +81,6 @@ class ImageModel:
         in_units: Tensor = self.model.task.outcome_type.to_units(self.model.outcome, mean)
         return in_units.float()
 
-    @property
-    def unit(self) -> str:
-        outcome, name = self.model.outcome, self.model.task.outcome_name
-        if outcome.levels:
-            return f"the predicted chance of a class of {name}"
-        return f"the {self.model.task.outcome_type.prediction_name} for {name}"
-
     def describe(self, prediction: Tensor) -> str:
         """One prediction, in a few characters."""
         if levels := self.model.outcome.levels:
@@ -99,6 +93,14 @@ class ImageModel:
             return Agreement(measure="the same class", value=float(same.float().mean()))
         unexplained = (original - other).square().mean() / original.var().clamp(min=1e-12)
         return Agreement(measure="R²", value=1 - float(unexplained))
+
+
+def unit_of(model: Model) -> str:
+    """What effects on the prediction are changes in."""
+    name = model.task.outcome_name
+    if model.outcome.levels:
+        return f"the predicted chance of a class of {name}"
+    return f"the {model.task.outcome_type.prediction_name} for {name}"
 
 
 def change(before: Tensor, after: Tensor) -> Tensor:

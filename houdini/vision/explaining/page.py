@@ -6,14 +6,20 @@ from rich.console import RenderableType
 
 from houdini.report.html import blocks_of, templates
 from houdini.report.text import add_row, figure, new_table, p_value, paragraph
-from houdini.vision.explaining.records import Agreement, Concepts, Explanation, Hybrids
+from houdini.vision.explaining.records import (
+    Agreement,
+    BagExplanation,
+    Concepts,
+    Explanation,
+    Hybrids,
+)
 
 _FAITHFUL = 0.9
 
 
 def describe_explanation(record: Explanation) -> Iterator[RenderableType]:
     yield from _lead(record)
-    for part in (_concepts(record.concepts), _hybrids(record.hybrids)):
+    for part in (_concepts(record.concepts), _hybrids(record.hybrids), _kinds(record.bag)):
         yield from (["", *lines] if (lines := list(part)) else [])
 
 
@@ -22,6 +28,7 @@ def explanation_page(record: Explanation) -> str:
         "lead": _lead(record),
         "concepts": _concepts(record.concepts),
         "hybrids": _hybrids(record.hybrids),
+        "kinds": _kinds(record.bag),
     }
     blocks = {name: blocks_of(part) for name, part in parts.items()}
     return (
@@ -31,6 +38,12 @@ def explanation_page(record: Explanation) -> str:
 
 def _lead(record: Explanation) -> Iterator[RenderableType]:
     yield paragraph("These are causes of the prediction, and not of the outcome.", "bold")
+    if record.bag:
+        yield paragraph(
+            f"An item's weight is the change in {record.unit} if its bag held nothing else. "
+            "items.csv lists every item's kind, and the weights in the rows that are shown."
+        )
+        return
     yield paragraph(
         f"A shortcut that the network relies on ranks high. Each effect is the mean size of the "
         f"change in {record.unit}, on images that the explanation did not learn from."
@@ -62,6 +75,14 @@ def _concepts(found: Concepts | None) -> Iterator[RenderableType]:
     yield paragraph(
         "A signed effect is what the concept adds to the prediction, or to the last class.", "dim"
     )
+
+
+def _kinds(found: BagExplanation | None) -> Iterator[RenderableType]:
+    if found:
+        table = new_table("Kind", "Mean weight", right=("Mean weight",))
+        for kind in found.colours:
+            add_row(table, kind, figure(found.weights.get(kind)))
+        yield table
 
 
 def _hybrids(found: Hybrids | None) -> Iterator[RenderableType]:

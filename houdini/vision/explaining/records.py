@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from houdini.bags.records import Gallery
 from houdini.common.files import Record
 
 
@@ -89,6 +90,25 @@ class Hybrids(Record):
     ranked: list[GeneratorModule]
 
 
+class ItemMap(Record):
+    """One file of one row's bag, as two pictures in base 64."""
+
+    place: str
+    kinds: str
+    weights: str
+    range: tuple[float, float]
+    """The lowest and the highest weight of the row's items."""
+
+
+class BagExplanation(Record):
+    """The kinds of a bag's items, with their mean weights in the rows that are shown."""
+
+    colours: dict[str, str]
+    weights: dict[str, float]
+    galleries: list[Gallery]
+    maps: list[ItemMap]
+
+
 class Explanation(Record):
     """What in one input of images moves one program's prediction."""
 
@@ -101,4 +121,5 @@ class Explanation(Record):
     seed: int
     concepts: Concepts | None = None
     hybrids: Hybrids | None = None
+    bag: BagExplanation | None = None
     notes: list[str] = Field(default_factory=list)

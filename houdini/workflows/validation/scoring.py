@@ -9,6 +9,7 @@ from houdini.common.cores import one_thread
 from houdini.common.progress import Progress
 from houdini.errors import HoudiniError, listing
 from houdini.outcomes.protocol import Forecast, or_constant
+from houdini.runs.bags import with_coded_bags
 from houdini.runs.predict import comparator_forecasts, comparator_inputs, program_outputs
 from houdini.runs.program import StoredProgram
 from houdini.runs.validation.assessment import Assessment
@@ -64,6 +65,7 @@ def check_scorable(spec: TaskFile, threshold: float | None) -> None:
 def forecasts_of(stored: StoredProgram, table: Table) -> dict[str, Forecast]:
     """Those of the program, and of the comparators whose columns the table has."""
     model, others = stored.model, {}
+    table = with_coded_bags(table, stored.folder, model)
     if stored.folder.comparators.exists():
         if lacking := [name for name in comparator_inputs(stored) if name not in table.columns]:
             table.notes.append(f"Regression and boosting need more columns: {listing(lacking)}.")
