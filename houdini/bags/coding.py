@@ -73,6 +73,8 @@ class Coding:
     """From the components to the units that are pooled."""
     head: Floats
     """From the pooled units to one score."""
+    top_head: Floats
+    """The same for the top program, which may have been fitted again on all rows."""
 
     @staticmethod
     def of(arrays: Mapping[str, NDArray[Any]]) -> "Coding":

@@ -30,7 +30,7 @@ from houdini.tasks.inputs.structures import read_structure
 from houdini.tasks.spec.declaration import Declaration
 from houdini.tasks.tables.table import resolve_path
 
-_SAMPLED_ITEMS, _SAMPLED_ROWS, _MOST_FITTED_ROWS = 25_000, 1000, 4000
+_SAMPLED_ITEMS, _SAMPLED_ROWS, _MOST_FITTED_ROWS = 25_000, 1000, 2000
 _KEPT_BYTES = 2**27  # of embeddings, which saves computing them twice
 _TELLING_PRESENCE = (0.05, 0.8)  # the shares of bags between which `any` is a variable
 
@@ -42,6 +42,12 @@ class Learnt:
     kinds: Kinds
     coding: Coding
     embedder: Embedder
+    head_on_all_rows: Floats
+
+    @property
+    def refitted(self) -> "Learnt":
+        """For a top program that has been scored, and then fitted to all rows."""
+        return replace(self, coding=replace(self.coding, top_head=self.head_on_all_rows))
 
 
 def with_kinds(
@@ -97,8 +103,12 @@ class _Learner:
         with one_thread():
             pooled = np.array([reading.pooled for reading in readings], float)
             columns, head, explained = self._with_outcome(variables, names, shares, pooled)
+            on_all_rows = head
+            if variables[-1].measure == "pooled":
+                every, study = self._fitted(np.arange(len(shares)))
+                on_all_rows = pooling.pooled_ridge(pooled[every], study, self.seed).weights
         found = Kinds(kinds=described, variables=variables, accuracy=accuracy, explained=explained)
-        learnt = Learnt(found, replace(coding, head=head), embedder)
+        learnt = Learnt(found, replace(coding, head=head, top_head=head), embedder, on_all_rows)
         return learnt, [reading.items for reading in readings], columns
 
     def _embedded(self, row: int, embedder: Embedder) -> NDArray[Any]:
@@ -133,7 +143,7 @@ class _Learner:
         members /= members.sum(axis=1, keepdims=True).clip(min=1)
         centres = members @ affine(sample.embeddings, projection)
         layer, is_kept = pooling.random_layer(width, self.seed), np.ones(len(names), bool)
-        coding = Coding(projection, scores, kind_of, centres, is_kept, layer, np.zeros(0))
+        coding = Coding(projection, scores, kind_of, centres, is_kept, layer, *np.zeros((2, 0)))
         return coding, names, accuracy
 
     def _labelled(self, embedder: Embedder) -> dict[str, NDArray[Any]]:
@@ -170,13 +180,17 @@ class _Learner:
                 name = f"any({self.bags.name} = kind {kind.name})"
                 yield BagVariable(name=name, measure="any", kinds=(index,))
 
+    def _fitted(self, rows: Indices) -> tuple[Indices, Study]:
+        outcome, groups = self.cohort.outcome, self.cohort.groups
+        rows = thinned(rows, _MOST_FITTED_ROWS, outcome.cases())
+        return rows, Study((), outcome, self.sites, (), groups).take(rows)
+
     def _with_outcome(
         self, variables: list[BagVariable], names: list[str], shares: Floats, pooled: Floats
     ) -> tuple[dict[str, Floats], Floats, dict[str, float]]:
         """Add a ratio and a pooled score to the variables, each if it clearly predicts better."""
         cohort, bag = self.cohort, self.bags.name
-        rows = thinned(self.split.non_test, _MOST_FITTED_ROWS, cohort.outcome.cases())
-        study = Study((), cohort.outcome, self.sites, (), cohort.groups).take(rows)
+        rows, study = self._fitted(self.split.non_test)
         if pair := pooling.telling_pair(shares[rows], study):
             one, other = (names[index] for index in pair)
             name = f"share({bag} = kind {one} of kinds {one} and {other})"
@@ -216,5 +230,6 @@ def _extended(
         components=cohort.components | {name: components},
         of_bags=cohort.of_bags | {name: found.names},
         wholes=(*cohort.wholes, shares) if shares[1:] else cohort.wholes,
+        pooled=(*cohort.pooled, *found.pooled),
         untested=(*cohort.untested, *(v.name for v in found.variables if not v.is_tested)),
     )

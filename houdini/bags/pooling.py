@@ -10,8 +10,8 @@ from houdini.bags.records import BagVariable
 from houdini.causal.study import Study
 from houdini.common.columns import Floats, Indices
 
-UNITS = 512
-_PENALTIES = np.geomspace(0.003, 30, 9)  # as multiples of the features' total variance
+UNITS = 1024
+_PENALTIES = np.geomspace(0.03, 30, 7)  # as multiples of the features' total variance
 _FOLDS = 20
 _CLEAR_GAIN = 4.0  # nats
 

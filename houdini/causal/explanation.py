@@ -84,7 +84,11 @@ def verdict(analysis: Analysis, gradients: Gradients | None, notes: Iterable[str
             "screened": study.names(frozenset(pool)) if len(pool) < len(study.variables) else None,
             "nearest": None if decision.passing.any() else _nearest_set(analysis),
             "intervals": analysis.test.intervals(pool, decision.passing, analysis.alpha) or None,
-            "notes": [*causes.notes, *_untestable(analysis), *data_checks.caveats(study)],
+            "notes": [
+                *causes.notes,
+                *_untestable(analysis),
+                *data_checks.caveats(study, analysis.options.wholes),
+            ],
         }
     return causes.model_copy(update=update)
 

@@ -18,13 +18,15 @@ from houdini.tasks.tables.table import Table
 class StoredBag:
     """One of a run's bags, with the weights that read it."""
 
-    def __init__(self, folder: RunFolder, model: Model, name: str, device: str = "cpu") -> None:
+    def __init__(
+        self, folder: RunFolder, model: Model, name: str, rank: int, device: str = "cpu"
+    ) -> None:
         path = folder.bag_weights(list(model.bags).index(name))
         if hash_of(path) != model.weights.get(folder.name_of(path)):
             raise HoudiniError(f"{path}: the file is missing, or was changed. {REMEDY}")
         arrays = load(path.read_bytes())
         self.name, self.kinds, self.declared = name, model.kinds[name], model.bags[name]
-        self.coding = Coding.of(arrays)
+        self.coding = Coding.of(arrays | {"head": arrays["top_head" if rank == 1 else "head"]})
         self.embedder = Embedder(self.declared, model.backbone, arrays, device)
 
     def find(self, table: Table) -> Bags:
@@ -43,9 +45,9 @@ class StoredBag:
         return with_columns(table, self.name, rows, [r.items for r in readings], columns)
 
 
-def with_coded_bags(table: Table, folder: RunFolder, model: Model) -> Table:
+def with_coded_bags(table: Table, folder: RunFolder, model: Model, rank: int = 1) -> Table:
     """The table with the variables of each bag that it has and that is not coded yet."""
     for name, kinds in model.kinds.items():
         if name in table.columns and kinds.names[0] not in table.columns:
-            table = StoredBag(folder, model, name).coded(table)
+            table = StoredBag(folder, model, name, rank).coded(table)
     return table

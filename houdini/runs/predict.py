@@ -54,7 +54,9 @@ def apply_program(
     names = dict.fromkeys(stored.inputs_read)
     if needs_competing:
         names |= dict.fromkeys(comparator_inputs(stored))
-    table = with_coded_bags(open_for_run(source, names, reading, model), stored.folder, model)
+    table = with_coded_bags(
+        open_for_run(source, names, reading, model), stored.folder, model, stored.ranked.rank
+    )
     outputs, labels, rows = program_outputs(stored, table)
     is_shown = np.isfinite(outputs).all(axis=1) | fills_undefined
     outputs = or_constant(outputs, stored.constant)

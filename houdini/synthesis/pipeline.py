@@ -110,7 +110,7 @@ def synthesise(
             analysis, gradients, data.scope.structured, task.spec.search, perception.features
         )
         space = _search_space(dataset, data.scope, guidance, selection.components)
-        readable = guidance.preferred.difference(*(own.kinds.pooled for own in bags.values()))
+        readable = guidance.preferred.difference(dataset.cohort.pooled)
         plain = guidance.preferred.union(dataset.cohort.shortcuts)
         sets = list(dict.fromkeys([*guidance.formula_sets(), readable, plain]))
         query = FormulaQuery(sets, guidance.names, perception.rules, straight=guidance.features)
@@ -156,6 +156,7 @@ def synthesise(
     ).model_copy(update={"galleries": galleries_of(dataset, bags)})
     if answer.is_refitted:
         finalists = [answer.best, *finalists[1:]]
+        bags = {name: learnt.refitted for name, learnt in bags.items()}
         hazards = [*baseline_hazards(data, answer.best, rows), *model.hazards[1:]]
         whole = replace(dataset, split=Split(rows, rows[:0], rows[:0]))
         model = model.model_copy(update={"hazards": hazards, "ranges": whole.ranges})

@@ -46,9 +46,10 @@ def test_the_shortcut_is_named_tested_on_other_rows_and_left_out(cleaned):
     assert "image_shortcut" in causes.unstable
     assert "image_shortcut" not in causes.plausible
     assert {*check.variables} <= {*causes.gradients}
-    held_out = len(TRAINING_SITES) - cleaned.result.data.rows["train"]
+    held_out = cleaned.result.data.rows["test"]
     assert f"'image_feature' were tested on the {held_out} rows" in " ".join(causes.notes)
     assert accuracy(cleaned) > 0.75
+    assert "is the plain model, which keeps the shortcut" in summary(cleaned)
 
 
 def test_no_formula_curves_the_feature_in_search_of_the_shortcuts_traces(cleaned):
@@ -74,13 +75,18 @@ def test_its_torch_module_and_a_what_if_need_no_labels(cleaned):
     assert "image" in " ".join(cleaned.whatif(TRAINING_SITES, {"dose": 1}, {"dose": 0}).warnings)
 
 
-def test_the_library_gets_the_clean_encoder_and_a_later_run_prefers_it(cleaned, tmp_path):
+def test_the_library_gets_the_clean_encoder_and_a_later_run_still_looks(cleaned, tmp_path):
     library = houdini.Library(cleaned.result.library.path)
     ((name, entry),) = library.modules().items()
     assert (entry.origin.shortcuts, entry.output.type) == ("removed", "Tensor[1]")
     later = run(tmp_path, shapes.marked([0.7, 0.98], seed=2, flipped=0.2), library=library)
-    assert later.result.library.used == [name]
+    assert later.result.images[0].finding == "removed"
     assert accuracy(later) > 0.75
+    unmarked = run(tmp_path / "b", shapes.marked([0.5, 0.5], seed=2), library=library)
+    assert (unmarked.result.images[0].finding, name in unmarked.result.library.offered) == (
+        "none",
+        True,
+    )
 
 
 @pytest.mark.verify

@@ -1,6 +1,6 @@
 """Checks for properties of a study that limit its verdict, each reported as a note."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 from scipy.special import ndtr
@@ -102,14 +102,14 @@ def complete_independent_rows(study: Study, method: str, notes: list[str]) -> St
     return study if len(rows) == len(study) else study.take(rows)
 
 
-def caveats(study: Study) -> Iterator[str]:
+def caveats(study: Study, wholes: Collection[Collection[str]] = ()) -> Iterator[str]:
     """Notes on small environments, collinear variables and missing values."""
     cells = np.unique(study.environments * (study.groups.max() + 1) + study.groups)
     sizes = np.bincount(cells // (study.groups.max() + 1), minlength=len(study.environment_names))
     pairs = zip(study.environment_names, sizes.tolist(), strict=True)
     if small := [f"{name} ({size})" for name, size in pairs if 0 < size < _SMALL_ENVIRONMENT]:
         yield f"These environments have too few independent rows to say much: {listing(small)}."
-    if alike := collinear(study.variables):
+    if alike := collinear([v for v in study.variables if v.name not in map(min, wholes)]):
         yield (
             f"These variables are duplicated or collinear: {listing(alike)}. One can stand in "
             "for another, which keeps it from being certified. Keep only those that you mean."

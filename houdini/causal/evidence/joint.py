@@ -17,7 +17,7 @@ from houdini.causal.evidence.order import (
     over_supersets,
 )
 from houdini.causal.rules import DOUBT, EFFECT_PRIOR, LINK_PRIOR, Chances
-from houdini.common.columns import Floats
+from houdini.common.columns import Flags, Floats
 from houdini.regression.basis import Subset
 
 
@@ -41,7 +41,11 @@ class Posterior(NamedTuple):
 
 
 def posterior(
-    evidence: JointEvidence, earlier: Subset, varying: Subset, barred: Subset
+    evidence: JointEvidence,
+    earlier: Subset,
+    varying: Subset,
+    barred: Subset,
+    wholes: Sequence[Subset] = (),
 ) -> Posterior:
     """The `earlier` are no effects, the `barred` no causes, and the `varying` less likely ones."""
     pool = list(evidence.pool)
@@ -66,12 +70,23 @@ def posterior(
     of_states = _normalised(states + over_supersets(weights)[:, None])
     of_non_descendants = _normalised(weights + over_subsets(logsumexp(states, axis=1)))
     of_sets, confounded = of_states.sum(axis=1), of_states[:, 1:].sum(axis=0)
-    columns = of_sets @ members - confounded, confounded, of_non_descendants @ ~members
+    spanned = np.zeros((len(members), 1 + max(map(max, [pool, *wholes]))), bool)
+    spanned[:, pool] = members
+    causes = of_sets @ with_implied(spanned, wholes)[:, pool]
+    columns = causes - confounded, confounded, of_non_descendants @ ~members
     rows = np.column_stack(columns).clip(0, 1).tolist()
     return Posterior(
         {index: Chances(*row) for index, row in zip(pool, rows, strict=True)},
         frozenset(np.compress(members[of_sets.argmax()], pool).tolist()),
     )
+
+
+def with_implied(members: Flags, wholes: Sequence[Subset]) -> Flags:
+    """A set that holds all but one of the shares of a whole holds the last one too."""
+    members = members.copy()
+    for parts in map(sorted, wholes):
+        members[:, parts] |= members[:, parts].sum(axis=1, keepdims=True) == len(parts) - 1
+    return members
 
 
 def _normalised(log_weights: Floats) -> Floats:

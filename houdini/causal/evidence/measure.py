@@ -6,7 +6,7 @@ import numpy as np
 
 from houdini.causal.evidence.columns import with_normal_outcome
 from houdini.causal.evidence.data_checks import cut_into_environments
-from houdini.causal.evidence.joint import Posterior, posterior
+from houdini.causal.evidence.joint import Posterior, posterior, with_implied
 from houdini.causal.evidence.order import bit_table
 from houdini.causal.evidence.parents import joint_evidence
 from houdini.causal.evidence.screening import Screen
@@ -67,10 +67,12 @@ def measure(study: Study, options: IcpOptions, progress: Progress) -> Measuremen
         )
     earlier = {*options.earlier, *filter(is_trait, study.names(study.all_variables))}
 
+    wholes = [parts for names in options.wholes if len(parts := study.subset(names)) > 1]
+
     def weighed(rows: Study, terms: list[BasisTerm]) -> Posterior:
         regressions = Regressions(rows, limits_for(terms), stratified=True)
         joint = joint_evidence(regressions, pool, held, study, options.seed, progress)
-        return posterior(joint, study.subset(earlier), varying, shortcuts)
+        return posterior(joint, study.subset(earlier), varying, shortcuts, wholes)
 
     normal = with_normal_outcome(filled, pool)
     own = terms if normal is filled else chosen_terms(normal, frozenset(pool))
@@ -101,9 +103,7 @@ def measure(study: Study, options: IcpOptions, progress: Progress) -> Measuremen
         testable = np.array([score_test.is_testable(subset) for subset in sets])
 
     members = _members(pool, held, len(study.variables))
-    for whole in options.wholes:
-        parts = sorted(study.subset(whole))
-        members[:, parts] |= members[:, parts].sum(axis=1, keepdims=True) == len(whole) - 1
+    members = with_implied(members, wholes)
     cut = cut_into_environments(study) - study.subset({*options.interventions.values()})
     evidence = Evidence(
         members,

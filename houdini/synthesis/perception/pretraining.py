@@ -48,8 +48,8 @@ class Perception(NamedTuple):
 
     @property
     def features(self) -> list[str]:
-        """The discovered variables that have had their test for shortcuts."""
-        return [
+        """The networks' scores that formulas may read, which were not learnt from labels."""
+        return [*self.dataset.cohort.pooled] + [
             n for fitted in self.encoders.values() if fitted.check for n in fitted.check.features
         ]
 

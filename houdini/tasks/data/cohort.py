@@ -76,7 +76,9 @@ class Cohort:
     of_bags: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """For each coded bag, the variables that it gave."""
     wholes: tuple[tuple[str, ...], ...] = ()
-    """Their shares, where those add up to 1."""
+    """For each bag, its shares if they add up to 1."""
+    pooled: tuple[str, ...] = ()
+    """The variables that are a pooling network's score."""
     untested: tuple[str, ...] = ()
     """The variables that the outcome shaped, and which the verdict therefore leaves out."""
 

@@ -70,7 +70,9 @@ def _weights(
     readings = [*(bag.coding.read(item[None]) for item in embeddings), bag.coding.read(embeddings)]
     row = replace(table.take([files[0].row]), notes=[])
     row = bag.with_readings(row, np.arange(1), readings[-1:])
-    copies = with_coded_bags(row, stored.folder, stored.model).take([0] * len(readings))
+    copies = with_coded_bags(row, stored.folder, stored.model, stored.ranked.rank).take(
+        [0] * len(readings)
+    )
     copies = bag.with_readings(copies, np.arange(len(readings)), readings)
     model, outputs = stored.model, program_outputs(stored, copies)[0]
     values = model.task.outcome_type.forecast(model.outcome, outputs)

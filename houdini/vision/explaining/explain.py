@@ -88,9 +88,9 @@ def explain(
     table = with_missing(replace(table, folders=[*folders, *table.folders]), spec.scalars)
     folder = PageFolder(out, Explanation, Writer([*paths_of(source), *run.files()], overwrite))
     if image in stored.model.bags:
-        bag = StoredBag(run, stored.model, image, device)
+        bag = StoredBag(run, stored.model, image, ranked.rank, device)
         return _of_bag(stored, bag, table, request, folder, seed, progress)
-    table = with_coded_bags(table, run, stored.model)
+    table = with_coded_bags(table, run, stored.model, ranked.rank)
     model = ImageModel(stored, table, image, resolve_device(device))
     if len(model.rows) < _FEWEST_IMAGES:
         problem = f"explaining needs {_FEWEST_IMAGES} images, and finds {len(model.rows)}."

@@ -65,7 +65,7 @@ def check_scorable(spec: TaskFile, threshold: float | None) -> None:
 def forecasts_of(stored: StoredProgram, table: Table) -> dict[str, Forecast]:
     """Those of the program, and of the comparators whose columns the table has."""
     model, others = stored.model, {}
-    table = with_coded_bags(table, stored.folder, model)
+    table = with_coded_bags(table, stored.folder, model, stored.ranked.rank)
     if stored.folder.comparators.exists():
         if lacking := [name for name in comparator_inputs(stored) if name not in table.columns]:
             table.notes.append(f"Regression and boosting need more columns: {listing(lacking)}.")
