@@ -44,7 +44,9 @@ def show(
     if as_json:
         print(json.dumps(entry.model_dump(mode="json"), indent=2))
     else:
-        console().print(describe_entry(_without_at_sign(name), entry))
+        console().print(
+            describe_entry(_without_at_sign(name), entry, houdini.Library(folder).modules())
+        )
 
 
 @app.command()

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
+from typing import TypeGuard
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from houdini.language.terms import Call, Levels, Number, Term, subterms
 
 FILLED = "?"
 """Marks what fills a hole, which is the only part of a term that the search may edit."""
+KNOWN = "known:"
+"""Starts the name of a wrapper around a library's term. The search sees that as one symbol."""
 ZERO = Number(0)
 
 
@@ -59,6 +62,10 @@ def _freed_within(term: Term) -> Term:
     return replace(term, args=tuple(map(_freed_within, term.args)))
 
 
+def is_known(term: Term) -> TypeGuard[Call]:
+    return isinstance(term, Call) and term.name.startswith(KNOWN)
+
+
 def call(name: str, *arguments: Term) -> Call:
     return Call(name, arguments)
 
@@ -67,6 +74,7 @@ def among(variable: Term, *levels: str) -> Term:
     return call("in", variable, Levels(levels))
 
 
+@lru_cache(maxsize=2**14)
 def form(term: Term) -> str:
     """The term as text, without the values of its free constants."""
     if isinstance(term, Call):
@@ -93,7 +101,7 @@ def normalised(term: Term) -> Term:
     return in_holes(term, _normal)
 
 
-@lru_cache(maxsize=4096)  # an edit leaves most of a formula as it was
+@lru_cache(maxsize=2**14)  # an edit leaves most of a formula as it was
 def _normal(term: Term) -> Term:
     if not isinstance(term, Call) or not term.args or is_condition(term) or is_summary(term):
         return term

@@ -16,8 +16,13 @@ MODULE = "@"
 TUNED = ".tuned"
 
 
+class _Hashed:
+    __slots__ = ("_hash",)  # which is no field, so that it is neither copied nor pickled
+    _hash: int
+
+
 @dataclass(frozen=True, slots=True)
-class _Located:
+class _Located(_Hashed):
     span: Span = field(default=(0, 0), compare=False, repr=False, kw_only=True)
 
     def __str__(self) -> str:
@@ -36,6 +41,14 @@ class Call(_Located):
     name: str
     args: tuple[Term, ...] = ()
     result: Type | None = None
+
+    def __hash__(self) -> int:
+        """Kept, since a search looks up each large term many times."""
+        try:
+            return self._hash
+        except AttributeError:
+            object.__setattr__(self, "_hash", hash((self.name, self.args, self.result)))
+            return self._hash
 
 
 @dataclass(frozen=True, slots=True)

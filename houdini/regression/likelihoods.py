@@ -110,21 +110,32 @@ class Hyperbolic(Likelihood):
     """A squared error that turns linear for outliers, with its scale profiled out. `y` is `[rows]`.
 
     It follows the mean of a skewed outcome nearly as least squares does, and resists a gross error.
+    Each row's noise is in proportion to its entry in `spreads`.
     """
 
     unit = "the outcome's units"
     is_logarithmic = False
 
-    def __init__(self, y: Floats) -> None:
+    def __init__(self, y: Floats, spreads: Floats | None = None) -> None:
         self.y, self.information = y, len(y)
-        self.least_scale = _RESOLUTION * (float(y.std()) or 1)
+        # With a geometric mean of 1, likelihoods under different spreads can be compared.
+        self.spreads = None if spreads is None else spreads / np.exp(np.log(spreads).mean())
+        centred = y - y.mean() if self.spreads is None else y / self.spreads
+        self.least_scale = _RESOLUTION * (float(np.sqrt(np.mean(centred**2))) or 1)
 
     def at(self, predictor: Floats) -> LikelihoodState:
         errors = self.y - predictor
-        bend = _BEND * float(np.abs(errors).mean()) + self.least_scale
+        if self.spreads is None:
+            return self._at(errors, predictor)
+        state = self._at(errors / self.spreads, predictor)
+        parts = state.residuals / self.spreads, state.weights / self.spreads**2
+        return LikelihoodState(state.log_likelihood, *parts, predictor)
+
+    def _at(self, errors: Floats, predictor: Floats) -> LikelihoodState:
+        bend = _BEND * float(np.abs(errors).sum()) / len(errors) + self.least_scale
         stretches = np.sqrt(1 + np.square(errors / bend))
         # The root mean squared error, but for the outliers.
-        scale = bend * np.sqrt(2 * (float(stretches.mean()) - 1)) + self.least_scale
+        scale = bend * np.sqrt(2 * (stretches.sum() / len(errors) - 1)) + self.least_scale
         weights = 1 / (scale * scale * stretches)
         log_likelihood = -len(errors) * np.log(scale)
         return LikelihoodState(float(log_likelihood), errors * weights, weights, predictor)

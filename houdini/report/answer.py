@@ -7,10 +7,22 @@ from rich.console import RenderableType
 from rich.padding import Padding
 
 from houdini.errors import listing
+from houdini.formulas.abstraction.parts import constants_in
+from houdini.formulas.fitting.problem import CURVES
+from houdini.language.arithmetic import is_call
+from houdini.language.syntax.parser import parse
+from houdini.language.terms import leaf_names, subterms
 from houdini.report.bags import notes_on_kinds
 from houdini.report.shortcuts import describe_shortcuts
 from houdini.report.text import add_row, figure, new_table, paragraph, with_interval
-from houdini.runs.result import ProgramKind, ProgramRole, RankedProgram, Reading, Result
+from houdini.runs.result import (
+    CandidateRecord,
+    ProgramKind,
+    ProgramRole,
+    RankedProgram,
+    Reading,
+    Result,
+)
 
 ROLES: dict[ProgramRole, str] = {"causes": "causal model", "stable": "best stable predictor"}
 _PURPOSES: dict[ProgramRole, str] = {
@@ -24,6 +36,7 @@ _OTHERS: dict[ProgramKind, str] = {
     "formula": "the best short formula",
     "network": "the best network",
 }
+_MOST_IN_A_LAW = 8  # constants and curves
 _NOTATION = {
     "{": "Each class is given its log odds against the class that is not named.",
     "ordinal(": "The log odds of being above the first class, the second and so on are the first "
@@ -40,7 +53,11 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
     """The top program as an equation, beside the best program of each other kind."""
     best, data = result.programs[0], result.data
     text = best.formula or best.program
-    yield paragraph(_equation(result, best), "bold")
+    if short := _short_rival(result):
+        yield from _without_a_law(result, short)
+    yield paragraph(_equation(result, best), "" if short else "bold")
+    for name, definition in best.abbreviation.definitions.items() if best.abbreviation else ():
+        yield _indented(f"{name} = {typeset(definition)}, from the library", "")
     for name in (name for name in best.reads if name in data.readings):
         yield _indented(_reading(name, data.readings[name]), "")
     for check in result.images:
@@ -95,7 +112,7 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
         f"{lead} validation loss ({data.loss}) is {figure(best.loss.validation)}, against "
         f"{against}."
     )
-    formula = first.get("formula") if best.kind != "formula" else None
+    formula = first.get("formula") if best.kind != "formula" and not short else None
     if formula and not formula.reads:
         yield paragraph("The search found no short formula that does better than a constant.")
     elif formula:
@@ -107,6 +124,7 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
         if best.kind == program.kind == "formula"
         and program.fits_as_well
         and program.reads
+        and program.program != best.program
         and not best.is_shrunk
         if set(program.reads) <= set(best.reads)
     ]
@@ -115,6 +133,42 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
         yield from (_indented(_equation(result, rival), "") for rival in rivals)
     yield from _other_role(result)
     yield from describe_shortcuts(result)
+
+
+def _is_short(text: str) -> bool:
+    """Whether it could be a law. A long sum of lines or a table of steps claims to be none."""
+    term = parse(text)
+    curves = sum(is_call(part, *CURVES, "sqrt", "abs", "hinge") for part in subterms(term))
+    return constants_in(term) + curves <= _MOST_IN_A_LAW or not curves
+
+
+def _short_rival(result: Result) -> CandidateRecord | None:
+    """The best short formula, if a network or a tangle of curves predicts a number better."""
+    best = result.programs[0]
+    text = best.abbreviation.formula if best.abbreviation else best.program
+    is_unreadable = best.kind == "network" or (
+        best.formula and not best.is_shrunk and not _is_short(text)
+    )
+    if result.data.outcome_type != "Real" or not is_unreadable:
+        return None
+    formulas = (c for c in result.search.candidates if c.kind == "formula" and not c.failure)
+    short = [
+        c
+        for c in formulas
+        if c.validation_loss and _is_short(c.program) and leaf_names(parse(c.program))
+    ]
+    rival = min(short, key=lambda candidate: candidate.validation_loss or 0, default=None)
+    return rival if rival and (rival.validation_loss or 0) > (best.loss.validation or 0) else None
+
+
+def _without_a_law(result: Result, short: CandidateRecord) -> Iterator[RenderableType]:
+    yield paragraph("No short formula fits to within the noise. The best short formula:", "yellow")
+    yield paragraph(f"{result.data.predictor} = {typeset(short.program)}", "bold")
+    yield paragraph(
+        f"Its validation loss is {figure(short.validation_loss)}, so it"
+        f"{_lost(result, short.validation_loss or 0)}. The top program, which is what predicts, is "
+        "an approximation and no law:"
+    )
 
 
 def _other_role(result: Result) -> Iterator[RenderableType]:
@@ -167,16 +221,22 @@ def describe_formulas(result: Result) -> Iterator[RenderableType]:
 def _equation(result: Result, program: RankedProgram) -> str:
     is_in_units = program.formula or program.kind in ("formula", "mixed")
     left = result.data.predictor if is_in_units else None
-    return f"{left or result.data.outcome} = {typeset(program.formula or program.program)}"
+    text = program.formula or program.program
+    if program.abbreviation and program.rank == 1:
+        text = program.abbreviation.formula
+    return f"{left or result.data.outcome} = {typeset(text)}"
 
 
 def _shortfall(result: Result, formula: RankedProgram) -> str:
-    constant, top, own = (
-        scores.loss.validation or 0.0 for scores in (result.baseline, result.programs[0], formula)
-    )
-    if formula.fits_as_well or not top < min(own, constant):
+    own = formula.loss.validation or 0.0
+    if formula.fits_as_well or own <= (result.programs[0].loss.validation or 0.0):
         return " fits as well, and ranks lower by its inputs or its FID"
-    share = (own - top) / (constant - top)
+    return _lost(result, own)
+
+
+def _lost(result: Result, own: float) -> str:
+    constant, top = (s.loss.validation or 0.0 for s in (result.baseline, result.programs[0]))
+    share = (own - top) / (constant - top) if constant > top else 1
     lost = "all" if share >= 1 else f"{share:.0%}" if share >= 0.01 else "under 1%"
     return f" loses {lost} of what the top program gains over a constant"
 

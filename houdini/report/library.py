@@ -23,16 +23,41 @@ _SHORTCUTS: dict[str | None, str] = {
 def describe_library(entries: Mapping[str, Entry]) -> RenderableType:
     if not entries:
         return paragraph("The library has no modules. A run with --library adds some.")
-    table = new_table("Module", "Type", "Reads", "Gives", "Added")
+    table = new_table("Module", "Type", "Reads", "Gives", "From", "Used by", "Added")
     for name, entry in entries.items():
         reads = listing((port.meaning or "anything" for port in entry.inputs.values()), 5)
         gives = [entry.output.meaning, _SHORTCUTS.get(entry.origin.shortcuts)]
         day = entry.origin.added[:10]
-        add_row(table, name, entry.signature, reads, "; ".join(filter(None, gives)), day)
+        add_row(
+            table,
+            name,
+            entry.signature,
+            reads,
+            "; ".join(filter(None, gives)),
+            _source(entry, entries),
+            listing(_users(entry, entries)),
+            day,
+        )
     return table
 
 
-def describe_entry(name: str, entry: Entry) -> Group:
+def _source(entry: Entry, entries: Mapping[str, Entry]) -> str:
+    if not entry.origin.is_abstraction:
+        return entry.origin.task or ""
+    names = {own.hash: name for name, own in entries.items()}
+    return listing(names.get(digest, name) for name, digest in entry.origin.built_on.items())
+
+
+def _users(entry: Entry, entries: Mapping[str, Entry]) -> Iterator[str]:
+    """By their hashes, which a new name leaves as they are."""
+    shared_by = entry.origin.built_on.values() if entry.origin.is_abstraction else ()
+    for name, other in entries.items():
+        is_built_on = entry.hash in other.origin.built_on.values()
+        if other.hash in shared_by or (is_built_on and not other.origin.is_abstraction):
+            yield name
+
+
+def describe_entry(name: str, entry: Entry, entries: Mapping[str, Entry]) -> Group:
     origin, table = entry.origin, Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
@@ -46,7 +71,10 @@ def describe_entry(name: str, entry: Entry) -> Group:
         ("Part of", origin.program),
         ("Trained on", origin.training_rows and counted(origin.training_rows, "row")),
         ("Validation loss", origin.run and f"{figure(origin.validation_loss)}, of that program"),
-        ("Built on", listing(origin.built_on)),
+        ("Abstracted from", _source(entry, entries))
+        if origin.is_abstraction
+        else ("Built on", listing(origin.built_on)),
+        ("Used by", listing(_users(entry, entries))),
         ("Added", f"{origin.added}, by Houdini {origin.version}"),
         ("Hash", entry.hash),
     ]

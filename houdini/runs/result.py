@@ -77,11 +77,21 @@ class Recurrence(Record):
     """Whether each fold had its own search. Otherwise it chose among the formulas found."""
 
 
+class Abbreviation(Record):
+    """A formula in terms of what it takes from a library."""
+
+    formula: str
+    definitions: dict[str, str]
+    modules: dict[str, str]
+    """The names and hashes of the modules that the definitions come from."""
+
+
 class _Identity(Record):
     rank: int
     program: str
     formula: str | None = None
     """What it learnt, in the data's names and units. This is what predicts. None for a network."""
+    abbreviation: Abbreviation | None = None
     imputed: dict[str, float | str] = Field(default_factory=dict)
     """The number or level that its formula reads where a variable is missing."""
     kind: ProgramKind = "network"
@@ -197,6 +207,9 @@ class Result(Record):
     """That of the top program on rows that it did not see, from the training environments."""
     refitted: bool = False
     """Whether the top program was chosen and fitted again on all rows, after it was scored."""
+    scored: RankedProgram | None = None
+    """With a library, the top formula before that. The library takes it, since a later task may
+    hold out the same rows."""
     recurrence: Recurrence | None = None
     warnings: list[str] = Field(default_factory=list)
     """On the top program."""
@@ -207,7 +220,7 @@ class Result(Record):
         import pandas as pd
 
         records = [
-            program.model_dump(exclude={"curve", "imputed", "constants"})
+            program.model_dump(exclude={"curve", "imputed", "constants", "abbreviation"})
             for program in self.programs
         ]
         records.append({"program": "constant baseline", **self.baseline.model_dump()})

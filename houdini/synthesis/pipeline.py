@@ -40,7 +40,7 @@ from houdini.synthesis.perception.bags import galleries_of, with_coded_bags, wit
 from houdini.synthesis.perception.checks import checked_for_shortcuts
 from houdini.synthesis.perception.pretraining import perceive
 from houdini.synthesis.perception.protocol import FittedEncoder
-from houdini.synthesis.saving import baseline_hazards, completed_model, save_run
+from houdini.synthesis.saving import baseline_hazards, completed_model, save_run, training_hashes
 from houdini.synthesis.scheduling.candidates import Candidate, SearchResult
 from houdini.synthesis.scheduling.executors import Executor
 from houdini.synthesis.scheduling.halving import SuccessiveHalving
@@ -56,7 +56,7 @@ from houdini.synthesis.transfer.leakage import Fingerprints
 from houdini.synthesis.transfer.matching import Matches, match_library
 from houdini.synthesis.transfer.reuse import LibrarySelection, select_modules
 from houdini.tasks.data.dataset import Dataset
-from houdini.tasks.data.splits import Split
+from houdini.tasks.data.splits import FEWEST_ROWS, Split
 from houdini.tasks.spec.task import Task
 
 _FIRST_SHARE = 0.1  # of the budget, for networks beside a formula over lists
@@ -135,7 +135,8 @@ def synthesise(
             perception.features,
         )
         modules = None if store is None else adapted
-        answer = conclude(finalists, dataset, data, space, guidance, context, modules)
+        proposed = [candidate for candidate in search.candidates if candidate.handicap is not None]
+        answer = conclude(finalists[0], proposed, dataset, data, space, guidance, context, modules)
     model = completed_model(model, data, finalists, encoders, selection, bags)
     with clock("comparators"):
         comparators, performance = None, None
@@ -146,7 +147,7 @@ def synthesise(
         rows = np.arange(len(dataset.cohort))
         if answer.is_refitted or comparators is None:
             comparators = fit_comparators(dataset, model, data, rows, comparators)
-    library = library_summary(selection, model, answer.best.candidate.program, leaks)
+    library = library_summary(selection, model, answer.best.candidate, leaks)
     result = summarise(
         dataset, model, data, search, finalists, verdict, library, seed, clock.seconds
     ).model_copy(update={"performance": performance, "images": images})
@@ -154,15 +155,18 @@ def synthesise(
     diagnostics = compute_diagnostics(
         dataset, model, data, finalists, answer.best, verdict.causes, provenance
     ).model_copy(update={"galleries": galleries_of(dataset, bags)})
+    lent = finalists  # whose rows a library records
     if answer.is_refitted:
         finalists = [answer.best, *finalists[1:]]
         bags = {name: learnt.refitted for name, learnt in bags.items()}
         hazards = [*baseline_hazards(data, answer.best, rows), *model.hazards[1:]]
         whole = replace(dataset, split=Split(rows, rows[:0], rows[:0]))
         model = model.model_copy(update={"hazards": hazards, "ranges": whole.ranges})
-        fingerprints = Fingerprints(whole, model.ports)
+        if result.scored is None:
+            fingerprints, lent = Fingerprints(whole, model.ports), finalists
     records = result, model, comparators, diagnostics
-    save_run(folder.staged, *records, dataset, finalists, encoders, bags, selection, fingerprints)
+    hashes = training_hashes(fingerprints, model, lent, selection)
+    save_run(folder.staged, *records, dataset, finalists, encoders, bags, selection, hashes)
     return result
 
 
@@ -193,6 +197,7 @@ def _check_leakage(
 ) -> list[str]:
     """Warn of each module in use that was trained on rows that this task holds out."""
     names = [*(e.origin.module for e in encoders.values() if e.origin), *selection.tried]
+    names += [known.module for known in selection.components.known if known.reads]
     warnings = fingerprints.warnings(selection.adapted[name].match for name in names)
     for warning in warnings:
         progress.note(warning)
@@ -236,7 +241,9 @@ def _search(
     folder: RunFolder,
 ) -> SearchResult:
     seed = seed_for(halving.context.seed, "strategy")
-    is_filled = formulas and space.sketch != ANYTHING
+    # So few rows could not tell whether a network is better.
+    is_tiny = len(halving.data.split.validation) < FEWEST_ROWS
+    is_filled = formulas and (space.sketch != ANYTHING or is_tiny)
     make = Exhausted if is_filled else imported(STRATEGIES[space.settings.strategy])
     strategy = make(space.beside_formulas(len(formulas)), seed)
     typed = [
@@ -245,6 +252,7 @@ def _search(
             1,
             handicap=f.handicap,
             is_shrunk=f.is_shrunk,
+            abbreviation=f.abbreviation,
         )
         for f in formulas
     ]

@@ -73,10 +73,10 @@ def save_run(
     encoders: Mapping[str, FittedEncoder],
     bags: Mapping[str, Learnt],
     selection: LibrarySelection,
-    fingerprints: Fingerprints,
+    rows_seen: Weights,
 ) -> None:
     """Store all that predicting needs, with copies of the library's modules."""
-    files = {folder.fingerprints: _training_hashes(fingerprints, model, finalists, selection)}
+    files = {folder.fingerprints: rows_seen}
     for index, image in enumerate(model.task.images):
         if image in encoders:
             files[folder.encoder_weights(index)] = encoders[image].encoder.state_dict()
@@ -105,7 +105,7 @@ def _stored(adapted: AdaptedModule) -> StoredModule:
     return StoredModule(architecture=architecture, output=adapted.output, hash=digest)
 
 
-def _training_hashes(
+def training_hashes(
     rows: Fingerprints, model: Model, finalists: Sequence[Finalist], selection: LibrarySelection
 ) -> Weights:
     """Hashes of the training rows, for the modules that a library may later take from this run."""

@@ -11,7 +11,6 @@ from houdini.causal.analysis import Analysis
 from houdini.common.output.staging import final_place
 from houdini.errors import counted
 from houdini.language.queries import has_formula
-from houdini.language.registry import Node
 from houdini.language.terms import modules_in, size
 from houdini.runs.model import Model
 from houdini.runs.result import (
@@ -50,6 +49,7 @@ def _ranked_programs(
             rank=position,
             program=candidate.text,
             formula=str(finalist.formula) if finalist.formula else None,
+            abbreviation=candidate.abbreviation,
             imputed=_imputed(reads, data) if has_formula(finalist.predictor.program) else {},
             kind=_KINDS[finalist.score.kind],
             is_shrunk=finalist.is_shrunk,
@@ -123,6 +123,7 @@ def with_answer(result: Result, answer: Answer, data: TrainingData, analysis: An
     update = {
         "programs": [top.model_copy(update=changes), *result.programs[1:]],
         "refitted": answer.is_refitted,
+        "scored": _as_its_formula(top) if result.library and answer.is_refitted else None,
         "recurrence": answer.recurrence,
         "warnings": list(answer.warnings),
         "performance": answer.performance or result.performance,
@@ -130,11 +131,16 @@ def with_answer(result: Result, answer: Answer, data: TrainingData, analysis: An
     return result.model_copy(update=update)
 
 
+def _as_its_formula(ranked: RankedProgram) -> RankedProgram | None:
+    return ranked.model_copy(update={"program": ranked.formula}) if ranked.formula else None
+
+
 def library_summary(
-    selection: LibrarySelection, model: Model, best: Node, leaks: Sequence[str]
+    selection: LibrarySelection, model: Model, candidate: Candidate, leaks: Sequence[str]
 ) -> LibrarySummary | None:
     """Which modules fit the task, and which the top program uses. None without a library."""
-    matches = selection.matches
+    matches, best = selection.matches, candidate.program
+    known = {*candidate.abbreviation.modules} if candidate.abbreviation else set()
     if matches.path is None:
         return None
     encoders = {
@@ -145,8 +151,8 @@ def library_summary(
     return LibrarySummary(
         path=str(final_place(matches.path)),
         offered=dict(selection.scores),
-        passed_over=dict(matches.passed_over),
-        used=sorted(encoders | modules_in(best.term)),
+        passed_over={name: why for name, why in matches.passed_over.items() if name not in known},
+        used=sorted(encoders | known | modules_in(best.term)),
         added=[],
         warnings=[*matches.problems, *leaks],
     )

@@ -46,16 +46,18 @@ class Library:
     ) -> list[str]:
         """Add the modules that one of a run's programs trained, and return their names."""
         run = run if isinstance(run, Run) else load_run(run)
-        ranked = run.program(rank)
+        rank = run.program(rank).rank
         if name is not None:
             self._store.check_name_available(name)
-        from houdini.runs.program import StoredProgram
-        from houdini.synthesis.transfer.extraction import extract_modules
+        from houdini.synthesis.transfer.abstractions import add_abstractions
+        from houdini.synthesis.transfer.extraction import extract_modules, new_origin
 
-        modules = extract_modules(StoredProgram(RunFolder(run.folder), ranked), run.result, name)
+        modules = extract_modules(RunFolder(run.folder), run.result, rank, name)
         if name is not None and len(modules) == 1:
-            return [self._store.add(name, modules[0].entry, modules[0].weights, exact=True)]
-        return self._store.add_all(modules)
+            added = [self._store.add(name, modules[0].entry, modules[0].weights, exact=True)]
+        else:
+            added = self._store.add_all(modules)
+        return added + add_abstractions(self._store, new_origin())
 
     def add_network(
         self,

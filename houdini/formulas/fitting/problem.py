@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from houdini.common.columns import Floats
-from houdini.formulas.algebra import FILLED, among, form
+from houdini.formulas.algebra import FILLED, among, form, is_known
 from houdini.formulas.fitting.tape import Atoms, Tape
 from houdini.language.arithmetic import FIELD, POWER, PRODUCT, SUM, is_call, is_negative, operands
 from houdini.language.lists.terms import (
@@ -21,19 +21,21 @@ from houdini.language.lists.terms import (
 )
 from houdini.language.operators import OPERATIONS, OPERATORS, WITH_FORMULAS, is_condition
 from houdini.language.terms import Call, Levels, Number, Quoted, Term, subterms
-from houdini.regression.likelihoods import Likelihood, LikelihoodState
+from houdini.regression.likelihoods import Hyperbolic, Likelihood, LikelihoodState
 
 CURVES = tuple(name for name, operation in OPERATIONS.items() if operation.is_curve)
 _DOUBTFUL, _HIGHEST_POWER = ("sin", "cos", "missing"), 3
 _READABLE_NUMBERS = 14  # each further one needs as much evidence as a wave
-_PRIOR_SPREAD = 5
+_PRIOR_SPREAD, _MOST_REMEMBERED = 5, 2**14
 _SIDES = [Levels((side,)) for side in PAIR]
 _OPPOSITES = {">": "<=", "<=": ">"}
 
 # What each part of a formula adds to its description length, in nats.
-_OPERAND_COST, _NESTING_COST, _FREE_POWER_COST = 0.7, 3.0, 2.0
+_OPERAND_COST, _NESTING_COST, _FREE_POWER_COST = 0.7, 3.0, 2.5
 _FACTOR_COST, _BRACKET_COST, _REPEAT_COST = 1.5, 3.0, 1.5
-_DOUBT, _DOUBT_A_ROW = 10.0, 0.005
+_DOUBT, _DOUBT_A_ROW, _DOUBT_IN_A_LAW = 10.0, 0.005, 1.0
+_LAW = 1.15  # nats a row over a constant, which leaves a tenth of the variance
+_NOISE_FLOORS = (0.003, 0.1, 1)  # for relative noise, as shares of the typical value
 _TIE_BREAK = 0.01  # so that a flag is tested for being true
 EXPONENT_COSTS = {-1: 2.0, 2: 2.6, 0.5: 3.0, -2: 3.0, -0.5: 3.2, 3: 3.6}
 EXPONENT_COSTS |= dict.fromkeys((-3, 4, -4, 1.5, -1.5), 4.0)
@@ -54,9 +56,35 @@ class Problem:
     """How many rows count as one, where they share groups."""
     off: frozenset[str] = frozenset()
     """The moves of the search that are switched off, to measure what each gains."""
+    is_law: bool = False
+    """Whether a formula is known to leave little noise. Waves and poles are then ordinary."""
 
     def uses(self, move: str) -> bool:
         return move not in self.off
+
+    def leaves_little_noise(self, loss: float) -> bool:
+        """Whether a formula with this loss explains nearly all of a number."""
+        if not isinstance(likelihood := self.likelihood, Hyperbolic):
+            return False
+        weights = None if likelihood.spreads is None else likelihood.spreads**-2
+        constant = self.state(np.full(self.table.rows, np.average(likelihood.y, weights=weights)))
+        gain = -constant.log_likelihood - loss if constant else 0.0
+        return gain > _LAW * self.table.rows / self.design_effect
+
+    def with_relative_noise(self, term: Term) -> "Problem | None":
+        """With noise in proportion to a law's values, if its errors clearly show that."""
+        likelihood, sizes = self.likelihood, np.abs(self.table.values(term))
+        if not (
+            isinstance(likelihood, Hyperbolic) and self.uses("relative") and np.median(sizes) > 0
+        ):
+            return None
+        spreads = (sizes + floor * np.median(sizes) for floor in _NOISE_FLOORS)
+        options = (replace(self, likelihood=Hyperbolic(likelihood.y, each)) for each in spreads)
+        best = min(options, key=lambda option: option.loss(term))
+        is_clear = (
+            likelihood.spreads is None and best.loss(term) < self.loss(term) - self.constant_cost
+        )
+        return best if is_clear and best.leaves_little_noise(best.loss(term)) else None
 
     @cached_property
     def doubt_cost(self) -> float:
@@ -77,6 +105,19 @@ class Problem:
 
     def length(self, term: Term) -> float:
         """The nats that it takes to write the term down."""
+        if (nats := self._lengths.get(term)) is None:
+            if len(self._lengths) > _MOST_REMEMBERED:
+                self._lengths.clear()
+            nats = self._lengths[term] = self._length(term)
+        return nats
+
+    @cached_property
+    def _lengths(self) -> dict[Term, float]:
+        return {}
+
+    def _length(self, term: Term) -> float:
+        if is_known(term):
+            return self.table.registry[term.name].nats + self.constant_cost * _free_in(term)
         if isinstance(term, Number):
             return self.constant_cost * term.is_free
         if isinstance(term, Levels):
@@ -96,6 +137,9 @@ class Problem:
             repeats = len(named) - len(set(named))
             cost = self.input_cost * (not isinstance(last, Number)) + _REPEAT_COST * repeats
             numbers = sum(isinstance(part, Number) for part in subterms(last))
+            # With few rows, each constant flatters the fit more than the last, as in AICc.
+            fitted = _free_in(last)
+            cost += fitted * (fitted + 1) / max(self.table.rows - fitted - 1, 0.01)
             return cost + self.doubt_cost * max(numbers - _READABLE_NUMBERS, 0)
         if term.name == PRODUCT:
             factors = [factor for factor in term.args if not isinstance(factor, Number)]
@@ -106,7 +150,7 @@ class Problem:
             # Dividing by a difference puts a pole near the data, which is seldom really there.
             is_difference = len(set(map(is_negative, operands(term.args[0], SUM)))) > 1
             is_doubtful = (last.value < 0 and is_difference) or abs(last.value) > _HIGHEST_POWER
-            return cost + self.doubt_cost if is_doubtful else cost
+            return cost + self._oddity_cost if is_doubtful else cost
         if term.name == SUM:
             return 0.0
         if term.name == FIELD:
@@ -122,8 +166,12 @@ class Problem:
             return 0.0  # a user's own function is likely to be the right one
         inner = (part for argument in term.args for part in subterms(argument))
         nested = sum(is_call(part, *CURVES) for part in inner) if term.name in CURVES else 0
-        doubt = self.doubt_cost if term.name in _DOUBTFUL else 0.0
+        doubt = self._oddity_cost if term.name in _DOUBTFUL else 0.0
         return operator.nats + _NESTING_COST * nested + doubt
+
+    @property
+    def _oddity_cost(self) -> float:
+        return _DOUBT_IN_A_LAW if self.is_law else self.doubt_cost
 
     def _is_number(self, term: Term) -> bool:
         is_variable = isinstance(term, Quoted) or (isinstance(term, Call) and not term.args)
@@ -171,6 +219,10 @@ class Problem:
         if self.likelihood.needs_intercept:
             return jacobian
         return np.vstack([jacobian, np.ones(self.table.rows)])
+
+
+def _free_in(term: Term) -> int:
+    return sum(isinstance(part, Number) and part.is_free for part in subterms(term))
 
 
 def _bracket_cost(factor: Term) -> float:

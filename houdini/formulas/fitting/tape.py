@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from houdini.common.columns import Floats
-from houdini.formulas.algebra import FILLED
+from houdini.formulas.algebra import FILLED, is_known
 from houdini.language import types
 from houdini.language.arithmetic import POWER, PRODUCT, SUM, TESTS, is_call
 from houdini.language.lists.terms import is_summary
@@ -82,6 +82,7 @@ class Tape:
         self.free: list[int] = []
         self._record(term, (), types.NUMBER, True)
         self._holes = [step.path for step in self.steps if step.name == FILLED]
+        self._known = [step.path for step in self.steps if is_known(step.term)]
         self._refitted = [i for i, s in enumerate(self.steps) if s.is_fitted and s.operation]
 
     @property
@@ -154,8 +155,11 @@ class Tape:
         return [constant for part in parts for constant in part]
 
     def is_in_hole(self, step: Step) -> bool:
-        """Whether the step is part of what fills a hole."""
-        return any(step.path[:-1][: len(hole)] == hole for hole in self._holes) and bool(step.path)
+        """Whether the step is part of what fills a hole, and not of a library's term there."""
+        above = step.path[:-1]
+        if not step.path or any(above[: len(path)] == path for path in self._known):
+            return False
+        return any(above[: len(hole)] == hole for hole in self._holes)
 
     def has_pole(self) -> bool:
         """Whether a divisor changes its sign among the rows, and so is zero between them."""

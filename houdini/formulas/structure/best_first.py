@@ -33,6 +33,12 @@ MOVES = (
     "algebraic",
     "steps",
     "backtrack",
+    "sums",
+    "quotients",
+    "factors",
+    "drift",
+    "units",
+    "relative",
 )
 """What `Problem.off` can switch off. `benchmarks/prediction/moves.py` measures what each gains."""
 
@@ -49,7 +55,7 @@ _NODES_WITHIN = 15  # for a constant in a summary, which must be computed anew a
 _EDITS_FITTED, _EDITS_PRUNED, _QUICK_ITERATIONS = 14, 4, 8
 _SLACK = 8.0  # nats by which an edit may be expected to worsen its formula
 _SAME_LOSS = 0.05
-_RIVALS = 2
+_RIVALS, _STARTS = 2, 8
 _SHORTER = (0.85, 0.7, 0.55, 0.4)  # as shares of the best formula's length
 _TIGHT = 0.35  # nats a row, which is half of a number's variance
 
@@ -92,16 +98,32 @@ def best_formulas(
     return search.best()
 
 
+def best_laws(
+    problem: Problem, dictionary: Dictionary, starts: Iterable[Term], steps: int, deadline: float
+) -> list[Fit]:
+    """The formulas that so many steps find from the most promising of many rough starts."""
+    rough = filter(None, (fit(normalised(term), problem, _QUICK_ITERATIONS) for term in starts))
+    distinct = {found.form: found for found in sorted(rough, key=lambda found: -found.score)}
+    search = _Search(problem, sorted(distinct.values(), key=lambda f: f.score)[:_STARTS], deadline)
+    search.run(dictionary, _PARSIMONY, steps, _PATIENCE // 2)
+    return search.best()
+
+
+def has_structure_left(found: Fit, dictionary: Dictionary, problem: Problem) -> bool:
+    """Whether some further summand would shorten the description."""
+    tape = Tape(found.term, problem.table)
+    state = problem.state(tape.output)
+    return state is not None and Screening(tape, state, problem, dictionary).best_addition() < 0
+
+
 def is_curved(linear: Term, dictionary: Dictionary, problem: Problem) -> bool:
     """Whether a search could pay: a feature improves the regression, or it is almost a law."""
     fitted, constant = fit(linear, problem), fit(call(FILLED, free(0)), problem)
     if fitted is None or constant is None:
         return True
-    tape = Tape(fitted.term, problem.table)
-    state = problem.state(tape.output)
-    assert state
+
     is_tight = constant.loss - fitted.loss > _TIGHT * problem.table.rows / problem.design_effect
-    return is_tight or Screening(tape, state, problem, dictionary).best_addition() < 0
+    return is_tight or has_structure_left(fitted, dictionary, problem)
 
 
 def alternatives(ranked: Sequence[Fit]) -> Iterator[Fit]:

@@ -162,6 +162,7 @@ def curves(x: Feature, fine: bool = False) -> Iterator[Feature]:
         yield ((x + -cut) ** 2 * (-rate / 2 / x.spread**2)).apply("exp")
     for cut, exponent in product(x.quantiles(3) if x.least > 0 else (), (2, 4)):
         yield (x**-exponent * cut**exponent).plus_one() ** -1
+    yield from ((x * (rate / x.spread)).apply("tanh") for rate in _RATES[1::2])
     for gap in (0.1, 0.5, 2, 6):
         above = x + (gap * x.spread - min(x.least, 0))
         yield from (above**-1, x * above**-1, above.apply("log"))

@@ -98,7 +98,9 @@ def _merged(term: Term, problem: Problem) -> Iterator[Term]:
     if not is_call(term, SUM):
         return
     for summand in term.args:  # one without a constant has no Wald test
-        if not isinstance(operands(summand, PRODUCT)[0], Number):
+        first = operands(summand, PRODUCT)[0]
+        # The 1 of `a * (1 + c * b)` drifts to nothing, as `a` shrinks and `c` grows.
+        if not isinstance(first, Number) or (not first.is_free and problem.uses("drift")):
             yield sum_of(other for other in term.args if other is not summand)
     parts = [(s, f) for s in term.args for f in operands(s, PRODUCT) if is_condition(f)]
     for (one, test), (other, rival) in combinations(parts, 2):
@@ -148,6 +150,8 @@ def _simple_values(tape: Tape, problem: Problem) -> Iterator[tuple[int, float]]:
             yield from ((position, simple) for simple in nearest[:2])
         elif parents[index].name in (SUM, PRODUCT, "if"):
             yield position, ZERO.value
-        # A user's sketch may fix the units, so that a hole needs no coefficient.
-        if parents[index].name == PRODUCT and tape.steps[-1].name != FILLED:
+        # A user's sketch, or a law's own units, may leave a part with no need of a coefficient.
+        has_units = tape.steps[-1].name != FILLED or (problem.is_law and problem.uses("units"))
+        is_offset = problem.is_law and parents[index].name == SUM and not is_intercept
+        if has_units and (parents[index].name == PRODUCT or is_offset):
             yield position, math.copysign(1, tape.values[index])

@@ -105,6 +105,8 @@ class Origin(Record):
     """The names and hashes of the modules that the run used."""
     shortcuts: str | None = Field(default=None, exclude_if=operator.not_)
     """For an encoder whose shortcuts were sought: `none`, `removed` or `remains`."""
+    is_abstraction: bool = Field(default=False, exclude_if=operator.not_)
+    """Whether it is a part that the formulas under `built_on` share."""
 
 
 class Entry(Record):

@@ -20,13 +20,14 @@ from houdini.synthesis.answer.refitting import is_rechosen, refitted, wants_refi
 from houdini.synthesis.causes.guidance import CausalGuidance
 from houdini.synthesis.context import RunContext
 from houdini.synthesis.formula_search.records import FormulaQuery
-from houdini.synthesis.scheduling.candidates import Finalist
+from houdini.synthesis.scheduling.candidates import Candidate, Finalist
 from houdini.synthesis.search.space import SearchSpace
 from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.transfer.adapters import AdaptedModule
 from houdini.tasks.data.dataset import Dataset
 
 _EFFORT_FROM_A_GOOD_START = 0.12
+_STARTS, _FEW_ROWS = 3, 50
 _TELLING = 3.3  # standard errors
 
 
@@ -44,7 +45,8 @@ class Answer:
 
 
 def conclude(
-    finalists: Sequence[Finalist],
+    best: Finalist,
+    proposed: Sequence[Candidate],
     dataset: Dataset,
     data: TrainingData,
     space: SearchSpace,
@@ -52,17 +54,16 @@ def conclude(
     context: RunContext,
     modules: Mapping[str, AdaptedModule] | None,
 ) -> Answer:
-    """`finalists` are given best first, and `guidance` rests on all rows.
+    """`proposed` are the formulas that the search found, and `guidance` rests on all rows.
 
     `modules` are the library's, or None if the run has no library.
     """
     has_library = modules is not None
-    best, cohort, warnings = finalists[0], dataset.cohort, list[str]()
+    cohort, warnings = dataset.cohort, list[str]()
     is_small, folds, final = len(cohort) < MOST_ROWS_FOR_FOLDS, None, None
+    laws = (c for c in proposed if is_formula(c.program) and not (c.is_shrunk or c.abbreviation))
     earlier = [
-        f.formula.term
-        for f in finalists
-        if f.formula and f.candidate.handicap is not None and not f.is_shrunk
+        c.program.term for i, c in enumerate(laws) if i < _STARTS or c.text == best.candidate.text
     ]
     # The verdict on all rows may rule out an input of the formula that the search starts from.
     may_go_on = best.candidate.program.reads <= guidance.preferred
@@ -121,6 +122,11 @@ def _warnings(
                 f"Whether {name} is missing goes with the outcome. If it was recorded because of "
                 "the outcome, the program will do worse on new patients than its figures say."
             )
+    if len(dataset.cohort) < _FEW_ROWS:
+        yield (
+            f"{len(dataset.cohort)} rows show little. Other forms may fit them as well, a weak "
+            "cause cannot be seen, and nothing is known beyond their range."
+        )
     if count := len(data.eventless):
         yield (
             f"Environments with no events, where many were expected: {count}. Formulas were "

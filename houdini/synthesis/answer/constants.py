@@ -40,6 +40,8 @@ def constants_of(
     for part, response in zip(parts, data.outcome.formula_regressions(data.targets), strict=False):
         own = response.rows(rows)
         problem = Problem(atoms.on(own), response.likelihood(own), 1, {}, data.design_effect)
+        with np.errstate(all="ignore"):
+            problem = problem.with_relative_noise(part) or problem
         summands = operands(part, SUM)
         freed_summands = [_with_free_constants(summand, is_shrunk) for summand in summands]
         tape = Tape(call(SUM, *freed_summands), problem.table)

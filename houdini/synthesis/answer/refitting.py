@@ -41,7 +41,9 @@ def wants_refit(spec: TaskFile, best: Finalist, has_library: bool) -> bool:
         spec.search.program is not None and best.candidate.handicap is None and is_formula(program)
     )
     is_kept_back = "split" in spec.data.model_fields_set or spec.training.preset == "paper"
-    return not (is_kept_back or has_library or is_given or trains_images(program))
+    # A library can take a formula as it was scored. It has no such copy of a network.
+    is_lent = has_library and not (best.formula and not spec.images)
+    return not (is_kept_back or is_lent or is_given or trains_images(program))
 
 
 def is_rechosen(best: Finalist, space: SearchSpace) -> bool:
@@ -69,7 +71,13 @@ def refitted(
     formula = check(proposed[0].program, data.scope, registry) if proposed else None
     if formula and is_formula(formula):
         score = replace(best.score, size=size(formula.term), n_parameters=0, kind=Kind.FORMULA)
-        candidate = Candidate(formula, 1, handicap=0.0, is_shrunk=proposed[0].is_shrunk)
+        candidate = Candidate(
+            formula,
+            1,
+            handicap=0.0,
+            is_shrunk=proposed[0].is_shrunk,
+            abbreviation=proposed[0].abbreviation,
+        )
         best = replace(best, candidate=candidate, score=score, is_shrunk=candidate.is_shrunk)
     elif is_formula(best.candidate.program) and not best.candidate.steps:
         if (formula := _with_new_constants(best.candidate.program, whole, registry)) is None:

@@ -1,6 +1,7 @@
 """The formulas that a run ranks beside its networks. The training rows choose and fit them."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,9 +17,11 @@ from houdini.language.arithmetic import (
     SUM,
 )
 from houdini.language.checker import gives_number
+from houdini.language.syntax.parser import parse
 from houdini.language.terms import (
     called_names,
     has_holes,
+    modules_in,
 )
 from houdini.outcomes.protocol import Targets
 from houdini.runs.checkpoints import digest
@@ -30,6 +33,7 @@ from houdini.synthesis.search.space import SearchSpace
 from houdini.synthesis.training.data import TrainingData
 
 _MOST_REGRESSIONS = 20
+_LIBRARY_EFFORT, _LIBRARY_MARGIN = 0.6, 2.0  # a share of the steps, and nats
 
 
 class _Formulas(Record):
@@ -48,15 +52,49 @@ def propose_formulas(
         return []
     targets, sketches = found
 
-    def compute() -> _Formulas:
-        proposer = Proposer(
-            replace(data, targets=targets), space, sketches, query, context, deadline
-        )
+    def search(space: SearchSpace, query: FormulaQuery) -> list[ProposedFormula]:
+        own = replace(data, targets=targets)
         with one_thread(), np.errstate(all="ignore"):
-            return _Formulas(formulas=proposer.formulas())
+            return Proposer(own, space, sketches, query, context, deadline).formulas()
+
+    def compute() -> _Formulas:
+        # The first search is that of a run without a library, but for what reads images and lists.
+        library, structured = space.library, space.scope.structured
+        sources = {known.module for known in library.known}
+        networks = [p for p in library.prefixes if not modules_in(p.node.term) <= sources]
+        readers = [prefix for prefix in networks if prefix.node.reads & structured]
+        formulas = search(
+            replace(space, library=replace(library, prefixes=readers, known=())), query
+        )
+        if query.effort and (library.known or len(readers) < len(networks)):
+            again = replace(query, sets=query.sets[:1], earlier=(), effort=_LIBRARY_EFFORT, most=1)
+            found = search(replace(space, library=replace(library, prefixes=networks)), again)
+            formulas = _with_library(formulas, found)
+        return _Formulas(formulas=list(_with_handicaps(formulas)))
 
     key = digest("formulas", data.split.train)
     return context.checkpoints.record(key, _Formulas, compute).formulas
+
+
+def _with_library(
+    formulas: list[ProposedFormula], found: list[ProposedFormula]
+) -> list[ProposedFormula]:
+    """A formula that uses the library goes first only if it is clearly the shorter description."""
+    for formula in (f for f in found if f.abbreviation or modules_in(parse(f.program))):
+        length = formula.description_length + _LIBRARY_MARGIN
+        is_first = not formulas or length < formulas[0].description_length
+        formula = formula.model_copy(update={"description_length": length})
+        others = [other for other in formulas if other.program != formula.program]
+        if is_first or others == formulas:
+            return [formula, *others] if is_first else [*others, formula]
+    return formulas
+
+
+def _with_handicaps(formulas: Sequence[ProposedFormula]) -> Iterator[ProposedFormula]:
+    """A formula that beats the first with other inputs gets no credit for that."""
+    for formula in formulas:
+        behind = formula.description_length - formulas[0].description_length
+        yield formula.model_copy(update={"handicap": max(behind, 0.0)})
 
 
 def _sketches_of(space: SearchSpace, data: TrainingData) -> tuple[Targets, list[Sketch]] | None:

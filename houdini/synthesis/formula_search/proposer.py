@@ -12,6 +12,7 @@ from houdini.common.columns import Floats, Indices
 from houdini.common.progress import SILENT
 from houdini.common.seeds import seed_for
 from houdini.common.thinning import thinned
+from houdini.formulas.abstraction import known
 from houdini.formulas.additive import additive_formula, linear_terms
 from houdini.formulas.algebra import (
     FILLED,
@@ -26,6 +27,8 @@ from houdini.formulas.fitting.problem import Fit, Problem
 from houdini.formulas.fitting.rounding import rounded
 from houdini.formulas.fitting.solver import fit
 from houdini.formulas.fitting.tape import Tape
+from houdini.formulas.laws.deepening import deepened
+from houdini.formulas.laws.short_forms import short_forms
 from houdini.formulas.presentation import presented, printed_form, with_plain_tests
 from houdini.formulas.sanity import Probe
 from houdini.formulas.sketches import Sketch, additive_model
@@ -58,6 +61,7 @@ from houdini.language.terms import (
 from houdini.regression.likelihoods import Response
 from houdini.runs.checkpoints import digest
 from houdini.synthesis.context import RunContext
+from houdini.synthesis.formula_search.abbreviations import abbreviated
 from houdini.synthesis.formula_search.inputs import (
     SharedAtoms,
     computed_inputs,
@@ -71,6 +75,7 @@ from houdini.synthesis.training.data import TrainingData
 
 _SEARCH_ROWS, _FITTING_ROWS = 8000, 50_000
 _MOST_VARIABLES = 40
+_FEW_ROWS, _FEWEST_SEARCHED, _SHORT_FORMS = 50, 20, 6
 _STEPS_A_PROGRAM, _MOST_STEPS = 1.2, 240
 _STEPS_FOR_A_ROLE = 9
 _COMPARED, _MOST_PROBED = 3, 60  # the law, the shrunken formula and the constant always compete
@@ -99,13 +104,6 @@ def _score(option: _Option) -> float:
     return sum(found.score for found in option[1])
 
 
-def _with_handicaps(formulas: Sequence[ProposedFormula]) -> Iterator[ProposedFormula]:
-    """A formula that beats the first with other inputs gets no credit for that."""
-    for formula in formulas:
-        behind = formula.description_length - formulas[0].description_length
-        yield formula.model_copy(update={"handicap": max(behind, 0.0)})
-
-
 class Proposer:
     """One search, over each of an outcome's regressions."""
 
@@ -124,7 +122,8 @@ class Proposer:
         self.events = data.outcome.cases()
         self.train = thinned(data.informative(data.split.train), _FITTING_ROWS, self.events)
         rows = np.r_[self.train, thinned(data.split.validation, _FITTING_ROWS)]
-        self.tables = SharedAtoms(data, space.registry, rows)
+        self.registry = dict(space.registry)
+        self.tables = SharedAtoms(data, self.registry, rows)
         self.non_test = self.tables.on(rows)
         self.names = list(dict.fromkeys(query.by_importance or _by_association(data)))
         self.names += [name for name in data.scope.variables if name not in self.names]
@@ -132,6 +131,21 @@ class Proposer:
         self.computed = computed_inputs(data, space.registry, modules)
         self.seen: set[str] = set()
         self.sets = list(query.sets)
+        self.offered = self._from_library() if space.library.known else {}
+        self.registry |= known.wrappers(self.offered)
+        self.computed = known.as_inputs(self.offered) + self.computed
+
+    def _from_library(self) -> dict[str, known.Known]:
+        response = self.data.outcome.formula_regressions(self.data.targets)[0]
+        rows = response.rows(thinned(self.train, _SEARCH_ROWS, self.events))
+        problem = Problem(self.tables.on(rows), response.likelihood(rows), len(self.names))
+
+        def admits(each: known.Known) -> bool:
+            return each.reads <= self.sets[0] and self._is_usable_term(each.term)
+
+        return known.most_promising(
+            self.space.library.known, self._inputs(self.sets[0]), problem, admits
+        )
 
     def formulas(self) -> list[ProposedFormula]:
         space, query = self.space, self.query
@@ -151,7 +165,7 @@ class Proposer:
             own = [self._search(r, names, None, [f.term for f in fits[:1]]) for r, fits in pairs]
             options = sorted(self._law_and_shrunk(own, names), key=_score)
             formulas += self._first(1, options[:1])
-        return list(_with_handicaps(formulas))
+        return formulas
 
     def _first(self, count: int, options: Iterable[_Option]) -> list[ProposedFormula]:
         """So many of the options that are no copies of earlier ones, finished, the best first."""
@@ -357,9 +371,19 @@ class Proposer:
             seed = seed_for(self.context.seed, "formulas")
             everything = [*summaries.inputs(names), *self._inputs(frozenset(self.names))]
             starts = list(dict.fromkeys(sketch.starts(everything, features, problem.table, seed)))
+        numbers = [g.term for g in usable if g.is_number and g.is_combined]
+        if is_free and problem.table.rows < _FEW_ROWS:
+            forms = (fit(self._around(t), problem) for t in short_forms(numbers, problem.table))
+            allowed = (found for found in forms if found and self._is_allowed(found.term))
+            guesses += [f.term for f in sorted(allowed, key=lambda f: f.score)[:_SHORT_FORMS]]
+            steps = steps if problem.table.rows >= _FEWEST_SEARCHED else 0
         guesses = list(filter(self._is_allowed, guesses))
         steps = steps if sketch.holes else 0
         fits = best_formulas(problem, dictionary, starts, guesses, steps, self.deadline, progress)
+        if fits and is_free and not self.required:
+            fits = deepened(problem, dictionary, numbers, fits, steps, self.deadline)
+        if self.offered and fits:
+            fits = [known.with_own_constants(fits[0], problem), *fits]
         sane = (f for f in fits if self._is_usable(f) and not regression.probe.offenders(f.term))
         fits = [self._doubted(found, regression) for found in islice(sane, _MOST_PROBED)]
         return list(alternatives(sorted(fits, key=lambda found: found.score)))
@@ -425,6 +449,7 @@ class Proposer:
             problem = regression.fitted
             term, loss = found.term, found.loss
             if not found.is_shrunk:
+                problem = problem.with_relative_noise(found.term) or problem
                 start = in_holes(found.term, partial(with_tree, table=problem.table))
                 start = in_holes(start, partial(with_plain_tests, problem=problem))
                 if (refitted := fit(start, problem)) is None:
@@ -436,8 +461,12 @@ class Proposer:
             terms.append(presented(sketch.with_networks(term, problem.table), self.operators))
             length += loss + found.length
         program = self.data.outcome.formula(self.data.targets, terms, intercepts)
+        program, abbreviation = abbreviated(program, self.offered, self.space)
         formula = ProposedFormula(
-            program=show(program), description_length=length, is_shrunk=fits[0].is_shrunk
+            abbreviation=abbreviation,
+            program=show(program),
+            description_length=length,
+            is_shrunk=fits[0].is_shrunk,
         )
         return formula, {
             f"{printed_form(program)} {formula.is_shrunk}",

@@ -7,6 +7,7 @@ from houdini.common.files import Record
 from houdini.language.terms import (
     Term,
 )
+from houdini.runs.result import Abbreviation
 
 BUDGET_A_FORMULA = 3
 """How many of the task's programs each proposed formula takes up."""
@@ -20,6 +21,7 @@ class ProposedFormula(Record):
     handicap: float = 0.0
     """How far that exceeds the shortest description with the preferred inputs."""
     is_shrunk: bool = False
+    abbreviation: Abbreviation | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from houdini.language.syntax.printer import show
 from houdini.library.compiler import Population
 from houdini.library.values import Layout
 from houdini.library.weights import Weights
-from houdini.runs.result import CurvePoint
+from houdini.runs.result import Abbreviation, CurvePoint
 from houdini.synthesis.evaluation.ranking import Score
 from houdini.synthesis.evaluation.scoring import Evaluator
 from houdini.synthesis.search.proposals import SearchStats
@@ -31,6 +31,7 @@ class Candidate:
     handicap: float | None = None
     """For a formula from the search, the nats by which it trails the best on the training rows."""
     is_shrunk: bool = False
+    abbreviation: Abbreviation | None = None
 
     @cached_property
     def text(self) -> str:

@@ -1,11 +1,12 @@
 """The search space: what programs may read and be built from."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from houdini.errors import HoudiniError
+from houdini.formulas.abstraction.known import Known
 from houdini.language.primitives import PRIMITIVES
 from houdini.language.registry import Node, Registry
 from houdini.language.scope import Scope
@@ -27,6 +28,9 @@ class LibraryComponents:
     """The sets of combinators in the programs that filled the library."""
     dataflow_error: Callable[[Node], str | None] = lambda program: None
     """Why a well-typed program feeds a module what it was not trained on, if it does."""
+    known: Sequence[Known] = ()
+    """The terms that formulas may take from it."""
+    hashes: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def registry(self) -> Registry:

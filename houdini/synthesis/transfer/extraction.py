@@ -34,6 +34,7 @@ from houdini.runs.migrations import with_keyed_hashes
 from houdini.runs.ports import outcome_port
 from houdini.runs.program import StoredProgram
 from houdini.runs.result import Result
+from houdini.synthesis.transfer.abstractions import add_abstractions
 
 
 def new_origin() -> Origin:
@@ -48,7 +49,8 @@ def add_best_modules(folder: RunFolder, result: Result, store: Store) -> Result:
     assert result.library is not None
     added, warnings = list[str](), list(result.library.warnings)
     try:
-        added = store.add_all(extract_modules(StoredProgram(folder, result.programs[0]), result))
+        added = store.add_all(extract_modules(folder, result))
+        added += add_abstractions(store, new_origin())
     except HoudiniError as error:
         warnings.append(f"{error} Then add the top program's modules with `houdini library add`.")
     summary = result.library.model_copy(update={"added": added, "warnings": warnings})
@@ -58,13 +60,14 @@ def add_best_modules(folder: RunFolder, result: Result, store: Store) -> Result:
 
 
 def extract_modules(
-    stored: StoredProgram, result: Result, name: str | None = None
+    folder: RunFolder, result: Result, rank: int = 1, name: str | None = None
 ) -> list[NewModule]:
     """The modules that a program trained, from its seed with the lowest validation loss.
 
     They are named after `name`, or else after the outcome.
     """
-    return list(_Extractor(stored, result, name))
+    ranked = result.scored if rank == 1 and result.scored else result.programs[rank - 1]
+    return list(_Extractor(StoredProgram(folder, ranked), result, name))
 
 
 class _Extractor:
@@ -80,6 +83,7 @@ class _Extractor:
         built_on = {
             name: self.model.modules[name].hash for name in modules_in(parse(ranked.program))
         }
+        built_on |= ranked.abbreviation.modules if ranked.abbreviation else {}
         self.origin = new_origin().model_copy(
             update={
                 "task": Path(result.task).name,

@@ -13,6 +13,7 @@ from houdini.synthesis.context import RunContext
 from houdini.synthesis.search.priority import combinators_in
 from houdini.synthesis.search.space import LibraryComponents
 from houdini.synthesis.training.data import TrainingData
+from houdini.synthesis.transfer.abstractions import known_terms
 from houdini.synthesis.transfer.adapters import AdaptedModule, primitives_of
 from houdini.synthesis.transfer.dataflow import Dataflow
 from houdini.synthesis.transfer.matching import Matches
@@ -43,7 +44,8 @@ def select_modules(
     task, modules = context.task, list(adapted.values())
     dataflow, probed = Dataflow(modules, model.ports), ProbeResults([], {})
     if task.spec.search.program is None:
-        probed = probe_modules(modules, matches, dataflow, data, context.progress)
+        whole = [adapted for adapted in modules if not adapted.match.entry.origin.is_abstraction]
+        probed = probe_modules(whole, matches, dataflow, data, context.progress)
     named = set(map(module_name, task.modules_named))
     tried = sorted(named.union(*(modules_in(prefix.node.term) for prefix in probed.prefixes)))
     components = LibraryComponents(
@@ -51,6 +53,8 @@ def select_modules(
         probed.prefixes,
         _patterns(matches.entries.values()),
         dataflow.error,
+        known_terms(matches, data.scope),
+        {name: entry.hash for name, entry in matches.entries.items()},
     )
     scores = {name: probed.scores.get(name) for name in adapted}
     return LibrarySelection(matches, adapted, scores, components, tried)

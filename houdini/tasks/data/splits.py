@@ -12,7 +12,9 @@ from houdini.tasks.tables.table import normalise_name
 
 NAMES = ("train", "validation", "test")
 _SPLIT_CODES = {"train": 0, "training": 0, "validation": 1, "valid": 1, "val": 1, "test": 2}
-_MIN_ROWS = 4
+FEWEST_ROWS = 4
+"""Of the training and the validation set, unless the table is tiny."""
+_TINY = range(5, 20)  # groups
 
 
 @dataclass(frozen=True)
@@ -34,19 +36,31 @@ class Split:
 
 def split_rows(cohort: Cohort, seed: int) -> Split:
     """Split the rows as the task says, and check that enough remain to train and validate."""
-    rule = cohort.task.spec.data.split
+    rule, spec = cohort.task.spec.data.split, cohort.task.spec
+    groups = len(np.unique(cohort.groups))
+    # A formula for a number needs no test set: it is chosen on all rows, and judged in folds.
+    is_table = spec.scalars.keys() == spec.inputs.keys() and spec.target.kind == "Real"
+    is_tiny = is_table and groups in _TINY and "split" not in spec.data.model_fields_set
+    if is_tiny:
+        rule = (1 - 2 / groups, 2 / groups, 0)
     parts = _from_column(cohort, rule) if isinstance(rule, str) else _at_random(cohort, rule, seed)
     split = Split(*(np.flatnonzero(parts == part) for part in range(3)))
     for name, rows in split.items()[:2]:
         shortfall, outcome = None, cohort.outcome_in(rows)
-        if len(rows) < _MIN_ROWS:
-            shortfall = f"{counted(len(rows), 'row')}, and needs {_MIN_ROWS}"
+        if len(rows) < FEWEST_ROWS and not is_tiny:
+            shortfall = f"{counted(len(rows), 'row')}, and needs {FEWEST_ROWS}"
         elif not outcome.information:
             shortfall = f"no {outcome.information_unit}"
         elif name == "train" and np.ptp(outcome.values) == 0:
             shortfall = "only one value of the outcome"
         if shortfall:
             remedy = cohort.table.route.to_set("split", [0.5, 0.5, 0.0], "use another seed")
+            if len(cohort) < 2 * FEWEST_ROWS:
+                raise HoudiniError(
+                    f"{cohort.table.source}: {counted(len(cohort), 'row')} are too few. A Real "
+                    f"outcome needs {_TINY.start}, with columns as its inputs and no split given. "
+                    f"Any other needs {2 * FEWEST_ROWS}. Add rows."
+                )
             raise HoudiniError(
                 f"{cohort.table.source}: the {name} split has {shortfall}. Add rows or groups, or "
                 f"change the split: for example, {remedy}."

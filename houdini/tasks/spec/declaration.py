@@ -24,6 +24,7 @@ _COLUMN_KEYS = {
     "entry": "a Survival outcome",
     "competing": "a Survival outcome",
     "exposure": "a Count outcome",
+    "error": "a Real outcome",
 }
 _DISCRETE = SCALARS[1:]
 _TYPES_HINT = (
@@ -77,6 +78,8 @@ class Declaration(Section):
     """The event column's values for other events, which rule out the one of interest."""
     exposure: str | None = None
     """The column that a Count is in proportion to, such as the time observed."""
+    error: str | None = None
+    """The column of a Real outcome's standard errors."""
     attribute: str | None = None
     """The node attribute that holds a Graph's values."""
     path: str | None = None

@@ -205,6 +205,8 @@ class TaskFile(Section):
             if is_censored or input_.item.name not in INPUT_ITEMS:
                 kind = "Survival" if is_censored else input_.kind
                 raise ValueError(f"[inputs] {name}: only the outcome can be {kind}. Use Real.")
+            if any(v.error for v in (input_, *input_.visible.values(), *input_.fields.values())):
+                raise ValueError(f"[inputs] {name}: only the outcome has 'error'. Remove it.")
             if any(v.positive is not None for v in (input_, *input_.visible.values())):
                 raise ValueError(f"[inputs] {name}: only the outcome has 'positive'. Use levels.")
             for label, visible in input_.visible.items():
@@ -244,6 +246,8 @@ class TaskFile(Section):
         if kind not in COLLECTIONS:
             return self
         (input_name, source), *others = self.inputs.items()
+        if self.target.error:
+            raise ValueError(f"[outcome] {name}: a {kind} has no 'error'. Remove it.")
         if others or source.kind != kind:
             raise ValueError(
                 f"[outcome] {name}: a {kind} outcome has a value for each item of one {kind} "
