@@ -13,7 +13,7 @@ from houdini.bags.coding import affine
 from houdini.common.columns import Flags, Floats, Indices
 from houdini.common.privacy import FEWEST_SHOWN
 
-_CLUSTERS = 16
+_CLUSTERS, _RIDGE = 16, 0.05
 _APART = 3.3  # deviations between two clusters' means. The halves of one Gaussian have 2.7
 _LARGE = 1 / 3  # of all items
 _VARIED = 1.5  # times the variance that drawing the items by chance would give
@@ -66,8 +66,12 @@ def clustered(sample: Sample, projection: Floats, seed: int) -> tuple[Floats, In
     # What few patients have is no kind, and its centre would show their own tissue.
     owners = [len(np.unique(sample.patients[means.labels_ == c])) for c in range(count)]
     centres = means.cluster_centers_[np.array(owners) >= min(FEWEST_SHOWN, max(owners))]
-    scores = projection @ centres.T
-    scores[-1] -= np.square(centres).sum(axis=1) / 2
+    # Fisher's discriminant, since the nearest centre would heed noise as much as signal.
+    scatter = np.atleast_2d(np.cov((points - means.cluster_centers_[means.labels_]).T))
+    ridge = _RIDGE * (np.trace(scatter) / len(scatter) or 1) * np.eye(len(scatter))
+    directions = np.linalg.solve(scatter + ridge, centres.T)
+    scores = projection @ directions
+    scores[-1] -= (centres.T * directions).sum(axis=0) / 2
     clusters = affine(sample.embeddings, scores).argmax(axis=1)
     kind_of = np.arange(len(centres))
     while pair := _closest_overlap(points, kind_of[clusters], sample):

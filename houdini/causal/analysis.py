@@ -130,6 +130,12 @@ class Analysis:
             earlier, unordered = [*known, *self.study.names(predictors)], decision.unordered
         else:
             known, earlier, unordered = [*options.adjust], [*options.adjust], frozenset()
+        # Shares add up to 1, so one can rise only if others are left free to fall.
+        for whole in options.wholes:
+            held = [name for name in whole if name in self.plausible][: len(whole) - 1]
+            known, earlier = (
+                [n for n in own if n not in whole or n in held] for own in (known, earlier)
+            )
         return Adjustment(
             earlier=[name for name in self.names if name in {*earlier, *design.strata}],
             baseline=[name for name in self.names if name in {*known, *design.strata}],

@@ -32,6 +32,9 @@ TRIAL_SEED = seed_for(0, "trial")
 _TRIAL_ROWS = 2
 _USERS_ERRORS = (RuntimeError, TypeError, ValueError, AttributeError, IndexError)
 
+_REPLACEABLE = ("tanh", "asin", "mean_pool", "max_pool")
+"""Built-in names that users' own primitives may take."""
+
 
 def register_primitive(
     name: str, signature: str, constructor: Callable[..., Any], *, search: bool = True
@@ -50,7 +53,8 @@ def register_primitive(
     With `search` false, only sketches, programs and libraries use it.
     """
     location = f"register_primitive('{name}')"
-    if not is_identifier(name) or name in (*(BUILT_IN.keys() - OPERATORS.keys()), COLUMNS):
+    taken = BUILT_IN.keys() - {*OPERATORS, *_REPLACEABLE}
+    if not is_identifier(name) or name in (*taken, COLUMNS):
         raise HoudiniError(f"{location}: the name is taken, or is no identifier. Choose another.")
     try:
         type_ = parse_type(signature)
@@ -74,7 +78,7 @@ def register_primitive(
         argument, result = type_.args
         _check_constructor(constructor, trial_batch(argument), result, location)
         primitive = Primitive(name, show_type(type_), partial(_build, constructor), cost=0.5)
-    elif name in OPERATORS:
+    elif name in OPERATORS and name not in _REPLACEABLE:
         raise HoudiniError(f"{location}: formulas have an operator of that name. Choose another.")
     else:
         primitive = _function_of_columns(name, arity, constructor, has_weights, location)

@@ -35,7 +35,7 @@ from houdini.synthesis.diagnostics import compute_diagnostics
 from houdini.synthesis.evaluation.comparators import fit_comparators, performance_on_test_rows
 from houdini.synthesis.finalists import finalists_of
 from houdini.synthesis.formula_search.proposals import propose_formulas
-from houdini.synthesis.formula_search.records import FormulaQuery, ProposedFormula
+from houdini.synthesis.formula_search.records import FEW_ROWS, FormulaQuery, ProposedFormula
 from houdini.synthesis.perception.bags import galleries_of, with_coded_bags, with_kinds_described
 from houdini.synthesis.perception.checks import checked_for_shortcuts
 from houdini.synthesis.perception.pretraining import perceive
@@ -56,7 +56,7 @@ from houdini.synthesis.transfer.leakage import Fingerprints
 from houdini.synthesis.transfer.matching import Matches, match_library
 from houdini.synthesis.transfer.reuse import LibrarySelection, select_modules
 from houdini.tasks.data.dataset import Dataset
-from houdini.tasks.data.splits import FEWEST_ROWS, Split
+from houdini.tasks.data.splits import Split
 from houdini.tasks.spec.task import Task
 
 _FIRST_SHARE = 0.1  # of the budget, for networks beside a formula over lists
@@ -241,8 +241,9 @@ def _search(
     folder: RunFolder,
 ) -> SearchResult:
     seed = seed_for(halving.context.seed, "strategy")
-    # So few rows could not tell whether a network is better.
-    is_tiny = len(halving.data.split.validation) < FEWEST_ROWS
+    # So few rows could not tell whether a network predicts a number better.
+    is_number = space.scope.outcome == types.REAL and not space.scope.inputs
+    is_tiny = is_number and len(halving.data.inputs) < FEW_ROWS
     is_filled = formulas and (space.sketch != ANYTHING or is_tiny)
     make = Exhausted if is_filled else imported(STRATEGIES[space.settings.strategy])
     strategy = make(space.beside_formulas(len(formulas)), seed)

@@ -71,7 +71,7 @@ def test_a_row_without_a_bag_gets_no_prediction(run):
 def test_new_rows_are_scored_and_a_share_can_be_set(run):
     new, (name,) = cohort(90, seed=1), run.result.causes.certified
     assert run.score(new).overall.rows == 90
-    assert run.whatif(new, {name: 0.6}, {name: 0.4}).effects[0].estimate == pytest.approx(
+    assert run.whatif(new, {name: 0.6}, {name: 0.4}).contrasts[0].effect == pytest.approx(
         0.8, abs=0.1
     )
 

@@ -239,7 +239,7 @@ def test_a_cnn_for_visible_variables_is_reused_or_taught_more(tmp_path):
     second = houdini.run(
         labelled(1, reordered, image_steps=1), tmp_path / "second", library=library
     ).result
-    assert (second.library.used, second.library.added) == (["image_reader"], ["y_2"])
+    assert (second.library.used, second.library.added) == (["image_reader"], ["y_2", "index"])
     assert second.data.readings["corner"].value == 1
     assert second.data.readings["mean"].value < 1.5 * first.result.data.readings["mean"].value
     whole = labelled(3, both, "@y(cnn(image))", image_steps=1)

@@ -35,7 +35,9 @@ def summary(finished):
 @pytest.fixture(scope="module")
 def cleaned(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shortcut")
-    return run(folder / "run", inputs={"dose": "Real"}, library=folder / "library")
+    return run(
+        folder / "run", inputs={"dose": "Real"}, library=folder / "library", search={"keep": 6}
+    )
 
 
 def test_the_shortcut_is_named_tested_on_other_rows_and_left_out(cleaned):

@@ -84,7 +84,7 @@ def test_without_a_short_formula_a_network_wins_and_the_cost_is_stated(tmp_path)
     declared = "\n".join(f'{name} = "Real"' for name in "abcdef")
     run = run_on(tmp_path, table, inputs=declared, rest="[search]\nprograms = 6\n")
     assert (run.program().kind, run.program().formula) == ("network", None)
-    assert re.search(r"The best short formula loses \d+% of", printed(run))
+    assert re.search(r"(?s)^No short formula fits.*so it loses \d+% of", printed(run))
 
 
 @pytest.mark.verify
@@ -97,7 +97,7 @@ def test_a_second_task_uses_the_first_ones_formula_as_a_term(tmp_path):
     run_on(tmp_path / "first", first, library=library, outcome='ratio = "Real"')
     table = with_outcome(lambda t: 3 * ratio(t) + 0.5 * t.w, noise=0.1, seed=1)
     second = run_on(tmp_path / "second", table, library=library)
-    assert form_of(second.program().program) == "# * w + # * @ratio(columns)"
+    assert form_of(second.program().abbreviation.formula) == "# * w + # * ratio_part"
     assert second.result.library.used == ["ratio"]
     assert "@" not in second.program().formula
     np.testing.assert_allclose(

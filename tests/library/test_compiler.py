@@ -24,6 +24,7 @@ SCOPES = [
     scope("Ordinal[4]", ["a"], scan="Image[3, 5, 9]"),
     scope("Real", xs="List[Image[1, 6, 6]]"),
     scope("Bool", ["a"], xs="List[Tensor[3]]"),
+    scope("Real", xs="Bag[Tensor[3]]"),
     scope("Survival", g="Graph[Real]"),
     scope("Graph[Real]", g="Graph[Tensor[2]]"),
     scope("List[Category[3]]", xs="List[Real]"),

@@ -11,7 +11,7 @@ from houdini.formulas.lists.frame import Frame
 from houdini.formulas.lists.pool import Pool
 from houdini.formulas.lists.sources import sources_of
 from houdini.language import types
-from houdini.language.syntax.parser import parse
+from houdini.language.syntax.parser import parse, parse_type
 
 NAMES = ("xs", "ws")
 FUNCTIONS = ("{}", "({})^2", "abs({})")
@@ -46,7 +46,10 @@ def frame():
 
 @pytest.fixture(scope="module")
 def pool(frame):
-    pool, (source,) = Pool(frame, np.arange(60), 3.0), sources_of(frame, NAMES, NAMES)
+    pool, (source,) = (
+        Pool(frame, np.arange(60), 3.0),
+        sources_of(frame, NAMES, dict.fromkeys(NAMES, parse_type("List[Real]"))),
+    )
     with np.errstate(all="ignore"):
         for operand in (*source.numbers, *grammar.compound_operands(source, 2)):
             pool.add(source, operand)

@@ -19,8 +19,7 @@ ROOT = Path(__file__).parents[2]
 ODD = ["<script>alert(1)</script>", "[red]", "$x^$ & 年齢"]
 SECTIONS = (
     "verdict answer performance calibration benefit sizes forest cohort warnings methods programs "
-    "sensitivity frontier fid gradients residuals training survival effects interactions images "
-    "rerun"
+    "sensitivity frontier fid gradients residuals training survival effects interactions rerun"
 )
 
 
@@ -75,9 +74,15 @@ def test_the_page_works_offline_and_shows_text_as_typed(run, browser, tmp_path, 
         assert name in page.inner_text("#verdict")
         assert name in page.locator("#gradients svg").text_content()
     assert "<b>north" in page.locator("#residuals svg").text_content()
-    assert "1 empty cell" in page.inner_text("#warnings")
+    assert "private.html" in page.inner_text("#warnings")
     assert page.locator(".tree .node small").all_text_contents()[:2] == ["Survival", "Variables"]
     assert page.locator("script").count() == 0
+    assert page.locator("img").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    private = Path(shutil.copy(run.folder / "private.html", tmp_path)).as_uri()
+    page.goto(private)
+    assert events == [alone, private]
+    assert "1 empty cell" in page.inner_text("body")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [8] * 8
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 

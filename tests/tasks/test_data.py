@@ -63,7 +63,7 @@ def with_cell(column, cell, row=4):
         (trial(60).rename(columns={"dose": "doze"}), "no column 'dose'. Did you mean 'doze'?"),
         (pd.concat([trial(60), trial(60).dose], axis=1), "several columns are called 'dose'"),
         (CLEAN + "north,1\n", "line 62 has 2 cells"),
-        (trial(6), "the validation split has 1 row"),
+        (trial(4), "4 rows are too few"),
         ("", "the file is empty"),
         (b"PK\x03\x04\x00\x00\x81\x8d\x00", "not a readable workbook"),
         (b"\x89PNG\x00\x00\x81\x8d\x00", "not a text file"),

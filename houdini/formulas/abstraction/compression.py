@@ -5,7 +5,7 @@ are written. They are also alike if they differ only in constants and inputs, wh
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -93,9 +93,16 @@ def are_same(one: Floats, other: Floats) -> bool:
 
 def shared_parts(library: Sequence[Stored]) -> Iterator[list[Part]]:
     """New abstractions, the one that saves most first. Each comes with its uses, itself first."""
-    parts = [
-        Part(term, own) for own in library if not own.is_abstraction for term in parts_of(own.term)
+    ranges: dict[object, Encoding] = {}  # so that a variable has the same probes in every formula
+    library = [
+        replace(
+            own,
+            encodings={n: ranges.setdefault((n, e.levels), e) for n, e in own.encodings.items()},
+        )
+        for own in library
     ]
+    formulas = {own.term: own for own in library if not own.is_abstraction}  # a copy shares nothing
+    parts = [Part(part, own) for term, own in formulas.items() for part in parts_of(term)]
     for known in (Part(own.term, own) for own in library if own.is_abstraction):
         parts = _outside(parts, [part for part in parts if known.arguments_for(part) is not None])
     while parts:

@@ -24,7 +24,7 @@ from houdini.language.terms import Call, Levels, Number, Quoted, Term, subterms
 from houdini.regression.likelihoods import Hyperbolic, Likelihood, LikelihoodState
 
 CURVES = tuple(name for name, operation in OPERATIONS.items() if operation.is_curve)
-_DOUBTFUL, _HIGHEST_POWER = ("sin", "cos", "missing"), 3
+_DOUBTFUL, _HIGHEST_POWERS = ("sin", "cos", "missing"), {False: 3, True: 5}  # the second in a law
 _READABLE_NUMBERS = 14  # each further one needs as much evidence as a wave
 _PRIOR_SPREAD, _MOST_REMEMBERED = 5, 2**14
 _SIDES = [Levels((side,)) for side in PAIR]
@@ -149,10 +149,12 @@ class Problem:
             cost += _bracket_cost(term.args[0])
             # Dividing by a difference puts a pole near the data, which is seldom really there.
             is_difference = len(set(map(is_negative, operands(term.args[0], SUM)))) > 1
-            is_doubtful = (last.value < 0 and is_difference) or abs(last.value) > _HIGHEST_POWER
+            if abs(last.value) > _HIGHEST_POWERS[self.is_law]:
+                return cost + self.doubt_cost
+            is_doubtful = last.value < 0 and is_difference
             return cost + self._oddity_cost if is_doubtful else cost
         if term.name == SUM:
-            return 0.0
+            return _OPERAND_COST * sum(isinstance(s, Number) and not s.is_free for s in term.args)
         if term.name == FIELD:
             return self.input_cost * (last not in _SIDES)
         if isinstance(last, Levels):

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from houdini.formulas.fitting.problem import Fit, Problem
-from houdini.formulas.fitting.solver import fit
 from houdini.formulas.laws.links import starts
-from houdini.formulas.structure.best_first import best_laws, has_structure_left
+from houdini.formulas.structure.best_first import (
+    alternatives,
+    best_formulas,
+    best_laws,
+    has_structure_left,
+)
 from houdini.formulas.structure.growing import Dictionary
 from houdini.language.terms import Number, Term, subterms
 
@@ -30,8 +34,8 @@ def deepened(
     # A wrong form also has errors that grow with the outcome, so the best form must come first.
     found += _from_starts(law, dictionary, inputs, fits, steps, deadline)
     if relative := law.with_relative_noise(min(found, key=lambda each: each.score).term):
-        best = sorted(found, key=lambda each: each.score)[:_CARRIED]
-        weighted = list(filter(None, (fit(each.term, relative) for each in best)))
+        guesses = [each.term for each in alternatives(sorted(found, key=lambda each: each.score))]
+        weighted = best_formulas(relative, dictionary, guesses[-1:], guesses, steps, deadline)
         found += (
             _from_starts(relative, dictionary, inputs, weighted, steps, deadline)
             if weighted

@@ -45,6 +45,12 @@ class Monomials:
     def take(self, indices: Indices) -> "Monomials":
         return Monomials(self.inputs, self.extras, self.exponents[indices], self.extra[indices])
 
+    @property
+    def prices(self) -> Floats:
+        """Roughly, in nats."""
+        prices: Floats = 2.0 * np.abs(self.exponents).sum(axis=1) + 6.0 * (self.extra > 0)
+        return prices
+
     def values(self) -> Floats:
         """`[monomials, rows]`"""
         values: Floats = np.array([each.values for each in self.extras])[self.extra]

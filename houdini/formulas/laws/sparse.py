@@ -16,6 +16,7 @@ _WIDTH, _KEPT = 5, 2
 
 def supports(
     regressors: NDArray[Any],
+    prices: Floats,
     target: Floats,
     held: Callable[[Support], Floats],
     most: int,
@@ -23,6 +24,7 @@ def supports(
 ) -> Iterator[Support]:
     """The best few sets of each size. `regressors` is `[count, rows]`, in single precision.
 
+    A set's score is its negative log-likelihood, plus its members' `prices` in nats.
     `held` gives all the columns that a set brings into the fit. `groups` are the edges of
     groups of regressors, of which each gets its best into the first step.
     """
@@ -40,23 +42,27 @@ def supports(
         ends = np.cumsum([len(block) for block in blocks], dtype=int)
         for support, own in zip(new, np.split(products, ends[:-1]), strict=False):
             novelty = np.maximum(squares - np.einsum("ij,ij->j", own[1:], own[1:]), 1e-5 * squares)
-            gains = np.square(own[0]) / (novelty + 1e-30)
+            explained = np.square(own[0]) / (novelty + 1e-30) / left(support)
+            gains = -len(target) / 2 * np.log1p(-explained.clip(max=1 - 1e-6)) - prices
             best = [*np.argpartition(-gains, min(_KEPT, len(gains) - 1))[:_KEPT]]
             best += [a + gains[a:b].argmax() for a, b in pairwise(groups) if a < b and not support]
             extended[support] = [tuple(sorted({*support, int(index)})) for index in best]
         return {larger for support in chosen for larger in extended[support]}
 
-    def loss(support: Support) -> tuple[float, Support]:
+    def left(support: Support) -> float:
         if support not in losses:
             basis = orthonormal(held(support))
             losses[support] = float(np.square(target - basis @ target @ basis).sum())
-        return losses[support], support
+        return losses[support] + 1e-300
+
+    def loss(support: Support) -> tuple[float, Support]:
+        return len(target) / 2 * np.log(left(support)) + prices[list(support)].sum(), support
 
     level: list[Support] = [()]
     for size in range(1, most + 1):
-        level = sorted(extend(level[:_WIDTH]), key=loss)
+        level = sorted(extend(level[: _WIDTH if size > 2 else 3 * _WIDTH]), key=loss)
         for _ in range(2 if size > 1 else 0):
             level = sorted(
                 {*level, *extend([*combinations(level[0], len(level[0]) - 1)])}, key=loss
             )
-        yield from level if size == 1 else level[:_KEPT]
+        yield from level[: 2 * _WIDTH if size == 1 else _KEPT]

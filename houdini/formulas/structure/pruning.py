@@ -151,7 +151,7 @@ def _simple_values(tape: Tape, problem: Problem) -> Iterator[tuple[int, float]]:
         elif parents[index].name in (SUM, PRODUCT, "if"):
             yield position, ZERO.value
         # A user's sketch, or a law's own units, may leave a part with no need of a coefficient.
-        has_units = tape.steps[-1].name != FILLED or (problem.is_law and problem.uses("units"))
-        is_offset = problem.is_law and parents[index].name == SUM and not is_intercept
-        if has_units and (parents[index].name == PRODUCT or is_offset):
+        is_unit = problem.is_law and problem.uses("units") and 0.5 < abs(tape.values[index]) < 2
+        is_sketched = parents[index].name == PRODUCT and tape.steps[-1].name != FILLED
+        if is_sketched or (is_unit and parents[index].name in (SUM, PRODUCT)):
             yield position, math.copysign(1, tape.values[index])

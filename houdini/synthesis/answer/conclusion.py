@@ -19,7 +19,7 @@ from houdini.synthesis.answer.folds import MOST_ROWS_FOR_FOLDS, repeated_afresh,
 from houdini.synthesis.answer.refitting import is_rechosen, refitted, wants_refit
 from houdini.synthesis.causes.guidance import CausalGuidance
 from houdini.synthesis.context import RunContext
-from houdini.synthesis.formula_search.records import FormulaQuery
+from houdini.synthesis.formula_search.records import FEW_ROWS, FormulaQuery
 from houdini.synthesis.scheduling.candidates import Candidate, Finalist
 from houdini.synthesis.search.space import SearchSpace
 from houdini.synthesis.training.data import TrainingData
@@ -27,7 +27,7 @@ from houdini.synthesis.transfer.adapters import AdaptedModule
 from houdini.tasks.data.dataset import Dataset
 
 _EFFORT_FROM_A_GOOD_START = 0.12
-_STARTS, _FEW_ROWS = 3, 50
+_STARTS = 3
 _TELLING = 3.3  # standard errors
 
 
@@ -122,7 +122,7 @@ def _warnings(
                 f"Whether {name} is missing goes with the outcome. If it was recorded because of "
                 "the outcome, the program will do worse on new patients than its figures say."
             )
-    if len(dataset.cohort) < _FEW_ROWS:
+    if len(dataset.cohort) < FEW_ROWS:
         yield (
             f"{len(dataset.cohort)} rows show little. Other forms may fit them as well, a weak "
             "cause cannot be seen, and nothing is known beyond their range."

@@ -67,7 +67,12 @@ from houdini.synthesis.formula_search.inputs import (
     computed_inputs,
     variable_inputs,
 )
-from houdini.synthesis.formula_search.records import BUDGET_A_FORMULA, FormulaQuery, ProposedFormula
+from houdini.synthesis.formula_search.records import (
+    BUDGET_A_FORMULA,
+    FEW_ROWS,
+    FormulaQuery,
+    ProposedFormula,
+)
 from houdini.synthesis.formula_search.summaries import Summaries, summaries_for
 from houdini.synthesis.search.enumeration import ANYTHING
 from houdini.synthesis.search.space import SearchSpace
@@ -75,7 +80,7 @@ from houdini.synthesis.training.data import TrainingData
 
 _SEARCH_ROWS, _FITTING_ROWS = 8000, 50_000
 _MOST_VARIABLES = 40
-_FEW_ROWS, _FEWEST_SEARCHED, _SHORT_FORMS = 50, 20, 6
+_FEWEST_SEARCHED, _SHORT_FORMS = 20, 6
 _STEPS_A_PROGRAM, _MOST_STEPS = 1.2, 240
 _STEPS_FOR_A_ROLE = 9
 _COMPARED, _MOST_PROBED = 3, 60  # the law, the shrunken formula and the constant always compete
@@ -160,7 +165,7 @@ class Proposer:
         others = sets[1:] if self.has_holes else []
         room = max(1, most - len(others))
         formulas = self._first(max(room, _COMPARED), self._rivals(laws, sets[0]))[:room]
-        for names in others[: most - len(formulas)]:
+        for names in others[: most - len(formulas) if query.most else None]:
             pairs = zip(self.regressions, laws, strict=True)
             own = [self._search(r, names, None, [f.term for f in fits[:1]]) for r, fits in pairs]
             options = sorted(self._law_and_shrunk(own, names), key=_score)
@@ -372,7 +377,7 @@ class Proposer:
             everything = [*summaries.inputs(names), *self._inputs(frozenset(self.names))]
             starts = list(dict.fromkeys(sketch.starts(everything, features, problem.table, seed)))
         numbers = [g.term for g in usable if g.is_number and g.is_combined]
-        if is_free and problem.table.rows < _FEW_ROWS:
+        if is_free and problem.table.rows < FEW_ROWS:
             forms = (fit(self._around(t), problem) for t in short_forms(numbers, problem.table))
             allowed = (found for found in forms if found and self._is_allowed(found.term))
             guesses += [f.term for f in sorted(allowed, key=lambda f: f.score)[:_SHORT_FORMS]]
@@ -420,7 +425,7 @@ class Proposer:
         numbers = [g for g in inputs if g.is_number and g.is_combined and not g.levels]
         columns = [g for g in numbers if g.reads <= {*self.data.scope.columns}]
         assert is_call(best.term, FILLED)
-        if not dense:
+        if not dense or problem.table.rows < FEW_ROWS:
             return
         for column in [g for g in columns if g not in self.computed][:_CURVED_INPUTS]:
             others = {given.term for given in inputs if given.reads != column.reads}

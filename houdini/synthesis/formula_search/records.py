@@ -9,6 +9,8 @@ from houdini.language.terms import (
 )
 from houdini.runs.result import Abbreviation
 
+FEW_ROWS = 50
+"""With fewer, every short form is tried, and a number gets no network."""
 BUDGET_A_FORMULA = 3
 """How many of the task's programs each proposed formula takes up."""
 

@@ -12,7 +12,7 @@ from houdini.tasks.tables.table import normalise_name
 
 NAMES = ("train", "validation", "test")
 _SPLIT_CODES = {"train": 0, "training": 0, "validation": 1, "valid": 1, "val": 1, "test": 2}
-FEWEST_ROWS = 4
+_FEWEST_ROWS = 4
 """Of the training and the validation set, unless the table is tiny."""
 _TINY = range(5, 20)  # groups
 
@@ -47,19 +47,19 @@ def split_rows(cohort: Cohort, seed: int) -> Split:
     split = Split(*(np.flatnonzero(parts == part) for part in range(3)))
     for name, rows in split.items()[:2]:
         shortfall, outcome = None, cohort.outcome_in(rows)
-        if len(rows) < FEWEST_ROWS and not is_tiny:
-            shortfall = f"{counted(len(rows), 'row')}, and needs {FEWEST_ROWS}"
+        if len(rows) < _FEWEST_ROWS and not is_tiny:
+            shortfall = f"{counted(len(rows), 'row')}, and needs {_FEWEST_ROWS}"
         elif not outcome.information:
             shortfall = f"no {outcome.information_unit}"
         elif name == "train" and np.ptp(outcome.values) == 0:
             shortfall = "only one value of the outcome"
         if shortfall:
             remedy = cohort.table.route.to_set("split", [0.5, 0.5, 0.0], "use another seed")
-            if len(cohort) < 2 * FEWEST_ROWS:
+            if len(cohort) < 2 * _FEWEST_ROWS:
                 raise HoudiniError(
                     f"{cohort.table.source}: {counted(len(cohort), 'row')} are too few. A Real "
                     f"outcome needs {_TINY.start}, with columns as its inputs and no split given. "
-                    f"Any other needs {2 * FEWEST_ROWS}. Add rows."
+                    f"Any other needs {2 * _FEWEST_ROWS}. Add rows."
                 )
             raise HoudiniError(
                 f"{cohort.table.source}: the {name} split has {shortfall}. Add rows or groups, or "
