@@ -5,7 +5,7 @@ import pandas as pd
 
 import houdini
 from houdini.runs.folder import RunFolder
-from houdini.runs.program import StoredProgram
+from houdini.runs.predicting.networks import CompiledProgram
 
 TRAINING_DIGITS = 60_000
 
@@ -34,7 +34,7 @@ def accuracy(run, images, labels, **options):
 
 def network_of(run):
     """From pixels between 0 and 1 to the log odds of the classes 0 to 9, in that order."""
-    stored = StoredProgram(RunFolder(run.folder), run.program())
+    stored = CompiledProgram(RunFolder(run.folder), run.program())
     backbone = stored.image_encoder("image").backbone.eval().requires_grad_(False)
     order = np.argsort(list(map(int, stored.model.encodings["seen"].levels)))
     return backbone, order.tolist()

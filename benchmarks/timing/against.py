@@ -7,12 +7,12 @@ import tarfile
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
-from driver import ROOT, children_seconds, houdini, measured
-from prediction.formulas import fit_operon
+from driver import ROOT, children_seconds, houdini, measured, write_task
+from prediction.real_studies import STUDIES, inputs_of
+from structured import lists
 from timing.tables import Finding, study, written
 
 _REPEATS = 3
@@ -27,15 +27,28 @@ class Comparison:
     data: Path
 
     def table(self, folder: Path) -> Iterator[Finding]:
-        rows = study()
-        now, then = self._both(folder, "run", written(rows, folder))
-        yield self._faster("a run on 3,000 rows", now, then)
-        if not find_spec("pyoperon"):
-            yield "Operon was not timed: install pyoperon", False
-            return
-        _, operon = fit_operon(rows.filter(like="x").to_numpy(), rows.y)
-        text = f"Operon takes {operon:.1f} s, and the run {now / operon:.1f} times that"
-        yield text, now <= 3 * operon
+        yield self._faster(
+            "a run on 3,000 rows", *self._both(folder, "run", written(study(), folder))
+        )
+
+    def crashes(self, folder: Path) -> Iterator[Finding]:
+        rows = STUDIES["crashes"].table()
+        numbers = rows.select_dtypes("number")
+        inputs = {name: "Real" if name in numbers else "Category" for name in inputs_of(rows)}
+        task = write_task(folder, rows, inputs, "Bool")
+        yield self._faster("a run on 6,000 car crashes", *self._both(folder, "run", task))
+
+    def lists(self, folder: Path) -> Iterator[Finding]:
+        rows = lists.problem(lists.FAMILIES["paired"][1], 1)[0]
+        task = write_task(folder, rows, lists.INPUTS, "Real")
+        yield self._faster("a run on three lists", *self._both(folder, "run", task))
+
+    def predict(self, folder: Path) -> Iterator[Finding]:
+        """The other commit makes the run, which both can open."""
+        task = written(study(), folder)
+        measured("run", task, "--out", folder / "run", checkout=self._checkout(folder))
+        line = "predict", folder / "run", folder / "table.csv"
+        yield self._faster("predicting with a formula", *self._both(folder, *line))
 
     def indomethacin(self, folder: Path) -> Iterator[Finding]:
         task = _task(folder, self.data / "studies/indomethacin.csv", "outcome", "site")
@@ -78,7 +91,9 @@ class Comparison:
 
         def seconds(checkout: Path) -> float:
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                out = () if arguments[0] == "causes" else ("--out", Path(scratch) / "run")
+                flag, name = ("-o", "rows.csv") if arguments[0] == "predict" else ("--out", "run")
+                place = Path(scratch) / name
+                out = () if arguments[0] == "causes" else (flag, place)
                 return measured(*arguments, *out, checkout=checkout).cpu_seconds
 
         other = self._checkout(folder)

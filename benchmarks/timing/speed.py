@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -24,6 +25,7 @@ import houdini
 from causes.linear_icp import make
 from driver import measured
 from houdini.common.seeds import seed_for
+from houdini.formulas.structure import best_first
 from houdini.language.checker import check
 from houdini.language.primitives import NETWORK_PRIMITIVES
 from houdini.library.compiler import Population
@@ -33,7 +35,7 @@ from houdini.synthesis.training.hyperparameters import hyperparameters_for
 from houdini.synthesis.training.trainer import train
 from houdini.tasks.builtin.mnist import load_digits
 from houdini.tasks.data.dataset import load_dataset
-from timing import against, growth, plain_loop
+from timing import against, growth, plain_loop, sizes
 from timing.tables import Finding, study, written
 
 IMAGE_UPDATES = 400
@@ -159,6 +161,21 @@ def enumeration(folder: Path) -> Iterator[Finding]:
         yield f"{len(programs):,} distinct programs on {name}: {rate:,.0f} a second", rate >= 5000
 
 
+def fits(folder: Path) -> Iterator[Finding]:
+    """The constants of the edited formulas of a default run, on 3,000 rows."""
+    fit, seconds = best_first.fit, list[float]()
+
+    def counted(*arguments: object) -> object:
+        start, found = time.process_time(), fit(*arguments)
+        seconds.append(time.process_time() - start)
+        return found
+
+    with patch.object(best_first, "fit", counted):
+        houdini.run(written(study(), folder), folder / "run")
+    rate = len(seconds) / sum(seconds)
+    yield f"{len(seconds):,} fits of constants: {rate:,.0f} a second", rate >= 1000
+
+
 def icp(folder: Path) -> Iterator[Finding]:
     _, seconds, peak = measured("causes", written(make(20, 1000, 0), folder), "--method", "linear")
     yield f"all sets of 20 inputs: {seconds:.1f} s, {peak:.0f} MB", seconds <= 20 and peak <= 500
@@ -187,12 +204,17 @@ def workers(folder: Path) -> Iterator[Finding]:
     )
 
 
-COMPARED = ("table", "indomethacin", "demo", "causes", "tests")
+COMPARED = ("table", "crashes", "lists", "predict", "indomethacin", "demo", "causes", "tests")
 PARTS = {
     "library": against.library,
     "tenfold": growth.tenfold,
     "million": growth.million,
     "graph": growth.graph,
+    "cohort": sizes.cohort,
+    "scoring": sizes.scoring,
+    "levels": sizes.levels,
+    "structures": sizes.structures,
+    "fits": fits,
     "steps": steps,
     "search": search,
     "images": images,

@@ -1,6 +1,6 @@
 """From a row's bag to its variables, and to the items that networks read."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -128,8 +128,8 @@ def sampled(embeddings: NDArray[Any], most: int) -> Indices:
     return chosen
 
 
-def embedded(bags: Bags, embedder: Embedder, rows: Iterable[int]) -> Iterator[NDArray[Any]]:
-    return (embedder(parts_of(bags, row)) for row in rows)
+def embedding_of(bags: Bags, embedder: Embedder, row: int) -> NDArray[Any]:
+    return embedder(parts_of(bags, row))
 
 
 def with_columns(

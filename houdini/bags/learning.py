@@ -2,16 +2,25 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from houdini.bags import kinds, pooling
-from houdini.bags.coding import Coding, Embedder, affine, of_shares, sampled, with_columns
-from houdini.bags.files import ERRORS, parts_of, read_file
+from houdini.bags.coding import (
+    Coding,
+    Embedder,
+    affine,
+    embedding_of,
+    of_shares,
+    sampled,
+    with_columns,
+)
+from houdini.bags.files import ERRORS, read_file
 from houdini.bags.records import BagVariable, Kind, Kinds
 from houdini.causal.study import Study
 from houdini.common.backbones import sized
@@ -20,6 +29,7 @@ from houdini.common.cores import one_thread
 from houdini.common.progress import Progress, tracked
 from houdini.common.seeds import seed_for
 from houdini.common.thinning import thinned
+from houdini.common.workers import THIS_PROCESS, Workers
 from houdini.errors import HoudiniError
 from houdini.language.types import dimensions
 from houdini.tasks.data.cohort import Cohort
@@ -51,13 +61,18 @@ class Learnt:
 
 
 def with_kinds(
-    cohort: Cohort, split: Split, seed: int, progress: Progress, device: str = "cpu"
+    cohort: Cohort,
+    split: Split,
+    seed: int,
+    progress: Progress,
+    device: str = "cpu",
+    workers: Workers = THIS_PROCESS,
 ) -> tuple[Cohort, dict[str, Learnt]]:
     """The cohort with its bags coded, and their variables as columns. Test rows teach nothing."""
     learnt = {}
     for name, bags in cohort.bags.items():
         backbone = sized(cohort.task.spec.training.backbone or "")
-        learner = _Learner(cohort, bags, split, seed_for(seed, "kinds", name), progress)
+        learner = _Learner(cohort, bags, split, seed_for(seed, "kinds", name), progress, workers)
         learnt[name], items, columns = learner.run(Embedder(bags.declared, backbone, {}, device))
         cohort = _extended(cohort, bags, learnt[name].kinds, items, columns)
     return cohort, learnt
@@ -65,9 +80,15 @@ def with_kinds(
 
 class _Learner:
     def __init__(
-        self, cohort: Cohort, bags: Bags, split: Split, seed: int, progress: Progress
+        self,
+        cohort: Cohort,
+        bags: Bags,
+        split: Split,
+        seed: int,
+        progress: Progress,
+        workers: Workers,
     ) -> None:
-        self.cohort, self.bags, self.split = cohort, bags, split
+        self.cohort, self.bags, self.split, self.workers = cohort, bags, split, workers
         self.seed, self.progress, self.kept = seed, progress, dict[int, NDArray[Any]]()
         site = cohort.environment
         self.sites = site.values.astype(np.intp) if site else np.zeros(len(cohort), np.intp)
@@ -76,9 +97,7 @@ class _Learner:
         """With each row's coded items, and the values of the variables."""
         coding, names, accuracy = self._sorted(embedder)
         rows, stage = range(len(self.cohort)), f"Sorting {self.bags.name} into kinds"
-        readings = [
-            coding.read(self._embedded(r, embedder)) for r in tracked(rows, stage, self.progress)
-        ]
+        readings = list(map(coding.read, self._embedded(rows, embedder, stage)))
         shares, seen = np.array([reading.shares for reading in readings]), self.split.non_test
         is_training, training = np.isin(seen, self.split.train), shares[self.split.train]
         marks = [kinds.marks_a_site(own, self.sites[seen], is_training) for own in shares[seen].T]
@@ -90,10 +109,9 @@ class _Learner:
             raise self.cohort.table.error(self.bags.name, None, f"{problem} {remedy}")
         coding = replace(coding, is_kept=~np.array(marks))
         affected = np.flatnonzero(shares[:, marks].any(axis=1)).tolist()
-        for row in (
-            tracked(affected, "Leaving out a site's own items", self.progress) if affected else ()
-        ):
-            readings[row] = coding.read(self._embedded(row, embedder))
+        again = self._embedded(affected, embedder, "Leaving out a site's own items")
+        for row, embeddings in zip(affected, again if affected else (), strict=True):
+            readings[row] = coding.read(embeddings)
         described = [
             Kind(name=name, share=own.mean(), presence=(own > 0).mean(), marks_site=marked)
             for name, own, marked in zip(names, training.T, marks, strict=True)
@@ -111,19 +129,23 @@ class _Learner:
         learnt = Learnt(found, replace(coding, head=head, top_head=head), embedder, on_all_rows)
         return learnt, [reading.items for reading in readings], columns
 
-    def _embedded(self, row: int, embedder: Embedder) -> NDArray[Any]:
-        if row in self.kept:
-            return self.kept[row]
-        embeddings = embedder(parts_of(self.bags, row))
-        if (len(self.kept) + 1) * embeddings.nbytes <= _KEPT_BYTES:
-            self.kept[row] = embeddings
-        return embeddings
+    def _embedded(
+        self, rows: Sequence[int], embedder: Embedder, stage: str
+    ) -> Iterator[NDArray[Any]]:
+        # Stored embeddings take less time to read than to send.
+        workers = self.workers if self.bags.declared.item.name == "Image" else THIS_PROCESS
+        new = [row for row in rows if row not in self.kept]
+        computed = workers.each(partial(embedding_of, self.bags, embedder), new)
+        for row in tracked(rows, stage, self.progress):
+            embeddings = self.kept[row] if row in self.kept else next(computed)
+            if (len(self.kept) + 1) * embeddings.nbytes <= _KEPT_BYTES:
+                self.kept[row] = embeddings
+            yield embeddings
 
     def _sorted(self, embedder: Embedder) -> tuple[Coding, list[str], float | None]:
         """A coding with no head yet, the kinds' names, and the accuracy on any labels."""
         rows, parts = thinned(self.split.train, _SAMPLED_ROWS), []
-        for row in tracked(rows.tolist(), f"Reading {self.bags.name}", self.progress):
-            embeddings = self._embedded(row, embedder)
+        for embeddings in self._embedded(rows.tolist(), embedder, f"Reading {self.bags.name}"):
             chosen = sampled(embeddings, math.ceil(_SAMPLED_ITEMS / len(rows)))
             parts.append(embeddings[chosen])
         owners = rows.repeat([len(part) for part in parts])

@@ -73,7 +73,8 @@ class Analysis:
         else:
             study = design.study.pooling(unused, name)
             study = study.keeping(study.all_variables - study.subset(design.clusters))
-            study = data_checks.balanced_sample(study, seed_for(options.seed, "rows"), self.notes)
+            seed = seed_for(options.seed, "rows")
+            study = data_checks.balanced_sample(study, options.most_rows, seed, self.notes)
         study = data_checks.without_constants(study, self.method.is_classical, self.notes)
         if np.ptp(study.environments) == 0 and any(study.environment_names):
             name = study.environment_names[study.environments[0]]

@@ -37,6 +37,8 @@ class IcpOptions:
     policies: Collection[Policy] = POLICIES
     interventions: Mapping[str, str] = field(default_factory=dict)
     """For some environments, the variable that was intervened on there."""
+    most_rows: int = 100_000
+    """How many are tested. So many measure a shift to about the least tolerance."""
     seed: int = 0
     """Breaks ties between experiments, imputes, and draws the rows of a very large study."""
 

@@ -1,6 +1,7 @@
 """How a variable becomes numbers. Every statistic comes from training rows."""
 
 import math
+from functools import lru_cache
 from operator import not_
 from typing import Self
 
@@ -102,16 +103,7 @@ class Encoding(Record):
     @property
     def codes(self) -> Floats:
         """`[levels, width]`: the features of each level, without the missing-value indicator."""
-        count = len(self.levels)
-        if self.as_probabilities:
-            return np.eye(count)[:, -1:] if self.kind == "Bool" else np.eye(count)
-        if count < 2:
-            return np.zeros((count, 1))
-        one_hot = self.kind == "Category" and count > 2
-        raw = np.eye(count) if one_hot else np.tri(count, count - 1, -1)
-        centred = raw - np.array(self.shares) @ raw
-        codes: Floats = centred / np.sqrt(np.array(self.shares) @ np.square(centred).sum(axis=1))
-        return codes
+        return _codes(self.kind, len(self.levels), self.shares, self.as_probabilities).copy()
 
     @property
     def width(self) -> int:
@@ -161,3 +153,15 @@ class Encoding(Record):
             known[:, None] if self.kind == "Real" else self.codes[known.astype(int)]
         )
         return np.column_stack([features, missing]) if self.flags_gaps else features
+
+
+@lru_cache(maxsize=64)  # with hundreds of levels, each table takes a while
+def _codes(kind: str, count: int, shares: tuple[float, ...], as_probabilities: bool) -> Floats:
+    if as_probabilities:
+        return np.eye(count)[:, -1:] if kind == "Bool" else np.eye(count)
+    if count < 2:
+        return np.zeros((count, 1))
+    raw = np.eye(count) if kind == "Category" and count > 2 else np.tri(count, count - 1, -1)
+    centred = raw - np.array(shares) @ raw
+    codes: Floats = centred / np.sqrt(np.array(shares) @ np.square(centred).sum(axis=1))
+    return codes

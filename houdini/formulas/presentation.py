@@ -71,7 +71,7 @@ def _rearranged(term: Term) -> Term:
         return _without_inner_fraction(term.args[0].args) or term
     if term.name != PRODUCT:
         return term
-    factors = [factor for part in term.args for factor in operands(part, PRODUCT)]
+    factors = _positive([factor for part in term.args for factor in operands(part, PRODUCT)])
     choices = [factor for factor in factors if is_call(factor, "if")]
     rest = [factor for factor in factors if factor not in choices]
     if len(choices) == 1 and size(product_of(rest)) <= _LARGEST_REPEATED:
@@ -79,6 +79,26 @@ def _rearranged(term: Term) -> Term:
         if all(isinstance(side, Number) for side in sides):
             return call("if", test, *(multiplied([side, *rest]) for side in sides))
     return product_of(sorted(factors, key=is_reciprocal))
+
+
+def _positive(factors: list[Term]) -> list[Term]:
+    """`-2 * (x - 140)` as `2 * (140 - x)`."""
+
+    def negated(term: Term) -> Term:
+        if is_call(term, "if"):
+            return call("if", term.args[0], *map(negated, term.args[1:]))
+        parts = [multiplied([Number(-1), summand]) for summand in operands(term, SUM)]
+        return sum_of(sorted(parts, key=is_negative))
+
+    def is_below_zero(term: Term) -> bool:
+        sides = term.args[1:] if is_call(term, "if") else (term,)
+        return all(isinstance(side, Number) and side.value < 0 for side in sides)
+
+    scale = next(filter(is_below_zero, factors), None)
+    total = next((f for f in factors if is_call(f, SUM) and any(map(is_negative, f.args))), None)
+    if scale is None or total is None:
+        return factors
+    return [negated(f) if f is scale or f is total else f for f in factors]
 
 
 def _without_inner_fraction(summands: tuple[Term, ...]) -> Term | None:

@@ -165,22 +165,26 @@ def concordance(risk: Floats, follow_up: FollowUp) -> float | None:
     not_entered = np.searchsorted(-entry[order][by_entry], -time[event == 1], side="right")
     if not (pairs := outlived_by.sum() - not_entered.sum()):
         return None
-    bounds = [ranks[event == 1] + tie for tie in (0, 1)]
-    lower = sum(_count_below(ranks, outlived_by, bound) for bound in bounds)
+    bounds = ranks[event == 1] + np.array([[0], [1]])  # so that a tie counts half
+    lower = _count_below(ranks, outlived_by, bounds)
     if not_entered.any():
-        lower -= sum(_count_below(ranks[by_entry], not_entered, bound) for bound in bounds)
+        lower -= _count_below(ranks[by_entry], not_entered, bounds)
     return float(lower / 2 / pairs)
 
 
 def _count_below(ranks: Indices, prefixes: Indices, bounds: Indices) -> int:
-    """The sum over i of how many of `ranks[:prefixes[i]]` are below `bounds[i]`, in n log² n."""
-    total, stride = 0, len(ranks) + 1
-    # A prefix is a union of aligned blocks, one for each bit of its length.
-    for bit in range(len(ranks).bit_length()):
-        keys = np.sort((np.arange(len(ranks)) >> bit) * stride + ranks)
-        has_bit = (prefixes >> bit) & 1 == 1
-        block = (prefixes[has_bit] >> bit) - 1
-        total += int(
-            (np.searchsorted(keys, block * stride + bounds[has_bit]) - (block << bit)).sum()
-        )
+    """The sum over i of how many of `ranks[:prefixes[i]]` are below `bounds[..., i]`.
+
+    A wavelet matrix (Claude and Navarro, 2012) settles one bit of the ranks at a time, in n log n.
+    """
+    ends, bounds = np.broadcast_to(prefixes, bounds.shape).ravel(), bounds.ravel()
+    total, starts = 0, np.zeros_like(ends)
+    for bit in reversed(range(int(ranks.max() + 1).bit_length())):
+        is_zero, has_bit = (ranks >> bit) & 1 == 0, (bounds >> bit) & 1
+        zeros = np.concatenate([[0], is_zero.cumsum()])
+        total += int((zeros[ends] - zeros[starts]) @ has_bit)
+        # Where each position goes, among the zeros and then among the ones.
+        moved = np.concatenate([zeros, zeros[-1] + np.arange(len(zeros)) - zeros])
+        starts, ends = moved[starts + has_bit * len(zeros)], moved[ends + has_bit * len(zeros)]
+        ranks = np.concatenate([ranks.compress(is_zero), ranks.compress(~is_zero)])
     return total

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import logit
 
 from houdini.common.columns import Floats
-from houdini.outcomes.censoring import FollowUp, concordance
 from houdini.regression.likelihoods import Likelihood, Logistic
 
 Metrics: TypeAlias = dict[str, float | None]
@@ -45,8 +44,12 @@ class Pairs(NamedTuple):
 
 
 def auc(chances: Floats, happened: Floats) -> float | None:
-    """The area under the ROC curve: the concordance if the events come before all other rows."""
-    return concordance(chances, FollowUp.from_the_start(1 - happened, happened))
+    """The area under the ROC curve: how often an event has the higher chance, with ties as half."""
+    events, others = np.sort(chances[happened == 1]), np.sort(chances[happened != 1])
+    if not len(events) or not len(others):
+        return None
+    lower = others.searchsorted(events, "left").sum() + others.searchsorted(events, "right").sum()
+    return float(lower / 2 / len(events) / len(others))
 
 
 def log_odds_slope(chances: Floats, happened: Floats) -> float | None:
@@ -68,17 +71,26 @@ def calibration_slope(likelihood: Likelihood, predictor: Floats) -> float | None
     centred = (blocks - means[:, None]).ravel()
     if not likelihood.information or np.ptp(centred) < 1e-9:
         return None
-    design, beta = centred[None], np.zeros(1)
-    if likelihood.needs_intercept:
-        design = np.vstack([centred, np.eye(len(blocks)).repeat(blocks.shape[1], axis=1)])
-        beta = np.r_[0.0, means]
+    slope, intercepts = 0.0, means[:, None] if likelihood.needs_intercept else np.zeros((1, 1))
+    centred = centred.reshape(blocks.shape)
     for _ in range(_NEWTON_STEPS):
-        state = likelihood.at(beta @ design)
-        gradient = design @ state.residuals
-        step = np.linalg.lstsq(likelihood.curvature(design, design, state), gradient)[0]
+        state = likelihood.at((slope * centred + intercepts).ravel())
+        residuals, line, shifts = state.residuals.reshape(blocks.shape), centred, 0 * intercepts
+        if likelihood.needs_intercept:
+            # Each intercept has rows of its own, so Newton's step needs no matrix.
+            weights = state.weights.reshape(blocks.shape)
+            totals = weights.sum(axis=1, keepdims=True) + 1e-300
+            line = centred - (weights * centred).sum(axis=1, keepdims=True) / totals
+            shifts = residuals.sum(axis=1, keepdims=True) / totals
+        flat = line.reshape(1, -1)
+        step = float(
+            flat[0] @ state.residuals / (likelihood.curvature(flat, flat, state) + 1e-300)[0, 0]
+        )
+        change = step * line + shifts
         # On a log scale, a step of more than 2 in the predictor may overshoot.
-        damping = max(1, (step @ design).std() / 2) if likelihood.is_logarithmic else 1
-        beta += step / damping
-        if gradient @ step < 1e-8:
-            return float(beta[0]) if abs(beta[0]) < _STEEPEST else None
+        damping = max(1.0, float(change.std()) / 2) if likelihood.is_logarithmic else 1.0
+        slope += step / damping
+        intercepts = intercepts + (change[:, :1] - step * centred[:, :1]) / damping
+        if change.ravel() @ state.residuals < 1e-8:
+            return slope if abs(slope) < _STEEPEST else None
     return None

@@ -30,7 +30,7 @@ _ROWS_PER_DETAIL_KNOT = 40
 _FEWEST_ROWS_HELD = 20
 _MOST_BYTES_KEPT = 2**26
 _MOST_VARIABLES_FOR_SHARED_GRAM = 64
-_FEWEST_TERMS_FOR_SHARED_GRAM = 20  # fewer are as quick to multiply out
+_FEWEST_FUNCTIONS_FOR_SHARED_GRAM = 30  # fewer are as quick to multiply out
 
 
 class BasisLimits(NamedTuple):
@@ -240,7 +240,7 @@ class Basis:
         if (
             self.limits.chosen is None
             or len(self.expansions) > _MOST_VARIABLES_FOR_SHARED_GRAM
-            or len(terms) < _FEWEST_TERMS_FOR_SHARED_GRAM
+            or self.width(terms) < _FEWEST_FUNCTIONS_FOR_SHARED_GRAM
         ):
             return None
         positions, gram = self._shared_gram

@@ -1,9 +1,11 @@
 """A flexible regression on a set of variables, and the scores of the terms that it omits."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.linalg import lu_factor, lu_solve
 
 from houdini.common.columns import Floats, Indices
 from houdini.regression.basis import Basis, BasisTerm, Subset
@@ -65,12 +67,21 @@ class Regression:
             return np.zeros(len(block))
         overlap = self.likelihood.rough_curvature(self.design, block, self.state)
         sizes = np.square(block) @ self.state.weights
-        unexplained = sizes - (overlap * np.linalg.solve(self.curvature, overlap)).sum(axis=0)
+        unexplained = sizes - (overlap * self._solved(overlap)).sum(axis=0)
         unexplained = np.where(unexplained > LEAST_RESIDUAL_SHARE * sizes, unexplained, np.inf)
         z_scores: Floats = (
             block @ self.state.residuals / np.sqrt(unexplained * (self.dispersion + 1e-6))
         )
         return z_scores
+
+    def _solved(self, overlap: Floats) -> Floats:
+        solution: Floats = lu_solve(self._factors, overlap, check_finite=False)
+        return solution
+
+    @cached_property
+    def _factors(self) -> tuple[Floats, Any]:
+        factors: tuple[Floats, Any] = lu_factor(self.curvature, check_finite=False)
+        return factors
 
     @property
     def dispersion(self) -> float:
@@ -89,7 +100,8 @@ class Regression:
         """The generalised covariances of the outcome's and the block's residuals, given the set."""
         likelihood, state = self.likelihood, self.state
         overlap = likelihood.rough_curvature(self.design, block, state)
-        unexplained = block - np.linalg.solve(self.curvature, overlap).T @ self.design
+        unexplained = -self._solved(overlap).T @ self.design
+        unexplained += block
         scores = likelihood.scores(unexplained, state)
         if self.units < len(self.groups):
             scores = np.array([np.bincount(self.groups, row) for row in scores])

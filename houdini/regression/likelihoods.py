@@ -18,6 +18,7 @@ Measure: TypeAlias = Literal["difference", "odds_ratio", "hazard_ratio", "rate_r
 _RESOLUTION = 1e-3  # errors below this share of the outcome's spread do not matter
 _BEND = 3  # in mean absolute errors
 _THRESHOLD_STEPS = 8
+_ROWS_IN_CACHE = 4096  # a weighted copy of more would have to go to memory and back
 _SHAPES = np.array([0.15, 0.4, 1, 2.5, 6, 20, 100, 10_000])[:, None]
 
 
@@ -69,10 +70,15 @@ class Likelihood(ABC):
 
     def curvature(self, block: Floats, other: Floats, state: LikelihoodState) -> Floats:
         """The part of the information matrix between two blocks. `other` is the narrower."""
-        if block is not other:
-            return block @ (other * state.weights).T
-        scaled = block * np.sqrt(state.weights)
-        return scaled @ scaled.T
+        total = np.zeros((len(block), len(other)))
+        for start in range(0, len(state.weights), _ROWS_IN_CACHE):
+            rows = slice(start, start + _ROWS_IN_CACHE)
+            if block is other:
+                scaled = block[:, rows] * np.sqrt(state.weights[rows])
+                total += scaled @ scaled.T
+            else:
+                total += block[:, rows] @ (other[:, rows] * state.weights[rows]).T
+        return total
 
     def rough_curvature(self, block: Floats, other: Floats, state: LikelihoodState) -> Floats:
         """An approximation of `curvature` that is good enough for a Newton step."""

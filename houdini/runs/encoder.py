@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from houdini.common.columns import Column, Flags, Floats
 from houdini.common.encoding import Encoding
-from houdini.common.ragged import Lists
 from houdini.language import types
 from houdini.language.types import Type
 from houdini.library.image_bank import ImageBank
 from houdini.library.modules.image_encoder import ImageEncoder
 from houdini.library.values import Layout, Ragged, Rows
 from houdini.runs.model import Model
+from houdini.runs.validation.comparators import list_features
 from houdini.tasks.inputs.images import Images
 from houdini.tasks.inputs.structures import Structure
 from houdini.tasks.spec.declaration import Declaration
@@ -162,15 +162,9 @@ def plain_features(model: Model, layout: Layout, inputs: Rows, names: Sequence[s
     """What a plain regression reads: variables, a list's mean item, and the last of its records."""
     blocks = [np.zeros((len(inputs), 0))]
     for name in names:
-        if not isinstance(ragged := inputs.structured.get(name), Ragged):
+        if isinstance(ragged := inputs.structured.get(name), Ragged):
+            items = ragged.values.double().numpy()
+            blocks.append(list_features(model, name, items, ragged.lengths.numpy()))
+        else:
             blocks.append(inputs.variables[0, :, layout.slices[name]].double().numpy())
-            continue
-        lists, start = Lists(ragged.lengths.numpy()), 0
-        for encoding in model.item_encodings[name]:
-            features = ragged.values[:, start : start + encoding.width].double().numpy().T
-            start += encoding.width
-            if model.task.inputs[name].fields:
-                blocks.append(lists.last(features[:-1], features[-1] == 0).T)
-            else:
-                blocks.append(lists.mean(features).T)
     return np.hstack(blocks)

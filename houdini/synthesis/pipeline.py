@@ -76,7 +76,7 @@ def synthesise(
     deadline = time.monotonic() + (given.spec.search.time_limit or math.inf)
     provenance = provenance_of(dataset, str(device))
     with clock("bags"):
-        dataset, bags = with_coded_bags(dataset, seed, options.progress, options.device)
+        dataset, bags = with_coded_bags(dataset, seed, options, executor)
     task, ports = dataset.cohort.task, ports_of(dataset)
     matches = match_library(store, task, ports, options.progress)
     may_reuse = task.spec.training.shortcuts != "remove"
@@ -88,6 +88,7 @@ def synthesise(
     check_unused_columns(dataset.cohort)
     adapted = adapt_modules(matches, model, task)
     context = _start(given, dataset, folder, matches, provenance, seed, options, overwrite)
+    context = replace(context, workers=executor)
 
     with clock("images"):
         perception = perceive(dataset, model, data, matches, context)
@@ -96,7 +97,12 @@ def synthesise(
             context = replace(context, hyperparameters=hyperparameters_for(dataset))
     with clock("invariance"):
         analysis = analyse(
-            dataset.cohort, data.split.non_test, context.progress, seed, context.shared
+            dataset.cohort,
+            data.split.non_test,
+            context.progress,
+            seed,
+            context.shared,
+            only_guides=len(dataset.split.test) > 0,
         )
     with clock("gradients"):
         gradients = measure_gradients(data, context)
@@ -135,8 +141,7 @@ def synthesise(
             perception.features,
         )
         modules = None if store is None else adapted
-        proposed = [candidate for candidate in search.candidates if candidate.handicap is not None]
-        answer = conclude(finalists[0], proposed, dataset, data, space, guidance, context, modules)
+        answer = conclude(finalists[0], search, dataset, data, space, guidance, context, modules)
     model = completed_model(model, data, finalists, encoders, selection, bags)
     with clock("comparators"):
         comparators, performance = None, None
@@ -217,6 +222,7 @@ def _search_space(
         library,
         repeat_counts(dataset),
         len(dataset.split.train),
+        longest=max((int(s.lengths.max()) for s in dataset.cohort.structures.values()), default=0),
     )
 
 

@@ -188,15 +188,14 @@ class _Predictor(_Estimator):
 
     def _predictions(self, X: Any) -> NDArray[np.float64]:
         """`[rows, 1]` for a number, and `[rows, classes]` for probabilities."""
-        from houdini.runs.predict import apply_program
-        from houdini.runs.program import StoredProgram
+        from houdini.runs.predicting.outputs import apply_program, open_program
 
         check_is_fitted(self)
         frame = self._frame(self._with_roles(X), reset=False)
         try:
             with TemporaryDirectory() as folder:
                 run = self._unpacked(RunFolder(Path(folder)))
-                stored = StoredProgram(RunFolder(run.folder), run.program())
+                stored = open_program(RunFolder(run.folder), run.program())
                 predictions = apply_program(
                     stored, frame, ReadOptions(), (), _Warnings(), fills_undefined=True
                 )

@@ -1,4 +1,4 @@
-"""Opening a finished run, and using it. Only predicting and torch's exports import torch."""
+"""Opening a finished run, and using it. Only networks and torch's exports import torch."""
 
 from __future__ import annotations
 
@@ -60,13 +60,12 @@ class Run:
         lies outside the training range is listed in the frame's `attrs["notes"]`.
         """
         ranked = self.program(rank)
-        from houdini.runs.predict import apply_program
-        from houdini.runs.program import StoredProgram
+        from houdini.runs.predicting.outputs import apply_program, open_program
 
         moments = np.array(times, dtype=float, ndmin=1).tolist()
         reading = ReadOptions(sheet, decimal, encoding, visits=visits or {})
         return apply_program(
-            StoredProgram(RunFolder(self.folder), ranked, harmonise),
+            open_program(RunFolder(self.folder), ranked, harmonise),
             table,
             reading,
             moments,
@@ -93,10 +92,10 @@ class Run:
         net benefit is that of acting on a risk of `threshold` or more, by default the mean risk.
         """
         ranked = self.program(rank)
-        from houdini.runs.program import StoredProgram
+        from houdini.runs.predicting.outputs import open_program
         from houdini.workflows.validation.scoring import score
 
-        stored = StoredProgram(RunFolder(self.folder), ranked, harmonise)
+        stored = open_program(RunFolder(self.folder), ranked, harmonise)
         return score(
             stored,
             table,
@@ -175,9 +174,9 @@ class Run:
         """A torch module from raw values, which its `description` lists, to predictions."""
         ranked = self.program(rank)
         from houdini.runs.exports.torch_module import Predictor
-        from houdini.runs.program import StoredProgram
+        from houdini.runs.predicting.networks import CompiledProgram
 
-        return Predictor(StoredProgram(RunFolder(self.folder), ranked))
+        return Predictor(CompiledProgram(RunFolder(self.folder), ranked))
 
     def to_sympy(self, rank: int = 1) -> sympy.Expr | dict[str, sympy.Expr]:
         """A program's formula as a SymPy expression. Classes give a dict of log odds.

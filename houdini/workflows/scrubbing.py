@@ -13,7 +13,7 @@ from houdini.library.weights import as_bytes
 from houdini.report.disclosure import file_name
 from houdini.runs.folder import RunFolder
 from houdini.runs.migrations import with_keyed_hashes
-from houdini.runs.program import StoredProgram
+from houdini.runs.predicting.networks import CompiledProgram
 from houdini.workflows.runs import load_run
 
 
@@ -55,7 +55,7 @@ def _scrub_library(store: Store, within: Path) -> list[Path]:
 
 def _scrub_run(folder: RunFolder) -> bool:
     run = load_run(folder.path)
-    stored, files = StoredProgram(folder, run.program()), {}
+    stored, files = CompiledProgram(folder, run.program()), {}
     model = stored.model
     for path in (folder.fingerprints, *map(folder.module_weights, range(len(model.modules)))):
         tensors = stored.read_weights(path) if path.exists() else {}

@@ -31,10 +31,10 @@ from houdini.errors import HoudiniError, counted, listing, suggestion
 from houdini.language.syntax.parser import parse
 from houdini.language.terms import leaf_names
 from houdini.regression.resampling import Resampler
-from houdini.runs.bags import with_coded_bags
 from houdini.runs.folder import RunFolder
 from houdini.runs.model import Model
-from houdini.runs.new_rows import open_for_run, outcome_as_trained
+from houdini.runs.predicting.bags import with_coded_bags
+from houdini.runs.predicting.new_rows import open_for_run, outcome_as_trained
 from houdini.runs.result import Result
 from houdini.synthesis.causes.analysis import study_of
 from houdini.synthesis.causes.summaries import frame_of, named_columns

@@ -28,21 +28,19 @@ def with_idle_columns(table, count):
     return table.join(pd.DataFrame(noise).add_prefix("idle"))
 
 
-def test_thinning_keeps_small_environments_and_every_large_group(monkeypatch):
-    monkeypatch.setattr(data_checks, "MOST_ROWS_TESTED", 500)
+def test_thinning_keeps_small_environments_and_every_large_group():
     whole, notes = study(chain()), []
     environments = np.repeat([0, 1, 2], [1000, 400, 100])
     whole = replace(whole, environments=environments, groups=np.arange(1500) // 100)
-    thinned = data_checks.balanced_sample(whole, 0, notes)
+    thinned = data_checks.balanced_sample(whole, 500, 0, notes)
     assert np.bincount(thinned.environments).tolist() == [200, 200, 100]
     assert len(np.unique(thinned.groups)) == 15
     assert "500 of the 1,500 rows" in notes[0]
 
 
-def test_thinning_keeps_every_event_of_a_rare_outcome(monkeypatch):
-    monkeypatch.setattr(data_checks, "MOST_ROWS_TESTED", 500)
+def test_thinning_keeps_every_event_of_a_rare_outcome():
     table = chain(6000).assign(y=lambda t: t.y > t.y.quantile(0.99))
-    thinned = data_checks.balanced_sample(study(table), 0, notes := [])
+    thinned = data_checks.balanced_sample(study(table), 500, 0, notes := [])
     assert (len(thinned), thinned.outcome.values.sum()) == (500, 60)
     assert "all 60 with the rarer outcome" in notes[0]
 

@@ -80,8 +80,10 @@ def test_bad_input_exits_with_2_and_no_traceback(tmp_path):
 
 def test_commands_that_train_nothing_do_not_import_torch(ran):
     folder, _ = ran
-    task = folder / "task.toml"
-    for arguments in (["--help"], ["check", task], ["enumerate", task], ["show", folder / "run"]):
+    task, rows = folder / "task.toml", (folder / "run", folder / "data.csv")
+    lines = [["--help"], ["check", task], ["enumerate", task], ["show", folder / "run"]]
+    lines += [["predict", *rows], ["score", *rows], ["whatif", *rows, "--set", "dose=60"]]
+    for arguments in lines:
         done = process(*arguments, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
         assert done.returncode == 0

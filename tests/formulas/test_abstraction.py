@@ -92,7 +92,7 @@ def test_a_small_task_is_written_in_terms_of_a_renamed_abstraction(library, tmp_
 
 def test_an_abstraction_takes_other_inputs_and_on_evidence_other_constants(library, tmp_path):
     frame = (
-        table(45, "5 * f * c / (a + 2 * e)", 2, 0.005)
+        table(18, "5 * f * c / (a + 2 * e)", 2, 0.005)
         .add_prefix("new_")
         .rename(columns={"new_y": "y"})
     )

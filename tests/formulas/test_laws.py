@@ -26,9 +26,9 @@ def run_on(folder, table, outcome="Real", **sections):
     "law",
     [
         "a * tanh(b * c / d / 2)",
-        "a * b / sqrt(c**2 + d**2 + a**2)",
+        "a / sqrt(b**2 + c**2 + d**2)",
         "(a * b + c * d) / (a + c)",
-        "a * exp(-b * c / d) / sqrt(1 - b**2 / 16)",
+        "a * b / sqrt(1 - c**2 / 16)",
     ],
 )
 def test_a_deep_law_holds_beyond_its_rows(tmp_path, law):

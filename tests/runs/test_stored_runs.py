@@ -20,7 +20,7 @@ print(*sys.modules)
 def test_predicting_from_a_stored_run_imports_nothing_of_the_search():
     line = [sys.executable, "-c", PREDICT, STORED / "first", STORED / "data.csv"]
     imported = subprocess.check_output(line, text=True).split()
-    assert "houdini.runs.predict" in imported
+    assert "houdini.runs.predicting.outputs" in imported
     assert [name for name in imported if name.startswith("houdini.synthesis")] == []
 
 

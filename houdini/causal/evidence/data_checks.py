@@ -11,7 +11,6 @@ from houdini.common.columns import Column
 from houdini.errors import HoudiniError, counted, listing
 from houdini.regression.basis import Subset, collinear
 
-MOST_ROWS_TESTED = 100_000
 _FEWEST_ROWS = 3
 _SMALL_ENVIRONMENT = 10
 _FEWEST_VALUES_TO_CUT = 3
@@ -48,19 +47,19 @@ def cut_into_environments(study: Study) -> Subset:
     return frozenset(i for i, v in enumerate(study.variables) if v.kind != "Category" and is_cut(v))
 
 
-def balanced_sample(study: Study, seed: int, notes: list[str]) -> Study:
-    """At most so many rows, drawn at random: they measure a shift to about the least tolerance.
+def balanced_sample(study: Study, most: int, seed: int, notes: list[str]) -> Study:
+    """At most so many rows, drawn at random.
 
     A rare outcome keeps all its events. Its other rows are then drawn at one rate everywhere, which
     changes every environment's odds alike. Otherwise the largest environments give up rows first.
     """
-    if len(study) <= MOST_ROWS_TESTED:
+    if len(study) <= most:
         return study
     turns, cases = np.random.default_rng(seed).permutation(len(study)), study.outcome.cases()
     is_rare = np.zeros(len(study), bool) if cases is None else cases > 0
     if is_rare.mean() > 0.5 and study.outcome.column.levels:
         is_rare = ~is_rare
-    if 0 < is_rare.sum() <= MOST_ROWS_TESTED / 4:
+    if 0 < is_rare.sum() <= most / 4:
         order = np.lexsort((turns, ~is_rare))
         how = f"among them all {is_rare.sum():,} with the rarer outcome"
     else:
@@ -68,10 +67,8 @@ def balanced_sample(study: Study, seed: int, notes: list[str]) -> Study:
         positions = np.arange(len(study)) - np.repeat(sizes.cumsum() - sizes, sizes)
         order = order[np.argsort(positions, kind="stable")]
         how = "as evenly from the environments as they allow"
-    notes.append(
-        f"Invariance was tested on a random {MOST_ROWS_TESTED:,} of the {len(study):,} rows, {how}."
-    )
-    return study.take(np.sort(order[:MOST_ROWS_TESTED]))
+    notes.append(f"Invariance was tested on a random {most:,} of the {len(study):,} rows, {how}.")
+    return study.take(np.sort(order[:most]))
 
 
 def complete_independent_rows(study: Study, method: str, notes: list[str]) -> Study:

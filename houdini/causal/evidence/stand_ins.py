@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 import numpy as np
-from scipy.stats import f as f_distribution
+from scipy.special import fdtrc
 
 from houdini.causal.study import Study
 from houdini.common.columns import Floats
@@ -38,7 +38,7 @@ def explained_by(
         total = np.square(values - values @ held.T @ held).sum(axis=1)
         explained = np.square(values @ directions.T).sum(axis=1)
         ratios = explained / len(directions) / np.maximum((total - explained) / freedom, 1e-300)
-        p_values = f_distribution.sf(ratios[total > 1e-9], len(directions), freedom)
+        p_values = fdtrc(len(directions), freedom, ratios[total > 1e-9].clip(min=0))
         if p_values.min(initial=1) * len(values) < level:
             yield variable.name
 

@@ -17,7 +17,7 @@ from houdini.formulas.fitting.problem import Problem
 from houdini.formulas.fitting.tape import finite
 from houdini.formulas.laws.factors import Factors
 from houdini.formulas.laws.monomials import Monomials
-from houdini.formulas.laws.sparse import supports
+from houdini.formulas.laws.sparse import eliminated, supports
 from houdini.formulas.structure.features import Feature
 from houdini.formulas.structure.growing import orthonormal
 from houdini.language.arithmetic import ONE, POWER, PRODUCT, SUM
@@ -197,9 +197,9 @@ def _sparse(
     norms = np.sqrt(np.einsum("ij,ij->i", regressors, regressors))
     units = finite(regressors / norms[:, None])
     size = float(np.linalg.norm(target))
-    for support in supports(
-        units.astype(np.float32), prices, target / size, lambda s: units[list(s)], most
-    ):
+    quick, unit = units.astype(np.float32), target / size
+    forward = supports(quick, prices, unit, lambda support: units[list(support)], most)
+    for support in (*forward, *eliminated(units, prices, unit, most)):
         beta = np.linalg.lstsq(units[list(support)].T, target)[0] / norms[list(support)]
         if support[1:]:
             yield list(zip(support, beta.tolist(), strict=True))

@@ -1,4 +1,4 @@
-"""Choosing a few of many regressors for a least-squares fit, by a beam search with swaps."""
+"""Choosing a few of many regressors for a least-squares fit."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, pairwise
@@ -11,7 +11,7 @@ from houdini.common.columns import Floats
 from houdini.formulas.structure.growing import orthonormal
 
 Support: TypeAlias = tuple[int, ...]
-_WIDTH, _KEPT = 5, 2
+_WIDTH, _KEPT, _ELIMINATED = 5, 2, 64
 
 
 def supports(
@@ -22,8 +22,9 @@ def supports(
     most: int,
     groups: Sequence[int] = (),
 ) -> Iterator[Support]:
-    """The best few sets of each size. `regressors` is `[count, rows]`, in single precision.
+    """The best few sets of each size, by a beam search with swaps.
 
+    `regressors` is `[count, rows]`, in single precision.
     A set's score is its negative log-likelihood, plus its members' `prices` in nats.
     `held` gives all the columns that a set brings into the fit. `groups` are the edges of
     groups of regressors, of which each gets its best into the first step.
@@ -66,3 +67,19 @@ def supports(
                 {*level, *extend([*combinations(level[0], len(level[0]) - 1)])}, key=loss
             )
         yield from level[: 2 * _WIDTH if size == 1 else _KEPT]
+
+
+def eliminated(units: Floats, prices: Floats, target: Floats, most: int) -> Iterator[Support]:
+    """The small sets that are left as the cheapest regressors are dropped, one at a time.
+
+    It finds summands that fit only together, which a forward search passes by.
+    """
+    kept = np.argsort(prices, kind="stable")[: min(_ELIMINATED, len(target) // 3)]
+    while len(kept) > 1:
+        own = units[kept]
+        inverse = np.linalg.inv(own @ own.T + 1e-12 * np.eye(len(kept)))
+        beta = inverse @ (own @ target)
+        noise = np.square(target - beta @ own).mean() + 1e-300
+        kept = np.delete(kept, np.argmin(beta**2 / inverse.diagonal() / noise / 2 - prices[kept]))
+        if len(kept) <= most:
+            yield tuple(kept.tolist())

@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from houdini.common.columns import Floats
 from houdini.formulas.algebra import FILLED, ZERO, call, form, free, normalised
 from houdini.formulas.fitting.problem import CURVES, EXPONENT_COSTS, Fit, Problem
 from houdini.formulas.fitting.solver import covariance_of, fit, with_constant_fixed
@@ -25,6 +26,7 @@ from houdini.language.terms import Call, Number, Term, replace_at, substitute
 
 _OPTIMISM = 0.5  # Wald's statistic overstates the loss where a formula is far from linear
 _MOST_FAILURES = 4
+_SURELY = 5  # standard errors from 0, or a constant that is near 1 by chance would come cheap
 _MOST_LOST = 100  # nats, before refitting
 _STRAIGHT = 0.9995  # the correlation of a curve with its argument
 
@@ -51,7 +53,7 @@ def _shorter(current: Fit, problem: Problem) -> Iterator[Term]:
     if (covariance := covariance_of(tape, problem)) is None:
         return
     options = []
-    for position, value in _simple_values(tape, problem):
+    for position, value in _simple_values(tape, covariance, problem):
         index = tape.free[position]
         loss = (tape.values[index] - value) ** 2 / covariance[position, position] / 2
         if _OPTIMISM * loss < current.length:
@@ -134,7 +136,7 @@ def _subject(test: Term) -> Term:
     return test.args[0]
 
 
-def _simple_values(tape: Tape, problem: Problem) -> Iterator[tuple[int, float]]:
+def _simple_values(tape: Tape, covariance: Floats, problem: Problem) -> Iterator[tuple[int, float]]:
     """For the constants in holes, values that shorten the formula."""
     likelihood = problem.likelihood
     parents = {argument: step for step in tape.steps for argument in step.arguments}
@@ -151,7 +153,8 @@ def _simple_values(tape: Tape, problem: Problem) -> Iterator[tuple[int, float]]:
         elif parents[index].name in (SUM, PRODUCT, "if"):
             yield position, ZERO.value
         # A user's sketch, or a law's own units, may leave a part with no need of a coefficient.
-        is_unit = problem.is_law and problem.uses("units") and 0.5 < abs(tape.values[index]) < 2
+        size, error = abs(tape.values[index]), math.sqrt(abs(covariance[position, position]))
+        is_unit = problem.is_law and problem.uses("units") and max(0.5, _SURELY * error) < size < 2
         is_sketched = parents[index].name == PRODUCT and tape.steps[-1].name != FILLED
         if is_sketched or (is_unit and parents[index].name in (SUM, PRODUCT)):
             yield position, math.copysign(1, tape.values[index])

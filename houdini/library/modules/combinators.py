@@ -158,6 +158,7 @@ class MaxPool(MeanPool):
     """`max_pool(f)`: the largest of each of `f`'s outputs over a bag, or zeros for an empty one."""
 
     def forward(self, items: Items) -> Tensor:
-        counts = items.weights[..., None] > 0
-        largest = torch.where(counts, self.function(items.values), -torch.inf).amax(-2)
+        weights = items.weights[..., None]
+        counts, values = weights > 0, weights * self.function(items.values)
+        largest = torch.where(counts, values, -torch.inf).amax(-2)
         return torch.where(counts.any(-2), largest, 0)

@@ -10,7 +10,7 @@ from torch.export import Dim
 from houdini.errors import HoudiniError
 from houdini.library.generative.synthesis import ClassCosts
 from houdini.library.trained import backbones_in
-from houdini.runs.program import StoredProgram
+from houdini.runs.predicting.networks import CompiledProgram
 from houdini.runs.raw_module import RawModule
 from houdini.tasks.spec.declaration import COLLECTIONS
 
@@ -22,7 +22,7 @@ _EXAMPLE_ROWS, _EXAMPLE_ITEMS, _EXAMPLE_DEGREE = 3, 32, 5
 class Predictor(RawModule):
     """A stored program, with its trained weights."""
 
-    def __init__(self, stored: StoredProgram) -> None:
+    def __init__(self, stored: CompiledProgram) -> None:
         model, reads = stored.model, stored.inputs_read
         if bags := [name for name in model.columns_for(reads) if name in model.bags]:
             raise HoudiniError(

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from pydantic import Field
 
-from houdini.common.columns import Floats
+from houdini.common.columns import Floats, Indices
 from houdini.common.files import Record
+from houdini.common.ragged import Lists
 from houdini.outcomes.censoring import Hazard
 from houdini.outcomes.protocol import Forecast
 from houdini.runs.model import Model
@@ -71,6 +72,18 @@ class Comparators(Record):
             for name, each in self.comparators.items()
             if name == CONSTANT or features.shape[1]
         }
+
+
+def list_features(model: Model, name: str, items: Floats, lengths: Indices) -> Floats:
+    """What comparators read of a list's encoded items: the mean, or the last of its records."""
+    lists, blocks = Lists(lengths), []
+    for encoding in model.item_encodings[name]:
+        features, items = items[:, : encoding.width].T, items[:, encoding.width :]
+        if model.task.inputs[name].fields:
+            blocks.append(lists.last(features[:-1], features[-1] == 0).T)
+        else:
+            blocks.append(lists.mean(features).T)
+    return np.hstack(blocks)
 
 
 def with_competing(forecast: Forecast, others: Mapping[str, Forecast]) -> Forecast:

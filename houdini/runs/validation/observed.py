@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from houdini.runs.new_rows import open_for_run, outcome_as_trained
-from houdini.runs.predict import comparator_inputs
-from houdini.runs.program import StoredProgram
+from houdini.runs.predicting.new_rows import open_for_run, outcome_as_trained
+from houdini.runs.predicting.outputs import comparator_inputs
+from houdini.runs.predicting.program import StoredProgram
 from houdini.tasks.data.cohort import Cohort, read_cohort
 from houdini.tasks.data.sources import Source, paths_of
 from houdini.tasks.spec.schema import DataSection, TaskFile

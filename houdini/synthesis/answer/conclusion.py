@@ -15,12 +15,12 @@ from houdini.language.terms import Term
 from houdini.runs.result import Constant, Recurrence
 from houdini.runs.validation.records import Performance
 from houdini.synthesis.answer.constants import constants_of, linear_predictors
-from houdini.synthesis.answer.folds import MOST_ROWS_FOR_FOLDS, repeated_afresh, repeated_among
+from houdini.synthesis.answer.folds import needs_folds, repeated_afresh, repeated_among
 from houdini.synthesis.answer.refitting import is_rechosen, refitted, wants_refit
 from houdini.synthesis.causes.guidance import CausalGuidance
 from houdini.synthesis.context import RunContext
 from houdini.synthesis.formula_search.records import FEW_ROWS, FormulaQuery
-from houdini.synthesis.scheduling.candidates import Candidate, Finalist
+from houdini.synthesis.scheduling.candidates import Finalist, SearchResult
 from houdini.synthesis.search.space import SearchSpace
 from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.transfer.adapters import AdaptedModule
@@ -46,7 +46,7 @@ class Answer:
 
 def conclude(
     best: Finalist,
-    proposed: Sequence[Candidate],
+    search: SearchResult,
     dataset: Dataset,
     data: TrainingData,
     space: SearchSpace,
@@ -54,13 +54,12 @@ def conclude(
     context: RunContext,
     modules: Mapping[str, AdaptedModule] | None,
 ) -> Answer:
-    """`proposed` are the formulas that the search found, and `guidance` rests on all rows.
-
-    `modules` are the library's, or None if the run has no library.
-    """
+    """`guidance` rests on all rows. `modules` are the library's, or None without a library."""
     has_library = modules is not None
     cohort, warnings = dataset.cohort, list[str]()
-    is_small, folds, final = len(cohort) < MOST_ROWS_FOR_FOLDS, None, None
+    share = best.score.loss / (search.evaluator.constant_loss or 1)
+    is_small, folds, final = needs_folds(cohort, share), None, None
+    proposed = (candidate for candidate in search.candidates if candidate.handicap is not None)
     laws = (c for c in proposed if is_formula(c.program) and not (c.is_shrunk or c.abbreviation))
     earlier = [
         c.program.term for i, c in enumerate(laws) if i < _STARTS or c.text == best.candidate.text

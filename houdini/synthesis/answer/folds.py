@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from houdini.common.columns import Floats, Indices
-from houdini.common.progress import SILENT
+from houdini.common.progress import tracked
 from houdini.common.seeds import seed_for
 from houdini.language.checker import check
 from houdini.language.syntax.parser import parse
@@ -25,11 +27,10 @@ from houdini.tasks.data.cohort import Cohort
 from houdini.tasks.data.dataset import Dataset, encoded_with
 from houdini.tasks.data.splits import Split
 
-MOST_ROWS_FOR_FOLDS = 2000
-"""With more, the test rows alone give a good figure, and the fit on all rows is little better."""
-
-_MOST_ROWS_FOR_TEN = 500
+_MOST_ROWS, _MOST_ROWS_OF_A_LAW, _MOST_ROWS_FOR_TEN = 2000, 500, 500
+_LAW = 0.3  # of the constant's loss, which leaves about a tenth of a number's variance
 _FEWEST_A_FOLD = 2  # events, and groups
+_STAGE = "Choosing again in folds"
 
 
 @dataclass(frozen=True)
@@ -40,41 +41,62 @@ class Folds:
     performance: Performance | None = None
 
 
+def needs_folds(cohort: Cohort, share_of_loss: float) -> bool:
+    """Else the test rows alone give a good figure, and the fit on all rows is little better."""
+    is_law = cohort.outcome.is_continuous and share_of_loss < _LAW
+    return len(cohort) < (_MOST_ROWS_OF_A_LAW if is_law else _MOST_ROWS)
+
+
 def repeated_afresh(dataset: Dataset, space: SearchSpace, context: RunContext) -> Folds | None:
     """Each fold gets its own encodings, verdict, search and comparators, if all have enough."""
     cohort = dataset.cohort
     if (fold_of_row := _folds(cohort, context.seed)) is None:
         return None
     time, judged, formulas = cohort.outcome.follow_up_horizon(None), dict[str, Floats](), []
-    quiet = replace(context, progress=SILENT)
-    for split in _splits(fold_of_row, context):
-        fold, rows = encoded_with(dataset, split), split.non_test
-        model, data = encode(fold)
-        data = replace(data, split=Split(rows, rows[:0], rows[:0]))
-        analysis = analyse(cohort, rows, seed=context.seed)
-        guidance = CausalGuidance(analysis, None, data.scope.structured, space.settings)
-        query = FormulaQuery([guidance.preferred], most=1)
-        try:
-            proposed = propose_formulas(data, replace(space, scope=data.scope), query, quiet)
-            formula = check(proposed[0].program, data.scope, space.registry)
-        except (IndexError, LanguageError):  # such as a sketch's level that the fold lacks
+    splits = list(_splits(fold_of_row))
+    folds = context.workers.each(partial(_afresh, dataset, space, _alone(context), time), splits)
+    for split, fold in zip(tracked(splits, _STAGE, context.progress), folds, strict=True):
+        if fold is None:
             return None
-        population = Candidate(formula, 1).population(data.layout)
-        outputs = data.defined(data.predict(population, np.arange(len(cohort))))[0].double().numpy()
-        hazards = (
-            data.outcome.take(rows).baseline_hazards(outputs[rows])
-            if data.outcome.predicts_times
-            else []
-        )
-        model = model.model_copy(update={"hazards": hazards})
-        comparators = fit_comparators(fold, model, data, rows)
-        for name, values in judged_forecasts(
-            data, model, comparators, outputs, split.test, time
-        ).items():
+        for name, values in fold.judged.items():
             judged.setdefault(name, np.zeros((len(cohort), values.shape[1])))[split.test] = values
-        formulas.append(formula.term)
+        formulas.append(fold.formula)
     performance = assessed(cohort.outcome, judged, cohort.groups, time, fold_of_row)
     return Folds(formulas, performance)
+
+
+class _Fold(NamedTuple):
+    formula: Term
+    judged: dict[str, Floats]
+
+
+def _afresh(
+    dataset: Dataset, space: SearchSpace, context: RunContext, time: float | None, split: Split
+) -> _Fold | None:
+    cohort, fold, rows = dataset.cohort, encoded_with(dataset, split), split.non_test
+    model, data = encode(fold)
+    data = replace(data, split=Split(rows, rows[:0], rows[:0]))
+    analysis = analyse(cohort, rows, seed=context.seed)
+    guidance = CausalGuidance(analysis, None, data.scope.structured, space.settings)
+    query = FormulaQuery([guidance.preferred], most=1)
+    try:
+        proposed = propose_formulas(data, replace(space, scope=data.scope), query, context)
+        formula = check(proposed[0].program, data.scope, space.registry)
+    except (IndexError, LanguageError):  # such as a sketch's level that the fold lacks
+        return None
+    population = Candidate(formula, 1).population(data.layout)
+    outputs = data.defined(data.predict(population, np.arange(len(cohort))))[0].double().numpy()
+    if data.outcome.predicts_times:
+        hazards = data.outcome.take(rows).baseline_hazards(outputs[rows])
+        model = model.model_copy(update={"hazards": hazards})
+    comparators = fit_comparators(fold, model, data, rows)
+    judged = judged_forecasts(data, model, comparators, outputs, split.test, time)
+    return _Fold(formula.term, judged)
+
+
+def _alone(context: RunContext) -> RunContext:
+    """For a fold, which may run in another process: without the run's files and progress."""
+    return RunContext(context.task, context.seed, context.hyperparameters)
 
 
 def repeated_among(
@@ -83,11 +105,12 @@ def repeated_among(
     """Each fold chooses among the formulas that were found, and their shorter forms."""
     if (fold_of_row := _folds(cohort, context.seed)) is None:
         return None
-    formulas, query = [], replace(query, effort=0, most=1, is_rounded=False)
-    for split in _splits(fold_of_row, context):
+    query, splits = replace(query, effort=0, most=1, is_rounded=False), list(_splits(fold_of_row))
+    formulas = []
+    for split in tracked(splits, _STAGE, context.progress):
         rows = split.non_test
         fold = replace(data, split=Split(rows, rows[:0], rows[:0]))
-        proposed = propose_formulas(fold, space, query, replace(context, progress=SILENT))
+        proposed = propose_formulas(fold, space, query, _alone(context))
         formulas += [parse(formula.program) for formula in proposed]
     return Folds(formulas)
 
@@ -110,11 +133,9 @@ def _folds(cohort: Cohort, seed: int) -> Indices | None:
     return folds
 
 
-def _splits(fold_of_row: Indices, context: RunContext) -> Iterator[Split]:
+def _splits(fold_of_row: Indices) -> Iterator[Split]:
     """Each fold is the test set once. The next fold says when the boosting comparator stops."""
     count = int(fold_of_row.max()) + 1
-    context.progress.start("Choosing again in folds", count)
     for fold in range(count):
         distance = (fold_of_row - fold) % count
         yield Split(*map(np.flatnonzero, (distance > 1, distance == 1, distance == 0)))
-        context.progress.advance()

@@ -11,7 +11,7 @@ from houdini.formulas.fitting.rounding import rounded
 from houdini.formulas.fitting.solver import fit
 from houdini.formulas.presentation import presented
 from houdini.language.checker import check
-from houdini.language.queries import is_formula, trains_images
+from houdini.language.queries import is_formula, is_frozen, trains_images
 from houdini.language.registry import Node, Registry
 from houdini.language.syntax.printer import show
 from houdini.language.terms import size
@@ -43,7 +43,7 @@ def wants_refit(spec: TaskFile, best: Finalist, has_library: bool) -> bool:
     is_kept_back = "split" in spec.data.model_fields_set or spec.training.preset == "paper"
     # A library can take a formula as it was scored. It has no such copy of a network.
     is_lent = has_library and not (best.formula and not spec.images)
-    return not (is_kept_back or is_lent or is_given or trains_images(program))
+    return not (is_kept_back or is_lent or is_given or is_frozen(program) or trains_images(program))
 
 
 def is_rechosen(best: Finalist, space: SearchSpace) -> bool:

@@ -27,6 +27,8 @@ from houdini.synthesis.causes.summaries import Summarised, frame_of, summarised
 from houdini.tasks.data.cohort import Cohort
 from houdini.tasks.data.environments import withheld
 
+_ROWS_TO_GUIDE = 10_000
+
 
 def analyse(
     cohort: Cohort,
@@ -34,13 +36,19 @@ def analyse(
     progress: Progress = SILENT,
     seed: int = 0,
     checkpoints: Checkpoints | None = None,
+    only_guides: bool = False,
 ) -> Analysis:
-    """Test the sets of the cohort's variables, on the given rows or on all."""
+    """Test the sets of the cohort's variables, on the given rows or on all.
+
+    An analysis that `only_guides` the search gives no verdict, so a sample of a large table serves.
+    """
     spec, study = cohort.task.spec, study_of(cohort)
     check_interventions(cohort)
     unused = withheld(len(study.environment_names), spec.data, seed_for(seed, "split"))
     settings = spec.causes.model_dump(exclude={"epsilon"}, exclude_none=True)
     options = IcpOptions(**settings, shortcuts=cohort.shortcuts, seed=seed)
+    if only_guides:
+        options = replace(options, most_rows=_ROWS_TO_GUIDE)
     progress.start("Testing invariance" + ("" if rows is None else ", without the test rows"), 1)
     limitations = _limitations(cohort)
     if spec.structures and cohort.labelled_structure is None:

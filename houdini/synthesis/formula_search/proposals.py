@@ -81,6 +81,9 @@ def _with_library(
 ) -> list[ProposedFormula]:
     """A formula that uses the library goes first only if it is clearly the shorter description."""
     for formula in (f for f in found if f.abbreviation or modules_in(parse(f.program))):
+        if formulas and formula.program == formulas[0].program:
+            named = formulas[0].model_copy(update={"abbreviation": formula.abbreviation})
+            return [named, *formulas[1:]]
         length = formula.description_length + _LIBRARY_MARGIN
         is_first = not formulas or length < formulas[0].description_length
         formula = formula.model_copy(update={"description_length": length})

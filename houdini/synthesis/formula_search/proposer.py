@@ -336,9 +336,16 @@ class Proposer:
         for name in self.query.straight if self.space.sketch == ANYTHING else ():
             if not _is_line_in(term, reference(name, self.space.registry)):
                 return False
+        if not self._barred:
+            return True
         holes: list[Term] = [part for part in subterms(term) if is_call(part, FILLED)] or [term]
         calls = (p for hole in holes for p in subterms(hole) if isinstance(p, Call) and p.args)
-        return all(p.name in self.operators or p.name not in OPERATORS for p in calls)
+        return all(call.name not in self._barred for call in calls)
+
+    @cached_property
+    def _barred(self) -> set[str]:
+        usable = {name for name, own in OPERATORS.items() if own.searched or name in COMPARISONS}
+        return usable - self.operators
 
     def _search(
         self,
@@ -388,7 +395,12 @@ class Proposer:
         if fits and is_free and not self.required:
             fits = deepened(problem, dictionary, numbers, fits, steps, self.deadline)
         if self.offered and fits:
-            fits = [known.with_own_constants(fits[0], problem), *fits]
+            # Two of the library's terms can make up for a wrong constant in either alone.
+            alone = (call(FILLED, call(PRODUCT, free(1), g.term)) for g in usable if is_free)
+            terms = (self._around(term) for term in alone if known.uses_in(term))
+            tried = [fits[0], *filter(None, (fit(term, problem) for term in terms))]
+            fits = [*(known.with_own_constants(found, problem) for found in tried), *fits]
+            fits.sort(key=lambda found: found.score)
         sane = (f for f in fits if self._is_usable(f) and not regression.probe.offenders(f.term))
         fits = [self._doubted(found, regression) for found in islice(sane, _MOST_PROBED)]
         return list(alternatives(sorted(fits, key=lambda found: found.score)))

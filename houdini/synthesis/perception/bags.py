@@ -6,20 +6,23 @@ from dataclasses import replace
 from houdini.bags.learning import Learnt, with_kinds
 from houdini.bags.records import Gallery
 from houdini.bags.survey import Galleries, surveyed
-from houdini.common.progress import Progress
 from houdini.common.thinning import thinned
+from houdini.common.workers import Workers
 from houdini.runs.result import Result
+from houdini.synthesis.scheduling.options import RunOptions
 from houdini.tasks.data.dataset import Dataset, encoded_with
 
 _ROWS_FOR_GALLERIES = 40
 
 
 def with_coded_bags(
-    dataset: Dataset, seed: int, progress: Progress, device: str
+    dataset: Dataset, seed: int, options: RunOptions, workers: Workers
 ) -> tuple[Dataset, dict[str, Learnt]]:
     if not dataset.cohort.bags:
         return dataset, {}
-    cohort, learnt = with_kinds(dataset.cohort, dataset.split, seed, progress, device)
+    cohort, learnt = with_kinds(
+        dataset.cohort, dataset.split, seed, options.progress, options.device, workers
+    )
     coded = encoded_with(replace(dataset, cohort=cohort), dataset.split)
     return replace(coded, cohort=cohort, notes=dataset.notes), learnt
 

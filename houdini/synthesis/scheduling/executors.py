@@ -1,4 +1,4 @@
-"""The `Executor` interface, which runs training jobs: here, in local processes, or on Dask."""
+"""The `Executor` interface, which runs jobs: here, in local processes, or on Dask."""
 
 from __future__ import annotations
 
@@ -8,15 +8,18 @@ import sys
 import warnings
 from abc import ABC, abstractmethod
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from contextlib import closing
+from typing import Any, TypeAlias
 from uuid import uuid4
 
 from houdini.common.cores import usable_cores
+from houdini.common.workers import Item, Value, Workers
 from houdini.errors import HoudiniError
+from houdini.language.primitives import PRIMITIVES
 from houdini.synthesis.scheduling.options import RunOptions
+from houdini.synthesis.scheduling.work import Argument, Calls, Piece, Work
 from houdini.synthesis.scheduling.worker import (
     MissingContextError,
     prepare_worker,
@@ -24,10 +27,7 @@ from houdini.synthesis.scheduling.worker import (
     run_on_cluster,
 )
 
-if TYPE_CHECKING:
-    from houdini.synthesis.scheduling.jobs import Job, JobContext, JobResult
-
-Completions: TypeAlias = "Generator[tuple[int, JobResult], None, None]"
+Completions: TypeAlias = Generator[tuple[int, Any], None, None]
 """The jobs' indices and results, as they finish. Closing it abandons the rest."""
 
 _ATTEMPTS = 3
@@ -36,18 +36,18 @@ _CONNECTION_TIMEOUT = 30  # seconds
 _LEAK_LIMIT = "LOKY_MAX_MEMORY_LEAK_SIZE"
 
 
-class Executor(ABC):
-    """Runs the jobs of one search. A job's result must not depend on the executor."""
+class Executor(Workers, ABC):
+    """Runs the jobs of one run. A job's result must not depend on the executor."""
 
     def __init__(self, options: RunOptions) -> None:
         self.options = options
 
     @abstractmethod
-    def start(self, context: JobContext) -> None:
-        """Receive the context that all jobs share. It is called once, before `map`."""
+    def start(self, context: Work) -> None:
+        """Receive the context that all jobs share. It holds until the next call."""
 
     @abstractmethod
-    def map(self, jobs: Sequence[Job]) -> Completions:
+    def map(self, jobs: Sequence[Piece]) -> Completions:
         """Run the jobs, in any order."""
 
     @abstractmethod
@@ -58,14 +58,12 @@ class Executor(ABC):
 class SerialExecutor(Executor):
     """Runs each job in this process."""
 
-    def start(self, context: JobContext) -> None:
+    def start(self, context: Work) -> None:
         self.context = context
 
-    def map(self, jobs: Sequence[Job]) -> Completions:
-        from houdini.synthesis.scheduling.jobs import run_job
-
+    def map(self, jobs: Sequence[Piece]) -> Completions:
         for index, job in enumerate(jobs):
-            yield index, run_job(self.context, job, self.options.progress)
+            yield index, self.context.run(job, self.options.progress)
 
     def close(self) -> None:
         """Do nothing, as there are no workers to release."""
@@ -74,27 +72,31 @@ class SerialExecutor(Executor):
 class _RemoteExecutor(Executor):
     """Runs jobs in other processes, which run the same code. Messages are pickled in memory."""
 
-    def start(self, context: JobContext) -> None:
+    def start(self, context: Work) -> None:
         import cloudpickle
-        import torch
 
         try:
-            portable = replace(context, data=replace(context.data, device=torch.device("cpu")))
-            self.message = uuid4().hex, self.options.device, cloudpickle.dumps(portable)
+            shared = cloudpickle.dumps((PRIMITIVES, context.on("cpu")))
+            self.message = uuid4().hex, self.options.device, shared
         except (pickle.PicklingError, TypeError) as error:
             raise HoudiniError(
                 f"A primitive or the objective cannot be sent to the workers ({error}). Run "
                 "without them."
             ) from None
 
-    def _received(self, job: Job, reply: bytes | None) -> JobResult:
-        from houdini.synthesis.scheduling.jobs import JobResult
+    def each(self, function: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
+        self.start(Calls(function))
+        jobs, early = [Argument(item, str(n), cost=-n) for n, item in enumerate(items)], {}
+        with closing(self.map(jobs)) as completions:
+            for index in range(len(jobs)):
+                while index not in early:
+                    position, value = next(completions)
+                    early[position] = value
+                yield early.pop(index)
 
+    def _received(self, job: Piece, reply: bytes | None) -> Any:
         self.options.progress.advance(job.steps)
-        result: JobResult = (
-            JobResult.failed(job, _WORKER_DIED) if reply is None else pickle.loads(reply)
-        )
-        return result
+        return job.failed(_WORKER_DIED) if reply is None else pickle.loads(reply)
 
 
 class ProcessExecutor(_RemoteExecutor):
@@ -105,7 +107,7 @@ class ProcessExecutor(_RemoteExecutor):
         self.threads = max(1, usable_cores() // options.workers)
         self.pools = [self._new_pool() for _ in range(options.workers)]
 
-    def map(self, jobs: Sequence[Job]) -> Completions:
+    def map(self, jobs: Sequence[Piece]) -> Completions:
         waiting, deaths = deque(_longest_first(jobs)), Counter[int]()
         running: dict[Future[bytes], tuple[int, int]] = {}
         while waiting or running:
@@ -134,7 +136,7 @@ class ProcessExecutor(_RemoteExecutor):
         for pool in self.pools:
             pool.shutdown(kill_workers=True)
 
-    def _submit(self, worker: int, job: Job, with_context: bool = False) -> Future[bytes]:
+    def _submit(self, worker: int, job: Piece, with_context: bool = False) -> Future[bytes]:
         message = self.message if with_context else (*self.message[:2], None)
         future: Future[bytes] = Future()
         try:
@@ -176,14 +178,14 @@ class DaskExecutor(_RemoteExecutor):
                 "the address."
             ) from None
 
-    def start(self, context: JobContext) -> None:
+    def start(self, context: Work) -> None:
         super().start(context)
         if not self.client.nthreads():
             self.options.progress.note("Waiting for the cluster's first worker.")
             self.client.wait_for_workers(1)
         self._send()
 
-    def map(self, jobs: Sequence[Job]) -> Completions:
+    def map(self, jobs: Sequence[Piece]) -> Completions:
         from distributed import KilledWorker, as_completed
 
         waiting, fruitless = _longest_first(jobs), 0
@@ -215,7 +217,7 @@ class DaskExecutor(_RemoteExecutor):
         # because Dask soon drops all copies but one.
         self.sent = self._task(tuple, self.message)
 
-    def _submit(self, job: Job) -> Any:
+    def _submit(self, job: Piece) -> Any:
         arguments = self.sent, pickle.dumps(job), job.key, _ATTEMPTS
         return self._task(run_on_cluster, *arguments, priority=job.cost)
 
@@ -226,7 +228,7 @@ class DaskExecutor(_RemoteExecutor):
             return self.client.submit(function, *args, pure=False, priority=priority)
 
 
-def _longest_first(jobs: Sequence[Job]) -> list[int]:
+def _longest_first(jobs: Sequence[Piece]) -> list[int]:
     return sorted(range(len(jobs)), key=lambda index: -jobs[index].cost)
 
 

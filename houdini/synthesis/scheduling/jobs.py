@@ -1,7 +1,7 @@
 """A job: some steps of training for one population. Its result does not depend on where it runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
@@ -13,6 +13,7 @@ from houdini.language.checker import check
 from houdini.language.queries import has_formula
 from houdini.language.registry import Registry
 from houdini.library.compiler import Population
+from houdini.library.devices import resolve_device
 from houdini.library.weights import (
     Weights,
     select_members,
@@ -44,6 +45,12 @@ class JobContext:
     def evaluator(self) -> Evaluator:
         return Evaluator(self.data)
 
+    def on(self, device: str) -> "JobContext":
+        return replace(self, data=replace(self.data, device=resolve_device(device)))
+
+    def run(self, job: "Job", progress: Progress) -> "JobResult":
+        return run_job(self, job, progress)
+
 
 @dataclass(frozen=True)
 class Job:
@@ -63,6 +70,10 @@ class Job:
     def key(self) -> str:
         """Its checkpoint's key. It omits the weights, which the other fields determine."""
         return digest(self.programs, self.seeds, self.round, self.steps_done, self.steps)
+
+    def failed(self, reason: str) -> "JobResult":
+        count = len(self.programs)
+        return JobResult([ProgramResult(failure=reason)] * count, [{}] * count, was_aborted=True)
 
 
 class ProgramResult(Record):
@@ -87,14 +98,6 @@ class JobResult:
     was_aborted: bool = False
     """Whether the machine failed it, as by a lack of memory, so that another try may succeed."""
 
-    @staticmethod
-    def failed(job: Job, reason: str) -> "JobResult":
-        return JobResult(
-            [ProgramResult(failure=reason)] * len(job.programs),
-            [{}] * len(job.programs),
-            was_aborted=True,
-        )
-
     def as_tensors(self) -> Weights:
         """The result as a checkpoint, with the records as JSON in a byte tensor."""
         text = _StoredResults(programs=list(self.programs)).model_dump_json().encode()
@@ -116,7 +119,7 @@ def run_job(context: JobContext, job: Job, progress: Progress = SILENT) -> JobRe
     try:
         return _train_and_score(context, job, progress)
     except (RuntimeError, MemoryError) as error:
-        return JobResult.failed(job, f"{type(error).__name__}: {error}")
+        return job.failed(f"{type(error).__name__}: {error}")
 
 
 def _train_and_score(context: JobContext, job: Job, progress: Progress) -> JobResult:

@@ -8,16 +8,12 @@ import signal
 import threading
 import time
 from contextlib import suppress
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from houdini.common.progress import SILENT
 from houdini.language.primitives import PRIMITIVES
-from houdini.language.registry import Role
+from houdini.synthesis.scheduling.work import Work
 
-if TYPE_CHECKING:
-    from houdini.synthesis.scheduling.jobs import JobContext
-
-_contexts: dict[str, JobContext] = {}
+_contexts: dict[str, Work] = {}
 _one_job_at_a_time = threading.RLock()  # torch has one random generator for all threads
 
 
@@ -48,22 +44,16 @@ def run_in_worker(message: tuple[str, str, bytes | None], job: bytes) -> bytes:
 
     A worker keeps the context, so later messages may omit it.
     """
-    from houdini.library.devices import resolve_device
-    from houdini.synthesis.scheduling.jobs import run_job
-
     run, device, pickled = message
     with _one_job_at_a_time:
         if run not in _contexts:
             if pickled is None:
                 raise MissingContextError
             _contexts.clear()
-            context = pickle.loads(pickled)
-            # A library's modules may call the user's own primitives.
-            registry = context.registry.items()
-            PRIMITIVES.update({n: p for n, p in registry if p.role is not Role.TRAINED_MODULE})
-            data = replace(context.data, device=resolve_device(device))
-            _contexts[run] = replace(context, data=data)
-        return pickle.dumps(run_job(_contexts[run], pickle.loads(job)))
+            primitives, context = pickle.loads(pickled)
+            PRIMITIVES.update(primitives)  # with the user's own
+            _contexts[run] = context.on(device)
+        return pickle.dumps(_contexts[run].run(pickle.loads(job), SILENT))
 
 
 def run_on_cluster(

@@ -22,6 +22,7 @@ _PATIENCE = 3000  # programs in a row that read something else, before a set of 
 _MOST_PRIORITISED = 2500  # how many of the smallest programs on a list or graph are sorted
 _CONTINUATIONS_OF_A_NETWORK = 3  # as it is, through a linear layer, and through an MLP
 _SUMMARIES = 3  # of one input, among those that train no image network
+_LONGEST_RECURRENCE = 200  # items. It takes a step for each, and forgets the early ones
 _LARGE_BUDGET = 30  # beside formulas, only a larger one is spent on stacks of networks
 _PARTIAL_WEIGHT = 0.3  # for programs that leave out some of the inputs
 
@@ -126,6 +127,8 @@ class Queues:
 
         def programs() -> Iterator[Node]:
             continuations: Iterable[Node] = self._continuations(type_)
+            if self.space.longest > _LONGEST_RECURRENCE:
+                continuations = (c for c in continuations if not any(map(_is_recurrent, c)))
             if types.has_items(type_):
                 continuations = by_priority(
                     continuations, self.space.registry, self.space.library.patterns
@@ -246,6 +249,10 @@ class Queues:
                 yield node
             elif misses > _PATIENCE:
                 return
+
+
+def _is_recurrent(node: Node) -> bool:
+    return node.name == "fold" and node.children[0].name != "add"
 
 
 def _columns_named(sketch: Term, scope: Scope, registry: Registry) -> Iterator[frozenset[str]]:

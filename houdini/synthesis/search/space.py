@@ -55,6 +55,8 @@ class SearchSpace:
     """Zero if the data have not been read."""
     has_formulas: bool = False
     """Whether the run also ranks formulas, which are found apart from enumeration."""
+    longest: int = 0
+    """The most items in any row's list or graph."""
 
     @property
     def registry(self) -> Registry:

@@ -32,7 +32,7 @@ from houdini.runs.encoder import layout_of
 from houdini.runs.folder import RunFolder
 from houdini.runs.migrations import with_keyed_hashes
 from houdini.runs.ports import outcome_port
-from houdini.runs.program import StoredProgram
+from houdini.runs.predicting.networks import CompiledProgram
 from houdini.runs.result import Result
 from houdini.synthesis.transfer.abstractions import add_abstractions
 
@@ -67,11 +67,11 @@ def extract_modules(
     They are named after `name`, or else after the outcome.
     """
     ranked = result.scored if rank == 1 and result.scored else result.programs[rank - 1]
-    return list(_Extractor(StoredProgram(folder, ranked), result, name))
+    return list(_Extractor(CompiledProgram(folder, ranked), result, name))
 
 
 class _Extractor:
-    def __init__(self, stored: StoredProgram, result: Result, name: str | None = None) -> None:
+    def __init__(self, stored: CompiledProgram, result: Result, name: str | None = None) -> None:
         self.stored, self.model, ranked = stored, stored.model, stored.ranked
         self.name = name or slugify(self.model.task.outcome_name)
         self.is_named, self.checks = name is not None, result.images

@@ -16,9 +16,9 @@ from houdini.bags.survey import Galleries, Surveyed, surveyed
 from houdini.common.columns import Floats, Indices
 from houdini.common.progress import Progress, tracked
 from houdini.report.spreadsheet import as_csv
-from houdini.runs.bags import StoredBag, with_coded_bags
-from houdini.runs.predict import program_outputs
-from houdini.runs.program import StoredProgram
+from houdini.runs.predicting.bags import StoredBag, with_coded_bags
+from houdini.runs.predicting.networks import CompiledProgram
+from houdini.runs.predicting.outputs import program_outputs
 from houdini.tasks.tables.table import Table
 from houdini.vision.explaining.records import BagExplanation, ItemMap
 
@@ -26,7 +26,7 @@ _MAP_SIDE = 256
 
 
 def explain_bag(
-    stored: StoredProgram, bag: StoredBag, table: Table, shown: Indices, progress: Progress
+    stored: CompiledProgram, bag: StoredBag, table: Table, shown: Indices, progress: Progress
 ) -> tuple[BagExplanation, dict[str, bytes]]:
     """With `items.csv` and `variables.csv`. Only the rows that are `shown` get weights."""
     bags, names = bag.find(table), np.array([kind.name for kind in bag.kinds.kinds])
@@ -63,7 +63,7 @@ def explain_bag(
 
 
 def _weights(
-    stored: StoredProgram, bag: StoredBag, table: Table, files: Sequence[Surveyed]
+    stored: CompiledProgram, bag: StoredBag, table: Table, files: Sequence[Surveyed]
 ) -> list[Floats]:
     """For each file's items: how the prediction would change if the bag held that item alone."""
     embeddings = np.vstack([file.embeddings for file in files])

@@ -17,11 +17,11 @@ from houdini.common.seeds import seed_for
 from houdini.common.thinning import thinned
 from houdini.errors import HoudiniError, listing, suggestion
 from houdini.library.devices import resolve_device
-from houdini.runs.bags import StoredBag, with_coded_bags
 from houdini.runs.checkpoints import digest
 from houdini.runs.folder import RunFolder
-from houdini.runs.new_rows import open_for_run
-from houdini.runs.program import StoredProgram
+from houdini.runs.predicting.bags import StoredBag, with_coded_bags
+from houdini.runs.predicting.networks import CompiledProgram
+from houdini.runs.predicting.new_rows import open_for_run
 from houdini.runs.result import RankedProgram, Result
 from houdini.runs.validation.observed import cohort_of
 from houdini.synthesis.causes.analysis import study_of
@@ -80,7 +80,7 @@ def explain(
     progress: Progress,
 ) -> Explanation:
     """See `Run.explain`."""
-    stored, seed = StoredProgram(run, ranked), operator.index(seed)
+    stored, seed = CompiledProgram(run, ranked), operator.index(seed)
     image, spec = _image(stored, request.image), stored.model.task
     source, folders = (source, []) if source is not None else _own_table(stored, result)
     progress.start("Reading the images", 1)
@@ -136,7 +136,7 @@ def explain(
 
 
 def _of_bag(
-    stored: StoredProgram,
+    stored: CompiledProgram,
     bag: StoredBag,
     table: Table,
     request: Request,
@@ -162,7 +162,7 @@ def _of_bag(
     return record
 
 
-def _image(stored: StoredProgram, named: str | None) -> str:
+def _image(stored: CompiledProgram, named: str | None) -> str:
     inputs, where = stored.model.task.inputs, f"{stored.folder.path}: program {stored.ranked.rank}"
     bags, columns = stored.model.bags, stored.model.columns_for(stored.inputs_read)
     read = [name for name in columns if name in bags or inputs[name].item.name == "Image"]
@@ -184,7 +184,7 @@ def _image(stored: StoredProgram, named: str | None) -> str:
     return named or read[0]
 
 
-def _own_table(stored: StoredProgram, result: Result) -> tuple[list[Path], list[Path]]:
+def _own_table(stored: CompiledProgram, result: Result) -> tuple[list[Path], list[Path]]:
     """The task's tables and its folder: where the run was started, or else in the run's folder."""
     for folder in (Path(result.task).parent, stored.folder.path, stored.folder.path.parent):
         paths = [resolve_path(table, folder) for table in stored.model.task.data.tables]
@@ -206,7 +206,7 @@ def _chosen(table: Table, usable: Indices, lines: tuple[int, ...]) -> Indices:
     return np.array([row_of[line] for line in lines], np.intp)
 
 
-def _study(stored: StoredProgram, source: Source, table: Table, rows: Indices) -> Study | None:
+def _study(stored: CompiledProgram, source: Source, table: Table, rows: Indices) -> Study | None:
     """These rows' outcomes and environments, if the table has both for every row."""
     with suppress(HoudiniError):
         cohort = cohort_of(stored, source, ReadOptions())

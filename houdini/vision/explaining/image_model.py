@@ -13,9 +13,8 @@ from houdini.library.modules.backbones import Backbone
 from houdini.library.trained import backbones_in
 from houdini.outcomes.losses import class_probabilities
 from houdini.runs.model import Model
-from houdini.runs.predict import encode_table
-from houdini.runs.program import StoredProgram
-from houdini.tasks.inputs.structures import read_structure
+from houdini.runs.predicting.inputs import read_inputs
+from houdini.runs.predicting.networks import CompiledProgram
 from houdini.tasks.tables.table import Table
 from houdini.vision.explaining.records import Agreement
 
@@ -26,14 +25,11 @@ class ImageModel:
     """Predicts for a table's rows, with other pixels in the place of their own `image`."""
 
     def __init__(
-        self, stored: StoredProgram, table: Table, image: str, device: torch.device
+        self, stored: CompiledProgram, table: Table, image: str, device: torch.device
     ) -> None:
         self.model, self.table, self.image, self.device = stored.model, table, image, device
-        declared = self.model.task.structures
-        structures = {
-            n: read_structure(table, n, declared[n]) for n in stored.inputs_read if n in declared
-        }
-        layout, inputs, self.images = encode_table(table, structures, stored)
+        read = read_inputs(table, self.model, stored.inputs_read, stored.ranked.imputed)
+        layout, inputs, self.images = stored.encoded(read)
         self.layout, self.inputs = replace(layout, image_banks={}), inputs.to(device)
         self.population = stored.population(self.layout).eval().requires_grad_(False).to(device)
         self.encoder = None

@@ -192,10 +192,10 @@ def _finished(task: Task, folder: RunFolder, seed: int, options: RunOptions, wri
 def _judged(
     fold: Run, cohort: Cohort, rows: Indices, time: float | None
 ) -> tuple[dict[str, Floats], list[str]]:
-    from houdini.runs.program import StoredProgram
+    from houdini.runs.predicting.outputs import open_program
     from houdini.workflows.validation.scoring import forecasts_of
 
-    stored = StoredProgram(RunFolder(fold.folder), fold.program())
+    stored = open_program(RunFolder(fold.folder), fold.program())
     outcome = cohort.outcome.take(rows)
     table = replace(cohort.table.take(rows.tolist()), notes=[])
     forecasts = forecasts_of(stored, table)

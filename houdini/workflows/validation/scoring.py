@@ -9,9 +9,9 @@ from houdini.common.cores import one_thread
 from houdini.common.progress import Progress
 from houdini.errors import HoudiniError, listing
 from houdini.outcomes.protocol import Forecast, or_constant
-from houdini.runs.bags import with_coded_bags
-from houdini.runs.predict import comparator_forecasts, comparator_inputs, program_outputs
-from houdini.runs.program import StoredProgram
+from houdini.runs.predicting.bags import with_coded_bags
+from houdini.runs.predicting.outputs import comparator_forecasts, comparator_inputs, program_outputs
+from houdini.runs.predicting.program import StoredProgram
 from houdini.runs.validation.assessment import Assessment
 from houdini.runs.validation.comparators import with_competing
 from houdini.runs.validation.observed import cohort_of

@@ -1,6 +1,6 @@
-"""Loading one ranked program back from a run folder."""
+"""A ranked program as torch modules, with their weights."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -11,50 +11,89 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.torch import load
 
-from houdini.common.columns import Floats
+from houdini.common.columns import Flags, Floats
 from houdini.common.files import sha256
 from houdini.errors import HoudiniError, listing
 from houdini.language.checker import check
 from houdini.language.primitives import PRIMITIVES
+from houdini.language.queries import has_formula
 from houdini.language.registry import Node
 from houdini.language.syntax.parser import parse
 from houdini.language.terms import Term, called_names, modules_in
 from houdini.library.compiler import Population
+from houdini.library.forward import predict
+from houdini.library.image_bank import TransformedImages
 from houdini.library.modules.image_encoder import ImageEncoder
 from houdini.library.store.folder import Store
 from houdini.library.trained import TrainedModule, require_registered
-from houdini.library.values import Layout
+from houdini.library.values import Layout, Rows
 from houdini.library.weights import Weights
-from houdini.outcomes.censoring import Hazard
-from houdini.runs.encoder import layout_of, new_image_encoder
+from houdini.runs.encoder import (
+    encode_rows,
+    layout_of,
+    new_image_encoder,
+    plain_features,
+    with_features,
+)
 from houdini.runs.folder import RunFolder
+from houdini.runs.predicting.inputs import Inputs
+from houdini.runs.predicting.program import StoredProgram
 from houdini.runs.result import RankedProgram
+from houdini.tasks.inputs.images import Images
 
 
-class StoredProgram:
-    """One ranked program, rebuilt from its run folder and nothing else.
-
-    `harmonise` is the folder of a library's module that new images go through first.
-    """
+class CompiledProgram(StoredProgram):
+    """`harmonise` is the folder of a library's module that new images go through first."""
 
     def __init__(
         self, folder: RunFolder, ranked: RankedProgram, harmonise: str | PathLike[str] | None = None
     ) -> None:
-        self.folder, self.ranked = folder, ranked
-        self.text = ranked.formula or ranked.program
-        """What predicts: its formula if it has one, which needs no weights."""
-        self.model = folder.read_model()
+        super().__init__(folder, ranked, folder.read_model())
         self.harmoniser = None if harmonise is None else self._harmoniser(Path(harmonise))
 
     @property
-    def hazards(self) -> list[Hazard]:
-        """Its baseline hazard, if the outcome has one."""
-        return self.model.hazards[self.ranked.rank - 1 : self.ranked.rank]
+    def may_be_undefined(self) -> bool:
+        return has_formula(self.node)
 
-    @property
-    def constant(self) -> Floats:
-        """The outputs that ignore the inputs. A log hazard has no fixed zero, so it is the mean."""
-        return np.array([hazard.centre for hazard in self.hazards] or self.model.constant)
+    def outputs(self, inputs: Inputs) -> Floats:
+        layout, rows, _ = self.encoded(inputs)
+        return predict(self.population(layout), rows).mean(dim=0).double().numpy()
+
+    def plain_features(self, inputs: Inputs, names: Sequence[str]) -> Floats:
+        layout, rows, _ = self.encoded(inputs)
+        return plain_features(self.model, layout, rows, names)
+
+    def unexplained(self, inputs: Inputs) -> dict[str, Flags]:
+        flags = {}
+        for name, images in self._images(inputs).items():
+            if self.model.task.inputs[name].reader:
+                flags[name] = np.zeros(inputs.count, bool)
+                flags[name][images.present] = self.image_encoder(name).unexplained(
+                    images.pixels, np.flatnonzero(images.present)
+                )
+        return flags
+
+    def encoded(self, inputs: Inputs) -> tuple[Layout, Rows, dict[str, Images]]:
+        """The inputs as tensors, with what the encoders read in their images, and those images."""
+        model, images = self.model, self._images(inputs)
+        layout, rows = encode_rows(
+            model, inputs.count, inputs.columns, inputs.structures, inputs.components, images
+        )
+        for name in images.keys() - model.scope.structured:
+            present = images[name].present
+            features = self.image_encoder(name).read(images[name].pixels, np.flatnonzero(present))
+            rows = with_features(model, rows, name, present, features)
+        return layout, rows, images
+
+    def _images(self, inputs: Inputs) -> dict[str, Images]:
+        images = dict(inputs.images)
+        for name, own in inputs.images.items():
+            item = self.model.task.inputs[name].item
+            if self.harmoniser and self.harmoniser.parameters == (item,):
+                network = self.harmoniser.harmoniser
+                pixels = TransformedImages(own.pixels.shape, own.pixels.__getitem__, network)
+                images[name] = replace(own, pixels=pixels)
+        return images
 
     def _harmoniser(self, path: Path) -> TrainedModule:
         if not path.is_dir():
@@ -100,15 +139,6 @@ class StoredProgram:
                 module.verify()
                 registry |= module.primitives(name)
             return check(self.text, self.model.scope, registry)
-
-    @property
-    def inputs_read(self) -> list[str]:
-        """The task's inputs that it needs. A visible variable counts as its image."""
-        scope, reads = self.model.scope, set(self.ranked.reads)
-        names = [
-            name for name in scope.inputs if reads.intersection(scope.visible.get(name, [name]))
-        ]
-        return names + [name for name in scope.columns if name in reads]
 
     def population(self, layout: Layout | None = None) -> Population:
         """Its trained seeds as a population. For images, pass the layout from `encode_rows`."""

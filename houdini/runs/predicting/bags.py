@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from safetensors.numpy import load
 
-from houdini.bags.coding import Coding, Embedder, Reading, embedded, with_columns
+from houdini.bags.coding import Coding, Embedder, Reading, embedding_of, with_columns
 from houdini.common.columns import Indices
 from houdini.common.files import hash_of
 from houdini.errors import HoudiniError
@@ -37,7 +37,7 @@ class StoredBag:
         rows = np.flatnonzero(~bags.absent)
         if not len(rows):
             raise table.error(self.name, None, "every cell is empty. Name each row's bag.")
-        each = embedded(bags, self.embedder, rows.tolist())
+        each = (embedding_of(bags, self.embedder, row) for row in rows.tolist())
         return self.with_readings(table, rows, list(map(self.coding.read, each)))
 
     def with_readings(self, table: Table, rows: Indices, readings: Sequence[Reading]) -> Table:

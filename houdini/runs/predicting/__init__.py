@@ -1,0 +1,1 @@
+"""Applying a finished run to new rows. A formula needs no torch."""
