@@ -112,7 +112,7 @@ class EffectModel:
         tests = {
             name: self._test(self._products(term, name))
             for name in self.names
-            if name != term.variable
+            if name != term.variable and not (self._is_wide(name) or self._is_wide(term.variable))
         }
         best = max(tests, key=lambda name: tests[name].z_value(), default=None)
         return best if best is not None and tests[best].p_value() < TERM_LEVEL else None
@@ -122,7 +122,7 @@ class EffectModel:
 
         The variances come from all rows, as a small environment's own would invent differences.
         """
-        if not self.strata:
+        if not self.strata or self._is_wide(term.variable):
             return None
         sites = np.array([intercept.values for intercept in self._intercepts]) * term.values
         test = self._test(sites, self._products(term, modifier) if modifier else None)
@@ -130,6 +130,10 @@ class EffectModel:
             return None
         i_squared = max(0.0, 1 - test.dof / (test.statistic() + 1e-300))
         return Heterogeneity(p_value=test.p_value(), i_squared=i_squared)
+
+    def _is_wide(self, name: str) -> bool:
+        """With so many levels, each has too few rows to be divided further."""
+        return len(self._column(name).levels) > _MOST_PARTS
 
     def _column(self, name: str) -> Column:
         return self.study.variables[self.names.index(name)]
