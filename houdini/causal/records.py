@@ -196,6 +196,7 @@ class Causes(Record):
     """
 
     status: Status
+    """`identified`, `undetermined` or `no_invariant_set`."""
     certified: list[str]
     plausible: list[str]
     basis: PlausibleBasis

@@ -95,20 +95,24 @@ class _Identity(Record):
     imputed: dict[str, float | str] = Field(default_factory=dict)
     """The number or level that its formula reads where a variable is missing."""
     kind: ProgramKind = "network"
+    """`formula`, `regression`, `network`, or `mixed` for a formula that holds a network."""
     is_shrunk: bool = False
     """Whether it is the additive formula, whose coefficients are drawn towards zero."""
     constants: list[Constant] = Field(default_factory=list)
+    """Those of the top formula."""
     fits_as_well: bool | None = None
     """Whether its validation loss is within noise of the top program's, or lower."""
     size: int
     complexity: int | None = None
     """The terms of its formula, or else its size plus its number of weights."""
     reads: list[str]
+    """The variables that it needs."""
     invariant: bool | None
     """Whether its variables pass the test. None if that is borderline, or the test has no power."""
     roles: list[ProgramRole] = Field(default_factory=list)
     """Whether it is the best program of the plausible causes, and the best stable predictor."""
     frontier: bool
+    """Whether no other kept program is as good in loss, FID and complexity, and better in one."""
     steps: int
     seeds: int
     best_seed: int
@@ -137,6 +141,7 @@ class SearchSummary(Record):
     """Why the search stopped, and how many programs it enumerated, pruned and trained."""
 
     stopped: Stop
+    """`budget`, `exhausted` or `time_limit`."""
     enumerated: int
     pruned: int
     trained: int

@@ -81,6 +81,7 @@ class Library:
         self._store.add(name, entry, weights, exact=True)
 
     def rename(self, name: str, new_name: str) -> None:
+        """Give a module another name."""
         self._store.rename(name, new_name)
 
     def remove(self, name: str) -> None:

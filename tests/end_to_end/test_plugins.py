@@ -70,7 +70,7 @@ def test_a_plugin_runs_on_workers_and_only_its_primitives_are_needed_to_predict(
 
 @pytest.mark.verify
 def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/extending.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/extending.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(blocks) >= 5
     monkeypatch.chdir(tmp_path)

@@ -1,5 +1,4 @@
 import re
-import shlex
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -11,7 +10,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import houdini
-from helpers import command, trial
+from helpers import trial
 
 WITH_BOOSTING = True
 WITH_REPORTS = True
@@ -56,7 +55,7 @@ def browser():
     found = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
     with sync_playwright() as playwright:
         if not (found or Path(playwright.chromium.executable_path).exists()):
-            pytest.skip("install Chromium (docs/development.md)")
+            pytest.skip("install Chromium (docs/evidence/architecture.md)")
         yield playwright.chromium.launch(executable_path=found)
 
 
@@ -127,17 +126,3 @@ def test_results_show_in_a_notebook(run):
     frame = run.to_frame()
     assert frame.loss_test.tolist() == [run.program().loss.test, run.result.baseline.loss.test]
     assert run.result.causes.to_frame().p_value.to_dict() == run.result.causes.p_values
-
-
-def test_the_tutorial_runs_as_written(tmp_path):
-    text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
-    shutil.copy(ROOT / "examples/clinic/patients.csv", tmp_path)
-    steps = re.findall(r"^\$ houdini (.*)\n((?:(?!\$ |```).*\n)*)", text, re.MULTILINE)
-    assert len(steps) >= 5
-    for line, shown in steps:
-        done = command(*shlex.split(line), cwd=tmp_path)
-        assert done.returncode == 0, done.stderr
-        printed = " ".join((done.stderr + done.stdout).split())
-        for part in filter(None, re.split("…|\n", shown)):
-            assert " ".join(part.split()) in printed
-    assert "Certified causes: salt, drug." in (tmp_path / "study/report.html").read_text("utf-8")

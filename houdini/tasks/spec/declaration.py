@@ -57,8 +57,10 @@ class Declaration(Section):
     """The declared type and options of an input, a visible variable or the outcome."""
 
     type: str
+    """Such as `"Real"` or `"Bag[Tensor[768]]"`. A declaration with no other key may be just
+    this."""
     levels: Annotated[tuple[_Text, ...], Field(max_length=MAX_SIZES["Category"])] | None = None
-    """The levels of the variable or, if there is an `event`, of the event column."""
+    """The levels, from no to yes or from the lowest up. With an `event`, those of that column."""
     positive: _Text | None = None
     """The outcome's level whose odds are modelled, or the event column's value for an event."""
     cuts: Annotated[tuple[StrictFloat, ...], Field(max_length=MAX_SIZES["Ordinal"] - 1)] = ()
@@ -68,10 +70,13 @@ class Declaration(Section):
     bits: Annotated[int, Field(ge=9, le=16, strict=True)] | None = None
     """How many of a 16-bit image's bits are in use."""
     visible: dict[str, "Declared"] = Field(default_factory=dict)
+    """An image's labelled properties, each with its type."""
     reader: Literal["synthesis"] | None = None
-    """What reads an image, in place of the backbone."""
+    """`"synthesis"` reads an image's class by generating each one."""
     time: str | None = None
+    """The column of a censored outcome's times."""
     event: str | None = None
+    """The column that says whether each time ended in an event."""
     entry: str | None = None
     """The column of the time from which a row is at risk."""
     competing: tuple[_Text, ...] = ()
@@ -81,7 +86,7 @@ class Declaration(Section):
     error: str | None = None
     """The column of a Real outcome's standard errors."""
     attribute: str | None = None
-    """The node attribute that holds a Graph's values."""
+    """The node attribute that holds a Graph's values. By default, the input's name."""
     path: str | None = None
     """The pattern of an image's or a bag's paths, with {} for the cell: `images/{}.png`."""
     kinds: str | None = None
@@ -89,12 +94,13 @@ class Declaration(Section):
     meaning: Annotated[str, Field(min_length=1)] | None = None
     """A description of the variable, for matching it with a library's modules."""
     fields: dict[str, "Declared"] = Field(default_factory=dict)
-    """Those of a Record."""
+    """Each field of a Record, with its type."""
     table: str | None = None
     """The table with a row for each record, if that is not the task's own."""
     key: str | None = None
-    """The column that says, in both tables, whose each row is."""
+    """The column that names the patient in both tables. Without it, cells hold records as JSON."""
     order: str | None = None
+    """The column that sorts the records. Dates become the days since the patient's first."""
     until: StrictFloat | None = None
     """The landmark: records with a later `order` are left out."""
 

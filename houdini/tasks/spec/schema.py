@@ -21,16 +21,28 @@ class DataSection(Section):
     """The `[data]` section: the table, and its environments, groups and split."""
 
     table: str | Annotated[tuple[str, ...], Field(min_length=1)]
+    """A table, or a list with one for each environment."""
     sheet: str | None = None
+    """Which sheet of a workbook. By default, the visible one with most of the task's columns."""
     environment: str | None = None
+    """The column that names each row's site or experiment."""
     controls: Annotated[tuple[str, ...], Field(max_length=2)] = ()
+    """In its place, one or two columns whose strata are environments for training, and certify
+    nothing. A number's strata are its outer quarters, and an Ordinal's its two ends."""
     group: str | None = None
+    """A column such as a patient's identifier. Its rows share a split, and count as dependent."""
     split: str | tuple[float, ...] = (0.6, 0.2, 0.2)
+    """Training, validation and test shares, or a column of `train`, `validation` and `test`."""
     decimal: Literal[".", ","] | None = None
+    """`"."` or `","`. By default it is found from the data."""
     encoding: str | None = None
+    """That of a text file which is not Unicode. By default, Windows-1252."""
     hide: tuple[str, ...] = ()
+    """Inputs or visible variables to leave out, as if they had not been recorded."""
     as_is: tuple[str, ...] = ()
+    """Columns whose odd-looking numbers are real."""
     environment_share: Annotated[float, Field(ge=0, le=1, strict=True)] = 1.0
+    """The share of the environments to tell apart. The others count as one."""
 
     @model_validator(mode="before")
     @classmethod
