@@ -99,3 +99,35 @@ def test_another_versions_run_is_not_continued_as_a_validation_or_a_sequence(rel
     shutil.copytree(released / "formula", released / "1-y")
     with pytest.raises(houdini.HoudiniError, match="the version changed"):
         houdini.run_sequence([task, released / "survival.toml"], released)
+
+
+@pytest.fixture
+def second(tmp_path):
+    """A run of each kind that version 0.2.0 added, and their library."""
+    return shutil.copytree(Path(__file__).parent / "release-0.2.0", tmp_path / "second")
+
+
+@pytest.mark.parametrize("name", ["errors", "abstracted", "visits", "bag", "pairs"])
+def test_a_run_of_0_2_0_predicts_as_it_did_and_can_be_scored_and_reported(second, name):
+    run, table = houdini.load_run(second / name), second / "data.csv"
+    expected = pd.read_csv(second / f"{name}-predictions.csv", index_col="line")
+    predicted = run.predict(table, times=[1] if name == "visits" else [])
+    pd.testing.assert_frame_equal(predicted, expected, atol=1e-4)
+    assert {"program", "constant"} <= run.score(table).overall.scores.keys()
+    assert "Houdini 0.2.0" in run.write_report().read_text(encoding="utf-8")
+    assert houdini.load_task(second / f"{name}.toml").spec.outcome_name == run.result.data.outcome
+    assert (run.validation is not None) == (name == "bag")
+
+
+@pytest.mark.parametrize(
+    ("name", "program"),
+    [
+        ("abstracted", "3 * sqrt(@index(columns))"),
+        ("pairs", "@total_reader(left) + @total_reader(right)"),
+    ],
+)
+def test_a_library_of_0_2_0_lends_its_abstraction_and_its_reader(second, name, program):
+    task = houdini.load_task(second / f"{name}.toml").with_settings(search={"program": program})
+    run = houdini.run(task, second / "new", library=second / "library", report=False)
+    expected = pd.read_csv(second / f"{name}-predictions.csv", index_col="line")
+    pd.testing.assert_frame_equal(run.predict(second / "data.csv"), expected, atol=1e-3)

@@ -62,6 +62,11 @@ def _freed_within(term: Term) -> Term:
     return replace(term, args=tuple(map(_freed_within, term.args)))
 
 
+def constants_in(term: Term) -> int:
+    """How many of its numbers could be fitted."""
+    return sum(isinstance(part, Number) and part.is_free for part in subterms(freed(term)))
+
+
 def is_known(term: Term) -> TypeGuard[Call]:
     return isinstance(term, Call) and term.name.startswith(KNOWN)
 

@@ -8,11 +8,12 @@ from houdini.formulas.algebra import (
     ZERO,
     call,
     coefficient_and_factors,
+    constants_in,
     in_holes,
     multiplied,
     normalised,
 )
-from houdini.formulas.fitting.problem import Problem
+from houdini.formulas.fitting.problem import CURVES, Problem
 from houdini.language.arithmetic import (
     ONE,
     POWER,
@@ -29,14 +30,21 @@ from houdini.language.arithmetic import (
     sum_of,
 )
 from houdini.language.syntax.printer import show
-from houdini.language.terms import Call, Number, Term, size
+from houdini.language.terms import Call, Number, Term, size, subterms
 
+_MOST_IN_A_LAW = 8  # constants and curves
 _LARGEST_REPEATED = 3  # the size of a factor that is worth writing in both branches of a choice
 
 
 def presented(term: Term, operators: Container[str]) -> Term:
     """The same function as a program. It uses `sqrt` only if that is among the operators."""
     return _tidied(in_holes(normalised(term), _rearranged), "sqrt" in operators)
+
+
+def is_short(term: Term) -> bool:
+    """Whether it could be a law. A long sum of lines or a table of steps claims to be none."""
+    curves = sum(is_call(part, *CURVES, "sqrt", "abs", "hinge") for part in subterms(term))
+    return constants_in(term) + curves <= _MOST_IN_A_LAW or not curves
 
 
 def printed_form(term: Term) -> str:

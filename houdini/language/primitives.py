@@ -300,3 +300,7 @@ PRIMITIVES = dict(BUILT_IN)
 def users_primitives() -> Registry:
     """The primitives that users have registered."""
     return {name: p for name, p in PRIMITIVES.items() if not isinstance(p.module, str)}
+
+
+def built_in(name: str) -> Primitive:
+    return BUILT_IN[name]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 from houdini.language import types
 from houdini.language.scope import Scope
@@ -207,6 +207,14 @@ class Primitive:
     operation: Operation | None = None
     units: tuple[float, float] | None = None
     """For a trained module that returns a standard score, the mean and scale that undo it."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """A built-in one goes to a worker by name, since it is known by its identity."""
+        from houdini.language.primitives import BUILT_IN, built_in  # which imports this module
+
+        if BUILT_IN.get(self.name) is self:
+            return built_in, (self.name,)
+        return super().__reduce_ex__(protocol)
 
     def parameters_for(self, arguments: int) -> tuple[Type, ...]:
         """Its parameters, repeated if it is variadic and given more arguments."""

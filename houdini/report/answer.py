@@ -7,11 +7,9 @@ from rich.console import RenderableType
 from rich.padding import Padding
 
 from houdini.errors import listing
-from houdini.formulas.abstraction.parts import constants_in
-from houdini.formulas.fitting.problem import CURVES
-from houdini.language.arithmetic import is_call
+from houdini.formulas.presentation import is_short
 from houdini.language.syntax.parser import parse
-from houdini.language.terms import leaf_names, subterms
+from houdini.language.terms import leaf_names
 from houdini.report.bags import notes_on_kinds
 from houdini.report.shortcuts import describe_shortcuts
 from houdini.report.text import add_row, figure, new_table, paragraph, with_interval
@@ -36,7 +34,6 @@ _OTHERS: dict[ProgramKind, str] = {
     "formula": "the best short formula",
     "network": "the best network",
 }
-_MOST_IN_A_LAW = 8  # constants and curves
 _NOTATION = {
     "{": "Each class is given its log odds against the class that is not named.",
     "ordinal(": "The log odds of being above the first class, the second and so on are the first "
@@ -135,19 +132,12 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
     yield from describe_shortcuts(result)
 
 
-def _is_short(text: str) -> bool:
-    """Whether it could be a law. A long sum of lines or a table of steps claims to be none."""
-    term = parse(text)
-    curves = sum(is_call(part, *CURVES, "sqrt", "abs", "hinge") for part in subterms(term))
-    return constants_in(term) + curves <= _MOST_IN_A_LAW or not curves
-
-
 def _short_rival(result: Result) -> CandidateRecord | None:
     """The best short formula, if a network or a tangle of curves predicts a number better."""
     best = result.programs[0]
     text = best.abbreviation.formula if best.abbreviation else best.program
     is_unreadable = best.kind == "network" or (
-        best.formula and not best.is_shrunk and not _is_short(text)
+        best.formula and not best.is_shrunk and not is_short(parse(text))
     )
     if result.data.outcome_type != "Real" or not is_unreadable:
         return None
@@ -155,7 +145,7 @@ def _short_rival(result: Result) -> CandidateRecord | None:
     short = [
         c
         for c in formulas
-        if c.validation_loss and _is_short(c.program) and leaf_names(parse(c.program))
+        if c.validation_loss and is_short(parse(c.program)) and leaf_names(parse(c.program))
     ]
     rival = min(short, key=lambda candidate: candidate.validation_loss or 0, default=None)
     return rival if rival and (rival.validation_loss or 0) > (best.loss.validation or 0) else None

@@ -78,7 +78,7 @@ def test_every_task_file_loads(tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: f"{p.parent.name}/{p.stem}")
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(
-        r"(?<![\w\]?])\[[^][]+\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)
+        r"(?<![\w)\]?])\[[^][]+\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)
     ):
         target = page.parent / path if path else page
         assert target.exists(), path

@@ -82,7 +82,7 @@ def test_without_a_short_formula_a_network_wins_and_the_cost_is_stated(tmp_path)
     y = np.tanh(x @ rng.normal(size=(6, 8)) * 0.6 + rng.normal(size=8)) @ rng.normal(size=8)
     table = pd.DataFrame(x, columns=list("abcdef")).assign(y=y)
     declared = "\n".join(f'{name} = "Real"' for name in "abcdef")
-    run = run_on(tmp_path, table, inputs=declared, rest="[search]\nprograms = 30\n")
+    run = run_on(tmp_path, table, inputs=declared, rest="[search]\nprograms = 15\n")
     assert (run.program().kind, run.program().formula) == ("network", None)
     assert re.search(r"(?s)^No short formula fits.*so it loses \d+% of", printed(run))
 

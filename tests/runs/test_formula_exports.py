@@ -21,6 +21,7 @@ import shapes
 from houdini.language.arithmetic import CONSTANT
 from houdini.language.lists.terms import SUMMARIES
 from houdini.language.operators import OPERATIONS, OPERATORS
+from houdini.language.terms import leaf_names
 from houdini.outcomes.registry import OUTCOME_TYPES
 from houdini.runs.exports.formula import OUTCOME_KINDS
 from mixed_cohort import (
@@ -50,7 +51,8 @@ def runs(tmp_path_factory):
 
 def with_formula(run, text):
     """The run with another formula, which needs no training since it has no weights."""
-    reads = list(json.loads((run.folder / "model.json").read_bytes())["task"]["inputs"])
+    inputs = json.loads((run.folder / "model.json").read_bytes())["task"]["inputs"]
+    reads = [name for name in inputs if name in leaf_names(houdini.parse(text))]
     return with_programs(run, {"program": text, "formula": text, "reads": reads})
 
 
@@ -126,7 +128,7 @@ def test_random_formulas_give_the_same_numbers_everywhere(runs, tmp_path):
         found = exported(run, tmp_path)(clean(table)).prediction
         if (defined := table[found.notna()]).empty:
             continue
-        expected = run.predict(defined).prediction
+        expected = run.predict(clean(defined)).prediction
         np.testing.assert_allclose(found.dropna(), expected, 1e-6, 1e-9, err_msg=text)
         expression = run.to_sympy()
         for label in defined.index.intersection(table.index[-2:]):

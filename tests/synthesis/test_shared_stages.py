@@ -20,7 +20,11 @@ WITH_BOOSTING = True
 @pytest.fixture(scope="module")
 def cluster():
     with LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
     ) as own:
         yield own.scheduler_address
 
@@ -54,7 +58,8 @@ def assert_same_run(task, folder, shared):
 
 
 def test_folds(tmp_path, shared):
-    assert assert_same_run(write_task(tmp_path, trial()), tmp_path, shared).recurrence.afresh
+    task = write_task(tmp_path, trial(), rest="[search]\nprograms = 6\n")
+    assert assert_same_run(task, tmp_path, shared).recurrence.afresh
 
 
 def test_tiles(tmp_path, shared):

@@ -13,7 +13,8 @@ import numpy as np
 from houdini.common.columns import Floats
 from houdini.common.encoding import Encoding
 from houdini.common.seeds import seed_for
-from houdini.formulas.abstraction.parts import constants_in, opposite, parts_of, shape
+from houdini.formulas.abstraction.parts import opposite, parts_of, shape
+from houdini.formulas.algebra import constants_in
 from houdini.formulas.lists.frame import Frame
 from houdini.language import types
 from houdini.language.scope import item_name

@@ -22,7 +22,7 @@ from houdini.language.arithmetic import (
 from houdini.language.lists.terms import is_summary
 from houdini.language.operators import OPERATIONS, is_condition
 from houdini.language.syntax.printer import show
-from houdini.language.terms import Call, Levels, Number, Term, size, subterms
+from houdini.language.terms import Call, Levels, Number, Term, size
 
 _SMALLEST, _MOST_DIVIDED, _MOST_DROPPED, _DIGITS = 5, 7, 2, 5
 
@@ -100,8 +100,3 @@ def shape(term: Term) -> str:
         return f"{shape(term.args[0])}^{as_power(term)[1].value:g}"
     shapes = list(map(shape, term.args))
     return f"{term.name}({','.join(sorted(shapes) if term.name in (SUM, PRODUCT) else shapes)})"
-
-
-def constants_in(term: Term) -> int:
-    """How many of its numbers could be fitted."""
-    return sum(isinstance(part, Number) and part.is_free for part in subterms(freed(term)))

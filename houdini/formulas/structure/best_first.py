@@ -10,6 +10,7 @@ from houdini.formulas.algebra import FILLED, call, form, free, in_holes, normali
 from houdini.formulas.fitting.problem import Fit, Problem
 from houdini.formulas.fitting.solver import fit
 from houdini.formulas.fitting.tape import Tape
+from houdini.formulas.presentation import is_short, presented
 from houdini.formulas.structure.grammars import (
     is_additive,
     is_algebraic,
@@ -20,6 +21,7 @@ from houdini.formulas.structure.growing import Dictionary, Edit, Screening
 from houdini.formulas.structure.pruning import pruned
 from houdini.language.arithmetic import COMPARISONS, SUM, is_call, operands
 from houdini.language.lists.terms import is_summary, outer_subterms
+from houdini.language.operators import OPERATORS
 from houdini.language.terms import Number, Term, subterms
 
 MOVES = (
@@ -126,8 +128,12 @@ def is_curved(linear: Term, dictionary: Dictionary, problem: Problem) -> bool:
     return is_tight or has_structure_left(fitted, dictionary, problem)
 
 
+def short_ones(fits: Iterable[Fit]) -> Iterator[Fit]:
+    return (found for found in fits if is_short(presented(found.term, OPERATORS)))
+
+
 def alternatives(ranked: Sequence[Fit]) -> Iterator[Fit]:
-    """The best formula, others as short that fit about as well, and then ever shorter ones."""
+    """The best formula, the best short one, any that fit about as well, and ever shorter ones."""
     chosen: list[Fit] = []
 
     def choose(options: Iterable[Fit], count: int = 1) -> Iterator[Fit]:
@@ -138,6 +144,7 @@ def alternatives(ranked: Sequence[Fit]) -> Iterator[Fit]:
 
     yield from choose(ranked)
     for best in chosen[:1]:
+        yield from choose(islice(short_ones(ranked), 1))
         near = (f for f in ranked if f.score < best.score + _SLACK and f.length < best.length + 3)
         yield from choose(near, _RIVALS)
         for share in _SHORTER:

@@ -104,7 +104,7 @@ def _sketches_of(space: SearchSpace, data: TrainingData) -> tuple[Targets, list[
     """A sketch for each of the outcome's regressions, unless formulas cannot fill the task's."""
     scope, registry, targets = space.scope, space.registry, data.targets
     # A user's strategy, which is registered as itself and not by name, has the search to itself.
-    is_users = not isinstance(STRATEGIES[space.settings.strategy], str)
+    is_users = not isinstance(STRATEGIES.get(space.settings.strategy), str)
     if is_users or types.has_items(scope.outcome):
         return None
     if space.sketch == ANYTHING:

@@ -32,7 +32,13 @@ from houdini.formulas.laws.short_forms import short_forms
 from houdini.formulas.presentation import presented, printed_form, with_plain_tests
 from houdini.formulas.sanity import Probe
 from houdini.formulas.sketches import Sketch, additive_model
-from houdini.formulas.structure.best_first import SEARCHES, alternatives, best_formulas, is_curved
+from houdini.formulas.structure.best_first import (
+    SEARCHES,
+    alternatives,
+    best_formulas,
+    is_curved,
+    short_ones,
+)
 from houdini.formulas.structure.features import Feature, Input, features_of
 from houdini.formulas.structure.growing import Dictionary
 from houdini.formulas.structure.trees import with_tree
@@ -401,8 +407,15 @@ class Proposer:
             tried = [fits[0], *filter(None, (fit(term, problem) for term in terms))]
             fits = [*(known.with_own_constants(found, problem) for found in tried), *fits]
             fits.sort(key=lambda found: found.score)
-        sane = (f for f in fits if self._is_usable(f) and not regression.probe.offenders(f.term))
-        fits = [self._doubted(found, regression) for found in islice(sane, _MOST_PROBED)]
+
+        def is_sane(found: Fit) -> bool:
+            return self._is_usable(found) and not regression.probe.offenders(found.term)
+
+        sane = [
+            *islice(filter(is_sane, fits), _MOST_PROBED),
+            *islice(filter(is_sane, short_ones(fits)), 1),
+        ]
+        fits = [self._doubted(found, regression) for found in sane]
         return list(alternatives(sorted(fits, key=lambda found: found.score)))
 
     def _around(self, filled: Term) -> Term:
