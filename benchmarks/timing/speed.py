@@ -6,12 +6,14 @@ All parts but `workers` and `tests` run on one thread.
 """
 
 import argparse
+import io
 import json
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -24,6 +26,7 @@ from threadpoolctl import threadpool_limits
 import houdini
 from causes.linear_icp import make
 from driver import measured
+from houdini import cli
 from houdini.common.seeds import seed_for
 from houdini.formulas.structure import best_first
 from houdini.language.checker import check
@@ -162,7 +165,7 @@ def enumeration(folder: Path) -> Iterator[Finding]:
 
 
 def fits(folder: Path) -> Iterator[Finding]:
-    """The constants of the edited formulas of a default run, on 3,000 rows."""
+    """The constants of the edited formulas of a default `houdini run`, on 3,000 rows."""
     fit, seconds = best_first.fit, list[float]()
 
     def counted(*arguments: object) -> object:
@@ -170,8 +173,14 @@ def fits(folder: Path) -> Iterator[Finding]:
         seconds.append(time.process_time() - start)
         return found
 
-    with patch.object(best_first, "fit", counted):
-        houdini.run(written(study(), folder), folder / "run")
+    line = ["houdini", "run", str(written(study(), folder)), "--out", str(folder / "run")]
+    with (
+        patch.object(best_first, "fit", counted),
+        patch.object(sys, "argv", line),
+        redirect_stdout(io.StringIO()),
+        suppress(SystemExit),
+    ):
+        cli.main()
     rate = len(seconds) / sum(seconds)
     yield f"{len(seconds):,} fits of constants: {rate:,.0f} a second", rate >= 1000
 

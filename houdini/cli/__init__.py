@@ -8,12 +8,12 @@ import sys
 from houdini.cli.commands import app
 from houdini.errors import HoudiniError
 
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_COLLECTION_THRESHOLDS = (200_000, 50)
 
 
 def main() -> None:
     # Torch and pandas make a million objects that live on, and scanning them takes seconds.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)
     atexit.register(gc.freeze)
     # Results are data, which a Windows code page would corrupt. Messages are only read.
     for stream, encoding in ((sys.stdout, "utf-8"), (sys.stderr, None)):

@@ -21,7 +21,7 @@ from houdini.errors import HoudiniError
 class Record(BaseModel):
     """The base of immutable pydantic models that are stored as JSON."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)  # a command uses few of them
 
 
 _Stored = TypeVar("_Stored", bound=Record)

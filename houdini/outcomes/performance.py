@@ -11,6 +11,7 @@ from houdini.regression.likelihoods import Likelihood, Logistic
 Metrics: TypeAlias = dict[str, float | None]
 
 _NEWTON_STEPS = 25
+_CONVERGED = 1e-6  # nats
 _STEEPEST = 20
 
 
@@ -71,10 +72,12 @@ def calibration_slope(likelihood: Likelihood, predictor: Floats) -> float | None
     centred = (blocks - means[:, None]).ravel()
     if not likelihood.information or np.ptp(centred) < 1e-9:
         return None
-    slope, intercepts = 0.0, means[:, None] if likelihood.needs_intercept else np.zeros((1, 1))
+    intercepts = means[:, None] if likelihood.needs_intercept else np.zeros((1, 1))
     centred = centred.reshape(blocks.shape)
+    # Most predictors are nearly calibrated, but from a wild one Newton's steps are slow.
+    starts = {s: likelihood.at((s * centred + intercepts).ravel()) for s in (0.0, 1.0)}
+    slope, state = max(starts.items(), key=lambda start: start[1].log_likelihood)
     for _ in range(_NEWTON_STEPS):
-        state = likelihood.at((slope * centred + intercepts).ravel())
         residuals, line, shifts = state.residuals.reshape(blocks.shape), centred, 0 * intercepts
         if likelihood.needs_intercept:
             # Each intercept has rows of its own, so Newton's step needs no matrix.
@@ -91,6 +94,7 @@ def calibration_slope(likelihood: Likelihood, predictor: Floats) -> float | None
         damping = max(1.0, float(change.std()) / 2) if likelihood.is_logarithmic else 1.0
         slope += step / damping
         intercepts = intercepts + (change[:, :1] - step * centred[:, :1]) / damping
-        if change.ravel() @ state.residuals < 1e-8:
+        if change.ravel() @ state.residuals < _CONVERGED:
             return slope if abs(slope) < _STEEPEST else None
+        state = likelihood.at((slope * centred + intercepts).ravel())
     return None

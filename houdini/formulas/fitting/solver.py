@@ -59,8 +59,8 @@ def _maximise(
     if (state := problem.state(tape.output)) is None or not tape.free:
         return state
     design, count, level = problem.design(tape), len(tape.free), 0
-    linear = np.ones(len(design), dtype=bool)
-    linear[:count] = np.isin(tape.free, tape.linear_constants())
+    linear, linear_steps = np.ones(len(design), dtype=bool), tape.linear_constants()
+    linear[:count] = [step in linear_steps for step in tape.free]
     constants, predictor, is_curved = tape.constants, tape.output, not linear.all()
     for iteration in range(iterations):
         weighted = design * state.weights

@@ -21,7 +21,7 @@ _BatchSize = Annotated[PositiveInteger, Field(ge=2, le=2**16)]
 class Section(BaseModel):
     """The base class of a task file's sections: immutable, and refuses unknown keys."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
