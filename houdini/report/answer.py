@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 
 from houdini.errors import listing
-from houdini.formulas.presentation import is_short
+from houdini.formulas.presentation import is_short, printed_form
 from houdini.language.syntax.parser import parse
 from houdini.language.terms import leaf_names
 from houdini.report.bags import notes_on_kinds
@@ -121,7 +121,7 @@ def describe_answer(result: Result) -> Iterator[RenderableType]:
         if best.kind == program.kind == "formula"
         and program.fits_as_well
         and program.reads
-        and program.program != best.program
+        and printed_form(parse(program.program)) != printed_form(parse(best.program))
         and not best.is_shrunk
         if set(program.reads) <= set(best.reads)
     ]

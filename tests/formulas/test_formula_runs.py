@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,15 @@ def printed(run):
     with (output := console()).capture() as capture:
         output.print(*describe_answer(run.result), soft_wrap=True)
     return capture.get()
+
+
+def test_a_rival_is_another_form_and_not_other_constants(tmp_path):
+    run = run_on(tmp_path, with_outcome(lambda t: 3 * t.x + 2 * t.z))
+    best = run.program().model_copy(update={"fits_as_well": True, "is_shrunk": False})
+    texts = ["3 * x + 2 * z", "3.1 * x + 1.9 * z", "2.5 * x * z"]
+    programs = [best.model_copy(update={"program": t, "formula": t}) for t in texts]
+    text = printed(SimpleNamespace(result=run.result.model_copy(update={"programs": programs})))
+    assert text.partition("These fit as well:")[2].split() == ["y", "=", "2.5", "×", "x", "×", "z"]
 
 
 def test_the_top_program_is_the_mechanism_whatever_the_units(tmp_path):
