@@ -185,3 +185,15 @@ def test_any_function_of_steps_becomes_a_tree_with_the_same_values():
     tree = with_tree(term, table)
     assert "abs" not in called_names(tree)
     np.testing.assert_allclose(table.values(tree), table.values(term))
+
+
+@pytest.mark.parametrize(
+    "text", ["2 * (-1.5 * x * (z - 4))^0.5", "2 * log((z - 4)^2)", "2 * ((x - 2)^2)^0.5"]
+)
+def test_a_fit_has_the_loss_of_its_own_term_where_a_factor_is_negative(text):
+    table, rng = rows()
+    written = parse(text)
+    y = rng.normal(table_of(table).values(written), 0.1)
+    problem = problem_of(table, Hyperbolic(y))
+    found = fit(call(FILLED, with_free_constants(written)), problem, iterations=0)
+    assert found is None or found.loss == pytest.approx(problem.loss(found.term))

@@ -35,8 +35,10 @@ def fit(
             break
         term = rescanned
     assert state
-    term = normalised(term)
-    return Fit(term, -state.log_likelihood, problem.length(term))
+    # The normal form splits roots and logarithms of products, which fails for negative factors.
+    normal = normalised(term)
+    loss = -state.log_likelihood if normal == term else problem.loss(normal)
+    return Fit(normal, loss, problem.length(normal)) if math.isfinite(loss) else None
 
 
 def inverse(information: Floats, damping: Floats | float = 0.0) -> Floats:
