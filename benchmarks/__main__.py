@@ -26,6 +26,7 @@ ON_DATA = {
     "colon": "{}/colon/colon_dfs.csv",
     "digit_pairs": "{}/mnist",
     "effects": "coverage small_samples causes references incidence transfer --data {}",
+    "feynman": "{}/laws/feynman.csv",
     "lifelong": "{}/mnist",
     "pc": "{}/sachs",
     "shortcuts": "{}/mnist",

@@ -8,7 +8,6 @@ far wider than it was trained on. Algebraic form does not matter. `--operon` nee
 """
 
 import argparse
-import re
 import statistics
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from driver import children_seconds, houdini
+from driver import children_seconds, count_numbers, houdini
 from houdini import load_run
 from simulations.mechanisms import FAMILIES, LAWS, LEVELS, Problem, error_of, make
 
@@ -64,7 +63,7 @@ def fit_operon(inputs: np.ndarray, outcome: pd.Series):
     """Operon's fitted model, and the CPU seconds that it took."""
     from pyoperon.sklearn import SymbolicRegressor
 
-    start, y = time.process_time(), outcome.to_numpy(np.float32)
+    start, y = time.process_time(), outcome.to_numpy(np.float32, copy=True)
     model = SymbolicRegressor(**OPERON, uncertainty=[0.1 * y.std()]).fit(inputs, y)
     return model, time.process_time() - start
 
@@ -81,8 +80,7 @@ def ask_operon(problem: Problem) -> Attempt:
 
 
 def is_recovered(problem: Problem, attempt: Attempt) -> bool:
-    numbers = re.findall(r"(?<![\w.])\d+\.?\d*(?:e[-+]?\d+)?", attempt.formula or "")
-    is_short = bool(attempt.formula) and len(numbers) <= MOST_NUMBERS
+    is_short = bool(attempt.formula) and count_numbers(attempt.formula) <= MOST_NUMBERS
     return is_short and attempt.error <= TOLERANCES[problem.outcome]
 
 
