@@ -103,21 +103,26 @@ def polarisers(folder: Path) -> Iterator[Line]:
     def sample(seed: int) -> pd.DataFrame:
         return pd.concat([part.sample(1000, random_state=seed) for part in (reference, weak)])
 
-    def worst_error(rows: pd.DataFrame, seed: int) -> float:
+    def worst_errors(rows: pd.DataFrame, seed: int) -> list[float]:
+        """The top program's, and the causal model's."""
         with tempfile.TemporaryDirectory() as out:
             run = houdini.run(houdini.init_task(rows, "ir_3", "experiment"), out, seed=seed)
-            errors = (run.predict(strong).iloc[:, 0].to_numpy() - strong.ir_3) ** 2
-        return float(errors.groupby(strong.experiment).mean().max() / rows.ir_3.var())
+            causal = next(p.rank for p in run.result.programs if "causes" in p.roles)
+            guesses = [run.predict(strong, rank=rank).iloc[:, 0].to_numpy() for rank in (1, causal)]
+        errors = (((guess - strong.ir_3) ** 2).groupby(strong.experiment) for guess in guesses)
+        return [float(each.mean().max() / rows.ir_3.var()) for each in errors]
 
     found = (houdini.find_causes(sample(s), "ir_3", "experiment", seed=s) for s in range(SAMPLES))
     exact = sum(set(causes.plausible) == set(POLARISER_CAUSES) for causes in found)
     yield f"the plausible set is exact in {exact} of {SAMPLES}", exact >= SAMPLES - 1
-    ours = [worst_error(sample(seed), seed) for seed in range(3)]
-    given = [worst_error(sample(s)[[*POLARISER_CAUSES, "ir_3", "experiment"]], s) for s in range(3)]
-    yield (
-        f"worst errors {np.round(ours, 3)}, and given the true causes {np.round(given, 3)}",
-        sum(ours) <= 1.1 * sum(given),
-    )
+    top, causal = np.transpose([worst_errors(sample(seed), seed) for seed in range(3)])
+    columns = [*POLARISER_CAUSES, "ir_3", "experiment"]
+    given = [worst_errors(sample(seed)[columns], seed)[0] for seed in range(3)]
+    for name, ours in (("top program", top), ("causal model", causal)):
+        yield (
+            f"the {name}'s worst errors {ours.round(3)}; with the true causes {np.round(given, 3)}",
+            sum(ours) <= 1.1 * sum(given),
+        )
 
 
 def heart(folder: Path) -> Iterator[Line]:

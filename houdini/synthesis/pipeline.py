@@ -156,7 +156,7 @@ def synthesise(
     result = summarise(
         dataset, model, data, search, finalists, verdict, library, seed, clock.seconds
     ).model_copy(update={"performance": performance, "images": images})
-    result = with_kinds_described(with_answer(result, answer, data, verdict.on_all_rows), bags)
+    result = with_kinds_described(with_answer(result, answer, finalists[1:], data, guidance), bags)
     diagnostics = compute_diagnostics(
         dataset, model, data, finalists, answer.best, verdict.causes, provenance
     ).model_copy(update={"galleries": galleries_of(dataset, bags)})

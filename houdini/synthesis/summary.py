@@ -1,6 +1,7 @@
 """Building the contents of `result.json` from what the stages found."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import count
 from typing import get_args
@@ -27,6 +28,7 @@ from houdini.runs.result import (
     Stop,
 )
 from houdini.synthesis.answer.conclusion import Answer
+from houdini.synthesis.causes.guidance import CausalGuidance
 from houdini.synthesis.causes.verdict import Verdict
 from houdini.synthesis.evaluation import scoring
 from houdini.synthesis.evaluation.ranking import Kind, best_for_roles, on_frontier
@@ -105,23 +107,25 @@ def summarise(
     )
 
 
-def with_answer(result: Result, answer: Answer, data: TrainingData, analysis: Analysis) -> Result:
+def with_answer(
+    result: Result,
+    answer: Answer,
+    rivals: Sequence[Finalist],
+    data: TrainingData,
+    guidance: CausalGuidance,
+) -> Result:
     """The result with the answer as its top program. The losses stay as they were measured."""
-    top, best = result.programs[0], answer.best
+    top, *others = result.programs
     changes: dict[str, object] = {"constants": list(answer.constants)}
     if answer.is_refitted:
-        measured = {
-            *Scores.model_fields,
-            "roles",
-            "frontier",
-            "fits_as_well",
-            "best_seed",
-            "constants",
-        }
-        final = _ranked_programs([best], data, analysis)[0]
+        measured = {*Scores.model_fields, "frontier", "fits_as_well", "best_seed", "constants"}
+        final = _ranked_programs([answer.best], data, guidance.analysis)[0]
         changes |= {name: value for name, value in final if name not in measured}
+    programs = [top.model_copy(update=changes), *others]
+    if answer.is_refitted:
+        programs = _with_final_roles(programs, [answer.best, *rivals], guidance)
     update = {
-        "programs": [top.model_copy(update=changes), *result.programs[1:]],
+        "programs": programs,
         "refitted": answer.is_refitted,
         "scored": _as_its_formula(top) if result.library and answer.is_refitted else None,
         "recurrence": answer.recurrence,
@@ -129,6 +133,21 @@ def with_answer(result: Result, answer: Answer, data: TrainingData, analysis: An
         "performance": answer.performance or result.performance,
     }
     return result.model_copy(update=update)
+
+
+def _with_final_roles(
+    programs: Sequence[RankedProgram], finalists: Sequence[Finalist], guidance: CausalGuidance
+) -> list[RankedProgram]:
+    """On all rows, the top formula may read other inputs, and the verdict may name other causes."""
+    scores = []
+    for finalist in finalists:
+        allowed = guidance.eligibility(finalist.candidate.program).roles
+        scores.append(replace(finalist.score, roles=finalist.score.roles & allowed))
+    best = best_for_roles(scores)
+    return [
+        program.model_copy(update={"roles": [role for role in best if best[role] == index]})
+        for index, program in enumerate(programs)
+    ]
 
 
 def _as_its_formula(ranked: RankedProgram) -> RankedProgram | None:

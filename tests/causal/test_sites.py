@@ -14,7 +14,9 @@ from helpers import chain, command, write_task
 from houdini.causal.invariance.score import ScoreInvarianceTest
 from houdini.causal.records import Causes
 from houdini.runs.migrations import migrate_result
+from houdini.synthesis.answer import refitting
 from houdini.synthesis.causes.analysis import study_of
+from houdini.synthesis.formula_search.proposals import propose_formulas
 from houdini.tasks.builtin.intervened_mnist import draw_table
 from houdini.tasks.data.cohort import read_cohort
 from houdini.tasks.drafting.frames import task_of_frame
@@ -223,6 +225,25 @@ def test_a_run_keeps_and_labels_the_causal_model_and_the_stable_predictor(tmp_pa
     assert "effect" in stable.reads
     assert stable.loss.validation < programs[0].loss.validation
     assert f"The best stable predictor is program {stable.rank}" in finished._repr_html_()
+
+
+def test_a_top_formula_that_gains_a_non_cause_on_all_rows_is_not_the_causal_model(
+    tmp_path, monkeypatch
+):
+    def with_noise(*arguments):
+        (best,) = propose_formulas(*arguments)
+        return [best.model_copy(update={"program": f"{best.program} + 0.01 * noise"})]
+
+    monkeypatch.setattr(refitting, "propose_formulas", with_noise)
+    inputs = 'moved = "Real"\nunmoved = "Real"\nnoise = "Real"'
+    table = chain()[["moved", "unmoved", "noise", "y", "site"]]
+    rest = "[search]\nprograms = 9\n[training]\nsteps = 90"
+    task = write_task(tmp_path, table, inputs=inputs, rest=rest)
+    result = houdini.run(task, tmp_path / "run").result
+    assert result.programs[0].reads == ["moved", "unmoved", "noise"]
+    assert result.programs[0].roles == ["stable"]
+    (causal,) = (program for program in result.programs if "causes" in program.roles)
+    assert causal.reads == result.causes.plausible == ["moved", "unmoved"]
 
 
 def test_steps_that_no_spline_follows_at_a_held_value_make_no_cause_unstable():
