@@ -20,6 +20,7 @@ from houdini.runs.result import (
     Fate,
     LibrarySummary,
     ProgramKind,
+    ProgramRole,
     RankedProgram,
     Reading,
     Result,
@@ -31,7 +32,7 @@ from houdini.synthesis.answer.conclusion import Answer
 from houdini.synthesis.causes.guidance import CausalGuidance
 from houdini.synthesis.causes.verdict import Verdict
 from houdini.synthesis.evaluation import scoring
-from houdini.synthesis.evaluation.ranking import Kind, best_for_roles, on_frontier
+from houdini.synthesis.evaluation.ranking import Kind, Score, best_for_roles, on_frontier
 from houdini.synthesis.scheduling.candidates import Candidate, Finalist, SearchResult
 from houdini.synthesis.training.data import TrainingData
 from houdini.synthesis.transfer.reuse import LibrarySelection
@@ -60,7 +61,7 @@ def _ranked_programs(
             complexity=finalist.score.complexity,
             reads=[name for name in data.scope.variables if name in reads],
             invariant=analysis.passes(reads),
-            roles=[role for role, index in roles.items() if index == position - 1],
+            roles=roles[position - 1],
             frontier=is_on_frontier,
             steps=candidate.steps,
             seeds=candidate.seeds,
@@ -70,8 +71,14 @@ def _ranked_programs(
         )
 
     scores = [finalist.score for finalist in finalists]
-    frontier, roles = on_frontier(scores), best_for_roles(scores)
+    frontier, roles = on_frontier(scores), _roles(scores)
     return list(map(record, count(1), finalists, frontier))
+
+
+def _roles(scores: Sequence[Score]) -> list[list[ProgramRole]]:
+    """For each score, the roles for which it is the best."""
+    best = best_for_roles(scores)
+    return [[role for role in best if best[role] == index] for index in range(len(scores))]
 
 
 def _imputed(reads: frozenset[str], data: TrainingData) -> dict[str, float | str]:
@@ -115,14 +122,13 @@ def with_answer(
     guidance: CausalGuidance,
 ) -> Result:
     """The result with the answer as its top program. The losses stay as they were measured."""
-    top, *others = result.programs
-    changes: dict[str, object] = {"constants": list(answer.constants)}
+    top = result.programs[0]
+    programs = [top.model_copy(update={"constants": list(answer.constants)}), *result.programs[1:]]
     if answer.is_refitted:
         measured = {*Scores.model_fields, "frontier", "fits_as_well", "best_seed", "constants"}
         final = _ranked_programs([answer.best], data, guidance.analysis)[0]
-        changes |= {name: value for name, value in final if name not in measured}
-    programs = [top.model_copy(update=changes), *others]
-    if answer.is_refitted:
+        changes = {name: value for name, value in final if name not in measured}
+        programs[0] = programs[0].model_copy(update=changes)
         programs = _with_final_roles(programs, [answer.best, *rivals], guidance)
     update = {
         "programs": programs,
@@ -143,10 +149,9 @@ def _with_final_roles(
     for finalist in finalists:
         allowed = guidance.eligibility(finalist.candidate.program).roles
         scores.append(replace(finalist.score, roles=finalist.score.roles & allowed))
-    best = best_for_roles(scores)
     return [
-        program.model_copy(update={"roles": [role for role in best if best[role] == index]})
-        for index, program in enumerate(programs)
+        program.model_copy(update={"roles": roles})
+        for program, roles in zip(programs, _roles(scores), strict=True)
     ]
 
 
